@@ -32,5 +32,9 @@ int optimize_command(const Options& options);
 int tokenize_command(const Options& options);
 int render_command(const Options& options);
 int inspect_command(const Options& options);
+int convert_command(const Options& options);
+int pull_command(const Options& options);
+int list_command(const Options& options);
+int remove_command(const Options& options);
 
 }  // namespace ridge

@@ -51,7 +51,7 @@ void print_inspection(const Inspection& found) {
   const Capacity& capacity = found.load_options.capacity;
   std::vector<TableRow> table{
       {"path", found.checkpoint.path().string()},
-      {"format", found.checkpoint.container() == Container::Gguf ? "GGUF" : "safetensors"},
+      {"format", container_name(found.checkpoint.container())},
       {"architecture", model.architecture},
       {"parameters", model.parameters < 1'000'000'000 ? format_text("{:.1f} M", 1e-6 * model.parameters)
                                                       : format_text("{:.2f} B", 1e-9 * model.parameters)},

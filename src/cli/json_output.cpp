@@ -111,7 +111,7 @@ void print_json(const Inspection& found) {
   Json types = Json::object();
   for (const auto& [type, share] : found.types) types[type] = {{"tensors", share.tensors}, {"bytes", share.bytes}};
   print_line({{"path", found.checkpoint.path().string()},
-              {"format", found.checkpoint.container() == Container::Gguf ? "gguf" : "safetensors"},
+              {"format", container_name(found.checkpoint.container())},
               {"architecture", model.architecture},
               {"parameters", model.parameters},
               {"layers", model.layers},

@@ -119,6 +119,12 @@ struct Options {
   std::string logits_file;
   std::string reference_file;
 
+  // convert and rm
+  std::string output_file;
+  std::optional<std::string> recipe;
+  bool force = false;
+  bool all = false;
+
   // inspect
   bool list_metadata = false;
   bool list_tensors = false;

@@ -50,7 +50,7 @@ std::string model_name(const Options& options, const Checkpoint& checkpoint) {
   if (options.alias) return *options.alias;
   if (!std::filesystem::exists(options.model)) return options.model;
   const std::filesystem::path path = std::filesystem::absolute(checkpoint.path()).lexically_normal();
-  if (checkpoint.container() == Container::Gguf) return path.stem();
+  if (checkpoint.container() != Container::Safetensors) return path.stem();
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
@@ -58,7 +58,7 @@ server::ModelCard model_card(const Options& options, const Checkpoint& checkpoin
                              const Placement& placement, bool thinks) {
   server::ModelCard card{.name = server::as_utf8(model_name(options, checkpoint)),
                          .architecture = model.architecture,
-                         .container = checkpoint.container() == Container::Gguf ? "gguf" : "safetensors",
+                         .container = container_name(checkpoint.container()),
                          .parameters = model.parameters,
                          .loaded_bytes = placement.backend().memory_need(model.plan, placement.load_options()).total(),
                          .on_gpu = placement.backend().device().kind != DeviceKind::Cpu,

@@ -27,6 +27,10 @@ WeightType computable_type(const Tensor& tensor) {
 
 }  // namespace
 
+const char* container_name(Container container) {
+  return container == Container::Gguf ? "gguf" : container == Container::Hfq ? "hfq" : "safetensors";
+}
+
 uint64_t Tensor::elements() const { return std::reduce(shape.begin(), shape.end(), uint64_t{1}, std::multiplies{}); }
 
 Matrix Tensor::matrix() const {
@@ -70,7 +74,8 @@ const Tensor* Checkpoint::find(std::string_view name) const {
 
 std::optional<std::string> Checkpoint::sidecar(std::string_view name) const {
   std::error_code ignored;
-  if (container() == Container::Gguf || !std::filesystem::exists(path() / name, ignored)) return std::nullopt;
+  if (const auto held = contents_.sidecars.find(name); held != contents_.sidecars.end()) return held->second;
+  if (container() != Container::Safetensors || !std::filesystem::exists(path() / name, ignored)) return std::nullopt;
   const ModelFile file(path() / name);
   if (file.text().size() > kMaxSidecarBytes) file.refuse_damaged("it is larger than " + format_bytes(kMaxSidecarBytes));
   if (name.ends_with(".json")) file.expect_json_object();

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,12 +32,16 @@ struct Tensor {
   std::vector<float> floats() const;
 };
 
-enum class Container { Gguf, Safetensors };
+// An HFQ file is a Hugging Face folder in one piece: it has the same settings, tensor names and conventions.
+enum class Container { Gguf, Safetensors, Hfq };
+
+// "gguf", "safetensors" or "hfq".
+const char* container_name(Container container);
 
 // A model's files, mapped into memory. Matrices keep their file mapped and so may outlive the checkpoint.
 class Checkpoint {
  public:
-  // Opens a GGUF (any part of a split one), a Hugging Face folder, or a safetensors file in such a folder.
+  // Opens a GGUF (any part of a split one), an HFQ file, a Hugging Face folder, or a safetensors file in such a folder.
   static Checkpoint open(const std::filesystem::path& path);
 
   // What a reader finds.
@@ -44,13 +50,14 @@ class Checkpoint {
     std::filesystem::path path;
     Metadata metadata;
     std::vector<Tensor> tensors;
-    std::vector<std::shared_ptr<const void>> files;  // keeps the metadata's text alive
+    std::vector<std::shared_ptr<const void>> files;            // keeps the metadata's text alive
+    std::map<std::string, std::string, std::less<>> sidecars;  // those that an HFQ file holds
   };
   explicit Checkpoint(Contents contents);
 
   Container container() const { return contents_.container; }
 
-  // The GGUF's first part, or the folder.
+  // The file, a split GGUF's first part, or the folder.
   const std::filesystem::path& path() const { return contents_.path; }
 
   // A GGUF's keys; or the members of config.json, nested ones joined by dots ("text_config.hidden_size"), and those of
