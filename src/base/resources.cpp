@@ -79,6 +79,21 @@ uint64_t available_memory(const path& root) {
   return bytes;
 }
 
+uint64_t unused_carve_out(const std::string& pci_address, const path& root) {
+  const path device = root / "sys/bus/pci/devices" / pci_address;
+  const uint64_t total = number_after(device / "mem_info_vram_total").value_or(0);
+  return total - std::min(total, number_after(device / "mem_info_vram_used").value_or(0));
+}
+
+uint64_t evicted_gpu_memory(const path& root) {
+  uint64_t most = 0;  // several descriptors may stand for one client
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(root / "proc/self/fdinfo", error)) {
+    most = std::max(most, number_after(entry.path(), "amd-evicted-vram:").value_or(0) * 1024);
+  }
+  return most;
+}
+
 std::string processor_name(const path& root) {
   const std::string name = line_after(root / "proc/cpuinfo", "model name\t: ");
   return name.empty() ? "CPU" : name.substr(0, name.find_last_not_of(' ') + 1);

@@ -17,6 +17,7 @@ struct DeviceChoice {
   enum class Api { Auto, Cpu, Vulkan };
   Api api = Api::Auto;
   std::optional<uint32_t> index;  // among the Vulkan devices
+  std::optional<uint32_t> submission_milliseconds;
 };
 
 // Of compare, bisect and optimize.
@@ -50,6 +51,8 @@ struct Options {
   std::optional<uint32_t> context;
   std::optional<Precision> precision;
   std::optional<uint64_t> memory_limit;
+  std::optional<KvMode> kv_mode;
+  std::optional<uint32_t> gpu_layers;
   uint32_t threads = 0;
   std::optional<uint32_t> rows;  // --prefill, or eval's --batch
   std::map<std::string, std::string, std::less<>> kernels;

@@ -54,6 +54,8 @@ struct MemoryNeed {
   uint64_t weights = 0;
   uint64_t state = 0;
   uint64_t scratch = 0;
+  uint64_t for_speed = 0;     // what a load would add to the total, within its memory limit
+  bool within_limits = true;  // no buffer or dispatch is larger than the device allows
 
   uint64_t total() const { return weights + state + scratch; }
 };
@@ -110,6 +112,13 @@ struct DeviceInfo {
   std::string driver;
   DeviceKind kind = DeviceKind::Cpu;
   uint64_t free_memory = 0;
+  std::string memory = "RAM";  // where weights and state go, for the user
+};
+
+// As measured; 0 if the back end cannot tell.
+struct DeviceUsage {
+  uint64_t memory = 0;  // what the driver counts against this process
+  double longest_submission = 0;
 };
 
 struct VariantInfo {
@@ -137,6 +146,9 @@ class Backend {
   virtual MemoryNeed memory_need(const Plan& plan, const LoadOptions& options) const = 0;
 
   virtual std::unique_ptr<Program> load(const Plan& plan, const LoadOptions& options) = 0;
+
+  // The peaks since the last load.
+  virtual DeviceUsage usage() const { return {}; }
 
   // Null if the device has nothing to tune.
   virtual Instruments* instruments() { return nullptr; }

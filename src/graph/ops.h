@@ -70,7 +70,10 @@ struct Rope {
   float magnitude = 1;  // multiplies the cosine and the sine
 };
 
-// Normalises and turns each query and key head, appends keys and values to the paged cache as f16, then attends
+// How the paged cache holds keys and values; graph/kv_modes.h defines them.
+enum class KvMode : uint32_t { F16, Q8, Asym4, Asym3, Asym2 };
+
+// Normalises and turns each query and key head, appends keys and values to the paged cache, then attends
 // causally with the scale 1 / sqrt(head_size). Query head i reads cache head i / (heads / kv_heads).
 struct Attention {
   Slice query;  // if `gated`, each head is followed by its gate: output = attention * sigmoid(gate)
@@ -84,6 +87,7 @@ struct Attention {
   std::optional<Norm> key_norm;
   Rope rope;
   Slice output;
+  KvMode kv_mode = KvMode::F16;
 };
 
 enum class HeadOrder : uint32_t {

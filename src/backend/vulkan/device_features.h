@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace ridge::vulkan {
@@ -18,9 +19,10 @@ struct Features {
   uint32_t wide_subgroup = 0;  // 64 if a pipeline may ask for that instead, or else 0
   uint32_t shared_bytes = 0;
   uint32_t workgroup_threads = 0;
-  uint64_t buffer_bytes = 0;  // the most that one binding can address
-  MatrixShape f16_matrix;     // sums in f32
-  MatrixShape int8_matrix;    // sums in int32
+  uint64_t buffer_bytes = 0;                                // the most that one binding can address
+  MatrixShape f16_matrix;                                   // sums in f32
+  MatrixShape int8_matrix;                                  // sums in int32
+  std::array<uint32_t, 3> workgroups{65535, 65535, 65535};  // of one dispatch
 };
 
 }  // namespace ridge::vulkan

@@ -58,6 +58,9 @@ struct Dispatch {
   // For profiles.
   uint32_t op = 0;
   std::string_view variant;
+
+  // Its last two arguments are `pass` and `passes`: it may run as that many dispatches in turn, with the same result.
+  bool divisible = false;
 };
 
 using Dispatches = std::vector<Dispatch>;

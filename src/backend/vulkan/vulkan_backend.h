@@ -20,6 +20,13 @@ struct VulkanOptions {
   QueueMode queue = QueueMode::Compute;
   // Where compiled pipelines are kept between runs, if anywhere.
   std::string cache_folder;
+  // How long one submission may keep the GPU. Drivers reset it after 2 to 10 seconds.
+  double submission_seconds = 0.2;
+  // Receives word of anything that slows the device while it works.
+  std::function<void(std::string_view message)> on_warning;
+  // These lower the driver's limits.
+  uint64_t largest_buffer = UINT64_MAX;
+  uint32_t most_workgroups = UINT32_MAX;
 };
 
 // The devices that can run Ridge; empty without a loader or a driver.
