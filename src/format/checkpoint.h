@@ -24,6 +24,7 @@ struct Tensor {
   std::optional<WeightType> type;   // empty for a type that Ridge cannot compute with
   std::span<const std::byte> data;  // empty if even the type's size is unknown
   std::shared_ptr<const void> owner;
+  std::shared_ptr<const std::vector<float>> input_scales;  // as in Matrix
 
   uint64_t elements() const;
 
