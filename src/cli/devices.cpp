@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/cpu_experts.h"
 #include "backend/vulkan/vulkan_backend.h"
 #include "base/cache_file.h"
 #include "base/error.h"
@@ -38,12 +39,15 @@ std::optional<uint32_t> choose_device(const DeviceChoice& choice, const std::vec
   return index;
 }
 
-std::unique_ptr<Backend> open_backend(const DeviceChoice& choice, unsigned threads, std::optional<QueueMode> queue) {
+std::unique_ptr<Backend> open_backend(const DeviceChoice& choice, unsigned threads, std::optional<QueueMode> queue,
+                                      CopyMode copies) {
   if (choice.api == DeviceChoice::Api::Cpu) return make_cpu_backend(threads);
   const std::optional<uint32_t> index = choose_device(choice, list_vulkan_devices());
   if (!index) return make_cpu_backend(threads);
-  return make_vulkan_backend(
-      *index, {.queue = queue.value_or(QueueMode::Compute), .cache_folder = cache_subfolder("pipelines")});
+  return make_vulkan_backend(*index, {.queue = queue.value_or(QueueMode::Compute),
+                                      .copies = copies,
+                                      .make_host_experts = [threads] { return make_cpu_experts(threads); },
+                                      .cache_folder = cache_subfolder("pipelines")});
 }
 
 }  // namespace ridge

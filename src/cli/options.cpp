@@ -85,6 +85,23 @@ CLI::Option* declare_model(Flags& flags, Options& options) {
   return flags.path("MODEL", options.model, "A GGUF file, a Hugging Face folder, or owner/repo[:quant]");
 }
 
+void declare_offload(Flags& flags, Options& options) {
+  OffloadOptions& offload = options.offload;
+  flags.heading("Experts that do not fit the GPU");
+  flags.whole("--n-cpu-moe", offload.cpu_layers, 0, 1024,
+              "Layers whose experts stay on the CPU [a cache in every layer]");
+  flags.whole("--route-tail-skip", offload.tail_skip, 1, 32,
+              "Lossy: when decoding, drop uncached experts from this rank on, counting from 0 [off]");
+  flags.value("--expert-ram", "SIZE", "The most RAM to take for copies of experts",
+              [&](FlagValue given) { offload.host_bytes = parse_bytes(given); });
+  flags.value("--pinned-ram", "SIZE", "The most of that which the GPU may see",
+              [&](FlagValue given) { offload.pinned_bytes = parse_bytes(given); });
+  flags.value("--copy-queue", "MODE", "Where experts are copied: shared or separate [as tuned]", [&](FlagValue given) {
+    if (given.text != "shared" && given.text != "separate") given.refuse("shared or separate");
+    options.copy_mode = given.text == "shared" ? CopyMode::Shared : CopyMode::Separate;
+  });
+}
+
 void declare_common(Flags& flags, Options& options) {
   flags.toggle("--json", options.json, true, "Print JSON");
   flags.heading("Device");
@@ -112,6 +129,7 @@ void declare_common(Flags& flags, Options& options) {
     options.queue_mode = given.text == "compute" ? QueueMode::Compute : QueueMode::Graphics;
   });
   flags.toggle("--no-tune", options.no_tune, true, "Take default kernels, without checking or timing any");
+  declare_offload(flags, options);
 }
 
 void declare_sampling(Flags& flags, Options& options) {

@@ -57,6 +57,8 @@ struct Options {
   std::optional<uint32_t> rows;  // --prefill, or eval's --batch
   std::map<std::string, std::string, std::less<>> kernels;
   std::optional<QueueMode> queue_mode;
+  std::optional<CopyMode> copy_mode;
+  OffloadOptions offload;
   bool no_tune = false;
   bool json = false;
 

@@ -31,6 +31,8 @@ class Engine {
   uint32_t free_pages() const { return store_.pages.available(); }
   uint32_t free_slots() const { return store_.slots.available(); }
 
+  std::optional<OffloadReport> offload() const { return program_->offload(); }
+
   Sequence new_sequence() { return Sequence(store_); }
   StateStore& store() { return store_; }
 

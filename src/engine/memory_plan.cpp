@@ -58,6 +58,7 @@ class Fitter {
     base_.precision = workload.precision.value_or(default_precision(plan));
     base_.forced_variants = workload.forced_variants;
     base_.chosen_variants = workload.chosen_variants;
+    base_.offload = workload.offload;
     base_.memory_limit = memory_budget(backend.device(), workload.memory_limit);
   }
 

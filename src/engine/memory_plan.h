@@ -30,6 +30,7 @@ struct Workload {
   std::map<std::string, std::string, std::less<>> forced_variants;
   std::map<uint32_t, std::vector<VariantChoice>> chosen_variants;
   std::optional<uint64_t> memory_limit;  // lowers what the device has free
+  OffloadOptions offload;
 };
 
 uint32_t default_context(uint32_t trained_context);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,36 @@ struct VariantChoice {
   std::string variant;
 };
 
+// How a GPU's program treats routed experts that it has no room for.
+struct OffloadOptions {
+  // The CPU has the experts of this many layers from the first, and the GPU all others. Without a figure, every layer
+  // caches as many as the memory limit allows.
+  std::optional<uint32_t> cpu_layers;
+  // While decoding, an uncached expert is dropped if no token ranks it before this, counting from 0.
+  std::optional<uint32_t> tail_skip;
+  // The most to take of the host's memory, and of that the most to pin, if less than the system can spare.
+  uint64_t host_bytes = UINT64_MAX;
+  uint64_t pinned_bytes = UINT64_MAX;
+  std::string usage_folder;  // where to remember which experts are busy, if anywhere
+};
+
+// Where a program's routed experts are, and what has come of that since loading.
+struct OffloadReport {
+  uint32_t experts = 0;
+  uint32_t cached = 0;
+  uint64_t cache_bytes = 0;  // of the device's memory, with the room for passing experts
+  uint64_t host_bytes = 0;
+  uint64_t pinned_bytes = 0;  // of those
+  bool reads_file = false;    // for want of host memory, which is slow
+  double link_bytes_per_second = 0;
+
+  uint64_t routes = 0;
+  uint64_t hits = 0;
+  uint64_t cpu_routes = 0;
+  uint64_t dropped_routes = 0;
+  uint64_t copied_bytes = 0;
+};
+
 struct LoadOptions {
   Capacity capacity;
   Precision precision = Precision::Fast;
@@ -48,6 +79,7 @@ struct LoadOptions {
   uint64_t memory_limit = UINT64_MAX;
   // By index into Plan::ops. If eligible, they replace the back end's defaults; they yield to forced variants.
   std::map<uint32_t, std::vector<VariantChoice>> chosen_variants;
+  OffloadOptions offload;
 };
 
 struct MemoryNeed {
@@ -96,6 +128,9 @@ class Program {
   virtual void read_state(StatePart part, uint32_t index, std::byte* bytes) = 0;
   virtual void write_state(StatePart part, uint32_t index, const std::byte* bytes) = 0;
 
+  // Nothing unless some experts lie outside the device.
+  virtual std::optional<OffloadReport> offload() const { return {}; }
+
   // Fills activations, scratch and state with NaN, to expose a kernel that uses what nothing wrote.
   virtual void poison() = 0;
 };
@@ -105,6 +140,12 @@ enum class DeviceKind { DiscreteGpu, IntegratedGpu, SoftwareGpu, Cpu };
 enum class QueueMode {
   Compute,   // a queue that cannot draw, and so neither waits for the desktop's frames nor holds them up
   Graphics,  // faster with some drivers
+};
+
+// Where offloaded experts are copied during a prompt.
+enum class CopyMode {
+  Shared,    // on the kernels' queue, between them
+  Separate,  // on a queue of their own, beside them; its mere presence slows some drivers
 };
 
 struct DeviceInfo {

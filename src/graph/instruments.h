@@ -22,6 +22,7 @@ struct DeviceDetails {
 
   std::string pci_address;         // "0000:03:00.0", if the driver tells
   bool has_compute_queue = false;  // beside the one that also draws
+  bool has_copy_queue = false;
   std::vector<std::pair<std::string, std::string>> features;
 };
 
@@ -50,7 +51,8 @@ struct CompiledKernel {
 // By the device's own clock.
 struct DeviceTime {
   double kernels = 0;
-  double copies = 0;
+  double copies = 0;  // that kernels wait for
+  double cpu = 0;     // waits for experts that the CPU computes
 };
 
 enum class ProbeKind {
@@ -78,6 +80,9 @@ class Instruments {
 
   // What a load would take if its memory had no limit. Allocates and runs nothing, like the next two.
   virtual uint64_t memory_wanted(const Plan& plan, const LoadOptions& options) const = 0;
+
+  // Whether a load would leave some experts outside the device.
+  virtual bool offloads(const Plan& /*plan*/, const LoadOptions& /*options*/) const { return false; }
 
   // Compiles, on all cores, the kernels that the rehearsals would use. Returns an error or "" for each.
   virtual std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, const Progress& progress) = 0;

@@ -1,6 +1,7 @@
 #include "graph/ops.h"
 
 #include <array>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "base/text_format.h"
@@ -14,8 +15,8 @@ uint32_t Project::part_offset(size_t part) const {
 }
 
 std::string_view op_name(const Op& op) {
-  constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{"embed", "project", "attention",
-                                                                         "delta", "gather",  "pick"};
+  constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{"embed",   "project", "attention", "delta",
+                                                                         "experts", "gather",  "pick"};
   return kNames[op.index()];
 }
 
@@ -27,6 +28,16 @@ std::string op_shape(const Op& op) {
     return format_text("{} heads of {} x {} on {}", delta->value_heads, delta->key_size, delta->value_size,
                        delta->key_heads);
   }
+  if (const auto* mixture = std::get_if<Mixture>(&op)) {
+    const auto types = [](const Expert& expert) {
+      return format_text("{} {} {}", info(expert.gate.type).name, info(expert.up.type).name,
+                         info(expert.down.type).name);
+    };
+    return format_text(
+        "{} of {}, {} -> {} {}{}", mixture->chosen, mixture->routed(), mixture->input.width, mixture->hidden(),
+        types(mixture->experts.front()),
+        mixture->shared > 0 ? format_text(" + {} {}", mixture->shared, types(mixture->experts.back())) : "");
+  }
   const auto* project = std::get_if<Project>(&op);
   if (project == nullptr) return {};
   std::string text = format_text("{} ->", project->input.width);
@@ -37,6 +48,25 @@ std::string op_shape(const Op& op) {
   if (project->epilogue == Epilogue::Add) text += ", added";
   if (project->epilogue == Epilogue::SiluGated) text += ", gated";
   return text;
+}
+
+WeightWork weight_work(const Op& op, uint32_t rows) {
+  WeightWork work;
+  const auto add = [&](const Matrix& matrix, double read, double used) {
+    work.bytes += read * matrix.bytes();
+    work.operations += 2 * used * rows * matrix.rows * matrix.columns;
+  };
+  if (const auto* project = std::get_if<Project>(&op)) {
+    for (const Project::Part& part : project->parts) add(part.weight, 1, 1);
+  } else if (const auto* mixture = std::get_if<Mixture>(&op)) {
+    const double routed = mixture->routed();
+    const double met = routed * (1 - std::pow(1 - mixture->chosen / routed, rows));
+    for (const auto matrix : {&Expert::gate, &Expert::up, &Expert::down}) {
+      add(mixture->experts.front().*matrix, met, mixture->chosen);
+      add(mixture->experts.back().*matrix, mixture->shared, mixture->shared);
+    }
+  }
+  return work;
 }
 
 StateSize state_size(const Op& op) {

@@ -119,6 +119,32 @@ struct DeltaNet {
   Slice output;
 };
 
+struct Expert {
+  Matrix gate;
+  Matrix up;
+  Matrix down;
+};
+
+// A mixture of experts. With n = N(input; norm) and a logit for each expert, router n:
+//   output += the sum, over some experts, of weight * down (silu(gate n) * up n)
+// The `chosen` routed experts with the largest logits (the earlier one in a tie) have the softmax of those logits for
+// weights or, unless `renormalised`, their part of the softmax of all routed experts' logits. Every shared expert takes
+// part, with the sigmoid of its logit.
+struct Mixture {
+  Slice input;
+  Norm norm;
+  Matrix router;                // F32
+  std::vector<Expert> experts;  // of one shape: the routed, alike in their types, then the shared, alike in theirs
+  uint32_t chosen = 0;
+  uint32_t shared = 0;
+  bool renormalised = true;
+  Slice output;
+
+  uint32_t routed() const { return experts.size() - shared; }
+  uint32_t routes() const { return chosen + shared; }  // of one token
+  uint32_t hidden() const { return experts[0].gate.rows; }
+};
+
 // Row i of the output is the input's row for the batch's output i. Ops that read it run on those rows alone.
 struct Gather {
   Slice input;
@@ -130,13 +156,21 @@ struct Pick {
   Slice logits;
 };
 
-using Op = std::variant<Embed, Project, Attention, DeltaNet, Gather, Pick>;
+using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick>;
 
-// "embed", "project", "attention", "delta", "gather" or "pick".
+// "embed", "project", "attention", "delta", "experts", "gather" or "pick".
 std::string_view op_name(const Op& op);
 
 // All that sets an op's speed apart from others of its name: "4096 -> 12288 Q4_K + 12288 Q4_K, gated".
 std::string op_shape(const Op& op);
+
+// The weights that a batch of so many rows multiplies by, if routing is even.
+struct WeightWork {
+  double bytes = 0;       // each counted once
+  double operations = 0;  // multiplications and additions
+};
+
+WeightWork weight_work(const Op& op, uint32_t rows);
 
 // What an op remembers of a sequence.
 struct StateSize {

@@ -29,12 +29,9 @@ double Plan::bits_per_weight() const {
   double bits = 0;
   double weights = 0;
   for (const Op& op : trunk()) {
-    const auto* project = std::get_if<Project>(&op);
-    if (project == nullptr) continue;
-    for (const Project::Part& part : project->parts) {
-      bits += 8.0 * part.weight.bytes();
-      weights += static_cast<double>(part.weight.rows) * part.weight.columns;
-    }
+    const WeightWork work = weight_work(op, 1);
+    bits += 8 * work.bytes;
+    weights += work.operations / 2;
   }
   return weights == 0 ? 0 : bits / weights;
 }
@@ -71,6 +68,8 @@ void PlanBuilder::add_projection(Slice sum, Slice input, Matrix weight) {
   plan_.ops.emplace_back(Project{input, std::nullopt, {{std::move(weight)}}, Epilogue::Add, sum});
   release(input);
 }
+
+void PlanBuilder::add_mixture(Mixture op) { plan_.ops.emplace_back(std::move(op)); }
 
 Slice PlanBuilder::attend(Attention op) {
   const Slice output = op.output = temporary(op.heads * op.head_size, Rows::Tokens);

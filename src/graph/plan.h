@@ -31,7 +31,7 @@ struct Plan {
 
   StateSize state() const;
 
-  // The mean size of a weight in the trunk's projections.
+  // The mean size of the trunk's weights that a token meets.
   double bits_per_weight() const;
 };
 
@@ -46,6 +46,8 @@ class PlanBuilder {
   std::vector<Slice> project(Slice input, std::optional<Norm> norm, std::vector<Project::Part> parts);
   Slice gate(Slice input, std::optional<Norm> norm, Matrix gate, Matrix up);
   void add_projection(Slice sum, Slice input, Matrix weight);
+
+  void add_mixture(Mixture op);
 
   // These two fill in the op's output.
   Slice attend(Attention op);

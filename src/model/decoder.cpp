@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "model/mixture.h"
+
 namespace ridge {
 
 Decoder::Decoder(const Shape& shape, Weights& weights)
@@ -49,7 +51,15 @@ void Decoder::add_delta_net(const Weights::Scope& layer, Norm norm, DeltaNet op)
   plan_.add_projection(x_, mixed, layer.matrix("ssm_out", d, mixed.width));
 }
 
-void Decoder::add_feed_forward(const Weights::Scope& layer, Norm norm) {
+void Decoder::add_feed_forward(const Weights::Scope& layer, Norm norm, bool renormalised) {
+  if (shape_.experts > 0 && !layer.contains("ffn_gate.weight")) {
+    Mixture op = read_mixture(shape_, layer);
+    op.input = op.output = x_;
+    op.norm = std::move(norm);
+    op.renormalised = renormalised;
+    plan_.add_mixture(std::move(op));
+    return;
+  }
   const uint32_t d = shape_.width;
   Matrix gate = layer.matrix("ffn_gate", shape_.feed_forward, d);
   Matrix up = layer.matrix("ffn_up", shape_.feed_forward, d);

@@ -27,8 +27,9 @@ class Decoder {
   // x += ssm_out DeltaNet(attn_qkv n, attn_gate n, ssm_alpha n, ssm_beta n), with n = N(x; norm)
   void add_delta_net(const Weights::Scope& layer, Norm norm, DeltaNet op);
 
-  // x += ffn_down (silu(ffn_gate n) * ffn_up n), with n = N(x; norm)
-  void add_feed_forward(const Weights::Scope& layer, Norm norm);
+  // x += ffn_down (silu(ffn_gate n) * ffn_up n), with n = N(x; norm); or, if the layer has a router, the mixture of
+  // such experts. `renormalised` is as in Mixture.
+  void add_feed_forward(const Weights::Scope& layer, Norm norm, bool renormalised = true);
 
   // logits = output N(x; norm)
   Plan finish(Norm norm);

@@ -13,12 +13,16 @@ namespace {
 struct Architecture {
   Names names;  // general.architecture, and model_type
   Plan (*plan)(const Settings&, const Shape&, Weights&);
+  bool has_experts = false;
 };
 
-constexpr std::array<Architecture, 5> kArchitectures{{
+constexpr std::array<Architecture, 8> kArchitectures{{
     {{"qwen35", "qwen3_5"}, plan_qwen35},
     {{"qwen35", "qwen3_5_text"}, plan_qwen35},
+    {{"qwen35moe", "qwen3_5_moe"}, plan_qwen35, true},
+    {{"qwen35moe", "qwen3_5_moe_text"}, plan_qwen35, true},
     {{"qwen3", "qwen3"}, plan_qwen3},
+    {{"qwen3moe", "qwen3_moe"}, plan_qwen3, true},
     {{"qwen2", "qwen2"}, plan_qwen2},
     {{"llama", "llama"}, plan_llama},
 }};
@@ -63,8 +67,9 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
   for (const Architecture& architecture : kArchitectures) {
     if (name == (gguf ? architecture.names.gguf : architecture.names.hugging_face)) return architecture;
   }
-  throw InputError("Ridge cannot run the architecture \"{}\"; use a dense qwen35, qwen3, qwen2 or llama model",
-                   printable(*name));
+  throw InputError(
+      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen3, qwen3moe, qwen2 or llama model",
+      printable(*name));
 }
 
 // A value that makes no sense counts as unpublished: it is no reason to refuse the model.
@@ -98,7 +103,7 @@ Model load_model(const Checkpoint& checkpoint) {
   }
   const Architecture& architecture = find_architecture(checkpoint);
   const Settings settings(checkpoint, architecture.names.gguf);
-  const Shape shape = read_shape(settings);
+  const Shape shape = read_shape(settings, architecture.has_experts);
   Weights weights(checkpoint, shape);
   Plan plan = architecture.plan(settings, shape, weights);
   weights.refuse_unused();

@@ -1,4 +1,5 @@
-// Qwen3.5, 3.6 and 3.8, dense: most layers mix tokens by the gated delta rule, the rest by gated attention.
+// Qwen3.5, 3.6 and 3.8, dense or with experts: most layers mix tokens by the gated delta rule, the rest by gated
+// attention.
 
 #include <cmath>
 #include <vector>

@@ -10,19 +10,34 @@ namespace {
 constexpr Names kDraftLayers{"nextn_predict_layers", ""};
 constexpr Names kWidth{"embedding_length", "hidden_size"};
 constexpr Names kFeedForward{"feed_forward_length", "intermediate_size"};
+constexpr Names kExperts{"expert_count", "num_experts"};
 constexpr Names kKvHeads{"attention.head_count_kv", "num_key_value_heads"};
 constexpr Names kHeadSize{"attention.key_length", "head_dim"};
 
 void refuse_other_computations(const Settings& settings) {
-  constexpr Names kExperts{"expert_count", "num_experts"};
   constexpr Names kCausal{"attention.causal", "is_causal"};
   constexpr Names kActivation{"", "hidden_act"};
   constexpr Names kScale{"attention.scale", ""};
-  if (settings.integer(kExperts) > 0) settings.refuse(kExperts, "Ridge runs only dense models");
   if (settings.flag(kCausal) == false) settings.refuse(kCausal, "Ridge runs only models that generate text");
   if (settings.contains(kScale)) settings.refuse(kScale, "Ridge scales attention only by the size of a head");
   const std::string_view activation = settings.text(kActivation).value_or("silu");
   if (activation != "silu" && activation != "swish") settings.refuse(kActivation, "Ridge computes only silu");
+}
+
+void read_experts(const Settings& settings, Shape& shape) {
+  constexpr uint32_t kMostExperts = 1024;
+  constexpr uint32_t kMostChosen = 32;
+  constexpr uint32_t kMostSharedPieces = 16;
+  constexpr Names kLocalExperts{"", "num_local_experts"};
+  constexpr Names kExpertWidth{"expert_feed_forward_length", "moe_intermediate_size"};
+  constexpr Names kSharedWidth{"expert_shared_feed_forward_length", "shared_expert_intermediate_size"};
+  shape.experts = settings.count(settings.contains(kLocalExperts) ? kLocalExperts : kExperts, kMostExperts);
+  shape.chosen_experts =
+      settings.count({"expert_used_count", "num_experts_per_tok"}, std::min(shape.experts, kMostChosen));
+  shape.expert_width = settings.count(kExpertWidth, kMaxWidth);
+  if (shape.expert_width % 4 != 0) settings.refuse(kExpertWidth, "Ridge needs a multiple of 4");
+  if (settings.integer(kSharedWidth) > 0)
+    shape.shared_width = settings.count(kSharedWidth, kMostSharedPieces * shape.expert_width);
 }
 
 // Many configurations name a window that no layer uses.
@@ -42,7 +57,7 @@ void refuse_sliding_window(const Settings& settings, const Shape& shape) {
 
 }  // namespace
 
-Shape read_shape(const Settings& settings) {
+Shape read_shape(const Settings& settings, bool has_experts) {
   refuse_other_computations(settings);
   const uint32_t blocks = settings.count({"block_count", "num_hidden_layers"}, kMaxLayers);
   const int64_t drafts = settings.integer(kDraftLayers).value_or(0);
@@ -52,7 +67,12 @@ Shape read_shape(const Settings& settings) {
   shape.layers = blocks - drafts;
   shape.draft_layers = drafts;
   shape.width = settings.count(kWidth, kMaxWidth);
-  shape.feed_forward = settings.count(kFeedForward, kMaxWidth);
+  if (has_experts) {
+    read_experts(settings, shape);
+  } else if (settings.integer(kExperts) > 0) {
+    settings.refuse(kExperts, "Ridge knows this architecture only as a dense model");
+  }
+  if (!has_experts || settings.integer(kFeedForward) > 0) shape.feed_forward = settings.count(kFeedForward, kMaxWidth);
   shape.heads = settings.count({"attention.head_count", "num_attention_heads"}, kMaxHeads);
   shape.kv_heads = settings.count(kKvHeads, kMaxHeads, shape.heads);
   shape.head_size = settings.count(kHeadSize, kMaxWidth, std::max(1U, shape.width / shape.heads));

@@ -18,6 +18,10 @@ struct Shape {
   uint32_t draft_layers = 0;  // multi-token prediction blocks, which a GGUF numbers after the layers
   uint32_t width = 0;
   uint32_t feed_forward = 0;
+  uint32_t experts = 0;  // routed; 0 in a dense model
+  uint32_t chosen_experts = 0;
+  uint32_t expert_width = 0;
+  uint32_t shared_width = 0;  // of the shared expert, if there is one
   uint32_t heads = 0;
   uint32_t kv_heads = 0;
   uint32_t head_size = 0;
@@ -29,6 +33,6 @@ struct Shape {
 };
 
 // Also refuses the settings that ask for something no architecture here computes.
-Shape read_shape(const Settings& settings);
+Shape read_shape(const Settings& settings, bool has_experts);
 
 }  // namespace ridge

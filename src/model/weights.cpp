@@ -15,7 +15,7 @@ namespace {
 constexpr uint32_t kMaxVocabulary = 1 << 24;
 
 // A name is one of these, or one of these and ".weight" or ".bias".
-constexpr std::array<Names, 23> kTensorNames{{
+constexpr std::array<Names, 30> kTensorNames{{
     {"token_embd", "embed_tokens"},
     {"output_norm", "norm"},
     {"attn_norm", "input_layernorm"},
@@ -39,6 +39,13 @@ constexpr std::array<Names, 23> kTensorNames{{
     {"ffn_gate", "mlp.gate_proj"},
     {"ffn_up", "mlp.up_proj"},
     {"ffn_down", "mlp.down_proj"},
+    {"ffn_gate_inp", "mlp.gate"},
+    {"ffn_gate_up_exps", "mlp.experts.gate_up_proj"},
+    {"ffn_down_exps", "mlp.experts.down_proj"},
+    {"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
+    {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_expert.down_proj"},
 }};
 
 std::string hugging_face_name(std::string_view name) {
@@ -81,6 +88,10 @@ bool Weights::Scope::contains(std::string_view name) const {
 
 Matrix Weights::Scope::matrix(std::string_view stem, uint32_t rows, uint32_t columns) const {
   return view(weights_.use(stored_name(stem) + ".weight", {rows, columns}), rows, columns);
+}
+
+Matrix Weights::Scope::stack(std::string_view name, uint32_t count, uint32_t rows, uint32_t columns) const {
+  return view(weights_.use(stored_name(name), {count, rows, columns}), count * rows, columns);
 }
 
 Project::Part Weights::Scope::part(std::string_view stem, uint32_t rows, uint32_t columns) const {

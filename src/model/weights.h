@@ -21,6 +21,8 @@ class Weights {
    public:
     bool contains(std::string_view name) const;
     Matrix matrix(std::string_view stem, uint32_t rows, uint32_t columns) const;
+    // `count` matrices in one tensor, whose whole name this takes, as one matrix of all their rows.
+    Matrix stack(std::string_view name, uint32_t count, uint32_t rows, uint32_t columns) const;
     Project::Part part(std::string_view stem, uint32_t rows, uint32_t columns) const;  // with its bias, if it has one
     std::vector<float> floats(std::string_view name, std::initializer_list<uint64_t> shape) const;
 

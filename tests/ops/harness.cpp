@@ -71,9 +71,9 @@ Matrix Random::matrix(WeightType type, uint32_t rows, uint32_t columns) {
   return matrix;
 }
 
-Comparison::Comparison(Backend& backend, const Plan& plan, const LoadOptions& options)
+Comparison::Comparison(Backend& backend, const Plan& plan, const LoadOptions& options, const Plan* expected)
     : reference_backend_(make_reference_backend()),
-      reference_(reference_backend_->load(plan, {.capacity = options.capacity})),
+      reference_(reference_backend_->load(expected != nullptr ? *expected : plan, {.capacity = options.capacity})),
       tested_(backend.load(plan, options)) {
   reference_->poison();
   tested_->poison();

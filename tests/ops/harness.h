@@ -26,7 +26,8 @@ class Random {
 
 class Comparison {
  public:
-  Comparison(Backend& backend, const Plan& plan, const LoadOptions& options);
+  // The reference runs `expected`, if given.
+  Comparison(Backend& backend, const Plan& plan, const LoadOptions& options, const Plan* expected = nullptr);
 
   void write(Slice slice, const std::vector<float>& values);
   void run(const Batch& batch);

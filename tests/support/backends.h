@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/cpu_experts.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/vulkan/vulkan_backend.h"
 
@@ -23,7 +24,9 @@ inline std::ostream& operator<<(std::ostream& stream, const BackendCase& backend
 
 // On the toolchain's software driver, anything that the validation layer reports fails the test.
 inline std::unique_ptr<Backend> make_validated_vulkan(bool emulate_gpu_matrices = false) {
-  VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices};
+  VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices,
+                        .copies = CopyMode::Separate,
+                        .make_host_experts = [] { return make_cpu_experts(2); }};
   if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu) {
     options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
   }

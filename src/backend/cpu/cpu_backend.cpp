@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/cpu/mixture.h"
 #include "backend/cpu/threaded_ops.h"
 #include "backend/host/host_program.h"
 #include "base/resources.h"
@@ -25,7 +26,7 @@ std::vector<Variant> variants_of(const Op& op) {
   std::vector<Variant> table;
   for (const InstructionSet* kernels : usable_instruction_sets()) {
     const std::string name(kernels->name);
-    if (project != nullptr && has_quantised_part(*project))
+    if ((project != nullptr && has_quantised_part(*project)) || std::holds_alternative<Mixture>(op))
       table.push_back({{name + "-int8", Precision::Fast}, kernels});
     table.push_back({{name, Precision::Exact}, kernels});
   }
@@ -52,6 +53,9 @@ MemoryNeed own_need(const Plan& plan, const Capacity& capacity, unsigned threads
     if (const auto* project = std::get_if<Project>(&op)) {
       need.weights += Projection::weight_bytes(*project);
       need.scratch = std::max(need.scratch, Projection::scratch_bytes(*project, capacity, threads));
+    } else if (const auto* mixture = std::get_if<Mixture>(&op)) {
+      need.weights += RoutedExperts::weight_bytes(*mixture);
+      need.scratch = std::max(need.scratch, ExpertProducts::scratch_bytes(*mixture));
     } else if (const auto* attention = std::get_if<Attention>(&op)) {
       need.scratch = std::max(need.scratch, attention_scratch_bytes(*attention, capacity, threads));
     }
@@ -70,6 +74,9 @@ class CpuProgram final : public HostProgram {
       if (const auto* project = std::get_if<Project>(&op)) {
         projections_.try_emplace(index, *project, *variant.kernels, variant.info.precision, weights, pool);
         weights += Projection::weight_bytes(*project);
+      } else if (const auto* mixture = std::get_if<Mixture>(&op)) {
+        mixtures_.try_emplace(index, *mixture, *variant.kernels, variant.info.precision, weights, pool);
+        weights += RoutedExperts::weight_bytes(*mixture);
       } else if (const auto* delta = std::get_if<DeltaNet>(&op)) {
         delta_rules_.try_emplace(index, *delta, *variant.kernels);
       }
@@ -97,6 +104,11 @@ class CpuProgram final : public HostProgram {
     kernel_done(step, variants_[step.op].info.name, "delta");
   }
 
+  void mix_experts(const Mixture& /*op*/, const Step& step) override {
+    mixtures_.at(step.op).run(step, workspace_);
+    kernel_done(step, variants_[step.op].info.name, "experts");
+  }
+
   std::vector<Candidates> pick(const Pick& op, const Step& step) override {
     std::vector<Candidates> picked = cpu::pick(op, step, *variants_[step.op].kernels, workspace_.pool);
     kernel_done(step, variants_[step.op].info.name, "pick");
@@ -105,10 +117,11 @@ class CpuProgram final : public HostProgram {
 
   PageBuffer weights_;
   Workspace workspace_;
-  // All three are indexed as Plan::ops is.
+  // These are indexed as Plan::ops is.
   std::vector<Variant> variants_;
   std::map<uint32_t, Projection> projections_;
   std::map<uint32_t, DeltaRule> delta_rules_;
+  std::map<uint32_t, RoutedExperts> mixtures_;
 };
 
 class CpuBackend final : public Backend {

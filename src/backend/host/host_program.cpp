@@ -74,6 +74,7 @@ std::vector<Candidates> HostProgram::run_ops(std::span<const Op> ops, Step step,
     void operator()(const Project& op) { program.project(op, step); }
     void operator()(const Attention& op) { program.attend(op, step); }
     void operator()(const DeltaNet& op) { program.delta_net(op, step); }
+    void operator()(const Mixture& op) { program.mix_experts(op, step); }
     void operator()(const Gather& op) { program.gather(op, step); }
     void operator()(const Pick& op) { picked = program.pick(op, step); }
   } runner{*this, step, tokens};

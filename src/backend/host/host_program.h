@@ -44,6 +44,7 @@ class HostProgram : public Program {
   virtual void project(const Project& op, const Step& step) = 0;
   virtual void attend(const Attention& op, const Step& step) = 0;
   virtual void delta_net(const DeltaNet& op, const Step& step) = 0;
+  virtual void mix_experts(const Mixture& op, const Step& step) = 0;
   virtual std::vector<Candidates> pick(const Pick& op, const Step& step) = 0;
 
   // Ops call this after each of their kernels, for run_timed.

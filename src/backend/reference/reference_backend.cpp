@@ -27,6 +27,11 @@ class ReferenceProgram final : public HostProgram {
     kernel_done(step, kPlain, "delta");
   }
 
+  void mix_experts(const Mixture& op, const Step& step) override {
+    reference::mix_experts(op, step);
+    kernel_done(step, kPlain, "experts");
+  }
+
   std::vector<Candidates> pick(const Pick& op, const Step& step) override {
     std::vector<Candidates> picked = reference::pick(op, step);
     kernel_done(step, kPlain, "pick");

@@ -131,6 +131,30 @@ double log_sum_exp(std::span<const float> logits, double factor) {
   return peak * factor + std::log(sum);
 }
 
+Vector product(const Matrix& matrix, const Vector& x) {
+  std::vector<float> weights(matrix.columns);
+  Vector result(matrix.rows);
+  for (uint32_t i = 0; i < matrix.rows; ++i) {
+    decode_weights(matrix.type, matrix.row(i), weights);
+    result[i] = dot(x, weights);
+  }
+  return result;
+}
+
+// 0 for an expert that takes no part.
+Vector expert_weights(const Mixture& op, const Vector& logits) {
+  std::vector<uint32_t> ranking(op.routed());
+  std::iota(ranking.begin(), ranking.end(), 0);
+  std::ranges::stable_sort(ranking, std::greater(), [&](uint32_t e) { return logits[e]; });
+  const auto share = [&](uint32_t rank) { return std::exp(logits[ranking[rank]] - logits[ranking[0]]); };
+  double total = 0;
+  for (uint32_t rank = 0; rank < (op.renormalised ? op.chosen : op.routed()); ++rank) total += share(rank);
+  Vector weights(logits.size());
+  for (uint32_t rank = 0; rank < op.chosen; ++rank) weights[ranking[rank]] = share(rank) / total;
+  for (size_t e = op.routed(); e < logits.size(); ++e) weights[e] = sigmoid(logits[e]);
+  return weights;
+}
+
 }  // namespace
 
 void project(const Project& op, const Step& step) {
@@ -215,6 +239,22 @@ void delta_net(const DeltaNet& op, const Step& step) {
       for (size_t i = 0; i < result.size(); ++i) output[row][column + i] = result[i] * silu(gate[row][column + i]);
     }
   });
+}
+
+void mix_experts(const Mixture& op, const Step& step) {
+  for (uint32_t row = 0; row < step.rows; ++row) {
+    const Vector n = normalised(load(step.memory.rows(op.input)[row], op.input.width), op.norm);
+    const Vector weights = expert_weights(op, product(op.router, n));
+    float* output = step.memory.rows(op.output)[row];
+    for (size_t e = 0; e < weights.size(); ++e) {
+      if (weights[e] == 0) continue;
+      Vector hidden = product(op.experts[e].up, n);
+      std::ranges::transform(hidden, product(op.experts[e].gate, n), hidden.begin(),
+                             [](double up, double gate) { return silu(gate) * up; });
+      const Vector result = product(op.experts[e].down, hidden);
+      for (size_t i = 0; i < result.size(); ++i) output[i] += weights[e] * result[i];
+    }
+  }
 }
 
 std::vector<Candidates> pick(const Pick& op, const Step& step) {

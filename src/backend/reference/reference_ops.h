@@ -9,6 +9,7 @@ namespace ridge::reference {
 void project(const Project& op, const Step& step);
 void attend(const Attention& op, const Step& step);
 void delta_net(const DeltaNet& op, const Step& step);
+void mix_experts(const Mixture& op, const Step& step);
 std::vector<Candidates> pick(const Pick& op, const Step& step);
 
 }  // namespace ridge::reference

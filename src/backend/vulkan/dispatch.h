@@ -48,6 +48,13 @@ struct PipelineKey {
   auto operator<=>(const PipelineKey&) const = default;
 };
 
+// What the host does for a layer whose experts are offloaded, before their products can start.
+enum class Turn {
+  None,
+  CachedExperts,    // brings some into the cache, and computes the other misses
+  StreamedExperts,  // may also send some through the layer's stream
+};
+
 struct Dispatch {
   PipelineKey pipeline;
   std::vector<Binding> bindings;
@@ -61,6 +68,9 @@ struct Dispatch {
 
   // Its last two arguments are `pass` and `passes`: it may run as that many dispatches in turn, with the same result.
   bool divisible = false;
+
+  Turn turn = Turn::None;  // starts before this dispatch
+  bool ends_turn = false;
 };
 
 using Dispatches = std::vector<Dispatch>;

@@ -20,6 +20,11 @@ BufferId Resources::add(BufferRequest request) {
   return requests_.size() - 1;
 }
 
+void Resources::replace(BufferId id, BufferRequest request) {
+  request.bytes = padded(request.bytes);
+  requests_[id] = std::move(request);
+}
+
 BufferId Resources::add_constants(std::vector<float> values) {
   const uint64_t bytes = padded(values.size() * sizeof(float));
   values.resize(bytes / sizeof(float));

@@ -38,6 +38,7 @@ struct BufferRequest {
 class Resources {
  public:
   BufferId add(BufferRequest request);
+  void replace(BufferId id, BufferRequest request);
   BufferId add_constants(std::vector<float> values);
 
   // Ops run one after another, so all share scratch buffer `index`, which grows to the largest request.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/backend.h"
+#include "graph/host_experts.h"
 
 namespace ridge {
 
@@ -18,6 +19,9 @@ struct VulkanOptions {
   bool emulate_gpu_matrices = false;
   // A device that has only the other kind of queue uses that.
   QueueMode queue = QueueMode::Compute;
+  CopyMode copies = CopyMode::Shared;
+  // Is called when a program first offloads experts.
+  std::function<std::unique_ptr<HostExperts>()> make_host_experts;
   // Where compiled pipelines are kept between runs, if anywhere.
   std::string cache_folder;
   // How long one submission may keep the GPU. Drivers reset it after 2 to 10 seconds.

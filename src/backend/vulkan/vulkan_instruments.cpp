@@ -48,6 +48,10 @@ uint64_t VulkanInstruments::memory_wanted(const Plan& plan, const LoadOptions& o
   return Lowered(features(), plan, unlimited).context().resources.need().total();
 }
 
+bool VulkanInstruments::offloads(const Plan& plan, const LoadOptions& options) const {
+  return Lowered(features(), plan, options).context().experts.offloads();
+}
+
 std::vector<std::string> VulkanInstruments::compile(std::span<const Rehearsal> rehearsals, const Progress& progress) {
   std::vector<Dispatches> needs;
   std::vector<PipelineKey> keys;

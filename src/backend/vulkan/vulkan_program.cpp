@@ -19,7 +19,10 @@ VulkanProgram::VulkanProgram(const Device& device, Pipelines& pipelines, std::un
       pipelines_(pipelines),
       lowered_(std::move(lowered)),
       context_(lowered_->context()),
-      buffers_(std::move(buffers)) {}
+      buffers_(std::move(buffers)) {
+  if (context_.experts.offloads())
+    offloader_ = std::make_unique<Offloader>(device, context_.experts, buffers_, context_.options);
+}
 
 std::vector<Candidates> VulkanProgram::run(const Batch& batch) { return replay(describe(batch), batch.outputs); }
 
@@ -30,20 +33,20 @@ std::vector<Candidates> VulkanProgram::run_head(std::span<const Output> outputs)
 
 std::vector<KernelTime> VulkanProgram::run_timed(const Batch& batch) {
   const BatchShape shape = describe(batch);
-  if (timed_commands_ == nullptr || shape != timed_shape_) {
+  if (timed_segments_.empty() || shape != timed_shape_) {
     const Dispatches dispatches = lowered_->step(shape);
-    auto commands = std::make_unique<Commands>(device_);
-    commands->dispatch(dispatches, pipelines_, buffers_, true);
+    timed_segments_ = record(dispatches, true);
     timed_shape_ = shape;
-    timed_commands_ = std::move(commands);
     timed_kernels_.clear();
     for (const Dispatch& dispatch : dispatches) {
       timed_kernels_.push_back({dispatch.op, std::string(dispatch.variant), std::string(dispatch.pipeline.shader)});
     }
   }
-  timed_commands_->run();
-  const std::vector<double> seconds = timed_commands_->seconds();
-  for (size_t i = 0; i < seconds.size(); ++i) timed_kernels_[i].seconds = seconds[i];
+  play(timed_segments_, shape);
+  auto kernel = timed_kernels_.begin();
+  for (const Segment& segment : timed_segments_) {
+    for (const double seconds : segment.commands->seconds()) kernel++->seconds = seconds;
+  }
   return timed_kernels_;
 }
 
@@ -102,6 +105,10 @@ void VulkanProgram::write_state(StatePart part, uint32_t index, const std::byte*
   commands.run();
 }
 
+std::optional<OffloadReport> VulkanProgram::offload() const {
+  return offloader_ ? std::optional(offloader_->report()) : std::nullopt;
+}
+
 void VulkanProgram::poison() {
   Commands commands(device_);
   for (BufferId id = 0; id < buffers_.size(); ++id) {
@@ -145,15 +152,43 @@ void VulkanProgram::describe(std::span<const Output> outputs) {
   }
 }
 
+std::vector<Segment> VulkanProgram::record(const Dispatches& dispatches, bool timed) {
+  pipelines_.prepare(dispatches);
+  std::vector<Segment> segments;
+  Dispatches part;
+  const auto close_segment = [&] {
+    Segment& segment = segments.emplace_back(Segment{std::make_unique<Commands>(device_)});
+    segment.commands->dispatch(part, pipelines_, buffers_, timed);
+    if (!part.empty() && part[0].turn != Turn::None) {
+      segment.turn = part[0].turn;
+      segment.layer = context_.experts.index_of(std::get<Mixture>(context_.plan.ops[part[0].op]));
+    }
+    part.clear();
+  };
+  for (const Dispatch& dispatch : dispatches) {
+    if (dispatch.turn != Turn::None) close_segment();
+    part.push_back(dispatch);
+    if (dispatch.ends_turn) close_segment();
+  }
+  close_segment();
+  return segments;
+}
+
+void VulkanProgram::play(std::span<const Segment> segments, const BatchShape& shape) {
+  if (segments.size() == 1) {
+    segments[0].commands->run();
+  } else {
+    offloader_->run(segments, shape);
+  }
+}
+
 std::vector<Candidates> VulkanProgram::replay(const BatchShape& shape, std::span<const Output> outputs) {
   auto recording = recordings_.find(shape);
   if (recording == recordings_.end()) {
     if (recordings_.size() == kMostRecordings) recordings_.clear();
-    auto commands = std::make_unique<Commands>(device_);
-    commands->dispatch(lowered_->step(shape), pipelines_, buffers_);
-    recording = recordings_.emplace(shape, std::move(commands)).first;
+    recording = recordings_.emplace(shape, record(lowered_->step(shape), false)).first;
   }
-  recording->second->run();
+  play(recording->second, shape);
 
   if (!std::holds_alternative<Pick>(context_.plan.ops.back())) return {};
   std::vector<Candidates> picked;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backend/vulkan/lowered_plan.h"
+#include "backend/vulkan/offload/offloader.h"
 #include "backend/vulkan/runtime/commands.h"
 #include "backend/vulkan/runtime/memory.h"
 
@@ -23,6 +24,7 @@ class VulkanProgram final : public Program {
   size_t state_bytes(StatePart part) const override;
   void read_state(StatePart part, uint32_t index, std::byte* bytes) override;
   void write_state(StatePart part, uint32_t index, const std::byte* bytes) override;
+  std::optional<OffloadReport> offload() const override;
   void poison() override;
 
  private:
@@ -33,6 +35,8 @@ class VulkanProgram final : public Program {
 
   BatchShape describe(const Batch& batch);
   void describe(std::span<const Output> outputs);
+  std::vector<Segment> record(const Dispatches& dispatches, bool timed);
+  void play(std::span<const Segment> segments, const BatchShape& shape);
   std::vector<Candidates> replay(const BatchShape& shape, std::span<const Output> outputs);
   std::vector<VkBufferCopy> rows_to_packed(Slice slice, uint32_t first_row, size_t values) const;
 
@@ -51,10 +55,11 @@ class VulkanProgram final : public Program {
   const Context& context_;
   Buffers buffers_;
   std::unique_ptr<Buffer> state_staging_;  // made on first use
-  std::map<BatchShape, std::unique_ptr<Commands>> recordings_;
+  std::unique_ptr<Offloader> offloader_;
+  std::map<BatchShape, std::vector<Segment>> recordings_;
   // The last timed batch, which a measurement repeats.
   BatchShape timed_shape_;
-  std::unique_ptr<Commands> timed_commands_;
+  std::vector<Segment> timed_segments_;
   std::vector<KernelTime> timed_kernels_;
 };
 

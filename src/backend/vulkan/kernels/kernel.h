@@ -8,6 +8,7 @@
 #include "backend/vulkan/device_features.h"
 #include "backend/vulkan/kernels/common/banks.h"
 #include "backend/vulkan/kernels/common/variant_choice.h"
+#include "backend/vulkan/kernels/experts/expert_store.h"
 #include "graph/backend.h"
 
 namespace ridge::vulkan {
@@ -22,6 +23,7 @@ struct Context {
   Resources resources;
   BankStore banks;
   BatchBuffers batch;
+  ExpertStore experts;
   std::vector<BufferId> activations;
 
   BufferId buffer(Slice slice) const { return activations[slice.buffer]; }
@@ -61,12 +63,14 @@ std::unique_ptr<Kernel> make_kernel(const Embed& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Attention& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const DeltaNet& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Mixture& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Gather& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Pick& op, Context& context);
 
 std::vector<VariantInfo> list_variants(const Project& op, const Features& features);
 std::vector<VariantInfo> list_variants(const Attention& op, const Features& features);
 std::vector<VariantInfo> list_variants(const DeltaNet& op, const Features& features);
+std::vector<VariantInfo> list_variants(const Mixture& op, const Features& features);
 
 template <class SimpleOp>
 std::vector<VariantInfo> list_variants(const SimpleOp& /*op*/, const Features& /*features*/) {

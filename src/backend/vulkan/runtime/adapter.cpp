@@ -59,7 +59,8 @@ DeviceDetails identify(const Api& api, const Adapter& adapter, bool reports_addr
           .pci_address = reports_address ? format_text("{:04x}:{:02x}:{:02x}.{:x}", bus.pciDomain, bus.pciBus,
                                                        bus.pciDevice, bus.pciFunction)
                                          : "",
-          .has_compute_queue = adapter.compute_family && adapter.graphics_family};
+          .has_compute_queue = adapter.compute_family && adapter.graphics_family,
+          .has_copy_queue = find_copy_queue(adapter, adapter.compute_family.value_or(0)).has_value()};
 }
 
 // A driver that only compiles has none, and may crash if asked for its budget.
@@ -118,6 +119,7 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
                    .buffer_bytes = std::min<uint64_t>(limits.maxStorageBufferRange, v11.maxMemoryAllocationSize)},
       .compute_family = compute_family,
       .graphics_family = graphics_family,
+      .families = enumerate(VkQueueFamilyProperties{}, api.vkGetPhysicalDeviceQueueFamilyProperties, device),
       .seconds_per_tick = limits.timestampPeriod * 1e-9,
       .reports_budget = offers(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME) && has_memory(api, device),
       .reports_statistics = offers(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME),
@@ -144,6 +146,20 @@ std::vector<Adapter> find_adapters(const Instance& instance) {
     if (auto adapter = describe(instance.api(), device)) adapters.push_back(std::move(*adapter));
   }
   return adapters;
+}
+
+std::optional<QueuePlace> find_copy_queue(const Adapter& adapter, uint32_t kernel_family) {
+  constexpr VkQueueFlags kAnyWork = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT | VK_QUEUE_TRANSFER_BIT |
+                                    VK_QUEUE_VIDEO_DECODE_BIT_KHR | VK_QUEUE_VIDEO_ENCODE_BIT_KHR |
+                                    VK_QUEUE_OPTICAL_FLOW_BIT_NV;
+  std::optional<QueuePlace> found;
+  if (adapter.families[kernel_family].queueCount > 1) found = {kernel_family, 1};
+  for (uint32_t family = 0; family < adapter.families.size(); ++family) {
+    const VkQueueFlags work = adapter.families[family].queueFlags & kAnyWork;
+    if (work == VK_QUEUE_TRANSFER_BIT) return QueuePlace{family};
+    if (!found && family != kernel_family && (work & VK_QUEUE_COMPUTE_BIT) != 0) found = {family};
+  }
+  return found;
 }
 
 uint64_t free_memory(const Api& api, const Adapter& adapter) {

@@ -17,6 +17,7 @@ struct Adapter {
   DeviceDetails details;                   // without the kernels and the features
   std::optional<uint32_t> compute_family;  // of queues that cannot draw
   std::optional<uint32_t> graphics_family;
+  std::vector<VkQueueFamilyProperties> families;
   double seconds_per_tick = 0;
   bool reports_budget = false;
   bool reports_statistics = false;
@@ -25,6 +26,14 @@ struct Adapter {
 };
 
 std::vector<Adapter> find_adapters(const Instance& instance);
+
+struct QueuePlace {
+  uint32_t family = 0;
+  uint32_t index = 0;
+};
+
+// Another queue than the first of that family: one that only copies, or else its sibling, or else any that can.
+std::optional<QueuePlace> find_copy_queue(const Adapter& adapter, uint32_t kernel_family);
 
 // What this process could still allocate in the device's own memory.
 uint64_t free_memory(const Api& api, const Adapter& adapter);

@@ -28,6 +28,7 @@
   X(vkCreatePipelineCache)                             \
   X(vkCreatePipelineLayout)                            \
   X(vkCreateQueryPool)                                 \
+  X(vkCreateSemaphore)                                 \
   X(vkCreateShaderModule)                              \
   X(vkDestroyCommandPool)                              \
   X(vkDestroyDebugUtilsMessengerEXT)                   \
@@ -39,6 +40,7 @@
   X(vkDestroyPipelineCache)                            \
   X(vkDestroyPipelineLayout)                           \
   X(vkDestroyQueryPool)                                \
+  X(vkDestroySemaphore)                                \
   X(vkDestroyShaderModule)                             \
   X(vkEndCommandBuffer)                                \
   X(vkEnumerateDeviceExtensionProperties)              \
@@ -56,9 +58,11 @@
   X(vkGetPipelineExecutablePropertiesKHR)              \
   X(vkGetPipelineExecutableStatisticsKHR)              \
   X(vkGetQueryPoolResults)                             \
+  X(vkGetSemaphoreCounterValue)                        \
   X(vkQueueSubmit)                                     \
   X(vkResetFences)                                     \
-  X(vkWaitForFences)
+  X(vkWaitForFences)                                   \
+  X(vkWaitSemaphores)
 
 namespace ridge::vulkan {
 

@@ -7,10 +7,14 @@
 namespace ridge::vulkan {
 
 Buffer::Buffer(const Device& device, uint64_t bytes, Placement placement) : device_(device), bytes_(bytes) {
-  const VkBufferCreateInfo buffer{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                                  .size = bytes,
-                                  .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                                           VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  const std::vector<uint32_t> families = device.sharing_families();
+  const VkBufferCreateInfo buffer{
+      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+      .size = bytes,
+      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+      .sharingMode = families.empty() ? VK_SHARING_MODE_EXCLUSIVE : VK_SHARING_MODE_CONCURRENT,
+      .queueFamilyIndexCount = static_cast<uint32_t>(families.size()),
+      .pQueueFamilyIndices = families.data()};
   VmaAllocationCreateInfo memory{.usage = placement == Placement::Host ? VMA_MEMORY_USAGE_AUTO_PREFER_HOST
                                                                        : VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
   if (placement != Placement::Device) {

@@ -71,14 +71,16 @@ void Commands::fill(const Buffer& buffer, uint32_t word) {
   api_.vkCmdFillBuffer(jobs_.back(), buffer.handle(), 0, VK_WHOLE_SIZE, word);
 }
 
-void Commands::run() {
+std::span<const VkCommandBuffer> Commands::finish() {
   if (recording_) {
     barrier(kAllWork, VK_PIPELINE_STAGE_HOST_BIT);
     end_job();
     recording_ = false;
   }
-  device_.queue().run(jobs_, computes_);
+  return jobs_;
 }
+
+void Commands::run() { device_.queue().run(finish(), computes_); }
 
 std::vector<double> Commands::seconds() const {
   std::vector<uint64_t> ticks(timestamp_count_);

@@ -26,6 +26,9 @@ class Commands {
   void copy(const Buffer& from, const Buffer& to, std::span<const VkBufferCopy> regions);
   void fill(const Buffer& buffer, uint32_t word);
 
+  // Ends the recording, if it is still open, and returns its jobs.
+  std::span<const VkCommandBuffer> finish();
+
   // Ends the recording, runs it and waits.
   void run();
 

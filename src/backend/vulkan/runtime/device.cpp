@@ -20,19 +20,41 @@ Device::Device(const Instance& instance, Adapter adapter, const VulkanOptions& o
     : api_(instance.api()),
       instance_(instance.handle()),
       adapter_(std::move(adapter)),
-      queue_family_(choose_family(adapter_, options.queue)) {
+      queue_family_(choose_family(adapter_, options.queue)),
+      copy_place_(options.copies == CopyMode::Separate ? find_copy_queue(adapter_, queue_family_) : std::nullopt),
+      make_host_experts_(options.make_host_experts) {
   create_device(options.emulate_gpu_matrices);
 }
 
 Device::~Device() {
   queue_.reset();
+  copy_queue_.reset();
   vmaDestroyAllocator(allocator_);
   api_.vkDestroyDevice(device_, nullptr);
 }
 
 Queue& Device::queue() const {
-  if (queue_ == nullptr) queue_ = std::make_unique<Queue>(api_, device_, queue_family_, adapter_.seconds_per_tick);
+  if (queue_ == nullptr) queue_ = std::make_unique<Queue>(api_, device_, queue_family_, 0, adapter_.seconds_per_tick);
   return *queue_;
+}
+
+Queue& Device::copy_queue() const {
+  if (!copy_place_) return queue();
+  if (copy_queue_ == nullptr)
+    copy_queue_ =
+        std::make_unique<Queue>(api_, device_, copy_place_->family, copy_place_->index, adapter_.seconds_per_tick);
+  return *copy_queue_;
+}
+
+std::vector<uint32_t> Device::sharing_families() const {
+  if (!copy_place_ || copy_place_->family == queue_family_) return {};
+  return {queue_family_, copy_place_->family};
+}
+
+HostExperts& Device::host_experts() const {
+  if (!make_host_experts_) throw Error("{} was opened without a CPU for experts that do not fit", adapter_.info.name);
+  if (host_experts_ == nullptr) host_experts_ = make_host_experts_();
+  return *host_experts_;
 }
 
 VmaAllocator_T* Device::allocator() const {
@@ -64,6 +86,7 @@ void Device::create_device(bool emulate_gpu_matrices) {
                                        .pNext = &v13,
                                        .shaderFloat16 = VK_TRUE,
                                        .shaderInt8 = VK_TRUE,
+                                       .timelineSemaphore = VK_TRUE,
                                        .vulkanMemoryModel = VK_TRUE};
   const VkPhysicalDeviceVulkan11Features v11{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
                                              .pNext = &v12,
@@ -89,15 +112,17 @@ void Device::create_device(bool emulate_gpu_matrices) {
     statistics.pNext = std::exchange(v13.pNext, &statistics);
   }
 
-  const float priority = 1;
-  const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                      .queueFamilyIndex = queue_family_,
-                                      .queueCount = 1,
-                                      .pQueuePriorities = &priority};
+  const std::array priorities{1.0F, 1.0F};
+  std::vector<VkDeviceQueueCreateInfo> queues{{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                               .queueFamilyIndex = queue_family_,
+                                               .queueCount = copy_place_ ? copy_place_->index + 1 : 1,
+                                               .pQueuePriorities = priorities.data()}};
+  if (const std::vector<uint32_t> families = sharing_families(); !families.empty())
+    queues.emplace_back(queues[0]).queueFamilyIndex = families[1];
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = &v11,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
+                                .queueCreateInfoCount = static_cast<uint32_t>(queues.size()),
+                                .pQueueCreateInfos = queues.data(),
                                 .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
                                 .ppEnabledExtensionNames = extensions.data()};
   check(api_.vkCreateDevice(adapter_.handle, &info, nullptr, &device_), "open the GPU");

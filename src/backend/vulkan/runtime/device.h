@@ -10,7 +10,7 @@ struct VmaAllocator_T;
 
 namespace ridge::vulkan {
 
-// An opened adapter with one queue. The instance must outlive it.
+// An opened adapter with a queue for kernels, and perhaps one for copies. The instance must outlive it.
 class Device {
  public:
   Device(const Instance& instance, Adapter adapter, const VulkanOptions& options);
@@ -26,6 +26,14 @@ class Device {
   Queue& queue() const;
   VmaAllocator_T* allocator() const;
 
+  // The kernels' queue, unless the device was opened with another.
+  Queue& copy_queue() const;
+
+  // Those of both queues if they differ, since buffers then belong to both; otherwise empty.
+  std::vector<uint32_t> sharing_families() const;
+
+  HostExperts& host_experts() const;
+
  private:
   void create_device(bool emulate_gpu_matrices);
 
@@ -33,8 +41,12 @@ class Device {
   VkInstance instance_;
   Adapter adapter_;
   uint32_t queue_family_;
+  std::optional<QueuePlace> copy_place_;
+  std::function<std::unique_ptr<HostExperts>()> make_host_experts_;
   VkDevice device_ = VK_NULL_HANDLE;
   mutable std::unique_ptr<Queue> queue_;
+  mutable std::unique_ptr<Queue> copy_queue_;
+  mutable std::unique_ptr<HostExperts> host_experts_;
   mutable VmaAllocator_T* allocator_ = nullptr;
 };
 

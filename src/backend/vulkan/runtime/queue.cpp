@@ -2,9 +2,9 @@
 
 namespace ridge::vulkan {
 
-Queue::Queue(const Api& api, VkDevice device, uint32_t family, double seconds_per_tick)
+Queue::Queue(const Api& api, VkDevice device, uint32_t family, uint32_t index, double seconds_per_tick)
     : api_(api), device_(device), seconds_per_tick_(seconds_per_tick) {
-  api_.vkGetDeviceQueue(device_, family, 0, &queue_);
+  api_.vkGetDeviceQueue(device_, family, index, &queue_);
   try {
     const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = family};
     check(api_.vkCreateCommandPool(device_, &pool, nullptr, &pool_), "create a command pool");

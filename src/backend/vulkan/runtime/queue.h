@@ -11,11 +11,12 @@ namespace ridge::vulkan {
 
 class Queue {
  public:
-  Queue(const Api& api, VkDevice device, uint32_t family, double seconds_per_tick);
+  Queue(const Api& api, VkDevice device, uint32_t family, uint32_t index, double seconds_per_tick);
   ~Queue() { destroy(); }
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 
+  VkQueue handle() const { return queue_; }
   VkCommandPool pool() const { return pool_; }
 
   // A command buffer of the pool, ready to record.
@@ -26,6 +27,9 @@ class Queue {
 
   // Sums the device's time over the runs that `work` makes.
   DeviceTime clock(const std::function<void()>& work);
+
+  // Null outside `clock`. Those who submit by themselves add their times to it.
+  DeviceTime* clocked() const { return clocked_; }
 
  private:
   void record_stamps();

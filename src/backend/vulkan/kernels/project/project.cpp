@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "backend/vulkan/kernels/kernel.h"
-#include "backend/vulkan/kernels/project/variants.h"
+#include "backend/vulkan/kernels/project/products.h"
 #include "base/arithmetic.h"
 
 namespace ridge::vulkan {
@@ -12,21 +12,6 @@ namespace {
 constexpr uint64_t kSliceBytes = uint64_t{16} << 20;
 constexpr uint32_t kTallestTile = 256;
 constexpr uint32_t kMostMatvecTokens = 4;
-constexpr uint32_t kWideTokens = 8;
-
-// By Arithmetic.
-constexpr std::array kQuantisers{"quantise_f16", "quantise_q8", "quantise_int8"};
-constexpr std::array kMatrixTiles{"tiles_f16", "tiles_q8", "tiles_int8"};
-constexpr std::array kScalarTiles{"tiles_plain", "tiles_q8dot", "tiles_dot"};
-
-// As in epilogue.glsl.
-enum class Finish : uint32_t {
-  Store,
-  StoreWithBias,
-  Add,
-  GateInterleaved,  // silu of a tile's first 16 products times its last 16
-  GateStored,       // silu of the stored result times the product
-};
 
 struct Product {
   Bank bank;
@@ -34,34 +19,6 @@ struct Product {
   BufferId row_scales = 0;
   std::optional<BufferId> expanded;  // if the int8 weights are kept
 };
-
-uint64_t operand_bytes(uint64_t rows, uint32_t row_bytes) { return rows * round_up(row_bytes, 128); }
-
-// How a variant divides a product of quantised tokens between workgroups.
-struct Tiling {
-  std::string_view shader;
-  uint32_t threads;
-  Extent tile;
-  Words constants;
-};
-
-Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, uint32_t tokens) {
-  const auto [size, depth] = variant.instruction;
-  const uint32_t slices = std::min(variant.slices, ceil_div(columns, 256));
-  if (variant.method == Method::Wide) {
-    return {"matvec_wide", static_cast<uint32_t>(round_up(slices * 32, variant.subgroup)), {kWideTokens, kTileRows}};
-  }
-  if (variant.method == Method::Strip) {
-    const uint32_t width = std::clamp(std::bit_ceil(tokens), 8U, 32U);
-    return {"strip", slices * 32, {width, kTileRows}, {width, size}};
-  }
-  const auto& shaders = variant.method == Method::Matrix ? kMatrixTiles : kScalarTiles;
-  return {shaders.at(static_cast<size_t>(variant.arithmetic)),
-          variant.tile_threads(variant.subgroup),
-          variant.tile,
-          {variant.tile.tokens, variant.tile.rows, variant.part.tokens, variant.part.rows, variant.step, variant.stages,
-           size, depth}};
-}
 
 std::vector<Product> lay_out(const Project& op, BankStore& store) {
   std::vector<Product> products;
@@ -219,10 +176,8 @@ Dispatch ProjectKernel::matvec(const ProjectVariant& variant, const Product& pro
 }
 
 Dispatch ProjectKernel::quantise(Arithmetic arithmetic, uint32_t tokens) const {
-  const uint32_t lanes = ceil_div(columns_, 256) * 8;
-  const uint32_t threads = round_up(ceil_div(lanes, ceil_div(lanes, 512)), context_.features.subgroup);
   return {
-      .pipeline = {kQuantisers.at(static_cast<size_t>(arithmetic)), threads, {columns_, op_.norm.has_value()}},
+      .pipeline = quantiser(arithmetic, columns_, op_.norm.has_value(), context_.features),
       .bindings = {reads(context_.buffer(op_.input)), reads(norm_weights_), writes(token_operand_),
                    writes(token_scales_), writes(arithmetic == Arithmetic::Blockwise ? token_terms_ : token_scales_)},
       .arguments = context_.view(op_.input) + Words{epsilon_},

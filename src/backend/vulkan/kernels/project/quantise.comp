@@ -41,7 +41,7 @@ layout(push_constant) uniform Arguments {
 uint quad_index(uint pass, uint i) { return (pass * THREADS + thread_index()) / 8 * 64 + i * 8 + thread_index() % 8; }
 
 void main() {
-  uint token = gl_WorkGroupID.x;
+  uint token = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
   vec4 values[ROUNDS][8];
   UNROLL(pass, ROUNDS)
     UNROLL(i, 8) {

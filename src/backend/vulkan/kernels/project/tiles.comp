@@ -35,6 +35,9 @@ layout(binding = 5) readonly buffer RowScales { float row_scales[]; };
 layout(binding = 5) readonly buffer TokenTerms { vec2 token_terms[]; };
 #endif
 
+#if GROUPED
+#include "experts/group.glsl"
+#else
 layout(push_constant) uniform Arguments {
   Bank bank;
   View result;
@@ -42,6 +45,13 @@ layout(push_constant) uniform Arguments {
   uint first_tile;  // this dispatch's share of the bank; an int8 operand starts with it
   uint tiles;
 };
+
+uint first_token() { return gl_WorkGroupID.x * TILE_TOKENS; }
+
+// Where the operand has the tile's tokens.
+uint source_row(uint row) { return first_token() + row; }
+uint source_slot(uint slot) { return first_token() + slot; }
+#endif
 
 #if ROTATED || BLOCKWISE
 #define Value int8_t
@@ -77,7 +87,6 @@ shared float staged_terms[STEP_BLOCKS * 2 * STAGES * STAGE_ROWS];
 uint term_index(uint row, uint block, uint term) { return (block * 2 + term) * STAGES * STAGE_ROWS + row; }
 #endif
 
-uint first_token() { return gl_WorkGroupID.x * TILE_TOKENS; }
 uint first_row() { return gl_WorkGroupID.y * TILE_ROWS; }
 
 #include "project/tiles_loader.glsl"
@@ -88,6 +97,9 @@ uint first_row() { return gl_WorkGroupID.y * TILE_ROWS; }
 #endif
 
 void main() {
+#if GROUPED
+  if (!open_group()) return;
+#endif
   clear_sums();
   fetch(0);
   stage(0, 0);

@@ -106,14 +106,14 @@ void fetch(uint word) {
   fetch_weights(word);
   UNROLL(i, TOKEN_TURNS) {
     uvec2 place = share(i, TILE_TOKENS);
-    uint slot = first_token() + place.x;
+    uint slot = source_slot(place.x);
     fetched_tokens[i] = token_words[slot_word(slot / 32, slot % 32, place.y, ROW_WORDS) + word * 32];
   }
 #if BLOCKWISE
   UNROLL(i, TERM_TURNS) {
     uint item = (i * THREADS + thread_index()) % TERMS;
     uint block = word / BLOCK_WORDS + item / TILE_TOKENS;
-    fetched_terms[i] = token_terms[operand_terms(first_token() + item % TILE_TOKENS, block, ROW_WORDS)];
+    fetched_terms[i] = token_terms[operand_terms(source_row(item % TILE_TOKENS), block, ROW_WORDS)];
   }
 #endif
 }

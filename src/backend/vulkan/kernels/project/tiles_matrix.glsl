@@ -79,6 +79,9 @@ void multiply_sheet(uint base, uint layer) {
 #endif
 
 void multiply(uint base) {
+#if GROUPED
+  if (first_token() + part_token() >= tokens) return;
+#endif
   UNROLL(sheet, SHEETS) multiply_sheet(base, sheet);
 }
 

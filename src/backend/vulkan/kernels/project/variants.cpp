@@ -54,6 +54,22 @@ std::vector<ProjectVariant> table() {
   };
 }
 
+// An expert sees few tokens, so its weights are never expanded.
+std::vector<ProjectVariant> expert_table() {
+  return {
+      sliced("vec_int8", Matvec, Blockwise, 0),
+      sliced("vec_f32", Matvec, Float, 0),
+      tiled("f16_16x64", Matrix, Float, {16, 64}, {16, 32}, 8, 1),
+      tiled("f16_32x128", Matrix, Float, {32, 128}, {32, 32}, 8, 1),
+      tiled("f16_64x128", Matrix, Float, {64, 128}, {64, 32}, 8, 1),
+      tiled("f16_128x128", Matrix, Float, {128, 128}, {64, 64}, 8, 1),
+      tiled("q8_32x128", Matrix, Blockwise, {32, 128}, {32, 32}, 4, 1),
+      tiled("q8dot_16x64", Scalar, Blockwise, {16, 64}, {4, 4}, 4, 1),
+      tiled("q8dot_64x64", Scalar, Blockwise, {64, 64}, {8, 4}, 4, 1),
+      tiled("plain_32x64", Scalar, Float, {32, 64}, {4, 4}, 8, 1),
+  };
+}
+
 // A subgroup of few lanes has room for few sums.
 void shrink_parts(ProjectVariant& variant) {
   const Extent parts{variant.tile.tokens / variant.part.tokens, variant.tile.rows / variant.part.rows};
@@ -73,9 +89,9 @@ bool fits(const ProjectVariant& variant, const Features& features) {
   return loadable && threads <= features.workgroup_threads && shared_bytes <= features.shared_bytes;
 }
 
-std::vector<ProjectVariant> fitting_variants(const Features& features) {
+std::vector<ProjectVariant> fitting_variants(std::vector<ProjectVariant> all, const Features& features) {
   std::vector<ProjectVariant> offered;
-  for (ProjectVariant& variant : table()) {
+  for (ProjectVariant& variant : all) {
     if (variant.method == Matrix || variant.method == Strip) {
       variant.instruction = variant.arithmetic == Float ? features.f16_matrix : features.int8_matrix;
     }
@@ -93,7 +109,11 @@ uint32_t ProjectVariant::tile_threads(uint32_t lanes) const {
 }
 
 std::vector<ProjectVariant> project_variants(const Features& features) {
-  return for_each_subgroup_size(features, fitting_variants);
+  return for_each_subgroup_size(features, [](const Features& each) { return fitting_variants(table(), each); });
+}
+
+std::vector<ProjectVariant> expert_variants(const Features& features) {
+  return for_each_subgroup_size(features, [](const Features& each) { return fitting_variants(expert_table(), each); });
 }
 
 std::vector<Preference> default_project_variants(uint32_t rows) {

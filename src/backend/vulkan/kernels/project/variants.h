@@ -43,6 +43,7 @@ struct ProjectVariant : Variant {
 
 // Those that the device can run, with their tiles fitted to its matrix instructions.
 std::vector<ProjectVariant> project_variants(const Features& features);
+std::vector<ProjectVariant> expert_variants(const Features& features);
 
 // For a matrix of so many rows.
 std::vector<Preference> default_project_variants(uint32_t rows);

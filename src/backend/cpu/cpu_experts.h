@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "graph/host_experts.h"
+
+namespace ridge {
+
+// 0 threads means one for each physical core that this process may use.
+std::unique_ptr<HostExperts> make_cpu_experts(unsigned threads);
+
+}  // namespace ridge

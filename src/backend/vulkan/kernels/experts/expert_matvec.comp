@@ -1,0 +1,115 @@
+#version 460
+// Multiplies one token by a tile of each of its experts, as matvec.comp does by a tile of a bank.
+//
+// For the gate and up products a workgroup takes one route, and writes to that route's own row. For the down product
+// (FINISH is ADD) its slices share out the units of all the routes, so that their weighted sum needs no further pass.
+
+#extension GL_EXT_integer_dot_product : require
+#include "common/prelude.glsl"
+#include "common/bank.glsl"
+#include "experts/expert_bank.glsl"
+#include "experts/routes.glsl"
+#include "project/epilogue.glsl"
+#include "project/slices.glsl"
+
+layout(constant_id = 8) const uint ROUTES = 9;
+const bool SUMS_ROUTES = FINISH == ADD;
+const bool NORM = !SUMS_ROUTES;
+const uint TOKENS = 1;
+const uint PIECES = SUMS_ROUTES ? ROUTES * UNITS : UNITS;
+
+layout(binding = 3) readonly buffer Sources { vec4 sources[]; };
+layout(binding = 4) readonly buffer NormWeights { vec4 norm_weights[]; };
+layout(binding = 5) readonly buffer Places { uint places[]; };
+layout(binding = 6) readonly buffer Routes { Route routes[]; };
+
+layout(push_constant) uniform Arguments {
+  Bank both;
+  View result;
+  View source;
+  Slots slots;
+  float epsilon;
+};
+
+uint route_index;
+uint source_start(uint token) { return row_start(source, SUMS_ROUTES ? route_index : gl_WorkGroupID.z); }
+
+#include "project/matvec_unit.glsl"
+
+shared float slice_sums[SLICES * 32];
+shared float subgroup_squares[SUBGROUPS];
+
+Header header;
+Block blocks[8];
+
+void fetch_unit(WeightRow weights, uint unit) {
+  fetch_header(weights, unit, header);
+  if (holds_unit(weights.type))
+    UNROLL(place, 8) fetch_block(weights, unit * 8 + place, blocks[place]);
+}
+
+void multiply_unit(WeightRow weights, uint unit) {
+  if (holds_unit(weights.type)) {
+    UNROLL(place, 8) multiply_block(weights.type, header, blocks[place], place);
+    return;
+  }
+  [[dont_unroll]] for (uint place = 0; place < 8; ++place) {
+    fetch_block(weights, unit * 8 + place, blocks[0]);
+    multiply_block(weights.type, header, blocks[0], place);
+  }
+}
+
+float row_product(uint row) {
+  float sum = 0;
+  UNROLL(i, SLICES) sum += slice_sums[i * 32 + row];
+  return sum;
+}
+
+void main() {
+  slice = own_slice();
+  lane = own_lane();
+  uint tile = gl_WorkGroupID.x;
+  uint first_route = gl_WorkGroupID.z * ROUTES + gl_WorkGroupID.y;
+  float product = 0;
+  squares[0] = 0;
+
+  // Slices may have experts of different types, so the barriers stand outside the branches on them.
+  [[dont_unroll]] for (uint first_piece = 0; first_piece < PIECES; first_piece += SLICES) {
+    uint piece = min(first_piece + slice, PIECES - 1);
+    uint unit = piece % UNITS;
+    route_index = first_route + (SUMS_ROUTES ? piece / UNITS : 0);
+    Route route = routes[route_index];
+    uint place = PLACE_OF(route.expert);
+    if (!SUMS_ROUTES && place == ABSENT) return;
+    bool busy = first_piece + slice < PIECES && place != ABSENT;
+    Bank bank = expert_bank(both, place, route.expert >= slots.routed);
+    if (busy) {
+      WITH_WEIGHTS(bank, tile, lane, fetch_unit(weights, unit));
+      stage(unit);
+    }
+    slice_barrier();
+    if (busy) {
+      sums[0] = 0;
+      WITH_WEIGHTS(bank, tile, lane, multiply_unit(weights, unit));
+      product += SUMS_ROUTES ? route.weight * sums[0] : sums[0];
+    }
+    slice_barrier();
+  }
+
+  slice_sums[slice * 32 + lane] = product;
+  float sum = NORM ? subgroupAdd(squares[0]) : 0;
+  if (NORM && subgroupElect()) subgroup_squares[gl_SubgroupID] = sum;
+  barrier();
+
+  uint row = tile * 32 + lane;
+  if (slice != 0 || !has_result(row)) return;
+  float factor = 1;
+  if (NORM) {
+    sum = 0;
+    UNROLL(i, SUBGROUPS) sum += subgroup_squares[i];
+    factor = inversesqrt(sum / COLUMNS + epsilon);
+  }
+  float partner = FINISH == GATE_INTERLEAVED ? row_product(lane + 16) : 0;
+  finish_one(row_start(result, SUMS_ROUTES ? gl_WorkGroupID.z : first_route), row, factor * row_product(lane),
+             factor * partner);
+}

@@ -1,0 +1,78 @@
+#version 460
+// Gives each route a sorted row, next to the others of its expert, and cuts each expert's rows into groups.
+// One workgroup. No result depends on the order of experts or rows, so both are as atomic additions fall.
+
+#include "common/prelude.glsl"
+#include "experts/routes.glsl"
+
+layout(constant_id = 2) const uint EXPERTS = 257;
+layout(constant_id = 3) const uint ROUTES = 9;
+const uint ROW_ALIGNMENT = 16;  // matrix instructions store this many rows at once
+const uint TOGETHER = 8;
+
+layout(binding = 0) readonly buffer Routes { Route routes[]; };
+layout(binding = 1) readonly buffer Places { uint places[]; };
+layout(binding = 2) readonly buffer TokenScales { float token_scales[]; };
+layout(binding = 3) writeonly buffer Groups { Group groups[]; };
+layout(binding = 4) writeonly buffer RowTokens { uint row_tokens[]; };
+layout(binding = 5) writeonly buffer RowScales { float row_scales[]; };
+layout(binding = 6) writeonly buffer RouteRows { uint route_rows[]; };
+
+layout(push_constant) uniform Arguments {
+  Slots slots;
+  uint tokens;
+  uint group_rows;
+  uint most_groups;
+};
+
+shared uint counts[EXPERTS], first_rows[EXPERTS];
+shared uint all_rows, all_groups;
+
+void make_groups(uint expert) {
+  uint count = counts[expert];
+  uint place = PLACE_OF(expert);
+  counts[expert] = 0;
+  first_rows[expert] = ABSENT;
+  if (count == 0 || place == ABSENT) return;
+  uint first = first_rows[expert] = atomicAdd(all_rows, (count + ROW_ALIGNMENT - 1) / ROW_ALIGNMENT * ROW_ALIGNMENT);
+  uint group = atomicAdd(all_groups, (count + group_rows - 1) / group_rows);
+  for (uint row = first; row < first + count; row += group_rows)
+    groups[group++] = Group(row, min(row + group_rows, first + count), place, uint(expert >= slots.routed));
+}
+
+void main() {
+  uint end = tokens * ROUTES;
+  for (uint expert = thread_index(); expert < EXPERTS; expert += THREADS) counts[expert] = 0;
+  if (thread_index() == 0) all_rows = all_groups = 0;
+  barrier();
+  for (uint first = thread_index(); first < end; first += THREADS * TOGETHER) {
+    uint experts[TOGETHER];
+    UNROLL(i, TOGETHER) experts[i] = routes[min(first + i * THREADS, end - 1)].expert;
+    UNROLL(i, TOGETHER)
+      if (first + i * THREADS < end) atomicAdd(counts[experts[i]], 1);
+  }
+  barrier();
+  for (uint expert = thread_index(); expert < EXPERTS; expert += THREADS) make_groups(expert);
+  barrier();
+  for (uint group = all_groups + thread_index(); group < most_groups; group += THREADS) groups[group].end_row = 0;
+  for (uint first = thread_index(); first < end; first += THREADS * TOGETHER) {
+    uint experts[TOGETHER];
+    float scales[TOGETHER];
+    UNROLL(i, TOGETHER) {
+      uint route = min(first + i * THREADS, end - 1);
+      experts[i] = routes[route].expert;
+      scales[i] = token_scales[route / ROUTES];
+    }
+    UNROLL(i, TOGETHER) {
+      uint route = first + i * THREADS;
+      if (route >= end) continue;
+      uint row = first_rows[experts[i]];
+      if (row != ABSENT) {
+        row += atomicAdd(counts[experts[i]], 1);
+        row_tokens[row] = route / ROUTES;
+        row_scales[row] = scales[i];
+      }
+      route_rows[route] = row;
+    }
+  }
+}

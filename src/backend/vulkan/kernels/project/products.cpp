@@ -1,0 +1,44 @@
+#include "backend/vulkan/kernels/project/products.h"
+
+#include "backend/vulkan/kernels/common/tile_layout.h"
+#include "base/arithmetic.h"
+
+namespace ridge::vulkan {
+namespace {
+
+constexpr uint32_t kWideTokens = 8;
+
+// By Arithmetic.
+constexpr std::array kQuantisers{"quantise_f16", "quantise_q8", "quantise_int8"};
+constexpr std::array kMatrixTiles{"tiles_f16", "tiles_q8", "tiles_int8"};
+constexpr std::array kScalarTiles{"tiles_plain", "tiles_q8dot", "tiles_dot"};
+
+}  // namespace
+
+uint64_t operand_bytes(uint64_t rows, uint32_t row_bytes) { return rows * round_up(row_bytes, 128); }
+
+PipelineKey quantiser(Arithmetic arithmetic, uint32_t columns, bool normed, const Features& features) {
+  const uint32_t lanes = ceil_div(columns, 256) * 8;
+  const uint32_t threads = round_up(ceil_div(lanes, ceil_div(lanes, 512)), features.subgroup);
+  return {kQuantisers.at(static_cast<size_t>(arithmetic)), threads, {columns, normed}};
+}
+
+Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, uint32_t tokens) {
+  const auto [size, depth] = variant.instruction;
+  const uint32_t slices = std::min(variant.slices, ceil_div(columns, 256));
+  if (variant.method == Method::Wide) {
+    return {"matvec_wide", static_cast<uint32_t>(round_up(slices * 32, variant.subgroup)), {kWideTokens, kTileRows}};
+  }
+  if (variant.method == Method::Strip) {
+    const uint32_t width = std::clamp(std::bit_ceil(tokens), 8U, 32U);
+    return {"strip", slices * 32, {width, kTileRows}, {width, size}};
+  }
+  const auto& shaders = variant.method == Method::Matrix ? kMatrixTiles : kScalarTiles;
+  return {shaders.at(static_cast<size_t>(variant.arithmetic)),
+          variant.tile_threads(variant.subgroup),
+          variant.tile,
+          {variant.tile.tokens, variant.tile.rows, variant.part.tokens, variant.part.rows, variant.step, variant.stages,
+           size, depth}};
+}
+
+}  // namespace ridge::vulkan

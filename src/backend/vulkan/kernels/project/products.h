@@ -1,0 +1,33 @@
+#pragma once
+
+// What the products of projections and of experts have in common.
+
+#include "backend/vulkan/dispatch.h"
+#include "backend/vulkan/kernels/project/variants.h"
+
+namespace ridge::vulkan {
+
+// As in epilogue.glsl.
+enum class Finish : uint32_t {
+  Store,
+  StoreWithBias,
+  Add,
+  GateInterleaved,  // silu of a tile's first 16 products times its last 16
+  GateStored,       // silu of the stored result times the product
+};
+
+uint64_t operand_bytes(uint64_t rows, uint32_t row_bytes);
+
+PipelineKey quantiser(Arithmetic arithmetic, uint32_t columns, bool normed, const Features& features);
+
+// How a variant divides a product of quantised tokens between workgroups.
+struct Tiling {
+  std::string_view shader;
+  uint32_t threads;
+  Extent tile;
+  Words constants;
+};
+
+Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, uint32_t tokens);
+
+}  // namespace ridge::vulkan

@@ -1,0 +1,205 @@
+#include "backend/vulkan/offload/expert_cache.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/resources.h"
+#include "base/thread_pool.h"
+
+namespace ridge::vulkan {
+namespace {
+
+std::vector<const Mixture*> ops_of(const ExpertStore& store) {
+  std::vector<const Mixture*> ops(store.layers().size());
+  std::ranges::transform(store.layers(), ops.begin(), &ExpertLayer::op);
+  return ops;
+}
+
+// Half of the heap, because other programs' buffers must fit there too when they leave the device's own memory.
+double pinnable_bytes(const Device& device) {
+  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
+  device.api().vkGetPhysicalDeviceMemoryProperties2(device.adapter().handle, &memory);
+  const std::span heaps(memory.memoryProperties.memoryHeaps, memory.memoryProperties.memoryHeapCount);
+  const auto rank = [](const VkMemoryHeap& heap) {
+    return std::pair((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0, heap.size);
+  };
+  return std::ranges::max(heaps, {}, rank).size / 2.0;
+}
+
+template <class Work>
+double median_seconds(Work work) {
+  std::array<double, 7> seconds{};
+  for (uint32_t run = 0; run < seconds.size(); ++run) {
+    const auto start = std::chrono::steady_clock::now();
+    work(run);
+    seconds.at(run) = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+  std::ranges::sort(seconds);
+  return seconds[seconds.size() / 2];
+}
+
+}  // namespace
+
+ExpertCache::ExpertCache(const Device& device, const ExpertStore& store, const Buffers& buffers,
+                         const LoadOptions& options, Timeline& copies)
+    : device_(device),
+      store_(store),
+      buffers_(buffers),
+      cpu_(device.host_experts()),
+      precision_(options.precision),
+      usage_(ops_of(store), options.offload.usage_folder),
+      cached_(store.layers().size()),
+      copies_(store.layers().size()) {
+  const HostBudget budget = plan_host_memory(options.offload);
+  report_ = {.cache_bytes = store.bytes(), .reads_file = budget.reads_file};
+  for (Staging& staging : staging_) {
+    staging.buffer = std::make_unique<Buffer>(device, buffers[store.stream(0)]->bytes(), Placement::Host);
+    report_.pinned_bytes += staging.buffer->bytes();
+  }
+  report_.host_bytes = report_.pinned_bytes;
+  for (size_t layer = 0; layer < store.layers().size(); ++layer) {
+    const ExpertLayer& each = store.layers()[layer];
+    report_.experts += each.op->routed();
+    report_.cached += each.slots;
+    if (!each.whole()) fill(layer, budget, copies);
+  }
+  measure_costs(std::ranges::find_if_not(store.layers(), &ExpertLayer::whole) - store.layers().begin(), copies);
+  copies.drain();
+  report_.copied_bytes = 0;
+}
+
+LayerState ExpertCache::state(size_t layer) const {
+  return {cached_[layer], copies_[layer]->pinned(), copies_[layer]->packed_for_cpu(), usage_.scores(layer)};
+}
+
+Timeline::Ticket ExpertCache::upload(size_t layer, std::span<const MissPlan::Upload> uploads, Timeline& timeline,
+                                     Timeline::Ticket after) {
+  const ExpertLayer& each = store_.layers()[layer];
+  const uint64_t bytes = each.layout.routed_bytes();
+  std::vector<BufferCopy> ready;
+  std::vector<std::pair<uint32_t, BufferCopy>> unpacked;
+  uint64_t streamed = 0;
+  for (const auto& [expert, slot] : uploads) {
+    const Buffer& target = *buffers_[slot ? each.buffer : store_.stream(layer)];
+    const uint64_t offset = slot ? each.layout.slot_offset(*slot) : bytes * streamed++;
+    if (slot) cached_[layer].put(expert, *slot);
+    if (const std::optional<BufferCopy> copy = copies_[layer]->copy(expert, target, offset)) {
+      ready.push_back(*copy);
+    } else {
+      unpacked.emplace_back(expert, BufferCopy{nullptr, &target, {0, offset, bytes}});
+    }
+  }
+  report_.copied_bytes += uploads.size() * bytes;
+  Timeline::Ticket done = ready.empty() ? Timeline::Ticket() : timeline.copy(ready, after);
+
+  // In pieces, so that the link works while the threads pack.
+  Staging* staging = nullptr;
+  uint64_t used = 0;
+  for (std::span left(unpacked); !left.empty();) {
+    if (staging == nullptr || used + bytes > staging->buffer->bytes()) {
+      staging = &staging_.at(next_staging_++ % staging_.size());
+      timeline.wait(staging->read);
+      used = 0;
+    }
+    ready.resize(
+        std::min<size_t>({left.size(), size_t{2} * cpu_.threads().size(), (staging->buffer->bytes() - used) / bytes}));
+    cpu_.threads().for_each(ready.size(), [&](size_t i, unsigned /*thread*/) {
+      ready[i] = {staging->buffer.get(), left[i].second.to, {used + i * bytes, left[i].second.region.dstOffset, bytes}};
+      each.layout.pack(left[i].first, &staging->buffer->mapped<std::byte>()[used + i * bytes]);
+    });
+    done = staging->read = timeline.copy(ready, after);
+    used += ready.size() * bytes;
+    left = left.subspan(ready.size());
+  }
+  return done;
+}
+
+void ExpertCache::compute(size_t layer, std::vector<ExpertJob> jobs, const Demand& demand, const float* inputs,
+                          float* sums) {
+  const Mixture& op = *store_.layers()[layer].op;
+  for (ExpertJob& job : jobs) {
+    job.packed = copies_[layer]->for_cpu(job.expert, demand, state(layer));
+    if (job.packed != nullptr) continue;
+    cpu_.pack(op.experts[job.expert], spare_expert_.data());
+    job.packed = spare_expert_.data();
+    cpu_.run(op, {&job, 1}, precision_, inputs, sums);
+    job.tokens.clear();
+  }
+  cpu_.run(op, jobs, precision_, inputs, sums);
+}
+
+HostBudget ExpertCache::plan_host_memory(const OffloadOptions& options) const {
+  double all = 0;
+  double uncached = 0;
+  for (const ExpertLayer& layer : store_.layers()) {
+    if (layer.whole()) continue;
+    all += 1.0 * layer.op->routed() * layer.layout.routed_bytes();
+    uncached += 1.0 * (layer.op->routed() - layer.slots) * layer.layout.routed_bytes();
+  }
+  const double staging = 1.0 * staging_.size() * buffers_[store_.stream(0)]->bytes();
+  return share_host_memory(all, uncached / all,
+                           std::min<double>(0.875 * available_memory(), options.host_bytes) - staging,
+                           std::min<double>(pinnable_bytes(device_), options.pinned_bytes) - staging);
+}
+
+void ExpertCache::fill(size_t layer, const HostBudget& budget, Timeline& copies) {
+  const ExpertLayer& each = store_.layers()[layer];
+  std::vector<uint32_t> experts = usage_.ranking(layer);
+  std::vector<MissPlan::Upload> uploads(each.slots);
+  for (uint32_t slot = 0; slot < each.slots; ++slot) uploads[slot] = {experts[slot], slot};
+  cached_[layer] = Shelf(each.op->routed(), {experts.begin(), experts.begin() + each.slots});
+
+  // The uncached from the busiest down, then the cached in the order in which they would leave.
+  std::reverse(experts.begin(), experts.begin() + each.slots);
+  std::rotate(experts.begin(), experts.begin() + each.slots, experts.end());
+  copies_[layer] = std::make_unique<HostCopies>(device_, each, experts, budget);
+  report_.host_bytes += copies_[layer]->bytes();
+  report_.pinned_bytes += copies_[layer]->pinned_bytes();
+  if (const size_t bytes = cpu_.packed_bytes(each.op->experts[0]); bytes > spare_expert_.size())
+    spare_expert_ = PageBuffer(bytes);
+  upload(layer, uploads, copies, {});
+}
+
+// Each run takes other experts, so that none is in a cache of the CPU's.
+void ExpertCache::measure_costs(size_t layer, Timeline& copies) {
+  constexpr uint32_t kTokens = 25;
+  const ExpertLayer& each = store_.layers()[layer];
+  const Mixture& op = *each.op;
+  const uint64_t bytes = each.layout.routed_bytes();
+  const Buffer& stream = *buffers_[store_.stream(layer)];
+  const Buffer& staging = *staging_[0].buffer;
+  copies.drain();
+
+  const uint32_t together = std::min<uint64_t>(cpu_.threads().size(), stream.bytes() / bytes);
+  costs_.pack =
+      median_seconds([&](uint32_t run) {
+        cpu_.threads().for_each(together, [&](size_t i, unsigned /*thread*/) {
+          each.layout.pack((size_t{run} * together + i) % op.routed(), &staging.mapped<std::byte>()[i * bytes]);
+        });
+      }) /
+      together;
+  const BufferCopy copy{&staging, &stream, {0, 0, std::min(stream.bytes(), 32 * bytes)}};
+  report_.link_bytes_per_second =
+      copy.region.size / median_seconds([&](uint32_t /*run*/) { copies.wait(copies.copy({&copy, 1}, {})); });
+  costs_.copy = bytes / report_.link_bytes_per_second;
+
+  const std::vector<uint32_t>& packed = copies_[layer]->packed_for_cpu().held();
+  const Demand demand{std::vector<uint32_t>(op.routed(), 1)};
+  const std::vector<float> inputs(op.input.width, 1);
+  std::vector<float> sums(op.output.width);
+  uint32_t next = 0;
+  const auto cpu_seconds = [&](uint32_t tokens) {
+    std::vector<ExpertJob> jobs(3, {.tokens = std::vector<ExpertJob::Token>(tokens)});
+    return median_seconds([&](uint32_t /*run*/) {
+             for (ExpertJob& job : jobs)
+               job.expert = packed.empty() ? next++ % op.routed() : packed[next++ % packed.size()];
+             compute(layer, jobs, demand, inputs.data(), sums.data());
+           }) /
+           jobs.size();
+  };
+  const double alone = cpu_seconds(1);
+  costs_.cpu = packed.empty() ? std::max(alone - costs_.pack, 0.0) : alone;
+  costs_.cpu_per_token = std::max(cpu_seconds(kTokens) - alone, 0.0) / (kTokens - 1);
+}
+
+}  // namespace ridge::vulkan

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "backend/vulkan/offload/expert_usage.h"
+#include "backend/vulkan/offload/host_copies.h"
+#include "backend/vulkan/runtime/memory.h"
+
+namespace ridge::vulkan {
+
+// Knows where each offloaded expert is, moves them to the GPU, and computes them on the CPU.
+// Layers are counted as in the store; whole ones have nothing here.
+class ExpertCache {
+ public:
+  ExpertCache(const Device& device, const ExpertStore& store, const Buffers& buffers, const LoadOptions& options,
+              Timeline& copies);
+
+  ExpertUsage& usage() { return usage_; }
+  LayerState state(size_t layer) const;
+  const ExpertCosts& costs() const { return costs_; }
+
+  // Without the counts of routes.
+  const OffloadReport& report() const { return report_; }
+
+  // Starts the copies once `after` is reached. Uploads without a slot fill the layer's stream in their order.
+  Timeline::Ticket upload(size_t layer, std::span<const MissPlan::Upload> uploads, Timeline& timeline,
+                          Timeline::Ticket after);
+
+  // Adds to `sums`. The jobs need not say where their weights are.
+  void compute(size_t layer, std::vector<ExpertJob> jobs, const Demand& demand, const float* inputs, float* sums);
+
+ private:
+  // Experts that are not pinned are packed into one of these on their way.
+  struct Staging {
+    std::unique_ptr<Buffer> buffer;
+    Timeline::Ticket read;
+  };
+
+  HostBudget plan_host_memory(const OffloadOptions& options) const;
+  void fill(size_t layer, const HostBudget& budget, Timeline& copies);
+  void measure_costs(size_t layer, Timeline& copies);
+
+  const Device& device_;
+  const ExpertStore& store_;
+  const Buffers& buffers_;
+  HostExperts& cpu_;
+  Precision precision_;
+  ExpertUsage usage_;
+  std::vector<Shelf> cached_;
+  std::vector<std::unique_ptr<HostCopies>> copies_;
+  std::array<Staging, 2> staging_;
+  size_t next_staging_ = 0;
+  PageBuffer spare_expert_;
+  ExpertCosts costs_;
+  OffloadReport report_;
+};
+
+}  // namespace ridge::vulkan

@@ -1,0 +1,72 @@
+#include "backend/vulkan/offload/host_copies.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+
+namespace ridge::vulkan {
+namespace {
+
+// In rising order, so that copies of neighbours join.
+std::vector<uint32_t> first_share(std::span<const uint32_t> priority, double share) {
+  std::vector<uint32_t> experts(priority.begin(), priority.begin() + std::lround(share * priority.size()));
+  std::ranges::sort(experts);
+  return experts;
+}
+
+}  // namespace
+
+HostBudget share_host_memory(double all_bytes, double uncached, double host_bytes, double pinned_bytes) {
+  const double room = std::max(host_bytes, 0.0) / all_bytes;
+  if (room < 2 * uncached) return {.for_cpu = std::max(room - uncached, 0.0), .reads_file = true};
+  const double each = std::min(room / 2, 1.0);
+  return {each, std::clamp(pinned_bytes / all_bytes, 0.0, each)};
+}
+
+HostCopies::HostCopies(const Device& device, const ExpertLayer& layer, std::span<const uint32_t> priority,
+                       const HostBudget& budget)
+    : layer_(&layer), cpu_(&device.host_experts()), cpu_bytes_(cpu_->packed_bytes(layer.op->experts[0])) {
+  const Mixture& op = *layer.op;
+  for_cpu_ = Shelf(op.routed(), first_share(priority, budget.for_cpu));
+  if (!for_cpu_.held().empty()) cpu_memory_ = PageBuffer(for_cpu_.held().size() * cpu_bytes_);
+  for (uint32_t slot = 0; slot < for_cpu_.held().size(); ++slot)
+    cpu_->pack(op.experts[for_cpu_.held()[slot]], cpu_slot(slot));
+
+  const uint64_t bytes = layer.layout.routed_bytes();
+  const double fitting = static_cast<double>(device.adapter().features.buffer_bytes / bytes) / op.routed();
+  std::vector<uint32_t> pinned = first_share(priority, std::min(budget.pinned, fitting));
+  try {
+    if (!pinned.empty()) pinned_memory_ = std::make_unique<Buffer>(device, pinned.size() * bytes, Placement::Host);
+  } catch (const Error&) {
+    pinned.clear();  // drivers differ in how much they will pin, and do not say
+  }
+  cpu_->threads().for_each(pinned.size(), [&](size_t slot, unsigned /*thread*/) {
+    layer.layout.pack(pinned[slot], &pinned_memory_->mapped<std::byte>()[slot * bytes]);
+  });
+  pinned_ = Shelf(op.routed(), std::move(pinned));
+}
+
+std::optional<BufferCopy> HostCopies::copy(uint32_t expert, const Buffer& target, uint64_t offset) const {
+  const std::optional<uint32_t> slot = pinned_.slot(expert);
+  if (!slot) return {};
+  const uint64_t bytes = layer_->layout.routed_bytes();
+  return BufferCopy{pinned_memory_.get(), &target, {*slot * bytes, offset, bytes}};
+}
+
+const std::byte* HostCopies::for_cpu(uint32_t expert, const Demand& demand, const LayerState& state) {
+  if (const std::optional<uint32_t> slot = for_cpu_.slot(expert)) return cpu_slot(*slot);
+  // The busier a cached expert is, the longer it will stay there.
+  const auto worth = [&](uint32_t held) {
+    return demand.tokens[held] > 0 ? INFINITY : state.cache.holds(held) ? -1 - state.scores[held] : state.scores[held];
+  };
+  const auto least = std::ranges::min_element(for_cpu_.held(), {}, worth);
+  if (least == for_cpu_.held().end() || worth(*least) >= state.scores[expert]) return nullptr;
+  const uint32_t slot = least - for_cpu_.held().begin();
+  cpu_->pack(layer_->op->experts[expert], cpu_slot(slot));
+  for_cpu_.put(expert, slot);
+  return cpu_slot(slot);
+}
+
+}  // namespace ridge::vulkan

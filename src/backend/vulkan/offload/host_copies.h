@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/vulkan/kernels/experts/expert_store.h"
+#include "backend/vulkan/offload/miss_plan.h"
+#include "backend/vulkan/runtime/timeline.h"
+#include "base/page_buffer.h"
+#include "graph/host_experts.h"
+
+namespace ridge::vulkan {
+
+// The share of all offloaded layers' experts that the host keeps in each form.
+struct HostBudget {
+  double for_cpu = 0;
+  double pinned = 0;
+  bool reads_file = false;
+};
+
+// `uncached` is the share that the GPU lacks. Those need two forms: one for the CPU, and one to copy from, which is
+// either pinned or the file's own pages.
+HostBudget share_host_memory(double all_bytes, double uncached, double host_bytes, double pinned_bytes);
+
+// One layer's experts in the host's memory. The mapped file has them all; these copies only save repacking.
+class HostCopies {
+ public:
+  // `priority` lists the experts, those most worth a copy first.
+  HostCopies(const Device& device, const ExpertLayer& layer, std::span<const uint32_t> priority,
+             const HostBudget& budget);
+
+  const Shelf& pinned() const { return pinned_; }
+  const Shelf& packed_for_cpu() const { return for_cpu_; }
+  uint64_t pinned_bytes() const { return pinned_memory_ ? pinned_memory_->bytes() : 0; }
+  uint64_t bytes() const { return pinned_bytes() + cpu_memory_.size(); }
+
+  // Of a pinned expert.
+  std::optional<BufferCopy> copy(uint32_t expert, const Buffer& target, uint64_t offset) const;
+
+  // Packs the expert if need be, in place of one that is cached or less busy. Null if there is no such place.
+  const std::byte* for_cpu(uint32_t expert, const Demand& demand, const LayerState& state);
+
+ private:
+  std::byte* cpu_slot(uint32_t slot) const { return cpu_memory_.data() + slot * cpu_bytes_; }
+
+  const ExpertLayer* layer_;
+  HostExperts* cpu_;
+  size_t cpu_bytes_;
+  Shelf pinned_;
+  Shelf for_cpu_;
+  std::unique_ptr<Buffer> pinned_memory_;
+  PageBuffer cpu_memory_;
+};
+
+}  // namespace ridge::vulkan

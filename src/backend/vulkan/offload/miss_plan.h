@@ -1,0 +1,50 @@
+#pragma once
+
+// Decides what becomes of the experts that a batch needs and the GPU lacks.
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backend/vulkan/offload/shelf.h"
+
+namespace ridge::vulkan {
+
+// Seconds for one expert.
+struct ExpertCosts {
+  double copy = 0;
+  double pack = 0;  // from the file, for either processor
+  double cpu = 0;   // for its first token
+  double cpu_per_token = 0;
+};
+
+// What a batch asks of each routed expert of a layer.
+struct Demand {
+  std::vector<uint32_t> tokens;
+  std::vector<uint32_t> best_rank;
+};
+
+struct LayerState {
+  const Shelf& cache;
+  const Shelf& pinned;
+  const Shelf& packed_for_cpu;
+  std::span<const float> scores;
+};
+
+struct MissPlan {
+  struct Upload {
+    uint32_t expert;
+    std::optional<uint32_t> slot;  // of the cache; without one, it passes through the stream
+  };
+
+  std::vector<Upload> uploads;
+  std::vector<uint32_t> on_cpu;
+  std::vector<uint32_t> dropped;
+};
+
+// Shares the misses so that the link and the CPU finish together. Unless the batch `streams`, an upload displaces an
+// idle expert of the cache; a miss that is much busier than that one is uploaded whatever it costs.
+MissPlan plan_misses(const Demand& demand, const LayerState& layer, const ExpertCosts& costs, bool streams,
+                     std::optional<uint32_t> tail_skip);
+
+}  // namespace ridge::vulkan

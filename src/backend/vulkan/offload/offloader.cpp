@@ -1,0 +1,181 @@
+#include "backend/vulkan/offload/offloader.h"
+
+#include <algorithm>
+
+namespace ridge::vulkan {
+namespace {
+
+constexpr uint32_t kStepsBetweenSaves = 4096;
+
+}  // namespace
+
+Offloader::Offloader(const Device& device, const ExpertStore& store, const Buffers& buffers, const LoadOptions& options)
+    : device_(device),
+      store_(store),
+      buffers_(buffers),
+      tail_skip_(options.offload.tail_skip),
+      kernels_(device, device.queue()),
+      copies_(device, device.copy_queue()),
+      cache_(device, store, buffers, options, copies_) {}
+
+Offloader::~Offloader() {
+  if (unsaved_steps_ > 0) cache_.usage().save();
+}
+
+void Offloader::run(std::span<const Segment> segments, const BatchShape& shape) {
+  DeviceTime* clocked = device_.queue().clocked();
+  if (clocked != nullptr) kernels_.start_stamps(segments.size());
+  copied_.clear();
+  try {
+    if (shape.rows <= store_.most_host_rows()) {
+      run_with_routing(segments, shape);
+    } else {
+      run_with_all_experts(segments, shape.rows);
+    }
+  } catch (...) {
+    drain();
+    throw;
+  }
+  drain();
+  if (clocked != nullptr) add_times(*clocked);
+  if (++unsaved_steps_ == kStepsBetweenSaves) {
+    cache_.usage().save();
+    unsaved_steps_ = 0;
+  }
+}
+
+OffloadReport Offloader::report() const {
+  OffloadReport report = cache_.report();
+  report.routes = counts_.routes;
+  report.hits = counts_.hits;
+  report.cpu_routes = counts_.cpu_routes;
+  report.dropped_routes = counts_.dropped_routes;
+  return report;
+}
+
+// Each layer waits for its routes. Then the link, the GPU and the CPU all work at once.
+void Offloader::run_with_routing(std::span<const Segment> segments, const BatchShape& shape) {
+  const bool decodes = shape.outputs == shape.rows;
+  Ticket routed = kernels_.submit(segments[0].commands->finish(), {});
+  for (size_t i = 1; i < segments.size(); i += 2) {
+    const size_t layer = segments[i].layer;
+    const bool streams = segments[i].turn == Turn::StreamedExperts;
+    kernels_.wait(routed);
+    const Demand demand = read_demand(layer, shape.rows);
+    const MissPlan plan =
+        plan_misses(demand, cache_.state(layer), cache_.costs(), streams, decodes ? tail_skip_ : std::nullopt);
+    for (const uint32_t expert : plan.dropped) counts_.dropped_routes += demand.tokens[expert];
+
+    // A few copies are over sooner than two queues could agree.
+    const Ticket copied = cache_.upload(layer, plan.uploads, streams ? copies_ : kernels_, routed);
+    copied_.push_back(!plan.uploads.empty());
+    write_places(layer, plan.uploads);
+    kernels_.submit(segments[i].commands->finish(), copied);
+    compute_on_cpu(layer, plan.on_cpu, demand, shape.rows);
+    routed = kernels_.submit(segments[i + 1].commands->finish(), {});
+  }
+  kernels_.wait(routed);
+}
+
+// Every uncached expert is copied, as far ahead of its layer as there is a free stream.
+void Offloader::run_with_all_experts(std::span<const Segment> segments, uint32_t rows) {
+  std::map<BufferId, Delivery> deliveries;  // by stream
+  std::map<BufferId, Ticket> last_reads;
+  size_t next = 1;
+  const auto copy_ahead = [&] {
+    for (; next < segments.size() && !deliveries.contains(store_.stream(segments[next].layer)); next += 2) {
+      const size_t layer = segments[next].layer;
+      Delivery& delivery = deliveries[store_.stream(layer)];
+      const LayerState state = cache_.state(layer);
+      for (uint32_t expert = 0; expert < state.scores.size(); ++expert) {
+        if (!state.cache.holds(expert)) delivery.uploads.push_back({expert});
+      }
+      delivery.done = cache_.upload(layer, delivery.uploads, copies_, last_reads[store_.stream(layer)]);
+    }
+  };
+
+  Ticket routed = kernels_.submit(segments[0].commands->finish(), {});
+  for (size_t i = 1; i < segments.size(); i += 2) {
+    copy_ahead();
+    const size_t layer = segments[i].layer;
+    const Delivery delivery = std::move(deliveries.extract(store_.stream(layer)).mapped());
+    kernels_.wait(routed);
+    write_places(layer, delivery.uploads);
+    last_reads[store_.stream(layer)] = kernels_.submit(segments[i].commands->finish(), delivery.done);
+    copied_.push_back(true);
+    read_demand(layer, rows);
+    routed = kernels_.submit(segments[i + 1].commands->finish(), {});
+  }
+  kernels_.wait(routed);
+}
+
+Demand Offloader::read_demand(size_t layer, uint32_t rows) {
+  const Mixture& op = *store_.layers()[layer].op;
+  const std::span routes = buffers_[store_.host_routes]->mapped<const DeviceRoute>();
+  Demand demand{std::vector<uint32_t>(op.routed()), std::vector<uint32_t>(op.routed(), op.chosen)};
+  for (size_t row = 0; row < rows; ++row) {
+    for (uint32_t rank = 0; rank < op.chosen; ++rank) {
+      const uint32_t expert = routes[row * op.routes() + rank].expert;
+      ++demand.tokens.at(expert);
+      demand.best_rank[expert] = std::min(demand.best_rank[expert], rank);
+    }
+  }
+  cache_.usage().note(layer, demand.tokens, rows);
+  counts_.routes += uint64_t{rows} * op.chosen;
+  for (const uint32_t expert : cache_.state(layer).cache.held()) counts_.hits += demand.tokens[expert];
+  return demand;
+}
+
+void Offloader::write_places(size_t layer, std::span<const MissPlan::Upload> uploads) {
+  const ExpertLayer& each = store_.layers()[layer];
+  const ExpertLayout& layout = each.layout;
+  const std::vector<uint32_t>& cached = cache_.state(layer).cache.held();
+  std::vector<uint32_t> places(each.op->routed(), kAbsent);
+  for (uint32_t slot = 0; slot < cached.size(); ++slot) places[cached[slot]] = layout.slot_offset(slot) / 16;
+  uint64_t streamed = 0;
+  for (const auto& [expert, slot] : uploads) {
+    if (!slot) places[expert] = kStreamed | layout.routed_bytes() * streamed++ / 16;
+  }
+  for (uint32_t i = 0; i < each.op->shared; ++i) places.push_back(i * layout.shared_bytes() / 16);
+  std::ranges::copy(places, buffers_[store_.places]->mapped<uint32_t>().begin());
+}
+
+void Offloader::compute_on_cpu(size_t layer, std::span<const uint32_t> experts, const Demand& demand, uint32_t rows) {
+  const Buffer& sums = *buffers_[store_.host_sums];
+  sums.mapped<uint32_t>()[0] = experts.size();
+  if (experts.empty()) return;
+
+  const Mixture& op = *store_.layers()[layer].op;
+  const std::span routes = buffers_[store_.host_routes]->mapped<const DeviceRoute>();
+  std::vector<ExpertJob> jobs(experts.size());
+  std::vector<ExpertJob*> job_of(op.experts.size());
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    jobs[i].expert = experts[i];
+    job_of[experts[i]] = &jobs[i];
+    counts_.cpu_routes += demand.tokens[experts[i]];
+  }
+  for (uint32_t i = 0; i < rows * op.routes(); ++i) {
+    if (ExpertJob* job = job_of[routes[i].expert]) job->tokens.push_back({i / op.routes(), routes[i].weight});
+  }
+  // Mapped memory may be slow to read, so the sums grow elsewhere.
+  sums_.assign(size_t{rows} * op.output.width, 0);
+  cache_.compute(layer, std::move(jobs), demand, buffers_[store_.host_rows]->mapped<float>().data(), sums_.data());
+  std::ranges::copy(sums_, sums.mapped<float>().begin() + kFirstHostSum);
+}
+
+void Offloader::add_times(DeviceTime& time) {
+  const std::vector<double> stamps = kernels_.take_stamps();
+  for (size_t segment = 0; 2 * segment < stamps.size(); ++segment) {
+    time.kernels += stamps[2 * segment + 1] - stamps[2 * segment];
+    if (segment == 0) continue;
+    const bool after_copies = segment % 2 == 1 && copied_[segment / 2];
+    (after_copies ? time.copies : time.cpu) += stamps[2 * segment] - stamps[2 * segment - 1];
+  }
+}
+
+void Offloader::drain() {
+  kernels_.drain();
+  copies_.drain();
+}
+
+}  // namespace ridge::vulkan

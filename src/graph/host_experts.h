@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/backend.h"
+
+namespace ridge {
+
+class ThreadPool;
+
+// One expert's share of a batch.
+struct ExpertJob {
+  struct Token {
+    uint32_t row = 0;
+    float weight = 0;
+  };
+
+  uint32_t expert = 0;
+  const std::byte* packed = nullptr;
+  std::vector<Token> tokens;
+};
+
+// Computes experts on the processor, for a GPU that has no room for them.
+class HostExperts {
+ public:
+  virtual ~HostExperts() = default;
+
+  virtual ThreadPool& threads() = 0;
+
+  // A multiple of 64.
+  virtual size_t packed_bytes(const Expert& expert) const = 0;
+  virtual void pack(const Expert& expert, std::byte* target) = 0;
+
+  // Adds the jobs' weighted results to `sums`. Both arrays have whole rows of the op's width, the inputs not yet
+  // normed.
+  virtual void run(const Mixture& op, std::span<const ExpertJob> jobs, Precision precision, const float* inputs,
+                   float* sums) = 0;
+};
+
+}  // namespace ridge

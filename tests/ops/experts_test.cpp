@@ -1,0 +1,258 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backend/vulkan/offload/miss_plan.h"
+#include "ops/harness.h"
+#include "support/scratch_folder.h"
+
+namespace ridge::test {
+namespace {
+
+using enum WeightType;
+
+struct MixtureShape {
+  uint32_t width = 256;
+  uint32_t hidden = 256;
+  uint32_t routed = 8;
+  uint32_t chosen = 3;
+  uint32_t shared = 1;
+  std::array<WeightType, 3> types{Q4_K, Q4_K, Q6_K};
+  std::array<WeightType, 3> shared_types = types;
+  bool renormalised = true;
+};
+
+// The errors of two products and a gate add up.
+constexpr double kLeeway = 2;
+
+class Experts : public testing::TestWithParam<std::string> {
+ protected:
+  // No token goes to routed expert 0, and every one to expert 1. The inputs' first column decides that.
+  Mixture mixture(const MixtureShape& shape, Slice input, Slice output) {
+    Mixture op{.input = input,
+               .norm = random_.norm(shape.width),
+               .chosen = shape.chosen,
+               .shared = shape.shared,
+               .renormalised = shape.renormalised,
+               .output = output};
+    for (float& weight : op.norm.weight) weight /= std::sqrt(static_cast<float>(shape.width));
+    const uint32_t count = shape.routed + shape.shared;
+    const auto router = std::make_shared<std::vector<float>>(random_.normal(size_t{count} * shape.width));
+    for (uint32_t e = 0; e < count; ++e) {
+      (*router)[size_t{e} * shape.width] = e == 0 ? -100 : e == 1 ? 8 : 0;
+      if (e == 1) std::fill_n(&(*router)[shape.width + 1], shape.width - 1, 0.0F);
+      const auto& [gate, up, down] = e < shape.routed ? shape.types : shape.shared_types;
+      op.experts.push_back({random_.matrix(gate, shape.hidden, shape.width),
+                            random_.matrix(up, shape.hidden, shape.width),
+                            random_.matrix(down, shape.width, shape.hidden)});
+    }
+    op.router = {F32, count, shape.width, reinterpret_cast<const std::byte*>(router->data()), router};
+    return op;
+  }
+
+  // Each layer adds to a buffer of its own, so that rounding in one cannot change the routes of the next.
+  Plan plan_of(const MixtureShape& shape, uint32_t layers = 1) {
+    PlanBuilder builder;
+    input_ = builder.input(shape.width);
+    outputs_.clear();
+    for (uint32_t i = 0; i < layers; ++i)
+      builder.add_mixture(mixture(shape, input_, outputs_.emplace_back(builder.input(shape.width))));
+    return std::move(builder).finish();
+  }
+
+  std::vector<float> inputs(uint32_t rows) {
+    std::vector<float> values = random_.normal(size_t{rows} * input_.width);
+    for (size_t i = 0; i < values.size(); i += input_.width)
+      values[i] = 0.3F * std::sqrt(static_cast<float>(input_.width));
+    return values;
+  }
+
+  void check_step(Comparison& comparison, uint32_t rows, double tolerance) {
+    comparison.tested().poison();
+    comparison.write(input_, inputs(rows));
+    for (const Slice output : outputs_) comparison.write(output, random_.normal(size_t{rows} * output.width));
+    comparison.run(batch_of({rows}));
+    for (const Slice output : outputs_) comparison.expect_close(output, rows, tolerance * kLeeway);
+  }
+
+  void check_variants(const MixtureShape& shape, const std::vector<uint32_t>& widths, std::string_view prefix = "") {
+    const Plan plan = plan_of(shape);
+    const uint32_t most = std::ranges::max(widths);
+    for (const VariantInfo& variant : backend_->variants(plan.ops[0])) {
+      if (GetParam() != "cpu" && !variant.name.starts_with(prefix)) continue;
+      SCOPED_TRACE(variant.name);
+      Comparison comparison(*backend_, plan,
+                            {{.rows = most, .context = most}, variant.precision, {{"experts", variant.name}}});
+      for (const uint32_t rows : widths)
+        check_step(comparison, rows, variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance);
+    }
+  }
+
+  std::unique_ptr<Backend> backend_ = open_backend(GetParam());
+  Random random_;
+  Slice input_;
+  std::vector<Slice> outputs_;
+};
+
+TEST_P(Experts, EveryVariantMatchesTheReferenceWithAnIdleExpertAndOneThatHasAllTokens) {
+  check_variants({.width = 512}, {1, 135});
+}
+
+TEST_P(Experts, TypesMayDifferBetweenGateAndUpAndFromTheSharedExperts) {
+  const MixtureShape shape{
+      .width = 96, .hidden = 64, .shared = 2, .types{Q4_0, Q8_0, Q5_0}, .shared_types{Q8_0, F16, Q5_0}};
+  check_variants(shape, {2}, "vec_int8");
+  check_variants(shape, {19}, "f16_16");
+}
+
+TEST_P(Experts, SizesMayBeOddAndWeightsNeedNotSumToOne) {
+  const MixtureShape shape{
+      .width = 36, .hidden = 20, .routed = 37, .chosen = 10, .shared = 0, .types{F16, F16, F16}, .renormalised = false};
+  check_variants(shape, {3}, "vec_f32");
+  check_variants(shape, {260}, "plain");
+}
+
+INSTANTIATE_TEST_SUITE_P(, Experts, testing::Values("cpu", "vulkan"), [](const auto& each) { return each.param; });
+
+class Offload : public Experts {
+ protected:
+  static constexpr MixtureShape kShape{.width = 64, .hidden = 64, .routed = 12, .types{Q8_0, Q8_0, Q8_0}};
+  static constexpr uint32_t kLayers = 5;
+  static constexpr uint32_t kWidest = 140;  // for which all experts are copied ahead
+  static constexpr uint64_t kExpertBytes = 3 * 64 * 68;
+
+  // With room for so many experts of each layer.
+  LoadOptions options_with(uint32_t slots) {
+    LoadOptions options{{.rows = kWidest, .outputs = 4, .context = kWidest}, Precision::Exact};
+    options.memory_limit = backend_->memory_need(plan_, options).total() + slots * (kLayers - 2) * kExpertBytes;
+    return options;
+  }
+
+  OffloadReport check_steps(const LoadOptions& options) {
+    Comparison comparison(*backend_, plan_, options);
+    for (const uint32_t rows : {1U, kWidest, 1U, 1U, 2U, 30U, 1U, kWidest, 1U})
+      check_step(comparison, rows, kExactTolerance);
+    return comparison.tested().offload().value_or(OffloadReport());
+  }
+
+  Plan plan_ = plan_of(kShape, kLayers);
+};
+
+TEST_P(Offload, ResultsAreTheSameWhereverTheExpertsAre) {
+  EXPECT_EQ(check_steps(options_with(100)).experts, 0);
+  for (const uint32_t slots : {0, 3, 9}) {
+    const OffloadReport report = check_steps(options_with(slots));
+    EXPECT_EQ(report.cached, slots * kLayers);
+    EXPECT_EQ(report.hits > 0, slots > 0);
+    EXPECT_GT(report.copied_bytes, 0);
+    EXPECT_FALSE(report.reads_file);
+  }
+}
+
+TEST_P(Offload, AFixedSplitLeavesWholeLayersToEachSide) {
+  LoadOptions options = options_with(100);
+  options.offload.cpu_layers = 2;
+  const OffloadReport report = check_steps(options);
+  EXPECT_EQ(report.cached, 3 * kShape.routed);
+  EXPECT_GT(report.cpu_routes, 0);
+}
+
+TEST_P(Offload, WorksWithLittleOrNoHostMemory) {
+  const uint64_t all = kLayers * kShape.routed * kExpertBytes;
+  LoadOptions options = options_with(3);
+  options.offload.pinned_bytes = all / 2;
+  EXPECT_LE(check_steps(options).pinned_bytes, all / 2);
+  for (const uint64_t bytes : {uint64_t{0}, all * 5 / 4}) {
+    options.offload.host_bytes = bytes;
+    EXPECT_TRUE(check_steps(options).reads_file);
+  }
+}
+
+TEST_P(Offload, AMatvecForcedAtEveryWidthGetsTheCpusHelp) {
+  LoadOptions options = options_with(3);
+  options.forced_variants["experts"] = "vec_f32";
+  EXPECT_GT(check_steps(options).cpu_routes, 0);
+}
+
+TEST_P(Offload, TheCacheLearnsWhichExpertsAreBusyAndRemembersThem) {
+  const ScratchFolder folder;
+  LoadOptions options = options_with(kShape.chosen);
+  options.offload.usage_folder = folder.path;
+  const std::vector<float> token = inputs(1);
+  const auto hits_of_a_step = [&](Program& program) {
+    const uint64_t before = program.offload().value_or(OffloadReport()).hits;
+    program.write(input_, 0, token);
+    program.run(batch_of({1}));
+    return program.offload().value_or(OffloadReport()).hits - before;
+  };
+  std::unique_ptr<Program> program = backend_->load(plan_, options);
+  EXPECT_LT(hits_of_a_step(*program), kLayers * kShape.chosen);
+  for (int step = 0; step < 6; ++step) hits_of_a_step(*program);
+  EXPECT_EQ(hits_of_a_step(*program), kLayers * kShape.chosen);
+  program.reset();
+  EXPECT_EQ(hits_of_a_step(*backend_->load(plan_, options)), kLayers * kShape.chosen);
+}
+
+// The reference gets zeros in place of the down matrix of each expert that is uncached and ranked last.
+TEST_P(Offload, TailSkipDropsOnlyUncachedExpertsOfLateRanksAndOnlyInDecoding) {
+  constexpr uint32_t kSlots = 6;
+  LoadOptions options = options_with(kSlots);
+  options.offload.tail_skip = kShape.chosen - 1;
+  const std::vector<float> token = inputs(1);
+  const std::vector<std::byte> zeros(kExpertBytes);
+  Plan pruned = plan_;
+  uint32_t dropped = 0;
+  for (Op& each : pruned.ops) {
+    auto& op = std::get<Mixture>(each);
+    std::vector<std::pair<float, uint32_t>> ranking;
+    for (uint32_t e = 0; e < op.routed(); ++e) {
+      const auto* weights = reinterpret_cast<const float*>(op.router.row(e));
+      float logit = 0;
+      for (uint32_t i = 0; i < kShape.width; ++i) logit += weights[i] * op.norm.weight[i] * token[i];
+      ranking.emplace_back(-logit, e);
+    }
+    std::ranges::sort(ranking);
+    if (const uint32_t last = ranking[op.chosen - 1].second; last >= kSlots) {
+      op.experts[last].down.data = zeros.data();
+      ++dropped;
+    }
+  }
+  ASSERT_GT(dropped, 0);
+  ASSERT_LT(dropped, kLayers);
+
+  for (const bool decoding : {true, false}) {
+    Comparison comparison(*backend_, plan_, options, decoding ? &pruned : &plan_);
+    comparison.write(input_, token);
+    for (const Slice output : outputs_) comparison.write(output, std::vector<float>(output.width));
+    Batch batch = batch_of({1});
+    if (decoding) batch.outputs.emplace_back();
+    comparison.run(batch);
+    for (const Slice output : outputs_) comparison.expect_close(output, 1, kExactTolerance * kLeeway);
+    EXPECT_EQ(comparison.tested().offload().value_or(OffloadReport()).dropped_routes, decoding ? dropped : 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Offload, testing::Values("vulkan"), [](const auto& each) { return each.param; });
+
+TEST(MissPlan, TheShareThatIsUploadedFollowsTheSpeedsOfTheLinkAndTheCpu) {
+  using namespace vulkan;
+  const Shelf cache(12, {0, 1, 2, 3});
+  const Shelf host(12, {4, 5, 6, 7, 8, 9, 10, 11});
+  const std::vector<float> scores(12, 1);
+  const Demand demand{{0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 0, 0}, std::vector<uint32_t>(12)};
+  const auto uploads = [&](double copy, bool streams) {
+    const MissPlan plan = plan_misses(demand, {cache, host, host, scores}, {.copy = copy, .cpu = 1}, streams, {});
+    EXPECT_EQ(plan.uploads.size() + plan.on_cpu.size(), 6);
+    return plan.uploads.size();
+  };
+  EXPECT_EQ(uploads(10, false), 0);
+  EXPECT_EQ(uploads(2, false), 2);
+  EXPECT_EQ(uploads(1, false), 3);
+  EXPECT_EQ(uploads(0.01, false), 4);  // the cache has no more room
+  EXPECT_EQ(uploads(0.01, true), 6);
+}
+
+}  // namespace
+}  // namespace ridge::test
