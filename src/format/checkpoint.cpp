@@ -19,10 +19,8 @@ constexpr size_t kMaxSidecarBytes = size_t{256} << 20;
 
 WeightType computable_type(const Tensor& tensor) {
   if (tensor.type) return *tensor.type;
-  std::string known;
-  for (const WeightTypeInfo& type : weight_types()) known += format_text("{}{}", known.empty() ? "" : ", ", type.name);
-  throw InputError("tensor {} is stored as {}, and Ridge runs only {}; use a plain Q4_K_M, Q5_K_M, Q6_K or Q8_0 file",
-                   printable(tensor.name), tensor.type_name, known);
+  throw InputError("tensor {} is stored as {}, which Ridge does not run; use another quantisation, such as Q4_K_M",
+                   printable(tensor.name), tensor.type_name);
 }
 
 }  // namespace

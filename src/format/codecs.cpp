@@ -1,123 +1,163 @@
 #include "format/codecs.h"
 
-#include <bit>
-#include <cstdint>
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "base/half.h"
+#include "format/packing.h"
+#include "format/rotation.h"
 
 namespace ridge {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "weights are read in place, and files are little-endian");
-
 template <class T>
-T load(const uint8_t* bytes) {
+T load(const std::byte* bytes) {
   T value;
   std::memcpy(&value, bytes, sizeof value);
   return value;
 }
 
-float load_half(const uint8_t* bytes) { return half_to_float(load<uint16_t>(bytes)); }
-
-void decode_f32(const uint8_t* block, float* weights) { *weights = load<float>(block); }
-void decode_f16(const uint8_t* block, float* weights) { *weights = load_half(block); }
-void decode_bf16(const uint8_t* block, float* weights) { *weights = bfloat_to_float(load<uint16_t>(block)); }
-
-// f16 scale, 32 signed bytes.
-void decode_q8_0(const uint8_t* block, float* weights) {
-  const float scale = load_half(block);
-  for (int i = 0; i < 32; ++i) weights[i] = scale * static_cast<int8_t>(block[2 + i]);
+float load_float(WeightType type, const std::byte* bytes) {
+  if (type == WeightType::F32) return load<float>(bytes);
+  return type == WeightType::F16 ? half_to_float(load<uint16_t>(bytes)) : bfloat_to_float(load<uint16_t>(bytes));
 }
 
-// f16 scale, 16 bytes: weights 0-15 in their low halves and 16-31 in their high ones.
-void decode_q4_0(const uint8_t* block, float* weights) {
-  const float scale = load_half(block);
-  for (int i = 0; i < 16; ++i) {
-    weights[i] = scale * ((block[2 + i] & 15) - 8);
-    weights[i + 16] = scale * ((block[2 + i] >> 4) - 8);
-  }
-}
+constexpr uint32_t field(uint32_t word, uint32_t first, uint32_t count) { return word >> first & ((1U << count) - 1); }
 
-// f16 scale, 32 fifth bits, then the low four as in Q4_0.
-void decode_q5_0(const uint8_t* block, float* weights) {
-  const float scale = load_half(block);
-  const auto fifth = load<uint32_t>(block + 2);
-  for (int i = 0; i < 32; ++i) {
-    const int low = block[6 + i % 16] >> (i / 16 * 4) & 15;
-    weights[i] = scale * (low + static_cast<int>(fifth >> i & 1) * 16 - 16);
-  }
-}
-
-// f16 scale, f16 offset, 12 bytes with a 6-bit multiple of each for eight runs of 32, 32 bytes of fifth bits (Q5_K
-// only; bit r serves run r), then 128 bytes in which runs 2n and 2n + 1 are the low and high halves of the same 32.
-template <bool kFifthBit>
-void decode_q45_k(const uint8_t* block, float* weights) {
-  const uint8_t* packed = block + 4;
-  const uint8_t* fifth = block + 16;
-  const uint8_t* nibbles = block + (kFifthBit ? 48 : 16);
-  for (int run = 0; run < 8; ++run) {
-    // The last four runs' multiples borrow the two spare bits of the first four's bytes.
-    const int scales = run < 4 ? packed[run] & 63 : (packed[run + 4] & 15) | (packed[run - 4] >> 6 << 4);
-    const int offsets = run < 4 ? packed[run + 4] & 63 : (packed[run + 4] >> 4) | (packed[run] >> 6 << 4);
-    const float scale = load_half(block) * scales;
-    const float offset = load_half(block + 2) * offsets;
-    for (int i = 0; i < 32; ++i) {
-      int code = nibbles[run / 2 * 32 + i] >> (run % 2 * 4) & 15;
-      if constexpr (kFifthBit) code |= (fifth[i] >> run & 1) << 4;
-      weights[run * 32 + i] = scale * code - offset;
+// A run of a packed unit, read as packing.h defines it.
+class Run {
+ public:
+  Run(const Packing& packing, std::span<const uint32_t> table, const PackedUnit& unit, uint32_t index)
+      : packing_(packing),
+        table_(table),
+        words_(unit.words[index].data()),
+        factors_(&unit.factors[index / packing.factor_runs * packing.factor_bytes()]),
+        extra_(unit.extras[index]),
+        signs_(words_[packing.words - 1]) {
+    if (!packing.even_signs) return;
+    extra_ <<= 4;
+    for (uint32_t i = 0; i < 4; ++i) {
+      const uint32_t parity = std::popcount(signs_ & 3 * kEachByte << 2 * i) & 1;
+      extra_ |= parity << i;
+      signs_ ^= parity << (25 + 2 * i);
     }
   }
-}
 
-// 128 bytes of low four bits, 64 of high two bits, a signed multiple of the scale for every 16 weights, f16 scale.
-// Each half of the block is four runs of 32 that share 64 low bytes and 32 high ones.
-void decode_q6_k(const uint8_t* block, float* weights) {
-  const float scale = load_half(block + 208);
-  for (int run = 0; run < 8; ++run) {
-    const int half = run / 4;
-    const int quarter = run % 4;
-    const uint8_t* low = block + half * 64 + quarter % 2 * 32;
-    const uint8_t* high = block + 128 + half * 32;
-    for (int i = 0; i < 32; ++i) {
-      const int code = (low[i] >> (quarter / 2 * 4) & 15) | (high[i] >> (quarter * 2) & 3) << 4;
-      weights[run * 32 + i] = scale * static_cast<int8_t>(block[192 + run * 2 + i / 16]) * (code - 32);
+  void decode(float* weights) const {
+    std::array<uint32_t, 8> quads;
+    for (uint32_t i = 0; i < quads.size(); ++i) quads[i] = quad(i);
+    const auto codes = std::bit_cast<std::array<int8_t, kRunWeights>>(quads);
+    const auto centre = static_cast<int>(packing_.centre);
+    const uint32_t size = kRunWeights / packing_.groups;
+    for (uint32_t group = 0; group < packing_.groups; ++group) {
+      const float scale = factor(0) * multiple(group);
+      const float offset = packing_.has_minimum ? factor(1) * multiple(packing_.groups + group) : 0;
+      for (uint32_t i = group * size; i < (group + 1) * size; ++i) weights[i] = scale * (codes[i] - centre) - offset;
     }
   }
-}
 
-template <void (*kDecodeBlock)(const uint8_t*, float*)>
-void decode_blocks(WeightType type, const std::byte* blocks, std::span<float> weights) {
-  const WeightTypeInfo layout = info(type);
-  const auto* block = reinterpret_cast<const uint8_t*>(blocks);
-  for (size_t i = 0; i < weights.size(); i += layout.block_weights, block += layout.block_bytes) {
-    kDecodeBlock(block, &weights[i]);
+ private:
+  float factor(uint32_t index) const {
+    if (packing_.factor_size == 0) return 1;
+    return load_float(packing_.factor_size == 4 ? WeightType::F32 : WeightType::F16,
+                      factors_ + index * packing_.factor_size);
   }
-}
+
+  float multiple(uint32_t index) const {
+    const uint32_t bits = packing_.multiple_bits;
+    if (bits == 0) return 1;
+    const auto value = static_cast<int>(field(extra_, packing_.extra_code_bits() + index * bits, bits));
+    if (packing_.multiples == Multiples::Signed) return value - (value >> (bits - 1) << bits);
+    if (packing_.multiples == Multiples::Odd) return static_cast<float>(2 * value + 1) / (1 << packing_.halvings);
+    return packing_.multiples == Multiples::Exponent ? std::ldexp(1.0F, value - 128) : value;
+  }
+
+  uint32_t bits_quad(uint32_t i) const {
+    uint32_t quad = 0;
+    for (uint32_t first = 0; first < packing_.words;) {
+      const uint32_t bits = std::bit_floor(packing_.words - first);
+      quad |= (words_[first + (i & (bits - 1))] >> (i & -bits) & kEachByte * ((1U << bits) - 1)) << first;
+      first += bits;
+    }
+    return packing_.words == 1 ? 2 * quad : quad;
+  }
+
+  uint32_t index(uint32_t point) const {
+    return field(words_[point / 4], point % 4 * 8, 8) | field(extra_, point * packing_.index_bits, packing_.index_bits)
+                                                            << 8;
+  }
+
+  uint32_t with_signs(uint32_t magnitudes, uint32_t i) const {
+    const uint32_t negative = signs_ >> i & kEachByte;
+    return (magnitudes ^ negative * (2 * packing_.centre - 1)) + negative;
+  }
+
+  uint32_t trit_pair(uint32_t pair) const {
+    const std::array sources{words_[0], words_[0] >> 8, field(extra_, 0, 8) | field(extra_, 8, 8) << 16,
+                             field(extra_, 16, 2) << 6 | field(extra_, 18, 2) << 22};
+    uint32_t fractions = sources[pair / 5] & 0x00FF00FF;
+    for (uint32_t digit = 0; digit < pair % 5; ++digit) fractions = fractions * 3 & 0x00FF00FF;
+    return fractions * 3 >> 8 & 0x00FF00FF;
+  }
+
+  uint32_t quad(uint32_t i) const {
+    switch (packing_.coding) {
+      case Coding::Bits:
+        break;
+      case Coding::Levels: {
+        const uint32_t indices = bits_quad(i);
+        uint32_t codes = 0;
+        for (uint32_t bit = 0; bit < 32; bit += 8) codes |= (table_[field(indices, bit, 4)] & 255) << bit;
+        return codes;
+      }
+      case Coding::Octets:
+        return with_signs(table_[i % 2 * table_.size() / 2 + index(i / 2)], i);
+      case Coding::Quads:
+        return with_signs(table_[index(i)], i);
+      case Coding::Ternary: {
+        const bool lowered = field(extra_, packing_.groups == 1 ? 12 : 12 + i / 2, 1) != 0;
+        return (table_[index(i / 2)] >> i % 2 * 4 & 3 * kEachByte) * 8 + (lowered ? 7 : 9) * kEachByte;
+      }
+      case Coding::Trits:
+        return trit_pair(2 * i) | trit_pair(2 * i + 1) << 8;
+    }
+    return bits_quad(i);
+  }
+
+  const Packing& packing_;
+  std::span<const uint32_t> table_;
+  const uint32_t* words_;
+  const std::byte* factors_;
+  uint32_t extra_;
+  uint32_t signs_;
+};
 
 }  // namespace
 
 void decode_weights(WeightType type, const std::byte* blocks, std::span<float> weights) {
-  switch (type) {
-    case WeightType::F32:
-      return decode_blocks<decode_f32>(type, blocks, weights);
-    case WeightType::F16:
-      return decode_blocks<decode_f16>(type, blocks, weights);
-    case WeightType::BF16:
-      return decode_blocks<decode_bf16>(type, blocks, weights);
-    case WeightType::Q8_0:
-      return decode_blocks<decode_q8_0>(type, blocks, weights);
-    case WeightType::Q4_0:
-      return decode_blocks<decode_q4_0>(type, blocks, weights);
-    case WeightType::Q5_0:
-      return decode_blocks<decode_q5_0>(type, blocks, weights);
-    case WeightType::Q4_K:
-      return decode_blocks<decode_q45_k<false>>(type, blocks, weights);
-    case WeightType::Q5_K:
-      return decode_blocks<decode_q45_k<true>>(type, blocks, weights);
-    case WeightType::Q6_K:
-      return decode_blocks<decode_q6_k>(type, blocks, weights);
+  const WeightTypeInfo file = info(type);
+  if (is_float(type)) {
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] = load_float(type, blocks + i * file.block_bytes);
+    return;
   }
+  const Packing packing = packing_of(type);
+  const Packer pack = packer_of(type);
+  const std::span<const uint32_t> table = code_table(type);
+  PackedUnit unit{};
+  for (size_t first = 0; first < weights.size(); first += kUnitWeights) {
+    const uint32_t runs = std::min<size_t>(weights.size() - first, kUnitWeights) / kRunWeights;
+    pack(blocks + first / file.block_weights * file.block_bytes, runs, unit);
+    for (uint32_t run = 0; run < runs; ++run)
+      Run(packing, table, unit, run).decode(&weights[first + run * kRunWeights]);
+  }
+  if (file.rotated) rotate_back(weights);
+}
+
+void decode_row(const Matrix& matrix, uint32_t row, std::span<float> weights) {
+  decode_weights(matrix.type, matrix.row(row), weights);
+  if (!matrix.input_scales) return;
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] /= (*matrix.input_scales)[i];
 }
 
 }  // namespace ridge

@@ -33,14 +33,15 @@ struct ForeignType {
   uint32_t block_bytes;
 };
 
-constexpr std::array<ForeignType, 26> kForeignTypes{{
-    {3, "Q4_1", 32, 20},      {7, "Q5_1", 32, 24},      {9, "Q8_1", 32, 36},      {10, "Q2_K", 256, 84},
-    {11, "Q3_K", 256, 110},   {15, "Q8_K", 256, 292},   {16, "IQ2_XXS", 256, 66}, {17, "IQ2_XS", 256, 74},
-    {18, "IQ3_XXS", 256, 98}, {19, "IQ1_S", 256, 50},   {20, "IQ4_NL", 32, 18},   {21, "IQ3_S", 256, 110},
-    {22, "IQ2_S", 256, 82},   {23, "IQ4_XS", 256, 136}, {24, "I8", 1, 1},         {25, "I16", 1, 2},
-    {26, "I32", 1, 4},        {27, "I64", 1, 8},        {28, "F64", 1, 8},        {29, "IQ1_M", 256, 56},
-    {34, "TQ1_0", 256, 54},   {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},    {40, "NVFP4", 64, 36},
-    {41, "Q1_0", 128, 18},    {42, "Q2_0", 64, 18},
+constexpr std::array<ForeignType, 8> kForeignTypes{{
+    {9, "Q8_1", 32, 36},
+    {15, "Q8_K", 256, 292},
+    {24, "I8", 1, 1},
+    {25, "I16", 1, 2},
+    {26, "I32", 1, 4},
+    {27, "I64", 1, 8},
+    {28, "F64", 1, 8},
+    {40, "NVFP4", 64, 36},
 }};
 
 // Reads one file of a set.
@@ -174,7 +175,7 @@ class Parser {
       return elements / type.block_weights * type.block_bytes;
     };
     for (const WeightTypeInfo& type : weight_types()) {
-      if (static_cast<uint32_t>(type.type) != id) continue;
+      if (!type.in_gguf() || static_cast<uint32_t>(type.type) != id) continue;
       tensor.type = type.type;
       return measure(type);
     }

@@ -26,7 +26,7 @@ Matrix window(const Matrix& matrix, uint32_t first_row, uint32_t rows, uint32_t 
   std::vector<float> values(size_t{rows} * columns);
   std::vector<float> row(std::max(matrix.columns, first_column + columns));
   for (uint32_t i = 0; i < rows && first_row + i < matrix.rows; ++i) {
-    decode_weights(matrix.type, matrix.row(first_row + i), std::span(row).first(matrix.columns));
+    decode_row(matrix, first_row + i, std::span(row).first(matrix.columns));
     std::copy_n(&row[first_column], columns, &values[size_t{i} * columns]);
   }
   return float_matrix(std::move(values), columns);
@@ -95,6 +95,17 @@ std::vector<Expert> shared_experts(const Shape& shape, const Weights::Scope& lay
   return pieces;
 }
 
+// All experts read one copy of a token's inputs.
+void expect_same_inputs(const std::vector<Expert>& experts) {
+  const Matrix gate{experts[0].gate.type};
+  const Matrix down{experts[0].down.type};
+  for (const Expert& expert : experts) {
+    if (take_same_inputs(expert.gate, gate) && take_same_inputs(expert.up, gate) && take_same_inputs(expert.down, down))
+      continue;
+    throw InputError("a layer's experts have AWQ scales, or only some of them are rotated; use a GGUF of this model");
+  }
+}
+
 }  // namespace
 
 Mixture read_mixture(const Shape& shape, const Weights::Scope& layer) {
@@ -110,6 +121,7 @@ Mixture read_mixture(const Shape& shape, const Weights::Scope& layer) {
       ++op.shared;
     }
   }
+  expect_same_inputs(op.experts);
   op.router = float_matrix(std::move(router), shape.width);
   return op;
 }

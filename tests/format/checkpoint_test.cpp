@@ -10,35 +10,11 @@
 #include <random>
 
 #include "base/error.h"
-#include "format/codecs.h"
 
 namespace ridge {
 namespace {
 
 namespace fs = std::filesystem;
-
-// The sums are those of gguf.quants.dequantize (gguf 0.17.1), on the low bytes of numpy's RandomState(1).
-TEST(Codecs, MatchTheGgufPackageBitForBit) {
-  const std::map<WeightType, uint64_t> expected{
-      {WeightType::F32, 0x3fc8cea80746d80},  {WeightType::F16, 0x3deeb96a305e000},
-      {WeightType::BF16, 0x3f4970022bb0000}, {WeightType::Q8_0, 0x3f129ae7af44400},
-      {WeightType::Q4_0, 0x3b209095f4f1800}, {WeightType::Q5_0, 0x3d467569ebc4e00},
-      {WeightType::Q4_K, 0x44113a6f2dab273}, {WeightType::Q5_K, 0x35f22ae6d664384},
-      {WeightType::Q6_K, 0x3e9e0abe89a5046},
-  };
-  for (const WeightTypeInfo& type : weight_types()) {
-    std::vector<float> weights(16384);
-    std::vector<std::byte> bytes(1 + weights.size() / type.block_weights * type.block_bytes);
-    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-    std::generate(bytes.begin() + 1, bytes.end(), [&] { return static_cast<std::byte>(random()); });
-    decode_weights(type.type, &bytes[1], weights);  // unaligned, as in a file
-    uint64_t sum = 0;
-    for (size_t i = 0; i < weights.size(); ++i) {
-      if (std::isfinite(weights[i]) && weights[i] != 0) sum += (i + 1) * std::bit_cast<uint32_t>(weights[i]);
-    }
-    EXPECT_EQ(sum, expected.at(type.type)) << type.name;
-  }
-}
 
 template <class T>
 std::string raw(T value) {

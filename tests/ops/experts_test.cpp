@@ -107,6 +107,12 @@ TEST_P(Experts, TypesMayDifferBetweenGateAndUpAndFromTheSharedExperts) {
   check_variants(shape, {19}, "f16_16");
 }
 
+TEST_P(Experts, TypesMayHaveTablesOrBeRotated) {
+  const MixtureShape shape{.types{IQ3_XXS, IQ3_XXS, MQ4}, .shared_types{IQ4_XS, IQ4_XS, MQ4}};
+  check_variants(shape, {2}, "vec_int8");
+  check_variants(shape, {19}, "q8dot_16");
+}
+
 TEST_P(Experts, SizesMayBeOddAndWeightsNeedNotSumToOne) {
   const MixtureShape shape{
       .width = 36, .hidden = 20, .routed = 37, .chosen = 10, .shared = 0, .types{F16, F16, F16}, .renormalised = false};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <map>
 
 #include "base/half.h"
 #include "support/backends.h"
@@ -12,25 +13,49 @@ namespace {
 struct Scale {
   size_t offset;
   float size;
+  bool single = false;  // f32 and not f16
 };
 
 std::vector<Scale> scales_of(WeightType type) {
-  switch (type) {
-    case WeightType::Q8_0:
-      return {{0, 1 / 74.0F}};
-    case WeightType::Q4_0:
-      return {{0, 1 / 4.6F}};
-    case WeightType::Q5_0:
-      return {{0, 1 / 9.2F}};
-    case WeightType::Q4_K:
-      return {{0, 1 / 250.0F}, {2, 1 / 33.0F}};
-    case WeightType::Q5_K:
-      return {{0, 1 / 500.0F}, {2, 1 / 32.0F}};
-    case WeightType::Q6_K:
-      return {{208, 1 / 1370.0F}};
-    default:
-      return {};
-  }
+  using enum WeightType;
+  static const std::map<WeightType, std::vector<Scale>> kScales{
+      {Q8_0, {{0, 1 / 74.0F}}},
+      {Q4_0, {{0, 1 / 4.6F}}},
+      {Q4_1, {{0, 1 / 4.6F}, {2, -1.6F}}},
+      {Q5_0, {{0, 1 / 9.2F}}},
+      {Q5_1, {{0, 1 / 9.2F}, {2, -1.7F}}},
+      {Q2_K, {{80, 1 / 14.0F}, {82, 1 / 9.0F}}},
+      {Q3_K, {{108, 1 / 43.0F}}},
+      {Q4_K, {{0, 1 / 250.0F}, {2, 1 / 33.0F}}},
+      {Q5_K, {{0, 1 / 500.0F}, {2, 1 / 32.0F}}},
+      {Q6_K, {{208, 1 / 1370.0F}}},
+      {IQ1_S, {{0, 1 / 7.2F}}},
+      {IQ2_XXS, {{0, 1 / 53.0F}}},
+      {IQ2_XS, {{0, 1 / 56.0F}}},
+      {IQ2_S, {{0, 1 / 56.0F}}},
+      {IQ3_XXS, {{0, 1 / 143.0F}}},
+      {IQ3_S, {{0, 1 / 140.0F}}},
+      {IQ4_NL, {{0, 1 / 68.0F}}},
+      {IQ4_XS, {{0, 1 / 1250.0F}}},
+      {TQ1_0, {{52, 1.2F}}},
+      {TQ2_0, {{64, 0.8F}}},
+      {Q1_0, {{0, 1}}},
+      {Q2_0, {{0, 0.8F}}},
+      {HFQ4_G256, {{0, 1 / 4.6F, true}, {4, -1.6F, true}}},
+      {HFQ4_G128, {{0, 1 / 4.6F, true}, {4, -1.6F, true}}},
+      {HFQ6, {{0, 1 / 18.5F, true}, {4, -1.7F, true}}},
+      {MQ4, {{0, 1 / 4.6F, true}, {4, -1.6F, true}}},
+      {MQ4_V2, {{0, 1 / 4.6F}, {2, -1.6F}, {4, 1 / 4.6F}, {6, -1.6F}}},
+      {MQ6, {{0, 1 / 18.5F, true}, {4, -1.7F, true}}},
+  };
+  return kScales.contains(type) ? kScales.at(type) : std::vector<Scale>();
+}
+
+// Of the two types that have no plain scale.
+void set_exponent(WeightType type, std::byte* block) {
+  if (type == WeightType::MXFP4) block[0] = (block[0] & std::byte{1}) | std::byte{124};
+  if (type == WeightType::IQ1_M) block[55] = (block[55] & std::byte{0x0F}) | std::byte{0x30};
+  if (type == WeightType::IQ1_M) block[53] &= std::byte{0x3F};
 }
 
 }  // namespace
@@ -51,7 +76,7 @@ Matrix Random::matrix(WeightType type, uint32_t rows, uint32_t columns) {
   std::uniform_real_distribution<float> weight(-1.7F, 1.7F);
   std::uniform_real_distribution<float> spread(0.7F, 1.3F);
   for (std::byte* block = storage->data() + 1; block < storage->data() + storage->size(); block += block_bytes) {
-    if (scales.empty()) {
+    if (is_float(type)) {
       const float value = weight(engine_);
       const auto bits = std::bit_cast<uint32_t>(value);
       const uint32_t stored = type == WeightType::F32   ? bits
@@ -61,9 +86,11 @@ Matrix Random::matrix(WeightType type, uint32_t rows, uint32_t columns) {
       continue;
     }
     for (size_t i = 0; i < block_bytes; ++i) block[i] = static_cast<std::byte>(engine_());
+    set_exponent(type, block);
     for (const Scale& scale : scales) {
-      const uint16_t bits = float_to_half(scale.size * spread(engine_));
-      std::memcpy(block + scale.offset, &bits, sizeof bits);
+      const float value = scale.size * spread(engine_);
+      const uint32_t bits = scale.single ? std::bit_cast<uint32_t>(value) : float_to_half(value);
+      std::memcpy(block + scale.offset, &bits, scale.single ? 4 : 2);
     }
   }
   matrix.data = storage->data() + 1;

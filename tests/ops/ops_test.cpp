@@ -105,7 +105,7 @@ class Ops : public testing::TestWithParam<std::string> {
 // These also run with a GPU's 16x16x16 matrices, which a software driver emulates slowly.
 class MatrixOps : public Ops {};
 
-TEST_P(Ops, ProjectStoresPartsOfEveryQuantisedType) {
+TEST_P(Ops, ProjectStoresPartsOfSeveralTypes) {
   const Slice input = builder_.input(768);
   const auto results = builder_.project(input, random_.norm(768),
                                         {{random_.matrix(Q4_K, 70, 768), random_.normal(70, 20)},
@@ -184,19 +184,6 @@ TEST_P(Ops, DeltaRuleWithThreeValueHeadsForEachKeyHead) {
 TEST_P(MatrixOps, DeltaRuleWithOddSizesAndGroupedHeads) {
   check_delta(
       {.key_heads = 2, .value_heads = 4, .key_size = 24, .value_size = 40, .order = HeadOrder::Grouped, .taps = 5});
-}
-
-TEST_P(Ops, EmbedDecodesEveryTypeExactly) {
-  std::vector<Slice> results;
-  for (const WeightTypeInfo& type : weight_types()) {
-    results.push_back(builder_.embed(random_.matrix(type.type, 67, type.block_weights == 256 ? 512 : 96)));
-  }
-  const Plan plan = std::move(builder_).finish();
-  Comparison comparison(*backend_, plan, {{.rows = 4, .context = 4}});
-  Batch batch = batch_of({4});
-  batch.tokens = {66, 0, 33, 31};
-  comparison.run(batch);
-  for (const Slice result : results) comparison.expect_close(result, 4, 1e-6);
 }
 
 // 129 MiB, where a software driver's buffers end at 128.

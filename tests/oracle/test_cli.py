@@ -371,8 +371,8 @@ def bad_files(tmp_path_factory, model):
         (folder / name).write_bytes(content)
     write_hybrid(folder / "mamba.gguf", {"general.architecture": "mamba"})
     write_hybrid(folder / "base.gguf", {"tokenizer.chat_template": None})
-    unknown = (np.zeros((64, 36), np.uint8), gguf.GGMLQuantizationType.IQ4_NL)
-    write_hybrid(folder / "iq4.gguf", tensors={"blk.0.ffn_up.weight": unknown})
+    unknown = (np.zeros((64, 64), np.uint8), gguf.GGMLQuantizationType.I8)
+    write_hybrid(folder / "i8.gguf", tensors={"blk.0.ffn_up.weight": unknown})
     np.save(folder / "short.npy", np.zeros((2, len(TOKENS)), np.float32))
     np.save(folder / "double.npy", np.zeros((3, len(TOKENS))))
     return folder
@@ -386,7 +386,7 @@ def bad_files(tmp_path_factory, model):
         ("run cut.gguf x", "cut.gguf"),
         ("run page.gguf x", "web page"),
         ("run mamba.gguf x", "mamba"),
-        ("run iq4.gguf x", "IQ4_NL"),
+        ("run i8.gguf x", "stored as I8"),
         ("run base.gguf x", "--raw"),
         ("run ok.gguf xxxxx --raw -c 4", "has 5 tokens but the context holds 4"),
         ("run ok.gguf x --vram 10K", "--vram allows 10.0 KiB"),

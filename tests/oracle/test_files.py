@@ -158,12 +158,12 @@ def test_a_gguf_that_ridge_would_compute_wrongly_is_refused(refusal, altered, ke
 
 def test_tensors_that_ridge_cannot_use_are_named(ridge, refusal, altered):
     name = "blk.1.ffn_up.weight"
-    path = altered(tensors={name: (np.zeros((256, 136), np.uint8), Type.IQ4_XS)})
-    assert f"{name} is stored as IQ4_XS" in refusal(path)
-    assert "IQ4_XS" in ridge("inspect", path, "--tensors").stdout
+    path = altered(tensors={name: (np.zeros((256, 292), np.uint8), Type.Q8_K)})
+    assert f"{name} is stored as Q8_K" in refusal(path)
+    assert "Q8_K" in ridge("inspect", path, "--tensors").stdout
 
     entry = name.encode() + struct.pack("<IQQ", 2, 256, 256)
-    path.write_bytes(path.read_bytes().replace(entry + struct.pack("<I", Type.IQ4_XS), entry + struct.pack("<I", 999)))
+    path.write_bytes(path.read_bytes().replace(entry + struct.pack("<I", Type.Q8_K), entry + struct.pack("<I", 999)))
     assert f"{name} is stored as type 999" in refusal(path)
     assert "blk.1.ffn_up.scale" in refusal(altered(tensors={"blk.1.ffn_up.scale": np.ones(1, np.float32)}))
     assert "not finite" in refusal(altered(tensors={"output_norm.weight": np.full(256, np.nan, np.float32)}))

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cpu/tiled_matrix.h"
+#include "backend/cpu/threaded_ops.h"
 #include "base/arithmetic.h"
 
 namespace ridge::cpu {
@@ -101,8 +101,9 @@ void ExpertProducts::run(std::span<const Block> blocks, RowView input, RowView o
   pool.for_each(blocks.size(), [&](size_t index, unsigned /*thread*/) {
     const Block& block = blocks[index];
     for (uint32_t i = 0; i < block.tokens.size(); ++i) {
-      kernels_.prepare_operands(first_, input[block.tokens[i].row], block.gate, i);
-      if (block.up.data != block.gate.data) kernels_.prepare_operands(first_, input[block.tokens[i].row], block.up, i);
+      const float* row = input[block.tokens[i].row];
+      prepare_for(block.expert->gate, kernels_, first_, row, block.gate, i);
+      if (block.up.data != block.gate.data) prepare_for(block.expert->up, kernels_, first_, row, block.up, i);
     }
   });
   const uint32_t hidden_tiles = ceil_div(op_.hidden(), kTileRows);
@@ -112,7 +113,7 @@ void ExpertProducts::run(std::span<const Block> blocks, RowView input, RowView o
   pool.for_each(blocks.size(), [&](size_t index, unsigned /*thread*/) {
     const Block& block = blocks[index];
     for (uint32_t i = 0; i < block.tokens.size(); ++i)
-      kernels_.prepare_operands(second_, block.hidden[i], block.down, i);
+      prepare_for(block.expert->down, kernels_, second_, block.hidden[i], block.down, i);
   });
   // Neighbouring tiles go together, so that a thread reads longer stretches of each expert.
   const uint32_t tiles = ceil_div(op_.output.width, kTileRows);

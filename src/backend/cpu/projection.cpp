@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "backend/cpu/threaded_ops.h"
 #include "base/arithmetic.h"
+#include "format/rotation.h"
 
 namespace ridge::cpu {
 namespace {
@@ -19,31 +22,57 @@ bool is_float_part(const Project::Part& part) { return is_float(part.weight.type
 
 uint32_t runs(const Project& op) { return ceil_div(op.input.width, kRunColumns); }
 
-size_t token_bytes(const Project& op, Operand operand) {
-  const bool needed = operand == Operand::Float ? std::ranges::any_of(op.parts, is_float_part) : has_quantised_part(op);
-  return needed ? round_up(runs(op) * run_bytes(operand), kCacheLine) : 0;
+size_t token_bytes(const Project& op, Operand operand) { return round_up(runs(op) * run_bytes(operand), kCacheLine); }
+
+// The first part that can share this one's operands.
+size_t first_alike(const Project& op, const Project::Part& part) {
+  const auto alike = [&](const Project::Part& other) {
+    return is_float_part(other) == is_float_part(part) && take_same_inputs(other.weight, part.weight);
+  };
+  return std::ranges::find_if(op.parts, alike) - op.parts.begin();
+}
+
+std::vector<float> transformed_input(const Project& op, const Matrix& reader, const float* row) {
+  std::vector<float> values(row, row + op.input.width);
+  if (op.norm) {
+    const float squares = std::transform_reduce(values.begin(), values.end(), row, 0.0F);
+    const float factor = 1 / std::sqrt(squares / values.size() + op.norm->epsilon);
+    for (size_t i = 0; i < values.size(); ++i) values[i] *= factor * op.norm->weight[i];
+  }
+  if (reader.input_scales) std::ranges::transform(values, *reader.input_scales, values.begin(), std::divides{});
+  if (info(reader.type).rotated) rotate(values);
+  return values;
 }
 
 }  // namespace
 
 bool has_quantised_part(const Project& op) { return !std::ranges::all_of(op.parts, is_float_part); }
 
-// Consecutive rows of the input, in both the forms that parts may read.
+void prepare_for(const Matrix& reader, const InstructionSet& kernels, const Project& op, const float* row,
+                 const OperandBlock& block, uint32_t token) {
+  if (take_same_inputs(reader, Matrix{})) return kernels.prepare_operands(op, row, block, token);
+  kernels.prepare_operands({op.input}, transformed_input(op, reader, row).data(), block, token);
+}
+
+// Consecutive rows of the input, in one form after another.
 struct Projection::Block {
   uint32_t first_row;
   uint32_t tokens;
-  OperandBlock integers;
-  OperandBlock floats;
+  std::byte* data;
 };
 
 Projection::Projection(const Project& op, const InstructionSet& kernels, Precision precision, std::byte* memory,
                        ThreadPool& pool)
-    : op_(op),
-      kernels_(kernels),
-      integers_(precision == Precision::Fast ? Operand::Int8 : Operand::Int16),
-      integer_bytes_(token_bytes(op, integers_)),
-      float_bytes_(token_bytes(op, Operand::Float)) {
+    : op_(op), kernels_(kernels) {
+  const Operand integers = precision == Precision::Fast ? Operand::Int8 : Operand::Int16;
   for (const Project::Part& part : op.parts) {
+    if (const size_t alike = first_alike(op, part); alike < parts_.size()) {
+      part_forms_.push_back(part_forms_[alike]);
+    } else {
+      part_forms_.push_back(forms_.size());
+      forms_.push_back({&part.weight, is_float_part(part) ? Operand::Float : integers, token_bytes_});
+      token_bytes_ += token_bytes(op, forms_.back().operand);
+    }
     output_tiles_ += parts_.emplace_back(part.weight, memory, pool).tiles();
     memory += TiledMatrix::bytes(part.weight);
   }
@@ -58,7 +87,12 @@ size_t Projection::weight_bytes(const Project& op) {
 
 size_t Projection::scratch_bytes(const Project& op, const Capacity& capacity, unsigned threads) {
   const size_t tokens = std::max({capacity.rows, capacity.outputs, threads * kNarrowRows});
-  return tokens * (token_bytes(op, Operand::Int16) + token_bytes(op, Operand::Float));
+  size_t bytes = 0;
+  for (size_t i = 0; i < op.parts.size(); ++i) {
+    if (first_alike(op, op.parts[i]) != i) continue;
+    bytes += token_bytes(op, is_float_part(op.parts[i]) ? Operand::Float : Operand::Int16);
+  }
+  return tokens * bytes;
 }
 
 void Projection::run(const Step& step, const Workspace& workspace) const {
@@ -99,17 +133,16 @@ void Projection::run_wide(const Step& step, const Workspace& workspace) const {
 }
 
 Projection::Block Projection::block(std::byte* scratch, uint32_t first_row, uint32_t tokens) const {
-  std::byte* data = scratch + first_row * (integer_bytes_ + float_bytes_);
-  return {first_row,
-          tokens,
-          {integers_, data, runs(op_), tokens},
-          {Operand::Float, data + tokens * integer_bytes_, runs(op_), tokens}};
+  return {first_row, tokens, scratch + first_row * token_bytes_};
+}
+
+OperandBlock Projection::operands(const Block& block, const Form& form) const {
+  return {form.operand, block.data + block.tokens * form.offset, runs(op_), block.tokens};
 }
 
 void Projection::prepare(const Step& step, const Block& block, uint32_t token) const {
   const float* row = step.memory.rows(op_.input)[block.first_row + token];
-  if (integer_bytes_ != 0) kernels_.prepare_operands(op_, row, block.integers, token);
-  if (float_bytes_ != 0) kernels_.prepare_operands(op_, row, block.floats, token);
+  for (const Form& form : forms_) prepare_for(*form.reader, kernels_, op_, row, operands(block, form), token);
 }
 
 void Projection::compute_tile(const Step& step, const Block& block, uint32_t tile) const {
@@ -134,8 +167,7 @@ void Projection::multiply(size_t part, uint32_t tile, const Block& block, float*
     }
   }
   const TiledMatrix& matrix = parts_[part];
-  kernels_.multiply_tile(matrix.type(), matrix.tile(tile), is_float(matrix.type()) ? block.floats : block.integers,
-                         sums);
+  kernels_.multiply_tile(matrix.type(), matrix.tile(tile), operands(block, forms_[part_forms_[part]]), sums);
 }
 
 }  // namespace ridge::cpu

@@ -30,9 +30,16 @@ class Projection {
   void run(const Step& step, const Workspace& workspace) const;
 
  private:
+  // One way in which parts read the input.
+  struct Form {
+    const Matrix* reader;
+    Operand operand;
+    size_t offset;  // of one token's operands, among those of all forms
+  };
   struct Block;
 
   Block block(std::byte* scratch, uint32_t first_row, uint32_t tokens) const;
+  OperandBlock operands(const Block& block, const Form& form) const;
   void prepare(const Step& step, const Block& block, uint32_t token) const;
   void compute_tile(const Step& step, const Block& block, uint32_t tile) const;
   void multiply(size_t part, uint32_t tile, const Block& block, float* sums) const;
@@ -41,14 +48,18 @@ class Projection {
 
   const Project& op_;
   const InstructionSet& kernels_;
-  Operand integers_;
-  size_t integer_bytes_;  // of one token's operands; 0 if no part reads that form
-  size_t float_bytes_;
+  std::vector<Form> forms_;
+  size_t token_bytes_ = 0;
+  std::vector<size_t> part_forms_;
   std::vector<TiledMatrix> parts_;
   uint32_t output_tiles_ = 0;
 };
 
 bool has_quantised_part(const Project& op);
+
+// As InstructionSet::prepare_operands, but also scales and rotates the row if the matrix that will read it wants that.
+void prepare_for(const Matrix& reader, const InstructionSet& kernels, const Project& op, const float* row,
+                 const OperandBlock& block, uint32_t token);
 
 size_t attention_scratch_bytes(const Attention& op, const Capacity& capacity, unsigned threads);
 void attend(const Attention& op, const Step& step, const InstructionSet& kernels, const Workspace& workspace);

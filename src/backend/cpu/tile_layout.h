@@ -8,93 +8,31 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "format/matrix.h"
+#include "format/packing.h"
 #include "graph/ops.h"
 
 namespace ridge::cpu {
 
 inline constexpr uint32_t kTileRows = kColumnAlignment;  // so a tile's results never need a partial store
-inline constexpr uint32_t kRunColumns = 32;              // activations that share a scale
+inline constexpr uint32_t kRunColumns = kRunWeights;     // activations that share a scale
 
-// A quantised tile is a series of blocks, and a block a series of groups in which weight = scale * code - offset:
-//   f16 scale; f16 minimum;  for each group an i8 multiple of the scale;  the same for the minimum;  the groups' words
-// A word has a byte for each of four columns. With fewer than 8 bits, word n holds the low four bits of columns
-// 8n to 8n + 3 and, above them, of the next four; a last word holds the remaining bits of all the group's columns.
-struct BlockLayout {
-  uint32_t bits = 0;
-  uint32_t columns = 0;
-  uint32_t group_columns = 0;
-  bool has_minimum = false;  // without one, the offset is that of the middle code
+// A tile of floats is simply column after column, padded with zeros to whole runs. A quantised one is a series of
+// stretches, each the runs that share their factors (see format/packing.h):
+//   the factors;  the runs' extra bits, one after another and cut into bytes;  the runs' words
+struct StretchLayout {
+  Packing packing;
 
-  constexpr uint32_t groups() const { return columns / group_columns; }
-  constexpr uint32_t group_words() const { return group_columns * bits / 32; }
-  constexpr bool has_multiples() const { return groups() > 1; }
+  constexpr uint32_t runs() const { return packing.factor_runs; }
+  constexpr uint32_t extra_bytes() const { return runs() * packing.stored_extra_bits() / 8; }
 
   // Offsets in bytes, for the tile's first row.
-  constexpr size_t minimum() const { return kTileRows * sizeof(uint16_t); }
-  constexpr size_t scale_multiple(uint32_t group) const { return minimum() * factors() + group * kTileRows; }
-  constexpr size_t minimum_multiple(uint32_t group) const { return scale_multiple(groups() + group); }
-  constexpr size_t word(uint32_t group, uint32_t index) const {
-    return scale_multiple(has_multiples() ? groups() * factors() : 0) +
-           (group * group_words() + index) * kTileRows * sizeof(uint32_t);
+  constexpr size_t factor(uint32_t index) const { return size_t{index} * packing.factor_size * kTileRows; }
+  constexpr size_t extra_byte(uint32_t index) const { return factor(packing.factors()) + size_t{index} * kTileRows; }
+  constexpr size_t word(uint32_t run, uint32_t index) const {
+    return extra_byte(extra_bytes()) + size_t{run * packing.words + index} * kTileRows * sizeof(uint32_t);
   }
-  constexpr size_t bytes() const { return word(groups(), 0); }
-
- private:
-  constexpr uint32_t factors() const { return has_minimum ? 2 : 1; }
+  constexpr size_t bytes() const { return word(runs(), 0); }
 };
-
-constexpr bool is_float(WeightType type) {
-  return type == WeightType::F32 || type == WeightType::F16 || type == WeightType::BF16;
-}
-
-// A tile of floats is simply column after column, padded with zeros to whole runs.
-constexpr BlockLayout block_layout(WeightType type) {
-  switch (type) {
-    case WeightType::Q4_0:
-      return {4, 32, 32};
-    case WeightType::Q5_0:
-      return {5, 32, 32};
-    case WeightType::Q8_0:
-      return {8, 32, 32};
-    case WeightType::Q4_K:
-      return {4, 256, 32, true};
-    case WeightType::Q5_K:
-      return {5, 256, 32, true};
-    case WeightType::Q6_K:
-      return {6, 256, 16};
-    case WeightType::F32:
-    case WeightType::F16:
-    case WeightType::BF16:
-      break;
-  }
-  return {};
-}
-
-// Calls Visitor::with<type>(arguments...), so that each type gets code of its own.
-template <class Visitor, class... Arguments>
-void visit_weight_type(WeightType type, const Arguments&... arguments) {
-  switch (type) {
-    case WeightType::F32:
-      return Visitor::template with<WeightType::F32>(arguments...);
-    case WeightType::F16:
-      return Visitor::template with<WeightType::F16>(arguments...);
-    case WeightType::BF16:
-      return Visitor::template with<WeightType::BF16>(arguments...);
-    case WeightType::Q4_0:
-      return Visitor::template with<WeightType::Q4_0>(arguments...);
-    case WeightType::Q5_0:
-      return Visitor::template with<WeightType::Q5_0>(arguments...);
-    case WeightType::Q8_0:
-      return Visitor::template with<WeightType::Q8_0>(arguments...);
-    case WeightType::Q4_K:
-      return Visitor::template with<WeightType::Q4_K>(arguments...);
-    case WeightType::Q5_K:
-      return Visitor::template with<WeightType::Q5_K>(arguments...);
-    case WeightType::Q6_K:
-      return Visitor::template with<WeightType::Q6_K>(arguments...);
-  }
-}
 
 // What activations become before a product: integers for quantised weights, floats for the others.
 enum class Operand { Int8, Int16, Float };

@@ -90,7 +90,7 @@ std::vector<Candidates> HostProgram::run_ops(std::span<const Op> ops, Step step,
 void HostProgram::embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens) {
   const RowView output = memory_.rows(op.output);
   for (uint32_t row = 0; row < step.rows; ++row) {
-    decode_weights(op.table.type, op.table.row(tokens[row]), {output[row], op.table.columns});
+    decode_row(op.table, tokens[row], {output[row], op.table.columns});
   }
   kernel_done(step, kPlain, "embed");
 }

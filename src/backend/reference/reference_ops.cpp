@@ -135,7 +135,7 @@ Vector product(const Matrix& matrix, const Vector& x) {
   std::vector<float> weights(matrix.columns);
   Vector result(matrix.rows);
   for (uint32_t i = 0; i < matrix.rows; ++i) {
-    decode_weights(matrix.type, matrix.row(i), weights);
+    decode_row(matrix, i, weights);
     result[i] = dot(x, weights);
   }
   return result;
@@ -167,7 +167,7 @@ void project(const Project& op, const Step& step) {
   for (size_t part = 0; part < op.parts.size(); ++part) {
     const auto& [matrix, bias] = op.parts[part];
     for (uint32_t i = 0; i < matrix.rows; ++i) {
-      decode_weights(matrix.type, matrix.row(i), weights);
+      decode_row(matrix, i, weights);
       for (uint32_t row = 0; row < step.rows; ++row) {
         const double product = dot(x[row], weights);
         switch (op.epilogue) {

@@ -9,17 +9,15 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "backend/cpu/kernels/vectors.h"
+#include "backend/cpu/kernels/unpacking.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ridge::cpu::HWY_NAMESPACE {
 
 inline constexpr uint32_t kPatchVectors = kHas32Registers ? 2 : 1;
 inline constexpr uint32_t kPatchRows = kPatchVectors * kLanes;
-inline constexpr size_t kPrefetchDistance = 4096;
 inline constexpr bool kHasByteDotProduct = HWY_TARGET <= HWY_AVX3_DL;
 
-inline constexpr hn::Repartition<uint8_t, decltype(kI32)> kU8;
 inline constexpr hn::Repartition<int8_t, decltype(kI32)> kI8;
 inline constexpr hn::Repartition<int16_t, decltype(kI32)> kI16;
 
@@ -29,56 +27,33 @@ HWY_INLINE Ints splat_word(const void* word) {
   return hn::Set(kI32, bits);
 }
 
-HWY_INLINE Ints each_byte(uint32_t byte) { return hn::Set(kI32, static_cast<int32_t>(byte * 0x01010101U)); }
-
-// The codes of columns 4 * quad to 4 * quad + 3 of a group, a byte each.
-template <BlockLayout kLayout>
-HWY_INLINE Ints load_codes(const std::byte* block, uint32_t group, uint32_t quad, uint32_t row) {
-  const auto* words = reinterpret_cast<const int32_t*>(block + kLayout.word(group, 0)) + row;
-  if constexpr (kLayout.bits == 8) {
-    return hn::Load(kI32, words + quad * kTileRows);
-  } else {
-    const Ints both = hn::Load(kI32, words + quad / 2 * kTileRows);
-    const Ints low = hn::And(quad % 2 == 0 ? both : hn::ShiftRight<4>(both), each_byte(15));
-    if constexpr (kLayout.bits == 4) return low;
-    const Ints high = hn::Load(kI32, words + (kLayout.group_words() - 1) * kTileRows);
-    const int place = static_cast<int>(quad * (kLayout.bits - 4));
-    const Ints moved = place < 4 ? hn::ShiftLeftSame(high, 4 - place) : hn::ShiftRightSame(high, place - 4);
-    return hn::OrAnd(low, moved, each_byte((1U << kLayout.bits) - 16));
-  }
-}
-
-HWY_INLINE Floats load_multiples(const std::byte* multiples) {
-  const hn::Rebind<int8_t, decltype(kI32)> bytes;
-  return hn::ConvertTo(kF32, hn::PromoteTo(kI32, hn::LoadU(bytes, reinterpret_cast<const int8_t*>(multiples))));
-}
-
-// Quantised weights, for activations of type T.
-template <BlockLayout kLayout, class T>
+// Quantised weights with codes of at most kBits, for activations of type T.
+template <uint32_t kBits, uint32_t kGroups, class T>
 struct CodePatch {
-  static constexpr uint32_t kColumns = std::min<uint32_t>(kLayout.group_columns, 32 / sizeof(T));
+  static constexpr uint32_t kGroupColumns = kRunColumns / kGroups;
+  static constexpr uint32_t kColumns = std::min<uint32_t>(kGroupColumns, 32 / sizeof(T));
   static constexpr uint32_t kWords = kColumns * sizeof(T) / 4;
   static constexpr uint32_t kTokensAtOnce = kHas32Registers ? 4 : 1;
 
   // Without a dot product of bytes, pairs of products are summed in 16 bits for as long as they cannot overflow.
-  static constexpr bool kSumsIn16Bits = sizeof(T) == 1 && !kHasByteDotProduct && kLayout.bits < 8;
-  static constexpr uint32_t kWordsIn16Bits = kSumsIn16Bits ? 128 >> kLayout.bits : 1;
+  static constexpr bool kSumsIn16Bits = sizeof(T) == 1 && !kHasByteDotProduct && kBits < 8;
+  static constexpr uint32_t kWordsIn16Bits = kSumsIn16Bits ? std::min(128U >> kBits, kWords) : 1;
 
   Ints codes[kPatchVectors][kWords];
   Floats scales[kPatchVectors];
   Floats offsets[kPatchVectors];
   uint32_t column;  // within the run
 
-  HWY_INLINE CodePatch(const std::byte* block, uint32_t run, uint32_t first_column, uint32_t first_row)
-      : column(first_column) {
-    const uint32_t group = run * (kRunColumns / kLayout.group_columns) + column / kLayout.group_columns;
+  // From a PackedRun or an UnpackedRun.
+  template <class Source>
+  HWY_INLINE CodePatch(const Source& run, uint32_t first_column, uint32_t first_row) : column(first_column) {
     RIDGE_UNROLL
     for (uint32_t v = 0; v < kPatchVectors; ++v) {
-      const uint32_t row = first_row + v * kLanes;
-      load_factors(block, group, row, scales[v], offsets[v]);
+      const auto rows = run.rows(first_row + v * kLanes);
+      rows.load_factors(column / kGroupColumns, scales[v], offsets[v]);
       RIDGE_UNROLL
       for (uint32_t quad = 0; quad < kColumns / 4; ++quad) {
-        const Ints bytes = load_codes<kLayout>(block, group, column % kLayout.group_columns / 4 + quad, row);
+        const Ints bytes = rows.codes(column / 4 + quad);
         if constexpr (sizeof(T) == 1) {
           codes[v][quad] = bytes;
         } else {
@@ -86,20 +61,6 @@ struct CodePatch {
           codes[v][2 * quad + 1] = hn::And(hn::ShiftRight<8>(bytes), hn::Set(kI32, 0x00ff00ff));
         }
       }
-    }
-  }
-
-  static HWY_INLINE void load_factors(const std::byte* block, uint32_t group, uint32_t row, Floats& scale,
-                                      Floats& offset) {
-    scale = load_halves(kF32, block + row * sizeof(uint16_t));
-    if constexpr (kLayout.has_multiples()) {
-      scale = hn::Mul(scale, load_multiples(block + kLayout.scale_multiple(group) + row));
-    }
-    if constexpr (kLayout.has_minimum) {
-      offset = hn::Mul(load_halves(kF32, block + kLayout.minimum() + row * sizeof(uint16_t)),
-                       load_multiples(block + kLayout.minimum_multiple(group) + row));
-    } else {
-      offset = hn::Mul(scale, splat(1U << (kLayout.bits - 1)));
     }
   }
 
@@ -197,24 +158,39 @@ HWY_INLINE void pass_tokens(const Patch& patch, const Run<T>* x, uint32_t tokens
   for (; tokens > 0; --tokens, ++x, sums += kTileRows) patch.template apply<1>(x, sums);
 }
 
+template <class Patch, class Source, class T>
+HWY_INLINE void multiply_run(const Source& run, const Run<T>* x, uint32_t tokens, float* sums) {
+  for (uint32_t row = 0; row < kTileRows; row += kPatchRows) {
+    RIDGE_UNROLL
+    for (uint32_t column = 0; column < kRunColumns; column += Patch::kColumns) {
+      pass_tokens(Patch(run, column, row), x, tokens, sums + row);
+    }
+  }
+}
+
 // A lone token gets a copy without the loops over tokens, so that unpacking and multiplying interleave.
-template <BlockLayout kLayout, class T, bool kLoneToken>
-HWY_NOINLINE void multiply_codes(const std::byte* tile, OperandBlock operands, float* sums) {
-  using Patch = CodePatch<kLayout, T>;
-  constexpr uint32_t kBlockRuns = kLayout.columns / kRunColumns;
-  constexpr size_t kRunBytes = kLayout.bytes() / kBlockRuns;
+template <Packing kPacking, class T, bool kLoneToken>
+HWY_NOINLINE void multiply_packed(const std::byte* tile, OperandBlock operands, float* sums) {
+  using Patch = CodePatch<kPacking.code_bits(), kPacking.groups, T>;
+  constexpr StretchLayout kLayout{kPacking};
+  constexpr size_t kRunBytes = kLayout.bytes() / kLayout.runs();
   const uint32_t tokens = kLoneToken ? 1 : operands.tokens;
   const Run<T>* x = operands.run<T>(0);
-  for (uint32_t first = 0; first < operands.runs; first += kBlockRuns, tile += kLayout.bytes()) {
-    for (uint32_t run = 0; run < kBlockRuns; ++run, x += tokens) {
+  for (uint32_t first = 0; first < operands.runs; first += kLayout.runs(), tile += kLayout.bytes()) {
+    for (uint32_t run = 0; run < kLayout.runs(); ++run, x += tokens) {
       prefetch(tile + run * kRunBytes + kPrefetchDistance, kRunBytes);
-      for (uint32_t row = 0; row < kTileRows; row += kPatchRows) {
-        RIDGE_UNROLL
-        for (uint32_t column = 0; column < kRunColumns; column += Patch::kColumns) {
-          pass_tokens(Patch(tile, run, column, row), x, tokens, sums + row);
-        }
-      }
+      multiply_run<Patch>(PackedRun<kPacking>{tile, run}, x, tokens, sums);
     }
+  }
+}
+
+template <uint32_t kBits, uint32_t kGroups, class T>
+HWY_NOINLINE void multiply_unpacked(Unpacker unpack, const uint32_t* table, const std::byte* tile,
+                                    OperandBlock operands, float* sums) {
+  UnpackedRun unpacked;
+  for (uint32_t run = 0; run < operands.runs; ++run) {
+    unpack(tile, run, table, unpacked);
+    multiply_run<CodePatch<kBits, kGroups, T>>(unpacked, operands.run<T>(run), operands.tokens, sums);
   }
 }
 
@@ -233,34 +209,67 @@ HWY_NOINLINE void multiply_floats(const std::byte* tile, OperandBlock operands, 
   }
 }
 
-struct MultiplyTile {
-  template <WeightType kType>
-  static void with(const std::byte* tile, const OperandBlock& operands, float* sums) {
-    if constexpr (kType == WeightType::F32) {
-      multiply_floats<float>(tile, operands, sums);
-    } else if constexpr (kType == WeightType::F16) {
-      multiply_floats<hwy::float16_t>(tile, operands, sums);
-    } else if constexpr (kType == WeightType::BF16) {
-      multiply_floats<hwy::bfloat16_t>(tile, operands, sums);
-    } else if (operands.type == Operand::Int16) {
-      with_codes<block_layout(kType), int16_t>(tile, operands, sums);
-    } else {
-      with_codes<block_layout(kType), int8_t>(tile, operands, sums);
-    }
+// Unpacks straight into registers.
+template <WeightType kType>
+void multiply_directly(const std::byte* tile, const OperandBlock& operands, float* sums) {
+  constexpr Packing kPacking = packing_of(kType);
+  const bool lone = operands.tokens == 1;
+  if (operands.type == Operand::Int16) {
+    (lone ? multiply_packed<kPacking, int16_t, true> : multiply_packed<kPacking, int16_t, false>)(tile, operands, sums);
+  } else {
+    (lone ? multiply_packed<kPacking, int8_t, true> : multiply_packed<kPacking, int8_t, false>)(tile, operands, sums);
   }
+}
 
-  template <BlockLayout kLayout, class T>
-  static void with_codes(const std::byte* tile, const OperandBlock& operands, float* sums) {
-    if (operands.tokens == 1) {
-      multiply_codes<kLayout, T, true>(tile, operands, sums);
-    } else {
-      multiply_codes<kLayout, T, false>(tile, operands, sums);
-    }
-  }
-};
+// Unpacks through the first-level cache, so that a type adds no copy of the loops over tokens.
+template <WeightType kType>
+void multiply_indirectly(const std::byte* tile, const OperandBlock& operands, float* sums) {
+  constexpr Packing kPacking = packing_of(kType);
+  constexpr uint32_t kBits = std::max(kPacking.code_bits(), 4U);
+  const auto multiply = operands.type == Operand::Int16 ? multiply_unpacked<8, kPacking.groups, int16_t>
+                                                        : multiply_unpacked<kBits, kPacking.groups, int8_t>;
+  multiply(unpack_run<kPacking>, code_table(kType).data(), tile, operands, sums);
+}
 
 inline void multiply_tile(WeightType type, const std::byte* tile, const OperandBlock& block, float* sums) {
-  visit_weight_type<MultiplyTile>(type, tile, block, sums);
+  using enum WeightType;
+  // clang-format off
+  switch (type) {
+    case F32: return multiply_floats<float>(tile, block, sums);
+    case F16: return multiply_floats<hwy::float16_t>(tile, block, sums);
+    case BF16: return multiply_floats<hwy::bfloat16_t>(tile, block, sums);
+    case Q4_0: return multiply_directly<Q4_0>(tile, block, sums);
+    case Q5_0: return multiply_directly<Q5_0>(tile, block, sums);
+    case Q8_0: return multiply_directly<Q8_0>(tile, block, sums);
+    case Q4_K: return multiply_directly<Q4_K>(tile, block, sums);
+    case Q5_K: return multiply_directly<Q5_K>(tile, block, sums);
+    case Q6_K: return multiply_directly<Q6_K>(tile, block, sums);
+    case Q1_0: return multiply_indirectly<Q1_0>(tile, block, sums);
+    case Q2_0: return multiply_indirectly<Q2_0>(tile, block, sums);
+    case Q4_1: return multiply_indirectly<Q4_1>(tile, block, sums);
+    case Q5_1: return multiply_indirectly<Q5_1>(tile, block, sums);
+    case Q2_K: return multiply_indirectly<Q2_K>(tile, block, sums);
+    case Q3_K: return multiply_indirectly<Q3_K>(tile, block, sums);
+    case TQ1_0: return multiply_indirectly<TQ1_0>(tile, block, sums);
+    case TQ2_0: return multiply_indirectly<TQ2_0>(tile, block, sums);
+    case IQ1_S: return multiply_indirectly<IQ1_S>(tile, block, sums);
+    case IQ1_M: return multiply_indirectly<IQ1_M>(tile, block, sums);
+    case IQ2_XXS: return multiply_indirectly<IQ2_XXS>(tile, block, sums);
+    case IQ2_XS: return multiply_indirectly<IQ2_XS>(tile, block, sums);
+    case IQ2_S: return multiply_indirectly<IQ2_S>(tile, block, sums);
+    case IQ3_XXS: return multiply_indirectly<IQ3_XXS>(tile, block, sums);
+    case IQ3_S: return multiply_indirectly<IQ3_S>(tile, block, sums);
+    case IQ4_NL: return multiply_indirectly<IQ4_NL>(tile, block, sums);
+    case IQ4_XS: return multiply_indirectly<IQ4_XS>(tile, block, sums);
+    case MXFP4: return multiply_indirectly<MXFP4>(tile, block, sums);
+    case HFQ4_G256: return multiply_indirectly<HFQ4_G256>(tile, block, sums);
+    case HFQ4_G128: return multiply_indirectly<HFQ4_G128>(tile, block, sums);
+    case HFQ6: return multiply_indirectly<HFQ6>(tile, block, sums);
+    case MQ4: return multiply_indirectly<MQ4>(tile, block, sums);
+    case MQ4_V2: return multiply_indirectly<MQ4_V2>(tile, block, sums);
+    case MQ6: return multiply_indirectly<MQ6>(tile, block, sums);
+  }
+  // clang-format on
 }
 
 inline void store_tile(Epilogue epilogue, const float* sums, const float* gates, uint32_t tokens, RowView output) {

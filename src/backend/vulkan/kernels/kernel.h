@@ -22,6 +22,7 @@ struct Context {
   LoadOptions options;
   Resources resources;
   BankStore banks;
+  BufferId code_tables = add_code_tables(resources);
   BatchBuffers batch;
   ExpertStore experts;
   std::vector<BufferId> activations;

@@ -1,9 +1,11 @@
 #include "backend/vulkan/kernels/common/banks.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "format/packing.h"
 
 namespace ridge::vulkan {
 namespace {
@@ -25,11 +27,42 @@ Fill fill_tiles(const std::vector<Matrix>& group, uint32_t first_tile, uint32_t 
           }};
 }
 
+// Whether the matrix can follow those that the bank has.
+bool admits(const Bank& bank, const Matrix& matrix) {
+  if (bank.segments.empty()) return true;
+  if (!take_same_inputs(bank.first_matrix, matrix)) return false;
+  if (bank.segments.back().type == matrix.type) return true;
+  std::vector types{matrix.type};
+  for (const Bank::Segment& segment : bank.segments) types.push_back(segment.type);
+  return types.size() <= kMostSegments && table_bytes(types) <= kMostTableBytes;
+}
+
 }  // namespace
+
+BufferId add_code_tables(Resources& resources) {
+  using enum WeightType;
+  static constexpr std::array kTypes{IQ4_NL, MXFP4, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ1_S};
+  constexpr uint64_t kPitch = 8192;
+  const auto write = [](uint32_t index, std::byte* target) {
+    const std::span<const uint32_t> table = code_table(kTypes[index]);
+    std::memcpy(target, table.data(), table.size_bytes());
+  };
+  return resources.add({Content::Weights, kTypes.size() * kPitch, {{0, kTypes.size(), kPitch, write}}});
+}
+
+uint32_t table_bytes(std::vector<WeightType> types) {
+  std::ranges::sort(types);
+  uint32_t bytes = 0;
+  // Rounding down drops the levels in a row, which shaders do without.
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (i == 0 || types[i] != types[i - 1]) bytes += std::bit_floor(code_table(types[i]).size_bytes());
+  }
+  return bytes;
+}
 
 Words Bank::constants() const {
   Words words{columns, kNoType, kNoType, kNoType, kNoType};
-  for (size_t i = 0; i < segments.size(); ++i) words[1 + i] = static_cast<uint32_t>(segments[i].type);
+  for (size_t i = 0; i < segments.size(); ++i) words[1 + i] = shader_type(segments[i].type);
   return words;
 }
 
@@ -73,10 +106,11 @@ std::vector<Bank> BankStore::lay_out(std::span<const std::vector<Matrix>> groups
       const bool new_segment = bank.segments.empty() || bank.segments.back().type != type;
       const auto taken =
           std::min<uint64_t>({tiles - done, kMostTiles - bank.tiles, (buffer_bytes_ - request.bytes) / bytes});
-      if (taken == 0 || (new_segment && bank.segments.size() == kMostSegments)) {
+      if (taken == 0 || !admits(bank, group[0])) {
         close_bank();
         continue;
       }
+      if (bank.segments.empty()) bank.first_matrix = group[0];
       if (new_segment) bank.segments.push_back({type, bank.tiles, request.bytes});
       request.fills.push_back(fill_tiles(group, done, taken, request.bytes));
       request.bytes += taken * bytes;

@@ -5,43 +5,33 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "format/packing.h"
 
 namespace ridge::vulkan {
 namespace {
 
-constexpr uint32_t kLowNibbles = 0x0F0F0F0F;
-
-// Bytes that one row has in each plane, for each block or unit.
-struct Shares {
-  uint32_t codes = 16;
-  uint32_t high = 0;
-  uint32_t header = 0;
-  uint32_t block_scale = 0;
-  uint32_t unit_scale = 0;
-};
-
-Shares shares(WeightType type) {
-  switch (type) {
-    case WeightType::F32:
-      return {.codes = 128};
-    case WeightType::F16:
-    case WeightType::BF16:
-      return {.codes = 64};
-    case WeightType::Q8_0:
-      return {.codes = 32, .block_scale = 2};
-    case WeightType::Q4_0:
-      return {.block_scale = 2};
-    case WeightType::Q5_0:
-      return {.high = 4, .block_scale = 2};
-    case WeightType::Q4_K:
-      return {.header = 16};
-    case WeightType::Q5_K:
-      return {.high = 4, .header = 16};
-    case WeightType::Q6_K:
-      return {.high = 8, .header = 16, .unit_scale = 2};
-  }
-  return {};
+constexpr bool has_header(const Packing& packing) {
+  return packing.multiple_bits == 8 && packing.multiples != Multiples::Exponent;
 }
+
+// Where a quantised tile's planes start, in bytes.
+struct Planes {
+  Planes(const Packing& packing, uint32_t columns) {
+    const size_t blocks = columns / kRunWeights;
+    const bool headed = has_header(packing);
+    high = blocks * kTileRows * (packing.words / 4 * 16);
+    extras = blocks * kTileRows * (packing.words * 4);
+    factors = extras + kTileRows * (headed ? blocks * 2 : ceil_div(blocks * packing.stored_extra_bits(), 32) * 4);
+    factor_bytes = headed && packing.has_minimum ? 0 : packing.factor_bytes();
+    end = factors + blocks / packing.factor_runs * kTileRows * factor_bytes;
+  }
+
+  size_t high;
+  size_t extras;
+  size_t factors;
+  size_t end;
+  uint32_t factor_bytes;  // of a set, in its plane
+};
 
 // One row's entries of a plane, written in order.
 template <size_t kBytes>
@@ -58,108 +48,125 @@ class Column {
   std::byte* next_;
 };
 
-struct RowWriter {
-  Column<16> codes;
-  Column<4> high;
-  Column<16> headers;
-  Column<2> scales;
+// The same for fields of any width.
+class BitColumn {
+ public:
+  BitColumn(std::byte* plane, uint32_t slot) : words_(plane, slot) {}
+
+  void append(uint32_t value, uint32_t bits) {
+    waiting_ |= uint64_t{value} << count_;
+    count_ += bits;
+    if (count_ < 32) return;
+    words_.append(&waiting_);
+    waiting_ >>= 32;
+    count_ -= 32;
+  }
+
+  void finish() {
+    if (count_ > 0) words_.append(&waiting_);
+  }
+
+ private:
+  Column<4> words_;
+  uint64_t waiting_ = 0;
+  uint32_t count_ = 0;
 };
 
-// 32 bytes, one for each weight of a block.
-using Run = std::array<uint32_t, 8>;
-
-Run load_run(const std::byte* bytes) {
-  Run run;
-  std::memcpy(run.data(), bytes, sizeof run);
-  return run;
-}
-
-void append_nibbles(RowWriter& row, const Run& run, uint32_t shift) {
-  std::array<uint32_t, 4> word{};
-  for (size_t i = 0; i < word.size(); ++i) {
-    word[i] = (run[i] >> shift & kLowNibbles) | (run[i + 4] >> shift & kLowNibbles) << 4;
+std::array<uint32_t, 4> header_of(const Packing& packing, const PackedUnit& unit) {
+  std::array<uint32_t, 4> header{};
+  if (!packing.has_minimum) {
+    for (size_t i = 0; i < 4; ++i) header[i] = unit.extras[2 * i] | unit.extras[2 * i + 1] << 16;
+    return header;
   }
-  row.codes.append(word.data());
-}
-
-void append_high_bits(RowWriter& row, const Run& run, uint32_t shift, uint32_t bits) {
-  const uint32_t mask = 0x01010101 * ((1U << bits) - 1);
-  std::array<uint32_t, 2> high{};
-  for (uint32_t i = 0; i < run.size(); ++i) high[i * bits / 8] |= (run[i] >> shift & mask) << (i * bits % 8);
-  for (uint32_t i = 0; i < bits; ++i) row.high.append(&high[i]);
-}
-
-void append_q5_0(RowWriter& row, const std::byte* block) {
-  uint32_t fifth = 0;
-  std::memcpy(&fifth, block + 2, sizeof fifth);
-  uint32_t high = 0;
-  for (uint32_t i = 0; i < 32; ++i) high |= (fifth >> i & 1) << (i % 4 * 8 + i / 4);
-  row.scales.append(block);
-  row.high.append(&high);
-  row.codes.append(block + 6);
-}
-
-void append_q45_k(RowWriter& row, const std::byte* block, bool fifth_bit) {
-  row.headers.append(block);
-  for (uint32_t run = 0; run < 8; ++run) {
-    append_nibbles(row, load_run(block + (fifth_bit ? 48 : 16) + run / 2 * 32), run % 2 * 4);
-    if (fifth_bit) append_high_bits(row, load_run(block + 16), run, 1);
+  std::memcpy(header.data(), unit.factors.data(), 4);
+  for (uint32_t i = 0; i < 4; ++i) {
+    const uint32_t late = unit.extras[i + 4];
+    const uint32_t early = unit.extras[i] | (late & 0x3030) << 2;
+    header[1] |= (early & 255) << 8 * i;
+    header[2] |= early >> 8 << 8 * i;
+    header[3] |= ((late & 15) | (late >> 4 & 0xF0)) << 8 * i;
   }
+  return header;
 }
 
-void append_q6_k(RowWriter& row, const std::byte* block) {
-  row.headers.append(block + 192);
-  row.scales.append(block + 208);
-  for (uint32_t run = 0; run < 8; ++run) {
-    append_nibbles(row, load_run(block + run / 4 * 64 + run % 2 * 32), run % 4 / 2 * 4);
-    append_high_bits(row, load_run(block + 128 + run / 4 * 32), run % 4 * 2, 2);
+void pack_floats(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* tile) {
+  Column<16> codes(tile, slot);
+  const std::byte* source = matrix.row(row);
+  const size_t bytes = matrix.row_bytes();
+  for (size_t at = 0; at + 16 <= bytes; at += 16) codes.append(source + at);
+  if (bytes % 16 != 0) codes.append(source + bytes / 16 * 16, bytes % 16);
+}
+
+void pack_codes(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* tile) {
+  const Packing packing = packing_of(matrix.type);
+  const Packer pack = packer_of(matrix.type);
+  const Planes planes(packing, matrix.columns);
+  const uint32_t extra_bits = has_header(packing) ? 0 : packing.stored_extra_bits();
+  Column<16> codes(tile, slot);
+  Column<4> high(tile + planes.high, slot);
+  Column<16> headers(tile + planes.extras, slot);
+  BitColumn extras(tile + planes.extras, slot);
+  Column<2> scales(tile + planes.factors, slot);
+  Column<4> factors(tile + planes.factors, slot);
+
+  const size_t unit_bytes = Matrix{matrix.type, 1, kUnitWeights}.bytes();
+  const std::byte* source = matrix.row(row);
+  PackedUnit unit{};
+  for (uint32_t column = 0; column < matrix.columns; column += kUnitWeights, source += unit_bytes) {
+    const uint32_t blocks = std::min(matrix.columns - column, kUnitWeights) / kRunWeights;
+    pack(source, blocks, unit);
+    for (uint32_t block = 0; block < blocks; ++block) {
+      uint32_t word = 0;
+      for (; word + 4 <= packing.words; word += 4) codes.append(&unit.words[block][word]);
+      for (; word < packing.words; ++word) high.append(&unit.words[block][word]);
+      if (extra_bits > 0) extras.append(unit.extras[block], extra_bits);
+    }
+    if (has_header(packing)) headers.append(header_of(packing, unit).data());
+    const uint32_t factor_bytes = blocks / packing.factor_runs * planes.factor_bytes;
+    if (planes.factor_bytes == 2) {
+      for (uint32_t at = 0; at < factor_bytes; at += 2) scales.append(&unit.factors[at]);
+    } else {
+      for (uint32_t at = 0; at < factor_bytes; at += 4) factors.append(&unit.factors[at]);
+    }
   }
+  extras.finish();
 }
 
 }  // namespace
 
+uint32_t shader_type(WeightType type) {
+  constexpr uint32_t kFloats = 6;
+  if (is_float(type)) return kFloats + (type == WeightType::F32 ? 0 : type == WeightType::F16 ? 8 : 16);
+  const Packing packing = packing_of(type);
+  uint32_t word = 0;
+  uint32_t used = 0;
+  const auto put = [&](auto value, uint32_t bits) {
+    word |= static_cast<uint32_t>(value) << used;
+    used += bits;
+  };
+  put(packing.coding, 3);
+  put(packing.words, 4);
+  put(std::bit_width(packing.centre), 3);
+  put(packing.index_bits, 2);
+  put(packing.even_signs, 1);
+  put(packing.groups == 2, 1);
+  put(packing.multiple_bits, 4);
+  put(packing.multiples, 2);
+  put(packing.halvings, 2);
+  put(packing.has_minimum, 1);
+  put(packing.factor_size / 2, 2);
+  put(std::countr_zero(packing.factor_runs), 2);
+  put(has_header(packing) ? 0 : packing.stored_extra_bits(), 5);
+  return word;
+}
+
 uint64_t tile_bytes(WeightType type, uint32_t columns) {
-  const Shares share = shares(type);
-  return uint64_t{kTileRows} * (ceil_div(columns, 32) * (share.codes + share.high + share.block_scale) +
-                                ceil_div(columns, 256) * (share.header + share.unit_scale));
+  if (is_float(type)) return uint64_t{kTileRows} * round_up(columns, kRunWeights) * info(type).block_bytes;
+  return Planes(packing_of(type), columns).end;
 }
 
 void pack_row(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* tile) {
-  const Shares share = shares(matrix.type);
-  const size_t blocks = size_t{kTileRows} * ceil_div(matrix.columns, 32);
-  std::byte* high = tile + blocks * share.codes;
-  std::byte* headers = high + blocks * share.high;
-  std::byte* scales = headers + blocks / 8 * share.header;
-  RowWriter writer{{tile, slot}, {high, slot}, {headers, slot}, {scales, slot}};
-
-  const std::byte* source = matrix.row(row);
-  const size_t bytes = matrix.row_bytes();
-  const size_t step = info(matrix.type).block_weights == 1 ? 16 : info(matrix.type).block_bytes;
-  for (size_t at = 0; at < bytes; at += step) {
-    const std::byte* block = source + at;
-    switch (matrix.type) {
-      case WeightType::F32:
-      case WeightType::F16:
-      case WeightType::BF16:
-        writer.codes.append(block, std::min(step, bytes - at));
-        break;
-      case WeightType::Q8_0:
-      case WeightType::Q4_0:
-        writer.scales.append(block);
-        for (size_t word = 2; word < step; word += 16) writer.codes.append(block + word);
-        break;
-      case WeightType::Q5_0:
-        append_q5_0(writer, block);
-        break;
-      case WeightType::Q4_K:
-      case WeightType::Q5_K:
-        append_q45_k(writer, block, matrix.type == WeightType::Q5_K);
-        break;
-      case WeightType::Q6_K:
-        append_q6_k(writer, block);
-        break;
-    }
-  }
+  (is_float(matrix.type) ? pack_floats : pack_codes)(matrix, row, slot, tile);
 }
 
 }  // namespace ridge::vulkan

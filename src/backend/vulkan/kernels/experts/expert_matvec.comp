@@ -13,8 +13,8 @@
 #include "project/slices.glsl"
 
 layout(constant_id = 8) const uint ROUTES = 9;
+layout(constant_id = 9) const uint INPUTS = 0;
 const bool SUMS_ROUTES = FINISH == ADD;
-const bool NORM = !SUMS_ROUTES;
 const uint TOKENS = 1;
 const uint PIECES = SUMS_ROUTES ? ROUTES * UNITS : UNITS;
 
@@ -22,6 +22,8 @@ layout(binding = 3) readonly buffer Sources { vec4 sources[]; };
 layout(binding = 4) readonly buffer NormWeights { vec4 norm_weights[]; };
 layout(binding = 5) readonly buffer Places { uint places[]; };
 layout(binding = 6) readonly buffer Routes { Route routes[]; };
+#define TABLES_BINDING 7
+#include "common/code_tables.glsl"
 
 layout(push_constant) uniform Arguments {
   Bank both;
@@ -66,6 +68,7 @@ float row_product(uint row) {
 }
 
 void main() {
+  load_code_tables();
   slice = own_slice();
   lane = own_lane();
   uint tile = gl_WorkGroupID.x;

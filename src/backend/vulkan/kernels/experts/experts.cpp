@@ -49,6 +49,16 @@ BufferId add_router(const Mixture& op, Resources& resources) {
   return resources.add({Content::Weights, op.router.bytes(), {{0, op.router.rows, row_bytes, write_row}}});
 }
 
+// The device, less the shared memory that the tables of one product's routed and shared types take.
+Features beside_tables(const Mixture& op, Features features) {
+  uint32_t bytes = 0;
+  for (const auto matrix : {&Expert::gate, &Expert::up, &Expert::down}) {
+    bytes = std::max(bytes, table_bytes({(op.experts.front().*matrix).type, (op.experts.back().*matrix).type}));
+  }
+  features.shared_bytes -= bytes;
+  return features;
+}
+
 class MixtureKernel final : public Kernel {
  public:
   MixtureKernel(const Mixture& op, Context& context);
@@ -74,6 +84,7 @@ class MixtureKernel final : public Kernel {
 
   const Mixture& op_;
   Context& context_;
+  Features features_;
   size_t index_;
   uint32_t epsilon_;
   Words hidden_view_;
@@ -87,13 +98,14 @@ class MixtureKernel final : public Kernel {
 MixtureKernel::MixtureKernel(const Mixture& op, Context& context)
     : op_(op),
       context_(context),
+      features_(beside_tables(op, context.features)),
       index_(context.experts.index_of(op)),
       epsilon_(float_word(op.norm.epsilon)),
       hidden_view_{0, round_up(op.hidden(), kColumnAlignment)},
       parts_view_{0, round_up(op.output.width, kColumnAlignment)},
       router_(add_router(op, context.resources)),
       norm_weights_(context.resources.add_constants(op.norm.weight)),
-      variants_(context.choose(op, expert_variants(context.features), default_variants(op))) {
+      variants_(context.choose(op, expert_variants(features_), default_variants(op))) {
   const uint64_t tokens = context.most_rows(op.input);
   const uint64_t routes = tokens * op.routes();
   const auto reserve = [&](Scratch use, uint64_t bytes) { scratch_.at(use) = context.resources.scratch(use, bytes); };
@@ -178,19 +190,20 @@ Dispatch MixtureKernel::route(uint32_t tokens) const {
 }
 
 Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& product, uint32_t tokens) const {
-  const Features& features = context_.features;
   const Bank& bank = product.bank;
   const bool down = product.finish == Finish::Add;
   const uint32_t pieces = ceil_div(bank.columns, 256) * (down ? op_.routes() : 1);
-  const uint32_t room = std::min(
-      {kMostSlices, features.workgroup_threads / 32, features.shared_bytes / kSliceSharedBytes - 1, variant.subgroup});
+  const uint32_t room = std::min({kMostSlices, features_.workgroup_threads / 32,
+                                  features_.shared_bytes / kSliceSharedBytes - 1, variant.subgroup});
   const uint32_t threads = round_up(ceil_div(pieces, ceil_div(pieces, room)) * 32, variant.subgroup);
   const BufferId hidden = scratch_[Hidden];
   return {.pipeline = {variant.arithmetic == Arithmetic::Float ? "expert_matvec_f32" : "expert_matvec_int8", threads,
-                       bank.constants() + Words{static_cast<uint32_t>(product.finish), op_.routes()}, variant.subgroup},
+                       bank.constants() +
+                           Words{static_cast<uint32_t>(product.finish), op_.routes(), input_steps(!down, bank)},
+                       variant.subgroup},
           .bindings = {reads(layer().buffer), writes(down ? context_.buffer(op_.output) : hidden), reads(norm_weights_),
                        reads(down ? hidden : context_.buffer(op_.input)), reads(norm_weights_),
-                       reads(context_.experts.places), reads(scratch_[Routes])},
+                       reads(context_.experts.places), reads(scratch_[Routes]), reads(context_.code_tables)},
           .arguments = bank.arguments() +
                        (down ? context_.view(op_.output) + hidden_view_ : hidden_view_ + context_.view(op_.input)) +
                        slots() + Words{epsilon_},
@@ -211,7 +224,8 @@ void MixtureKernel::add_tiled(const ProjectVariant& variant, uint32_t tokens, Di
 }
 
 Dispatch MixtureKernel::quantise_tokens(Arithmetic arithmetic, uint32_t tokens) const {
-  return {.pipeline = quantiser(arithmetic, op_.input.width, true, context_.features),
+  return {.pipeline = quantiser(arithmetic, op_.input.width, input_steps(true, layer().layout.products().front().bank),
+                                context_.features),
           .bindings = {reads(context_.buffer(op_.input)), reads(norm_weights_), writes(scratch_[Operand]),
                        writes(scratch_[Scales]), writes(scratch_[Terms])},
           .arguments = context_.view(op_.input) + Words{epsilon_},
@@ -220,7 +234,8 @@ Dispatch MixtureKernel::quantise_tokens(Arithmetic arithmetic, uint32_t tokens) 
 
 Dispatch MixtureKernel::quantise_hidden(Arithmetic arithmetic, uint32_t tokens) const {
   Dispatch dispatch = quantise_tokens(arithmetic, tokens);
-  dispatch.pipeline = quantiser(arithmetic, op_.hidden(), false, context_.features);
+  dispatch.pipeline =
+      quantiser(arithmetic, op_.hidden(), input_steps(false, layer().layout.products().back().bank), context_.features);
   dispatch.bindings[0] = reads(scratch_[Hidden]);
   dispatch.arguments = hidden_view_ + Words{epsilon_};
   dispatch.groups = {kRowsOfAPass, sorted_rows(tokens) / kRowsOfAPass, 1};
@@ -246,7 +261,7 @@ Dispatch MixtureKernel::multiply(const ProjectVariant& variant, const Product& p
           .bindings = {reads(streamed ? context_.experts.stream(index_) : layer().buffer),
                        writes(scratch_[down ? Parts : Hidden]), reads(norm_weights_), reads(scratch_[Operand]),
                        reads(scratch_[down ? Scales : RowScales]), reads(scratch_[Terms]), reads(scratch_[Groups]),
-                       reads(scratch_[RowTokens])},
+                       reads(scratch_[RowTokens]), reads(context_.code_tables)},
           .arguments = bank.arguments() + (down ? parts_view_ : hidden_view_) + Words{!down, streamed ? kStreamed : 0},
           .groups = {most_groups(tokens, tiling.tile.tokens), ceil_div(bank.tiles * kTileRows, tiling.tile.rows), 1},
           .operations = 2.0 * tokens * op_.routes() * bank.tiles * kTileRows * bank.columns};
@@ -271,8 +286,8 @@ std::unique_ptr<Kernel> make_kernel(const Mixture& op, Context& context) {
   return std::make_unique<MixtureKernel>(op, context);
 }
 
-std::vector<VariantInfo> list_variants(const Mixture& /*op*/, const Features& features) {
-  return infos_of(expert_variants(features));
+std::vector<VariantInfo> list_variants(const Mixture& op, const Features& features) {
+  return infos_of(expert_variants(beside_tables(op, features)));
 }
 
 }  // namespace ridge::vulkan

@@ -1,16 +1,19 @@
 #version 460
-// Rotates a bank's weights. With MEASURE it finds each row's int8 scale, once; otherwise it writes the int8 operand.
-// A workgroup takes some units of a tile; eight lanes take a row, a block each.
+// Rotates a bank's weights, unless they are PREROTATED. With MEASURE it finds each row's int8 scale, once; otherwise it
+// writes the int8 operand. A workgroup takes some units of a tile; eight lanes take a row, a block each.
 
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "project/operand.glsl"
 #include "project/rotation.glsl"
 
-layout(constant_id = 7) const bool MEASURE = false;
+layout(constant_id = 7) const bool PREROTATED = false;
+layout(constant_id = 8) const bool MEASURE = false;
 
 layout(binding = 1) buffer Scales { float scales[]; };
 layout(binding = 2) writeonly buffer Operand { uvec4 operand[]; };
+#define TABLES_BINDING 3
+#include "common/code_tables.glsl"
 
 layout(push_constant) uniform Arguments {
   Bank bank;
@@ -18,11 +21,12 @@ layout(push_constant) uniform Arguments {
 };
 
 void main() {
+  load_code_tables();
   uint tile = first_tile + gl_WorkGroupID.y;
   uint row = row_of_slot(thread_index() / 8);
   uint lane = thread_index() % 8;
   // The scale also undoes the growth of products under the rotation.
-  float run = rotation_run(COLUMNS);
+  float run = PREROTATED ? 1 : rotation_run(COLUMNS);
   float peak = 1e-30;
   float factor = MEASURE ? 0 : 1 / (scales[tile * 32 + row] * run);
 
@@ -32,7 +36,7 @@ void main() {
     WITH_WEIGHTS(bank, tile, row, read_block(weights, block, values));
     if (BLOCKS % 8 != 0 && block >= BLOCKS)
       UNROLL(i, 8) values[i] = vec4(0);
-    rotate(values, lane, rotation_run(COLUMNS), false);
+    if (!PREROTATED) rotate(values, lane, rotation_run(COLUMNS), false);
 
     if (MEASURE) {
       UNROLL(i, 8) peak = max(peak, largest(abs(values[i])));

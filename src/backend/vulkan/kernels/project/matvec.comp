@@ -11,11 +11,13 @@
 #include "project/epilogue.glsl"
 #include "project/slices.glsl"
 
-layout(constant_id = 8) const bool NORM = false;
+layout(constant_id = 8) const uint INPUTS = 0;
 layout(constant_id = 9) const uint TOKENS = 1;
 
 layout(binding = 3) readonly buffer Sources { vec4 sources[]; };
 layout(binding = 4) readonly buffer NormWeights { vec4 norm_weights[]; };
+#define TABLES_BINDING 5
+#include "common/code_tables.glsl"
 
 layout(push_constant) uniform Arguments {
   Bank bank;
@@ -46,6 +48,7 @@ void multiply_row(WeightRow weights) {
         UNROLL(place, 8) fetch_block(weights, unit * 8 + place, blocks[place]);
       stage(unit);
     }
+    if (first_unit == 0) load_code_tables();
     slice_barrier();
     if (busy && ahead)
       UNROLL(place, 8) multiply_block(weights.type, header, blocks[place], place);

@@ -1,5 +1,8 @@
 // Stages one unit of a few tokens for a slice, and multiplies a row's blocks by it. The including shader declares
-// NORM, TOKENS, `sources`, `norm_weights` and source_start(token).
+// INPUTS, TOKENS, `sources`, `norm_weights` and source_start(token).
+
+#include "project/inputs.glsl"
+#include "project/rotation.glsl"
 
 // Both by [slice][token][block].
 #if INT8
@@ -12,19 +15,49 @@ shared vec4 block_terms[SLICES * TOKENS * 8];  // the scale; the sums of the fir
 uint slice, lane;
 float sums[TOKENS], squares[TOKENS];
 
-// Each lane brings eight inputs of each token. The norm's root is a common factor, so it waits for the end.
+// A lane's eight inputs of a token. Returns the sum of their squares before any weights.
+float load_inputs(uint token, uint unit, uint of_lane, out vec4 x[2]) {
+  float sum = 0;
+  UNROLL(i, 2) {
+    uint quad = unit * 64 + of_lane * 2 + i;
+    x[i] = vec4(0);
+    if (COLUMNS % 256 != 0 && quad * 4 >= COLUMNS) continue;
+    x[i] = sources[source_start(token) / 4 + quad];
+    sum += dot(x[i], x[i]);
+    if (WEIGHTED) x[i] *= norm_weights[quad];
+    if (PREROTATED) x[i] = with_signs(x[i], signs_of_block(FIRST_SIGNS, of_lane / 4) >> (of_lane % 4 * 8 + i * 4));
+  }
+  return sum;
+}
+
+// All of the rotation after the first signs. Shuffles reach only a subgroup, so the rest of the slice's inputs are
+// read.
+void finish_rotation(uint token, uint unit, inout vec4 x[2]) {
+  const uint REACH = SUBGROUP < 32 ? SUBGROUP : 32;
+  if (REACH < 32) {
+    x[0] = x[1] = vec4(0);
+    for (uint first = 0; first < 32; first += REACH) {
+      vec4 other[2];
+      load_inputs(token, unit, first + lane % REACH, other);
+      UNROLL(i, 2) x[i] += bitCount(first & lane) % 2 == 0 ? other[i] : -other[i];
+    }
+  }
+  x = vec4[2](hadamard(x[0] + x[1]), hadamard(x[0] - x[1]));
+  UNROLL(bit, 5) {
+    if ((1 << bit) >= REACH) continue;
+    vec4 own_sign = vec4((lane & (1 << bit)) == 0 ? 1 : -1);
+    UNROLL(i, 2) x[i] = fma(x[i], own_sign, subgroupShuffleXor(x[i], 1 << bit));
+  }
+  UNROLL(i, 2) x[i] = with_signs(x[i] / 16, signs_of_block(SECOND_SIGNS, lane / 4) >> (lane % 4 * 8 + i * 4));
+}
+
+// The norm's root is a common factor, so it waits for the end.
 void stage(uint unit) {
   UNROLL(token, TOKENS) {
     vec4 x[2];
-    UNROLL(i, 2) {
-      uint quad = unit * 64 + lane * 2 + i;
-      x[i] = vec4(0);
-      if (COLUMNS % 256 != 0 && quad * 4 >= COLUMNS) continue;
-      x[i] = sources[source_start(token) / 4 + quad];
-      if (!NORM) continue;
-      squares[token] += dot(x[i], x[i]);
-      x[i] *= norm_weights[quad];
-    }
+    float sum = load_inputs(token, unit, lane, x);
+    if (NORM) squares[token] += sum;
+    if (PREROTATED) finish_rotation(token, unit, x);
     uint first_block = (slice * TOKENS + token) * 8;
 #if INT8
     float scale = max(cluster_max(largest(max(abs(x[0]), abs(x[1]))), 4), 1e-30) / 127;
@@ -45,35 +78,39 @@ void stage(uint unit) {
 }
 
 // The products of a block's unscaled weights with its staged inputs, for each half.
-vec2 half_products(uint type, Block block, uint at) {
+vec2 half_products(uint type, Block block, Codes quads, uint at) {
   vec2 products = vec2(0);
 #if INT8
   uvec4 x[2] = {staged[at * 2], staged[at * 2 + 1]};
   if (is_float(type)) {
-    UNROLL(i, 8) products.x += dot(unscaled(type, block, i), unpack_bytes(x[i / 4][i % 4]));
+    UNROLL(i, 8) products.x += dot(float_quad(type, block, i), unpack_bytes(x[i / 4][i % 4]));
     return products;
   }
-  ivec2 whole = ivec2(0);
-  UNROLL(i, 8) whole[type == Q6_K ? i / 4 : 0] += dotPacked4x8EXT(int(codes(type, block, i)), int(x[i / 4][i % 4]));
-  products = vec2(whole);
+  int first = 0;
+  UNROLL(i, 4) first += dotPacked4x8EXT(int(quads.low[i]), int(x[0][i]));
+  int last = halves_differ(type) ? 0 : first;
+  UNROLL(i, 4) last += dotPacked4x8EXT(int(quads.high[i]), int(x[1][i]));
+  products = halves_differ(type) ? vec2(first, last) : vec2(last, 0);
 #else
-  UNROLL(i, 8) products[i / 4] += dot(unscaled(type, block, i), staged[at * 8 + i]);
+  UNROLL(i, 8) products[i / 4] += dot(unscaled(type, block, quads, i), staged[at * 8 + i]);
 #endif
   return products;
 }
 
 void multiply_block(uint type, Header header, Block block, uint place) {
-  Affine map = Affine(vec2(1), vec2(0));
-  if (!is_float(type)) map = affine(type, header, block, place);
+  Unpacked unpacked = unpack(type, header, block, place);
+  Affine map = unpacked.map;
   UNROLL(token, TOKENS) {
     uint at = (slice * TOKENS + token) * 8 + place;
-    vec2 products = half_products(type, block, at);
+    vec2 products = half_products(type, block, unpacked.codes, at);
     vec4 terms = block_terms[at];
-    if (type == Q6_K) {
-      sums[token] += dot(map.scale, terms.x * products - 32 * terms.yz);
-    } else {
+    if (!halves_differ(type)) {
       sums[token] += map.scale.x * terms.x * (products.x + products.y);
-      if (!is_float(type) && type != Q8_0) sums[token] -= map.offset.x * terms.w;
+      if (has_offset(type)) sums[token] -= map.offset.x * terms.w;
+    } else if (has_minimum(type)) {
+      sums[token] += terms.x * dot(map.scale, products) - dot(map.offset, terms.yz);
+    } else {
+      sums[token] += dot(map.scale, terms.x * products - centre(type) * terms.yz);
     }
   }
 }

@@ -14,6 +14,8 @@
 layout(binding = 3) readonly buffer Tokens { uvec4 token_words[]; };
 layout(binding = 4) readonly buffer TokenScales { float token_scales[]; };
 layout(binding = 5) readonly buffer TokenTerms { vec4 token_terms[]; };
+#define TABLES_BINDING 6
+#include "common/code_tables.glsl"
 
 layout(push_constant) uniform Arguments {
   Bank bank;
@@ -48,14 +50,19 @@ int dot_words(uvec4 a, uvec4 b, int sum) {
 }
 
 void multiply_blocks(uint type, Header headers[2], Block blocks[2], uint place) {
+  // With two minima the halves would need sums of their own, so such a type is rounded.
+  bool by_halves = halves_differ(type) && !has_minimum(type);
   uvec4 weights[2][2];
-  vec2 maps[2];  // the scale and the offset; for Q6_K, each half's scale
+  vec2 maps[2];  // the scale and the offset, or each half's scale
   UNROLL(row, 2) {
-    if (type == Q6_K) {
-      UNROLL(i, 8) weights[row][i / 4][i % 4] = (codes(type, blocks[row], i) + 0x60606060) ^ 0x80808080;
-      maps[row] = affine(type, headers[row], blocks[row], place).scale;
+    Unpacked unpacked = unpack(type, headers[row], blocks[row], place);
+    if (by_halves) {
+      uint lift = (128 - centre(type)) * 0x01010101;
+      weights[row][0] = (unpacked.codes.low + lift) ^ 0x80808080;
+      weights[row][1] = (unpacked.codes.high + lift) ^ 0x80808080;
+      maps[row] = unpacked.map.scale;
     } else {
-      maps[row] = decode_bytes(type, headers[row], blocks[row], place, weights[row]);
+      maps[row] = bytes_of(type, blocks[row], unpacked, weights[row]);
     }
   }
   UNROLL(token, TOKENS) {
@@ -65,7 +72,7 @@ void multiply_blocks(uint type, Header headers[2], Block blocks[2], uint place) 
     vec2 terms = token % 2 == 0 ? pair.xy : pair.zw;
     UNROLL(row, 2) {
       int first = dot_words(weights[row][0], x[0], 0);
-      if (type == Q6_K) {
+      if (by_halves) {
         sums[row][token] += terms.x * dot(maps[row], vec2(first, dot_words(weights[row][1], x[1], 0)));
       } else {
         float product = maps[row].x * dot_words(weights[row][1], x[1], first);
@@ -109,6 +116,7 @@ float row_product(uint token, uint row) {
 }
 
 void main() {
+  load_code_tables();
   uint tile = own_tile(bank);
   UNROLL(row, 2)
     UNROLL(token, TOKENS) sums[row][token] = 0;

@@ -17,10 +17,14 @@ constexpr std::array kScalarTiles{"tiles_plain", "tiles_q8dot", "tiles_dot"};
 
 uint64_t operand_bytes(uint64_t rows, uint32_t row_bytes) { return rows * round_up(row_bytes, 128); }
 
-PipelineKey quantiser(Arithmetic arithmetic, uint32_t columns, bool normed, const Features& features) {
+uint32_t input_steps(bool normed, const Bank& bank) {
+  return (normed ? 1 : 0) | (bank.first_matrix.input_scales ? 2 : 0) | (info(bank.first_matrix.type).rotated ? 4 : 0);
+}
+
+PipelineKey quantiser(Arithmetic arithmetic, uint32_t columns, uint32_t steps, const Features& features) {
   const uint32_t lanes = ceil_div(columns, 256) * 8;
   const uint32_t threads = round_up(ceil_div(lanes, ceil_div(lanes, 512)), features.subgroup);
-  return {kQuantisers.at(static_cast<size_t>(arithmetic)), threads, {columns, normed}};
+  return {kQuantisers.at(static_cast<size_t>(arithmetic)), threads, {columns, steps}};
 }
 
 Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, uint32_t tokens) {

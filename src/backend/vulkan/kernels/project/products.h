@@ -3,6 +3,7 @@
 // What the products of projections and of experts have in common.
 
 #include "backend/vulkan/dispatch.h"
+#include "backend/vulkan/kernels/common/banks.h"
 #include "backend/vulkan/kernels/project/variants.h"
 
 namespace ridge::vulkan {
@@ -18,7 +19,10 @@ enum class Finish : uint32_t {
 
 uint64_t operand_bytes(uint64_t rows, uint32_t row_bytes);
 
-PipelineKey quantiser(Arithmetic arithmetic, uint32_t columns, bool normed, const Features& features);
+// What must happen to inputs before they meet the bank, as in inputs.glsl.
+uint32_t input_steps(bool normed, const Bank& bank);
+
+PipelineKey quantiser(Arithmetic arithmetic, uint32_t columns, uint32_t steps, const Features& features);
 
 // How a variant divides a product of quantised tokens between workgroups.
 struct Tiling {

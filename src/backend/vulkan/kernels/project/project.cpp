@@ -16,6 +16,7 @@ constexpr uint32_t kMostMatvecTokens = 4;
 struct Product {
   Bank bank;
   Finish finish;
+  BufferId input_weights = 0;  // the same as the last product's if the operand can be
   BufferId row_scales = 0;
   std::optional<BufferId> expanded;  // if the int8 weights are kept
 };
@@ -33,7 +34,7 @@ std::vector<Product> lay_out(const Project& op, BankStore& store) {
   } else if (op.epilogue == Epilogue::Store) {
     const bool biased = std::ranges::any_of(op.parts, [](const Project::Part& part) { return !part.bias.empty(); });
     add(store.stacked(matrices), biased ? Finish::StoreWithBias : Finish::Store);
-  } else if (matrices[0].type == matrices[1].type) {
+  } else if (matrices[0].type == matrices[1].type && take_same_inputs(matrices[0], matrices[1])) {
     add(store.interleaved(matrices[0], matrices[1]), Finish::GateInterleaved);
   } else {
     add(store.stacked({&matrices[0], 1}), Finish::Store);
@@ -52,6 +53,22 @@ std::vector<float> joined_biases(const Project& op) {
   return biases;
 }
 
+std::vector<float> input_weights(const Project& op, const Matrix& matrix) {
+  std::vector<float> weights = op.norm ? op.norm->weight : std::vector<float>();
+  if (!matrix.input_scales) return weights;
+  weights.resize(matrix.columns, 1);
+  std::ranges::transform(weights, *matrix.input_scales, weights.begin(), std::divides{});
+  return weights;
+}
+
+// The device, less the shared memory that the tables of the op's types take.
+Features beside_tables(const Project& op, Features features) {
+  std::vector<WeightType> types;
+  for (const Project::Part& part : op.parts) types.push_back(part.weight.type);
+  features.shared_bytes -= std::min(table_bytes(types), kMostTableBytes);
+  return features;
+}
+
 class ProjectKernel final : public Kernel {
  public:
   ProjectKernel(const Project& op, Context& context);
@@ -65,7 +82,7 @@ class ProjectKernel final : public Kernel {
   uint32_t slice_tiles(const Bank& bank) const;
 
   Dispatch matvec(const ProjectVariant& variant, const Product& product, uint32_t tokens) const;
-  Dispatch quantise(Arithmetic arithmetic, uint32_t tokens) const;
+  Dispatch quantise(Arithmetic arithmetic, const Product& product, uint32_t tokens) const;
   Dispatch measure(const Product& product) const;
   Dispatch expand(const Product& product, uint32_t first_tile, uint32_t tiles) const;
   Dispatch multiply(const ProjectVariant& variant, const Product& product, uint32_t tokens, uint32_t first_tile,
@@ -73,11 +90,11 @@ class ProjectKernel final : public Kernel {
 
   const Project& op_;
   Context& context_;
+  Features features_;
   uint32_t columns_;
   uint32_t epsilon_;
   std::vector<Product> products_;
   BufferId biases_;
-  BufferId norm_weights_;
   VariantsByWidth<ProjectVariant> variants_;
   bool rotates_;
   BufferId token_operand_ = 0;
@@ -89,18 +106,24 @@ class ProjectKernel final : public Kernel {
 ProjectKernel::ProjectKernel(const Project& op, Context& context)
     : op_(op),
       context_(context),
+      features_(beside_tables(op, context.features)),
       columns_(op.input.width),
       epsilon_(float_word(op.norm ? op.norm->epsilon : 0)),
       products_(lay_out(op, context.banks)),
       biases_(context.resources.add_constants(joined_biases(op))),
-      norm_weights_(context.resources.add_constants(op.norm ? op.norm->weight : std::vector<float>())),
-      variants_(context.choose(op, project_variants(context.features),
+      variants_(context.choose(op, project_variants(features_),
                                default_project_variants(products_[0].bank.tiles * kTileRows))),
       rotates_(std::ranges::any_of(variants_.all(), &ProjectVariant::rotates)) {
+  Resources& resources = context.resources;
+  for (size_t i = 0; i < products_.size(); ++i) {
+    const Matrix& matrix = products_[i].bank.first_matrix;
+    const bool shares = i > 0 && take_same_inputs(matrix, products_[i - 1].bank.first_matrix);
+    products_[i].input_weights =
+        shares ? products_[i - 1].input_weights : resources.add_constants(input_weights(op, matrix));
+  }
   const auto needs_no_operand = [](const ProjectVariant& variant) { return variant.method == Method::Matvec; };
   if (std::ranges::all_of(variants_.all(), needs_no_operand)) return;
 
-  Resources& resources = context.resources;
   const uint32_t padded_tokens = round_up(context.most_rows(op.input), kTallestTile);
   token_operand_ = resources.scratch(0, operand_bytes(padded_tokens, columns_ * 2));
   token_scales_ = resources.scratch(1, padded_tokens * sizeof(float));
@@ -138,8 +161,10 @@ void ProjectKernel::encode(const BatchShape& shape, Dispatches& dispatches) cons
     for (const Product& product : products_) add(matvec(variant, product, shape.rows));
     return;
   }
-  add(quantise(variant.arithmetic, shape.rows));
+  std::optional<BufferId> quantised;
   for (const Product& product : products_) {
+    if (quantised != product.input_weights) add(quantise(variant.arithmetic, product, shape.rows));
+    quantised = product.input_weights;
     const bool sliced = variant.rotates() && !product.expanded;
     const uint32_t step = sliced ? slice_tiles(product.bank) : product.bank.tiles;
     for (uint32_t first = 0; first < product.bank.tiles; first += step) {
@@ -157,28 +182,28 @@ uint32_t ProjectKernel::slice_tiles(const Bank& bank) const {
 }
 
 Dispatch ProjectKernel::matvec(const ProjectVariant& variant, const Product& product, uint32_t tokens) const {
-  const Features& features = context_.features;
   const uint32_t threads = round_up(std::min(variant.slices, ceil_div(columns_, 256)) * 32, variant.subgroup);
   const bool int8 = variant.arithmetic == Arithmetic::Blockwise;
   const uint32_t shared_bytes_per_token = threads / 32 * (int8 ? 528 : 1296);
-  const uint32_t room = std::min(features.shared_bytes / shared_bytes_per_token, kMostMatvecTokens);
+  const uint32_t room = std::min(features_.shared_bytes / shared_bytes_per_token, kMostMatvecTokens);
   const uint32_t width = std::min(std::bit_ceil(tokens), std::bit_floor(room));
   const Bank& bank = product.bank;
   return {
       .pipeline = {int8 ? "matvec_int8" : "matvec_f32", threads,
-                   bank.constants() + Words{static_cast<uint32_t>(product.finish), op_.norm.has_value(), width},
+                   bank.constants() +
+                       Words{static_cast<uint32_t>(product.finish), input_steps(op_.norm.has_value(), bank), width},
                    variant.subgroup},
       .bindings = {reads(bank.buffer), writes(context_.buffer(op_.output)), reads(biases_),
-                   reads(context_.buffer(op_.input)), reads(norm_weights_)},
+                   reads(context_.buffer(op_.input)), reads(product.input_weights), reads(context_.code_tables)},
       .arguments = bank.arguments() + context_.view(op_.output) + context_.view(op_.input) + Words{tokens, epsilon_},
       .groups = {ceil_div(tokens, width), bank.tiles, 1},
       .operations = 2.0 * tokens * bank.tiles * kTileRows * columns_};
 }
 
-Dispatch ProjectKernel::quantise(Arithmetic arithmetic, uint32_t tokens) const {
+Dispatch ProjectKernel::quantise(Arithmetic arithmetic, const Product& product, uint32_t tokens) const {
   return {
-      .pipeline = quantiser(arithmetic, columns_, op_.norm.has_value(), context_.features),
-      .bindings = {reads(context_.buffer(op_.input)), reads(norm_weights_), writes(token_operand_),
+      .pipeline = quantiser(arithmetic, columns_, input_steps(op_.norm.has_value(), product.bank), context_.features),
+      .bindings = {reads(context_.buffer(op_.input)), reads(product.input_weights), writes(token_operand_),
                    writes(token_scales_), writes(arithmetic == Arithmetic::Blockwise ? token_terms_ : token_scales_)},
       .arguments = context_.view(op_.input) + Words{epsilon_},
       .groups = {tokens, 1, 1}};
@@ -193,8 +218,9 @@ Dispatch ProjectKernel::measure(const Product& product) const {
 
 Dispatch ProjectKernel::expand(const Product& product, uint32_t first_tile, uint32_t tiles) const {
   const Bank& bank = product.bank;
-  return {.pipeline = {"expand", 256, bank.constants() + Words{false}},
-          .bindings = {reads(bank.buffer), writes(product.row_scales), writes(product.expanded.value_or(slice_))},
+  return {.pipeline = {"expand", 256, bank.constants() + Words{info(bank.first_matrix.type).rotated, false}},
+          .bindings = {reads(bank.buffer), writes(product.row_scales), writes(product.expanded.value_or(slice_)),
+                       reads(context_.code_tables)},
           .arguments = bank.arguments() + Words{first_tile},
           .groups = {ceil_div(columns_, 512), tiles, 1},
           .operations = 32.0 * tiles * kTileRows * columns_};
@@ -211,7 +237,7 @@ Dispatch ProjectKernel::multiply(const ProjectVariant& variant, const Product& p
                        weights + Words{static_cast<uint32_t>(product.finish)} + tiling.constants, variant.subgroup},
           .bindings = {reads(rotated ? product.expanded.value_or(slice_) : bank.buffer),
                        writes(context_.buffer(op_.output)), reads(biases_), reads(token_operand_), reads(token_scales_),
-                       reads(rotated ? product.row_scales : token_terms_)},
+                       reads(rotated ? product.row_scales : token_terms_), reads(context_.code_tables)},
           .arguments = bank.arguments() + context_.view(op_.output) + Words{tokens, first_tile, tiles},
           .groups = {ceil_div(tokens, tiling.tile.tokens), ceil_div(tiles * kTileRows, tiling.tile.rows), 1},
           .operations = 2.0 * tokens * tiles * kTileRows * columns_};
@@ -223,8 +249,8 @@ std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context) {
   return std::make_unique<ProjectKernel>(op, context);
 }
 
-std::vector<VariantInfo> list_variants(const Project& /*op*/, const Features& features) {
-  return infos_of(project_variants(features));
+std::vector<VariantInfo> list_variants(const Project& op, const Features& features) {
+  return infos_of(project_variants(beside_tables(op, features)));
 }
 
 }  // namespace ridge::vulkan

@@ -10,8 +10,15 @@
 #include "project/rotation.glsl"
 
 layout(constant_id = 2) const uint COLUMNS = 256;
-layout(constant_id = 3) const bool NORM = false;
+layout(constant_id = 3) const uint INPUTS = 0;
+#include "project/inputs.glsl"
 const uint ROUNDS = (COLUMNS + THREADS * 32 - 1) / (THREADS * 32);
+
+#if ROTATED
+const bool ROTATES = true;
+#else
+const bool ROTATES = PREROTATED;
+#endif
 
 #if ROTATED || BLOCKWISE
 #define Quad uint
@@ -53,14 +60,12 @@ void main() {
   float squares = 0;
   float peak = 1e-30;
   UNROLL(pass, ROUNDS) {
-    if (NORM)
-      UNROLL(i, 8) {
-        squares += dot(values[pass][i], values[pass][i]);
-        values[pass][i] *= norm_weights[min(quad_index(pass, i), COLUMNS / 4 - 1)];
-      }
-#if ROTATED
-    rotate(values[pass], thread_index() % 8, rotation_run(COLUMNS), true);
-#endif
+    UNROLL(i, 8) {
+      if (NORM) squares += dot(values[pass][i], values[pass][i]);
+      if (WEIGHTED) values[pass][i] *= norm_weights[min(quad_index(pass, i), COLUMNS / 4 - 1)];
+    }
+    if (ROTATES) rotate(values[pass], thread_index() % 8, rotation_run(COLUMNS), true);
+    if (PREROTATED) apply_signs(values[pass], SECOND_SIGNS, thread_index() % 8, true);
     UNROLL(i, 8) peak = max(peak, largest(abs(values[pass][i])));
   }
   float scale = workgroup_max(peak) / PEAK;
@@ -83,5 +88,5 @@ void main() {
       }
     }
   if (NORM) scale *= inversesqrt(workgroup_sum(squares) / COLUMNS + epsilon);
-  if (thread_index() == 0) scales[token] = scale;
+  if (thread_index() == 0) scales[token] = PREROTATED ? scale / 16 : scale;
 }

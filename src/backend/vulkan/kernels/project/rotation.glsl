@@ -1,28 +1,40 @@
 // Random signs, then a Hadamard transform, on each run of inputs. Weights and inputs get the same, so their products
 // only grow by the run's length, while a loud channel is spread over the run and no longer sets a row's int8 scale.
+// The weights of a rotated type (format/rotation.h) have had that already, and then second signs and a factor of 1/16.
 
 // The longest power of two, up to 256, that divides the row.
 uint rotation_run(uint columns) { return min(columns & (~columns + 1), 256); }
 
-// The first sign vector of the MQ4 format: bit i is set where step i of x = (1103515245 x + 12345) mod 2^31, from
-// x = 42, clears bit 16.
-const uint NEGATED[8] = {0x81e0bc90, 0x82335b24, 0x9a9ecd08, 0xcb9e15ce,
-                         0xc0700753, 0xa878cfc7, 0xc06c6277, 0xbf71da5c};
+// Bit i is set where sign i is negative.
+const uint FIRST_SIGNS = 0, SECOND_SIGNS = 1;
+const uint NEGATED[2][8] = {
+    {0x81e0bc90, 0x82335b24, 0x9a9ecd08, 0xcb9e15ce, 0xc0700753, 0xa878cfc7, 0xc06c6277, 0xbf71da5c},
+    {0x9ea14c9e, 0x71547b5b, 0xdb7e3fc4, 0xaee3399e, 0xc52be647, 0x410c136c, 0x11c5bd8e, 0xc6f05016}};
+
+// Without indexing, which would put the constants in memory.
+uint signs_of_block(const uint which, uint block) {
+  uint signs = 0;
+  UNROLL(i, 8) signs = block == i ? NEGATED[which][i] : signs;
+  return signs;
+}
 
 vec4 with_signs(vec4 v, uint bits) {
   return uintBitsToFloat(floatBitsToUint(v) ^ ((uvec4(bits) << uvec4(31, 30, 29, 28)) & 0x80000000));
 }
 
+vec4 hadamard(vec4 x) {
+  x = vec4(x.x + x.y, x.x - x.y, x.z + x.w, x.z - x.w);
+  return vec4(x.xy + x.zw, x.xy - x.zw);
+}
+
 // Eight lanes hold 256 values. A lane has every eighth group of four if `spread`, and 32 consecutive values if not.
-void rotate(inout vec4 v[8], uint lane, const uint run, const bool spread) {
-  uint signs = 0;
-  if (!spread)
-    UNROLL(i, 8) signs = lane == i ? NEGATED[i] : signs;
-  UNROLL(i, 8) {
-    vec4 x = with_signs(v[i], spread ? NEGATED[i] >> (lane * 4) : signs >> (i * 4));
-    x = vec4(x.x + x.y, x.x - x.y, x.z + x.w, x.z - x.w);
-    v[i] = vec4(x.xy + x.zw, x.xy - x.zw);
-  }
+void apply_signs(inout vec4 v[8], const uint which, uint lane, const bool spread) {
+  uint signs = spread ? 0 : signs_of_block(which, lane);
+  UNROLL(i, 8) v[i] = with_signs(v[i], spread ? NEGATED[which][i] >> (lane * 4) : signs >> (i * 4));
+}
+
+void hadamard(inout vec4 v[8], uint lane, const uint run, const bool spread) {
+  UNROLL(i, 8) v[i] = hadamard(v[i]);
   UNROLL(bit, 3) {
     const uint mask = 1 << bit;
     if (mask * (spread ? 32 : 4) < run) {
@@ -38,4 +50,9 @@ void rotate(inout vec4 v[8], uint lane, const uint run, const bool spread) {
       UNROLL(i, 8) v[i] = fma(v[i], own_sign, subgroupShuffleXor(v[i], mask));
     }
   }
+}
+
+void rotate(inout vec4 v[8], uint lane, const uint run, const bool spread) {
+  apply_signs(v, FIRST_SIGNS, lane, spread);
+  hadamard(v, lane, run, spread);
 }

@@ -17,6 +17,8 @@ layout(constant_id = 9) const uint SIZE = 16;  // of a matrix instruction
 
 layout(binding = 3) readonly buffer Tokens { uvec4 token_words[]; };
 layout(binding = 4) readonly buffer TokenScales { float token_scales[]; };
+#define TABLES_BINDING 6
+#include "common/code_tables.glsl"
 
 layout(push_constant) uniform Arguments {
   Bank bank;
@@ -105,6 +107,7 @@ float row_product(uint slot, uint row) {
 }
 
 void main() {
+  load_code_tables();
   uint tile = own_tile(bank);
   UNROLL(i, DOWN * ACROSS) sums[i] = Sums(0);
   WITH_WEIGHTS(bank, tile, own_lane(), multiply_rows(weights));

@@ -34,6 +34,12 @@ layout(binding = 5) readonly buffer RowScales { float row_scales[]; };
 #elif BLOCKWISE
 layout(binding = 5) readonly buffer TokenTerms { vec2 token_terms[]; };
 #endif
+#if GROUPED
+#define TABLES_BINDING 8
+#else
+#define TABLES_BINDING 6
+#endif
+#include "common/code_tables.glsl"
 
 #if GROUPED
 #include "experts/group.glsl"
@@ -102,6 +108,7 @@ void main() {
 #endif
   clear_sums();
   fetch(0);
+  load_code_tables();
   stage(0, 0);
   barrier();
   uint base = 0;

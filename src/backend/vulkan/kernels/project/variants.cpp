@@ -78,7 +78,8 @@ void shrink_parts(ProjectVariant& variant) {
 }
 
 bool fits(const ProjectVariant& variant, const Features& features) {
-  if (variant.method == Matvec) return true;
+  if (variant.method == Matvec)
+    return variant.slices * (variant.arithmetic == Float ? 1296 : 528) <= features.shared_bytes;
   if (variant.method == Wide) return variant.slices * 32 * 80 <= features.shared_bytes;
   if (variant.method == Strip) return features.subgroup <= 32 && variant.slices * 32 * 80 <= features.shared_bytes;
   const uint32_t threads = variant.tile_threads(features.subgroup);
@@ -119,7 +120,7 @@ std::vector<ProjectVariant> expert_variants(const Features& features) {
 std::vector<Preference> default_project_variants(uint32_t rows) {
   const uint32_t too_few_for_large_tiles = std::max((ceil_div(kEnoughWorkgroups, ceil_div(rows, 128)) - 1) * 128, 64U);
   return {
-      {2, {rows <= kFewRows ? "vec_int8_16" : "vec_int8_8", "vec_f32_16"}},
+      {2, {rows <= kFewRows ? "vec_int8_16" : "vec_int8_8", "vec_f32_16", "vec_f32_4"}},
       {4, {"vec_int8_8", "strip_8", "vec_f32_4"}},
       {16, {rows <= kFewRows ? "strip_16" : "strip_8", "strip_8", "wide_8", "vec_f32_4"}},
       {32, {rows <= kFewRows ? "strip_16" : "strip_8", "strip_8", "dot_64x64", "q8dot_64x64", "plain_64x64"}},

@@ -8,13 +8,19 @@ namespace {
 class EmbedKernel final : public Kernel {
  public:
   EmbedKernel(const Embed& op, Context& context)
-      : op_(op), context_(context), banks_(context.banks.stacked({&op.table, 1})) {}
+      : op_(op),
+        context_(context),
+        banks_(context.banks.stacked({&op.table, 1})),
+        input_scales_(
+            context.resources.add_constants(op.table.input_scales ? *op.table.input_scales : std::vector<float>())) {}
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     for (const Bank& bank : banks_) {
       dispatches.push_back(
-          {.pipeline = {"embed", 128, bank.constants()},
-           .bindings = {reads(bank.buffer), reads(context_.batch.rows), writes(context_.buffer(op_.output))},
+          {.pipeline = {"embed", 128,
+                        bank.constants() + Words{info(op_.table.type).rotated, op_.table.input_scales != nullptr}},
+           .bindings = {reads(bank.buffer), reads(context_.batch.rows), writes(context_.buffer(op_.output)),
+                        reads(input_scales_), reads(context_.code_tables)},
            .arguments = bank.arguments() + context_.view(op_.output),
            .groups = {shape.rows, 1, 1},
            .variant = kOnlyVariant});
@@ -25,6 +31,7 @@ class EmbedKernel final : public Kernel {
   const Embed& op_;
   const Context& context_;
   std::vector<Bank> banks_;
+  BufferId input_scales_;
 };
 
 class GatherKernel final : public Kernel {

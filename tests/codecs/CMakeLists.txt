@@ -1,0 +1,2 @@
+add_executable(decode_blocks decode_blocks.cpp)
+target_link_libraries(decode_blocks PRIVATE ridge_format)

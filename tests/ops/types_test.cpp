@@ -1,0 +1,124 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "ops/harness.h"
+
+namespace ridge::test {
+namespace {
+
+using enum WeightType;
+
+class Types : public testing::TestWithParam<std::string> {
+ protected:
+  // A software driver takes a second to compile a kernel, so there only the embeddings decode every type.
+  bool compiles_slowly() const { return backend_->device().kind == DeviceKind::SoftwareGpu; }
+
+  Matrix scaled(Matrix matrix) {
+    std::vector<float> scales = random_.normal(matrix.columns, 0.2F);
+    for (float& scale : scales) scale = std::exp(scale);
+    matrix.input_scales = std::make_shared<std::vector<float>>(std::move(scales));
+    return matrix;
+  }
+
+  // With `sample`, only the last variant of each kernel runs.
+  void check_variants(const Plan& plan, const std::vector<Slice>& results, bool sample, double leeway = 1) {
+    const auto& op = std::get<Project>(plan.ops[0]);
+    std::vector<VariantInfo> variants = backend_->variants(op);
+    std::ranges::reverse(variants);
+    std::set<std::string> kernels;
+    for (const VariantInfo& variant : variants) {
+      const std::string kernel = variant.name.substr(0, variant.name.find_last_of('_', variant.name.find('x')));
+      if (!kernels.insert(kernel).second && sample) continue;
+      SCOPED_TRACE(variant.name);
+      const uint32_t rows = kernel.starts_with("vec") ? 1 : 5;
+      Comparison comparison(*backend_, plan,
+                            {{.rows = rows, .context = rows}, variant.precision, {{"project", variant.name}}});
+      comparison.write(op.input, random_.normal(size_t{rows} * op.input.width));
+      comparison.run(batch_of({rows}));
+      const double tolerance = variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance;
+      for (const Slice result : results) comparison.expect_close(result, rows, tolerance * leeway);
+    }
+  }
+
+  void check_parts(std::vector<Project::Part> parts, const std::optional<Norm>& norm, bool sample) {
+    PlanBuilder builder;
+    const Slice input = builder.input(parts[0].weight.columns);
+    const std::vector<Slice> results = builder.project(input, norm, std::move(parts));
+    check_variants(std::move(builder).finish(), results, sample);
+  }
+
+  std::unique_ptr<Backend> backend_ = open_backend(GetParam());
+  Random random_;
+};
+
+// A row of three blocks, which for the small ones ends within a unit.
+uint32_t odd_width(const WeightTypeInfo& type) { return 3 * std::max(type.block_weights, 32U); }
+
+TEST_P(Types, EmbedDecodesEveryTypeExactly) {
+  PlanBuilder builder;
+  std::vector<Slice> results{builder.embed(scaled(random_.matrix(MQ4, 67, 256)))};
+  for (const WeightTypeInfo& type : weight_types()) {
+    results.push_back(builder.embed(random_.matrix(type.type, 67, odd_width(type))));
+  }
+  const Plan plan = std::move(builder).finish();
+  Comparison comparison(*backend_, plan, {{.rows = 4, .context = 4}});
+  Batch batch = batch_of({4});
+  batch.tokens = {66, 0, 33, 31};
+  comparison.run(batch);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const WeightTypeInfo& type = info(std::get<Embed>(plan.ops[i]).table.type);
+    SCOPED_TRACE(type.name);
+    comparison.expect_close(results[i], 4, type.rotated ? 4e-6 : 1e-6);  // the rotation's sums come in another order
+  }
+}
+
+TEST_P(Types, EveryTypeIsMultiplied) {
+  if (compiles_slowly()) GTEST_SKIP() << "this takes minutes on a software driver";
+  const bool on_cpu = GetParam() == "cpu";
+  for (const WeightTypeInfo& type : weight_types()) {
+    SCOPED_TRACE(type.name);
+    check_parts({{random_.matrix(type.type, 70, odd_width(type))}}, std::nullopt, !on_cpu);
+  }
+}
+
+// Their tables do not fit into one dispatch's shared memory.
+TEST_P(Types, PartsMayMixCodings) {
+  std::vector<Project::Part> parts;
+  for (const WeightType type : {Q2_K, IQ1_M, IQ4_XS, IQ2_S}) parts.push_back({random_.matrix(type, 40, 512)});
+  check_parts(std::move(parts), random_.norm(512), compiles_slowly());
+}
+
+TEST_P(Types, PartsMayWantDifferentInputs) {
+  check_parts({{random_.matrix(MQ4, 40, 512)}, {scaled(random_.matrix(HFQ4_G256, 40, 512))}}, std::nullopt,
+              compiles_slowly());
+}
+
+// A product of two products has long tails, hence the leeway.
+TEST_P(Types, RotatedGatesMayHaveScalesOfTheirOwn) {
+  if (compiles_slowly()) GTEST_SKIP() << "PartsMayWantDifferentInputs has the same kernels";
+  PlanBuilder builder;
+  const Slice result = builder.gate(builder.input(768), random_.norm(768), scaled(random_.matrix(MQ4_V2, 90, 768)),
+                                    scaled(random_.matrix(MQ4_V2, 90, 768)));
+  check_variants(std::move(builder).finish(), {result}, false, 3);
+}
+
+TEST_P(Types, WeightsTakeHardlyMoreThanInTheFile) {
+  const auto need = [&](const Matrix& matrix) {
+    PlanBuilder builder;
+    builder.project(builder.input(matrix.columns), std::nullopt, {{matrix}});
+    return backend_->memory_need(std::move(builder).finish(), {{.rows = 1, .context = 1}, Precision::Exact}).weights;
+  };
+  for (const WeightTypeInfo& type : weight_types()) {
+    const Matrix matrix{type.type, 12288, 4096};
+    EXPECT_GE(need(matrix), matrix.bytes()) << type.name;
+    EXPECT_LE(need(matrix), matrix.bytes() * 1.03) << type.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Types, testing::Values("cpu", "vulkan"), [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace ridge::test
