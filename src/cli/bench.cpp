@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/json_output.h"
-#include "cli/loading.h"
 
 namespace ridge {
 namespace {
@@ -33,9 +34,93 @@ std::string warnings(const Summary& speed) {
   return std::string(speed.drifts ? "  drifts" : "") + (speed.two_clusters ? "  two clusters" : "");
 }
 
+std::vector<uint32_t> read_text(const Options& options, const Checkpoint& checkpoint, BenchSettings& settings) {
+  if (options.text_file.empty()) return {};
+  const std::string text = read_text_file(options.text_file);
+  const std::string name = text_file_name(options.text_file);
+  if (text.empty()) throw InputError("{} is empty; give a text to continue", name);
+  std::vector<uint32_t> tokens = Tokenizer(checkpoint).encode(text);
+  if (options.prompt_lengths.empty()) settings.prompts = {static_cast<uint32_t>(tokens.size())};
+  if (std::ranges::max(settings.prompts) > tokens.size()) {
+    throw InputError("{} has only {} tokens; lower -p or leave it out", name, tokens.size());
+  }
+  note_if_not_utf8(text, name);
+  return tokens;
+}
+
+// The speed, and its ratio to the plain one.
+std::string speed_cell(const Summary& speed, const Summary* plain) {
+  if (speed.median == 0) return "-";
+  return format_text("{:.1f}", speed.median) +
+         (plain == nullptr ? "" : format_text(" ({:.2f}x)", speed.median / plain->median));
+}
+
+void print_side_by_side(std::vector<SpeculationResult> results) {
+  const auto test_of = [](const SpeculationResult& result) {
+    return std::tuple(result.depth, result.prompt, result.reply);
+  };
+  std::ranges::stable_sort(results, {}, test_of);
+  std::vector<TableRow> table{
+      {"test", "depth", "spec", "prefill tok/s", "decode tok/s", "spread", "accepted", "tokens a pass"}};
+  std::string reasons;
+  for (const SpeculationResult& result : results) {
+    const bool drafts = result.speculation.drafts > 0;
+    const auto found = std::ranges::find_if(results, [&](const SpeculationResult& other) {
+      return drafts && other.speculation.drafts == 0 && test_of(other) == test_of(result);
+    });
+    const SpeculationResult* plain = found == results.end() ? nullptr : &*found;
+    const std::string test = format_text("pp{}+tg{}", result.prompt, result.reply);
+    const DraftCounts& counts = result.counts;
+    table.push_back(
+        {test, std::to_string(result.depth), speculation_name(result.speculation),
+         result.prompt == 0 ? "-" : speed_cell(result.prefill, plain == nullptr ? nullptr : &plain->prefill),
+         speed_cell(result.decode, plain == nullptr ? nullptr : &plain->decode),
+         format_text("{:.1f}%", 100 * (result.reply > 0 ? result.decode : result.prefill).spread()),
+         counts.drafted() == 0 ? "-" : format_text("{:.0f}%", 100 * counts.acceptance()),
+         format_text("{:.2f}", counts.tokens_per_pass())});
+    if (!drafts) continue;
+    reasons += format_text("\n{} at depth {}, --spec {}:\n", test, result.depth, speculation_name(result.speculation));
+    for (const std::string& line : explain(result, plain)) reasons += format_text("  {}\n", line);
+  }
+  print_table(std::move(table), "lrlrrrrr");
+  print(reasons);
+}
+
+// Plain decoding has a load of its own, since a draft head takes part in every pass.
+int compare_speculations(const Options& options) {
+  BenchSettings settings = settings_from(options);
+  const Checkpoint checkpoint = open_checkpoint(options);
+  const Model model = load_model(checkpoint);
+  const std::vector<uint32_t> text = read_text(options, checkpoint, settings);
+  const Workload workload{.context = {context_with_replies(settings), true}, .snapshots = settings.snapshots()};
+  require_room(options, model, "the longest test", workload.context.size);
+  const SamplingSettings sampling = sampling_settings(options, model);
+
+  std::vector<SpeculationResult> results;
+  std::string device;
+  for (const bool drafts : {true, false}) {
+    std::vector<Speculation> group = options.speculations;
+    std::erase_if(group, [&](Speculation speculation) { return (speculation.drafts > 0) != drafts; });
+    if (group.empty()) continue;
+    DraftingPlacement drafting(options, checkpoint, model, std::ranges::max(group, {}, &Speculation::drafts), workload);
+    Engine& engine = drafting.get().load();
+    device = drafting.get().device_name();
+    for (const Speculation speculation : group) {
+      const std::vector<SpeculationResult> more = bench_speculation(engine, speculation, settings, text, sampling);
+      results.insert(drafts ? results.end() : results.begin(), more.begin(), more.end());
+    }
+  }
+  options.json ? print_json(results, device) : print_side_by_side(std::move(results));
+  return 0;
+}
+
 }  // namespace
 
 int bench_command(const Options& options) {
+  if (!options.speculations.empty()) return compare_speculations(options);
+  if (!options.text_file.empty() || !options.draft_head_file.empty() || options.draft_vocabulary) {
+    throw InputError("--text, --mtp and --draft-vocab change nothing in plain decoding; add --spec off,auto");
+  }
   const BenchSettings settings = settings_from(options);
   const Model model = load_model(open_checkpoint(options));
   require_room(options, model, "the longest test", settings.context());

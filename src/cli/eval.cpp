@@ -7,8 +7,8 @@
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/json_output.h"
-#include "cli/loading.h"
 #include "lab/token_list.h"
 #include "text/tokenizer.h"
 
@@ -51,8 +51,9 @@ int eval_command(const Options& options) {
   const Model model = load_model(checkpoint);
   const std::vector<uint32_t> tokens = read_tokens(options, checkpoint, model);
   const auto count = static_cast<uint32_t>(tokens.size());
-  Placement placement(
-      options, model,
+  const Speculation speculation = options.speculations.empty() ? Speculation() : options.speculations[0];
+  DraftingPlacement drafting(
+      options, checkpoint, model, speculation,
       {.context = {count, true}, .outputs = std::min({kEvalOutputs, count, options.rows.value_or(count)})});
 
   const InterruptWatch watch;  // so that Ctrl-C leaves no partial file
@@ -61,14 +62,15 @@ int eval_command(const Options& options) {
   if (!options.reference_file.empty()) reference.emplace(options.reference_file, count, model.vocabulary_size);
   if (!options.logits_file.empty()) logits.emplace(options.logits_file, count, model.vocabulary_size);
 
-  Engine& engine = placement.load();
+  Engine& engine = drafting.get().load();
   ProgressLine progress;
   const auto on_progress = [&](uint32_t positions) {
     if (watch.interrupted()) throw Interrupted();
     progress.show(format_text("of {} positions", count), static_cast<double>(positions) / count);
   };
-  const Evaluation evaluation = evaluate(
-      engine, tokens, {logits ? &*logits : nullptr, reference ? &*reference : nullptr, on_progress}, options.threads);
+  const EvalStreams streams{logits ? &*logits : nullptr, reference ? &*reference : nullptr, on_progress};
+  const Evaluation evaluation = speculation.drafts > 0 ? evaluate_drafts(engine, tokens, speculation.drafts, streams)
+                                                       : evaluate(engine, tokens, streams, options.threads);
   progress.erase();
   if (logits) logits->finish();
   options.json ? print_json(evaluation) : print_evaluation(evaluation);

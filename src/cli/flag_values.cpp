@@ -74,6 +74,31 @@ WeightType parse_weight_type(FlagValue value) {
   value.refuse(names);
 }
 
+Speculation parse_speculation(FlagValue value) {
+  if (value.text == "off") return {};
+  if (value.text == "auto") return Speculation::automatic();
+  if (const auto drafts = number<uint32_t>(value.text, 0, kMostDrafts)) return {*drafts};
+  value.refuse(format_text("auto, off or a number of drafts up to {}", kMostDrafts));
+}
+
+std::vector<Speculation> parse_speculations(FlagValue value) {
+  std::vector<Speculation> all;
+  for (size_t start = 0; start <= value.text.size();) {
+    const size_t end = std::min(value.text.find(',', start), value.text.size());
+    all.push_back(parse_speculation({value.flag, value.text.substr(start, end - start)}));
+    start = end + 1;
+  }
+  return all;
+}
+
+std::string parse_draft_vocabulary(FlagValue value) {
+  constexpr std::string_view kNames[] = {"frequent", "all", "en", "cyrillic", "cjk"};
+  if (std::ranges::count(kNames, value.text) == 0 && !number<uint32_t>(value.text, 1, 1 << 24)) {
+    value.refuse("frequent, all, en, cyrillic, cjk or a number of frequent tokens");
+  }
+  return std::string(value.text);
+}
+
 DeviceChoice parse_device(FlagValue value) {
   if (value.text == "auto") return {DeviceChoice::Api::Auto};
   if (value.text == "cpu") return {DeviceChoice::Api::Cpu};

@@ -26,6 +26,13 @@ std::vector<uint32_t> parse_lengths(FlagValue value);
 // "12G", "1.5GiB", "800M": in powers of 1024.
 uint64_t parse_bytes(FlagValue value);
 
+// "off", "auto" or a number of drafts; and several of them, separated by commas.
+Speculation parse_speculation(FlagValue value);
+std::vector<Speculation> parse_speculations(FlagValue value);
+
+// As it was given, once it is known to be a name or a count.
+std::string parse_draft_vocabulary(FlagValue value);
+
 DeviceChoice parse_device(FlagValue value);
 WeightType parse_weight_type(FlagValue value);
 

@@ -4,7 +4,7 @@
 
 #include "base/text_format.h"
 #include "cli/console.h"
-#include "cli/loading.h"
+#include "cli/drafting.h"
 
 namespace ridge {
 namespace {
@@ -32,6 +32,34 @@ const char* ending_name(Ending ending) {
   return "cancelled";
 }
 
+Json to_json(const DraftCounts& counts) {
+  const auto tally = [](DraftCounts::Tally of) { return Json{{"drafted", of.drafted}, {"accepted", of.accepted}}; };
+  return {{"passes", counts.passes},
+          {"verifications", counts.verifications},
+          {"drafted", counts.drafted()},
+          {"accepted", counts.accepted()},
+          {"acceptance", counts.drafted() > 0 ? Json(counts.acceptance()) : Json()},
+          {"tokens_per_pass", counts.tokens_per_pass()},
+          {"mtp", tally(counts.head)},
+          {"lookup", tally(counts.lookup)},
+          {"plain_seconds", counts.plain_seconds},
+          {"verify_seconds", counts.verify_seconds},
+          {"draft_seconds", counts.draft_seconds}};
+}
+
+Json to_json(const BenchResult& result, std::string_view device) {
+  return {{"test", result.test},
+          {"depth", result.depth},
+          {"tokens_per_second", result.tokens_per_second.median},
+          {"lowest", result.tokens_per_second.lowest},
+          {"highest", result.tokens_per_second.highest},
+          {"interval", {result.tokens_per_second.interval.low, result.tokens_per_second.interval.high}},
+          {"drifts", result.tokens_per_second.drifts},
+          {"two_clusters", result.tokens_per_second.two_clusters},
+          {"gigabytes_per_second", or_null(result.gigabytes_per_second)},
+          {"device", device}};
+}
+
 }  // namespace
 
 void print_json(const Reply& reply, uint64_t seed) {
@@ -44,22 +72,28 @@ void print_json(const Reply& reply, uint64_t seed) {
               {"read_tokens", report.read_tokens},
               {"prefill_seconds", report.prefill_seconds},
               {"decode_steps", report.decode_steps},
-              {"decode_seconds", report.decode_seconds}});
+              {"decode_seconds", report.decode_seconds},
+              {"speculation", to_json(report.drafts)}});
 }
 
 void print_json(std::span<const BenchResult> results, std::string_view device) {
   Json list = Json::array();
-  for (const BenchResult& result : results) {
-    list.push_back({{"test", result.test},
-                    {"depth", result.depth},
-                    {"tokens_per_second", result.tokens_per_second.median},
-                    {"lowest", result.tokens_per_second.lowest},
-                    {"highest", result.tokens_per_second.highest},
-                    {"interval", {result.tokens_per_second.interval.low, result.tokens_per_second.interval.high}},
-                    {"drifts", result.tokens_per_second.drifts},
-                    {"two_clusters", result.tokens_per_second.two_clusters},
-                    {"gigabytes_per_second", or_null(result.gigabytes_per_second)},
-                    {"device", device}});
+  for (const BenchResult& result : results) list.push_back(to_json(result, device));
+  print_line(list);
+}
+
+void print_json(std::span<const SpeculationResult> results, std::string_view device) {
+  Json list = Json::array();
+  for (const SpeculationResult& result : results) {
+    const auto add = [&](std::string test, const Summary& speed) -> Json& {
+      Json& entry = list.emplace_back(to_json({std::move(test), result.depth, speed}, device));
+      entry["spec"] = speculation_name(result.speculation);
+      return entry;
+    };
+    if (result.prompt > 0) add(format_text("pp{}", result.prompt), result.prefill);
+    if (result.reply == 0) continue;
+    add(format_text("tg{}", result.reply), result.decode)
+        .update({{"prompt", result.prompt}, {"speculation", to_json(result.counts)}});
   }
   print_line(list);
 }

@@ -11,11 +11,13 @@
 #include "lab/bench.h"
 #include "lab/eval.h"
 #include "lab/profile.h"
+#include "lab/speculation_bench.h"
 
 namespace ridge {
 
 void print_json(const Reply& reply, uint64_t seed);
 void print_json(std::span<const BenchResult> results, std::string_view device);
+void print_json(std::span<const SpeculationResult> results, std::string_view device);
 void print_json(std::span<const Profile> profiles, std::string_view device);
 void print_json(const Evaluation& evaluation);
 void print_json(std::span<const uint32_t> tokens);

@@ -146,6 +146,24 @@ void declare_sampling(Flags& flags, Options& options) {
   flags.whole("--seed", options.seed, 0, UINT64_MAX, "Makes the reply repeatable [random]");
 }
 
+void declare_speculation(Flags& flags, Options& options, bool several) {
+  flags.heading("Speculation");
+  if (several) {
+    flags.value("--spec", "MODE,...", "Compare auto, off or numbers of drafts, each reply after a prompt",
+                [&](FlagValue given) {
+                  for (const Speculation speculation : parse_speculations(given))
+                    options.speculations.push_back(speculation);
+                });
+    flags.path("--text", options.text_file, "With --spec: prompts are this text's start [random tokens]");
+  } else {
+    flags.value("--spec", "MODE", "Tokens to draft for a pass: auto, off or a number [auto]",
+                [&](FlagValue given) { options.speculations = {parse_speculation(given)}; });
+  }
+  flags.path("--mtp", options.draft_head_file, "The MTP head, if the model's own file lacks it");
+  flags.value("--draft-vocab", "SET", "Its tokens: frequent, a number of them, en, cyrillic, cjk or all [frequent]",
+              [&](FlagValue given) { options.draft_vocabulary = parse_draft_vocabulary(given); });
+}
+
 void declare_run(Flags& flags, Options& options) {
   declare_model(flags, options)->required();
   CLI::Option* prompt = flags.text("PROMPT", options.prompt, "Without it: standard input, or a chat on a terminal");
@@ -158,6 +176,7 @@ void declare_run(Flags& flags, Options& options) {
   flags.path("--template", options.template_file, "A Jinja chat template to use instead")->excludes(raw);
   CLI::Option* think = flags.toggle("--think", options.thinking, true, "Ask the template for thinking")->excludes(raw);
   flags.toggle("--no-think", options.thinking, false, "Ask it for none")->excludes(raw, think);
+  declare_speculation(flags, options, false);
 }
 
 void declare_serve(Flags& flags, Options& options) {
@@ -187,6 +206,7 @@ void declare_serve(Flags& flags, Options& options) {
   size("--cache-ram", options.cache_ram, "RAM for what the device cannot hold [a quarter of it, up to 8G]");
   CLI::Option* folder = flags.path("--state-dir", options.state_folder, "Keep conversations here across restarts");
   size("--cache-disk", options.cache_disk, "The most that folder may hold [32G]")->needs(folder->type_name("FOLDER"));
+  declare_speculation(flags, options, false);
 }
 
 void declare_connect(Flags& flags, Options& options) {
@@ -204,6 +224,7 @@ void declare_bench(Flags& flags, Options& options) {
   flags.lengths("-n,--generate", options.reply_lengths, "Reply lengths; 0 for none [128]");
   flags.lengths("-d,--depth", options.depths, "Tokens already in the context [0]");
   flags.whole("-r,--repetitions", options.repetitions, 1, 10000, "Timed runs of each test [5]");
+  declare_speculation(flags, options, true);
 }
 
 void declare_profile(Flags& flags, Options& options) {
@@ -292,6 +313,12 @@ void declare_eval(Flags& flags, Options& options) {
   flags.whole("--batch", options.rows, 1, kMostRows, "Tokens a step; the same as --prefill");
   flags.path("--logits", options.logits_file, "Write the logits as .npy: f32, a row a position");
   flags.path("--against", options.reference_file, "Compare with the logits in this .npy");
+  CLI::Option* draft =
+      flags.value("--draft", "N", "Take the logits of the MTP head's Nth draft instead", [&](FlagValue given) {
+        options.speculations = {{static_cast<uint32_t>(parse_whole(given, 1, kMostDrafts))}};
+        options.draft_vocabulary = "all";
+      });
+  flags.path("--mtp", options.draft_head_file, "That head, if the model's own file lacks it")->needs(draft);
 }
 
 void declare_tokenize(Flags& flags, Options& options) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/speculation/settings.h"
 #include "graph/backend.h"
 #include "model/model.h"
 
@@ -66,6 +67,11 @@ struct Options {
   SamplingDefaults sampling;
   std::optional<uint32_t> penalty_window;
   std::optional<uint64_t> seed;
+
+  // run, serve and bench
+  std::vector<Speculation> speculations;  // several only for bench
+  std::string draft_head_file;
+  std::optional<std::string> draft_vocabulary;
 
   // run and render
   std::optional<std::string> prompt;

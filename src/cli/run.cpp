@@ -6,6 +6,7 @@
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "engine/chat.h"
@@ -34,6 +35,7 @@ void note_speed(const TurnReport& report) {
   if (report.reused_tokens > 0) line += format_text(", after {} reused", report.reused_tokens);
   line += format_text("; reply: {} tokens", report.reply_tokens);
   if (report.decode_steps > 0) line += format_text(", {:.1f} tok/s", report.decode_steps / report.decode_seconds);
+  if (report.drafts.drafted() > 0) line += ", " + describe(report.drafts);
   if (report.ending == Ending::Cancelled) line += "; stopped";
   if (report.ending == Ending::ContextFull) line += "; the context is full, raise it with -c";
   note(line);
@@ -78,13 +80,15 @@ int answer_once(const Options& options, const Checkpoint& checkpoint, const Mode
   uint64_t context = std::max(default_context(model.trained_context), length + kRoomForReply);
   if (options.max_tokens != UINT32_MAX) context = uint64_t{length} + options.max_tokens;
   context = std::min<uint64_t>(context, longest_context(model));
-  Placement placement(options, model, {.context = {static_cast<uint32_t>(context)}});
+  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
+                             {.context = {static_cast<uint32_t>(context)}});
+  Placement& placement = drafting.get();
   if (const uint32_t room = placement.load_options().capacity.context; length > room) {
     throw InputError("the prompt has {} tokens but memory allows a context of {}; shorten it or use a smaller model",
                      length, room);
   }
   note_if_not_utf8(text, "the prompt");
-  Conversation conversation(placement.load());
+  Conversation conversation(placement.load(), speculation_of(options));
   const Turn turn{.prompt = prompt, .sampling = sampling_settings(options, model)};
   return answer(options, conversation, tokenizer, turn).report.ending == Ending::Cancelled ? kInterruptedStatus : 0;
 }
@@ -108,8 +112,9 @@ std::optional<std::string> read_message(LineReader& reader) {
 int converse(const Options& options, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer) {
   const Chat empty_chat = open_chat(options, checkpoint, tokenizer);
   const uint32_t snapshots = model.plan.state().recurrent_bytes_per_slot > 0 ? 1 : 0;
-  Placement placement(options, model, {.context = {default_context(model.trained_context)}, .snapshots = snapshots});
-  Conversation conversation(placement.load());
+  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
+                             {.context = {default_context(model.trained_context)}, .snapshots = snapshots});
+  Conversation conversation(drafting.get().load(), speculation_of(options));
   const bool interactive = is_terminal(Stream::Input);
   if (interactive) note(kChatHelp);
 

@@ -8,7 +8,7 @@
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/loading.h"
+#include "cli/drafting.h"
 #include "server/service.h"
 
 namespace ridge {
@@ -132,12 +132,13 @@ int serve_command(const Options& options) {
   const Tokenizer tokenizer(checkpoint);
   const server::Prompter prompter(tokenizer, open_template(options, checkpoint, tokenizer), options.thinking);
   server::HttpServer http(options.host, options.port);
-  Placement placement(options, model,
-                      {.context = {std::min(longest_context(model), kWishedContext)},
-                       .sequences = options.parallel,
-                       .shares_pages = true,
-                       .cache_bytes = options.cache_vram});
-  const server::ModelCard card = model_card(options, checkpoint, model, placement, prompter.thinks());
+  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
+                             {.context = {std::min(longest_context(model), kWishedContext)},
+                              .sequences = options.parallel,
+                              .shares_pages = true,
+                              .cache_bytes = options.cache_vram});
+  Placement& placement = drafting.get();
+  const server::ModelCard card = model_card(options, checkpoint, drafting.model(), placement, prompter.thinks());
   Engine& engine = placement.load();
 
   std::optional<StateFolder> folder;
@@ -148,7 +149,7 @@ int serve_command(const Options& options) {
                           .disk_bytes = options.cache_disk.value_or(kDefaultDisk),
                           .folder = folder ? &*folder : nullptr};
   StopSignal stop;
-  Scheduler scheduler(engine, {cache, options.queue, [&stop] { stop.request(); }});
+  Scheduler scheduler(engine, {cache, options.queue, [&stop] { stop.request(); }, speculation_of(options)});
   server::Service service({card, engine.vocabulary_size(), access, options.seed, options.logs_requests, log_line},
                           tokenizer, prompter, scheduler);
   announce(options, card, engine, cache, http.port());

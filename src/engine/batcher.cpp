@@ -61,6 +61,7 @@ WorkCounts Batcher::counts() const {
   counts.running = running_.size();
   counts.waiting = waiting_.size();
   counts.cache = cache_.bytes();
+  counts.drafts = speculator_.counts();
   return counts;
 }
 
@@ -76,9 +77,10 @@ void Batcher::step() {
       pause_youngest();
       continue;
     }
+    if (decoding) return decode(step);
     const Stopwatch stopwatch;
     const std::vector<Candidates> found = engine_.step(step.feeds);
-    pace(decoding, step.rows, stopwatch.seconds());
+    pace(false, step.rows, stopwatch.seconds());
     collect(step, found);
     return;
   }
@@ -173,12 +175,9 @@ Batcher::Step Batcher::compose(bool decoding) {
 void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows) {
   Feed feed{*task->sequence, task->unread().first(rows)};
   if (rows == task->unread().size()) {
-    try {
-      feed.outputs.push_back(task->job->request());
-    } catch (const std::exception& error) {
-      return fail(task, error);
-    }
-    Output& output = feed.outputs[0];
+    std::optional<Output> wanted = request(*task);
+    if (!wanted) return finish(task, *task->ending);
+    Output& output = feed.outputs.emplace_back(std::move(*wanted));
     output.row = rows - 1;
     if (step.adjustments + output.adjustments.size() > kMaxAdjustments) return;
     step.adjustments += output.adjustments.size();
@@ -218,34 +217,73 @@ void Batcher::collect(const Step& step, std::span<const Candidates> found) {
   uint32_t output = 0;
   for (const auto task : step.tasks) {
     if (task->unread().empty()) {
-      advance(task, found[output], output);
+      const bool is_first = !task->replying;
+      draw(*task, found[output], [&](std::span<float> logits) { engine_.read_logits(output, logits); });
       ++output;
+      if (task->ending) {
+        finish(task, *task->ending);
+      } else if (is_first && !engine_.recurrent()) {
+        cache_.store(*task->sequence);
+      }
     } else if (!engine_.recurrent() || task->marks.contains(task->sequence->length())) {
       cache_.store(*task->sequence);
     }
   }
 }
 
-void Batcher::advance(Tasks::iterator task, const Candidates& candidates, uint32_t output) {
-  std::vector<uint32_t> next;
-  try {
-    next = task->job->advance(candidates, [&](std::span<float> logits) { engine_.read_logits(output, logits); });
-  } catch (const std::exception& error) {
-    return fail(task, error);
+void Batcher::decode(const Step& step) {
+  std::vector<Writer> writers;
+  uint32_t pages = 0;
+  for (size_t i = 0; i < step.tasks.size(); ++i) {
+    Task& task = *step.tasks[i];
+    if (!task.drafter) task.drafter.emplace(speculator_.new_drafter());
+    pages += speculator_.pages_wanted(*task.sequence);
+    writers.push_back({*task.sequence, *task.drafter, task.prompt.tokens.back(), step.feeds[i].outputs[0],
+                       std::bind_front(&Batcher::draw, this, std::ref(task)), [&task] { return request(task); }});
   }
-  ++counts_.generated_tokens;
-  const bool is_first = !std::exchange(task->replying, true);
-  if (is_first) task->report.prefill_seconds = task->stopwatch.lap() - task->report.queue_seconds;
-  if (next.empty()) return finish(task, Status::Done);
-  std::vector<uint32_t>& tokens = task->prompt.tokens;
-  if (tokens.size() + next.size() > engine_.capacity().context) return finish(task, Status::ContextFull);
-  tokens.insert(tokens.end(), next.begin(), next.end());
-  if (is_first && !engine_.recurrent()) cache_.store(*task->sequence);
+  cache_.free_pages(pages);
+  const Stopwatch stopwatch;
+  speculator_.step(writers);
+  pace(true, step.rows, stopwatch.seconds());
+  for (const auto task : step.tasks) {
+    if (task->ending) finish(task, *task->ending);
+  }
 }
 
-void Batcher::fail(Tasks::iterator task, const std::exception& error) {
-  task->report.failure = error.what();
-  finish(task, dynamic_cast<const InputError*>(&error) == nullptr ? Status::Failed : Status::BadInput);
+std::optional<Output> Batcher::request(Task& task) {
+  try {
+    return task.job->request();
+  } catch (const std::exception& error) {
+    fail(task, error);
+    return std::nullopt;
+  }
+}
+
+// As Writer::draw.
+std::optional<uint32_t> Batcher::draw(Task& task, const Candidates& candidates,
+                                      const Sampler::ReadLogits& read_logits) {
+  std::vector<uint32_t> next;
+  try {
+    next = task.job->advance(candidates, read_logits);
+  } catch (const std::exception& error) {
+    fail(task, error);
+    return std::nullopt;
+  }
+  ++counts_.generated_tokens;
+  if (!std::exchange(task.replying, true))
+    task.report.prefill_seconds = task.stopwatch.lap() - task.report.queue_seconds;
+  std::vector<uint32_t>& tokens = task.prompt.tokens;
+  if (next.empty() || tokens.size() + next.size() > engine_.capacity().context) {
+    task.ending = next.empty() ? Status::Done : Status::ContextFull;
+    return std::nullopt;
+  }
+  tokens.insert(tokens.end(), next.begin(), next.end());
+  return next.size() == 1 ? std::optional(next[0]) : std::nullopt;
+}
+
+void Batcher::fail(Task& task, const std::exception& error) {
+  task.report.failure = error.what();
+  task.ending = dynamic_cast<const InputError*>(&error) == nullptr ? Status::Failed : Status::BadInput;
 }
 
 void Batcher::finish(Tasks::iterator task, Status status) {
@@ -253,6 +291,7 @@ void Batcher::finish(Tasks::iterator task, Status status) {
   ended.splice(ended.end(), task->sequence ? running_ : waiting_, task);
   task->report.status = status;
   if (task->replying) task->report.decode_seconds = task->stopwatch.seconds();
+  if (task->drafter) task->report.drafts = task->drafter->counts;
   if (on_leaving_) on_leaving_();
   task->job->finish(task->report);
   if (!task->sequence) return;

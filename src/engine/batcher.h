@@ -25,14 +25,16 @@ struct WorkCounts {
   double prefill_seconds = 0;
   double decode_seconds = 0;
   CacheBytes cache;
+  DraftCounts drafts;
 };
 
-// Runs many jobs on one engine, a step at a time: either a token for every reply, or a chunk of the prompts.
+// Runs many jobs on one engine, a step at a time: either a token or more for every reply, or a chunk of the prompts.
 class Batcher {
  public:
   // `on_leaving` is called when a job no longer counts, just before the job hears that it has ended.
-  Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_leaving = {})
-      : engine_(engine), cache_(engine, limits), on_leaving_(std::move(on_leaving)) {}
+  Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_leaving = {},
+          Speculation speculation = {})
+      : engine_(engine), speculator_(engine, speculation), cache_(engine, limits), on_leaving_(std::move(on_leaving)) {}
 
   void add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted = {});
   bool idle() const { return running_.empty() && waiting_.empty(); }
@@ -52,7 +54,9 @@ class Batcher {
     Stopwatch stopwatch;
     std::optional<Sequence> sequence;  // while it runs
     std::set<uint32_t> marks;          // lengths at which to store the sequence
+    std::optional<Drafter> drafter;    // once it decodes
     JobReport report;
+    std::optional<JobReport::Status> ending;  // until the step that found it is over
     bool started = false;
     bool replying = false;
 
@@ -80,12 +84,15 @@ class Batcher {
   void add_feed(Step& step, Tasks::iterator task, uint32_t rows);
   void pause_youngest();
   void collect(const Step& step, std::span<const Candidates> found);
-  void advance(Tasks::iterator task, const Candidates& candidates, uint32_t output);
+  void decode(const Step& step);
+  static std::optional<Output> request(Task& task);
+  std::optional<uint32_t> draw(Task& task, const Candidates& candidates, const Sampler::ReadLogits& read_logits);
   void pace(bool decoding, uint32_t rows, double seconds);
-  void fail(Tasks::iterator task, const std::exception& error);
+  static void fail(Task& task, const std::exception& error);
   void finish(Tasks::iterator task, JobReport::Status status);
 
   Engine& engine_;
+  Speculator speculator_;
   PrefixCache cache_;
   std::function<void()> on_leaving_;
   Tasks waiting_;

@@ -67,15 +67,21 @@ std::optional<uint32_t> Conversation::read_prompt(const Turn& turn, Sampler& sam
 
 Ending Conversation::write_reply(const Turn& turn, Sampler& sampler, uint32_t token, TurnReport& report) {
   if (turn.max_tokens == 0) return Ending::TokenLimit;
-  while (std::ranges::find(turn.stop_tokens, token) == turn.stop_tokens.end()) {
+  const auto pass_on = [&](uint32_t drawn) -> std::optional<Ending> {
+    if (std::ranges::find(turn.stop_tokens, drawn) != turn.stop_tokens.end()) return Ending::StopToken;
     ++report.reply_tokens;
-    if (turn.on_token && !turn.on_token(token)) return Ending::Cancelled;
+    if (turn.on_token && !turn.on_token(drawn)) return Ending::Cancelled;
     if (report.reply_tokens == turn.max_tokens) return Ending::TokenLimit;
-    if (sequence_.length() == engine_.capacity().context) return Ending::ContextFull;
-    token = *advance(engine_, sequence_, sampler, {&token, 1});
+    return std::nullopt;
+  };
+  std::optional<Ending> ending = pass_on(token);
+  if (ending) return *ending;
+  report.drafts = write_tokens(speculator_, sequence_, sampler, token, [&](uint32_t drawn) {
     ++report.decode_steps;
-  }
-  return Ending::StopToken;
+    ending = pass_on(drawn);
+    return !ending;
+  });
+  return ending.value_or(Ending::ContextFull);
 }
 
 }  // namespace ridge

@@ -7,6 +7,7 @@
 
 #include "engine/engine.h"
 #include "engine/sampler.h"
+#include "engine/speculation/speculator.h"
 
 namespace ridge {
 
@@ -30,9 +31,10 @@ struct TurnReport {
   uint32_t reused_tokens = 0;  // of the prompt
   uint32_t read_tokens = 0;    // the rest of it, unless cancelled
   uint32_t reply_tokens = 0;
-  uint32_t decode_steps = 0;
+  uint32_t decode_steps = 0;   // tokens drawn after the first
   double prefill_seconds = 0;  // until the first token was drawn
   double decode_seconds = 0;
+  DraftCounts drafts;
 };
 
 size_t common_prefix(std::span<const uint32_t> a, std::span<const uint32_t> b);
@@ -41,7 +43,8 @@ size_t common_prefix(std::span<const uint32_t> a, std::span<const uint32_t> b);
 // the model is recurrent and a turn gives a stable length.
 class Conversation {
  public:
-  explicit Conversation(Engine& engine) : engine_(engine), sequence_(engine.new_sequence()) {}
+  explicit Conversation(Engine& engine, Speculation speculation = {})
+      : engine_(engine), speculator_(engine, speculation), sequence_(engine.new_sequence()) {}
 
   TurnReport reply(const Turn& turn);
 
@@ -51,6 +54,7 @@ class Conversation {
   Ending write_reply(const Turn& turn, Sampler& sampler, uint32_t token, TurnReport& report);
 
   Engine& engine_;
+  Speculator speculator_;
   Sequence sequence_;
   std::optional<Snapshot> snapshot_;  // always a prefix of the sequence
 };

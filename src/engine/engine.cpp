@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -13,9 +14,27 @@ Engine::Engine(Backend& backend, const Plan& plan, const LoadOptions& options)
       program_(backend.load(plan, options)),
       store_{*program_, plan.state().recurrent_bytes_per_slot > 0, Pool(capacity_.pages), Pool(capacity_.slots)} {}
 
-std::vector<Candidates> Engine::step(std::span<const Feed> feeds) { return program_->run(assemble(feeds)); }
+std::vector<Candidates> Engine::step(std::span<const Feed> feeds, Pass pass) {
+  return program_->run(assemble(feeds, pass));
+}
 
-std::vector<KernelTime> Engine::step_timed(const Feed& feed) { return program_->run_timed(assemble({&feed, 1})); }
+void Engine::keep(std::span<const Feed> feeds, std::span<const uint32_t> counts) {
+  batch_.pass = Pass::Keep;
+  batch_.outputs.clear();
+  for (size_t i = 0; i < feeds.size(); ++i) batch_.spans[i].kept = counts[i];
+  if (recurrent()) program_->run(batch_);
+  for (size_t i = 0; i < feeds.size(); ++i) take_back(feeds[i].sequence, feeds[i].tokens.size() - counts[i]);
+}
+
+Candidates Engine::pick_again(uint32_t index, Output output) {
+  output.row = index;
+  check(output, batch_.outputs.size());
+  return program_->run({.outputs = {std::move(output)}, .pass = Pass::Pick})[0];
+}
+
+std::vector<KernelTime> Engine::step_timed(const Feed& feed) {
+  return program_->run_timed(assemble({&feed, 1}, Pass::Read));
+}
 
 void Engine::check(const Feed& feed) const {
   if (feed.tokens.empty()) throw Error("a feed has no tokens");
@@ -28,12 +47,15 @@ void Engine::check(const Feed& feed) const {
     throw InputError("token {} is outside the model's vocabulary of {}; use ids from this model's tokenizer", *token,
                      vocabulary_size());
   }
-  for (const Output& output : feed.outputs) {
-    if (output.row >= feed.tokens.size() || output.candidates == 0 ||
-        output.candidates > std::min(kMaxCandidates, vocabulary_size()) ||
-        std::ranges::any_of(output.adjustments, unknown, &Adjustment::token)) {
-      throw Error("an output asks for a row, a token or a count of candidates that does not exist");
-    }
+  for (const Output& output : feed.outputs) check(output, feed.tokens.size());
+}
+
+void Engine::check(const Output& output, size_t rows) const {
+  const auto unknown = [this](uint32_t token) { return token >= vocabulary_size(); };
+  if (output.row >= rows || output.candidates == 0 || output.candidates > std::min(kMaxCandidates, vocabulary_size()) ||
+      std::ranges::any_of(output.adjustments, unknown, &Adjustment::token) ||
+      std::ranges::any_of(output.listed, unknown)) {
+    throw Error("an output asks for a row, a token or a count of candidates that does not exist");
   }
 }
 
@@ -61,8 +83,9 @@ void Engine::check(std::span<const Feed> feeds) const {
   if (pages > free_pages()) throw Error("a step needs {} cache pages but {} are free", pages, free_pages());
 }
 
-const Batch& Engine::assemble(std::span<const Feed> feeds) {
+const Batch& Engine::assemble(std::span<const Feed> feeds, Pass pass) {
   check(feeds);
+  batch_.pass = pass;
   batch_.tokens.clear();
   batch_.spans.clear();
   batch_.outputs.clear();

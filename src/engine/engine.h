@@ -38,8 +38,17 @@ class Engine {
 
   // Appends each feed to its own sequence, in one batch, and returns the candidates of all outputs in order.
   // A step that does not fit the capacity throws and changes nothing.
-  std::vector<Candidates> step(std::span<const Feed> feeds);
+  std::vector<Candidates> step(std::span<const Feed> feeds, Pass pass = Pass::Read);
   std::vector<Candidates> step(const Feed& feed) { return step({&feed, 1}); }
+
+  // Must follow a step of Pass::Verify, with its feeds: each sequence keeps so many of their tokens, and at least one.
+  void keep(std::span<const Feed> feeds, std::span<const uint32_t> counts);
+
+  // Must follow drafting: drops the tokens that only the draft head has read.
+  static void take_back(Sequence& sequence, uint32_t count) { sequence.shorten(sequence.length() - count); }
+
+  // Picks anew from the logits of one of the last step's outputs, which had no adjustments and no mask.
+  Candidates pick_again(uint32_t index, Output output);
 
   // As step, but one kernel at a time.
   std::vector<KernelTime> step_timed(const Feed& feed);
@@ -51,9 +60,10 @@ class Engine {
   void read_logits(uint32_t first_output, std::span<float> values) { program_->read(logits_, first_output, values); }
 
  private:
+  void check(const Output& output, size_t rows) const;
   void check(const Feed& feed) const;
   void check(std::span<const Feed> feeds) const;
-  const Batch& assemble(std::span<const Feed> feeds);
+  const Batch& assemble(std::span<const Feed> feeds, Pass pass);
 
   const Plan& plan_;
   Slice logits_;

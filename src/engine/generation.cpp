@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/speculation/speculator.h"
+
 namespace ridge {
 
 bool prefill(Engine& engine, Sequence& sequence, std::span<const uint32_t> tokens, const KeepGoing& keep_going) {
@@ -22,6 +24,23 @@ std::optional<uint32_t> advance(Engine& engine, Sequence& sequence, Sampler& sam
   const std::vector<Candidates> found =
       engine.step({sequence, tokens.last(last_rows), {sampler.request(last_rows - 1)}});
   return sampler.draw(found[0], [&engine](std::span<float> logits) { engine.read_logits(0, logits); });
+}
+
+DraftCounts write_tokens(Speculator& speculator, Sequence& sequence, Sampler& sampler, uint32_t token,
+                         const std::function<bool(uint32_t)>& on_token) {
+  Drafter drafter = speculator.new_drafter();
+  std::optional<uint32_t> next = token;
+  const auto draw = [&](const Candidates& candidates, const Sampler::ReadLogits& read_logits) {
+    const uint32_t drawn = sampler.draw(candidates, read_logits);
+    sampler.observe({&drawn, 1});
+    return next = on_token(drawn) ? std::optional(drawn) : std::nullopt;
+  };
+  sampler.observe({&token, 1});
+  while (next && sequence.length() < speculator.engine().capacity().context) {
+    const Writer writer{sequence, drafter, *next, sampler.request(0), draw, [&] { return sampler.request(0); }};
+    speculator.step({&writer, 1});
+  }
+  return drafter.counts;
 }
 
 }  // namespace ridge

@@ -7,8 +7,11 @@
 
 #include "engine/engine.h"
 #include "engine/sampler.h"
+#include "engine/speculation/settings.h"
 
 namespace ridge {
+
+class Speculator;
 
 // Called between the chunks of a prefill, when the sequence is whole. Returning false stops there.
 using KeepGoing = std::function<bool()>;
@@ -20,5 +23,10 @@ bool prefill(Engine& engine, Sequence& sequence, std::span<const uint32_t> token
 // The sampler must have observed the sequence so far.
 std::optional<uint32_t> advance(Engine& engine, Sequence& sequence, Sampler& sampler, std::span<const uint32_t> tokens,
                                 const KeepGoing& keep_going = {});
+
+// Reads `token` and goes on drawing, until `on_token` returns false or the context is full. The last token drawn is not
+// appended. The sampler must have observed the sequence so far.
+DraftCounts write_tokens(Speculator& speculator, Sequence& sequence, Sampler& sampler, uint32_t token,
+                         const std::function<bool(uint32_t)>& on_token);
 
 }  // namespace ridge

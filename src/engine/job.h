@@ -26,6 +26,7 @@ struct JobReport {
   double queue_seconds = 0;
   double prefill_seconds = 0;  // from then until the first token was drawn
   double decode_seconds = 0;
+  DraftCounts drafts;
 };
 
 // A reply that the scheduler writes. It calls the virtual functions on its own thread, so they must not block.

@@ -74,6 +74,8 @@ class Fitter {
             (workload_.shares_pages ? 1 : workload_.sequences) * ceil_div(context, kPageTokens) + workload_.snapshots,
         .slots = workload_.sequences + workload_.snapshots,
     };
+    result.capacity.verified_rows = std::min(workload_.verified_rows, result.capacity.rows);
+    result.capacity.outputs = std::max(result.capacity.outputs, result.capacity.verified_rows);
     return result;
   }
 

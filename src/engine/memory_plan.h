@@ -22,6 +22,7 @@ struct Workload {
   uint32_t sequences = 1;
   uint32_t snapshots = 0;  // each a prefix of a live sequence
   uint32_t outputs = 1;
+  uint32_t verified_rows = 0;  // for speculation
   // The sequences share one pool with a cache. It holds one whole context, and `cache_bytes` more; without that figure,
   // a quarter of the memory that is left.
   bool shares_pages = false;

@@ -17,7 +17,8 @@ constexpr std::chrono::milliseconds kDiskPatience(5);
 Scheduler::Scheduler(Engine& engine, SchedulerOptions options)
     : options_(std::move(options)),
       most_jobs_(size_t{engine.capacity().spans} + options_.queue),
-      batcher_(engine, options_.cache, [this] { publish(); }),
+      batcher_(
+          engine, options_.cache, [this] { publish(); }, options_.speculation),
       status_{.counts = batcher_.counts()},
       thread_([this] { serve(); }) {}
 

@@ -17,6 +17,7 @@ struct SchedulerOptions {
   CacheLimits cache;
   uint32_t queue = 0;                // jobs that may wait while the engine has its fill
   std::function<void()> on_failure;  // called on the scheduler's thread, after the open jobs have failed
+  Speculation speculation;
 };
 
 // The thread that owns the engine, and the door to it. Any number of threads may call it.

@@ -30,6 +30,10 @@ bool Sequence::can_truncate(uint32_t new_length) const {
 
 void Sequence::truncate(uint32_t new_length) {
   if (!can_truncate(new_length)) throw Error("a sequence of {} tokens cannot go back to {}", length(), new_length);
+  shorten(new_length);
+}
+
+void Sequence::shorten(uint32_t new_length) {
   tokens_.resize(new_length);
   for (; pages_.size() > ceil_div(new_length, kPageTokens); pages_.pop_back()) store_->pages.release(pages_.back());
 }

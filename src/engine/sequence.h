@@ -48,6 +48,9 @@ class Sequence {
   // Takes on the tokens and returns the span that must now run. It is valid until the sequence next changes.
   Span append(std::span<const uint32_t> tokens);
 
+  // Leaves the slot as it is.
+  void shorten(uint32_t new_length);
+
   bool ends_in_shared_page() const;
   void copy_from(const Sequence& source);
 

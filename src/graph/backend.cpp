@@ -22,6 +22,7 @@ void require_room(const Batch& batch, const Capacity& capacity) {
   }
   if (rows != batch.tokens.size()) throw Error("a batch has {} rows but {} tokens", rows, batch.tokens.size());
   require_at_most(rows, capacity.rows, "rows");
+  if (batch.pass != Pass::Read) require_at_most(rows, capacity.verified_rows, "rows of drafts");
   require_at_most(batch.spans.size(), capacity.spans, "spans");
   require_room(batch.outputs, capacity);
 }
@@ -31,6 +32,7 @@ void require_room(std::span<const Output> outputs, const Capacity& capacity) {
   size_t adjustments = 0;
   for (const Output& output : outputs) {
     require_at_most(output.candidates, kMaxCandidates, "candidates for an output");
+    require_at_most(output.listed.size(), outputs.size() <= capacity.verified_rows ? kMaxListed : 0, "listed tokens");
     adjustments += output.adjustments.size();
   }
   require_at_most(adjustments, kMaxAdjustments, "adjustments");

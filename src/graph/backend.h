@@ -27,6 +27,8 @@ struct Capacity {
   uint32_t context = 1;  // tokens of one sequence
   uint32_t pages = 1;    // of all sequences
   uint32_t slots = 1;    // sequences and snapshots
+  // Of a batch that verifies or drafts; at most `rows`, `outputs` and kMaxVerifiedRows.
+  uint32_t verified_rows = 0;
 };
 
 // Throw unless a program of that capacity can take them.
@@ -106,7 +108,7 @@ class Program {
  public:
   virtual ~Program() = default;
 
-  // Runs the trunk and, if the batch has outputs, the head. If the plan picks, returns each output's candidates.
+  // Runs the ops of the batch's pass, a head's only if there are outputs. If one picks, returns their candidates.
   virtual std::vector<Candidates> run(const Batch& batch) = 0;
 
   // Runs the head again on other rows of the last batch, for callers that want more than Capacity::outputs.

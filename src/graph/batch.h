@@ -9,6 +9,19 @@ namespace ridge {
 inline constexpr uint32_t kPageTokens = 64;
 inline constexpr uint32_t kMaxCandidates = 64;
 inline constexpr uint32_t kMaxAdjustments = 4096;  // in a whole batch
+inline constexpr uint32_t kMaxListed = 1024;       // tokens of an output
+inline constexpr uint32_t kMaxVerifiedRows = 32;
+
+// What a batch asks of a plan. Plan::ops_of says which ops take part.
+enum class Pass : uint32_t {
+  Read,        // the model reads the tokens; a draft head follows along, as far as its keys and values
+  Verify,      // the same, but the slots stay as they are; only Pick may come between it and its Keep
+  Keep,        // with the spans of that Verify: moves each slot on by the span's `kept` tokens
+  Head,        // the model's head, on other rows of the last batch
+  Pick,        // only the last op, on the logits as they are; an output's row is a row of those
+  FirstDraft,  // the draft head, on spans of one token that the model has not read
+  NextDraft,   // the same, on the tokens that it drafted; a span has the row that it had in the pass before
+};
 
 // Consecutive tokens of one sequence. No two spans of a batch share a slot, or a page that either writes.
 struct Span {
@@ -16,6 +29,7 @@ struct Span {
   uint32_t position = 0;            // of the first token; at 0 the slot's content is ignored
   uint32_t slot = 0;                // the recurrent state, updated in place
   std::span<const uint32_t> pages;  // position p lies in pages[p / kPageTokens]; covers position + rows
+  uint32_t kept = 0;                // for Pass::Keep: 1 to `rows`
 };
 
 // logit = (logit > 0 ? logit / penalty : logit * penalty) + bias
@@ -34,6 +48,7 @@ struct Output {
   // Unless this is empty, token t keeps its logit only if bit t % 32 of word t / 32 is there and set. The others become
   // minus infinity, also for read_logits.
   std::span<const uint32_t> mask;
+  std::span<const uint32_t> listed;  // for a ScoreListed
 };
 
 // A ragged batch: the spans' rows follow one another.
@@ -41,6 +56,7 @@ struct Batch {
   std::vector<uint32_t> tokens;
   std::vector<Span> spans;
   std::vector<Output> outputs;
+  Pass pass = Pass::Read;
 };
 
 struct Candidate {

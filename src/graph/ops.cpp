@@ -15,8 +15,8 @@ uint32_t Project::part_offset(size_t part) const {
 }
 
 std::string_view op_name(const Op& op) {
-  constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{"embed",   "project", "attention", "delta",
-                                                                         "experts", "gather",  "pick"};
+  constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{
+      "embed", "project", "attention", "delta", "experts", "gather", "pick", "join", "score"};
   return kNames[op.index()];
 }
 
@@ -78,6 +78,8 @@ StateSize state_size(const Op& op) {
     const uint64_t history = uint64_t{delta->taps - 1} * delta->mixed.width;
     return {.recurrent_bytes_per_slot = (matrices + history) * sizeof(float)};
   }
+  if (const auto* join = std::get_if<Join>(&op))
+    return {.recurrent_bytes_per_slot = join->stream.width * sizeof(float)};
   return {};
 }
 

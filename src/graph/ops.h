@@ -156,9 +156,33 @@ struct Pick {
   Slice logits;
 };
 
-using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick>;
+// The input of a draft head: output = [N(embedded; embedding_norm); N(h; hidden_norm)], where h is what the token
+// before became, or 0 at position 0. That is N(stream; stream_norm), and a slot holds the stream's last row; in
+// Pass::NextDraft it is N(drafted; drafted_norm). Drafting leaves the slot as it is.
+struct Join {
+  Slice embedded;
+  Slice stream;   // the model's residual
+  Slice drafted;  // the draft head's
+  Norm embedding_norm;
+  Norm stream_norm;
+  Norm drafted_norm;
+  Norm hidden_norm;
+  Slice output;
+};
 
-// "embed", "project", "attention", "delta", "experts", "gather" or "pick".
+// Completes the logits of a draft head that multiplies only by the rows `fixed` of its table:
+// output[i] = table[listed[i]] . N(input; norm) for each Output's listed tokens, and minus infinity after them.
+struct ScoreListed {
+  Slice input;
+  Norm norm;
+  Matrix table;
+  std::vector<uint32_t> fixed;  // rising; their logits lie just before the output
+  Slice output;                 // starts at any column
+};
+
+using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed>;
+
+// "embed", "project", "attention", "delta", "experts", "gather", "pick", "join" or "score".
 std::string_view op_name(const Op& op);
 
 // All that sets an op's speed apart from others of its name: "4096 -> 12288 Q4_K + 12288 Q4_K, gated".

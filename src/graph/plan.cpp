@@ -13,7 +13,50 @@ std::span<const Op> Plan::trunk() const {
 
 std::span<const Op> Plan::head() const { return std::span(ops).subspan(trunk().size()); }
 
+DraftOps Plan::draft() const {
+  const auto next = [&]<class Kind>(uint32_t from) -> uint32_t {
+    while (from < ops.size() && !std::holds_alternative<Kind>(ops[from])) ++from;
+    return from;
+  };
+  const uint32_t join = next.operator()<Join>(0);
+  if (join == ops.size()) return {};
+  return {join - 1, next.operator()<Attention>(join), next.operator()<Pick>(join) + 1};
+}
+
+std::vector<uint32_t> Plan::ops_of(Pass pass) const {
+  const DraftOps drafting = draft();
+  const size_t own_head = drafting.empty() ? trunk().size() : drafting.end;
+  const auto takes_part = [&](uint32_t op) {
+    switch (pass) {
+      case Pass::Keep:
+        return state_size(ops[op]).recurrent_bytes_per_slot > 0;
+      case Pass::Head:
+        return op >= own_head;
+      case Pass::Pick:
+        return op + 1 == ops.size();
+      case Pass::FirstDraft:
+      case Pass::NextDraft:
+        return op >= drafting.first && op < drafting.end;
+      default:
+        return op <= drafting.attention || op >= drafting.end;
+    }
+  };
+  std::vector<uint32_t> indices;
+  for (uint32_t op = 0; op < ops.size(); ++op) {
+    if (takes_part(op)) indices.push_back(op);
+  }
+  return indices;
+}
+
+bool Plan::only_appends(uint32_t op, Pass pass) const {
+  if (!std::holds_alternative<Attention>(ops[op]) || (pass != Pass::Read && pass != Pass::Verify)) return false;
+  const DraftOps drafting = draft();
+  return !drafting.empty() && op == drafting.attention;
+}
+
 Slice Plan::logits() const { return std::get<Pick>(ops.back()).logits; }
+
+Slice Plan::draft_logits() const { return std::get<Pick>(ops[draft().end - 1]).logits; }
 
 StateSize Plan::state() const {
   StateSize total;
@@ -28,7 +71,8 @@ StateSize Plan::state() const {
 double Plan::bits_per_weight() const {
   double bits = 0;
   double weights = 0;
-  for (const Op& op : trunk()) {
+  // A draft head does not count, so that it cannot change the model's arithmetic.
+  for (const Op& op : draft().empty() ? trunk() : trunk().first(draft().first)) {
     const WeightWork work = weight_work(op, 1);
     bits += 8 * work.bytes;
     weights += work.operations / 2;
@@ -83,6 +127,30 @@ Slice PlanBuilder::delta_net(DeltaNet op) {
   for (const Slice read : {op.mixed, op.gate, op.alpha, op.beta}) release(read);
   plan_.ops.emplace_back(std::move(op));
   return output;
+}
+
+Slice PlanBuilder::join(Matrix table, Join op, Matrix merge) {
+  const uint32_t width = op.stream.width;
+  const Slice embedded = op.embedded = temporary(width, Rows::Tokens);
+  const Slice joined = op.output = temporary(2 * width, Rows::Tokens);
+  const Slice residual = op.drafted = lasting(width, Rows::Tokens);
+  plan_.ops.emplace_back(Embed{std::move(table), embedded});
+  plan_.ops.emplace_back(std::move(op));
+  plan_.ops.emplace_back(Project{joined, std::nullopt, {{std::move(merge)}}, Epilogue::Store, residual});
+  release(embedded);
+  release(joined);
+  return residual;
+}
+
+Slice PlanBuilder::score(ScoreListed op, Matrix fixed) {
+  const uint32_t count = fixed.rows;
+  const uint32_t room = std::min(kMaxListed, op.table.rows - count);
+  const Slice logits = lasting(count + room, Rows::Outputs);
+  const Slice products{logits.buffer, 0, round_up(count, kColumnAlignment)};
+  plan_.ops.emplace_back(Project{op.input, op.norm, {{std::move(fixed)}}, Epilogue::Store, products});
+  op.output = {logits.buffer, count, room};
+  plan_.ops.emplace_back(std::move(op));
+  return logits;
 }
 
 Slice PlanBuilder::gather(Slice input) {

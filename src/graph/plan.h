@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "graph/batch.h"
 #include "graph/ops.h"
 
 namespace ridge {
@@ -17,17 +18,33 @@ struct ActivationBuffer {
   Rows rows = Rows::Tokens;
 };
 
+// Where a draft head lies in a plan: after the model's layers, and before its head. All are 0 if there is none.
+struct DraftOps {
+  uint32_t first = 0;
+  uint32_t attention = 0;  // the last op that follows the model; it then only appends to its cache
+  uint32_t end = 0;
+
+  bool empty() const { return end == 0; }
+};
+
 // A model's forward pass.
 struct Plan {
   std::vector<ActivationBuffer> buffers;
   std::vector<Op> ops;
 
-  // The ops before the Gather, which run on every token, and the rest, which run on the outputs.
+  // The ops before the first Gather, which run on every token, and the rest, which run on the outputs.
   std::span<const Op> trunk() const;
   std::span<const Op> head() const;
 
-  // What the Pick reads.
+  DraftOps draft() const;
+
+  // Indices into `ops`.
+  std::vector<uint32_t> ops_of(Pass pass) const;
+  bool only_appends(uint32_t op, Pass pass) const;
+
+  // What the last Pick reads, and what the draft head's does.
   Slice logits() const;
+  Slice draft_logits() const;
 
   StateSize state() const;
 
@@ -52,6 +69,12 @@ class PlanBuilder {
   // These two fill in the op's output.
   Slice attend(Attention op);
   Slice delta_net(DeltaNet op);
+
+  // Starts a draft head and returns its residual: merge Join(table[token]). Fills in all slices but the op's stream.
+  Slice join(Matrix table, Join op, Matrix merge);
+
+  // The logits of the op's fixed tokens, whose rows `fixed` holds, and then of listed ones. Fills in its output.
+  Slice score(ScoreListed op, Matrix fixed);
 
   Slice gather(Slice input);
   void pick(Slice logits);

@@ -66,12 +66,12 @@ class Scorer {
       : engine_(engine), tokens_(tokens), streams_(streams), pool_(threads) {}
 
   // Takes the engine's last `count` outputs as the next positions.
-  void take(uint32_t count) {
+  void take(Slice logits, uint32_t count) {
     const size_t width = engine_.vocabulary_size();
     const size_t reference_width = streams_.reference != nullptr ? width : 0;
     logits_.resize(count * width);
     reference_.resize(count * reference_width);
-    engine_.read_logits(0, logits_);
+    engine_.store().program.read(logits, 0, logits_);
     if (streams_.logits != nullptr) streams_.logits->write(logits_);
     if (streams_.reference != nullptr) streams_.reference->read(reference_);
 
@@ -139,9 +139,26 @@ Evaluation evaluate(Engine& engine, std::span<const uint32_t> tokens, const Eval
       } else {
         engine.select(outputs);
       }
-      scorer.take(outputs.size());
+      scorer.take(engine.plan().logits(), outputs.size());
     }
     tokens = tokens.subspan(rows);
+  }
+  return scorer.result();
+}
+
+Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uint32_t draft,
+                           const EvalStreams& streams) {
+  Scorer scorer(engine, tokens, streams, 1);
+  Sequence sequence = engine.new_sequence();
+  for (uint32_t position = 0; position < tokens.size(); ++position) {
+    if (position >= draft) engine.step({sequence, tokens.subspan(sequence.length(), 1)});
+    const uint32_t count = position + 1 - sequence.length();
+    for (uint32_t i = 0; i < count; ++i) {
+      const Feed feed{sequence, tokens.subspan(sequence.length(), 1), {Output{}}};
+      engine.step({&feed, 1}, i == 0 ? Pass::FirstDraft : Pass::NextDraft);
+    }
+    Engine::take_back(sequence, count);
+    scorer.take(engine.plan().draft_logits(), 1);
   }
   return scorer.result();
 }

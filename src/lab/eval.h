@@ -35,4 +35,9 @@ struct EvalStreams {
 // Reads the tokens in batches of the engine's full width and scores the logits of every position.
 Evaluation evaluate(Engine& engine, std::span<const uint32_t> tokens, const EvalStreams& streams, unsigned threads = 0);
 
+// The same for the logits of a draft head with a whole vocabulary. A position's are those of the `draft`th draft, after
+// the text's own tokens as the earlier ones; the first positions have as many earlier ones as they can.
+Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uint32_t draft,
+                           const EvalStreams& streams);
+
 }  // namespace ridge

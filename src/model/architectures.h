@@ -7,9 +7,12 @@
 
 namespace ridge {
 
+struct DraftHead;
+
 Plan plan_llama(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen2(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen3(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen35(const Settings& settings, const Shape& shape, Weights& weights);
+Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights& weights, const DraftHead* head);
 
 }  // namespace ridge

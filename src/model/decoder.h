@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "graph/plan.h"
@@ -7,6 +8,8 @@
 #include "model/weights.h"
 
 namespace ridge {
+
+struct DraftHead;
 
 // What sets one architecture's attention apart.
 struct AttentionStyle {
@@ -30,6 +33,10 @@ class Decoder {
   // x += ffn_down (silu(ffn_gate n) * ffn_up n), with n = N(x; norm); or, if the layer has a router, the mixture of
   // such experts. `renormalised` is as in Mixture.
   void add_feed_forward(const Weights::Scope& layer, Norm norm, bool renormalised = true);
+
+  // Comes after the last block. `add_layer` adds the head's own, whose norms multiply by `offset` plus their weights.
+  using AddLayer = std::function<void(const Weights::Scope& layer, float offset)>;
+  void add_draft_head(const DraftHead& head, const Norm& output_norm, const AddLayer& add_layer);
 
   // logits = output N(x; norm)
   Plan finish(Norm norm);

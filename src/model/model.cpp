@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "model/architectures.h"
+#include "model/mtp.h"
 
 namespace ridge {
 namespace {
@@ -93,9 +94,7 @@ SamplingDefaults read_sampling(const Checkpoint& checkpoint) {
   };
 }
 
-}  // namespace
-
-Model load_model(const Checkpoint& checkpoint) {
+Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   if (checkpoint.container() == Container::Gguf) {
     refuse_companion_gguf(checkpoint);
   } else {
@@ -105,7 +104,11 @@ Model load_model(const Checkpoint& checkpoint) {
   const Settings settings(checkpoint, architecture.names.gguf);
   const Shape shape = read_shape(settings, architecture.has_experts);
   Weights weights(checkpoint, shape);
-  Plan plan = architecture.plan(settings, shape, weights);
+  if (head != nullptr && architecture.plan != plan_qwen35) {
+    throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.names.gguf);
+  }
+  Plan plan = head == nullptr ? architecture.plan(settings, shape, weights)
+                              : plan_qwen35_with_head(settings, shape, weights, head);
   weights.refuse_unused();
   return {
       .architecture = std::string(architecture.names.gguf),
@@ -117,5 +120,11 @@ Model load_model(const Checkpoint& checkpoint) {
       .plan = std::move(plan),
   };
 }
+
+}  // namespace
+
+Model load_model(const Checkpoint& checkpoint) { return load(checkpoint, nullptr); }
+
+Model load_model(const Checkpoint& checkpoint, const DraftHead& head) { return load(checkpoint, &head); }
 
 }  // namespace ridge

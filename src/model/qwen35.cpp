@@ -74,19 +74,16 @@ DeltaNet with_weights(DeltaNet op, const Weights::Scope& layer, bool from_gguf) 
 
 }  // namespace
 
-Plan plan_qwen35(const Settings& settings, const Shape& shape, Weights& weights) {
+Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights& weights, const DraftHead* head) {
   // For text, the three position components of multimodal RoPE are equal, which leaves ordinary RoPE.
   const Rope rope = read_rope(settings, shape, weights, RopePairing::Halves, 0.25);
   const std::vector<bool> recurrent = recurrent_layers(settings, shape);
   const DeltaNet delta_net = delta_net_shape(settings);
-  // Every norm but ssm_norm multiplies by 1 + w. Conversion to GGUF has added the 1.
-  const float offset = settings.from_gguf() ? 0 : 1;
 
   Decoder decoder(shape, weights);
-  for (uint32_t l = 0; l < shape.layers; ++l) {
-    const Weights::Scope layer = weights.layer(l);
+  const auto add_layer = [&](const Weights::Scope& layer, float offset, bool is_recurrent) {
     const Norm norm = layer.norm("attn_norm", shape.width, offset);
-    if (recurrent[l]) {
+    if (is_recurrent) {
       decoder.add_delta_net(layer, norm, with_weights(delta_net, layer, settings.from_gguf()));
     } else {
       decoder.add_attention(layer, norm,
@@ -98,8 +95,20 @@ Plan plan_qwen35(const Settings& settings, const Shape& shape, Weights& weights)
                             });
     }
     decoder.add_feed_forward(layer, layer.norm("post_attention_norm", shape.width, offset));
+  };
+  // Every norm but ssm_norm multiplies by 1 + w. Conversion to GGUF has added the 1.
+  const float offset = settings.from_gguf() ? 0 : 1;
+  for (uint32_t l = 0; l < shape.layers; ++l) add_layer(weights.layer(l), offset, recurrent[l]);
+  const Norm output_norm = weights.global().norm("output_norm", shape.width, offset);
+  if (head != nullptr) {
+    decoder.add_draft_head(*head, output_norm,
+                           [&](const Weights::Scope& layer, float own) { add_layer(layer, own, false); });
   }
-  return decoder.finish(weights.global().norm("output_norm", shape.width, offset));
+  return decoder.finish(output_norm);
+}
+
+Plan plan_qwen35(const Settings& settings, const Shape& shape, Weights& weights) {
+  return plan_qwen35_with_head(settings, shape, weights, nullptr);
 }
 
 }  // namespace ridge

@@ -15,7 +15,7 @@ namespace {
 constexpr uint32_t kMaxVocabulary = 1 << 24;
 
 // A name is one of these, or one of these and ".weight" or ".bias".
-constexpr std::array<Names, 30> kTensorNames{{
+constexpr std::array<Names, 34> kTensorNames{{
     {"token_embd", "embed_tokens"},
     {"output_norm", "norm"},
     {"attn_norm", "input_layernorm"},
@@ -46,6 +46,10 @@ constexpr std::array<Names, 30> kTensorNames{{
     {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
     {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
     {"ffn_down_shexp", "mlp.shared_expert.down_proj"},
+    {"nextn.eh_proj", "fc"},
+    {"nextn.enorm", "pre_fc_norm_embedding"},
+    {"nextn.hnorm", "pre_fc_norm_hidden"},
+    {"nextn.shared_head_norm", "norm"},
 }};
 
 std::string hugging_face_name(std::string_view name) {
@@ -127,6 +131,10 @@ Weights::Scope Weights::global() { return {*this, root_}; }
 Weights::Scope Weights::layer(uint32_t index) {
   return {*this, format_text("{}{}.{}.", root_, from_gguf_ ? "blk" : "layers", index)};
 }
+
+Weights::Scope Weights::draft_layer() { return from_gguf_ ? layer(shape_.layers) : Scope(*this, "mtp.layers.0."); }
+
+Weights::Scope Weights::draft_joint() { return from_gguf_ ? layer(shape_.layers) : Scope(*this, "mtp."); }
 
 Matrix Weights::embedding() {
   const uint64_t rows = require(global().stored_name("token_embd.weight")).elements() / shape_.width;

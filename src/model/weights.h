@@ -43,6 +43,10 @@ class Weights {
   Scope global();
   Scope layer(uint32_t index);
 
+  // Of the MTP head: its layer, and the tensors named "nextn.".
+  Scope draft_layer();
+  Scope draft_joint();
+
   Matrix embedding();
   Matrix output();  // the embedding, if the two are tied
 

@@ -48,6 +48,9 @@ std::string Metrics::report(const WorkCounts& work) const {
   out.single("prompt_tokens_cached_total", "Prompt tokens taken from the cache.", work.cached_tokens);
   out.single("prompt_tokens_computed_total", "Prompt tokens that the model read.", work.computed_tokens);
   out.single("generated_tokens_total", "Tokens drawn.", work.generated_tokens);
+  out.single("decode_passes_total", "Passes of the model, counted for each reply that they wrote.", work.drafts.passes);
+  out.single("draft_tokens_total", "Drafts that were verified.", work.drafts.drafted());
+  out.single("draft_tokens_accepted_total", "Drafts that saved a pass.", work.drafts.accepted());
   out.single("prefill_seconds_total", "Time spent reading prompts.", work.prefill_seconds);
   out.single("decode_seconds_total", "Time spent writing replies.", work.decode_seconds);
   out.single("cache_unsaved_bytes", "State that has yet to go to the state folder.", work.cache.unsaved);

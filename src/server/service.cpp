@@ -58,6 +58,7 @@ std::string summary(const Outcome& outcome) {
                                  report.cached_tokens, report.prefill_seconds, outcome.reply_tokens);
   if (outcome.reply_tokens > 1)
     line += format_text(" at {:.1f} tok/s", (outcome.reply_tokens - 1) / report.decode_seconds);
+  if (report.drafts.drafted() > 0) line += ", " + describe(report.drafts);
   return format_text("{}; {}", line, kReasons[static_cast<size_t>(outcome.reason)]);
 }
 

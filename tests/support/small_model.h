@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 #include <random>
 #include <utility>
 #include <vector>
@@ -27,20 +28,36 @@ class SmallModel {
  public:
   enum class Kind { Attention, Hybrid };
 
-  static Plan plan(Kind kind) { return SmallModel(1).build(kind); }
+  // A draft head changes none of the model's weights. It scores the first third of the tokens, and listed ones.
+  static Plan plan(Kind kind, bool with_draft_head = false) { return SmallModel(1).build(kind, with_draft_head); }
 
  private:
   explicit SmallModel(uint32_t seed) : random_(seed) {}
 
-  Plan build(Kind kind) {
-    const Slice stream = builder_.embed(matrix(kSmallVocabulary, kSmallWidth, 8));
+  Plan build(Kind kind, bool with_draft_head) {
+    const Matrix table = matrix(kSmallVocabulary, kSmallWidth, 8);
+    const Slice stream = builder_.embed(table);
     if (kind == Kind::Hybrid) add_delta_net(stream);
     add_attention(stream);
     builder_.add_projection(stream, builder_.gate(stream, norm(kSmallWidth), matrix(64), matrix(64)),
                             matrix(kSmallWidth));
+    const Matrix output = matrix(kSmallVocabulary, kSmallWidth, 2);
+    if (with_draft_head) add_draft_head(stream, table, output);
     const Slice outputs = builder_.gather(stream);
-    builder_.pick(builder_.project(outputs, norm(kSmallWidth), {{matrix(kSmallVocabulary, kSmallWidth, 2)}})[0]);
+    builder_.pick(builder_.project(outputs, norm(kSmallWidth), {{output}})[0]);
     return std::move(builder_).finish();
+  }
+
+  void add_draft_head(Slice stream, const Matrix& table, const Matrix& output) {
+    const auto uneven = [&] { return Norm{normal(kSmallWidth, 1), 1e-6F}; };
+    Join op{{}, stream, {}, uneven(), uneven(), uneven(), uneven()};
+    const Slice drafted = builder_.join(table, std::move(op), matrix(kSmallWidth, 2 * kSmallWidth));
+    add_attention(drafted);
+    Matrix fixed = output;
+    fixed.rows = kSmallVocabulary / 3 + 1;
+    std::vector<uint32_t> tokens(fixed.rows);
+    std::iota(tokens.begin(), tokens.end(), 0);
+    builder_.pick(builder_.score({builder_.gather(drafted), uneven(), output, std::move(tokens)}, fixed));
   }
 
   void add_attention(Slice stream) {

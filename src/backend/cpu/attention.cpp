@@ -77,6 +77,7 @@ void attend(const Attention& op, const Step& step, const InstructionSet& kernels
     row += span.rows;
   }
   append(spans, kernels, pool);
+  if (step.only_appends) return;
 
   const std::vector<QueryTile> tiles = query_tiles(spans);
   const size_t longest = visible_pages(*std::ranges::max_element(tiles, {}, visible_pages));

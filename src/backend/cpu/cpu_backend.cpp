@@ -19,7 +19,8 @@ struct Variant {
 
 // The fastest first.
 std::vector<Variant> variants_of(const Op& op) {
-  if (std::holds_alternative<Embed>(op) || std::holds_alternative<Gather>(op)) {
+  if (std::holds_alternative<Embed>(op) || std::holds_alternative<Gather>(op) || std::holds_alternative<Join>(op) ||
+      std::holds_alternative<ScoreListed>(op)) {
     return {{{std::string(HostProgram::kPlain)}}};
   }
   const auto* project = std::get_if<Project>(&op);

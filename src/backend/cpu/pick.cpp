@@ -27,7 +27,8 @@ Candidates merge(std::span<const PartialPick> partials, const Output& output) {
 
 std::vector<Candidates> pick(const Pick& op, const Step& step, const InstructionSet& kernels, ThreadPool& pool) {
   const RowView logits = step.memory.rows(op.logits);
-  for (uint32_t row = 0; row < step.rows; ++row) adjust_logits(step.outputs[row], {logits[row], op.logits.width});
+  for (uint32_t row = 0; row < step.rows; ++row)
+    adjust_logits(step.outputs[row], {logits[step.logits_row(row)], op.logits.width});
 
   const size_t width = op.logits.width;
   const size_t shares = std::min<size_t>(ceil_div(pool.size(), step.rows), ceil_div(width, kLeastShare));
@@ -35,8 +36,8 @@ std::vector<Candidates> pick(const Pick& op, const Step& step, const Instruction
   pool.for_each(partials.size(), [&](size_t task, unsigned /*thread*/) {
     const size_t row = task / shares;
     const size_t share = task % shares;
-    partials[task] =
-        kernels.scan_logits(logits[row], width * share / shares, width * (share + 1) / shares, step.outputs[row]);
+    partials[task] = kernels.scan_logits(logits[step.logits_row(row)], width * share / shares,
+                                         width * (share + 1) / shares, step.outputs[row]);
   });
 
   std::vector<Candidates> picked(step.rows);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/host/journal.h"
+
 namespace ridge {
 namespace {
 
@@ -26,6 +28,7 @@ MemoryNeed HostMemory::need(const Plan& plan, const Capacity& capacity) {
   MemoryNeed need{.state = state.paged_bytes_per_token * kPageTokens * capacity.pages +
                            state.recurrent_bytes_per_slot * capacity.slots};
   for (const ActivationBuffer& buffer : plan.buffers) need.scratch += buffer_bytes(buffer, capacity);
+  need.scratch += Journal::bytes(plan, capacity);
   return need;
 }
 

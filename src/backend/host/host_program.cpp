@@ -6,24 +6,51 @@
 #include <limits>
 #include <utility>
 
+#include "backend/host/draft_ops.h"
 #include "format/codecs.h"
 
 namespace ridge {
 
 HostProgram::HostProgram(const Plan& plan, const Capacity& capacity)
-    : plan_(plan), capacity_(capacity), memory_(plan, capacity) {}
+    : plan_(plan), capacity_(capacity), memory_(plan, capacity), journal_(plan, capacity) {}
 
 std::vector<Candidates> HostProgram::run(const Batch& batch) {
+  struct Runner {
+    HostProgram& program;
+    std::span<const uint32_t> tokens;
+    Step step;
+    std::vector<Candidates> picked;
+
+    void operator()(const Embed& op) { program.embed(op, step, tokens); }
+    void operator()(const Project& op) { program.project(op, step); }
+    void operator()(const Attention& op) { program.attend(op, step); }
+    void operator()(const DeltaNet& op) { program.journaled_delta_net(op, step); }
+    void operator()(const Mixture& op) { program.mix_experts(op, step); }
+    void operator()(const Gather& op) { program.gather(op, step); }
+    void operator()(const Pick& op) { picked = program.pick(op, step); }
+    void operator()(const Join& op) {
+      join(op, step);
+      program.kernel_done(step, kPlain, "join");
+    }
+    void operator()(const ScoreListed& op) {
+      score(op, step);
+      program.kernel_done(step, kPlain, "score");
+    }
+  } runner{*this, batch.tokens, {memory_, 0, 0, batch.spans, batch.outputs, batch.pass}};
+
   require_room(batch, capacity_);
-  const auto rows = static_cast<uint32_t>(batch.tokens.size());
-  auto picked = run_ops(plan_.trunk(), {memory_, 0, rows, batch.spans, batch.outputs}, batch.tokens);
-  return plan_.head().empty() ? picked : run_head(batch.outputs);
+  const size_t trunk_ops = plan_.trunk().size();
+  for (const uint32_t op : plan_.ops_of(batch.pass)) {
+    runner.step.op = op;
+    runner.step.rows = op < trunk_ops ? batch.tokens.size() : batch.outputs.size();
+    runner.step.only_appends = plan_.only_appends(op, batch.pass);
+    if (runner.step.rows > 0) std::visit(runner, plan_.ops[op]);
+  }
+  return std::move(runner.picked);
 }
 
 std::vector<Candidates> HostProgram::run_head(std::span<const Output> outputs) {
-  require_room(outputs, capacity_);
-  const auto first_op = static_cast<uint32_t>(plan_.trunk().size());
-  return run_ops(plan_.head(), {memory_, first_op, static_cast<uint32_t>(outputs.size()), {}, outputs}, {});
+  return run({.outputs = {outputs.begin(), outputs.end()}, .pass = Pass::Head});
 }
 
 std::vector<KernelTime> HostProgram::run_timed(const Batch& batch) {
@@ -63,28 +90,14 @@ void HostProgram::kernel_done(const Step& step, std::string_view variant, std::s
   times_.push_back({step.op, std::string(variant), std::string(kernel), taken.count()});
 }
 
-std::vector<Candidates> HostProgram::run_ops(std::span<const Op> ops, Step step, std::span<const uint32_t> tokens) {
-  struct Runner {
-    HostProgram& program;
-    const Step& step;
-    std::span<const uint32_t> tokens;
-    std::vector<Candidates> picked;
-
-    void operator()(const Embed& op) { program.embed(op, step, tokens); }
-    void operator()(const Project& op) { program.project(op, step); }
-    void operator()(const Attention& op) { program.attend(op, step); }
-    void operator()(const DeltaNet& op) { program.delta_net(op, step); }
-    void operator()(const Mixture& op) { program.mix_experts(op, step); }
-    void operator()(const Gather& op) { program.gather(op, step); }
-    void operator()(const Pick& op) { picked = program.pick(op, step); }
-  } runner{*this, step, tokens};
-
-  if (step.rows == 0) return {};
-  for (const Op& op : ops) {
-    std::visit(runner, op);
-    ++step.op;
+void HostProgram::journaled_delta_net(const DeltaNet& op, Step step) {
+  std::vector<Span> kept;
+  if (step.pass == Pass::Verify) journal_.record(op, step);
+  if (step.pass == Pass::Keep) {
+    kept = journal_.restore(op, step);
+    step.spans = kept;
   }
-  return std::move(runner.picked);
+  delta_net(op, step);
 }
 
 void HostProgram::embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/host/host_memory.h"
+#include "backend/host/journal.h"
 #include "graph/backend.h"
 
 namespace ridge {
@@ -18,14 +19,18 @@ struct Step {
   uint32_t rows = 0;  // tokens in the trunk, outputs in the head
   std::span<const Span> spans;
   std::span<const Output> outputs;
+  Pass pass = Pass::Read;
+  bool only_appends = false;  // for attention
+
+  size_t logits_row(size_t output) const { return pass == Pass::Pick ? outputs[output].row : output; }
 };
 
-// What all programs that run on the host share: memory, the run loop, and the two ops that only move rows.
+// What all programs that run on the host share: memory, the run loop, and the ops that do little.
 class HostProgram : public Program {
  public:
   HostProgram(const Plan& plan, const Capacity& capacity);
 
-  // The one variant of Embed and Gather.
+  // The one variant of those.
   static constexpr std::string_view kPlain = "plain";
 
   std::vector<Candidates> run(const Batch& batch) final;
@@ -51,13 +56,14 @@ class HostProgram : public Program {
   void kernel_done(const Step& step, std::string_view variant, std::string_view kernel);
 
  private:
-  std::vector<Candidates> run_ops(std::span<const Op> ops, Step step, std::span<const uint32_t> tokens);
+  void journaled_delta_net(const DeltaNet& op, Step step);
   void embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens);
   void gather(const Gather& op, const Step& step);
 
   const Plan& plan_;
   Capacity capacity_;
   HostMemory memory_;
+  Journal journal_;
   bool timing_ = false;
   std::chrono::steady_clock::time_point kernel_start_;
   std::vector<KernelTime> times_;

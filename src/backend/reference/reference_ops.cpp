@@ -220,10 +220,16 @@ void delta_net(const DeltaNet& op, const Step& step) {
   const RowView output = step.memory.rows(op.output);
   const size_t matrix_size = size_t{op.key_size} * op.value_size;
   const size_t key_width = size_t{op.key_heads} * op.key_size;
+  const size_t slot_floats = state_size(op).recurrent_bytes_per_slot / sizeof(float);
+  std::vector<float> copy;
 
   for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
     auto* slot = step.memory.slots(step.op).at<float>(span.slot);
-    if (position == 0) std::fill_n(slot, state_size(op).recurrent_bytes_per_slot / sizeof(float), 0.0F);
+    if (step.pass == Pass::Verify) {
+      if (position == span.position) copy.assign(slot, slot + slot_floats);
+      slot = copy.data();
+    }
+    if (position == 0) std::fill_n(slot, slot_floats, 0.0F);
     const Vector convolved = convolve(op, mixed[row], slot + op.value_heads * matrix_size);
 
     for (uint32_t head = 0; head < op.value_heads; ++head) {
@@ -260,7 +266,7 @@ void mix_experts(const Mixture& op, const Step& step) {
 std::vector<Candidates> pick(const Pick& op, const Step& step) {
   std::vector<Candidates> picked;
   for (const Output& output : step.outputs) {
-    const std::span logits(step.memory.rows(op.logits)[picked.size()], op.logits.width);
+    const std::span logits(step.memory.rows(op.logits)[step.logits_row(picked.size())], op.logits.width);
     adjust_logits(output, logits);
     std::vector<Candidate> best(logits.size());
     for (uint32_t token = 0; token < logits.size(); ++token) best[token] = {token, logits[token]};

@@ -26,10 +26,14 @@ BatchBuffers::BatchBuffers(Resources& resources, const Capacity& capacity, uint3
       outputs(add_list<DeviceOutput>(resources, capacity.outputs)),
       adjustments(add_list<Adjustment>(resources, kMaxAdjustments)),
       masks(add_list<uint32_t>(resources, uint64_t{capacity.outputs} * mask_words)),
+      listed(add_list<uint32_t>(resources, uint64_t{capacity.verified_rows} * kMaxListed)),
       candidates(add_list<DeviceCandidates>(resources, capacity.outputs, Placement::Host)) {}
 
 BatchShape shape_of(const Batch& batch) {
-  BatchShape shape{.depth = kShallowestDepth, .outputs = static_cast<uint32_t>(batch.outputs.size())};
+  const auto spans = static_cast<uint32_t>(batch.spans.size());
+  if (batch.pass == Pass::Keep) return {.rows = spans, .spans = spans, .pass = batch.pass};
+  BatchShape shape{
+      .depth = kShallowestDepth, .outputs = static_cast<uint32_t>(batch.outputs.size()), .pass = batch.pass};
   for (const Span& span : batch.spans) {
     shape.rows += span.rows;
     shape.spans += 1;

@@ -28,6 +28,7 @@ struct DeviceOutput {
   uint32_t first_adjustment;
   uint32_t adjustments;
   uint32_t mask_words;  // 0 if every token is allowed
+  uint32_t listed;
 };
 
 struct DeviceCandidates {
@@ -46,6 +47,7 @@ struct BatchBuffers {
   BufferId outputs;
   BufferId adjustments;
   BufferId masks;
+  BufferId listed;  // kMaxListed for each output
   BufferId candidates;
 };
 
@@ -56,6 +58,8 @@ struct BatchShape {
   uint32_t longest_span = 0;
   uint32_t depth = 0;  // a power of two that no span's end passes
   uint32_t outputs = 0;
+  Pass pass = Pass::Read;
+  bool only_appends = false;  // for attention
 
   auto operator<=>(const BatchShape&) const = default;
 };

@@ -24,10 +24,11 @@ Dispatches LoweredPlan::preparation() const {
 
 Dispatches LoweredPlan::step(const BatchShape& shape) const {
   const size_t trunk_ops = context_.plan.trunk().size();
-  const BatchShape head{.rows = shape.outputs, .outputs = shape.outputs};
+  const BatchShape head{.rows = shape.outputs, .outputs = shape.outputs, .pass = shape.pass};
   Dispatches dispatches;
-  for (uint32_t op = 0; op < kernels_.size(); ++op) {
-    const BatchShape& seen = op < trunk_ops ? shape : head;
+  for (const uint32_t op : context_.plan.ops_of(shape.pass)) {
+    BatchShape seen = op < trunk_ops ? shape : head;
+    seen.only_appends = context_.plan.only_appends(op, shape.pass);
     if (seen.rows == 0) continue;
     const size_t first = dispatches.size();
     kernels_[op]->encode(seen, dispatches);

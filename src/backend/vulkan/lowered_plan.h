@@ -17,7 +17,7 @@ class LoweredPlan {
 
   Dispatches preparation() const;
 
-  // The trunk if the shape has rows, then the head if it has outputs.
+  // Of the pass's ops: the trunk's if the shape has rows, then the head's if it has outputs.
   Dispatches step(const BatchShape& shape) const;
 
   const Context& context() const { return context_; }

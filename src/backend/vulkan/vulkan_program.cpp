@@ -28,7 +28,7 @@ std::vector<Candidates> VulkanProgram::run(const Batch& batch) { return replay(d
 
 std::vector<Candidates> VulkanProgram::run_head(std::span<const Output> outputs) {
   describe(outputs);
-  return replay({.outputs = static_cast<uint32_t>(outputs.size())}, outputs);
+  return replay({.outputs = static_cast<uint32_t>(outputs.size()), .pass = Pass::Head}, outputs);
 }
 
 std::vector<KernelTime> VulkanProgram::run_timed(const Batch& batch) {
@@ -124,7 +124,8 @@ BatchShape VulkanProgram::describe(const Batch& batch) {
   for (uint32_t index = 0; index < batch.spans.size(); ++index) {
     const Span& span = batch.spans[index];
     const uint32_t end = span.position + span.rows;
-    mapped<DeviceSpan>(lists.spans)[index] = {first_row, span.rows, span.position, span.slot};
+    mapped<DeviceSpan>(lists.spans)[index] = {first_row, batch.pass == Pass::Keep ? span.kept : span.rows,
+                                              span.position, span.slot};
     std::copy_n(span.pages.begin(), std::min<size_t>(span.pages.size(), ceil_div(end, kPageTokens)),
                 &mapped<uint32_t>(lists.pages)[index * lists.table_pages]);
     for (uint32_t row = first_row; row < first_row + span.rows; ++row) {
@@ -144,8 +145,14 @@ void VulkanProgram::describe(std::span<const Output> outputs) {
     const Output& output = outputs[i];
     const auto count = static_cast<uint32_t>(output.adjustments.size());
     const uint32_t mask_words = std::min<size_t>(output.mask.size(), lists.mask_words);
-    mapped<DeviceOutput>(lists.outputs)[i] = {output.row, output.candidates, output.inverse_temperature, first,
-                                              count,      mask_words};
+    mapped<DeviceOutput>(lists.outputs)[i] = {output.row,
+                                              output.candidates,
+                                              output.inverse_temperature,
+                                              first,
+                                              count,
+                                              mask_words,
+                                              static_cast<uint32_t>(output.listed.size())};
+    if (!output.listed.empty()) std::ranges::copy(output.listed, &mapped<uint32_t>(lists.listed)[i * kMaxListed]);
     std::ranges::copy(output.adjustments, mapped<Adjustment>(lists.adjustments).begin() + first);
     std::copy_n(output.mask.begin(), mask_words, &mapped<uint32_t>(lists.masks)[i * lists.mask_words]);
     first += count;

@@ -58,7 +58,7 @@ inline void convolve(const DeltaSpan& source, const DeltaChunk& chunk, uint32_t 
       hn::Store(silu(sum), kF32, heads[token] + i);
     }
   }
-  if (chunk.first + chunk.tokens == source.span.rows) {
+  if (chunk.first + chunk.tokens == source.span.rows && source.step.pass != Pass::Verify) {
     for (uint32_t row = 0; row < past; ++row) std::copy_n(window[chunk.tokens + row], size, history[row]);
   }
 }
@@ -142,7 +142,15 @@ inline void run_value_head(const DeltaSpan& source, uint32_t head, DeltaChunk& c
 
   float* state = slot_of(source) + size_t{head} * op.key_size * size;
   if (source.span.position + chunk.first == 0) std::fill_n(state, op.key_size * size, 0.0F);
-  update_state(state, op.key_size, size, chunk);
+  if (source.step.pass == Pass::Verify) {
+    static_assert(kMaxVerifiedRows <= kChunkTokens);
+    HWY_ALIGN float copy[kMaxDeltaSize * kMaxDeltaSize];
+    std::copy_n(state, op.key_size * size, copy);
+    update_state(copy, op.key_size, size, chunk);
+  } else {
+    update_state(state, op.key_size, size, chunk);
+  }
+  if (source.step.pass == Pass::Keep) return;
 
   for (uint32_t token = 0; token < chunk.tokens; ++token) {
     const float* gate = memory.rows(op.gate)[first_row + token] + head * size;

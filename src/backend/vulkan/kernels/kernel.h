@@ -67,6 +67,8 @@ std::unique_ptr<Kernel> make_kernel(const DeltaNet& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Mixture& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Gather& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Pick& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Join& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const ScoreListed& op, Context& context);
 
 std::vector<VariantInfo> list_variants(const Project& op, const Features& features);
 std::vector<VariantInfo> list_variants(const Attention& op, const Features& features);

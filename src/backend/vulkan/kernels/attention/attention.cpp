@@ -128,6 +128,7 @@ void AttentionKernel::encode(const BatchShape& shape, Dispatches& dispatches) co
 
   dispatches.push_back(input(shape));
   dispatches.back().variant = variant.info.name;
+  if (shape.only_appends) return;
   dispatches.push_back(
       {.pipeline = {variant.matrix ? "flash_matrix" : "flash_plain", variant.threads,
                     layout_ + Words{variant.rows, variant.parts, features.f16_matrix.size}, variant.subgroup},

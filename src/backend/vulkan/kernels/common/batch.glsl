@@ -2,6 +2,7 @@
 
 const uint PAGE_TOKENS = 64;
 const uint MAX_CANDIDATES = 64;
+const uint MAX_LISTED = 1024;
 
 struct Row {
   uint token;
@@ -22,6 +23,7 @@ struct Output {
   uint first_adjustment;
   uint adjustments;
   uint mask_words;
+  uint listed;
 };
 
 struct Adjustment {

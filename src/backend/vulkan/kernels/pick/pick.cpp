@@ -26,7 +26,7 @@ class PickKernel final : public Kernel {
         {.pipeline = {"pick_parts", kThreads, {own_logits_}},
          .bindings = {reads(batch.outputs), writes(leaders_), writes(masses_), reads(batch.adjustments),
                       writes(context_.buffer(op_.logits)), reads(batch.masks)},
-         .arguments = context_.view(op_.logits) + Words{op_.logits.width},
+         .arguments = context_.view(op_.logits) + Words{op_.logits.width, shape.pass == Pass::Pick},
          .groups = {parts_, shape.outputs, 1},
          .variant = kOnlyVariant});
     dispatches.push_back({.pipeline = {"pick_merge", kMostParts},

@@ -15,6 +15,7 @@ layout(binding = 5) readonly buffer Masks { uint masks[]; };
 layout(push_constant) uniform Arguments {
   View source;
   uint vocabulary;
+  bool names_row;  // otherwise output i has row i of the logits
 };
 
 bool is_barred(Output wanted, uint token) {
@@ -25,7 +26,7 @@ bool is_barred(Output wanted, uint token) {
 
 void main() {
   Output wanted = outputs[gl_WorkGroupID.y];
-  uint row = row_start(source, gl_WorkGroupID.y);
+  uint row = row_start(source, names_row ? wanted.row : gl_WorkGroupID.y);
   uint first_token = gl_WorkGroupID.x * THREADS * OWN;
   uint part = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
 

@@ -1,0 +1,70 @@
+#include "backend/host/draft_ops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "format/codecs.h"
+
+namespace ridge {
+namespace {
+
+float dot(const float* a, const float* b, size_t count) { return std::transform_reduce(a, a + count, b, 0.0F); }
+
+// The two rows may be the same.
+void normalise(const float* source, const Norm& norm, float* target) {
+  const size_t width = norm.weight.size();
+  const float factor = 1 / std::sqrt(dot(source, source, width) / width + norm.epsilon);
+  for (size_t i = 0; i < width; ++i) target[i] = source[i] * factor * norm.weight[i];
+}
+
+void join_row(const Join& op, const Step& step, uint32_t row, const float* before) {
+  float* output = step.memory.rows(op.output)[row];
+  float* hidden = output + op.stream.width;
+  normalise(step.memory.rows(op.embedded)[row], op.embedding_norm, output);
+  if (step.pass == Pass::NextDraft) {
+    normalise(step.memory.rows(op.drafted)[row], op.drafted_norm, hidden);
+  } else if (before == nullptr) {
+    std::fill_n(hidden, op.stream.width, 0.0F);
+  } else {
+    normalise(before, op.stream_norm, hidden);
+  }
+  normalise(hidden, op.hidden_norm, hidden);
+}
+
+}  // namespace
+
+void join(const Join& op, const Step& step) {
+  const RowView stream = step.memory.rows(op.stream);
+  uint32_t first = 0;
+  for (const Span& span : step.spans) {
+    auto* slot = step.memory.slots(step.op).at<float>(span.slot);
+    if (step.pass == Pass::Keep) {
+      std::copy_n(stream[first + span.kept - 1], op.stream.width, slot);
+    } else {
+      join_row(op, step, first, span.position == 0 ? nullptr : slot);
+      for (uint32_t row = first + 1; row < first + span.rows; ++row) join_row(op, step, row, stream[row - 1]);
+    }
+    first += span.rows;
+    if (step.pass == Pass::Read) std::copy_n(stream[first - 1], op.stream.width, slot);
+  }
+}
+
+void score(const ScoreListed& op, const Step& step) {
+  std::vector<float> input(op.input.width);
+  std::vector<float> weights(op.input.width);
+  for (uint32_t row = 0; row < step.rows; ++row) {
+    normalise(step.memory.rows(op.input)[row], op.norm, input.data());
+    const std::span<const uint32_t> listed = step.outputs[row].listed;
+    float* logits = step.memory.rows(op.output)[row];
+    std::fill_n(logits, op.output.width, -std::numeric_limits<float>::infinity());
+    for (size_t i = 0; i < std::min<size_t>(listed.size(), op.output.width); ++i) {
+      decode_weights(op.table.type, op.table.row(listed[i]), weights);
+      logits[i] = dot(input.data(), weights.data(), input.size());
+    }
+  }
+}
+
+}  // namespace ridge

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include "graph/batch.h"
+
+namespace ridge {
+
+inline constexpr uint32_t kMostDrafts = 15;
+
+// How many tokens to guess before each pass of the model.
+struct Speculation {
+  uint32_t drafts = 0;  // 0 is off
+  bool adapts = false;  // takes fewer, or none, as what it has measured suggests
+
+  static constexpr Speculation automatic() { return {kMostDrafts, true}; }
+
+  // What Capacity::verified_rows should be.
+  uint32_t rows(uint32_t sequences = 1) const {
+    return drafts == 0 ? 0 : std::min(sequences * (drafts + 1), kMaxVerifiedRows);
+  }
+};
+
+// What became of the passes that wrote one reply or several.
+struct DraftCounts {
+  struct Tally {
+    uint64_t drafted = 0;
+    uint64_t accepted = 0;
+  };
+
+  uint64_t passes = 0;
+  uint64_t verifications = 0;  // passes that checked drafts
+  Tally head;
+  Tally lookup;
+  double plain_seconds = 0;  // of the other passes
+  double verify_seconds = 0;
+  double draft_seconds = 0;
+
+  uint64_t drafted() const { return head.drafted + lookup.drafted; }
+  uint64_t accepted() const { return head.accepted + lookup.accepted; }
+  double acceptance() const { return static_cast<double>(accepted()) / std::max<uint64_t>(drafted(), 1); }
+  double tokens_per_pass() const { return 1 + static_cast<double>(accepted()) / std::max<uint64_t>(passes, 1); }
+
+  DraftCounts& operator+=(const DraftCounts& more) {
+    passes += more.passes;
+    verifications += more.verifications;
+    head = {head.drafted + more.head.drafted, head.accepted + more.head.accepted};
+    lookup = {lookup.drafted + more.lookup.drafted, lookup.accepted + more.lookup.accepted};
+    plain_seconds += more.plain_seconds;
+    verify_seconds += more.verify_seconds;
+    draft_seconds += more.draft_seconds;
+    return *this;
+  }
+};
+
+// "37 of 50 drafts accepted, 2.31 tokens a pass"
+std::string describe(const DraftCounts& counts);
+
+}  // namespace ridge
