@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/drafting.h"
+#include "engine/speculation/head_state.h"
 #include "server/service.h"
 
 namespace ridge {
@@ -82,11 +83,13 @@ server::ModelCard model_card(const Options& options, const Checkpoint& checkpoin
 }
 
 // All that saved state depends on. Every weight counts, since a fine-tune may differ from its base in few of them.
-Digest state_identity(const Checkpoint& checkpoint, const Placement& placement, Engine& engine) {
-  const Program& program = engine.store().program;
-  Digest digest = Digest().then(format_text(
-      "{} {} {} {} f16", placement.backend().device().name, precision_name(placement.load_options().precision),
-      program.state_bytes(StatePart::Page), program.state_bytes(StatePart::Slot)));
+Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine& engine) {
+  const auto model_bytes = [&](StatePart part) {
+    return engine.store().program.state_bytes(part) - draft_state_bytes(placement.backend(), engine.plan(), part);
+  };
+  Digest digest = Digest().then(format_text("{} {} {} {} f16", placement.backend().device().name,
+                                            precision_name(placement.load_options().precision),
+                                            model_bytes(StatePart::Page), model_bytes(StatePart::Slot)));
   for (const auto& [key, value] : checkpoint.metadata().entries()) digest = digest.then(key).then(describe(value));
   for (const Tensor& tensor : checkpoint.tensors()) digest = digest.then(tensor.name).then(tensor.data);
   return digest;

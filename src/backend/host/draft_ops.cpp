@@ -61,7 +61,7 @@ void score(const ScoreListed& op, const Step& step) {
     float* logits = step.memory.rows(op.output)[row];
     std::fill_n(logits, op.output.width, -std::numeric_limits<float>::infinity());
     for (size_t i = 0; i < std::min<size_t>(listed.size(), op.output.width); ++i) {
-      decode_weights(op.table.type, op.table.row(listed[i]), weights);
+      decode_row(op.table, listed[i], weights);
       logits[i] = dot(input.data(), weights.data(), input.size());
     }
   }

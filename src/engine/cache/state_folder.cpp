@@ -207,9 +207,12 @@ StateBytes StateFolder::read(const StateKey& key, size_t size) {
     file.open(path, std::ios::binary);
   }
   Header header;
-  std::vector<std::byte> state(size);
-  if (read_bytes(file, &header, sizeof(header)) && read_bytes(file, state.data(), size) &&
+  std::error_code error;
+  const uint64_t stored = fs::file_size(path, error) - sizeof(header);
+  std::vector<std::byte> state(error ? 0 : std::min<uint64_t>(stored, 2 * size));
+  if (read_bytes(file, &header, sizeof(header)) && read_bytes(file, state.data(), state.size()) &&
       header == header_of(key, identity_, state)) {
+    state.resize(size);
     return std::make_shared<const std::vector<std::byte>>(std::move(state));
   }
   log_(format_text("{} is missing or damaged; its tokens are read again", printable_path(path)));

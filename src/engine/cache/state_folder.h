@@ -42,7 +42,8 @@ class StateFolder {
   void remove(const StateKey& key);
   bool busy() const;
 
-  // Null if the file is missing or damaged.
+  // Null if the file is missing or damaged. A draft head's state comes last, and the identity does not cover it: that
+  // part is dropped, or filled with zeros, to make `size` bytes.
   StateBytes read(const StateKey& key, size_t size);
 
  private:

@@ -55,14 +55,18 @@ class ScoreKernel final : public Kernel {
       : op_(op),
         context_(context),
         banks_(context.banks.stacked({&op.table, 1})),
+        input_scales_(
+            context.resources.add_constants(op.table.input_scales ? *op.table.input_scales : std::vector<float>())),
         norm_weights_(context.resources.add_constants(op.norm.weight)) {}
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     for (const Bank& bank : banks_) {
       dispatches.push_back(
-          {.pipeline = {"score", 128, bank.constants()},
+          {.pipeline = {"score", 128,
+                        bank.constants() + Words{info(op_.table.type).rotated, op_.table.input_scales != nullptr}},
            .bindings = {reads(bank.buffer), reads(context_.batch.outputs), reads(context_.batch.listed),
-                        reads(context_.buffer(op_.input)), reads(norm_weights_), writes(context_.buffer(op_.output))},
+                        reads(input_scales_), reads(context_.code_tables), reads(context_.buffer(op_.input)),
+                        reads(norm_weights_), writes(context_.buffer(op_.output))},
            .arguments = bank.arguments() + context_.view(op_.input) + context_.view(op_.output) +
                         Words{float_word(op_.norm.epsilon)},
            .groups = {op_.output.width, shape.outputs, 1},
@@ -74,6 +78,7 @@ class ScoreKernel final : public Kernel {
   const ScoreListed& op_;
   const Context& context_;
   std::vector<Bank> banks_;
+  BufferId input_scales_;
   BufferId norm_weights_;
 };
 

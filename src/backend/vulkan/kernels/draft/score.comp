@@ -5,12 +5,13 @@
 #include "common/bank.glsl"
 #include "common/batch.glsl"
 #include "common/reduce.glsl"
+#include "rows/plain_row.glsl"
 
 layout(binding = 1) readonly buffer Outputs { Output outputs[]; };
 layout(binding = 2) readonly buffer Listed { uint listed[]; };
-layout(binding = 3) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 4) readonly buffer NormWeights { vec4 norm_weights[]; };
-layout(binding = 5) writeonly buffer Results { float results[]; };
+layout(binding = 5) readonly buffer Sources { vec4 sources[]; };
+layout(binding = 6) readonly buffer NormWeights { vec4 norm_weights[]; };
+layout(binding = 7) writeonly buffer Results { float results[]; };
 
 layout(push_constant) uniform Arguments {
   Bank bank;
@@ -29,12 +30,13 @@ void main() {
   uint token = listed[row * MAX_LISTED + gl_WorkGroupID.x];
   uint tile = token / 32 - bank.tiles_before;
   if (tile >= bank.tiles) return;
+  load_code_tables();
 
   float product = 0;
   float squares = 0;
   for (uint block = thread_index(); block < BLOCKS; block += THREADS) {
     vec4 values[8];
-    WITH_WEIGHTS(bank, tile, token % 32, read_block(weights, block, values));
+    read_plain_block(bank, tile, token % 32, block, values);
     UNROLL(i, 8) {
       uint quad = block * 8 + i;
       if (COLUMNS % 32 != 0 && quad * 4 >= COLUMNS) continue;

@@ -1,0 +1,23 @@
+// Decodes single rows of a bank into the weights that they stand for. It takes bindings 3 and 4.
+
+#include "project/rotation.glsl"
+
+layout(constant_id = 7) const bool PREROTATED = false;
+layout(constant_id = 8) const bool SCALED = false;
+
+layout(binding = 3) readonly buffer InputScales { vec4 input_scales[]; };
+#define TABLES_BINDING 4
+#include "common/code_tables.glsl"
+
+// Neighbouring lanes must take neighbouring blocks.
+void read_plain_block(Bank bank, uint tile, uint row, uint block, out vec4 values[8]) {
+  WITH_WEIGHTS(bank, tile, row, read_block(weights, block, values));
+  if (PREROTATED) {
+    apply_signs(values, SECOND_SIGNS, block % 8, false);
+    hadamard(values, block % 8, 256, false);
+    apply_signs(values, FIRST_SIGNS, block % 8, false);
+    UNROLL(i, 8) values[i] /= 16;
+  }
+  if (SCALED)
+    UNROLL(i, 8) values[i] /= input_scales[min(block * 8 + i, COLUMNS / 4 - 1)];
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+
+#include "graph/backend.h"
+
+namespace ridge {
+
+// How many of the last bytes of Program::state_bytes belong to the plan's draft head.
+size_t draft_state_bytes(Backend& backend, const Plan& plan, StatePart part);
+
+}  // namespace ridge

@@ -1,0 +1,304 @@
+"""The MTP head against numpy, and drafting through the command line and the server."""
+
+import json
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import gguf_writer
+import numpy as np
+import pytest
+import tiny_models
+from safetensors.numpy import load_file, save_file
+from serving import STRICT_XML, Server, cached, user
+from test_architectures import SYNTHETIC_LIMIT, mean_kl
+from test_cli import write_hybrid
+
+EXACT = ("--precision", "exact")
+# A software driver runs these many times faster than the kernels for matrix units.
+QUICK = {"cpu": (), "vulkan": ("--kernel", "project=vec_f32_4", "--kernel", "attention=plain_16", "--prefill", 8)}
+EXPERTS = {
+    "num_experts": 6,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 32,
+    "shared_expert_intermediate_size": 32,
+}
+LAYER_NAMES = gguf_writer.TENSOR_NAMES | {"post_attention_layernorm": "post_attention_norm"}
+JOINT_NAMES = {
+    "fc": "eh_proj",
+    "pre_fc_norm_embedding": "enorm",
+    "pre_fc_norm_hidden": "hnorm",
+    "norm": "shared_head_norm",
+}
+
+
+def normed(x, weight):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + tiny_models.COMMON["rms_norm_eps"]) * (1 + weight)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def turned(heads, position):
+    angles = position * 1e3 ** (-np.arange(8) / 8)
+    pairs = (heads[:, :8] + 1j * heads[:, 8:16]) * np.exp(1j * angles)
+    return np.concatenate([pairs.real, pairs.imag, heads[:, 16:]], 1)
+
+
+class NumpyHead:
+    """A checkpoint with a random MTP head, and that head's formulas on the hidden states that transformers gives."""
+
+    def __init__(self, folder, model_type, **settings):
+        import torch
+
+        self.folder = folder
+        model = tiny_models.write(folder, model_type, **settings)
+        self.gguf = None if settings else gguf_writer.contents(folder)
+        self.stored = load_file(folder / "model.safetensors")
+        random = np.random.default_rng(2)
+        shapes = {"mtp.fc.weight": (96, 192)} | {f"mtp.{name}.weight": (96,) for name in JOINT_NAMES if name != "fc"}
+        shapes |= {
+            "mtp.layers.0." + name.split(".layers.1.")[1]: tensor.shape
+            for name, tensor in self.stored.items()
+            if ".layers.1." in name
+        }
+        self.tensors = {
+            name: random.normal(0, 0.3 if "norm" in name else shape[-1] ** -0.5, shape).astype(np.float32)
+            for name, shape in shapes.items()
+        }
+        save_file(self.stored | self.tensors, folder / "model.safetensors", {"format": "pt"})
+        self.tokens = random.integers(tiny_models.VOCABULARY, size=70).tolist()
+        with torch.no_grad():
+            self.hidden = model.model(torch.tensor([self.tokens])).last_hidden_state[0].numpy().astype(np.float64)
+        self.embedding = model.get_input_embeddings().weight.detach().numpy()
+        self.output = model.lm_head.weight.detach().numpy()
+
+    def __getitem__(self, name):
+        prefix = "mtp." if name in JOINT_NAMES else "mtp.layers.0."
+        return self.tensors.get(f"{prefix}{name}.weight", self.tensors.get(prefix + name))
+
+    def feed_forward(self, n):
+        def product(gate, up, down):
+            return down @ (gate @ n * sigmoid(gate @ n) * (up @ n))
+
+        def named(stem):
+            return product(*(self[f"{stem}.{part}_proj"] for part in ("gate", "up", "down")))
+
+        def expert(e):
+            if self["mlp.experts.down_proj"] is None:
+                return named(f"mlp.experts.{e}")
+            return product(*np.split(self["mlp.experts.gate_up_proj"][e], 2), self["mlp.experts.down_proj"][e])
+
+        if self["mlp.gate"] is None:
+            return named("mlp")
+        scores = self["mlp.gate"] @ n
+        chosen = np.argsort(-scores)[:2]
+        routed = softmax(scores[chosen]) @ np.array([expert(e) for e in chosen])
+        return routed + sigmoid(self["mlp.shared_expert_gate"] @ n) * named("mlp.shared_expert")
+
+    def step(self, token, before, cache):
+        """The normalised result for a token at the position after those in `cache`, which gains its key and value."""
+        embedded = normed(self.embedding[token], self["pre_fc_norm_embedding"])
+        y = self["fc"] @ np.concatenate([embedded, normed(before, self["pre_fc_norm_hidden"])])
+        n = normed(y, self["input_layernorm"])
+        query, gate = np.split((self["self_attn.q_proj"] @ n).reshape(6, 128), 2, 1)
+        key, value = ((self[f"self_attn.{part}_proj"] @ n).reshape(2, 64) for part in "kv")
+        query = turned(normed(query, self["self_attn.q_norm"]), len(cache))
+        cache.append((turned(normed(key, self["self_attn.k_norm"]), len(cache)), value))
+        keys, values = np.array(cache).swapaxes(0, 1).repeat(3, 2)
+        mixed = np.einsum("hp,phd->hd", softmax(np.einsum("hd,phd->hp", query, keys) / 8), values)
+        y = y + self["self_attn.o_proj"] @ (mixed * sigmoid(gate)).ravel()
+        return normed(y + self.feed_forward(normed(y, self["post_attention_layernorm"])), self["norm"])
+
+    def logits(self, draft):
+        before = [0 * self.hidden[0], *self.hidden]
+        followed, rows = [], []
+        for position, token in enumerate(self.tokens):
+            self.step(token, before[position], followed)
+            start = max(position + 1 - draft, 0)
+            result, cache = before[start], followed[:start]
+            for drafted in self.tokens[start : position + 1]:
+                result = self.step(drafted, result, cache)
+            rows.append(self.output @ result)
+        return np.array(rows)
+
+    def as_block(self, number):
+        block = {}
+        for name, values in self.tensors.items():
+            stem = name.removeprefix("mtp.").removeprefix("layers.0.").removesuffix(".weight")
+            stem = LAYER_NAMES[stem] if "layers" in name else "nextn." + JOINT_NAMES[stem]
+            block[f"blk.{number}.{stem}.weight"] = values + 1 if "norm" in stem else values
+        return block
+
+
+@pytest.fixture(scope="module")
+def dense(tmp_path_factory):
+    """With the head in the folder, in a GGUF, in a GGUF of its own, and left out."""
+    root = tmp_path_factory.mktemp("mtp")
+    head = NumpyHead(root / "folder", "qwen3_5_text")
+    keys, tensors = head.gguf
+    gguf_writer.write(root / "bare.gguf", keys, tensors)
+    keys = keys | {"qwen35.block_count": 5, "qwen35.nextn_predict_layers": 1}
+    gguf_writer.write(root / "whole.gguf", keys, tensors | head.as_block(4))
+    shared = {name: values for name, values in tensors.items() if not name.startswith("blk.")}
+    gguf_writer.write(root / "head.gguf", keys, shared | head.as_block(4))
+    gguf_writer.write(root / "other.gguf", keys, head.as_block(7))
+    return head
+
+
+@pytest.mark.parametrize(
+    ("model", "head", "draft", "device"),
+    [
+        ("folder", None, 3, "cpu"),
+        ("whole.gguf", None, 1, "cpu"),
+        ("bare.gguf", "head.gguf", 2, "cpu"),
+        ("bare.gguf", "folder", 2, "cpu"),
+        ("whole.gguf", None, 2, "vulkan"),
+    ],
+)
+def test_the_head_matches_numpy(ridge, dense, model, head, draft, device):
+    root = dense.folder.parent
+    flags = ("--draft", draft, "--device", device, *EXACT, *QUICK[device], *(("--mtp", root / head) if head else ()))
+    assert mean_kl(dense.logits(draft), ridge.logits(root / model, dense.tokens, *flags)) < SYNTHETIC_LIMIT
+
+
+@pytest.fixture(scope="module")
+def sparse(tmp_path_factory):
+    return NumpyHead(tmp_path_factory.mktemp("mtp") / "folder", "qwen3_5_moe_text", **EXPERTS)
+
+
+def test_a_head_with_experts_matches_numpy(ridge, sparse):
+    actual = ridge.logits(sparse.folder, sparse.tokens, "--draft", 2, "--device", "cpu", *EXACT)
+    assert mean_kl(sparse.logits(2), actual) < SYNTHETIC_LIMIT
+
+
+def test_a_head_that_is_wrong_or_missing_is_refused_only_if_asked_for(ridge, dense, tmp_path):
+    root = dense.folder.parent
+    run = ("run", root / "bare.gguf", "a", "--device", "cpu", "-n", 2)
+    assert "no MTP head for a model of 4 layers" in ridge.refusal(*run, "--mtp", root / "other.gguf")
+    assert "no MTP head" in ridge.refusal(*run, "--draft-vocab", "en")
+    assert "absent.gguf" in ridge.refusal(*run, "--mtp", root / "absent.gguf")
+    for flag, value in (("--spec", "16"), ("--spec", "off,auto"), ("--draft-vocab", "latin"), ("--draft-vocab", "0")):
+        assert f"{flag} cannot be" in ridge.refusal(*run, flag, value)
+
+    broken = shutil.copytree(dense.folder, tmp_path / "broken")
+    save_file(dense.stored | {"mtp.fc.weight": dense.tensors["mtp.fc.weight"]}, broken / "model.safetensors")
+    assert "the MTP head is left out" in ridge("run", broken, *run[2:]).stderr
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Its head passes on the embedding alone, which is a fair guess at what the two layers make of it."""
+    ones, square = np.ones(64, np.float32), np.zeros((64, 64), np.float32)
+    head = {"nextn.eh_proj": np.eye(64, 128, dtype=np.float32), "attn_q_norm": ones[:32], "attn_k_norm": ones[:32]}
+    head |= dict.fromkeys(("nextn.enorm", "nextn.hnorm", "attn_norm", "post_attention_norm"), ones)
+    head |= dict.fromkeys(("attn_output", "ffn_gate", "ffn_up", "ffn_down"), square)
+    head |= {"attn_q": np.tile(square, (2, 1)), "attn_k": square[:32] + 1, "attn_v": square[:32] + 1}
+    keys = {
+        "qwen35.block_count": 3,
+        "qwen35.nextn_predict_layers": 1,
+        "tokenizer.chat_template": STRICT_XML.read_text(),
+    }
+    tensors = {f"blk.2.{name}.weight": values for name, values in head.items()}
+    return write_hybrid(tmp_path_factory.mktemp("drafts") / "hybrid.gguf", keys, tensors)
+
+
+def reply(ridge, model, *flags, prompt="abcdefgh", length=60):
+    return json.loads(ridge("run", model, prompt, "--raw", "-n", length, "--json", *EXACT, *flags).stdout)
+
+
+def test_greedy_text_is_the_same_and_run_says_what_drafts_gave(ridge, model, device):
+    flags = ("--temp", 0, "--repeat-penalty", 1.5, "--device", device, *QUICK[device])
+    plain, drafted = (reply(ridge, model, *flags, "--spec", spec) for spec in ("off", 3))
+    assert drafted["tokens"] == plain["tokens"]
+    counts = drafted["speculation"]
+    assert 0 < counts["accepted"] < counts["drafted"] and plain["speculation"]["drafted"] == 0
+    assert counts["tokens_per_pass"] == pytest.approx(drafted["decode_steps"] / counts["passes"])
+
+
+def test_tokens_of_the_context_can_be_drafted_whatever_the_vocabulary(ridge, model):
+    def accepted(vocabulary, prompt):
+        flags = ("--seed", 1, "--temp", 0.5, "--device", "cpu", "--spec", 1, "--draft-vocab", vocabulary)
+        return reply(ridge, model, *flags, prompt=prompt, length=40)["speculation"]["mtp"]["accepted"]
+
+    # The model writes only these, and the three most frequent tokens are none of them.
+    everything = " ".join(first + second for first in "abcdefgh" for second in ["", *"abcdefgh"])
+    assert accepted(3, everything) == accepted("all", everything) > 0
+    assert accepted(3, "z") < accepted("all", "z") == accepted("en", "z")
+
+
+def test_bench_puts_the_modes_side_by_side(ridge, model, tmp_path):
+    text = tmp_path / "text.txt"
+    text.write_text("abcdefgh " * 9)
+    bench = ("bench", model, "--device", "cpu", "-t", 1, "-n", 12, "-r", 2, "--text", text)
+    table = ridge(*bench, "--spec", "off,2").stdout
+    assert re.search(r"tg12 +0 +2 +[\d.]+ \([\d.]+x\) +[\d.]+ \([\d.]+x\)", table) and "the MTP head drafted" in table
+    rows = json.loads(ridge(*bench, "--spec", "2", "-p", 8, "--json").stdout)
+    assert [(row["test"], row["spec"]) for row in rows] == [("pp8", "2"), ("tg12", "2")]
+    assert rows[1]["speculation"]["passes"] + rows[1]["speculation"]["accepted"] == 24
+    assert "add --spec" in ridge.refusal(*bench)
+    assert "has only" in ridge.refusal(*bench, "--spec", "auto", "-p", 999)
+
+
+def test_the_server_gives_the_same_replies_and_counts_its_drafts(model):
+    word = {"type": "string", "minLength": 20, "maxLength": 30}
+    schema = {"type": "object", "properties": {"a": word, "b": word}, "required": ["a", "b"]}
+    tool = {"type": "function", "function": {"name": "look", "parameters": schema}}
+    requests = [
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}},
+        {"tools": [tool], "tool_choice": "required"},
+        {"stop": ["abc", "hh", "gg"]},
+        {"presence_penalty": 1, "logprobs": True},
+        {"enable_thinking": True, "thinking_budget_tokens": 9},
+    ]
+
+    def ask(server, fields):
+        fields = {"max_tokens": 150, "seed": 1, "temperature": 0.4, "enable_thinking": False} | fields
+        answer = server.chat([user("abcd")], **fields)
+        choice = answer["choices"][0]
+        for call in choice["message"].get("tool_calls", []):
+            del call["id"]
+        chances = [token["logprob"] for token in (choice.get("logprobs") or {"content": []})["content"]]
+        return choice["message"], choice["finish_reason"], answer["usage"]["completion_tokens"], chances
+
+    with Server(model, "--spec", "off") as server:
+        expected = [ask(server, fields) for fields in requests]
+        assert server.metric("draft_tokens_total") == 0
+    assert expected[2][1] == "stop"
+    with Server(model, "--spec", 3) as server, ThreadPoolExecutor(len(requests)) as pool:
+        for actual, wanted in zip(pool.map(lambda fields: ask(server, fields), requests), expected, strict=True):
+            assert actual[:3] == wanted[:3] and actual[3] == pytest.approx(wanted[3], abs=2e-3)
+        accepted, passes = server.metric("draft_tokens_accepted_total"), server.metric("decode_passes_total")
+        assert 20 < accepted < server.metric("draft_tokens_total")
+        assert accepted + passes + len(requests) == server.metric("generated_tokens_total")
+        assert re.search(r"\d+ of \d+ drafts accepted, [\d.]+ tokens a pass", server.log())
+
+
+@pytest.mark.parametrize("modes", [("off", 3), (3, "off")])
+def test_saved_state_opens_with_the_head_and_without(model, tmp_path, modes):
+    replies = []
+    for mode in modes:
+        with Server(model, "--spec", mode, "--state-dir", tmp_path / "state") as server:
+            replies.append(server.chat([user("abc " * 60)], max_tokens=30, temperature=0))
+            assert "damaged" not in server.log()
+    assert cached(replies[0]) == 0 and cached(replies[1]) > 150
+    assert replies[0]["choices"][0]["message"] == replies[1]["choices"][0]["message"]
+
+
+def test_lookup_copies_a_file_in_few_passes(ridge, smol_f16):
+    code = (
+        "def mean(values):\n    total = 0\n    for value in values:\n        total += value\n"
+        "    return total / len(values)\n\n\ndef spread(values):\n    middle = mean(values)\n"
+        "    return max(abs(value - middle) for value in values)\n"
+    )
+    prompt = f"Here is stats.py:\n\n```python\n{code}```\n\nRepeat the file, but rename `total` to `sum_so_far`."
+    flags = ("run", smol_f16, prompt, "--temp", 0, "-n", 60, "--device", "cpu", "--json")
+    plain, drafted = (json.loads(ridge(*flags, "--spec", spec).stdout) for spec in ("off", 7))
+    assert drafted["tokens"] == plain["tokens"]
+    assert drafted["speculation"]["tokens_per_pass"] >= 2
