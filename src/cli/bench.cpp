@@ -137,7 +137,8 @@ int bench_command(const Options& options) {
          format_text("{:.1f}%", 100 * result.tokens_per_second.spread()),
          result.gigabytes_per_second ? format_text("{:.1f}", *result.gigabytes_per_second) : "-",
          format_text("{:.1f} to {:.1f}", result.tokens_per_second.interval.low, result.tokens_per_second.interval.high),
-         warnings(result.tokens_per_second)});
+         (result.offload ? format_text("  {:.0f}% hits", 100 * result.offload->hit_rate) : "") +
+             warnings(result.tokens_per_second)});
   });
   if (options.json) print_json(results, placement.device_name());
   return 0;

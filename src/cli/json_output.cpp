@@ -32,6 +32,14 @@ const char* ending_name(Ending ending) {
   return "cancelled";
 }
 
+Json to_json(const OffloadTraffic& traffic) {
+  return {{"hit_rate", traffic.hit_rate},
+          {"cpu_share", traffic.cpu_share},
+          {"dropped_share", traffic.dropped_share},
+          {"copied_bytes", traffic.copied_bytes},
+          {"link_bytes_per_second", traffic.link_bytes_per_second}};
+}
+
 Json to_json(const DraftCounts& counts) {
   const auto tally = [](DraftCounts::Tally of) { return Json{{"drafted", of.drafted}, {"accepted", of.accepted}}; };
   return {{"passes", counts.passes},
@@ -48,7 +56,7 @@ Json to_json(const DraftCounts& counts) {
 }
 
 Json to_json(const BenchResult& result, std::string_view device) {
-  return {{"test", result.test},
+  Json entry{{"test", result.test},
           {"depth", result.depth},
           {"tokens_per_second", result.tokens_per_second.median},
           {"lowest", result.tokens_per_second.lowest},
@@ -58,6 +66,8 @@ Json to_json(const BenchResult& result, std::string_view device) {
           {"two_clusters", result.tokens_per_second.two_clusters},
           {"gigabytes_per_second", or_null(result.gigabytes_per_second)},
           {"device", device}};
+  if (result.offload) entry["offload"] = to_json(*result.offload);
+  return entry;
 }
 
 }  // namespace
@@ -122,6 +132,9 @@ void print_json(std::span<const Profile> profiles, std::string_view device) {
                     {"timestamp_seconds", profile.timestamp_seconds},
                     {"device", device},
                     {"kernels", kernels}});
+    if (!profile.offload) continue;
+    list.back()["offload"] = to_json(*profile.offload);
+    list.back()["cpu_wait_seconds"] = profile.cpu_seconds;
   }
   print_line(list);
 }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <random>
 
+#include "base/cache_file.h"
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/devices.h"
+#include "cli/offloading.h"
 #include "cli/tuning.h"
 #include "format/hub.h"
 
@@ -49,19 +51,32 @@ Placement::Placement(const Options& options, const Model& model, Workload worklo
   workload.precision = options.precision;
   workload.forced_variants = options.kernels;
   workload.memory_limit = options.memory_limit;
+  workload.offload = options.offload;
+  workload.offload.usage_folder = cache_subfolder("experts");
   load_options_ = plan_memory(*backend_, model.plan, workload);
+  if (workload.rows.size == 0) {
+    workload.rows.size = rows_for_offload(offloaded_share(*backend_, model.plan, load_options_));
+    if (workload.rows.size > 0) load_options_ = plan_memory(*backend_, model.plan, workload);
+  }
   workload_ = std::move(workload);
 }
 
 void Placement::apply_tuning() {
-  if (options_.no_tune || backend_->instruments() == nullptr) return;
+  if (backend_->instruments() == nullptr) return;
   // A software driver would take minutes, and is not used for its speed.
   const bool software = backend_->device().kind == DeviceKind::SoftwareGpu;
-  const Tuning tuning = tune_aloud(options_, *backend_, model_.plan, load_options_,
-                                   software ? TuneSettings::Scope::Nothing : TuneSettings::Scope::Missing);
-  if (!options_.queue_mode && tuning.record.queue == QueueMode::Graphics) {
+  const Tuning tuning = options_.no_tune
+                            ? Tuning()
+                            : tune_aloud(options_, *backend_, model_.plan, load_options_,
+                                         software ? TuneSettings::Scope::Nothing : TuneSettings::Scope::Missing);
+  const bool graphics = !options_.queue_mode && tuning.record.queue == QueueMode::Graphics;
+  const CopyMode copies = offloaded_share(*backend_, model_.plan, load_options_) == 0
+                              ? CopyMode::Shared
+                              : options_.copy_mode.value_or(tuning.record.copies.value_or(CopyMode::Separate));
+  if (graphics || copies == CopyMode::Separate) {
     backend_.reset();
-    backend_ = open_backend(options_.device, options_.threads, QueueMode::Graphics);
+    backend_ =
+        open_backend(options_.device, options_.threads, graphics ? QueueMode::Graphics : options_.queue_mode, copies);
   }
   if (tuning.variants.empty()) return;
   workload_.chosen_variants = tuning.variants;
@@ -81,6 +96,7 @@ Engine& Placement::load() {
   note(format_text("{} on {}: {}, context {}, prefill {}, {} precision", model_.architecture, device_name(),
                    format_bytes(backend_->memory_need(model_.plan, load_options_).total()), capacity.context,
                    capacity.rows, precision_name(load_options_.precision)));
+  if (const std::optional<OffloadReport> offload = engine_->offload()) note_offload(*offload);
   if (model_.trained_context > 0 && capacity.context > model_.trained_context) {
     note(format_text("the model was trained on a context of {}; expect worse text beyond it", model_.trained_context));
   }

@@ -51,13 +51,21 @@ void print_profile(const Profile& profile) {
     table.push_back({"", what, "", "", "", "", milliseconds(seconds), share(seconds)});
   };
   if (profile.device_seconds) {
-    add_other("waits for copies", profile.copy_seconds);
-    add_other("remainder on the GPU", *profile.device_seconds - profile.copy_seconds - profile.kernel_seconds);
+    add_other("wait copy", profile.copy_seconds);
+    if (profile.offload) add_other("wait CPU", profile.cpu_seconds);
+    add_other("remainder on the GPU",
+              *profile.device_seconds - profile.copy_seconds - profile.cpu_seconds - profile.kernel_seconds);
     add_other("host and submission", profile.step_seconds - *profile.device_seconds);
   } else {
     add_other("remainder", profile.step_seconds - profile.kernel_seconds);
   }
   print_table(std::move(table), "llllrrrrrrr");
+  if (const std::optional<OffloadTraffic>& traffic = profile.offload) {
+    print(format_text(
+        "experts: hit rate {:.1f}%, {:.1f}% on the CPU, {:.1f}% dropped; {} copied, which takes the link {:.3f} ms\n",
+        100 * traffic->hit_rate, 100 * traffic->cpu_share, 100 * traffic->dropped_share,
+        format_bytes(traffic->copied_bytes), 1e3 * traffic->copied_bytes / traffic->link_bytes_per_second));
+  }
 }
 
 }  // namespace

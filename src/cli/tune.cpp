@@ -25,6 +25,7 @@ void print_tuning(const Tuning& tuning) {
   if (tuning.record.shapes.empty()) note("this model has not been tuned on this device with these flags");
   if (tuning.rows) print(format_text("prefill {}\n", *tuning.rows));
   if (tuning.record.queue) print(format_text("queue {}\n", queue_name(*tuning.record.queue)));
+  if (tuning.record.copies) print(format_text("copy queue {}\n", copies_name(*tuning.record.copies)));
 }
 
 }  // namespace

@@ -27,6 +27,11 @@ Tuning tune_aloud(const Options& options, Backend& backend, const Plan& plan, co
   if (options.queue_mode != QueueMode::Graphics) {
     settings.open_graphics_queue = [&] { return open_backend(options.device, options.threads, QueueMode::Graphics); };
   }
+  if (!options.copy_mode) {
+    settings.open_copy_queue = [&] {
+      return open_backend(options.device, options.threads, options.queue_mode, CopyMode::Separate);
+    };
+  }
   settings.progress = [&](std::string_view stage, double fraction) {
     if (watch.interrupted()) throw Interrupted();
     line.show(stage, fraction);

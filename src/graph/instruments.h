@@ -81,8 +81,8 @@ class Instruments {
   // What a load would take if its memory had no limit. Allocates and runs nothing, like the next two.
   virtual uint64_t memory_wanted(const Plan& plan, const LoadOptions& options) const = 0;
 
-  // Whether a load would leave some experts outside the device.
-  virtual bool offloads(const Plan& /*plan*/, const LoadOptions& /*options*/) const { return false; }
+  // The share of the routed experts that a load would leave outside the device.
+  virtual double offloaded_share(const Plan& plan, const LoadOptions& options) const = 0;
 
   // Compiles, on all cores, the kernels that the rehearsals would use. Returns an error or "" for each.
   virtual std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, const Progress& progress) = 0;

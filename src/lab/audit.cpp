@@ -130,6 +130,13 @@ Plan audit_plan(WeightType type) {
                      .decay_rate = std::vector<float>(32),
                      .decay_bias = std::vector<float>(32),
                      .norm = norm(128)});
+  builder.add_mixture({.input = builder.input(2048),
+                       .norm = norm(2048),
+                       .router = {WeightType::F32, 257, 2048},
+                       .experts = std::vector<Expert>(257, {{type, 512, 2048}, {type, 512, 2048}, {type, 2048, 512}}),
+                       .chosen = 8,
+                       .shared = 1,
+                       .output = builder.input(2048)});
   builder.pick(builder.gather(builder.input(248320)));
   return std::move(builder).finish();
 }

@@ -1,6 +1,7 @@
 #include "lab/bench.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text_format.h"
 #include "engine/generation.h"
@@ -28,16 +29,25 @@ class Trials {
   // In tokens a second.
   Summary measure(uint32_t repetitions, uint32_t depth, uint32_t width, uint32_t steps) {
     filler_.at_depth(depth);  // so that filling does not pass for the warm-up
-    std::vector<double> speeds = warm_up_.take_samples(repetitions, [&] { return run(depth, width, steps); });
+    std::vector<double> speeds = warm_up_.take_samples(repetitions, [&] {
+      const std::optional<OffloadReport> before = engine_.offload();
+      const double seconds = run(depth, width, steps);
+      traffic_ = traffic_between(before, engine_.offload(), 1);
+      return seconds;
+    });
     for (double& speed : speeds) speed = (width + steps - 1) / speed;
     return summarise(speeds);
   }
+
+  // Of the last run.
+  const std::optional<OffloadTraffic>& traffic() const { return traffic_; }
 
  private:
   Engine& engine_;
   const SamplingSettings& sampling_;
   Filler filler_;
   WarmUp warm_up_;
+  std::optional<OffloadTraffic> traffic_;
 };
 
 }  // namespace
@@ -51,11 +61,7 @@ uint32_t BenchSettings::snapshots() const { return std::ranges::max(depths) > 0 
 uint64_t bytes_read_per_token(const Plan& plan, uint32_t position) {
   const StateSize state = plan.state();
   uint64_t bytes = state.paged_bytes_per_token * position + state.recurrent_bytes_per_slot;
-  for (const Op& op : plan.ops) {
-    const auto* project = std::get_if<Project>(&op);
-    if (project == nullptr) continue;
-    for (const Project::Part& part : project->parts) bytes += part.weight.bytes();
-  }
+  for (const Op& op : plan.ops) bytes += std::llround(weight_work(op, 1).bytes);
   return bytes;
 }
 
@@ -65,13 +71,17 @@ void bench(Engine& engine, const BenchSettings& settings, const SamplingSettings
   for (const uint32_t depth : settings.depths) {
     for (const uint32_t length : settings.prompts) {
       if (length > 0)
-        report({format_text("pp{}", length), depth, trials.measure(settings.repetitions, depth, length, 1)});
+        report({format_text("pp{}", length),
+                depth,
+                trials.measure(settings.repetitions, depth, length, 1),
+                {},
+                trials.traffic()});
     }
     for (const uint32_t length : settings.generations) {
       if (length == 0) continue;
       const Summary speed = trials.measure(settings.repetitions, depth, 1, length);
       const double gigabytes = 1e-9 * bytes_read_per_token(engine.plan(), depth + length / 2);
-      report({format_text("tg{}", length), depth, speed, speed.median * gigabytes});
+      report({format_text("tg{}", length), depth, speed, speed.median * gigabytes, trials.traffic()});
     }
   }
 }

@@ -8,6 +8,7 @@
 
 #include "engine/engine.h"
 #include "engine/sampler.h"
+#include "lab/offload_traffic.h"
 #include "measure/samples.h"
 
 namespace ridge {
@@ -28,9 +29,10 @@ struct BenchResult {
   uint32_t depth = 0;
   Summary tokens_per_second;
   std::optional<double> gigabytes_per_second;  // of a generation
+  std::optional<OffloadTraffic> offload;
 };
 
-// What a decode step must read: the projections' weights, the cache up to `position` and the recurrent state.
+// What a decode step must read: the weights that a token meets, the cache up to `position` and the recurrent state.
 uint64_t bytes_read_per_token(const Plan& plan, uint32_t position);
 
 // Times the calls that a conversation makes, drawing of tokens included, and reports each test when it ends.

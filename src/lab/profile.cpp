@@ -22,12 +22,9 @@ void add_rates(const Plan& plan, uint32_t width, Group& group) {
   double bytes = 0;
   double operations = 0;
   for (const uint32_t index : group.ops) {
-    const auto& project = std::get<Project>(plan.ops[index]);
-    const double rows = plan.buffers[project.input.buffer].rows == Rows::Tokens ? width : 1;
-    for (const Project::Part& part : project.parts) {
-      bytes += part.weight.bytes();
-      operations += 2 * rows * part.weight.rows * part.weight.columns;
-    }
+    const WeightWork work = weight_work(plan.ops[index], index < plan.trunk().size() ? width : 1);
+    bytes += work.bytes;
+    operations += work.operations;
   }
   group.row.gigabytes_per_second = 1e-9 * bytes / group.row.seconds;
   group.row.teraops_per_second = 1e-12 * operations / group.row.seconds;
@@ -66,8 +63,12 @@ class Profiler {
 
 Profile Profiler::run(const ProfileStep& step, uint32_t depth) {
   filler_.at_depth(depth);
-  const std::vector<uint32_t> tokens = filler_.tokens(step.width);
-  const auto fresh_feed = [&] { return Feed{filler_.at_depth(depth), tokens, {sampler_.request(step.width - 1)}}; };
+  std::vector<uint32_t> tokens;
+  // New tokens each time, or a cache of experts would learn them.
+  const auto fresh_feed = [&] {
+    tokens = filler_.tokens(step.width);
+    return Feed{filler_.at_depth(depth), tokens, {sampler_.request(step.width - 1)}};
+  };
   const auto usual_step = [&] {
     const Feed feed = fresh_feed();
     const Stopwatch stopwatch;
@@ -81,17 +82,22 @@ Profile Profiler::run(const ProfileStep& step, uint32_t depth) {
   std::vector<std::vector<KernelTime>> runs;
   std::vector<double> kernel_seconds;
   std::vector<double> copy_seconds;
+  std::vector<double> cpu_seconds;
   if (instruments_ != nullptr) time_kernels(fresh_feed());
+  const std::optional<OffloadReport> before = engine_.offload();
   for (uint32_t run = 0; run < step.repetitions; ++run) {
     runs.push_back(time_kernels(fresh_feed()));
     if (instruments_ == nullptr) continue;
     const DeviceTime time = instruments_->clock([&, feed = fresh_feed()] { engine_.step(feed); });
     kernel_seconds.push_back(time.kernels);
     copy_seconds.push_back(time.copies);
+    cpu_seconds.push_back(time.cpu);
   }
   if (instruments_ != nullptr) {
     profile.copy_seconds = median(copy_seconds);
-    profile.device_seconds = median(kernel_seconds) + profile.copy_seconds;
+    profile.cpu_seconds = median(cpu_seconds);
+    profile.device_seconds = median(kernel_seconds) + profile.copy_seconds + profile.cpu_seconds;
+    profile.offload = traffic_between(before, engine_.offload(), 2.0 * step.repetitions);
   }
   profile.rows = sum_kernels(engine_.plan(), step.width, runs);
   for (ProfileRow& row : profile.rows) {
@@ -143,7 +149,8 @@ std::vector<ProfileRow> sum_kernels(const Plan& plan, uint32_t width, std::span<
   std::set<std::pair<std::string, std::string>> rated;
   for (Group& group : groups) {
     const ProfileRow& row = group.row;
-    if (row.op == "project" && row.seconds > 0 && rated.emplace(row.shape, row.variant).second) {
+    if ((row.op == "project" || row.kernel.starts_with("expert")) && row.seconds > 0 &&
+        rated.emplace(row.shape, row.variant).second) {
       add_rates(plan, width, group);
     }
     rows.push_back(row);

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "engine/sampler.h"
 #include "lab/ceilings.h"
+#include "lab/offload_traffic.h"
 
 namespace ridge {
 
@@ -20,7 +21,7 @@ struct ProfileRow {
   std::string kernel;
   uint32_t count = 0;
   double seconds = 0;
-  // Of the file's weights, and of multiplications and additions. Only a projection's slowest kernel has them.
+  // Of the file's weights, and of multiplications and additions. Only an op's slowest kernel has them.
   std::optional<double> gigabytes_per_second;
   std::optional<double> teraops_per_second;
   std::optional<double> share_of_ceiling;  // the higher of the two, over what the device was measured to do
@@ -35,6 +36,8 @@ struct Profile {
   // On a GPU, by its own clock, of the step run as usual.
   std::optional<double> device_seconds;
   double copy_seconds = 0;
+  double cpu_seconds = 0;  // waits for the host's part in offloaded layers
+  std::optional<OffloadTraffic> offload;
   double timestamp_seconds = 0;      // what timing added to each kernel; the rows are without it
   std::vector<KernelTime> timeline;  // of one run
 };

@@ -177,6 +177,67 @@ class ProjectionCheck final : public Check {
   std::vector<SampledProjection> samples_;
 };
 
+// The reference computes a few tokens, which every batch repeats.
+class MixtureCheck final : public Check {
+ public:
+  explicit MixtureCheck(const Trial& trial) : trial_(trial) {
+    Plan firsts{trial.plan().buffers};
+    for (size_t group = 0; group < trial.groups(); ++group)
+      ops_.push_back(&std::get<Mixture>(trial.plan().ops[trial.members(group)[0]]));
+    for (const Mixture* op : ops_) firsts.ops.emplace_back(*op);
+    const std::unique_ptr<Backend> reference = make_reference_backend();
+    expected_ = results(*reference->load(firsts, {trial.capacity(kTokens)}), kTokens);
+  }
+
+  std::vector<Batch> first_batches() const override { return {trial_.batch(kTokens), trial_.batch(kWidestCheck)}; }
+
+  std::vector<double> first_errors(Program& program) const override {
+    std::vector<double> errors = errors_at(program, kTokens);
+    std::ranges::transform(errors, errors_at(program, kWidestCheck), errors.begin(), std::ranges::max);
+    return errors;
+  }
+
+  std::vector<double> errors_at(Program& program, uint32_t rows) const override {
+    const std::vector<std::vector<float>> actual = results(program, rows);
+    trial_.write_inputs(program, rows);
+    std::vector<double> errors(ops_.size());
+    for (size_t group = 0; group < errors.size(); ++group) {
+      const uint32_t width = ops_[group]->output.width;
+      for (size_t row = 0; row < rows; ++row) {
+        RowError error;
+        for (size_t i = 0; i < width; ++i)
+          error.add(actual[group][row * width + i], expected_[group][row % kTokens * width + i]);
+        errors[group] = std::max(errors[group], error.value());
+      }
+    }
+    return errors;
+  }
+
+  double tolerance(Precision precision) const override { return precision == Precision::Exact ? 0.005 : 0.1; }
+
+ private:
+  static constexpr uint32_t kTokens = 3;
+
+  std::vector<std::vector<float>> results(Program& program, uint32_t rows) const {
+    for (const Mixture* op : ops_) {
+      const std::vector<float> tokens = trial_.input_values(op->input.width);
+      std::vector<float> inputs(size_t{rows} * op->input.width);
+      for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = tokens[i % (size_t{kTokens} * op->input.width)];
+      program.write(op->input, 0, inputs);
+      program.write(op->output, 0, std::vector<float>(size_t{rows} * op->output.width));
+    }
+    program.run(trial_.batch(rows));
+    std::vector<std::vector<float>> all(ops_.size());
+    std::ranges::transform(ops_, all.begin(),
+                           [&](const Mixture* op) { return read_rows(program, op->output, 0, rows); });
+    return all;
+  }
+
+  const Trial& trial_;
+  std::vector<const Mixture*> ops_;
+  std::vector<std::vector<float>> expected_;
+};
+
 // Attention and the delta rule: a short sequence from its start, in steps that carry state between them.
 class SequenceCheck final : public Check {
  public:
@@ -247,8 +308,9 @@ class SequenceCheck final : public Check {
 }  // namespace
 
 std::unique_ptr<Check> make_check(const Trial& trial) {
-  if (std::holds_alternative<Project>(trial.plan().ops[trial.members(0)[0]]))
-    return std::make_unique<ProjectionCheck>(trial);
+  const Op& op = trial.plan().ops[trial.members(0)[0]];
+  if (std::holds_alternative<Project>(op)) return std::make_unique<ProjectionCheck>(trial);
+  if (std::holds_alternative<Mixture>(op)) return std::make_unique<MixtureCheck>(trial);
   return std::make_unique<SequenceCheck>(trial);
 }
 

@@ -44,7 +44,8 @@ Contest::Contest(Backend& backend, const Plan& model, const LoadOptions& options
       if (banned || std::ranges::count(rivals_, variant.name, &VariantInfo::name) > 0) continue;
       rivals_.push_back(variant);
       rehearsals_.push_back(
-          {&trial_.plan(), {{}, options.precision, {{op_, variant.name}}, spare_memory ? UINT64_MAX : 0}});
+          {&trial_.plan(),
+           {{}, options.precision, {{op_, variant.name}}, spare_memory ? UINT64_MAX : 0, {}, {.cpu_layers = 0}}});
     }
   }
   fit_widths(options.memory_limit, spare_memory);

@@ -34,6 +34,8 @@ bool parse_device_line(const Fields& fields, Record& record) {
     record = {std::string(fields[1]), std::string(fields[2]), std::string(fields[3]), std::string(fields[4])};
   } else if (fields[0] == "queue" && fields.size() == 2) {
     record.queue = fields[1] == queue_name(QueueMode::Graphics) ? QueueMode::Graphics : QueueMode::Compute;
+  } else if (fields[0] == "copies" && fields.size() == 2) {
+    record.copies = fields[1] == copies_name(CopyMode::Separate) ? CopyMode::Separate : CopyMode::Shared;
   } else if (fields[0] == "fatal" && fields.size() == 2) {
     record.fatal.emplace(fields[1]);
   } else if (fields[0] == "compiler has crashed") {
@@ -77,10 +79,13 @@ std::vector<VariantChoice> ShapeResult::ranges() const {
 
 std::string_view queue_name(QueueMode mode) { return mode == QueueMode::Compute ? "compute" : "graphics"; }
 
+std::string_view copies_name(CopyMode mode) { return mode == CopyMode::Shared ? "shared" : "separate"; }
+
 std::string to_text(const Record& record) {
   std::string text =
       line({kHeading}) + line({"device", record.hardware, record.driver, record.kernels, record.previous_driver});
   if (record.queue) text += line({"queue", queue_name(*record.queue)});
+  if (record.copies) text += line({"copies", copies_name(*record.copies)});
   for (const std::string& name : record.fatal) text += line({"fatal", name});
   if (record.compiler_has_crashed) text += line({"compiler has crashed"});
   for (const auto& [key, shape] : record.shapes) {

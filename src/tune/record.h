@@ -39,12 +39,14 @@ struct Record {
   std::string kernels;
   std::string previous_driver;
   std::optional<QueueMode> queue;
+  std::optional<CopyMode> copies;
   std::set<std::string> fatal;        // "op=variant" of each in which a process has died
   bool compiler_has_crashed = false;  // so variants are compiled one at a time, to learn which is at fault
   std::map<std::string, ShapeResult> shapes;
 };
 
 std::string_view queue_name(QueueMode mode);
+std::string_view copies_name(CopyMode mode);
 
 // Lines of fields between tabs, the first of which is the format's version.
 std::string to_text(const Record& record);

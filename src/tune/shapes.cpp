@@ -54,7 +54,10 @@ Shapes find_shapes(const Backend& backend, const Plan& plan, Precision precision
   for (uint32_t i = 0; i < plan.ops.size(); ++i) {
     const Op& op = plan.ops[i];
     const auto* project = std::get_if<Project>(&op);
-    if (project == nullptr && !std::holds_alternative<Attention>(op) && !std::holds_alternative<DeltaNet>(op)) continue;
+    if (project == nullptr && !std::holds_alternative<Attention>(op) && !std::holds_alternative<DeltaNet>(op) &&
+        !std::holds_alternative<Mixture>(op)) {
+      continue;
+    }
     std::string key = format_text("{} {}", op_name(op), op_shape(op));
     if (project != nullptr && project->norm) key += ", normed";
     if (precision == Precision::Exact) key += ", exact";

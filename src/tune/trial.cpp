@@ -1,6 +1,7 @@
 #include "tune/trial.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -30,7 +31,10 @@ size_t copies_wanted(const Plan& model, std::span<const Group> groups, uint32_t 
   size_t copies = 0;
   for (; copies < kMostCopies && bytes < kColdBytes; ++copies) {
     for (const Group& group : groups) {
-      if (copies < group.size()) bytes += std::min(bytes_read(model.ops[group[copies]], depth), kMostHeadBytes);
+      if (copies >= group.size()) continue;
+      const Op& op = model.ops[group[copies]];
+      bytes += std::holds_alternative<Mixture>(op) ? weight_work(op, kWidestTrial).bytes
+                                                   : std::min(bytes_read(op, depth), kMostHeadBytes);
     }
   }
   return copies;
@@ -40,16 +44,12 @@ size_t copies_wanted(const Plan& model, std::span<const Group> groups, uint32_t 
 
 uint64_t bytes_read(const Op& op, uint32_t depth) {
   const StateSize state = state_size(op);
-  uint64_t bytes = state.paged_bytes_per_token * depth + state.recurrent_bytes_per_slot;
-  if (const auto* project = std::get_if<Project>(&op)) {
-    for (const Project::Part& part : project->parts) bytes += part.weight.bytes();
-  }
-  return bytes;
+  return state.paged_bytes_per_token * depth + state.recurrent_bytes_per_slot + std::llround(weight_work(op, 1).bytes);
 }
 
 Trial::Trial(const Plan& model, std::span<const Group> groups, uint32_t depth)
     : depth_(depth),
-      stateful_(!std::holds_alternative<Project>(model.ops[groups[0][0]])),
+      varied_(!std::holds_alternative<Project>(model.ops[groups[0][0]])),
       pages_(capacity(kWidestTrial).pages),
       members_(groups.size()) {
   std::iota(pages_.begin(), pages_.end(), 0);
@@ -97,6 +97,15 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     return;
   }
 
+  if (const auto* original = std::get_if<Mixture>(&op)) {
+    Mixture mixture = *original;
+    mixture.input = input(builder, mixture.input.width, 0);
+    mixture.output = builder.input(mixture.output.width);
+    mixture.norm = *levelled(mixture.norm);
+    builder.add_mixture(std::move(mixture));
+    return;
+  }
+
   Project project = std::get<Project>(op);
   Slice source = input(builder, project.input.width, 0);
   if (in_head) {
@@ -133,7 +142,7 @@ std::vector<float> Trial::input_values(uint32_t width) const {
   std::uniform_real_distribution<float> distribution(-1.7F, 1.7F);
   std::vector<float> values(size_t{period()} * width);
   for (float& value : values) value = distribution(random);
-  if (stateful_) return values;
+  if (varied_) return values;
   for (float& value : std::span(values).subspan(size_t{kLoudRow} * width, width)) value *= kLoudness;
   return values;
 }
@@ -153,7 +162,8 @@ void Trial::write_inputs(Program& program, uint32_t rows) const {
 }
 
 void Trial::write_state(Program& program, uint32_t rows) const {
-  for (uint32_t position = 0; stateful_ && position < depth_; position += rows) program.run(batch_at(rows, position));
+  const bool stateful = plan_.state().paged_bytes_per_token + plan_.state().recurrent_bytes_per_slot > 0;
+  for (uint32_t position = 0; stateful && position < depth_; position += rows) program.run(batch_at(rows, position));
 }
 
 std::vector<double> Trial::group_seconds(std::span<const KernelTime> times) const {

@@ -34,7 +34,7 @@ class Trial {
 
   // Row r of an input is row r % period() of what this returns for its width.
   std::vector<float> input_values(uint32_t width) const;
-  uint32_t period() const { return stateful_ ? 251 : 7; }
+  uint32_t period() const { return varied_ ? 251 : 7; }
   void write_inputs(Program& program, uint32_t rows) const;
 
   // Fills the caches and recurrent states.
@@ -48,7 +48,7 @@ class Trial {
   void add(PlanBuilder& builder, const Op& op, bool in_head);
 
   uint32_t depth_;
-  bool stateful_;
+  bool varied_;  // in its inputs, on which all but a projection's work depends
   std::vector<uint32_t> pages_;
   std::vector<std::pair<size_t, Slice>> inputs_;
   std::optional<Slice> gathered_;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "measure/stopwatch.h"
 #include "tune/concerns.h"
+#include "tune/copies.h"
 #include "tune/queues.h"
 #include "tune/shapes.h"
 
@@ -52,6 +53,7 @@ class Tuner {
   std::map<std::string_view, Keys> wanted_shapes(bool all) const;
   std::vector<Group> groups_of(const Keys& keys) const;
   bool lacks_queue() const { return !record_.queue && device_.has_compute_queue && settings_.open_graphics_queue; }
+  bool compares_copies() const;
   void learn_from_death();
   void measure(std::map<std::string_view, Keys> wanted);
   // Returns false if a shortlist failed.
@@ -59,6 +61,7 @@ class Tuner {
   void compile(std::list<Contest>& contests, Stretch stretch);
   std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, std::string_view activity, Stretch stretch);
   void choose_queue();
+  void choose_copies();
   void save();
 
   Backend& backend_;
@@ -92,7 +95,8 @@ void Tuner::complete_record() {
   using enum TuneSettings::Scope;
   if (settings_.scope == Nothing) return;
   const bool again = settings_.scope != Missing;
-  if (wanted_shapes(again).empty() && store_.read_journal().empty()) return;
+  const auto lacks_copies = [&] { return (again || !record_.copies) && compares_copies(); };
+  if (wanted_shapes(again).empty() && !lacks_copies() && store_.read_journal().empty()) return;
 
   // Another process may have done the work meanwhile.
   const bool writable = store_.lock([&] { settings_.progress("waiting for another Ridge to finish tuning", 0); });
@@ -102,12 +106,13 @@ void Tuner::complete_record() {
   if (settings_.scope == Afresh) record_ = {device_.hardware, device_.driver, device_.kernels};
   if (again) record_.queue.reset();
   const std::map<std::string_view, Keys> wanted = wanted_shapes(again);
-  if (wanted.empty()) return;
+  if (wanted.empty() && !lacks_copies()) return;
 
   const Stopwatch stopwatch;
   settings_.note(format_text("tuning the kernels for {} and this model's shapes", backend_.device().name));
   measure(wanted);
   if (lacks_queue()) choose_queue();
+  if (lacks_copies()) choose_copies();
   for (const Concern& concern : find_concerns(outcome().record)) {
     settings_.note(format_text("{} {}", concern.variant, concern.detail));
   }
@@ -228,6 +233,23 @@ void Tuner::choose_queue() {
   save();
   const std::unique_ptr<Backend> graphics = settings_.open_graphics_queue();
   record_.queue = faster_queue(backend_, *graphics, plan_, options_.precision, groups_of(keys), results);
+  save();
+}
+
+bool Tuner::compares_copies() const {
+  return device_.has_copy_queue && settings_.open_copy_queue &&
+         backend_.instruments()->offloaded_share(plan_, options_) > 0;
+}
+
+void Tuner::choose_copies() {
+  settings_.progress("comparing ways to copy experts", 1);
+  // Should the other queue be fatal, this stands.
+  record_.copies = CopyMode::Shared;
+  save();
+  LoadOptions options = options_;
+  options.chosen_variants = outcome().variants;
+  const std::unique_ptr<Backend> separate = settings_.open_copy_queue();
+  record_.copies = faster_copies(backend_, *separate, plan_, options);
   save();
 }
 

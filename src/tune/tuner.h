@@ -30,6 +30,8 @@ struct TuneSettings {
   SearchEffort effort = quick_effort();
   // Opens the same device on its graphics queue. Without it, queues are not compared.
   std::function<std::unique_ptr<Backend>()> open_graphics_queue;
+  // Opens it with a separate queue for copies. Without it, those are not compared.
+  std::function<std::unique_ptr<Backend>()> open_copy_queue;
   // Is called only while there is measuring to do. It may throw to give up; what is finished by then is kept.
   std::function<void(std::string_view stage, double fraction)> progress = [](std::string_view, double) {};
   std::function<void(std::string_view line)> note = [](std::string_view) {};

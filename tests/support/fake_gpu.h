@@ -36,6 +36,8 @@ class FakeGpu final : public Backend, public Instruments {
                                  {{"plain"}, "plain", 8, 0.5}};
   std::string driver = "Fake 1.0";
   double speed = 1;
+  double offloaded = 0;
+  double copy_wait = 0;         // of each run, as a share of its kernels' time
   std::set<std::string> tried;  // variants that have run
 
   FakeVariant& variant(const std::string& name) {
@@ -43,7 +45,7 @@ class FakeGpu final : public Backend, public Instruments {
   }
 
   DeviceInfo device() const override { return {"Fake GPU", driver, DeviceKind::SoftwareGpu, uint64_t{1} << 40}; }
-  DeviceDetails details() const override { return {"Fake GPU", driver, "build", "", true}; }
+  DeviceDetails details() const override { return {"Fake GPU", driver, "build", "", true, true}; }
   Instruments* instruments() override { return this; }
 
   std::vector<VariantInfo> variants(const Op& /*op*/) const override {
@@ -58,6 +60,8 @@ class FakeGpu final : public Backend, public Instruments {
   uint64_t memory_wanted(const Plan& plan, const LoadOptions& options) const override {
     return memory_need(plan, options).total();
   }
+
+  double offloaded_share(const Plan& /*plan*/, const LoadOptions& /*options*/) const override { return offloaded; }
 
   std::unique_ptr<Program> load(const Plan& plan, const LoadOptions& options) override {
     return std::move(load_rivals(plan, {&options, 1})[0]);
@@ -88,7 +92,7 @@ class FakeGpu final : public Backend, public Instruments {
   DeviceTime clock(const std::function<void()>& work) override {
     const double before = seconds_;
     work();
-    return {seconds_ - before};
+    return {seconds_ - before, copy_wait * (seconds_ - before)};
   }
 
   Probe probe(ProbeKind kind) override {

@@ -279,6 +279,23 @@ TEST_F(Tuner, TheGraphicsQueueMustBeClearlyFaster) {
   }
 }
 
+TEST_F(Tuner, TheArrangementThatSerialisesItsCopiesLoses) {
+  use_one_projection();
+  double separate_wait = 0;
+  settings_.open_copy_queue = [&] {
+    auto separate = std::make_unique<FakeGpu>();
+    separate->copy_wait = separate_wait;
+    return separate;
+  };
+  EXPECT_FALSE(start().record.copies.has_value());
+  gpu_.offloaded = 0.5;
+  gpu_.copy_wait = 0.3;
+  EXPECT_EQ(start().record.copies, CopyMode::Separate);
+  std::swap(gpu_.copy_wait, separate_wait);
+  EXPECT_EQ(start().record.copies, CopyMode::Separate);  // as recorded
+  EXPECT_EQ(start(Scope::Everything).record.copies, CopyMode::Shared);
+}
+
 TEST_F(Tuner, TheDoctorSeesAPrefillThatDisagreesWithDecoding) {
   for (const uint32_t faulty_rows : {kAgreementTokens - 1, 999U}) {
     gpu_.table[0].fault = Fault::Wrong;

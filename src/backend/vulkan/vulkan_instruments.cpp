@@ -48,8 +48,12 @@ uint64_t VulkanInstruments::memory_wanted(const Plan& plan, const LoadOptions& o
   return Lowered(features(), plan, unlimited).context().resources.need().total();
 }
 
-bool VulkanInstruments::offloads(const Plan& plan, const LoadOptions& options) const {
-  return Lowered(features(), plan, options).context().experts.offloads();
+double VulkanInstruments::offloaded_share(const Plan& plan, const LoadOptions& options) const {
+  const Lowered lowered(features(), plan, options);
+  const std::vector<ExpertLayer>& layers = lowered.context().experts.layers();
+  double share = 0;
+  for (const ExpertLayer& layer : layers) share += (1 - 1.0 * layer.slots / layer.op->routed()) / layers.size();
+  return share;
 }
 
 std::vector<std::string> VulkanInstruments::compile(std::span<const Rehearsal> rehearsals, const Progress& progress) {

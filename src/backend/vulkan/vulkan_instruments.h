@@ -11,7 +11,7 @@ class VulkanInstruments final : public Instruments {
 
   DeviceDetails details() const override;
   uint64_t memory_wanted(const Plan& plan, const LoadOptions& options) const override;
-  bool offloads(const Plan& plan, const LoadOptions& options) const override;
+  double offloaded_share(const Plan& plan, const LoadOptions& options) const override;
   std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, const Progress& progress) override;
   std::vector<CompiledKernel> audit(std::span<const Rehearsal> rehearsals, const Progress& progress) override;
   std::vector<std::unique_ptr<Program>> load_rivals(const Plan& plan, std::span<const LoadOptions> options) override;

@@ -28,14 +28,16 @@ layout(push_constant) uniform Arguments {
 shared uint counts[EXPERTS], first_rows[EXPERTS];
 shared uint all_rows, all_groups;
 
+#define COUNT(counter, more) atomicAdd(counter, more, gl_ScopeWorkgroup, 0, gl_SemanticsRelaxed)
+
 void make_groups(uint expert) {
   uint count = counts[expert];
   uint place = PLACE_OF(expert);
   counts[expert] = 0;
   first_rows[expert] = ABSENT;
   if (count == 0 || place == ABSENT) return;
-  uint first = first_rows[expert] = atomicAdd(all_rows, (count + ROW_ALIGNMENT - 1) / ROW_ALIGNMENT * ROW_ALIGNMENT);
-  uint group = atomicAdd(all_groups, (count + group_rows - 1) / group_rows);
+  uint first = first_rows[expert] = COUNT(all_rows, (count + ROW_ALIGNMENT - 1) / ROW_ALIGNMENT * ROW_ALIGNMENT);
+  uint group = COUNT(all_groups, (count + group_rows - 1) / group_rows);
   for (uint row = first; row < first + count; row += group_rows)
     groups[group++] = Group(row, min(row + group_rows, first + count), place, uint(expert >= slots.routed));
 }
@@ -49,7 +51,7 @@ void main() {
     uint experts[TOGETHER];
     UNROLL(i, TOGETHER) experts[i] = routes[min(first + i * THREADS, end - 1)].expert;
     UNROLL(i, TOGETHER)
-      if (first + i * THREADS < end) atomicAdd(counts[experts[i]], 1);
+      if (first + i * THREADS < end) COUNT(counts[experts[i]], 1);
   }
   barrier();
   for (uint expert = thread_index(); expert < EXPERTS; expert += THREADS) make_groups(expert);
@@ -68,7 +70,7 @@ void main() {
       if (route >= end) continue;
       uint row = first_rows[experts[i]];
       if (row != ABSENT) {
-        row += atomicAdd(counts[experts[i]], 1);
+        row += COUNT(counts[experts[i]], 1);
         row_tokens[row] = route / ROUTES;
         row_scales[row] = scales[i];
       }
