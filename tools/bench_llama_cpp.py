@@ -29,9 +29,11 @@ class Speed(NamedTuple):
     median: float
     lowest: float
     highest: float
+    hit_rate: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.median:,.0f} ({self.lowest:,.0f} to {self.highest:,.0f})"
+        hits = "" if self.hit_rate is None else f", {self.hit_rate:.0%} hits"
+        return f"{self.median:,.0f} ({self.lowest:,.0f} to {self.highest:,.0f}{hits})"
 
 
 Speeds = dict[tuple[str, int], Speed]
@@ -47,20 +49,25 @@ SUITES = {
         "--kernel project=dot_128x128 --kernel attention=plain_16 --kernel delta=recurrent",
         peer_environments=(NO_MATRICES,),
     ),
+    "offload": Suite(
+        "-p 850,8192 -n 128 -t {threads}",
+        peer="-fa on -ub 2048,8192 -b 8192 -mmp 0 -ncmoe {cpu_layers}",
+        peer_environments=({},),
+    ),
     "cpu": Suite("-p 512 -n 128 -t {threads}", "--device cpu", "-dev none -fa on,off", ({},)),
 }
 
 
 def ridge_speeds(given: argparse.Namespace, suite: Suite) -> Speeds:
-    flags = f"{suite.tests} {suite.ridge}".format(threads=given.threads).split()
+    flags = f"{suite.tests} {suite.ridge}".format(**vars(given)).split()
     if given.vram and "--vram" not in flags:
         flags += ["--vram", given.vram]
     rows = json.loads(subprocess.check_output([given.ridge, "bench", given.model, "-r", "5", "--json", *flags]))
-    return {(row["test"], row["depth"]): Speed(row["tokens_per_second"], row["lowest"], row["highest"]) for row in rows}
+    return {(row["test"], row["depth"]): Speed(row["tokens_per_second"], row["lowest"], row["highest"], row.get("offload", {}).get("hit_rate")) for row in rows}
 
 
 def peer_speeds(given: argparse.Namespace, suite: Suite) -> Speeds:
-    flags = f"{suite.tests} {suite.peer}".format(threads=given.threads).split()
+    flags = f"{suite.tests} {suite.peer}".format(**vars(given)).split()
     best: Speeds = {}
     for environment in suite.peer_environments:
         command = [given.llama_bench, "-m", given.model, "-r", "3", "-o", "json", *flags]
@@ -78,7 +85,8 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--suites", default="default", help=", ".join(SUITES))
     parser.add_argument("--vram", help="Ridge's limit")
-    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="of both, in the cpu suite")
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="of both, in the cpu and offload suites")
+    parser.add_argument("--cpu-layers", type=int, default=0, help="llama.cpp's --n-cpu-moe in the offload suite")
     given = parser.parse_args()
     if unknown := set(given.suites.split(",")) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")

@@ -9,6 +9,7 @@ import tiny_models
 WIDTH, FEED_FORWARD = 512, 1024
 HEADS, KV_HEADS, HEAD = 4, 2, 256
 KEY_HEADS, VALUE_HEADS, DELTA_HEAD, TAPS = 2, 6, 128, 4
+EXPERTS, CHOSEN, EXPERT_WIDTH = 16, 4, 256
 LAYERS = ["linear_attention"] * 3 + ["full_attention"]
 
 # Trained models have a few channels far louder than the rest, which is what makes 8-bit activations hard.
@@ -20,6 +21,10 @@ CONFIG = {
     "max_position_embeddings": 1024,
     "hidden_size": WIDTH,
     "intermediate_size": FEED_FORWARD,
+    "num_experts": EXPERTS,
+    "num_experts_per_tok": CHOSEN,
+    "moe_intermediate_size": EXPERT_WIDTH,
+    "shared_expert_intermediate_size": EXPERT_WIDTH,
     "num_attention_heads": HEADS,
     "num_key_value_heads": KV_HEADS,
     "head_dim": HEAD,
@@ -36,7 +41,8 @@ CONFIG = {
 class Weights:
     """With any gain the model computes the same function: what a norm amplifies, its readers damp."""
 
-    def __init__(self, gain):
+    def __init__(self, gain, experts):
+        self.experts = experts
         self.random = np.random.default_rng(1)
         self.gains = np.ones(WIDTH)
         self.gains[LOUD_CHANNELS] = gain
@@ -78,13 +84,24 @@ class Weights:
             "ssm_out.weight": self.matrix(WIDTH, values),
         }
 
+    def feed_forward(self, suffix="", size=FEED_FORWARD):
+        return {
+            f"ffn_gate{suffix}.weight": self.reader(size),
+            f"ffn_up{suffix}.weight": self.reader(size),
+            f"ffn_down{suffix}.weight": self.matrix(WIDTH, size),
+        }
+
+    def mixture(self):
+        experts = [self.feed_forward("_exps", EXPERT_WIDTH) for _ in range(EXPERTS)]
+        stacks = {name: np.stack([expert[name] for expert in experts]) for name in experts[0]}
+        routers = {"ffn_gate_inp.weight": self.reader(EXPERTS), "ffn_gate_inp_shexp.weight": self.reader(1)[0]}
+        return stacks | routers | self.feed_forward("_shexp", EXPERT_WIDTH)
+
     def layer(self, kind):
         return (self.attention() if kind == "full_attention" else self.delta_net()) | {
             "attn_norm.weight": self.loud_norm(),
             "post_attention_norm.weight": self.loud_norm(),
-            "ffn_gate.weight": self.reader(FEED_FORWARD),
-            "ffn_up.weight": self.reader(FEED_FORWARD),
-            "ffn_down.weight": self.matrix(WIDTH, FEED_FORWARD),
+            **(self.mixture() if self.experts else self.feed_forward()),
         }
 
     def model(self):
@@ -98,12 +115,12 @@ class Weights:
         return {name: values.astype(np.float32) for name, values in tensors.items()}
 
 
-def write(folder, loud):
+def write(folder, loud, experts=False):
     """Returns the quantised file."""
     floats, quantised = folder / "floats.gguf", folder / "model.gguf"
     tiny_models.write_tokenizer(folder)
-    keys = gguf_writer.model_keys("qwen35", CONFIG) | gguf_writer.tokenizer_keys(folder)
-    gguf_writer.write(floats, keys, Weights(LOUD_GAIN if loud else 1).model())
+    keys = gguf_writer.model_keys("qwen35moe" if experts else "qwen35", CONFIG) | gguf_writer.tokenizer_keys(folder)
+    gguf_writer.write(floats, keys, Weights(LOUD_GAIN if loud else 1, experts).model())
     mix = [word for rule in ("ssm_out=q5_k", "ssm_alpha=q8_0", "ssm_beta=q8_0") for word in ("--tensor-type", rule)]
     subprocess.run(["llama-quantize", *mix, floats, quantised, "Q4_K_M"], check=True, capture_output=True)
     floats.unlink()

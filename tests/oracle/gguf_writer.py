@@ -10,6 +10,7 @@ import gguf
 import numpy as np
 
 ARCHITECTURES = {"llama": "llama", "qwen2": "qwen2", "qwen3": "qwen3", "qwen3_5": "qwen35", "qwen3_5_text": "qwen35"}
+ARCHITECTURES |= {"qwen3_moe": "qwen3moe", "qwen3_5_moe_text": "qwen35moe"}
 TENSOR_NAMES = {
     "embed_tokens": "token_embd",
     "lm_head": "output",
@@ -25,6 +26,14 @@ TENSOR_NAMES = {
     "mlp.gate_proj": "ffn_gate",
     "mlp.up_proj": "ffn_up",
     "mlp.down_proj": "ffn_down",
+    "mlp.gate": "ffn_gate_inp",
+    "mlp.experts.gate_proj": "ffn_gate_exps",
+    "mlp.experts.up_proj": "ffn_up_exps",
+    "mlp.experts.down_proj": "ffn_down_exps",
+    "mlp.shared_expert_gate": "ffn_gate_inp_shexp",
+    "mlp.shared_expert.gate_proj": "ffn_gate_shexp",
+    "mlp.shared_expert.up_proj": "ffn_up_shexp",
+    "mlp.shared_expert.down_proj": "ffn_down_shexp",
     "linear_attn.in_proj_qkv": "attn_qkv",
     "linear_attn.in_proj_z": "attn_gate",
     "linear_attn.in_proj_a": "ssm_alpha",
@@ -69,7 +78,7 @@ def model_keys(architecture, config):
         "block_count": config["num_hidden_layers"],
         "context_length": config["max_position_embeddings"],
         "embedding_length": config["hidden_size"],
-        "feed_forward_length": config["intermediate_size"],
+        "feed_forward_length": config.get("intermediate_size") or config["moe_intermediate_size"],
         "attention.head_count": config["num_attention_heads"],
         "attention.head_count_kv": config["num_key_value_heads"],
         "attention.key_length": head_size(config),
@@ -82,7 +91,15 @@ def model_keys(architecture, config):
         keys |= {"rope.scaling.type": rope["rope_type"], "rope.scaling.factor": float(rope["factor"])}
     if rope.get("rope_type") == "yarn":
         keys["rope.scaling.original_context_length"] = rope["original_max_position_embeddings"]
-    if architecture == "qwen35":
+    if architecture.endswith("moe"):
+        keys |= {
+            "expert_count": config.get("num_experts") or config["num_local_experts"],
+            "expert_used_count": config["num_experts_per_tok"],
+            "expert_feed_forward_length": config["moe_intermediate_size"],
+        }
+    if architecture == "qwen35moe":
+        keys["expert_shared_feed_forward_length"] = config["shared_expert_intermediate_size"]
+    if architecture.startswith("qwen35"):
         keys |= {
             "rope.dimension_sections": [*rope["mrope_section"], 0],
             "ssm.conv_kernel": config["linear_conv_kernel_dim"],
@@ -143,6 +160,8 @@ def as_qwen35(name, values, config):
         values = tiled(values)
     elif kind == "ssm_a":
         values = -np.exp(tiled(values))
+    elif kind == "ffn_gate_inp_shexp":
+        values = values.squeeze()
     elif kind == "ssm_out":
         values = tiled(values.T).T
     elif kind.endswith("norm") and kind != "ssm_norm":
@@ -158,6 +177,21 @@ def llama3_divisors(config):
     return 1 / np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1])
 
 
+def with_stacked_experts(tensors):
+    """From a tensor for each expert, or from gate and up in one."""
+    result, stacks = {}, {}
+    for name, tensor in tensors.items():
+        values = tensor.float().numpy()
+        if found := re.fullmatch(r"(.*experts)\.(\d+)(.*)", name):
+            stacks.setdefault(found[1] + found[3], {})[int(found[2])] = values
+        elif name.endswith("gate_up_proj"):
+            for part, half in zip(("gate", "up"), np.split(values, 2, axis=1), strict=True):
+                result[name.replace("gate_up", part) + ".weight"] = half
+        else:
+            result[name + ".weight" * name.endswith("experts.down_proj")] = values
+    return result | {name: np.stack([stack[i] for i in sorted(stack)]) for name, stack in stacks.items()}
+
+
 def contents(folder, matrix_type=np.float32):
     """The keys and the tensors of a folder's GGUF form."""
     from safetensors.torch import load_file  # slow to import, and not needed once a file is cached
@@ -167,12 +201,12 @@ def contents(folder, matrix_type=np.float32):
     config = config.get("text_config", config)
     tensors = {}
     for file in sorted(folder.glob("*.safetensors")):
-        for stored, tensor in load_file(file).items():
+        for stored, values in with_stacked_experts(load_file(file)).items():
             if "visual." in stored:
                 continue
             layer, stem, suffix = TENSOR_PATTERN.fullmatch(stored).groups("")
-            name, values = (layer and f"blk.{layer}.") + TENSOR_NAMES[stem] + suffix, tensor.float().numpy()
-            if adapt := {"llama": as_llama, "qwen35": as_qwen35}.get(architecture):
+            name = (layer and f"blk.{layer}.") + TENSOR_NAMES[stem] + suffix
+            if adapt := {"llama": as_llama, "qwen35": as_qwen35}.get(architecture.removesuffix("moe")):
                 name, values = adapt(name, values, config)
             tensors[name] = values.astype(matrix_type) if values.ndim == 2 and "conv1d" not in name else values
     if rope_settings(config).get("rope_type") == "llama3":
