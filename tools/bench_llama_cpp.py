@@ -51,7 +51,7 @@ SUITES = {
     ),
     "offload": Suite(
         "-p 850,8192 -n 128 -t {threads}",
-        peer="-fa on -ub 2048,8192 -b 8192 -mmp 0 -ncmoe {cpu_layers}",
+        peer="-fa on -ub 2048,8192 -b 8192 -lm none -ncmoe {cpu_layers}",
         peer_environments=({},),
     ),
     "cpu": Suite("-p 512 -n 128 -t {threads}", "--device cpu", "-dev none -fa on,off", ({},)),

@@ -22,6 +22,10 @@ std::vector<std::string> eligible_variants(const Backend& backend, const Plan& p
 
 bool in_head(const Plan& plan, const TunedShape& shape) { return shape.group[0] >= plan.trunk().size(); }
 
+bool adds(const Plan& plan, const TunedShape& shape) {
+  return std::get<Project>(plan.ops[shape.group[0]]).epilogue == Epilogue::Add;
+}
+
 void add_finalists(const ShapeResult& heat, uint32_t rows, const TunedShape& shape, uint32_t finalists,
                    Shortlist& shortlist) {
   std::multimap<double, std::string> ranking;
@@ -90,7 +94,7 @@ std::vector<std::string> leading_projections(const Plan& plan, const Shapes& sha
     const TunedShape& shape = shapes.at(key);
     if (in_head(plan, shape)) continue;
     const Op& op = plan.ops[shape.group[0]];
-    auto& leader = leaders[std::get<Project>(op).epilogue == Epilogue::Add];
+    auto& leader = leaders[adds(plan, shape)];
     leader = std::max(leader, {shape.group.size() * bytes_read(op, 0), key});
   }
   std::vector<std::string> leading(leaders.size());
@@ -98,17 +102,19 @@ std::vector<std::string> leading_projections(const Plan& plan, const Shapes& sha
   return leading;
 }
 
-Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const Record& record,
-                         std::span<const std::string> heats, std::span<const std::string> finals, uint32_t finalists) {
+const std::string& heat_for(const Plan& plan, const Shapes& shapes, std::span<const std::string> heats,
+                            const std::string& key) {
+  return adds(plan, shapes.at(key)) ? heats.back() : heats.front();
+}
+
+Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const ShapeResult& heat,
+                         std::span<const std::string> finals, uint32_t finalists) {
   Shortlist shortlist;
-  for (const std::string& heat_key : heats) {
-    const ShapeResult& heat = record.shapes.at(heat_key);
-    for (const std::string& key : finals) {
-      const TunedShape& shape = shapes.at(key);
-      for (const VariantChoice& choice : heat.choices) {
-        if (in_head(plan, shape) && choice.most_rows > kMostTrialOutputs) break;
-        add_finalists(heat, choice.most_rows, shape, finalists, shortlist);
-      }
+  for (const std::string& key : finals) {
+    const TunedShape& shape = shapes.at(key);
+    for (const VariantChoice& choice : heat.choices) {
+      if (in_head(plan, shape) && choice.most_rows > kMostTrialOutputs) break;
+      add_finalists(heat, choice.most_rows, shape, finalists, shortlist);
     }
   }
   return shortlist;

@@ -31,9 +31,13 @@ bool covers(const Record& record, const std::string& key, const TunedShape& shap
 // Of those keys, the trunk's projections with the most weights among those that add to their output and among the rest.
 std::vector<std::string> leading_projections(const Plan& plan, const Shapes& shapes, std::span<const std::string> keys);
 
-// At each width, the variants that did best on each of the `heats`, of those that each of the `finals` may use.
-Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const Record& record,
-                         std::span<const std::string> heats, std::span<const std::string> finals, uint32_t finalists);
+// Of the leading projections, the one that is most like this shape.
+const std::string& heat_for(const Plan& plan, const Shapes& shapes, std::span<const std::string> heats,
+                            const std::string& key);
+
+// At each width, the variants that did best in the heat, of those that each of the `finals` may use.
+Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const ShapeResult& heat,
+                         std::span<const std::string> finals, uint32_t finalists);
 
 // The narrowest prefill chunk that is as fast as any; nothing unless the record covers the whole trunk.
 std::optional<uint32_t> best_chunk(const Plan& plan, const Shapes& shapes, const Record& record);

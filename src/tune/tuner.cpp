@@ -148,8 +148,13 @@ void Tuner::measure(std::map<std::string_view, Keys> wanted) {
   std::ranges::transform(wanted, tasks.begin(), [](const auto& op) { return Task{op.second}; });
   hold(tasks, {0, finals.empty() ? 1 : 0.6});
   if (!finals.empty()) {
-    const Shortlist shortlist = make_shortlist(plan_, shapes_, record_, heats, finals, settings_.effort.finalists);
-    if (!hold({{finals, shortlist}}, {0.6, 1})) hold({{finals}}, {0.6, 1});
+    std::map<std::string, Keys> by_heat;
+    for (const std::string& key : finals) by_heat[heat_for(plan_, shapes_, heats, key)].push_back(key);
+    tasks.clear();
+    for (const auto& [heat, keys] : by_heat)
+      tasks.push_back(
+          {keys, make_shortlist(plan_, shapes_, record_.shapes.at(heat), keys, settings_.effort.finalists)});
+    if (!hold(tasks, {0.6, 1})) hold({{finals}}, {0.6, 1});
   }
   record_.compiler_has_crashed = false;
   save();
@@ -274,7 +279,7 @@ SearchEffort quick_effort() {
           .depth = 4000,
           .most_rounds = 9,
           .seconds_per_width = 0.25,
-          .finalists = 3};
+          .finalists = 2};
 }
 
 SearchEffort thorough_effort() {

@@ -177,7 +177,7 @@ TEST_P(Offload, WorksWithLittleOrNoHostMemory) {
 }
 
 TEST_P(Offload, AMatvecForcedAtEveryWidthGetsTheCpusHelp) {
-  LoadOptions options = options_with(3);
+  LoadOptions options = options_with(0);
   options.forced_variants["experts"] = "vec_f32";
   EXPECT_GT(check_steps(options).cpu_routes, 0);
 }

@@ -105,7 +105,7 @@ Timeline::Ticket ExpertCache::upload(size_t layer, std::span<const MissPlan::Upl
         std::min<size_t>({left.size(), size_t{2} * cpu_.threads().size(), (staging->buffer->bytes() - used) / bytes}));
     cpu_.threads().for_each(ready.size(), [&](size_t i, unsigned /*thread*/) {
       ready[i] = {staging->buffer.get(), left[i].second.to, {used + i * bytes, left[i].second.region.dstOffset, bytes}};
-      each.layout.pack(left[i].first, &staging->buffer->mapped<std::byte>()[used + i * bytes]);
+      copies_[layer]->stage(left[i].first, &staging->buffer->mapped<std::byte>()[used + i * bytes]);
     });
     done = staging->read = timeline.copy(ready, after);
     used += ready.size() * bytes;
@@ -170,15 +170,18 @@ void ExpertCache::measure_costs(size_t layer, Timeline& copies) {
   const Buffer& staging = *staging_[0].buffer;
   copies.drain();
 
+  std::vector<uint32_t> unpinned = usage_.ranking(layer);
+  std::ranges::stable_partition(unpinned, [&](uint32_t expert) { return !copies_[layer]->pinned().holds(expert); });
   const uint32_t together = std::min<uint64_t>(cpu_.threads().size(), stream.bytes() / bytes);
-  costs_.pack =
-      median_seconds([&](uint32_t run) {
-        cpu_.threads().for_each(together, [&](size_t i, unsigned /*thread*/) {
-          each.layout.pack((size_t{run} * together + i) % op.routed(), &staging.mapped<std::byte>()[i * bytes]);
-        });
-      }) /
-      together;
-  const BufferCopy copy{&staging, &stream, {0, 0, std::min(stream.bytes(), 32 * bytes)}};
+  const auto stage = [&](uint32_t run) {
+    cpu_.threads().for_each(together, [&](size_t i, unsigned /*thread*/) {
+      copies_[layer]->stage(unpinned[(run * size_t{together} + i) % op.routed()],
+                            &staging.mapped<std::byte>()[i * bytes]);
+    });
+  };
+  costs_.stage = median_seconds(stage) / together;
+  costs_.pack = median_seconds([&](uint32_t run) { cpu_.pack(op.experts[run % op.routed()], spare_expert_.data()); });
+  const BufferCopy copy{&staging, &stream, {0, 0, std::min(stream.bytes(), 64 * bytes)}};
   report_.link_bytes_per_second =
       copy.region.size / median_seconds([&](uint32_t /*run*/) { copies.wait(copies.copy({&copy, 1}, {})); });
   costs_.copy = bytes / report_.link_bytes_per_second;

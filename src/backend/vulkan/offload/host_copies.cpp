@@ -22,7 +22,7 @@ HostBudget share_host_memory(double all_bytes, double uncached, double host_byte
   const double room = std::max(host_bytes, 0.0) / all_bytes;
   if (room < 2 * uncached) return {.for_cpu = std::max(room - uncached, 0.0), .reads_file = true};
   const double each = std::min(room / 2, 1.0);
-  return {each, std::clamp(pinned_bytes / all_bytes, 0.0, each)};
+  return {each, each, std::clamp(pinned_bytes / all_bytes, 0.0, each)};
 }
 
 HostCopies::HostCopies(const Device& device, const ExpertLayer& layer, std::span<const uint32_t> priority,
@@ -46,6 +46,14 @@ HostCopies::HostCopies(const Device& device, const ExpertLayer& layer, std::span
     layer.layout.pack(pinned[slot], &pinned_memory_->mapped<std::byte>()[slot * bytes]);
   });
   pinned_ = Shelf(op.routed(), std::move(pinned));
+
+  std::vector<uint32_t> unpinned = first_share(priority, budget.for_gpu);
+  std::erase_if(unpinned, [&](uint32_t expert) { return pinned_.holds(expert); });
+  if (!unpinned.empty()) unpinned_memory_ = PageBuffer(unpinned.size() * bytes);
+  cpu_->threads().for_each(unpinned.size(), [&](size_t slot, unsigned /*thread*/) {
+    layer.layout.pack(unpinned[slot], unpinned_memory_.data() + slot * bytes);
+  });
+  unpinned_ = Shelf(op.routed(), std::move(unpinned));
 }
 
 std::optional<BufferCopy> HostCopies::copy(uint32_t expert, const Buffer& target, uint64_t offset) const {
@@ -53,6 +61,15 @@ std::optional<BufferCopy> HostCopies::copy(uint32_t expert, const Buffer& target
   if (!slot) return {};
   const uint64_t bytes = layer_->layout.routed_bytes();
   return BufferCopy{pinned_memory_.get(), &target, {*slot * bytes, offset, bytes}};
+}
+
+void HostCopies::stage(uint32_t expert, std::byte* target) const {
+  const uint64_t bytes = layer_->layout.routed_bytes();
+  if (const std::optional<uint32_t> slot = unpinned_.slot(expert)) {
+    std::copy_n(unpinned_memory_.data() + *slot * bytes, bytes, target);
+  } else {
+    layer_->layout.pack(expert, target);
+  }
 }
 
 const std::byte* HostCopies::for_cpu(uint32_t expert, const Demand& demand, const LayerState& state) {

@@ -14,12 +14,13 @@ namespace ridge::vulkan {
 // The share of all offloaded layers' experts that the host keeps in each form.
 struct HostBudget {
   double for_cpu = 0;
-  double pinned = 0;
+  double for_gpu = 0;
+  double pinned = 0;  // part of that
   bool reads_file = false;
 };
 
-// `uncached` is the share that the GPU lacks. Those need two forms: one for the CPU, and one to copy from, which is
-// either pinned or the file's own pages.
+// `uncached` is the share that the GPU lacks. Those need two forms: one for the CPU, and one to copy from, which
+// without enough memory is the file's own pages.
 HostBudget share_host_memory(double all_bytes, double uncached, double host_bytes, double pinned_bytes);
 
 // One layer's experts in the host's memory. The mapped file has them all; these copies only save repacking.
@@ -32,10 +33,13 @@ class HostCopies {
   const Shelf& pinned() const { return pinned_; }
   const Shelf& packed_for_cpu() const { return for_cpu_; }
   uint64_t pinned_bytes() const { return pinned_memory_ ? pinned_memory_->bytes() : 0; }
-  uint64_t bytes() const { return pinned_bytes() + cpu_memory_.size(); }
+  uint64_t bytes() const { return pinned_bytes() + unpinned_memory_.size() + cpu_memory_.size(); }
 
   // Of a pinned expert.
   std::optional<BufferCopy> copy(uint32_t expert, const Buffer& target, uint64_t offset) const;
+
+  // Writes any expert in the GPU's layout. Several threads may call this.
+  void stage(uint32_t expert, std::byte* target) const;
 
   // Packs the expert if need be, in place of one that is cached or less busy. Null if there is no such place.
   const std::byte* for_cpu(uint32_t expert, const Demand& demand, const LayerState& state);
@@ -47,8 +51,10 @@ class HostCopies {
   HostExperts* cpu_;
   size_t cpu_bytes_;
   Shelf pinned_;
+  Shelf unpinned_;
   Shelf for_cpu_;
   std::unique_ptr<Buffer> pinned_memory_;
+  PageBuffer unpinned_memory_;
   PageBuffer cpu_memory_;
 };
 

@@ -47,7 +47,7 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
 
   const std::vector<uint32_t> slots = idle_slots(demand, layer, streams ? 0 : misses.size());
   for (const uint32_t expert : misses) {
-    const double host_after = host - cpu_seconds(expert) + (layer.pinned.holds(expert) ? 0 : costs.pack);
+    const double host_after = host - cpu_seconds(expert) + (layer.pinned.holds(expert) ? 0 : costs.stage);
     bool uploads = std::max(host_after, link + costs.copy) < std::max(host, link);
     std::optional<uint32_t> slot;
     if (const size_t taken = plan.uploads.size(); !streams) {

@@ -13,8 +13,9 @@ namespace ridge::vulkan {
 // Seconds for one expert.
 struct ExpertCosts {
   double copy = 0;
-  double pack = 0;  // from the file, for either processor
-  double cpu = 0;   // for its first token
+  double stage = 0;  // of one that is not pinned, before its copy
+  double pack = 0;   // for the CPU, from the file
+  double cpu = 0;    // for its first token
   double cpu_per_token = 0;
 };
 

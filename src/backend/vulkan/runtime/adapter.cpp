@@ -13,8 +13,9 @@ namespace {
 constexpr uint32_t kPreferredSubgroup = 32;
 constexpr uint32_t kLeastSharedBytes = 32768;
 constexpr uint32_t kLeastWorkgroupThreads = 512;
-constexpr VkSubgroupFeatureFlags kSubgroupOperations =
-    VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+constexpr VkSubgroupFeatureFlags kSubgroupOperations = VK_SUBGROUP_FEATURE_VOTE_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT |
+                                                       VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
+                                                       VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
 
 DeviceKind kind_of(VkPhysicalDeviceType type) {
   if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) return DeviceKind::SoftwareGpu;

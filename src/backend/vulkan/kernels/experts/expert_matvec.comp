@@ -3,8 +3,11 @@
 //
 // For the gate and up products a workgroup takes one route, and writes to that route's own row. For the down product
 // (FINISH is ADD) its slices share out the units of all the routes, so that their weighted sum needs no further pass.
+// If the first product CHOOSES, every subgroup finds its expert by itself, which is quicker than waiting for one that
+// does.
 
 #extension GL_EXT_integer_dot_product : require
+#extension GL_KHR_shader_subgroup_ballot : require
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "experts/expert_bank.glsl"
@@ -12,8 +15,13 @@
 #include "project/epilogue.glsl"
 #include "project/slices.glsl"
 
-layout(constant_id = 8) const uint ROUTES = 9;
-layout(constant_id = 9) const uint INPUTS = 0;
+layout(constant_id = 8) const uint INPUTS = 0;
+layout(constant_id = 9) const uint ROUTED = 256;
+layout(constant_id = 10) const uint SHARED = 1;
+layout(constant_id = 11) const uint CHOSEN = 8;
+layout(constant_id = 12) const bool RENORMALISED = true;
+layout(constant_id = 13) const bool CHOOSES = false;
+const uint ROUTES = CHOSEN + SHARED;
 const bool SUMS_ROUTES = FINISH == ADD;
 const uint TOKENS = 1;
 const uint PIECES = SUMS_ROUTES ? ROUTES * UNITS : UNITS;
@@ -21,8 +29,9 @@ const uint PIECES = SUMS_ROUTES ? ROUTES * UNITS : UNITS;
 layout(binding = 3) readonly buffer Sources { vec4 sources[]; };
 layout(binding = 4) readonly buffer NormWeights { vec4 norm_weights[]; };
 layout(binding = 5) readonly buffer Places { uint places[]; };
-layout(binding = 6) readonly buffer Routes { Route routes[]; };
-#define TABLES_BINDING 7
+layout(binding = 6) buffer Routes { Route routes[]; };
+layout(binding = 7) readonly buffer Logits { float logits[]; };
+#define TABLES_BINDING 8
 #include "common/code_tables.glsl"
 
 layout(push_constant) uniform Arguments {
@@ -36,6 +45,9 @@ layout(push_constant) uniform Arguments {
 uint route_index;
 uint source_start(uint token) { return row_start(source, SUMS_ROUTES ? route_index : gl_WorkGroupID.z); }
 
+void store_route(uint index, Route route) { routes[index] = route; }
+
+#include "experts/choice.glsl"
 #include "project/matvec_unit.glsl"
 
 shared float slice_sums[SLICES * 32];
@@ -73,6 +85,9 @@ void main() {
   lane = own_lane();
   uint tile = gl_WorkGroupID.x;
   uint first_route = gl_WorkGroupID.z * ROUTES + gl_WorkGroupID.y;
+  // The last route is usually a shared expert's, which has nothing else to choose.
+  if (CHOOSES && tile == 0 && gl_WorkGroupID.y == ROUTES - 1 && gl_SubgroupID == 0) store_routes(gl_WorkGroupID.z);
+  Route route = Route(CHOOSES ? expert_of_route(gl_WorkGroupID.z, gl_WorkGroupID.y) : 0, 0);
   float product = 0;
   squares[0] = 0;
 
@@ -81,7 +96,7 @@ void main() {
     uint piece = min(first_piece + slice, PIECES - 1);
     uint unit = piece % UNITS;
     route_index = first_route + (SUMS_ROUTES ? piece / UNITS : 0);
-    Route route = routes[route_index];
+    if (!CHOOSES) route = routes[route_index];
     uint place = PLACE_OF(route.expert);
     if (!SUMS_ROUTES && place == ABSENT) return;
     bool busy = first_piece + slice < PIECES && place != ABSENT;

@@ -28,9 +28,10 @@ enum Scratch : uint8_t {
 std::vector<Preference> default_variants(const Mixture& op) {
   const auto rows_for = [&](uint32_t tokens_an_expert) { return tokens_an_expert * op.routed() / op.chosen; };
   return {{std::clamp(rows_for(1) / 2, 1U, 16U), {"vec_int8", "vec_f32"}},
-          {rows_for(8), {"f16_16x64", "q8dot_16x64", "plain_32x64"}},
+          {rows_for(4), {"f16_16x64", "q8dot_16x64", "plain_32x64"}},
           {rows_for(24), {"f16_32x128", "f16_16x64", "q8dot_16x64", "plain_32x64"}},
-          {UINT32_MAX, {"f16_64x128", "f16_16x64", "q8dot_64x64", "plain_32x64"}}};
+          {rows_for(96), {"f16_32x128", "f16_16x64", "q8dot_64x64", "plain_32x64"}},
+          {UINT32_MAX, {"f16_128x128", "f16_32x128", "f16_16x64", "q8dot_64x64", "plain_32x64"}}};
 }
 
 std::string_view grouped_shader(const ProjectVariant& variant) {
@@ -73,7 +74,7 @@ class MixtureKernel final : public Kernel {
   uint32_t sorted_rows(uint32_t tokens) const;
   uint32_t most_groups(uint32_t tokens, uint32_t group_rows) const;
 
-  Dispatch route(uint32_t tokens) const;
+  Dispatch route(uint32_t tokens, bool chooses) const;
   Dispatch matvec(const ProjectVariant& variant, const Product& product, uint32_t tokens) const;
   void add_tiled(const ProjectVariant& variant, uint32_t tokens, Dispatches& dispatches) const;
   Dispatch quantise_tokens(Arithmetic arithmetic, uint32_t tokens) const;
@@ -135,7 +136,7 @@ void MixtureKernel::encode(const BatchShape& shape, Dispatches& dispatches) cons
   const ProjectVariant& variant = variants_.at(tokens);
   const bool tiled = variant.method != Method::Matvec;
   const size_t first = dispatches.size();
-  dispatches.push_back(route(tokens));
+  dispatches.push_back(route(tokens, tiled || !layer().whole()));
   if (tiled) dispatches.push_back(quantise_tokens(variant.arithmetic, tokens));
 
   const size_t first_product = dispatches.size();
@@ -170,19 +171,20 @@ uint32_t MixtureKernel::most_groups(uint32_t tokens, uint32_t group_rows) const 
   return std::min<uint32_t>(routes, op_.experts.size() + routes / group_rows);
 }
 
-Dispatch MixtureKernel::route(uint32_t tokens) const {
-  constexpr uint32_t kSubgroups = 4;
+Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
+  constexpr uint32_t kAcross = 4;  // as in route.comp
   const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{8, 8};
+  const uint32_t down = part.tokens == 1 ? 1 : std::min(512 / kAcross / context_.features.subgroup, 4U);
   const ExpertStore& store = context_.experts;
   Dispatch dispatch{.pipeline = {layer().whole() ? "route" : "route_exporting",
-                                 kSubgroups * context_.features.subgroup,
+                                 down * kAcross * context_.features.subgroup,
                                  {op_.input.width / 4, op_.routed(), op_.shared, op_.chosen, part.tokens, part.rows,
-                                  op_.renormalised}},
+                                  op_.renormalised, chooses}},
                     .bindings = {reads(context_.buffer(op_.input)), reads(router_), writes(scratch_[Logits]),
                                  writes(store.arrivals), writes(scratch_[Routes])},
                     .arguments = context_.view(op_.input) +
                                  Words{tokens, epsilon_, tokens <= context_.experts.most_host_rows() ? tokens : 0},
-                    .groups = {ceil_div(op_.router.rows, kSubgroups * part.rows), ceil_div(tokens, part.tokens), 1},
+                    .groups = {ceil_div(op_.router.rows, kAcross * part.rows), ceil_div(tokens, down * part.tokens), 1},
                     .operations = 2.0 * tokens * op_.router.rows * op_.router.columns};
   if (!layer().whole())
     dispatch.bindings.insert(dispatch.bindings.end(), {writes(store.host_routes), writes(store.host_rows)});
@@ -197,13 +199,20 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
                                   features_.shared_bytes / kSliceSharedBytes - 1, variant.subgroup});
   const uint32_t threads = round_up(ceil_div(pieces, ceil_div(pieces, room)) * 32, variant.subgroup);
   const BufferId hidden = scratch_[Hidden];
+  const bool chooses = !down && layer().whole();
   return {.pipeline = {variant.arithmetic == Arithmetic::Float ? "expert_matvec_f32" : "expert_matvec_int8", threads,
-                       bank.constants() +
-                           Words{static_cast<uint32_t>(product.finish), op_.routes(), input_steps(!down, bank)},
+                       bank.constants() + Words{static_cast<uint32_t>(product.finish), input_steps(!down, bank),
+                                                op_.routed(), op_.shared, op_.chosen, op_.renormalised, chooses},
                        variant.subgroup},
-          .bindings = {reads(layer().buffer), writes(down ? context_.buffer(op_.output) : hidden), reads(norm_weights_),
-                       reads(down ? hidden : context_.buffer(op_.input)), reads(norm_weights_),
-                       reads(context_.experts.places), reads(scratch_[Routes]), reads(context_.code_tables)},
+          .bindings = {reads(layer().buffer),
+                       writes(down ? context_.buffer(op_.output) : hidden),
+                       reads(norm_weights_),
+                       reads(down ? hidden : context_.buffer(op_.input)),
+                       reads(norm_weights_),
+                       reads(context_.experts.places),
+                       {scratch_[Routes], chooses},
+                       reads(scratch_[Logits]),
+                       reads(context_.code_tables)},
           .arguments = bank.arguments() +
                        (down ? context_.view(op_.output) + hidden_view_ : hidden_view_ + context_.view(op_.input)) +
                        slots() + Words{epsilon_},

@@ -1,10 +1,11 @@
 #version 460
 // Finds each token's routes, in f32 throughout, because rounding would change which experts are chosen.
 //
-// A subgroup computes the logits of TOKENS tokens for ROWS experts. The workgroup that is last to finish some tokens
-// also chooses for them, which saves a dispatch. With EXPORTS it also hands their inputs to the host.
+// A subgroup computes the logits of TOKENS tokens for ROWS experts. If this kernel CHOOSES, the workgroup that is last
+// to finish some tokens does so for them, which saves a dispatch. With EXPORTS the host gets the routes and the inputs.
 
 #pragma use_vulkan_memory_model
+#extension GL_KHR_shader_subgroup_ballot : require
 #include "common/prelude.glsl"
 #include "experts/routes.glsl"
 
@@ -15,9 +16,11 @@ layout(constant_id = 5) const uint CHOSEN = 8;
 layout(constant_id = 6) const uint TOKENS = 1;
 layout(constant_id = 7) const uint ROWS = 1;
 layout(constant_id = 8) const bool RENORMALISED = true;
+layout(constant_id = 9) const bool CHOOSES = true;
 const uint EXPERTS = ROUTED + SHARED;
-const uint TURNS = (ROUTED + SUBGROUP - 1) / SUBGROUP;
-const uint TOGETHER = TOKENS * ROWS <= 4 ? 8 : 1;
+const uint TOGETHER = TOKENS * ROWS == 1 ? 16 : TOKENS * ROWS <= 16 ? 2 : 1;
+const uint ACROSS = 4;  // subgroups that have the same tokens
+const uint WORKGROUP_TOKENS = SUBGROUPS / ACROSS * TOKENS;
 
 layout(binding = 0) readonly buffer Sources { vec4 sources[]; };
 layout(binding = 1) readonly buffer Router { vec4 router[]; };  // times the norm's weights
@@ -68,67 +71,27 @@ void compute_logits(uint first_token, uint first_expert) {
   }
 }
 
-// Keys are ordered as their logits, and are never 0. NaN has a key too, so that a route is always a real expert.
-uint key_of(float logit) {
-  uint bits = floatBitsToUint(logit);
-  return max((bits & 0x7FFFFFFF) == 0 ? 0x80000000 : int(bits) < 0 ? ~bits : bits | 0x80000000, 1);
-}
-
-float logit_of(uint key) { return uintBitsToFloat(int(key) < 0 ? key & 0x7FFFFFFF : ~key); }
-
-void store(uint token, uint rank, Route route) {
-  routes[token * (CHOSEN + SHARED) + rank] = route;
+void store_route(uint index, Route route) {
+  routes[index] = route;
 #if EXPORTS
-  host_routes[token * (CHOSEN + SHARED) + rank] = route;
+  host_routes[index] = route;
 #endif
 }
 
-// By one subgroup. Lane r % SUBGROUP keeps the route of rank r.
-void choose(uint token) {
-  uint lane = gl_SubgroupInvocationID;
-  uint keys[TURNS];
-  UNROLL(i, TURNS) keys[i] = i * SUBGROUP + lane < ROUTED ? key_of(logits[token * EXPERTS + i * SUBGROUP + lane]) : 0;
-  for (uint i = lane; i < SHARED; i += SUBGROUP)
-    store(token, CHOSEN + i, Route(ROUTED + i, sigmoid(logits[token * EXPERTS + ROUTED + i])));
-
-  const uint KEPT = (CHOSEN + SUBGROUP - 1) / SUBGROUP;
-  Route kept[KEPT];
-  float peak = 0, sum = 0;
-  for (uint rank = 0; rank < CHOSEN; ++rank) {
-    uint best = 0, expert = 0;
-    UNROLL(i, TURNS) {
-      expert = keys[i] > best ? i * SUBGROUP + lane : expert;
-      best = max(best, keys[i]);
-    }
-    uint top = subgroupMax(best);
-    expert = subgroupMin(best == top ? expert : ROUTED);
-    UNROLL(i, TURNS) keys[i] = i * SUBGROUP + lane == expert ? 0 : keys[i];
-    if (rank == 0) peak = logit_of(top);
-    float weight = exp(logit_of(top) - peak);
-    sum += weight;
-    UNROLL(i, KEPT)
-      if (i * SUBGROUP + lane == rank) kept[i] = Route(expert, weight);
-  }
-  if (!RENORMALISED) {
-    float rest = 0;
-    UNROLL(i, TURNS) rest += keys[i] == 0 ? 0 : exp(logit_of(keys[i]) - peak);
-    sum += subgroupAdd(rest);
-  }
-  UNROLL(i, KEPT)
-    if (i * SUBGROUP + lane < CHOSEN) store(token, i * SUBGROUP + lane, Route(kept[i].expert, kept[i].weight / sum));
-}
+#include "experts/choice.glsl"
 
 void main() {
-  uint first_token = gl_WorkGroupID.y * TOKENS;
-  uint end_token = min(first_token + TOKENS, tokens);
+  uint first_token = gl_WorkGroupID.y * WORKGROUP_TOKENS;
+  uint end_token = min(first_token + WORKGROUP_TOKENS, tokens);
 #if EXPORTS
   for (uint token = first_token; token < min(end_token, exported_tokens); ++token) {
     for (uint quad = gl_GlobalInvocationID.x; quad < QUADS; quad += gl_NumWorkGroups.x * THREADS)
       host_rows[token * QUADS + quad] = sources[row_start(source, token) / 4 + quad];
   }
 #endif
-  uint first_expert = (gl_WorkGroupID.x * SUBGROUPS + gl_SubgroupID) * ROWS;
-  if (first_expert < EXPERTS) compute_logits(first_token, first_expert);
+  uint first_expert = (gl_WorkGroupID.x * ACROSS + gl_SubgroupID % ACROSS) * ROWS;
+  if (first_expert < EXPERTS) compute_logits(first_token + gl_SubgroupID / ACROSS * TOKENS, first_expert);
+  if (!CHOOSES) return;
 
   const int BOTH = gl_StorageSemanticsBuffer | gl_StorageSemanticsShared;
   controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, BOTH, gl_SemanticsAcquireRelease);
@@ -139,5 +102,5 @@ void main() {
   }
   controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, BOTH, gl_SemanticsAcquireRelease);
   if (!is_last) return;
-  for (uint token = first_token + gl_SubgroupID; token < end_token; token += SUBGROUPS) choose(token);
+  for (uint token = first_token + gl_SubgroupID; token < end_token; token += SUBGROUPS) store_routes(token);
 }
