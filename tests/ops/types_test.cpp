@@ -16,6 +16,8 @@ class Types : public testing::TestWithParam<std::string> {
   // A software driver takes a second to compile a kernel, so there only the embeddings decode every type.
   bool compiles_slowly() const { return backend_->device().kind == DeviceKind::SoftwareGpu; }
 
+  static std::string backend_name() { return GetParam().substr(0, GetParam().find('_')); }
+
   Matrix scaled(Matrix matrix) {
     std::vector<float> scales = random_.normal(matrix.columns, 0.2F);
     for (float& scale : scales) scale = std::exp(scale);
@@ -23,15 +25,17 @@ class Types : public testing::TestWithParam<std::string> {
     return matrix;
   }
 
-  // With `sample`, only the last variant of each kernel runs.
-  void check_variants(const Plan& plan, const std::vector<Slice>& results, bool sample, double leeway = 1) {
+  // Runs one variant of each kernel or, on a software driver, of a few.
+  void check_variants(const Plan& plan, const std::vector<Slice>& results, const std::set<std::string>& few,
+                      double leeway = 1) {
     const auto& op = std::get<Project>(plan.ops[0]);
     std::vector<VariantInfo> variants = backend_->variants(op);
     std::ranges::reverse(variants);
     std::set<std::string> kernels;
     for (const VariantInfo& variant : variants) {
-      const std::string kernel = variant.name.substr(0, variant.name.find_last_of('_', variant.name.find('x')));
-      if (!kernels.insert(kernel).second && sample) continue;
+      const std::string kernel =
+          variant.name.substr(0, variant.name.find_first_of('_', variant.name.starts_with("vec") ? 4 : 0));
+      if (!kernels.insert(kernel).second || (compiles_slowly() && !few.contains(kernel))) continue;
       SCOPED_TRACE(variant.name);
       const uint32_t rows = kernel.starts_with("vec") ? 1 : 5;
       Comparison comparison(*backend_, plan,
@@ -43,14 +47,15 @@ class Types : public testing::TestWithParam<std::string> {
     }
   }
 
-  void check_parts(std::vector<Project::Part> parts, const std::optional<Norm>& norm, bool sample) {
+  void check_parts(std::vector<Project::Part> parts, const std::optional<Norm>& norm,
+                   const std::set<std::string>& few = {}) {
     PlanBuilder builder;
     const Slice input = builder.input(parts[0].weight.columns);
     const std::vector<Slice> results = builder.project(input, norm, std::move(parts));
-    check_variants(std::move(builder).finish(), results, sample);
+    check_variants(std::move(builder).finish(), results, few);
   }
 
-  std::unique_ptr<Backend> backend_ = open_backend(GetParam());
+  std::unique_ptr<Backend> backend_ = open_backend(backend_name());
   Random random_;
 };
 
@@ -75,34 +80,34 @@ TEST_P(Types, EmbedDecodesEveryTypeExactly) {
   }
 }
 
-TEST_P(Types, EveryTypeIsMultiplied) {
-  if (compiles_slowly()) GTEST_SKIP() << "this takes minutes on a software driver";
-  const bool on_cpu = GetParam() == "cpu";
-  for (const WeightTypeInfo& type : weight_types()) {
-    SCOPED_TRACE(type.name);
-    check_parts({{random_.matrix(type.type, 70, odd_width(type))}}, std::nullopt, !on_cpu);
-  }
+// The parameter is the back end's name, an underscore, and the type's number in weight_types().
+class EachType : public Types {};
+
+TEST_P(EachType, IsMultipliedByEveryKernel) {
+  if (compiles_slowly()) GTEST_SKIP() << "all types together take minutes on a software driver";
+  const WeightTypeInfo& type = weight_types()[std::stoul(GetParam().substr(backend_name().size() + 1))];
+  SCOPED_TRACE(type.name);
+  check_parts({{random_.matrix(type.type, 70, odd_width(type))}}, std::nullopt);
 }
 
 // Their tables do not fit into one dispatch's shared memory.
 TEST_P(Types, PartsMayMixCodings) {
   std::vector<Project::Part> parts;
   for (const WeightType type : {Q2_K, IQ1_M, IQ4_XS, IQ2_S}) parts.push_back({random_.matrix(type, 40, 512)});
-  check_parts(std::move(parts), random_.norm(512), compiles_slowly());
+  check_parts(std::move(parts), random_.norm(512), {"vec_int8", "wide", "f16"});
 }
 
 TEST_P(Types, PartsMayWantDifferentInputs) {
   check_parts({{random_.matrix(MQ4, 40, 512)}, {scaled(random_.matrix(HFQ4_G256, 40, 512))}}, std::nullopt,
-              compiles_slowly());
+              {"vec_f32", "strip", "dot"});
 }
 
 // A product of two products has long tails, hence the leeway.
 TEST_P(Types, RotatedGatesMayHaveScalesOfTheirOwn) {
-  if (compiles_slowly()) GTEST_SKIP() << "PartsMayWantDifferentInputs has the same kernels";
   PlanBuilder builder;
   const Slice result = builder.gate(builder.input(768), random_.norm(768), scaled(random_.matrix(MQ4_V2, 90, 768)),
                                     scaled(random_.matrix(MQ4_V2, 90, 768)));
-  check_variants(std::move(builder).finish(), {result}, false, 3);
+  check_variants(std::move(builder).finish(), {result}, {"vec_int8"}, 3);
 }
 
 TEST_P(Types, WeightsTakeHardlyMoreThanInTheFile) {
@@ -118,7 +123,18 @@ TEST_P(Types, WeightsTakeHardlyMoreThanInTheFile) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Types, testing::Values("cpu", "vulkan"), [](const auto& test) { return test.param; });
+std::vector<std::string> backends_with_types() {
+  std::vector<std::string> names;
+  for (const char* backend : {"cpu_", "vulkan_"}) {
+    for (size_t i = 0; i < weight_types().size(); ++i) names.push_back(backend + std::to_string(i));
+  }
+  return names;
+}
+
+std::string name_of(const testing::TestParamInfo<std::string>& test) { return test.param; }
+
+INSTANTIATE_TEST_SUITE_P(, Types, testing::Values("cpu", "vulkan"), name_of);
+INSTANTIATE_TEST_SUITE_P(, EachType, testing::ValuesIn(backends_with_types()), name_of);
 
 }  // namespace
 }  // namespace ridge::test

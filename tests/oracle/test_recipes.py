@@ -9,7 +9,7 @@ RECIPES = """
     Q1_0 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q2_K_S Q3_K_S Q3_K_M Q3_K_L Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K TQ1_0 TQ2_0 MXFP4_MOE
     IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ2_M IQ3_XXS IQ3_XS IQ3_S IQ3_M IQ4_NL IQ4_XS F16 BF16 F32
 """.split()  # noqa: SIM905
-QUICK = {("Q2_K", "cpu"), ("IQ4_XS", "cpu"), ("IQ4_XS", "vulkan")}
+QUICK = {("IQ4_XS", "cpu")}
 
 
 def run(*command):
@@ -62,3 +62,9 @@ def test_recipe(ridge, requantised, recipe, device):
     for precision, batch in (("exact", WHOLE), ("fast", 1), ("fast", WHOLE)):
         found = gate.divergence(ridge, "--device", device, "--precision", precision, "--batch", batch)
         assert found <= gate.limits[precision], (precision, batch)
+
+
+def test_a_recipe_by_default_on_vulkan(ridge, requantised):
+    gate = requantised("IQ4_XS")
+    start = Gate(gate.model, gate.tokens[:64], gate.expected[:64], gate.limits)
+    assert start.divergence(ridge, "--device", "vulkan") <= gate.limits["fast"]

@@ -1,6 +1,8 @@
 #include "backend/vulkan/runtime/memory.h"
 
 #include <algorithm>
+#include <future>
+#include <utility>
 
 #include "backend/vulkan/runtime/commands.h"
 #include "base/error.h"
@@ -9,17 +11,18 @@
 namespace ridge::vulkan {
 namespace {
 
-constexpr uint64_t kStagingBytes = uint64_t{64} << 20;
+constexpr uint64_t kStagingBytes = uint64_t{32} << 20;  // of each half
 
-// Gathers pieces until the staging buffer is full, then writes them on all cores and copies them over.
+// Gathers pieces until half of the staging buffer is full, then writes them on all cores. The device copies them while
+// the other half is written.
 class Uploader {
  public:
-  Uploader(const Device& device, uint64_t staging_bytes)
-      : device_(device), staging_(device, staging_bytes, Placement::Host) {}
+  Uploader(const Device& device, uint64_t half_bytes)
+      : device_(device), half_bytes_(half_bytes), staging_(device, 2 * half_bytes, Placement::Host) {}
 
   void add(const Buffer& target, const Fill& fill) {
     for (uint32_t piece = 0; piece < fill.count; ++piece) {
-      if (used_ + fill.piece_bytes > staging_.bytes()) flush();
+      if (used_ + fill.piece_bytes > half_ + half_bytes_) flush();
       pieces_.push_back({&fill, piece, used_});
       if (piece == 0 || copies_.empty())
         copies_.push_back({&target, {used_, fill.offset + piece * fill.piece_bytes, 0}});
@@ -28,16 +31,9 @@ class Uploader {
     }
   }
 
-  void flush() {
-    pool_.for_each(pieces_.size(), [&](size_t i, unsigned /*thread*/) {
-      pieces_[i].fill->write(pieces_[i].index, &staging_.mapped<std::byte>()[pieces_[i].staged_at]);
-    });
-    Commands commands(device_);
-    for (const Copy& copy : copies_) commands.copy(staging_, *copy.target, {&copy.region, 1});
-    commands.run();
-    pieces_.clear();
-    copies_.clear();
-    used_ = 0;
+  void finish() {
+    flush();
+    copying_.get();
   }
 
  private:
@@ -51,12 +47,29 @@ class Uploader {
     VkBufferCopy region;
   };
 
+  void flush() {
+    pool_.for_each(pieces_.size(), [&](size_t i, unsigned /*thread*/) {
+      pieces_[i].fill->write(pieces_[i].index, &staging_.mapped<std::byte>()[pieces_[i].staged_at]);
+    });
+    if (copying_.valid()) copying_.get();
+    copying_ = std::async(std::launch::async, [this, copies = std::exchange(copies_, {})] {
+      Commands commands(device_);
+      for (const Copy& copy : copies) commands.copy(staging_, *copy.target, {&copy.region, 1});
+      commands.run();
+    });
+    pieces_.clear();
+    used_ = half_ = half_bytes_ - half_;
+  }
+
   const Device& device_;
+  uint64_t half_bytes_;
   Buffer staging_;
   ThreadPool pool_;
   std::vector<Piece> pieces_;
   std::vector<Copy> copies_;
+  uint64_t half_ = 0;  // where the one in use starts
   uint64_t used_ = 0;
+  std::future<void> copying_;  // last, so that it ends before what it reads
 };
 
 }  // namespace
@@ -79,7 +92,7 @@ Buffers allocate(const Device& device, const Resources& resources) {
     buffers.push_back(std::make_shared<Buffer>(device, request.bytes, request.placement));
     for (const Fill& fill : request.fills) uploader.add(*buffers.back(), fill);
   }
-  uploader.flush();
+  uploader.finish();
   return buffers;
 }
 
