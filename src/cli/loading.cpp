@@ -7,23 +7,14 @@
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/devices.h"
+#include "cli/downloads.h"
 #include "cli/offloading.h"
 #include "cli/tuning.h"
-#include "format/hub.h"
 
 namespace ridge {
 
 Checkpoint open_checkpoint(const Options& options) {
-  ProgressLine line;
-  return Checkpoint::open(locate_model(options.model, [&line](const DownloadProgress& progress) {
-    if (progress.done < progress.total) {
-      line.show(format_text("of {}: {}", format_bytes(progress.total), progress.file),
-                static_cast<double>(progress.done) / progress.total);
-    } else {
-      line.erase();
-      note(format_text("downloaded {} ({})", progress.file, format_bytes(progress.total)));
-    }
-  }));
+  return Checkpoint::open(locate_model(options.model, download_reporter()));
 }
 
 SamplingSettings sampling_settings(const Options& options, const Model& model) {

@@ -82,7 +82,7 @@ struct ShortHelp : CLI::Formatter {
 };
 
 CLI::Option* declare_model(Flags& flags, Options& options) {
-  return flags.path("MODEL", options.model, "A GGUF file, a Hugging Face folder, or owner/repo[:quant]");
+  return flags.path("MODEL", options.model, "A GGUF or HFQ file, a Hugging Face folder, or owner/repo[:quant]");
 }
 
 void declare_offload(Flags& flags, Options& options) {
@@ -338,6 +338,31 @@ void declare_inspect(Flags& flags, Options& options) {
   flags.toggle("--tensors", options.list_tensors, true, "List the tensors instead, likewise");
 }
 
+void declare_convert(Flags& flags, Options& options) {
+  declare_model(flags, options)->required();
+  flags.path("OUTPUT", options.output_file, "The file to write")->required();
+  flags.text("--type", options.recipe, "F16, Q8_0, Q4_0, Q4_K_M, HFQ4-G256 or MQ4 [as OUTPUT's name says]")
+      ->type_name("TYPE");
+  flags.toggle("--force", options.force, true, "Replace OUTPUT if it exists");
+  flags.whole("--threads,-t", options.threads, 1, 1024, "CPU threads [one a core]");
+  flags.toggle("--json", options.json, true, "Print JSON");
+}
+
+void declare_pull(Flags& flags, Options& options) {
+  flags.path("MODEL", options.model, "owner/repo[:quant]")->required();
+  flags.toggle("--json", options.json, true, "Print JSON");
+}
+
+void declare_list(Flags& flags, Options& options) {
+  flags.path("REPOSITORY", options.model, "List what owner/repo offers instead");
+  flags.toggle("--json", options.json, true, "Print JSON");
+}
+
+void declare_remove(Flags& flags, Options& options) {
+  declare_pull(flags, options);
+  flags.toggle("--all", options.all, true, "Remove all that is cached of the repository");
+}
+
 struct Subcommand {
   const char* name;
   const char* help;
@@ -364,6 +389,10 @@ constexpr std::array kSubcommands{
     Subcommand{"tokenize", "Print a text's token ids", tokenize_command, declare_tokenize},
     Subcommand{"render", "Print the prompt that a chat request becomes", render_command, declare_render},
     Subcommand{"inspect", "Describe a model and the memory that it needs", inspect_command, declare_inspect},
+    Subcommand{"convert", "Write a model as a GGUF or HFQ file", convert_command, declare_convert, false, false},
+    Subcommand{"pull", "Download a model, or its newest revision", pull_command, declare_pull, false, false},
+    Subcommand{"list", "List the downloaded models, or a repository's", list_command, declare_list, false, false},
+    Subcommand{"rm", "Remove a downloaded model", remove_command, declare_remove, false, false},
 };
 
 [[noreturn]] void refuse_command(std::string_view given) {

@@ -91,7 +91,10 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
                                             precision_name(placement.load_options().precision),
                                             model_bytes(StatePart::Page), model_bytes(StatePart::Slot)));
   for (const auto& [key, value] : checkpoint.metadata().entries()) digest = digest.then(key).then(describe(value));
-  for (const Tensor& tensor : checkpoint.tensors()) digest = digest.then(tensor.name).then(tensor.data);
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    digest = digest.then(tensor.name).then(tensor.data);
+    if (tensor.input_scales) digest = digest.then(std::as_bytes(std::span(*tensor.input_scales)));
+  }
   return digest;
 }
 

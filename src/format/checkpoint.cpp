@@ -5,10 +5,12 @@
 #include <numeric>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/printable.h"
 #include "format/codecs.h"
 #include "format/gguf.h"
+#include "format/hfq.h"
 #include "format/model_file.h"
 #include "format/safetensors.h"
 
@@ -35,13 +37,20 @@ Matrix Tensor::matrix() const {
   const uint64_t columns = shape.empty() ? 1 : shape.back();
   const uint64_t rows = elements() / columns;
   if (rows > UINT32_MAX) throw InputError("tensor {} has too many rows; use a smaller model", printable(name));
-  return {computable_type(*this), static_cast<uint32_t>(rows), static_cast<uint32_t>(columns), data.data(), owner};
+  const WeightType stored = computable_type(*this);
+  if (columns % info(stored).block_weights != 0) {
+    throw InputError("the rows of {} are not whole {} blocks; convert the model again with `ridge convert`",
+                     printable(name), type_name);
+  }
+  return {stored, static_cast<uint32_t>(rows), static_cast<uint32_t>(columns), data.data(), owner, input_scales};
 }
 
 std::vector<float> Tensor::floats() const {
   const WeightType stored = computable_type(*this);
-  std::vector<float> values(elements());
+  std::vector<float> values(round_up(elements(), info(stored).block_weights));
   decode_weights(stored, data.data(), values);
+  values.resize(elements());
+  for (size_t i = 0; input_scales && i < values.size(); ++i) values[i] /= (*input_scales)[i % input_scales->size()];
   return values;
 }
 
@@ -51,8 +60,9 @@ Checkpoint Checkpoint::open(const std::filesystem::path& path) {
   }
   const ModelFile file(path);
   const std::optional<Container> container = file.container();
-  if (!container) file.refuse_kind("a GGUF or safetensors file");
+  if (!container) file.refuse_kind("a GGUF, HFQ or safetensors file");
   if (container == Container::Gguf) return Checkpoint(read_gguf(file));
+  if (container == Container::Hfq) return Checkpoint(read_hfq(file));
   return Checkpoint(read_safetensors_folder(path.has_parent_path() ? path.parent_path() : "."));
 }
 

@@ -23,7 +23,7 @@ constexpr uint64_t kMaxTextBytes = 1 << 28;
 constexpr uint64_t kMaxRank = 4;
 constexpr int64_t kMaxAlignment = 1 << 30;
 
-enum class ValueType : uint32_t { U8, I8, U16, I16, U32, I32, F32, Flag, Text, List, U64, I64, F64 };
+using ValueType = GgufValueType;
 
 // Types that Ridge can name and measure but not compute with.
 struct ForeignType {
@@ -59,9 +59,11 @@ class Parser {
     Checkpoint::Contents contents{.container = Container::Gguf, .path = file_.path(), .files = {file_.owner()}};
     for (uint64_t i = 0; i < key_count; ++i) {
       const std::string_view key = text(kMaxNameBytes);
+      const char* start = rest_.data();
       if (!contents.metadata.add(std::string(key), value(number<ValueType>()))) {
         file_.refuse_damaged(format_text("the key {} occurs twice", printable(key)));
       }
+      stored_keys_.push_back({key, {start, rest_.data()}});
     }
 
     const int64_t alignment = contents.metadata.integer("general.alignment").value_or(32);
@@ -73,6 +75,8 @@ class Parser {
     file_.attach_data(std::move(entries), round_up(file_.text().size() - rest_.size(), alignment), contents.tensors);
     return contents;
   }
+
+  const std::vector<StoredKey>& stored_keys() const { return stored_keys_; }
 
  private:
   std::string_view take(uint64_t bytes) {
@@ -188,6 +192,7 @@ class Parser {
   const ModelFile& file_;
   std::string_view rest_;
   uint64_t list_items_ = 0;
+  std::vector<StoredKey> stored_keys_;
 };
 
 Checkpoint::Contents read_part(const std::filesystem::path& folder, const SplitName& name, uint32_t number) {
@@ -229,6 +234,12 @@ Checkpoint::Contents read_gguf(const ModelFile& file) {
                      printable_path(file.path()), parts);
   }
   return read_set(file.path().parent_path(), *name);
+}
+
+std::vector<StoredKey> stored_gguf_keys(const ModelFile& file) {
+  Parser parser(file);
+  parser.parse();
+  return parser.stored_keys();
 }
 
 std::optional<SplitName> SplitName::parse(std::string_view name) {

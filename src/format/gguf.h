@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "format/checkpoint.h"
 #include "format/model_file.h"
@@ -12,6 +13,16 @@ namespace ridge {
 
 // Reads a GGUF, with the other parts if it is one of a set.
 Checkpoint::Contents read_gguf(const ModelFile& file);
+
+enum class GgufValueType : uint32_t { U8, I8, U16, I16, U32, I32, F32, Flag, Text, List, U64, I64, F64 };
+
+// A key as it lies in its file. Metadata forgets the width of a number, on which other readers insist.
+struct StoredKey {
+  std::string_view name;
+  std::string_view typed_value;
+};
+
+std::vector<StoredKey> stored_gguf_keys(const ModelFile& file);
 
 // The name of a part of a split GGUF: STEM-00002-of-00003.gguf.
 struct SplitName {

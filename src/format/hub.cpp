@@ -1,7 +1,6 @@
 #include "format/hub.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/printable.h"
 #include "format/hub/cache.h"
@@ -14,18 +13,6 @@ namespace hub {
 namespace {
 
 namespace fs = std::filesystem;
-
-// What Ridge reads from a folder besides the weights, where the repository has it.
-constexpr std::array<std::string_view, 8> kSidecars{
-    kConfigName,
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "special_tokens_map.json",
-    "additional_chat_templates/tool_use.jinja",
-};
 
 bool contains(const std::vector<std::string>& paths, std::string_view path) {
   return std::ranges::find(paths, path) != paths.end();
@@ -41,7 +28,7 @@ std::optional<Cached> find_cached(const ModelName& name, const Cache& cache, con
   const std::vector<std::string> paths = cache.files(commit);
   const auto has = [&](std::string_view path) { return contains(paths, path); };
   try {
-    if (const std::vector<std::string> parts = choose_gguf(name, paths); !parts.empty()) {
+    if (const std::vector<std::string> parts = choose_file(name, paths); !parts.empty()) {
       return std::ranges::all_of(parts, has) ? std::optional(Cached{folder / parts[0], true}) : std::nullopt;
     }
     if (!has(kWeightsName) && !std::ranges::all_of(shard_names(folder / kShardIndexName), has)) return std::nullopt;
@@ -63,9 +50,7 @@ std::optional<Cached> find_fallback(const ModelName& name, const Cache& cache) {
 fs::path download(const ModelName& name, const Cache& cache, const ProgressCallback& progress) {
   const Repository repository(name.repository);
   const Listing listing = repository.list_main_branch();
-  std::vector<std::string> paths;
-  paths.reserve(listing.files.size());
-  for (const RemoteFile& file : listing.files) paths.push_back(file.path);
+  const std::vector<std::string> paths = listing.paths();
   const auto store = [&](const std::vector<std::string>& wanted) {
     std::vector<RemoteFile> files;
     for (const std::string& path : wanted) {
@@ -81,7 +66,7 @@ fs::path download(const ModelName& name, const Cache& cache, const ProgressCallb
   };
 
   const fs::path folder = cache.snapshot(listing.commit);
-  const std::vector<std::string> parts = choose_gguf(name, paths);
+  const std::vector<std::string> parts = choose_file(name, paths);
   if (!parts.empty()) {
     store(parts);
   } else {
@@ -124,6 +109,12 @@ std::filesystem::path locate_model(std::string_view model, const ProgressCallbac
   const std::optional<hub::ModelName> name = hub::ModelName::parse(model);
   if (std::error_code ignored; !name || exists(std::filesystem::symlink_status(model, ignored))) return model;
   return hub::locate(*name, progress);
+}
+
+std::filesystem::path pull_model(std::string_view model, const ProgressCallback& progress) {
+  const hub::ModelName name = hub::ModelName::require(model);
+  if (hub::offline()) return hub::locate(name, progress);
+  return hub::download(name, hub::Cache(hub::cache_folder(), name.repository), progress);
 }
 
 }  // namespace ridge

@@ -20,4 +20,7 @@ using ProgressCallback = std::function<void(const DownloadProgress&)>;
 // taken from the Hugging Face cache without using the network, or else downloaded into that cache.
 std::filesystem::path locate_model(std::string_view model, const ProgressCallback& progress = {});
 
+// Asks the hub even if the model is cached, and downloads what has changed.
+std::filesystem::path pull_model(std::string_view model, const ProgressCallback& progress = {});
+
 }  // namespace ridge

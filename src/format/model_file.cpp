@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "format/hfq.h"
 
 namespace ridge {
 namespace {
@@ -23,7 +24,7 @@ struct Impostor {
 };
 
 constexpr std::string_view kOtherForm = "use the model's GGUF or safetensors form";
-constexpr std::array<Impostor, 14> kImpostors{{
+constexpr std::array<Impostor, 13> kImpostors{{
     {"<", "a web page", "download the file itself, from its /resolve/ address, or give the model as owner/repo"},
     {"PK\3\4", "a zip archive or a PyTorch checkpoint", kOtherForm},
     {"\x80\2", "a PyTorch pickle", kOtherForm},
@@ -33,7 +34,6 @@ constexpr std::array<Impostor, 14> kImpostors{{
     {"lmgg", "a GGML file, from before GGUF", kOtherForm},
     {"fmgg", "a GGML file, from before GGUF", kOtherForm},
     {"tjgg", "a GGML file, from before GGUF", kOtherForm},
-    {"HFQM", "a hipfire model", kOtherForm},
     {"\x1f\x8b", "a gzip archive", "unpack it first"},
     {"\x28\xb5\x2f\xfd", "a zstd archive", "unpack it first"},
     {"{", "JSON text", "give the model's folder or its GGUF file"},
@@ -64,6 +64,7 @@ ModelFile::ModelFile(std::filesystem::path path)
 
 std::optional<Container> ModelFile::container() const {
   if (text().starts_with("GGUF")) return Container::Gguf;
+  if (text().starts_with(kHfqMagic)) return Container::Hfq;
   // A 64-bit length, then JSON.
   if (text().size() > 8 && text().substr(4, 5) == "\0\0\0\0{"sv) return Container::Safetensors;
   return std::nullopt;
@@ -107,7 +108,7 @@ void ModelFile::attach_data(std::vector<TensorEntry> entries, uint64_t data_star
 void ModelFile::refuse_kind(std::string_view expected) const {
   const std::string name = printable_path(path_);
   if (text().empty()) throw InputError("{} is empty; download it again", name);
-  if ("GGUF"sv.starts_with(text())) refuse_cut_header();
+  if ("GGUF"sv.starts_with(text()) || kHfqMagic.starts_with(text())) refuse_cut_header();
 
   const std::string_view head = first_words(text());
   if (const std::optional<uint64_t> size = lfs_pointer_size(head)) {

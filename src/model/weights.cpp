@@ -82,6 +82,8 @@ Matrix view(const Tensor& tensor, uint32_t rows, uint32_t columns) {
 
 }  // namespace
 
+std::span<const Names> tensor_names() { return kTensorNames; }
+
 std::string Weights::Scope::stored_name(std::string_view name) const {
   return prefix_ + (weights_.from_gguf_ ? std::string(name) : hugging_face_name(name));
 }
@@ -153,7 +155,7 @@ Matrix Weights::output() {
 
 uint64_t Weights::parameters_used() const {
   uint64_t parameters = 0;
-  for (const Tensor* tensor : used_) parameters += tensor->name == "rope_freqs.weight" ? 0 : tensor->elements();
+  for (const Tensor* tensor : used_) parameters += tensor->name.ends_with("rope_freqs.weight") ? 0 : tensor->elements();
   return parameters;
 }
 

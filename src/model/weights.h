@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "model/shape.h"
 
 namespace ridge {
+
+// What both conventions call a tensor within its layer, before any ".weight" or ".bias".
+std::span<const Names> tensor_names();
 
 // A checkpoint's tensors by their GGUF names, whichever convention it follows. Every getter checks the shape.
 class Weights {

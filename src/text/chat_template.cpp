@@ -4,9 +4,9 @@
 #include <string>
 
 #include "format/checkpoint.h"
-#include "text/jinja/json.h"
 #include "text/jinja/strings.h"
 #include "text/jinja/template.h"
+#include "text/template_source.h"
 
 namespace ridge {
 namespace {
@@ -16,43 +16,6 @@ using jinja::Value;
 // Some templates look back over the conversation at every message, so the allowance grows with it.
 constexpr uint64_t kBaseSteps = 20'000'000;
 constexpr uint64_t kStepsPerMessage = 50'000;
-
-constexpr std::string_view kDefaultName = "default";
-
-// The member `chat_template` is one template, or a list of named ones.
-std::optional<std::string> find_in_json(const Checkpoint& checkpoint, std::string_view file, std::string_view name) {
-  const auto text = checkpoint.sidecar(file);
-  if (!text) return std::nullopt;
-  try {
-    const Value entry = element_of(parse_json(*text, jinja::Author::Publisher), Value::trusted("chat_template"));
-    if (entry.is_text() && name == kDefaultName) return entry.str();
-    if (!entry.is_list()) return std::nullopt;
-    for (const Value& item : entry.list()) {
-      if (element_of(item, Value::trusted("name")) == Value::trusted(name)) {
-        return element_of(item, Value::trusted("template")).str();
-      }
-    }
-    return std::nullopt;
-  } catch (const jinja::Failure& failure) {
-    throw InputError("{} is damaged ({}); download it again", (checkpoint.path() / file).string(),
-                     jinja::as_one_line(failure.what()));
-  }
-}
-
-std::optional<std::string> find_source(const Checkpoint& checkpoint, std::string_view name) {
-  const bool is_default = name == kDefaultName;
-  std::optional<std::string> source;
-  if (checkpoint.container() == Container::Gguf) {
-    source = checkpoint.metadata().text(
-        format_text("tokenizer.chat_template{}{}", is_default ? "" : ".", is_default ? "" : name));
-  } else {
-    source = checkpoint.sidecar(is_default ? "chat_template.jinja"
-                                           : format_text("additional_chat_templates/{}.jinja", name));
-    if (!source) source = find_in_json(checkpoint, "tokenizer_config.json", name);
-    if (!source) source = find_in_json(checkpoint, "chat_template.json", name);
-  }
-  return source && source->empty() ? std::nullopt : source;
-}
 
 // The variables with each message's string as a list of one part.
 jinja::Dict with_content_in_parts(jinja::Dict variables) {
@@ -108,13 +71,13 @@ struct ChatTemplate::Compiled {
 };
 
 ChatTemplate::ChatTemplate(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
-  const auto source = find_source(checkpoint, kDefaultName);
+  const auto source = find_template(checkpoint, kDefaultTemplate);
   if (!source) {
     throw InputError("{} has no chat template; use an instruct model, or give a raw prompt",
                      checkpoint.path().string());
   }
   auto compiled = std::make_shared<Compiled>(*source, &tokenizer);
-  if (const auto for_tools = find_source(checkpoint, "tool_use")) compiled->for_tools.emplace(*for_tools);
+  if (const auto for_tools = find_template(checkpoint, kToolTemplate)) compiled->for_tools.emplace(*for_tools);
   compiled_ = std::move(compiled);
 }
 
@@ -123,7 +86,9 @@ ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer)
 
 ChatTemplate::ChatTemplate(std::string_view source) : compiled_(std::make_shared<Compiled>(source, nullptr)) {}
 
-bool ChatTemplate::exists_in(const Checkpoint& checkpoint) { return find_source(checkpoint, kDefaultName).has_value(); }
+bool ChatTemplate::exists_in(const Checkpoint& checkpoint) {
+  return find_template(checkpoint, kDefaultTemplate).has_value();
+}
 
 MarkedText ChatTemplate::render(const ChatRequest& request) const {
   jinja::Dict variables = compiled_->wants_parts ? with_content_in_parts(request.variables()) : request.variables();

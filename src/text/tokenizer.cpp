@@ -62,9 +62,7 @@ struct Tokenizer::Bpe {
   bool ignores_merges;
 };
 
-Tokenizer::Tokenizer(const Checkpoint& checkpoint)
-    : Tokenizer(checkpoint.container() == Container::Gguf ? read_gguf_tokenizer(checkpoint)
-                                                          : read_tokenizer_json(checkpoint)) {}
+Tokenizer::Tokenizer(const Checkpoint& checkpoint) : Tokenizer(read_tokenizer(checkpoint)) {}
 
 Tokenizer::Tokenizer(const BpeDefinition& definition) : bpe_(std::make_shared<const Bpe>(definition)) {}
 

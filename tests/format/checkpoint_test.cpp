@@ -61,6 +61,22 @@ std::string sample_safetensors() {
       32);
 }
 
+std::string hfq_tensor(const std::string& name, char type, uint32_t rows, uint32_t columns, uint64_t bytes) {
+  return raw<uint16_t>(name.size()) + name + type + '\2' + u32(rows) + u32(columns) + u32(0) + u64(bytes);
+}
+
+std::string hfq(const std::string& metadata, const std::vector<std::string>& tensors, size_t data = 0) {
+  std::string body = metadata + u32(tensors.size());
+  for (const std::string& entry : tensors) body += entry;
+  return "HFQM" + u32(1) + u32(5) + u32(tensors.size()) + u64(32) + u64(32 + body.size()) + body +
+         std::string(data, '\x3c');
+}
+
+std::string sample_hfq() {
+  return hfq(R"({"config":{"a":[1,2]},"tokenizer":"{\"}\\"})",
+             {hfq_tensor("m.weight", 13, 1, 256, 136), hfq_tensor("m.awq_scale.weight", 1, 1, 256, 512)}, 648);
+}
+
 constexpr const char* kConfig = R"({"a":{"b":[1,2],"c":null},"d":[{"e":1.5}],"f":["x","y"],"g":true})";
 
 class Files : public testing::Test {
@@ -84,7 +100,7 @@ class Files : public testing::Test {
   std::string refusal(const std::string& name, const std::string& bytes) const {
     try {
       const fs::path path = write(name, bytes);
-      const Checkpoint checkpoint = Checkpoint::open(name.ends_with(".gguf") ? path : folder_);
+      const Checkpoint checkpoint = Checkpoint::open(name.starts_with("m.") ? path : folder_);
       for (const auto& [key, value] : checkpoint.metadata().entries()) describe(value);
       for (const Tensor& found : checkpoint.tensors()) {
         if (!found.type) continue;
@@ -211,8 +227,33 @@ TEST_F(Files, CraftedSafetensorsAreRefused) {
   expect_refusal("model.safetensors", u64(UINT32_MAX) + "{}", "cut short");
 }
 
+TEST_F(Files, AnHfqFileGivesWhatAFolderWould) {
+  const Checkpoint checkpoint = Checkpoint::open(write("m.mq4", sample_hfq()));
+  EXPECT_EQ(checkpoint.metadata().integers("a"), (std::vector<int64_t>{1, 2}));
+  EXPECT_EQ(checkpoint.sidecar("tokenizer.json"), R"({"}\)");
+  EXPECT_EQ(checkpoint.sidecar("tokenizer_config.json"), std::nullopt);
+  ASSERT_EQ(checkpoint.tensors().size(), 1U);
+  EXPECT_EQ(*checkpoint.find("m.weight")->matrix().input_scales, std::vector<float>(256, 1.05859375F));
+}
+
+TEST_F(Files, CraftedHfqFilesAreRefused) {
+  const auto expect = [&](const std::string& bytes, std::string_view cause) { expect_refusal("m.mq4", bytes, cause); };
+  const std::string plain = R"({"config":{}})";
+  expect(hfq(plain, {hfq_tensor("t", 2, 0, 1, 0)}), "impossible dimension");
+  expect(hfq(plain, {hfq_tensor("t", 2, 1U << 31, 1U << 31, 0)}), "impossible dimension");
+  expect(hfq(plain, {hfq_tensor("t", 99, 1, 1, -4ULL), hfq_tensor("u", 2, 1, 2, 8)}, 8), "out of reach");
+  expect(hfq(plain, {hfq_tensor("t", 2, 1, 1, 4), hfq_tensor("t", 2, 1, 1, 4)}, 8), "occurs twice");
+  expect(hfq(R"({"config":)" + std::string(100'000, '['), {}), "malformed or too large");
+  expect(hfq("[]", {}), "malformed or too large");
+  expect(hfq(plain, {}).replace(4, 4, u32(2)), "HFQ version 2");
+  expect(hfq(plain, {}).replace(12, 4, u32(UINT32_MAX)), "claims");
+  expect(hfq(plain, {}).replace(16, 8, u64(UINT64_MAX)), "cut short");
+  expect(sample_hfq().replace(24, 8, u64(-8ULL)), "impossible place");
+}
+
 TEST_F(Files, EveryCutIsRefused) {
-  for (const auto& [name, whole] : {std::pair{"m.gguf", sample_gguf()}, {"model.safetensors", sample_safetensors()}}) {
+  for (const auto& [name, whole] :
+       {std::pair{"m.gguf", sample_gguf()}, {"m.mq4", sample_hfq()}, {"model.safetensors", sample_safetensors()}}) {
     EXPECT_EQ(refusal(name, whole), "");
     for (size_t size = 0; size < whole.size(); ++size) {
       expect_refusal(name, whole.substr(0, size), size > 8 ? "is cut short" : name);
@@ -221,6 +262,8 @@ TEST_F(Files, EveryCutIsRefused) {
 }
 
 TEST_F(Files, GgufSurvivesMutation) { expect_survives_mutation("m.gguf", sample_gguf(), 1); }
+
+TEST_F(Files, HfqSurvivesMutation) { expect_survives_mutation("m.mq4", sample_hfq(), 5); }
 
 TEST_F(Files, SafetensorsSurviveMutation) { expect_survives_mutation("model.safetensors", sample_safetensors(), 2); }
 

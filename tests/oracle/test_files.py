@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import struct
 import subprocess
@@ -115,6 +116,34 @@ def test_a_wrong_kind_of_file_is_described(refusal, content, cause, tmp_path):
     path.write_bytes(content)
     line = refusal(path)
     assert str(path) in line and cause in line
+
+
+def test_a_damaged_file_is_refused_before_a_device_is_opened(ridge, whole, tmp_path):
+    (cut := tmp_path / "cut.gguf").write_bytes(whole.read_bytes()[:-1234])
+    options = {"env": {"VK_DRIVER_FILES": tmp_path / "no-driver.json"}}
+    assert "Vulkan" in ridge.refusal("run", whole, "Hello", "--device", "vulkan", **options)
+    assert "1234 of its" in ridge.refusal("run", cut, "Hello", "--device", "vulkan", **options)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"GGUF" + struct.pack("<IQQ", 3, 1 << 60, 0),
+        b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 1 << 40),
+        b"GGUF" + struct.pack("<IQQQsIIQ", 3, 0, 1, 1, b"k", 9, 8, 1 << 31),
+        b"GGUF" + struct.pack("<IQQQsIIQ", 3, 0, 1, 1, b"k", 9, 8, 1 << 22),
+        b"HFQM" + struct.pack("<IIIQQ", 1, 5, 1, 32, 4096) + b'{"config":[' + b"[]," * (1 << 22),
+    ],
+    ids=["tensors", "key", "list", "longest list", "metadata"],
+)
+def test_absurd_lengths_cost_little_memory(ridge, header, tmp_path):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+
+    (path := tmp_path / "crafted").write_bytes(header)
+    os.truncate(path, 1 << 36)  # sparse, so that no length is refused only for passing the file's end
+    done = subprocess.run([ridge.path, "inspect", path], preexec_fn=limit_memory, capture_output=True, timeout=60)
+    assert done.returncode == 2 and str(path).encode() in done.stderr, done.stderr
 
 
 def test_a_path_that_holds_no_model(refusal, whole, tmp_path):

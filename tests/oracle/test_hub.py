@@ -1,66 +1,24 @@
 """Downloads from a mock hub, and the cache that Ridge shares with huggingface_hub."""
 
 import base64
-import json
-import os
 import resource
 import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import filelock
-import gguf_writer
 import huggingface_hub
-import numpy as np
 import pytest
-import safetensors.numpy
+from hub_user import FILE, FOLDER, SHARDS, User, cut_at, gguf_bytes, status
 from mock_hub import Hub, Server, object_id, tunnel_to
-
-FILE = "m-Q4_K_M.gguf"
-SHARDS = {"a": "model-00001-of-00002.safetensors", "b": "model-00002-of-00002.safetensors"}
-FOLDER = {
-    "config.json": b'{"model_type": "llama"}',
-    "tokenizer.json": b"{}",
-    "chat_template.jinja": b"{{ messages }}",
-    "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
-    "model.safetensors.index.json": json.dumps({"weight_map": SHARDS}).encode(),
-} | {file: safetensors.numpy.save({name: np.ones(8, np.float32)}) for name, file in SHARDS.items()}
-
-
-class User:
-    """Someone with an empty cache, whose only hub is the mock."""
-
-    def __init__(self, ridge, hub, home):
-        self.ridge, self.home, self.cache = ridge, home, home / "hub"
-        self.stored = self.cache / "models--owner--repo"
-        inherited = [n for n in os.environ if n.upper().startswith(("HF_", "HUGGING")) or n.upper().endswith("_PROXY")]
-        self.env = dict.fromkeys(inherited) | {"HF_HOME": home, "HF_ENDPOINT": hub.url}
-
-    def open(self, model="owner/repo", status=0, **env):
-        """What Ridge prints about the model's tensors, or its complaint."""
-        done = self.ridge("inspect", model, "--tensors", env=self.env | env, status=status)
-        return done.stderr.splitlines()[-1] if status else done.stdout
-
-    def snapshot(self):
-        """The files that huggingface_hub finds in the cache, with their contents."""
-        scan = huggingface_hub.scan_cache_dir(self.cache)
-        assert not scan.warnings
-        main = next(iter(scan.repos)).refs["main"]
-        return {str(f.file_path.relative_to(main.snapshot_path)): f.file_path.read_bytes() for f in main.files}
 
 
 @pytest.fixture
 def model(tmp_path):
-    """The bytes of a GGUF with one tensor, by whose name it can be recognised."""
-
-    def write(name, keys=None):
-        values = np.random.default_rng(1).random(50_000, np.float32)
-        gguf_writer.write(tmp_path / "made.gguf", {"general.architecture": "llama"} | (keys or {}), {name: values})
-        return (tmp_path / "made.gguf").read_bytes()
-
-    return write
+    return partial(gguf_bytes, tmp_path)
 
 
 @pytest.fixture
@@ -72,14 +30,6 @@ def hub(model):
 @pytest.fixture
 def user(ridge, hub, tmp_path):
     return User(ridge, hub, tmp_path / "home")
-
-
-def cut_at(count):
-    return lambda request, content: request.send_file(content, cut_at=count)
-
-
-def status(code, **headers):
-    return lambda request, _=None: request.reply(code, headers={k.replace("_", "-"): v for k, v in headers.items()})
 
 
 def test_huggingface_hub_reads_what_ridge_downloads(hub, user):
@@ -185,7 +135,7 @@ def test_a_full_disk_loses_nothing(ridge, hub, user):
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
     env = {name: str(value) for name, value in user.env.items() if value is not None}
-    done = subprocess.run([ridge.path, "inspect", "owner/repo"], env=env, preexec_fn=limit_files, capture_output=True)
+    done = subprocess.run([ridge.path, "pull", "owner/repo"], env=env, preexec_fn=limit_files, capture_output=True)
     assert done.returncode == 2 and b"make room" in done.stderr
     user.open()
     assert [request.first_byte for request in hub.storage.requests] == [0, 5000]

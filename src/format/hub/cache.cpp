@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/append_file.h"
-#include "base/lock_file.h"
 #include "base/mapped_file.h"
 #include "base/printable.h"
 #include "format/hub/ascii.h"
@@ -14,6 +13,8 @@ namespace ridge::hub {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kFolderPrefix = "models--";
 
 std::optional<uint64_t> size_of(const fs::path& path) {
   std::error_code error;
@@ -36,6 +37,34 @@ std::vector<std::string> files_under(const fs::path& folder) {
     if (size_of(entry->path())) paths.push_back(entry->path().lexically_relative(folder).generic_string());
   }
   return paths;
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  return paths;
+}
+
+// Follows no link, so nothing outside the cache is touched. Returns the bytes freed.
+uint64_t erase(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  uint64_t bytes = fs::is_regular_file(status) ? size_of(path).value_or(0) : 0;
+  if (fs::is_directory(status)) {
+    for (const fs::path& entry : entries_of(path)) bytes += erase(entry);
+  }
+  fs::remove(path, error);
+  if (error) refuse_write(path, error);
+  return bytes;
+}
+
+// The name of the blob that a file of a snapshot links to, or nothing for a plain file.
+fs::path blob_name(const fs::path& file) {
+  std::error_code ignored;
+  return fs::read_symlink(file, ignored).filename();
 }
 
 std::optional<std::string> read_commit(const fs::path& ref) {
@@ -102,9 +131,25 @@ void link(const fs::path& blob, const fs::path& name) {
 
 Cache::Cache(const fs::path& root, std::string_view repository) {
   const std::string_view owner = take_until(repository, '/');
-  const std::string name = format_text("models--{}--{}", owner, repository);
+  const std::string name = format_text("{}{}--{}", kFolderPrefix, owner, repository);
   folder_ = root / name;
   locks_ = root / ".locks" / name;
+}
+
+std::vector<std::string> Cache::repositories(const fs::path& root) {
+  std::vector<std::string> names;
+  for (const fs::path& folder : entries_of(root)) {
+    std::string name = folder.filename().string();
+    const size_t slash = name.find("--", kFolderPrefix.size());
+    if (!name.starts_with(kFolderPrefix) || slash == std::string::npos) continue;
+    names.push_back(name.replace(slash, 2, "/").substr(kFolderPrefix.size()));
+  }
+  return names;
+}
+
+bool Cache::exists() const {
+  std::error_code ignored;
+  return fs::exists(folder_, ignored);
 }
 
 std::vector<std::string> Cache::files(std::string_view commit) const { return files_under(snapshot(commit)); }
@@ -182,6 +227,62 @@ void Cache::store_main_commit(std::string_view commit) const {
   ref.clear();
   ref.append(commit);
   ref.publish(with_folder(folder_ / "refs" / "main"));
+}
+
+std::vector<fs::path> Cache::unfinished() const {
+  std::vector<fs::path> blobs = entries_of(folder_ / "blobs");
+  std::erase_if(blobs, [](const fs::path& path) { return path.extension() != ".incomplete"; });
+  return blobs;
+}
+
+uint64_t Cache::remove(const std::vector<fs::path>& files) const {
+  const std::list<LockFile> locks = lock_unfinished(files);
+  std::set<fs::path> blobs;
+  uint64_t freed = 0;
+  for (const fs::path& file : files) {
+    if (const fs::path name = blob_name(file); is_hash(name.string(), 40) || is_hash(name.string(), 64)) {
+      blobs.insert(name);
+    }
+    freed += erase(file);
+  }
+  const fs::path snapshots = folder_ / "snapshots";
+  for (const std::string& kept : files_under(snapshots)) blobs.erase(blob_name(snapshots / kept));
+  for (const fs::path& name : blobs) freed += erase(folder_ / "blobs" / name);
+  drop_empty_snapshots();
+  if (entries_of(snapshots).empty() && entries_of(folder_ / "blobs").empty()) erase(folder_);
+  return freed;
+}
+
+uint64_t Cache::remove_all() const {
+  const std::list<LockFile> locks = lock_unfinished(unfinished());
+  return erase(folder_);
+}
+
+std::list<LockFile> Cache::lock_unfinished(const std::vector<fs::path>& files) const {
+  std::set<std::string> hashes;
+  for (const fs::path& file : files) {
+    const std::string name = file.filename().string();
+    if (file.extension() == ".incomplete") hashes.insert(name.substr(0, name.find('.')));
+  }
+  std::list<LockFile> locks;
+  for (const std::string& hash : hashes) {
+    locks.emplace_back(with_folder(locks_ / (hash + ".lock")), [&] {
+      throw InputError("another program is downloading into {}; stop it, or wait for it", printable_path(folder_));
+    });
+  }
+  return locks;
+}
+
+// huggingface_hub takes a branch without its snapshot for damage.
+void Cache::drop_empty_snapshots() const {
+  for (const fs::path& folder : entries_of(folder_ / "snapshots")) {
+    if (!files_under(folder).empty()) continue;
+    for (const std::string& ref : files_under(folder_ / "refs")) {
+      if (read_commit(folder_ / "refs" / ref) == folder.filename().string()) erase(folder_ / "refs" / ref);
+    }
+    erase(folder_ / ".no_exist" / folder.filename());
+    erase(folder);
+  }
 }
 
 }  // namespace ridge::hub

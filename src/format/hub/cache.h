@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <list>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/lock_file.h"
 #include "format/hub.h"
 #include "format/hub/repository.h"
 
@@ -20,6 +22,10 @@ namespace ridge::hub {
 class Cache {
  public:
   Cache(const std::filesystem::path& root, std::string_view repository);
+
+  // As owner/repo.
+  static std::vector<std::string> repositories(const std::filesystem::path& root);
+  bool exists() const;
 
   std::filesystem::path snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
   std::vector<std::string> files(std::string_view commit) const;
@@ -39,7 +45,17 @@ class Cache {
   void store_absence(std::string_view commit, std::string_view path) const;
   void store_main_commit(std::string_view commit) const;
 
+  // The blobs that have not arrived whole.
+  std::vector<std::filesystem::path> unfinished() const;
+
+  // Takes files of snapshots, and unfinished blobs. What nothing else then refers to goes too. Both return the bytes
+  // freed, and throw InputError before removing anything if one of the files is being downloaded.
+  uint64_t remove(const std::vector<std::filesystem::path>& files) const;
+  uint64_t remove_all() const;
+
  private:
+  std::list<LockFile> lock_unfinished(const std::vector<std::filesystem::path>& files) const;
+  void drop_empty_snapshots() const;
   std::filesystem::path blob(const RemoteFile& file) const { return folder_ / "blobs" / file.hash; }
   std::filesystem::path partial(const RemoteFile& file) const { return blob(file) += ".incomplete"; }
 

@@ -88,6 +88,13 @@ std::optional<Url> next_page(const Response& response) {
 
 }  // namespace
 
+std::vector<std::string> Listing::paths() const {
+  std::vector<std::string> result;
+  result.reserve(files.size());
+  for (const RemoteFile& file : files) result.push_back(file.path);
+  return result;
+}
+
 Repository::Repository(std::string name) : name_(std::move(name)), endpoint_(endpoint()), token_(access_token()) {}
 
 Listing Repository::list_main_branch() const {

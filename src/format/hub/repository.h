@@ -19,6 +19,8 @@ struct RemoteFile {
 struct Listing {
   std::string commit;  // 40 hex digits
   std::vector<RemoteFile> files;
+
+  std::vector<std::string> paths() const;
 };
 
 // Receives a file, from where it left off.

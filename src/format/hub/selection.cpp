@@ -8,20 +8,22 @@
 #include "base/printable.h"
 #include "format/gguf.h"
 #include "format/hub/ascii.h"
-#include "format/safetensors.h"
 
 namespace ridge::hub {
 namespace {
 
 constexpr std::string_view kExtension = ".gguf";
+// hipfire's files, whose ending is the only name that their quantisation has.
+constexpr std::array<std::string_view, 5> kHfqExtensions{".mq4", ".mq6", ".hf4", ".hf6", ".hfq"};
 constexpr uint32_t kMaxParts = 2048;
 
 // Without a request, the first of these that exists, then safetensors, then the first of the unquantised.
-constexpr std::array<std::string_view, 8> kPreferred{"q4_k_m", "q4_k_s", "q4_0", "q5_k_m",
-                                                     "q5_k_s", "q5_0",   "q6_k", "q8_0"};
+constexpr std::array<std::string_view, 9> kPreferred{"q4_k_m", "q4_k_s", "q4_0", "q5_k_m", "q5_k_s",
+                                                     "q5_0",   "q6_k",   "q8_0", "mq4"};
 constexpr std::array<std::string_view, 5> kUnquantised{"bf16", "f16", "fp16", "f32", "fp32"};
 
-struct Gguf {
+// A model in a GGUF or HFQ file.
+struct Packed {
   std::string quant;  // as its name spells it: "Q4_K_M", "UD-Q4_K_XL"; or empty
   std::vector<std::string> parts;
 };
@@ -34,6 +36,20 @@ bool is_name(std::string_view name) {
 }
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_hfq(std::string_view path) {
+  return std::ranges::any_of(kHfqExtensions, [&](std::string_view ending) { return path.ends_with(ending); });
+}
+
+bool holds_folder(std::span<const std::string> paths) {
+  const auto has = [&](std::string_view path) { return std::ranges::find(paths, path) != paths.end(); };
+  return has(kConfigName) && (has(kWeightsName) || has(kShardIndexName));
+}
+
+bool is_in_folder(std::string_view path) {
+  if (path == kShardIndexName || std::ranges::find(kSidecars, path) != kSidecars.end()) return true;
+  return path.starts_with("model") && path.ends_with(".safetensors") && file_name(path) == path;
+}
 
 bool is_companion(std::string_view path) {
   const std::string name = lower_case(file_name(path));
@@ -62,20 +78,21 @@ std::string quant_in(std::string_view stem) {
 }
 
 // By their names without the ending. Where a model is there both whole and split, the whole file stands for it.
-std::map<std::string, Gguf> find_ggufs(std::span<const std::string> paths) {
-  std::map<std::string, Gguf> ggufs;
+std::map<std::string, Packed> find_packed(std::span<const std::string> paths) {
+  std::map<std::string, Packed> models;
   for (const std::string& path : paths) {
+    if (is_hfq(path)) models[path] = {path.substr(path.rfind('.') + 1), {path}};
     if (!path.ends_with(kExtension) || is_companion(path)) continue;
     const std::optional<SplitName> split = SplitName::parse(path);
     const std::string stem = split ? split->stem : path.substr(0, path.size() - kExtension.size());
     if (!split) {
-      ggufs[stem] = {quant_in(stem), {path}};
-    } else if (!ggufs.contains(stem) && split->count <= kMaxParts) {
-      Gguf& gguf = ggufs[stem] = {quant_in(stem)};
-      for (uint32_t number = 1; number <= split->count; ++number) gguf.parts.push_back(split->part(number));
+      models[stem] = {quant_in(stem), {path}};
+    } else if (!models.contains(stem) && split->count <= kMaxParts) {
+      Packed& model = models[stem] = {quant_in(stem)};
+      for (uint32_t number = 1; number <= split->count; ++number) model.parts.push_back(split->part(number));
     }
   }
-  return ggufs;
+  return models;
 }
 
 std::string join(const std::set<std::string>& names) {
@@ -84,15 +101,15 @@ std::string join(const std::set<std::string>& names) {
   return printable(text, 600);
 }
 
-std::optional<Gguf> find_quant(const ModelName& name, const std::map<std::string, Gguf>& ggufs,
-                               std::string_view quant) {
-  std::optional<Gguf> found;
+std::optional<Packed> find_quant(const ModelName& name, const std::map<std::string, Packed>& models,
+                                 std::string_view quant) {
+  std::optional<Packed> found;
   std::set<std::string> rivals;
-  for (const auto& [stem, gguf] : ggufs) {
-    if (gguf.parts[0] == name.quant) return gguf;
-    if (lower_case(gguf.quant) != quant && lower_case(file_name(gguf.parts[0])) != quant) continue;
-    found = gguf;
-    rivals.insert(gguf.parts[0]);
+  for (const auto& [stem, model] : models) {
+    if (model.parts[0] == name.quant) return model;
+    if (lower_case(model.quant) != quant && lower_case(file_name(model.parts[0])) != quant) continue;
+    found = model;
+    rivals.insert(model.parts[0]);
   }
   if (rivals.size() > 1) {
     throw InputError("{0} has several such files; give one as {0}:FILE, of {1}", name.repository, join(rivals));
@@ -100,17 +117,17 @@ std::optional<Gguf> find_quant(const ModelName& name, const std::map<std::string
   return found;
 }
 
-std::optional<Gguf> find_first(const ModelName& name, const std::map<std::string, Gguf>& ggufs,
-                               std::span<const std::string_view> quants) {
+std::optional<Packed> find_first(const ModelName& name, const std::map<std::string, Packed>& models,
+                                 std::span<const std::string_view> quants) {
   for (const std::string_view quant : quants) {
-    if (std::optional<Gguf> gguf = find_quant(name, ggufs, quant)) return gguf;
+    if (std::optional<Packed> model = find_quant(name, models, quant)) return model;
   }
   return std::nullopt;
 }
 
-[[noreturn]] void refuse_choice(const ModelName& name, const std::map<std::string, Gguf>& ggufs, bool has_folder) {
+[[noreturn]] void refuse_choice(const ModelName& name, const std::map<std::string, Packed>& models, bool has_folder) {
   std::set<std::string> choices;
-  for (const auto& [stem, gguf] : ggufs) choices.insert(gguf.quant.empty() ? gguf.parts[0] : gguf.quant);
+  for (const auto& [stem, model] : models) choices.insert(model.quant.empty() ? model.parts[0] : model.quant);
   if (!choices.empty()) {
     throw InputError("{0} has no {1}; give {0}:QUANT with one of {2}", name.repository,
                      name.quant.empty() ? "usual quantisation" : printable(name.quant), join(choices));
@@ -119,8 +136,7 @@ std::optional<Gguf> find_first(const ModelName& name, const std::map<std::string
     throw InputError("{0} has no GGUF files; leave out :{1}, or look for a repository named like {0}-GGUF",
                      name.repository, printable(name.quant));
   }
-  throw InputError("{} holds neither a GGUF nor {} with {}; use a repository that does", name.repository, kConfigName,
-                   kWeightsName);
+  refuse_empty(name.repository);
 }
 
 }  // namespace
@@ -130,25 +146,59 @@ std::optional<ModelName> ModelName::parse(std::string_view text) {
   std::string_view rest = repository;
   if (!is_name(take_until(rest, '/')) || !is_name(rest)) return std::nullopt;
   // models/mine.gguf is a mistyped path, and the hub need not hear of it.
-  if (text.empty() && (rest.ends_with(kExtension) || rest.ends_with(".safetensors"))) return std::nullopt;
+  if (text.empty() && (rest.ends_with(kExtension) || rest.ends_with(".safetensors") || is_hfq(rest)))
+    return std::nullopt;
   return ModelName{std::string(repository), std::string(text)};
 }
 
-std::vector<std::string> choose_gguf(const ModelName& name, std::span<const std::string> paths) {
-  const auto has = [&](std::string_view path) { return std::ranges::find(paths, path) != paths.end(); };
-  const bool has_folder = has(kConfigName) && (has(kWeightsName) || has(kShardIndexName));
-  const std::map<std::string, Gguf> ggufs = find_ggufs(paths);
+ModelName ModelName::require(std::string_view text) {
+  if (std::optional<ModelName> name = parse(text)) return std::move(*name);
+  throw InputError("'{}' is not the name of a model on the hub; give it as owner/repo or owner/repo:quant",
+                   printable(text));
+}
 
-  std::optional<Gguf> chosen;
-  if (name.quant.empty()) {
-    chosen = find_first(name, ggufs, kPreferred);
-    if (!chosen && has_folder) return {};
-    if (!chosen) chosen = find_first(name, ggufs, kUnquantised);
-    if (!chosen && ggufs.size() == 1) chosen = ggufs.begin()->second;
-  } else {
-    chosen = find_quant(name, ggufs, lower_case(name.quant));
+bool Choice::answers_to(std::string_view wanted) const {
+  const std::string lower = lower_case(wanted);
+  if (lower == lower_case(quant)) return true;
+  return quant != kFolderQuant && (wanted == files[0] || lower == lower_case(file_name(files[0])));
+}
+
+std::vector<Choice> list_choices(std::span<const std::string> paths) {
+  const std::map<std::string, Packed> models = find_packed(paths);
+  std::map<std::string, int> uses;
+  for (const auto& [stem, model] : models) ++uses[lower_case(model.quant)];
+  std::vector<Choice> choices;
+  for (const auto& [stem, model] : models) {
+    const bool unique = !model.quant.empty() && uses[lower_case(model.quant)] == 1;
+    choices.push_back({unique ? model.quant : model.parts[0], model.parts});
   }
-  if (!chosen) refuse_choice(name, ggufs, has_folder);
+  if (holds_folder(paths)) {
+    choices.push_back({std::string(kFolderQuant)});
+    std::ranges::copy_if(paths, std::back_inserter(choices.back().files), is_in_folder);
+  }
+  return choices;
+}
+
+void refuse_empty(std::string_view repository) {
+  throw InputError("{} holds neither a GGUF nor {} with {}; use a repository that does", repository, kConfigName,
+                   kWeightsName);
+}
+
+std::vector<std::string> choose_file(const ModelName& name, std::span<const std::string> paths) {
+  const bool has_folder = holds_folder(paths);
+  if (has_folder && lower_case(name.quant) == kFolderQuant) return {};
+  const std::map<std::string, Packed> models = find_packed(paths);
+
+  std::optional<Packed> chosen;
+  if (name.quant.empty()) {
+    chosen = find_first(name, models, kPreferred);
+    if (!chosen && has_folder) return {};
+    if (!chosen) chosen = find_first(name, models, kUnquantised);
+    if (!chosen && models.size() == 1) chosen = models.begin()->second;
+  } else {
+    chosen = find_quant(name, models, lower_case(name.quant));
+  }
+  if (!chosen) refuse_choice(name, models, has_folder);
   return chosen->parts;
 }
 

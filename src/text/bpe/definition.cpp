@@ -23,4 +23,8 @@ uint32_t checked_token_id(int64_t id, size_t limit) {
   return static_cast<uint32_t>(id);
 }
 
+BpeDefinition read_tokenizer(const Checkpoint& checkpoint) {
+  return has_gguf_tokenizer(checkpoint) ? read_gguf_tokenizer(checkpoint) : read_tokenizer_json(checkpoint);
+}
+
 }  // namespace ridge

@@ -53,6 +53,13 @@ bool looks_like_control(std::string_view text);
 // Throws InputError unless `id` is below `limit`.
 uint32_t checked_token_id(int64_t id, size_t limit);
 
+// Also true of an HFQ file that hipfire made from a GGUF.
+bool has_gguf_tokenizer(const Checkpoint& checkpoint);
+
+// The name by which a GGUF asks for the definition's way of splitting text, if it has one.
+std::optional<std::string_view> gguf_pretokenizer(const BpeDefinition& definition);
+
+BpeDefinition read_tokenizer(const Checkpoint& checkpoint);
 BpeDefinition read_gguf_tokenizer(const Checkpoint& checkpoint);
 BpeDefinition read_tokenizer_json(const Checkpoint& checkpoint);
 

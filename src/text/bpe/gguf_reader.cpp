@@ -77,6 +77,25 @@ void read_tokens(const Metadata& metadata, BpeDefinition& definition) {
 
 }  // namespace
 
+bool has_gguf_tokenizer(const Checkpoint& checkpoint) {
+  return checkpoint.container() == Container::Gguf ||
+         (checkpoint.container() == Container::Hfq && checkpoint.metadata().contains("tokenizer.ggml.model"));
+}
+
+std::optional<std::string_view> gguf_pretokenizer(const BpeDefinition& definition) {
+  std::vector<std::string> patterns;
+  for (const SplitRule& rule : definition.splits) {
+    if (rule.adds_prefix_space) return std::nullopt;
+    if (!rule.pattern.empty()) patterns.push_back(rule.pattern);
+  }
+  // Only a preset's lone pattern is sure to leave no gaps.
+  if (patterns.size() > 1 && std::ranges::any_of(definition.splits, &SplitRule::drops_gaps)) return std::nullopt;
+  for (const Preset& preset : presets()) {
+    if (preset.patterns == patterns && preset.ignores_merges == definition.ignores_merges) return preset.names[0];
+  }
+  return std::nullopt;
+}
+
 BpeDefinition read_gguf_tokenizer(const Checkpoint& checkpoint) {
   const Metadata& metadata = checkpoint.metadata();
   const std::string_view model = metadata.text("tokenizer.ggml.model").value_or("none");

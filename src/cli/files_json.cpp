@@ -1,0 +1,43 @@
+#include "cli/files_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/console.h"
+
+namespace ridge {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void print_line(const Json& value) { print(value.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"); }
+
+}  // namespace
+
+const char* presence_name(hub::Presence presence) {
+  return presence == hub::Presence::Cached ? "cached" : presence == hub::Presence::Unfinished ? "unfinished" : "absent";
+}
+
+void print_json(std::span<const hub::ListedModel> models) {
+  Json list = Json::array();
+  for (const hub::ListedModel& model : models) {
+    list.push_back({{"name", model.name},
+                    {"bytes", model.bytes},
+                    {"state", presence_name(model.presence)},
+                    {"path", model.path.empty() ? Json() : Json(model.path.string())}});
+  }
+  print_line(list);
+}
+
+void print_json(const Conversion& conversion) {
+  print_line({{"path", conversion.path.string()},
+              {"type", conversion.recipe},
+              {"bytes", conversion.bytes},
+              {"bits_per_weight", conversion.bits_per_weight},
+              {"tensors", conversion.tensors}});
+}
+
+void print_json_path(const std::filesystem::path& path) { print_line({{"path", path.string()}}); }
+
+void print_json_freed(uint64_t bytes) { print_line({{"freed_bytes", bytes}}); }
+
+}  // namespace ridge

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "convert/tensors.h"
+#include "model/model.h"
+
+namespace ridge {
+
+// A matrix that owns its values.
+Matrix matrix_of(std::vector<float> values, uint32_t columns);
+
+// Reorders and changes a tensor that has Hugging Face's conventions as GGUF wants it, or the reverse.
+void change_conventions(SourceTensor& tensor, const Model& model, bool to_gguf);
+
+// The first op of a kind, or null.
+template <class Kind>
+const Kind* find_op(const Model& model) {
+  for (const Op& op : model.plan.ops) {
+    if (const Kind* found = std::get_if<Kind>(&op)) return found;
+  }
+  return nullptr;
+}
+
+inline bool is_qwen35(const Model& model) { return model.architecture.starts_with("qwen35"); }
+
+}  // namespace ridge

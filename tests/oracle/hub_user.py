@@ -1,0 +1,59 @@
+"""What the tests of downloads share: a user with a cache of their own, small files, and faults for the mock hub."""
+
+import json
+import os
+
+import gguf_writer
+import huggingface_hub
+import numpy as np
+import safetensors.numpy
+
+FILE = "m-Q4_K_M.gguf"
+SHARDS = {"a": "model-00001-of-00002.safetensors", "b": "model-00002-of-00002.safetensors"}
+FOLDER = {
+    "config.json": b'{"model_type": "llama"}',
+    "tokenizer.json": b"{}",
+    "chat_template.jinja": b"{{ messages }}",
+    "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
+    "model.safetensors.index.json": json.dumps({"weight_map": SHARDS}).encode(),
+} | {file: safetensors.numpy.save({name: np.ones(8, np.float32)}) for name, file in SHARDS.items()}
+
+
+class User:
+    """Someone with an empty cache, whose only hub is the mock."""
+
+    def __init__(self, ridge, hub, home):
+        self.ridge, self.home, self.cache = ridge, home, home / "hub"
+        self.stored = self.cache / "models--owner--repo"
+        inherited = [n for n in os.environ if n.upper().startswith(("HF_", "HUGGING")) or n.upper().endswith("_PROXY")]
+        self.env = dict.fromkeys(inherited) | {"HF_HOME": home, "HF_ENDPOINT": hub.url}
+
+    def run(self, *arguments, status=0, **env):
+        """What Ridge prints, or its complaint."""
+        done = self.ridge(*arguments, env=self.env | env, status=status)
+        return done.stderr.splitlines()[-1] if status else done.stdout
+
+    def open(self, model="owner/repo", **options):
+        return self.run("inspect", model, "--tensors", **options)
+
+    def snapshot(self):
+        """The files that huggingface_hub finds in the cache, with their contents."""
+        scan = huggingface_hub.scan_cache_dir(self.cache)
+        assert not scan.warnings
+        main = next(iter(scan.repos)).refs["main"]
+        return {str(f.file_path.relative_to(main.snapshot_path)): f.file_path.read_bytes() for f in main.files}
+
+
+def gguf_bytes(folder, name, keys=None):
+    """A GGUF with one tensor, by whose name it can be recognised."""
+    values = np.random.default_rng(1).random(50_000, np.float32)
+    gguf_writer.write(folder / "made.gguf", {"general.architecture": "llama"} | (keys or {}), {name: values})
+    return (folder / "made.gguf").read_bytes()
+
+
+def cut_at(count):
+    return lambda request, content: request.send_file(content, cut_at=count)
+
+
+def status(code, **headers):
+    return lambda request, _=None: request.reply(code, headers={k.replace("_", "-"): v for k, v in headers.items()})
