@@ -59,14 +59,30 @@ class Flattener {
   size_t key_bytes_ = 0;
 };
 
+// A parsed value takes up to a hundred times its text, so count before parsing.
+bool is_too_large(std::string_view text) {
+  const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
+  return text.size() > kMaxTextBytes || std::ranges::count_if(text, starts_value) > kMaxValues;
+}
+
 }  // namespace
 
 bool flatten_json(std::string_view text, std::string_view prefix, Metadata& metadata) {
-  // A parsed value takes up to a hundred times its text, so count before parsing.
-  const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
-  if (text.size() > kMaxTextBytes || std::ranges::count_if(text, starts_value) > kMaxValues) return false;
+  if (is_too_large(text)) return false;
   const Json root = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   return root.is_object() && Flattener(metadata).add_members(root, prefix, 0);
+}
+
+std::optional<size_t> json_error_line(std::string_view text) {
+  if (is_too_large(text)) return std::nullopt;
+  try {
+    std::ignore = Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    return 1 + std::ranges::count(text.substr(0, error.byte - 1), '\n');
+  } catch (const Json::out_of_range&) {
+    return std::nullopt;  // a number too large has no position
+  }
+  return std::nullopt;
 }
 
 }  // namespace ridge

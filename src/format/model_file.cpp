@@ -24,7 +24,7 @@ struct Impostor {
 };
 
 constexpr std::string_view kOtherForm = "use the model's GGUF or safetensors form";
-constexpr std::array<Impostor, 13> kImpostors{{
+constexpr std::array<Impostor, 15> kImpostors{{
     {"<", "a web page", "download the file itself, from its /resolve/ address, or give the model as owner/repo"},
     {"PK\3\4", "a zip archive or a PyTorch checkpoint", kOtherForm},
     {"\x80\2", "a PyTorch pickle", kOtherForm},
@@ -36,6 +36,8 @@ constexpr std::array<Impostor, 13> kImpostors{{
     {"tjgg", "a GGML file, from before GGUF", kOtherForm},
     {"\x1f\x8b", "a gzip archive", "unpack it first"},
     {"\x28\xb5\x2f\xfd", "a zstd archive", "unpack it first"},
+    {"\xff\xfe", "UTF-16 text", "save it as UTF-8"},
+    {"\xfe\xff", "UTF-16 text", "save it as UTF-8"},
     {"{", "JSON text", "give the model's folder or its GGUF file"},
     {"\0\0\0\0\0\0\0\0"sv, "an unfinished download, since it starts with zeros", "download it again"},
 }};

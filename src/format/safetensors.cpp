@@ -23,7 +23,12 @@ bool present(const fs::path& path) {
 void read_json(const fs::path& path, std::string_view prefix, Metadata& metadata) {
   const ModelFile file(path);
   file.expect_json_object();
-  if (!flatten_json(file.text(), prefix, metadata)) file.refuse_damaged("its JSON is malformed or too large");
+  if (flatten_json(file.text(), prefix, metadata)) return;
+  if (const std::optional<size_t> line = json_error_line(file.text())) {
+    throw InputError("{} is damaged: its JSON has a syntax error at line {}; mend it, or download it again",
+                     printable_path(path), *line);
+  }
+  file.refuse_damaged("its JSON is malformed or too large");
 }
 
 TensorEntry tensor_entry(const ModelFile& file, const Metadata& header, const std::string& name) {

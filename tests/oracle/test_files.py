@@ -229,6 +229,20 @@ def test_a_damaged_folder_names_the_file(refusal, folder):
     assert "is not a safetensors file of its folder" in refusal(folder)
 
 
+def test_a_configuration_that_was_edited_by_hand(logits, refusal, original, folder):
+    config = folder / "config.json"
+    text = config.read_text()
+    config.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode() + b"\r\n\r\n")
+    np.testing.assert_array_equal(logits(folder), logits(original))
+    config.write_text(text, encoding="utf-16")
+    assert "UTF-16 text, not a JSON object; save it as UTF-8" in refusal(folder)
+    config.write_text('{\n  "model_type": "llama",\n}\n')
+    assert "syntax error at line 3" in refusal(folder)
+    for layers, cause in [(2.0, "is 2, with a decimal point"), ("2", 'is "2", in quotes')]:
+        config.write_text(json.dumps(json.loads(text) | {"num_hidden_layers": layers}))
+        assert f"num_hidden_layers {cause}" in refusal(folder)
+
+
 def test_a_shard_opens_its_folder(logits, original):
     np.testing.assert_array_equal(logits(max(original.glob("*.safetensors"))), logits(original))
 
