@@ -1,0 +1,2 @@
+ridge_test(ridge_engine ridge_tune)
+target_compile_definitions(test_compatibility PRIVATE SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/../samples")
