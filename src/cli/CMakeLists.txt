@@ -3,9 +3,18 @@ ridge_layer(USES base measure format text graph model convert backend/cpu backen
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(ridge_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_source_files_properties(options.cpp PROPERTIES COMPILE_DEFINITIONS RIDGE_VERSION="${PROJECT_VERSION}")
 # These are slow to optimise and gain nothing by it.
 set_source_files_properties(options.cpp json_output.cpp lab_json.cpp files_json.cpp PROPERTIES COMPILE_OPTIONS -Og)
+
+set(version_source ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)
+add_custom_target(
+  version
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION} -DOUTPUT=${version_source}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/write_version.cmake
+  BYPRODUCTS ${version_source}
+  COMMENT "Reading the commit"
+  VERBATIM)
+target_sources(ridge_cli PRIVATE ${version_source})
 
 # The binary needs only glibc, and has no search path: a toolchain's libraries would break the system's GPU driver.
 add_executable(ridge $<TARGET_OBJECTS:ridge_cli>)

@@ -11,6 +11,7 @@
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/flag_values.h"
+#include "cli/version.h"
 
 namespace ridge {
 namespace {
@@ -416,7 +417,7 @@ constexpr std::array kSubcommands{
 Options parse_options(int count, const char* const* arguments) {
   Options options;
   CLI::App app("Ridge runs large language models on Vulkan GPUs and on the CPU.", "ridge");
-  app.set_version_flag("--version", "ridge " RIDGE_VERSION);
+  app.set_version_flag("--version", format_text("ridge {}", kVersion));
   app.require_subcommand(1);
   app.formatter(std::make_shared<ShortHelp>());
   for (const Subcommand& subcommand : kSubcommands) {
