@@ -1,11 +1,11 @@
 #include "convert/conventions.h"
 
 #include <cmath>
-#include <memory>
 #include <numeric>
 #include <utility>
 
 #include "format/codecs.h"
+#include "format/matrix_views.h"
 
 namespace ridge {
 namespace {
@@ -33,7 +33,7 @@ void change_values(SourceTensor& tensor, Change change) {
   std::vector<float> values(size_t{piece.rows} * piece.columns);
   decode_weights(piece.type, piece.data, values);
   for (float& value : values) value = change(value);
-  piece = matrix_of(std::move(values), piece.columns);
+  piece = float_matrix(std::move(values), piece.columns);
 }
 
 // GGUF makes RoPE's pairs neighbours.
@@ -56,12 +56,6 @@ void change_delta_net(SourceTensor& tensor, const DeltaNet& op, bool to_gguf) {
 }
 
 }  // namespace
-
-Matrix matrix_of(std::vector<float> values, uint32_t columns) {
-  const auto owner = std::make_shared<const std::vector<float>>(std::move(values));
-  return {WeightType::F32, static_cast<uint32_t>(owner->size() / columns), columns,
-          reinterpret_cast<const std::byte*>(owner->data()), owner};
-}
 
 void change_conventions(SourceTensor& tensor, const Model& model, bool to_gguf) {
   if (model.architecture == "llama") change_llama(tensor, *find_op<Attention>(model), to_gguf);

@@ -5,9 +5,6 @@
 
 namespace ridge {
 
-// A matrix that owns its values.
-Matrix matrix_of(std::vector<float> values, uint32_t columns);
-
 // Reorders and changes a tensor that has Hugging Face's conventions as GGUF wants it, or the reverse.
 void change_conventions(SourceTensor& tensor, const Model& model, bool to_gguf);
 

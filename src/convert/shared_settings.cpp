@@ -4,6 +4,7 @@
 #include <cmath>
 #include <string>
 
+#include "base/error.h"
 #include "convert/conventions.h"
 #include "model/rope_settings.h"
 #include "model/shape.h"
@@ -81,7 +82,7 @@ std::vector<std::pair<Names, double>> sampling_settings(const SamplingDefaults& 
 SharedSettings read_shared_settings(const Checkpoint& checkpoint, const Model& model,
                                     std::span<const SourceTensor> tensors) {
   const Settings settings(checkpoint, model.architecture);
-  const Shape shape = read_shape(settings);
+  const Shape shape = read_shape(settings, model.architecture.ends_with("moe"));
   SharedSettings shared{.head_size = shape.head_size, .epsilon = shape.epsilon};
   for (const Names& names : kCounts) {
     if (settings.integer(names) > 0) shared.counts.emplace_back(names, settings.count(names, UINT32_MAX));
@@ -94,6 +95,11 @@ SharedSettings read_shared_settings(const Checkpoint& checkpoint, const Model& m
     if (tensor.role == "ssm_a") shared.recurrent[*tensor.layer] = true;
   }
   shared.draft_layers = shared.recurrent.size() - model.layers;
+  if (const auto* mixture = find_op<Mixture>(model); mixture != nullptr && !mixture->renormalised) {
+    // llama.cpp would renormalise all the same, and answer wrongly.
+    throw InputError(
+        "the model does not renormalise its experts' weights, which other readers assume; run it as it is");
+  }
   read_rope_settings(settings, model, shared);
   shared.sampling = sampling_settings(model.sampling);
   return shared;

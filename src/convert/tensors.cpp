@@ -15,6 +15,7 @@
 #include "convert/naming.h"
 #include "convert/shared_settings.h"
 #include "format/codecs.h"
+#include "format/matrix_views.h"
 
 namespace ridge {
 namespace {
@@ -28,19 +29,13 @@ SourceTensor plain_tensor(const Tensor& stored, TensorPlace place) {
   std::erase(tensor.shape, 1);
   if (tensor.shape.size() < 2) {
     tensor.shape = {stored.elements()};
-    tensor.pieces = {matrix_of(stored.floats(), 1)};
+    tensor.pieces = {float_matrix(stored.floats(), 1)};
   } else {
     // An HFQ file packs a convolution's short rows as one run.
     const bool flat = !tensor.is_matrix() && stored.type && stored.shape.back() % info(*stored.type).block_weights != 0;
-    tensor.pieces = {flat ? matrix_of(stored.floats(), tensor.shape.back()) : stored.matrix()};
+    tensor.pieces = {flat ? float_matrix(stored.floats(), tensor.shape.back()) : stored.matrix()};
   }
   return tensor;
-}
-
-Matrix rows_of(Matrix matrix, uint32_t first, uint32_t count) {
-  matrix.data = matrix.row(first);
-  matrix.rows = count;
-  return matrix;
 }
 
 // One layer's routed experts. Files keep them apart or stacked, and their gate and up matrices apart or joined.
@@ -104,7 +99,7 @@ void add_rope_divisors(const Checkpoint& checkpoint, const Model& model, std::ve
   std::vector<float> divisors = rope_divisors(checkpoint, model);
   if (divisors.empty()) return;
   tensors.push_back({.role = "rope_freqs.weight", .shape = {divisors.size()}});
-  tensors.back().pieces = {matrix_of(std::move(divisors), 1)};
+  tensors.back().pieces = {float_matrix(std::move(divisors), 1)};
 }
 
 }  // namespace

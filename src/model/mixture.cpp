@@ -1,25 +1,13 @@
 #include "model/mixture.h"
 
 #include <algorithm>
-#include <memory>
 
 #include "base/error.h"
 #include "format/codecs.h"
+#include "format/matrix_views.h"
 
 namespace ridge {
 namespace {
-
-Matrix rows_of(Matrix matrix, uint32_t first, uint32_t rows) {
-  matrix.data = matrix.row(first);
-  matrix.rows = rows;
-  return matrix;
-}
-
-Matrix float_matrix(std::vector<float> values, uint32_t columns) {
-  const auto owner = std::make_shared<std::vector<float>>(std::move(values));
-  return {WeightType::F32, static_cast<uint32_t>(owner->size() / columns), columns,
-          reinterpret_cast<const std::byte*>(owner->data()), owner};
-}
 
 // With zeros where it passes the matrix's edges.
 Matrix window(const Matrix& matrix, uint32_t first_row, uint32_t rows, uint32_t first_column, uint32_t columns) {

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "format/matrix.h"
+
+namespace ridge {
+
+inline Matrix rows_of(Matrix matrix, uint32_t first, uint32_t rows) {
+  matrix.data = matrix.row(first);
+  matrix.rows = rows;
+  return matrix;
+}
+
+// A matrix that owns its values.
+inline Matrix float_matrix(std::vector<float> values, uint32_t columns) {
+  const auto owner = std::make_shared<const std::vector<float>>(std::move(values));
+  return {WeightType::F32, static_cast<uint32_t>(owner->size() / columns), columns,
+          reinterpret_cast<const std::byte*>(owner->data()), owner};
+}
+
+}  // namespace ridge
