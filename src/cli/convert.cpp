@@ -10,7 +10,7 @@
 namespace ridge {
 
 int convert_command(const Options& options) {
-  const Recipe& recipe = options.recipe ? Recipe::named(*options.recipe) : Recipe::of_file(options.output_file);
+  const Recipe recipe = options.recipe ? Recipe::named(*options.recipe) : Recipe::of_file(options.output_file);
   recipe.check_file_name(options.output_file);
   // Before any download, so that a name which cannot be written costs nothing.
   NewFile file(options.output_file, options.force ? NewFile::Existing::Replace : NewFile::Existing::Keep);

@@ -68,13 +68,13 @@ double bits(WeightType type) { return 8.0 * info(type).block_bytes / info(type).
 
 }  // namespace
 
-const Recipe& Recipe::named(std::string_view name) {
+Recipe Recipe::named(std::string_view name) {
   const auto* recipe = std::ranges::find(kRecipes, upper_case(name), &Recipe::name);
   if (recipe != kRecipes.end()) return *recipe;
   throw InputError("Ridge cannot write '{}'; give --type one of {}", printable(name), recipe_names());
 }
 
-const Recipe& Recipe::of_file(const std::filesystem::path& path) {
+Recipe Recipe::of_file(const std::filesystem::path& path) {
   const std::string name = upper_case(path.filename().string());
   if (name.ends_with(".HF4")) return named("HFQ4-G256");
   if (name.ends_with(".MQ4")) return named("MQ4");

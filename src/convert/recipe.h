@@ -20,8 +20,8 @@ struct Recipe {
   uint32_t file_type = 0;  // GGUF's number for the recipe
 
   // Both throw InputError. The second reads it from a name such as model-Q8_0.gguf or model.mq4.
-  static const Recipe& named(std::string_view name);
-  static const Recipe& of_file(const std::filesystem::path& path);
+  static Recipe named(std::string_view name);
+  static Recipe of_file(const std::filesystem::path& path);
 
   // Refuses a name that announces the other container.
   void check_file_name(const std::filesystem::path& path) const;

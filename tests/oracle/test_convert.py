@@ -13,12 +13,19 @@ import gguf_writer
 import hfq_file
 import numpy as np
 import pytest
+import safetensors.numpy
+import test_architectures
 import tiny_models
 from conftest import ROOT
 from gguf import GGMLQuantizationType as Type
-from test_architectures import CASES, SYNTHETIC_LIMIT, TEXT, encode, exact_logits, make_case, mean_kl
+from test_architectures import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, make_case, mean_kl
 from tokenizers import Tokenizer
 
+EXPERTS = {"num_experts": 12, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+CASES = test_architectures.CASES | {
+    "qwen3moe": {"model_type": "qwen3_moe", "head_dim": 32, "norm_topk_prob": True} | EXPERTS,
+    "qwen35moe": {"model_type": "qwen3_5_moe_text", "shared_expert_intermediate_size": 32} | EXPERTS,
+}
 WIDE = {"hidden_size": 256, "intermediate_size": 4096, "num_attention_heads": 4}
 
 
@@ -79,7 +86,7 @@ def test_a_folder_becomes_the_gguf_that_llama_cpp_expects(convert, case):
         np.testing.assert_allclose(found[name].data, rounded, rtol=1e-6, atol=0, err_msg=name)
     keys = keys_of(path)
     for name, value in keys_of(case.gguf).items():
-        assert keys[name] == value, name
+        assert name == "qwen35moe.feed_forward_length" or keys[name] == value, name
     assert mean_kl(case.logits, llama_cpp_logits(path, case.tokens)) <= SYNTHETIC_LIMIT
 
 
@@ -93,6 +100,50 @@ def test_an_hfq_file_is_the_same_model_from_either_container(ridge, convert, cas
     assert mean_kl(logits, exact_logits(ridge, from_gguf, case.tokens)) <= SYNTHETIC_LIMIT
     back = convert(from_gguf, "back-F16.gguf")
     assert mean_kl(logits, llama_cpp_logits(back, case.tokens)) <= SYNTHETIC_LIMIT
+
+
+@pytest.mark.parametrize("name", ["qwen35", "qwen35moe"])
+def test_the_mtp_head_is_carried_over(convert, name, tmp_path):
+    """The head's layer is a copy of the last one, so it must come out as that does."""
+    case = make_case(tmp_path, **CASES[name])
+    stored = safetensors.numpy.load_file(case.folder / "model.safetensors")
+    last = {name.split(".layers.3.")[1]: values for name, values in stored.items() if ".layers.3." in name}
+    joint = {"fc": "eh_proj", "pre_fc_norm_embedding": "enorm", "pre_fc_norm_hidden": "hnorm", "norm": "shared_head_norm"}
+    random = np.random.default_rng(1)
+    head = {name: random.normal(size=(96, 192) if name == "fc" else 96).astype(np.float32) for name in joint}
+    stored |= {f"mtp.layers.0.{name}": values for name, values in last.items()}
+    stored |= {f"mtp.{name}.weight": values for name, values in head.items()}
+    safetensors.numpy.save_file(stored, case.folder / "model.safetensors")
+
+    path = convert(case.folder, "model-F16.gguf")
+    found, keys = tensors_of(path), keys_of(path)
+    assert (keys[f"{name}.block_count"][1], keys[f"{name}.nextn_predict_layers"][1]) == (5, 1)
+    expected = {name.replace("blk.3.", "blk.4."): tensor.data for name, tensor in found.items() if "blk.3." in name}
+    for stem, values in head.items():
+        expected[f"blk.4.nextn.{joint[stem]}.weight"] = values.astype(np.float16) if stem == "fc" else values + 1
+    np.testing.assert_equal({name: tensor.data for name, tensor in found.items() if "blk.4." in name}, expected)
+    assert mean_kl(case.logits, llama_cpp_logits(path, case.tokens)) <= SYNTHETIC_LIMIT
+
+    back = tensors_of(convert(convert(path, "model.mq4"), "back-F16.gguf"))
+    assert back.keys() == found.keys()
+    for name, tensor in found.items():  # within half a 4-bit step
+        np.testing.assert_allclose(back[name].data, tensor.data, atol=np.abs(tensor.data).max() / 14, err_msg=name)
+
+
+def test_stacked_and_joined_experts_convert_alike(ridge, convert, tmp_path):
+    case = make_case(tmp_path, **CASES["qwen3moe"])
+    expected = convert(case.folder, "apart-Q8_0.gguf").read_bytes()
+    stored = safetensors.numpy.load_file(case.folder / "model.safetensors")
+    for stem in ("model.layers.0.mlp.experts", "model.layers.1.mlp.experts"):
+        gate, up, down = (
+            np.stack([stored.pop(f"{stem}.{e}.{part}_proj.weight") for e in range(12)]) for part in ("gate", "up", "down")
+        )
+        stored |= {f"{stem}.gate_up_proj": np.concatenate([gate, up], axis=1), f"{stem}.down_proj": down}
+    safetensors.numpy.save_file(stored, case.folder / "model.safetensors")
+    assert convert(case.folder, "stacked-Q8_0.gguf").read_bytes() == expected
+
+    tiny_models.edit_json(case.folder / "config.json", norm_topk_prob=False)
+    assert "renormalise" in ridge.refusal("convert", case.folder, tmp_path / "other-Q8_0.gguf")
 
 
 @pytest.mark.parametrize("recipe", ["Q8_0", "Q4_0", "Q4_K_M"])

@@ -28,11 +28,19 @@ class Original:
             "tokenizer_config": json.loads((folder / "tokenizer_config.json").read_text()),
         }
 
+    def stored(self):
+        """Each expert has tensors of its own."""
+        for name, parameter in self.model.state_dict().items():
+            if ".experts." not in name:
+                yield name, parameter.numpy()
+                continue
+            for index, values in enumerate(parameter.numpy()):
+                yield name.replace(".experts.", f".experts.{index}.") + ".weight", values
+
     def tensors(self, kind, awq=False):
         """With the types that hipfire chooses. AWQ's scales differ even between matrices that share their input."""
         tensors, random = {}, np.random.default_rng(1)
-        for name, parameter in self.model.state_dict().items():
-            values = parameter.numpy()
+        for name, values in self.stored():
             if values.ndim == 1 or "visual" in name:
                 tensors[name] = Tensor.of(values, F16)
             elif "embed_tokens" in name:
@@ -50,8 +58,12 @@ class Original:
     def logits(self, tensors):
         import torch
 
-        model = copy.deepcopy(self.model)
-        model.load_state_dict({name: torch.tensor(values) for name, values in hfq_file.weights(tensors).items()})
+        model, weights = copy.deepcopy(self.model), hfq_file.weights(tensors)
+        for name, parameter in model.state_dict().items():
+            if ".experts." in name:
+                names = (name.replace(".experts.", f".experts.{index}.") for index in range(len(parameter)))
+                weights[name] = np.stack([weights[f"{stem}.weight"] for stem in names])
+            parameter.copy_(torch.tensor(weights[name]))
         return transformers_logits(model, self.tokens)
 
 
@@ -101,6 +113,17 @@ def test_a_whole_model_matches_its_decoded_weights(ridge, qwen35, kind, awq, bac
         assert mean_kl(expected, fast) <= rounding / 10
 
 
+@pytest.mark.parametrize(("kind", "awq", "backend"), [*case(MQ4, False, "mq4", False)])
+def test_a_mixture_of_experts_matches_its_decoded_weights(ridge, kind, awq, backend, tmp_path):
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 256}
+    original = Original(tmp_path, "qwen3_5_moe_text", shared_expert_intermediate_size=256, **QWEN35, **experts)
+    tensors = original.tensors(kind, awq)
+    path = hfq_file.write(tmp_path / "model.mq4", original.metadata, tensors, 6)
+    assert mean_kl(original.logits(tensors), exact_logits(ridge, path, original.tokens, backend)) <= SYNTHETIC_LIMIT
+    hfq_file.write(path, original.metadata, original.tensors(kind, awq=True), 6)
+    assert "experts have AWQ scales" in ridge.refusal("inspect", path)
+
+
 def test_the_tokenizer_and_the_template_are_read(ridge, qwen35, tmp_path):
     path = hfq_file.write(tmp_path / "model", qwen35.metadata, qwen35.tensors(MQ4, awq=True))
     assert ridge("tokenize", path, "--text", "-", stdin=TEXT).stdout.split() == [*map(str, qwen35.tokens)]
@@ -128,7 +151,7 @@ def test_what_ridge_would_compute_wrongly_is_refused(ridge, qwen3, tmp_path):
         return ridge.refusal("run", path, "Hello", "--device", "cpu")
 
     assert "is stored as HFQ type 99" in refusal(".weight", Tensor(99, (256, 384), bytes(100)))
-    assert "not whole MQ4 blocks" in refusal(".weight", Tensor.of(np.eye(256, 384), MQ4))
+    assert "not whole MQ4 blocks" in refusal(".weight", Tensor.of(np.arange(256 * 384).reshape(256, 384), MQ4))
     assert "does not match its shape" in refusal(".weight", Tensor(MQ4, (256, 384), bytes(136)))
     assert "fits no matrix" in refusal(".awq_scale.weight", Tensor.of(np.ones(256), F16))
     assert "cannot be divided by" in refusal(".awq_scale.weight", Tensor.of(np.zeros(384), F16))
