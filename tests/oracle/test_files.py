@@ -176,7 +176,7 @@ def test_a_cut_file_says_how_much_is_missing(refusal, whole, folder, tmp_path):
         ({"llama.feed_forward_length": 512}, "is 256 x 256, but the model's settings call for 512 x 256"),
         ({"llama.attention.head_count_kv": 3}, "does not divide"),
         ({"llama.attention.key_length": 512}, "up to 256"),
-        ({"llama.expert_count": 8}, "only dense models"),
+        ({"llama.expert_count": 8}, "only as a dense model"),
         ({"llama.rope.scaling.type": "longrope"}, "longrope"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
