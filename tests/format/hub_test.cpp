@@ -55,30 +55,30 @@ TEST(ModelName, PathsAreNotRepositories) {
 TEST(Selection, TheDefaultIsTheUsualQuantisationThenTheFolder) {
   const ModelName name{"a/b"};
   Paths paths{"mmproj-Q4_K_M.gguf", "mtp-b-Q4_K_M.gguf", "b.gguf"};
-  EXPECT_EQ(choose_gguf(name, paths), Paths{"b.gguf"});
+  EXPECT_EQ(choose_file(name, paths), Paths{"b.gguf"});
   paths.emplace_back("b-fp16.gguf");
-  EXPECT_EQ(choose_gguf(name, paths), Paths{"b-fp16.gguf"});
+  EXPECT_EQ(choose_file(name, paths), Paths{"b-fp16.gguf"});
   paths.insert(paths.end(), {"config.json", "model.safetensors"});
-  EXPECT_EQ(choose_gguf(name, paths), Paths{});
+  EXPECT_EQ(choose_file(name, paths), Paths{});
   paths.emplace_back("b_q8_0.gguf");
-  EXPECT_EQ(choose_gguf(name, paths), Paths{"b_q8_0.gguf"});
+  EXPECT_EQ(choose_file(name, paths), Paths{"b_q8_0.gguf"});
   paths.emplace_back("b-BF16.i1-Q4_K_M.gguf");
-  EXPECT_EQ(choose_gguf(name, paths), Paths{"b-BF16.i1-Q4_K_M.gguf"});
+  EXPECT_EQ(choose_file(name, paths), Paths{"b-BF16.i1-Q4_K_M.gguf"});
 }
 
 TEST(Selection, AWholeFileStandsForItsParts) {
   const ModelName name{"a/b", "Q8_0"};
   Paths paths{"Q8_0/b-00002-of-00002.gguf"};
-  EXPECT_EQ(choose_gguf(name, paths), (Paths{"Q8_0/b-00001-of-00002.gguf", "Q8_0/b-00002-of-00002.gguf"}));
+  EXPECT_EQ(choose_file(name, paths), (Paths{"Q8_0/b-00001-of-00002.gguf", "Q8_0/b-00002-of-00002.gguf"}));
   paths.emplace_back("Q8_0/b.gguf");
-  EXPECT_EQ(choose_gguf(name, paths), Paths{"Q8_0/b.gguf"});
+  EXPECT_EQ(choose_file(name, paths), Paths{"Q8_0/b.gguf"});
 }
 
 TEST(Selection, NeverGuessesBetweenModels) {
   const Paths paths{"small/b-Q4_0.gguf", "large/b-Q4_0.gguf", "b-IQ4_XS.gguf"};
-  EXPECT_THROW(choose_gguf({"a/b", "Q4_0"}, paths), InputError);
-  EXPECT_THROW(choose_gguf({"a/b", "Q4_XS"}, paths), InputError);
-  EXPECT_EQ(choose_gguf({"a/b", "large/b-Q4_0.gguf"}, paths), Paths{"large/b-Q4_0.gguf"});
+  EXPECT_THROW(choose_file({"a/b", "Q4_0"}, paths), InputError);
+  EXPECT_THROW(choose_file({"a/b", "Q4_XS"}, paths), InputError);
+  EXPECT_EQ(choose_file({"a/b", "large/b-Q4_0.gguf"}, paths), Paths{"large/b-Q4_0.gguf"});
 }
 
 }  // namespace
