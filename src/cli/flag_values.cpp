@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 namespace {
@@ -97,6 +98,15 @@ std::string parse_draft_vocabulary(FlagValue value) {
     value.refuse("frequent, all, en, cyrillic, cjk or a number of frequent tokens");
   }
   return std::string(value.text);
+}
+
+KvMode parse_kv_mode(FlagValue value) {
+  std::string names;
+  for (const KvModeInfo& mode : kv_modes()) {
+    if (mode.name == (value.text == "int8" ? "q8" : value.text)) return mode.mode;
+    names += format_text("{}{}", names.empty() ? "one of " : ", ", mode.name);
+  }
+  value.refuse(names);
 }
 
 DeviceChoice parse_device(FlagValue value) {

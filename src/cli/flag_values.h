@@ -33,6 +33,7 @@ std::vector<Speculation> parse_speculations(FlagValue value);
 // As it was given, once it is known to be a name or a count.
 std::string parse_draft_vocabulary(FlagValue value);
 
+KvMode parse_kv_mode(FlagValue value);
 DeviceChoice parse_device(FlagValue value);
 WeightType parse_weight_type(FlagValue value);
 

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text_format.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 
@@ -22,7 +23,8 @@ std::string_view op_name(const Op& op) {
 
 std::string op_shape(const Op& op) {
   if (const auto* attention = std::get_if<Attention>(&op)) {
-    return format_text("{} heads of {} on {}", attention->heads, attention->head_size, attention->kv_heads);
+    const std::string heads = format_text("{} heads of {} on {}", attention->heads, attention->head_size, attention->kv_heads);
+    return attention->kv_mode == KvMode::F16 ? heads : format_text("{}, {}", heads, info(attention->kv_mode).name);
   }
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {
     return format_text("{} heads of {} x {} on {}", delta->value_heads, delta->key_size, delta->value_size,
@@ -71,7 +73,9 @@ WeightWork weight_work(const Op& op, uint32_t rows) {
 
 StateSize state_size(const Op& op) {
   if (const auto* attention = std::get_if<Attention>(&op)) {
-    return {.paged_bytes_per_token = uint64_t{2} * attention->kv_heads * attention->head_size * sizeof(uint16_t)};
+    const KvModeInfo& mode = info(attention->kv_mode);
+    const uint64_t head_bytes = mode.key_bytes(attention->head_size) + mode.value_bytes(attention->head_size);
+    return {.paged_bytes_per_token = attention->kv_heads * head_bytes};
   }
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {
     const uint64_t matrices = uint64_t{delta->value_heads} * delta->key_size * delta->value_size;

@@ -81,7 +81,7 @@ struct Attention {
   Slice value;
   uint32_t heads = 0;
   uint32_t kv_heads = 0;
-  uint32_t head_size = 0;  // a multiple of 8, at most 256
+  uint32_t head_size = 0;  // a multiple of 8 (of 32 in a quantised cache), at most 256
   bool gated = false;
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;

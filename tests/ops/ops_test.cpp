@@ -177,6 +177,28 @@ TEST_P(Ops, AttentionTurnsByLargeAngles) {
   check_attention({.heads = 7, .kv_heads = 1, .head_size = 8, .rope = {{7919.3F, 1013.7F, 211.1F, 1}}});
 }
 
+TEST_P(Ops, AttentionReadsBytes) {
+  check_attention({.heads = 2, .kv_heads = 2, .head_size = 64, .rope = {frequencies(32)}, .kv_mode = KvMode::Q8});
+}
+
+TEST_P(Ops, AttentionReadsKeysOfFourBits) {
+  check_attention({.heads = 2,
+                   .kv_heads = 1,
+                   .head_size = 256,
+                   .gated = true,
+                   .key_norm = random_.norm(256),
+                   .rope = {frequencies(32)},
+                   .kv_mode = KvMode::Asym4});
+}
+
+TEST_P(MatrixOps, AttentionReadsKeysOfThreeBitsInPaddedHeads) {
+  check_attention({.heads = 2, .kv_heads = 2, .head_size = 96, .rope = {frequencies(8)}, .kv_mode = KvMode::Asym3});
+}
+
+TEST_P(Ops, AttentionReadsKeysOfTwoBits) {
+  check_attention({.heads = 3, .kv_heads = 1, .head_size = 32, .rope = {frequencies(16)}, .kv_mode = KvMode::Asym2});
+}
+
 TEST_P(Ops, DeltaRuleWithThreeValueHeadsForEachKeyHead) {
   check_delta({.key_heads = 2, .value_heads = 6, .key_size = 128, .value_size = 128, .taps = 4});
 }

@@ -402,7 +402,7 @@ def bad_files(tmp_path_factory, model):
         ("run ok.gguf x -n -5", "-n cannot be '-5'"),
         ("run ok.gguf x -c 0", "-c cannot be '0'"),
         ("run ok.gguf x --vram 12", "12G"),
-        ("run ok.gguf x --kv q8", "give f16"),
+        ("run ok.gguf x --kv q4", "give one of f16, q8, asym4, asym3, asym2"),
         ("run ok.gguf x --device cuda", "auto, cpu, vulkan"),
         ("run ok.gguf x --colour", "--colour"),
         ("run", "MODEL"),

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/half.h"
+#include "backend/host/kv_rows.h"
 #include "format/codecs.h"
 
 namespace ridge::reference {
@@ -55,7 +55,7 @@ Vector turned(Vector head, const Rope& rope, uint32_t position) {
   return head;
 }
 
-// One sequence's keys and values for one cache head. A page is [token][head][key, value][head_size].
+// One sequence's keys and values for one cache head. A page is [token][head][key, value].
 struct CacheHead {
   const Attention& op;
   StateView pages;
@@ -64,15 +64,25 @@ struct CacheHead {
 
   uint16_t* key(uint32_t position) const {
     const size_t entry = position % kPageTokens * op.kv_heads + head;
-    return pages.at<uint16_t>(span.pages[position / kPageTokens]) + entry * 2 * op.head_size;
+    const size_t units = key_units() + info(op.kv_mode).value_bytes(op.head_size) / sizeof(uint16_t);
+    return pages.at<uint16_t>(span.pages[position / kPageTokens]) + entry * units;
   }
-  uint16_t* value(uint32_t position) const { return key(position) + op.head_size; }
+  uint16_t* value(uint32_t position) const { return key(position) + key_units(); }
+  size_t key_units() const { return info(op.kv_mode).key_bytes(op.head_size) / sizeof(uint16_t); }
 };
 
-Vector attend_head(const Vector& query, const CacheHead& cache, uint32_t position) {
+std::vector<float> rotated(const Vector& head, KvMode mode) {
+  std::vector<float> result(head.begin(), head.end());
+  rotate_head(mode, result);
+  return result;
+}
+
+Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint32_t position) {
+  std::vector<float> cached(query.size());
   Vector scores(position + 1);
   for (uint32_t past = 0; past <= position; ++past) {
-    for (size_t i = 0; i < query.size(); ++i) scores[past] += query[i] * half_to_float(cache.key(past)[i]);
+    decode_key(cache.op.kv_mode, cache.key(past), cached);
+    for (size_t i = 0; i < query.size(); ++i) scores[past] += double{query[i]} * cached[i];
     scores[past] /= std::sqrt(query.size());
   }
   const double peak = std::ranges::max(scores);
@@ -81,7 +91,8 @@ Vector attend_head(const Vector& query, const CacheHead& cache, uint32_t positio
 
   Vector result(query.size());
   for (uint32_t past = 0; past <= position; ++past) {
-    for (size_t i = 0; i < result.size(); ++i) result[i] += scores[past] / total * half_to_float(cache.value(past)[i]);
+    decode_value(cache.op.kv_mode, cache.value(past), cached);
+    for (size_t i = 0; i < result.size(); ++i) result[i] += scores[past] / total * cached[i];
   }
   return result;
 }
@@ -198,13 +209,13 @@ void attend(const Attention& op, const Step& step) {
     for (uint32_t head = 0; head < op.kv_heads; ++head) {
       const CacheHead cache{op, pages, span, head};
       const Vector key = turned(normalised(load(keys[row] + head * size, size), op.key_norm), op.rope, position);
-      std::ranges::transform(key, cache.key(position), float_to_half);
-      std::ranges::transform(load(values[row] + head * size, size), cache.value(position), float_to_half);
+      encode_key(op.kv_mode, rotated(key, op.kv_mode), cache.key(position));
+      encode_value(op.kv_mode, {values[row] + head * size, size}, cache.value(position));
     }
     for (uint32_t head = 0; head < op.heads; ++head) {
       const float* source = queries[row] + head * size * (op.gated ? 2 : 1);
       const Vector query = turned(normalised(load(source, size), op.query_norm), op.rope, position);
-      const Vector result = attend_head(query, {op, pages, span, head / (op.heads / op.kv_heads)}, position);
+      const Vector result = attend_head(rotated(query, op.kv_mode), {op, pages, span, head / (op.heads / op.kv_heads)}, position);
       for (size_t i = 0; i < size; ++i) {
         output[row][head * size + i] = result[i] * (op.gated ? sigmoid(source[size + i]) : 1);
       }

@@ -2,11 +2,15 @@
 
 // Flash attention, a page at a time. For each cache head a page holds keys as [value][token] and then values as
 // [token][value], so both products broadcast from their left matrix and run along the rows of their right one.
+// A quantised page is expanded to that form, in the processor's cache, once for a tile of queries.
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
+#include "backend/cpu/kernels/coded_page.h"
 #include "backend/cpu/kernels/vectors.h"
+#include "backend/host/kv_rows.h"
 #include "base/arithmetic.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -14,20 +18,26 @@ namespace ridge::cpu::HWY_NAMESPACE {
 
 inline constexpr uint32_t kQueriesAtOnce = 4;
 
-inline hwy::float16_t* cached_keys(const AttentionSpan& source, uint32_t page, uint32_t kv_head) {
-  auto* first = source.step.memory.pages(source.step.op).at<hwy::float16_t>(source.span.pages[page]);
-  return first + size_t{kv_head} * 2 * kPageTokens * source.op.head_size;
-}
+// One cache head's share of a span's pages, in 16-bit units.
+struct CacheHead {
+  const AttentionSpan& source;
+  uint32_t kv_head;
+  const KvModeInfo& mode = info(source.op.kv_mode);
+  uint32_t key_units = mode.key_bytes(source.op.head_size) / sizeof(uint16_t);
+  uint32_t value_units = mode.value_bytes(source.op.head_size) / sizeof(uint16_t);
 
-inline hwy::float16_t* cached_values(const AttentionSpan& source, uint32_t page, uint32_t kv_head) {
-  return cached_keys(source, page, kv_head) + kPageTokens * source.op.head_size;
-}
+  uint16_t* keys(uint32_t page) const {
+    auto* first = source.step.memory.pages(source.step.op).at<uint16_t>(source.span.pages[page]);
+    return first + size_t{kv_head} * kPageTokens * (key_units + value_units);
+  }
+  uint16_t* values(uint32_t page) const { return keys(page) + kPageTokens * key_units; }
+};
 
 inline float* turns_of(const AttentionSpan& source, uint32_t token) {
   return source.turns + size_t{token} * 2 * source.op.rope.frequencies.size();
 }
 
-// Copies a query or key head, normalised and turned.
+// Copies a query or key head, normalised, turned and rotated.
 inline void prepare_head(const Attention& op, const float* input, const std::optional<Norm>& norm, const float* turns,
                          float* head) {
   std::copy_n(input, op.head_size, head);
@@ -41,12 +51,14 @@ inline void prepare_head(const Attention& op, const float* input, const std::opt
     head[m * step] = x * turns[m] - y * turns[pairs + m];
     head[m * step + gap] = x * turns[pairs + m] + y * turns[m];
   }
+  rotate_head(op.kv_mode, {head, op.head_size});
 }
 
-inline void store_halves(const float* head, uint32_t size, hwy::float16_t* halves) {
+inline void store_halves(const float* head, uint32_t size, uint16_t* halves) {
   const hn::Rebind<hwy::float16_t, decltype(kUpTo8)> narrow;
+  const hn::Rebind<uint16_t, decltype(kUpTo8)> units;
   for (uint32_t i = 0; i < size; i += hn::Lanes(kUpTo8)) {
-    hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(kUpTo8, head + i)), narrow, halves + i);
+    hn::StoreU(hn::BitCast(units, hn::DemoteTo(narrow, hn::LoadU(kUpTo8, head + i))), units, halves + i);
   }
 }
 
@@ -67,13 +79,20 @@ inline void append_token(const AttentionSpan& source, uint32_t token) {
   const uint32_t page = position / kPageTokens;
   const uint32_t entry = position % kPageTokens;
   for (uint32_t head = 0; head < op.kv_heads; ++head) {
+    const CacheHead cache{source, head};
     float key[kMaxHeadSize];
-    hwy::float16_t halves[kMaxHeadSize];
+    uint16_t row[kMaxHeadSize];
+    uint16_t* value_row = cache.values(page) + entry * cache.value_units;
     prepare_head(op, keys + head * size, op.key_norm, turns, key);
-    store_halves(key, size, halves);
-    hwy::float16_t* column = cached_keys(source, page, head) + entry;
-    for (uint32_t i = 0; i < size; ++i) column[i * kPageTokens] = halves[i];
-    store_halves(values + head * size, size, cached_values(source, page, head) + entry * size);
+    if (op.kv_mode == KvMode::F16) {
+      store_halves(key, size, row);
+      store_halves(values + head * size, size, value_row);
+    } else {
+      encode_key(op.kv_mode, {key, size}, row);
+      encode_value(op.kv_mode, {values + head * size, size}, value_row);
+    }
+    uint16_t* column = cache.keys(page) + entry;
+    for (uint32_t i = 0; i < cache.key_units; ++i) column[i * kPageTokens] = row[i];
   }
 }
 
@@ -81,11 +100,11 @@ inline void append_token(const AttentionSpan& source, uint32_t token) {
 struct SmallProduct {
   const float* left;
   size_t left_stride;
-  const hwy::float16_t* right;
+  const uint16_t* right;
   uint32_t depth;
   uint32_t width;
   float* result;
-  const hwy::float16_t* next_right;  // of the product that follows
+  const uint16_t* next_right;  // of the product that follows
 
   template <uint32_t kVectors, class D>
   HWY_INLINE void add_columns(D d, uint32_t first) const {
@@ -171,21 +190,31 @@ inline void attend_pages(const QueryTile& tile, uint32_t first_page, uint32_t en
   std::fill_n(partial.totals, padded, 0.0F);
   std::fill_n(partial.values, padded * size, 0.0F);
 
+  const CacheHead cache{source, tile.kv_head};
+  HWY_ALIGN uint16_t expanded[2][kPageTokens * kMaxHeadSize];
   for (uint32_t page = first_page; page < end_page; ++page) {
-    const hwy::float16_t* keys = cached_keys(source, page, tile.kv_head);
-    const hwy::float16_t* values = cached_values(source, page, tile.kv_head);
-    const hwy::float16_t* next_keys = cached_keys(source, std::min(page + 1, end_page - 1), tile.kv_head);
+    const uint16_t* keys = cache.keys(page);
+    const uint16_t* values = cache.values(page);
+    const uint16_t* upcoming = cache.keys(std::min(page + 1, end_page - 1));
+    // Each product fetches ahead as many bytes as it reads.
+    const uint16_t* after_keys = values;
+    if (cache.mode.mode != KvMode::F16) {
+      expand_keys(cache.mode, std::exchange(keys, expanded[0]), size, expanded[0]);
+      expand_values(std::exchange(values, expanded[1]), size, expanded[1]);
+      after_keys = upcoming;
+      upcoming += kPageTokens * (std::max(cache.key_units + cache.value_units, size) - size);
+    }
     const auto earlier = static_cast<int32_t>(page * kPageTokens);
     for (uint32_t first = 0; first < tile.count; first += kQueriesAtOnce) {
       const uint32_t end = std::min(first + kQueriesAtOnce, tile.count);
       if (visible[end - 1] <= earlier) continue;
       HWY_ALIGN float scores[kQueriesAtOnce * kPageTokens] = {};
-      SmallProduct{queries + first * size, size, keys, size, kPageTokens, scores, values}.add();
+      SmallProduct{queries + first * size, size, keys, size, kPageTokens, scores, after_keys}.add();
       for (uint32_t query = first; query < end; ++query) {
         weigh_scores(scores + (query - first) * kPageTokens, visible[query] - earlier, query, size, partial);
       }
       const uint32_t written = std::min<uint32_t>(visible[end - 1] - earlier, kPageTokens);
-      SmallProduct{scores, kPageTokens, values, written, size, partial.values + first * size, next_keys}.add();
+      SmallProduct{scores, kPageTokens, values, written, size, partial.values + first * size, upcoming}.add();
     }
   }
 }

@@ -6,23 +6,22 @@
 #include "common/reduce.glsl"
 #include "attention/layout.glsl"
 
-layout(constant_id = 5) const bool QUERY_NORM = false;
-layout(constant_id = 6) const bool KEY_NORM = false;
-layout(constant_id = 7) const uint PAIRS = 0;
-layout(constant_id = 8) const bool ADJACENT_PAIRS = false;
+layout(constant_id = 7) const bool QUERY_NORM = false;
+layout(constant_id = 8) const bool KEY_NORM = false;
+layout(constant_id = 9) const uint PAIRS = 0;
+layout(constant_id = 10) const bool ADJACENT_PAIRS = false;
 
 layout(binding = 1) readonly buffer Rows { Row rows[]; };
 layout(binding = 2) readonly buffer Pages { uint pages[]; };
 layout(binding = 3) readonly buffer Constants {
   vec4 norm_weights[2 * 64];  // the query's, then the key's
+  vec4 rotation_factors[64];
   float frequencies[];
 };
 layout(binding = 4) readonly buffer QuerySources { vec4 query_sources[]; };
 layout(binding = 5) readonly buffer KeySources { vec4 key_sources[]; };
 layout(binding = 6) readonly buffer ValueSources { vec4 value_sources[]; };
 layout(binding = 7) writeonly buffer Queries { uvec2 queries[]; };
-layout(binding = 8) writeonly buffer Keys { uvec2 keys[]; };
-layout(binding = 9) writeonly buffer Values { float16_t values[]; };
 
 layout(push_constant) uniform Arguments {
   View query;
@@ -36,7 +35,23 @@ layout(push_constant) uniform Arguments {
   float magnitude;
 };
 
-shared vec4 unturned[64];
+shared vec4 exchanged[64];
+
+#if CODED
+#include "attention/store_codes.glsl"
+#else
+layout(binding = 8) writeonly buffer Keys { uvec2 keys[]; };
+layout(binding = 9) writeonly buffer Values { float16_t values[]; };
+
+void store_key(uint run, uint token, vec4 x) {
+  if (thread_index() * 4 < PADDED) keys[(run * KEYS + token) * (PADDED / 4) + thread_index()] = pack_halves(x);
+}
+
+void store_value(uint run, uint token, vec4 v) {
+  if (thread_index() * 4 >= PADDED) return;
+  UNROLL(i, 4) values[(run * PADDED + thread_index() * 4 + i) * KEYS + token] = float16_t(v[i]);
+}
+#endif
 
 // GPUs' sines are exact only near zero. 2 pi is taken off in three parts, the first two short enough to multiply
 // exactly.
@@ -52,7 +67,7 @@ float turned(float x, uint index, uint position) {
   uint partner = ADJACENT_PAIRS ? index ^ 1 : second ? index - PAIRS : index + PAIRS;
   precise float angle = position * frequencies[ADJACENT_PAIRS ? index / 2 : min(index, partner)];
   vec2 turn = cosine_and_sine(angle) * magnitude;
-  return x * turn.x + unturned[partner / 4][partner % 4] * (second ? turn.y : -turn.y);
+  return x * turn.x + exchanged[partner / 4][partner % 4] * (second ? turn.y : -turn.y);
 }
 
 void main() {
@@ -77,16 +92,17 @@ void main() {
     vec4 weight = norm_weights[is_query ? quad : 64 + quad];
     x *= weight * inversesqrt(workgroup_sum(dot(x, x)) / HEAD_SIZE + (is_query ? query_epsilon : key_epsilon));
   }
-  unturned[quad] = x;
+  exchanged[quad] = x;
   barrier();
-  if (quad * 4 >= PADDED) return;
   UNROLL(i, 4) x[i] = turned(x[i], quad * 4 + i, position);
+#if CODED
+  x = rotated(x);
+#endif
 
-  if (is_query) {
+  if (!is_query) {
+    store_value(run_index(page, head, position), position % KEYS, v);
+    store_key(run_index(page, head, position), position % KEYS, x);
+  } else if (quad * 4 < PADDED) {
     queries[(head / GROUP * query_rows + row * GROUP + head % GROUP) * (PADDED / 4) + quad] = pack_halves(x);
-  } else {
-    uint run = run_start(page, head, position);
-    keys[(run + position % KEYS * PADDED) / 4 + quad] = pack_halves(x);
-    UNROLL(i, 4) values[run + (quad * 4 + i) * KEYS + position % KEYS] = float16_t(v[i]);
   }
 }

@@ -4,25 +4,30 @@
 //
 // Keys and values take turns in one staging area, and each travels to registers while the other is multiplied. Scores
 // pass through shared memory, because a softmax needs rows and a matrix's layout is the driver's secret.
+//
+// A split that would keep the GPU too long is run in passes. Each goes on from exactly where the last one stopped.
 
 #include "common/prelude.glsl"
 #include "attention/layout.glsl"
 
-layout(constant_id = 5) const uint ROWS = 16;
-layout(constant_id = 6) const uint PARTS = 1;  // subgroups that divide the head's values between them
-layout(constant_id = 7) const uint SIZE = 16;  // of a matrix instruction
+layout(constant_id = 7) const uint ROWS = 16;
+layout(constant_id = 8) const uint PARTS = 1;  // subgroups that divide the head's values between them
+layout(constant_id = 9) const uint SIZE = 16;  // of a matrix instruction
 
 layout(binding = 1) readonly buffer Pages { uint pages[]; };
 layout(binding = 2) readonly buffer Queries { uvec4 queries[]; };
 layout(binding = 3) readonly buffer Keys { uvec4 keys[]; };
 layout(binding = 4) readonly buffer Values { uvec4 values[]; };
-layout(binding = 5) writeonly buffer Partials { float partials[]; };
-layout(binding = 6) writeonly buffer Statistics { vec2 statistics[]; };
+layout(binding = 5) buffer Partials { float partials[]; };
+layout(binding = 6) buffer Statistics { vec2 statistics[]; };
+layout(binding = 7) buffer LaneSums { float lane_sums[]; };
 
 layout(push_constant) uniform Arguments {
   uint query_rows;
   uint table_pages;
   uint splits;
+  uint pass;
+  uint passes;
 };
 
 const uint HEAD_WORDS = PADDED / 8;
@@ -31,7 +36,6 @@ const uint VALUE_PITCH = KEYS / 8 + 1;
 const uint SCORE_PITCH = KEYS / 4 + 1;
 const uint WEIGHT_PITCH = KEYS / 4 + 2;
 const uint ROW_LANES = THREADS / ROWS;
-const uint TURNS = KEYS * HEAD_WORDS / THREADS;
 const float UNSEEN = -1e30;
 
 shared uvec4 staged[PADDED * VALUE_PITCH];
@@ -48,30 +52,21 @@ uint row_lane() { return thread_index() % ROW_LANES; }
 #include "attention/flash_scalar.glsl"
 #endif
 
-uvec4 fetched[TURNS];
+// Places that no token has reached hold anything, and even a weight of zero would not cancel a NaN. This masks them out
+// of the eight tokens whose values a thread stages.
+uvec4 written_halves(uint written) {
+  uvec4 token = thread_index() % 4 * 8 + uvec4(0, 2, 4, 6);
+  return uvec4(lessThan(token, uvec4(written))) * 0xFFFF + uvec4(lessThan(token + 1, uvec4(written))) * 0xFFFF0000;
+}
+
+#if CODED
+#include "attention/stage_codes.glsl"
+#else
+#include "attention/stage_halves.glsl"
+#endif
+
 float peak = UNSEEN;
 float weight_sum = 0;  // this lane's share
-
-void stage_keys() {
-  UNROLL(i, TURNS) {
-    uint word = i * THREADS + thread_index();
-    staged[word / HEAD_WORDS * KEY_PITCH + word % HEAD_WORDS] = fetched[i];
-  }
-}
-
-// Places that no token has reached hold anything, and even a weight of zero would not cancel a NaN.
-void stage_values(uint written) {
-  if (written < KEYS) {
-    uvec4 token = thread_index() % 4 * 8 + uvec4(0, 2, 4, 6);
-    uvec4 mask =
-        uvec4(lessThan(token, uvec4(written))) * 0xFFFF + uvec4(lessThan(token + 1, uvec4(written))) * 0xFFFF0000;
-    UNROLL(i, TURNS) fetched[i] &= mask;
-  }
-  UNROLL(i, TURNS) {
-    uint word = i * THREADS + thread_index();
-    staged[word / 4 * VALUE_PITCH + word % 4] = fetched[i];
-  }
-}
 
 // The peak follows the scores only when they pass it by a factor of 256, so the sums are seldom rescaled.
 void weigh_scores(int visible) {
@@ -110,35 +105,41 @@ void main() {
 
   uint seen = span.position + min(((tile + 1) * ROWS - 1) / GROUP + 1, span.rows);
   uint split_keys = (seen + splits * KEYS - 1) / (splits * KEYS) * KEYS;
-  uint begin = split * split_keys;
-  uint end = min(begin + split_keys, seen);
+  uint pass_keys = (split_keys + passes * KEYS - 1) / (passes * KEYS) * KEYS;
+  uint begin = split * split_keys + pass * pass_keys;
+  uint end = min(min(begin + pass_keys, (split + 1) * split_keys), seen);
   uint own_position = span.position + (tile * ROWS + own_row()) / GROUP;
   uint table = gl_WorkGroupID.z * table_pages;
 
   start((head * query_rows + span.first_row * GROUP + tile * ROWS) * HEAD_WORDS);
-  uint run = run_start(pages[table + min(begin, seen - 1) / PAGE_TOKENS], head, begin) / 8 + thread_index();
-  if (begin < end)
-    UNROLL(i, TURNS) fetched[i] = keys[run + i * THREADS];
+  uint first_result = partial_tile(gl_WorkGroupID.z, span, tile, ROWS, head, split, splits) * ROWS;
+  if (pass > 0) {
+    load_sums(first_result * PADDED);
+    peak = statistics[first_result + own_row()].x;
+    weight_sum = lane_sums[first_result * ROW_LANES + thread_index()];
+  }
+  uint run = run_index(pages[table + min(begin, seen - 1) / PAGE_TOKENS], head, begin);
+  if (begin < end) fetch_keys(run);
 
   [[dont_unroll]] for (uint first = begin; first < end; first += KEYS) {
     stage_keys();
-    UNROLL(i, TURNS) fetched[i] = values[run + i * THREADS];
+    fetch_values(run);
     uint next = min(first + KEYS, end - 1);
     uint next_page = pages[table + next / PAGE_TOKENS];
     barrier();
     score_keys();
     barrier();
     stage_values(end - first);
-    run = run_start(next_page, head, next) / 8 + thread_index();
-    UNROLL(i, TURNS) fetched[i] = keys[run + i * THREADS];
+    run = run_index(next_page, head, next);
+    fetch_keys(run);
     weigh_scores(int(min(own_position + 1, end)) - int(first));
     barrier();
     add_values();
     barrier();
   }
 
-  uint first_result = partial_tile(gl_WorkGroupID.z, span, tile, ROWS, head, split, splits) * ROWS;
   store_sums(first_result * PADDED);
+  if (pass + 1 < passes) lane_sums[first_result * ROW_LANES + thread_index()] = weight_sum;
   weight_sum = cluster_sum(weight_sum, ROW_LANES);
   if (row_lane() == 0) statistics[first_result + own_row()] = vec2(peak, weight_sum);
 }

@@ -57,8 +57,14 @@ void add_values() {
   }
 }
 
+uint own_sums() { return first_part_row() * PADDED + part() * PART_TILES * SIZE; }
+
+void load_sums(uint first) {
+  DECLARE_READ(partials);
+  UNROLL(i, PART_TILES) coopMatLoad(sums[i], partials, first + own_sums() + i * SIZE, PADDED, ROW_MAJOR);
+}
+
 void store_sums(uint first) {
   DECLARE_WRITE(partials, 0);
-  first += first_part_row() * PADDED + part() * PART_TILES * SIZE;
-  UNROLL(i, PART_TILES) coopMatStore(sums[i], partials, first + i * SIZE, PADDED, ROW_MAJOR);
+  UNROLL(i, PART_TILES) coopMatStore(sums[i], partials, first + own_sums() + i * SIZE, PADDED, ROW_MAJOR);
 }

@@ -34,6 +34,10 @@ void add_values() {
   }
 }
 
+void load_sums(uint first) {
+  UNROLL(i, PADDED / 8) sums[i] = partials[first + own_row() * PADDED + i * 8 + row_lane()];
+}
+
 void store_sums(uint first) {
   UNROLL(i, PADDED / 8) partials[first + own_row() * PADDED + i * 8 + row_lane()] = sums[i];
 }

@@ -1,8 +1,10 @@
 // What the three steps of attention agree on.
 //
-//   queries  [cache head][token][head of its group][PADDED] f16: the heads that share keys are rows of one product
-//   keys     [page][cache head][token][PADDED] f16
-//   values   [page][cache head][run of KEYS tokens][PADDED][token] f16: transposed, as matrix units want to read them
+//   queries       [cache head][token][head of its group][PADDED] f16: the heads that share keys are rows of one product
+//   keys, values  [page][cache head][run of KEYS tokens]
+//
+// In f16 a run of keys is [token][PADDED], and one of values is [PADDED][token]: transposed, as matrix units want to
+// read them. codes.glsl has the other modes' runs.
 
 #include "common/batch.glsl"
 
@@ -14,9 +16,9 @@ const uint KEYS = 32;
 
 layout(binding = 0) readonly buffer Spans { Span spans[]; };
 
-// Where the run with `position` starts in either cache, in halves.
-uint run_start(uint page, uint head, uint position) {
-  return ((page * KV_HEADS + head) * PAGE_TOKENS + position % PAGE_TOKENS / KEYS * KEYS) * PADDED;
+// Which run of either cache holds `position`.
+uint run_index(uint page, uint head, uint position) {
+  return (page * KV_HEADS + head) * (PAGE_TOKENS / KEYS) + position % PAGE_TOKENS / KEYS;
 }
 
 // Which tile of partial results holds a share of the keys for a tile of a span's query rows.

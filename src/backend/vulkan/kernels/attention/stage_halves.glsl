@@ -1,0 +1,27 @@
+// Brings a run of an f16 cache to registers, and from there to the staging area.
+
+const uint TURNS = KEYS * HEAD_WORDS / THREADS;
+
+uvec4 fetched[TURNS];
+
+void fetch_keys(uint run) { UNROLL(i, TURNS) fetched[i] = keys[run * KEYS * HEAD_WORDS + thread_index() + i * THREADS]; }
+
+void fetch_values(uint run) {
+  UNROLL(i, TURNS) fetched[i] = values[run * KEYS * HEAD_WORDS + thread_index() + i * THREADS];
+}
+
+void stage_keys() {
+  UNROLL(i, TURNS) {
+    uint word = i * THREADS + thread_index();
+    staged[word / HEAD_WORDS * KEY_PITCH + word % HEAD_WORDS] = fetched[i];
+  }
+}
+
+void stage_values(uint written) {
+  if (written < KEYS)
+    UNROLL(i, TURNS) fetched[i] &= written_halves(written);
+  UNROLL(i, TURNS) {
+    uint word = i * THREADS + thread_index();
+    staged[word / 4 * VALUE_PITCH + word % 4] = fetched[i];
+  }
+}

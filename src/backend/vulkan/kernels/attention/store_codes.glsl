@@ -1,0 +1,95 @@
+// Rotates heads and writes them into a quantised cache. All threads call these, each with four numbers of the head.
+
+#include "attention/codes.glsl"
+
+layout(constant_id = 11) const float REACH = 0;
+layout(constant_id = 12) const uint ROTATION_RUN = 32;
+
+layout(binding = 8) writeonly buffer KeyWords { uint key_words[]; };
+layout(binding = 8) writeonly buffer KeyHalves { float16_t key_halves[]; };
+layout(binding = 9) writeonly buffer ValuePairs { uint16_t value_pairs[]; };
+layout(binding = 9) writeonly buffer ValueHalves { float16_t value_halves[]; };
+
+shared uvec4 codes[64];
+
+vec4 rotated(vec4 x) {
+  uint quad = thread_index();
+  x *= rotation_factors[quad];
+  x = x.xxzz + x.yyww * vec4(1, -1, 1, -1);
+  x = x.xyxy + x.zwzw * vec4(1, 1, -1, -1);
+  UNROLL(bit, 6) {
+    uint gap = 1 << bit;
+    if (gap * 4 >= ROTATION_RUN) break;
+    vec4 other;
+    if (gap < SUBGROUP) {
+      other = subgroupShuffleXor(x, gap);
+    } else {
+      barrier();
+      exchanged[quad] = x;
+      barrier();
+      other = exchanged[quad ^ gap];
+    }
+    x = (quad & gap) == 0 ? x + other : other - x;
+  }
+  return x;
+}
+
+uvec4 round_to_bytes(vec4 x, out float16_t scale) {
+  // A maximum may drop a NaN, and the sum brings it back.
+  precise float fault = cluster_sum(total(x), 8) * 0;
+  float unit = cluster_max(largest(abs(x)), 8) / 127;
+  scale = float16_t(unit + fault);
+  return uvec4(128 + (unit > 0 ? clamp(roundEven(x / unit), -127, 127) : vec4(0)));
+}
+
+float level(uint code) {
+  float x = float(2 * code + 1) / (1 << KEY_BITS) - 1;
+  return x * (1 + BEND * x * x);
+}
+
+uvec4 round_to_levels(vec4 x, out float scale) {
+  float squares = workgroup_sum(dot(x, x));
+  float unit = REACH * sqrt(squares / HEAD_SIZE);
+  uvec4 code = uvec4(0);
+  UNROLL(i, (1 << KEY_BITS) - 1) code += uvec4(greaterThan(x, vec4((level(i) + level(i + 1)) / 2 * unit)));
+  vec4 levels = vec4(level(code.x), level(code.y), level(code.z), level(code.w));
+  scale = sqrt(squares / workgroup_sum(thread_index() * 4 < HEAD_SIZE ? dot(levels, levels) : 0));
+  return code;
+}
+
+uint pair_of_codes(uint pair) {
+  uvec4 quad = codes[pair / 2];
+  return pair % 2 == 0 ? quad.x | quad.y << 16 : quad.z | quad.w << 16;
+}
+
+void store_key(uint run, uint token, vec4 x) {
+  uint quad = thread_index();
+  if (KEY_BITS == 8) {
+    float16_t scale;
+    codes[quad] = round_to_bytes(x, scale);
+    if (quad % 8 == 0 && quad * 4 < PADDED) key_halves[(run * KEY_RUN + KEY_SCALES) * 2 + quad / 8 * KEYS + token] = scale;
+  } else {
+    float scale;
+    codes[quad] = round_to_levels(x, scale);
+    if (quad == 0) key_words[run * KEY_RUN + KEY_SCALES + token] = floatBitsToUint(scale);
+  }
+  barrier();
+
+  uint chunk = thread_index() / KEY_BITS;
+  uint word = thread_index() % KEY_BITS;
+  if (chunk * 32 >= PADDED) return;
+  uint bits = KEY_BITS == 3 ? (pair_of_codes(chunk * 16 + 15) >> word & 0x10001) << 15 : 0;
+  UNROLL(i, PAIRS_IN_WORD) bits |= pair_of_codes(chunk * 16 + word * PAIRS_IN_WORD + i) << i * KEY_BITS;
+  key_words[run * KEY_RUN + key_word(chunk * KEYS + token, word)] = bits;
+}
+
+void store_value(uint run, uint token, vec4 v) {
+  uint quad = thread_index();
+  float16_t scale;
+  uvec4 code = round_to_bytes(v, scale);
+  if (quad * 4 >= PADDED) return;
+  uint first = run * VALUE_RUN * 2 + token;
+  value_pairs[first + quad * KEYS] = uint16_t(code.x | code.y << 8);
+  value_pairs[first + (PADDED / 4 + quad) * KEYS] = uint16_t(code.z | code.w << 8);
+  if (quad % 8 == 0) value_halves[first + VALUE_SCALES * 2 + quad / 8 * KEYS] = scale;
+}

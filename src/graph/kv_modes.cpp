@@ -1,0 +1,78 @@
+#include "graph/kv_modes.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace ridge {
+namespace {
+
+constexpr std::array kModes{
+    KvModeInfo{KvMode::F16, "f16", 16},
+    KvModeInfo{KvMode::Q8, "q8", 8},
+    KvModeInfo{KvMode::Asym4, "asym4", 4, 0.5625F, 1.921875F},
+    KvModeInfo{KvMode::Asym3, "asym3", 3, 0.40625F, 1.875F},
+    KvModeInfo{KvMode::Asym2, "asym2", 2, 0.21875F, 1.796875F},
+};
+
+}  // namespace
+
+float KvModeInfo::level(uint32_t code) const {
+  const float x = static_cast<float>(2 * code + 1) / static_cast<float>(1U << key_bits) - 1;
+  return x * (1 + bend * x * x);
+}
+
+uint32_t KvModeInfo::key_bytes(uint32_t head_size) const {
+  return has_levels() ? head_size * key_bits / 8 + sizeof(float) : value_bytes(head_size);
+}
+
+uint32_t KvModeInfo::value_bytes(uint32_t head_size) const {
+  return mode == KvMode::F16 ? head_size * sizeof(uint16_t) : head_size + head_size / kScaleRun * sizeof(uint16_t);
+}
+
+std::span<const KvModeInfo> kv_modes() { return kModes; }
+
+const KvModeInfo& info(KvMode mode) { return kModes[static_cast<size_t>(mode)]; }
+
+uint32_t rotation_run(uint32_t head_size) { return 1U << std::countr_zero(head_size); }
+
+std::vector<float> rotation_factors(uint32_t head_size) {
+  const float size = 1 / std::sqrt(static_cast<float>(rotation_run(head_size)));
+  std::vector<float> factors(head_size);
+  uint32_t state = 42;
+  for (float& factor : factors) {
+    state = state * 1103515245 + 12345;
+    factor = (state >> 16 & 1) != 0 ? size : -size;
+  }
+  return factors;
+}
+
+bool allows_kv_mode(const Plan& plan, KvMode mode) {
+  return mode == KvMode::F16 || std::ranges::all_of(plan.ops, [](const Op& op) {
+           const auto* attention = std::get_if<Attention>(&op);
+           return attention == nullptr || attention->head_size % kScaleRun == 0;
+         });
+}
+
+Plan with_kv_mode(Plan plan, KvMode mode) {
+  if (!allows_kv_mode(plan, mode)) {
+    throw InputError("--kv {} needs heads whose size is a multiple of {}, unlike this model's; use --kv f16",
+                     info(mode).name, kScaleRun);
+  }
+  for (Op& op : plan.ops) {
+    if (auto* attention = std::get_if<Attention>(&op)) attention->kv_mode = mode;
+  }
+  return plan;
+}
+
+KvMode kv_mode_of(const Plan& plan) {
+  for (const Op& op : plan.ops) {
+    if (const auto* attention = std::get_if<Attention>(&op)) return attention->kv_mode;
+  }
+  return KvMode::F16;
+}
+
+}  // namespace ridge
