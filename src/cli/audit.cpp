@@ -9,6 +9,7 @@
 #include "cli/devices.h"
 #include "cli/lab_json.h"
 #include "cli/loading.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 namespace {
@@ -58,7 +59,9 @@ int audit_command(const Options& options) {
   AuditSettings settings{.only = options.kernels};
   if (!options.prompt_lengths.empty()) settings.widths = options.prompt_lengths;
   if (std::ranges::min(settings.widths) == 0) throw InputError("a width of 0 has no kernels; give -p widths above 0");
-  const Plan plan = options.model.empty() ? audit_plan(options.weight_type) : load_model(open_checkpoint(options)).plan;
+  const Plan plan =
+      with_kv_mode(options.model.empty() ? audit_plan(options.weight_type) : load_model(open_checkpoint(options)).plan,
+                   options.kv_mode.value_or(KvMode::F16));
   DeviceChoice device = options.device;
   if (device.api == DeviceChoice::Api::Auto) device.api = DeviceChoice::Api::Vulkan;
   const std::unique_ptr<Backend> backend = open_backend(device, options.threads);

@@ -140,6 +140,7 @@ int bench_command(const Options& options) {
          (result.offload ? format_text("  {:.0f}% hits", 100 * result.offload->hit_rate) : "") +
              warnings(result.tokens_per_second)});
   });
+  placement.note_usage();
   if (options.json) print_json(results, placement.device_name());
   return 0;
 }

@@ -8,6 +8,7 @@
 #include "backend/vulkan/vulkan_backend.h"
 #include "base/cache_file.h"
 #include "base/error.h"
+#include "cli/console.h"
 
 namespace ridge {
 namespace {
@@ -44,10 +45,13 @@ std::unique_ptr<Backend> open_backend(const DeviceChoice& choice, unsigned threa
   if (choice.api == DeviceChoice::Api::Cpu) return make_cpu_backend(threads);
   const std::optional<uint32_t> index = choose_device(choice, list_vulkan_devices());
   if (!index) return make_cpu_backend(threads);
-  return make_vulkan_backend(*index, {.queue = queue.value_or(QueueMode::Compute),
-                                      .copies = copies,
-                                      .make_host_experts = [threads] { return make_cpu_experts(threads); },
-                                      .cache_folder = cache_subfolder("pipelines")});
+  VulkanOptions options{.queue = queue.value_or(QueueMode::Compute),
+                        .copies = copies,
+                        .make_host_experts = [threads] { return make_cpu_experts(threads); },
+                        .cache_folder = cache_subfolder("pipelines"),
+                        .on_warning = [](std::string_view message) { note(message); }};
+  if (choice.submission_milliseconds) options.submission_seconds = 1e-3 * *choice.submission_milliseconds;
+  return make_vulkan_backend(*index, options);
 }
 
 }  // namespace ridge

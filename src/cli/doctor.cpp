@@ -9,16 +9,26 @@
 #include "cli/lab_json.h"
 #include "cli/loading.h"
 #include "cli/tuning.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 namespace {
 
-Agreement check_model(const Options& options) {
+// In f16 and the mode that --kv names, or without it in every mode.
+std::vector<Agreement> check_model(Options options) {
   const Model model = load_model(open_checkpoint(options));
   require_room(options, model, "the check", kAgreementTokens);
-  Placement placement(options, model, {.context = {kAgreementTokens, true}, .outputs = kAgreementOutputs});
-  Engine& engine = placement.load();
-  return compare_prefill_with_decode(engine, placement.load_options().precision);
+  const std::optional<KvMode> asked = options.kv_mode;
+  std::vector<Agreement> agreements;
+  for (const KvModeInfo& mode : kv_modes()) {
+    if (asked ? mode.mode != asked && mode.mode != KvMode::F16 : !allows_kv_mode(model.plan, mode.mode)) continue;
+    options.kv_mode = mode.mode;
+    Placement placement(options, model, {.context = {kAgreementTokens, true}, .outputs = kAgreementOutputs});
+    Engine& engine = placement.load();
+    agreements.push_back(compare_prefill_with_decode(engine, placement.load_options().precision,
+                                                     agreements.empty() ? nullptr : agreements.data()));
+  }
+  return agreements;
 }
 
 std::vector<TableRow> facts(const Diagnosis& diagnosis) {
@@ -39,7 +49,7 @@ std::vector<TableRow> facts(const Diagnosis& diagnosis) {
   if (diagnosis.ramp) table.push_back({"clock ramp", format_text("{:.2f} s", diagnosis.ramp->seconds)});
   for (const Agreement& agreement : diagnosis.agreements) {
     table.push_back({"prefill, kv " + agreement.kv_mode,
-                     format_text("KL {:.2g} from decoding, and {:.2g} a step later; the limit is {}",
+                     format_text("KL {:.2g} from decoding, and {:.2g} a step later; the limit is {:.2g}",
                                  agreement.prompt_kl, agreement.next_kl, agreement.limit)});
   }
   return table;
@@ -58,7 +68,7 @@ void print_diagnosis(const Diagnosis& diagnosis) {
 
 int doctor_command(const Options& options) {
   std::vector<Agreement> agreements;
-  if (!options.model.empty()) agreements.push_back(check_model(options));
+  if (!options.model.empty()) agreements = check_model(options);
   Diagnosis diagnosis =
       diagnose(*open_backend(options.device, options.threads, options.queue_mode), "/", tuning_folder());
   diagnosis.agreements = agreements;

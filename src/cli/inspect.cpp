@@ -4,6 +4,7 @@
 #include "cli/inspection.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 namespace {
@@ -31,12 +32,16 @@ Inspection inspect(const Options& options, const Checkpoint& checkpoint, const M
                    .sampling = sampling_settings(options, model),
                    .device = placement.device_name(),
                    .load_options = placement.load_options(),
-                   .memory = placement.backend().memory_need(model.plan, placement.load_options())};
+                   .kv_mode = kv_mode_of(placement.plan()),
+                   .state = placement.plan().state(),
+                   .cpu_layers = placement.cpu_layers(),
+                   .memory = placement.memory(),
+                   .memory_text = placement.describe_memory()};
   for (const Tensor& tensor : checkpoint.tensors()) {
     ++found.types[tensor.type_name].tensors;
     found.types[tensor.type_name].bytes += tensor.data.size();
   }
-  for (const Op& op : model.plan.ops) {
+  for (const Op& op : placement.plan().ops) {
     for (const VariantInfo& variant : placement.backend().variants(op)) {
       found.variants[std::string(op_name(op))].insert(variant.name);
     }
@@ -46,7 +51,7 @@ Inspection inspect(const Options& options, const Checkpoint& checkpoint, const M
 
 void print_inspection(const Inspection& found) {
   const Model& model = found.model;
-  const StateSize state = model.plan.state();
+  const StateSize& state = found.state;
   const SamplingSettings& sampling = found.sampling;
   const Capacity& capacity = found.load_options.capacity;
   std::vector<TableRow> table{
@@ -73,9 +78,7 @@ void print_inspection(const Inspection& found) {
                 {"device", found.device},
                 {"loads with", format_text("context {}, prefill {}, {} precision", capacity.context, capacity.rows,
                                            precision_name(found.load_options.precision))},
-                {"memory", format_text("{}: weights {}, state {}, scratch {}", format_bytes(found.memory.total()),
-                                       format_bytes(found.memory.weights), format_bytes(found.memory.state),
-                                       format_bytes(found.memory.scratch))}});
+                {"memory", format_text("{} in {}", format_bytes(found.memory.total()), found.memory_text)}});
   for (const auto& [op, variants] : found.variants) {
     std::string names;
     for (const std::string& name : variants) names += (names.empty() ? "" : ", ") + name;

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "engine/memory_plan.h"
 #include "engine/sampler.h"
 #include "format/checkpoint.h"
 #include "graph/backend.h"
@@ -27,7 +28,11 @@ struct Inspection {
   // As `run` would load it.
   std::string device;
   LoadOptions load_options;
-  MemoryNeed memory;
+  KvMode kv_mode = KvMode::F16;
+  StateSize state;
+  uint32_t cpu_layers = 0;
+  MemoryReport memory;
+  std::string memory_text;
   std::map<std::string, std::set<std::string>> variants;  // by op
 };
 

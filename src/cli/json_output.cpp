@@ -5,6 +5,7 @@
 #include "base/text_format.h"
 #include "cli/console.h"
 #include "cli/drafting.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 namespace {
@@ -57,15 +58,15 @@ Json to_json(const DraftCounts& counts) {
 
 Json to_json(const BenchResult& result, std::string_view device) {
   Json entry{{"test", result.test},
-          {"depth", result.depth},
-          {"tokens_per_second", result.tokens_per_second.median},
-          {"lowest", result.tokens_per_second.lowest},
-          {"highest", result.tokens_per_second.highest},
-          {"interval", {result.tokens_per_second.interval.low, result.tokens_per_second.interval.high}},
-          {"drifts", result.tokens_per_second.drifts},
-          {"two_clusters", result.tokens_per_second.two_clusters},
-          {"gigabytes_per_second", or_null(result.gigabytes_per_second)},
-          {"device", device}};
+             {"depth", result.depth},
+             {"tokens_per_second", result.tokens_per_second.median},
+             {"lowest", result.tokens_per_second.lowest},
+             {"highest", result.tokens_per_second.highest},
+             {"interval", {result.tokens_per_second.interval.low, result.tokens_per_second.interval.high}},
+             {"drifts", result.tokens_per_second.drifts},
+             {"two_clusters", result.tokens_per_second.two_clusters},
+             {"gigabytes_per_second", or_null(result.gigabytes_per_second)},
+             {"device", device}};
   if (result.offload) entry["offload"] = to_json(*result.offload);
   return entry;
 }
@@ -166,8 +167,8 @@ void print_json(const Inspection& found) {
               {"trained_context", model.trained_context},
               {"bits_per_weight", model.plan.bits_per_weight()},
               {"types", types},
-              {"state_bytes_per_token", model.plan.state().paged_bytes_per_token},
-              {"state_bytes_per_sequence", model.plan.state().recurrent_bytes_per_slot},
+              {"state_bytes_per_token", found.state.paged_bytes_per_token},
+              {"state_bytes_per_sequence", found.state.recurrent_bytes_per_slot},
               {"sampling",
                {{"temperature", shortest(sampling.temperature)},
                 {"top_k", sampling.top_k},
@@ -180,8 +181,16 @@ void print_json(const Inspection& found) {
               {"context", found.load_options.capacity.context},
               {"prefill", found.load_options.capacity.rows},
               {"precision", precision_name(found.load_options.precision)},
+              {"kv", info(found.kv_mode).name},
+              {"cpu_layers", found.cpu_layers},
               {"memory",
-               {{"weights", found.memory.weights}, {"state", found.memory.state}, {"scratch", found.memory.scratch}}},
+               {{"weights", found.memory.weights},
+                {"state", found.memory.kv + found.memory.recurrent},
+                {"scratch", found.memory.scratch},
+                {"kv", found.memory.kv},
+                {"for_speed", found.memory.for_speed},
+                {"headroom", found.memory.headroom},
+                {"allowed", found.memory.allowed}}},
               {"variants", found.variants}});
 }
 

@@ -107,8 +107,11 @@ void print_json(const Diagnosis& diagnosis) {
   if (diagnosis.ramp)
     report["clock_ramp"] = {{"seconds", diagnosis.ramp->seconds}, {"slowdown", diagnosis.ramp->slowdown}};
   for (const Agreement& each : diagnosis.agreements) {
-    report["agreements"].push_back(
-        {{"kv", each.kv_mode}, {"prompt_kl", each.prompt_kl}, {"next_kl", each.next_kl}, {"limit", each.limit}});
+    report["agreements"].push_back({{"kv", each.kv_mode},
+                                    {"prompt_kl", each.prompt_kl},
+                                    {"next_kl", each.next_kl},
+                                    {"limit", each.limit},
+                                    {"f16_kl", each.f16_kl}});
   }
   for (const Finding& each : diagnosis.findings) {
     report["findings"].push_back({{"id", each.id}, {"what", each.what}, {"cost", each.cost}, {"remedy", each.remedy}});

@@ -10,6 +10,8 @@
 #include "cli/downloads.h"
 #include "cli/offloading.h"
 #include "cli/tuning.h"
+#include "engine/layer_split.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 
@@ -36,7 +38,10 @@ void require_room(const Options& options, const Model& model, std::string_view s
 }
 
 Placement::Placement(const Options& options, const Model& model, Workload workload)
-    : options_(options), model_(model), backend_(open_backend(options.device, options.threads, options.queue_mode)) {
+    : options_(options),
+      model_(model),
+      plan_(with_kv_mode(model.plan, options.kv_mode.value_or(KvMode::F16))),
+      backend_(open_backend(options.device, options.threads, options.queue_mode)) {
   if (options.context) workload.context = {*options.context, true};
   if (options.rows) workload.rows = {*options.rows, true};
   workload.precision = options.precision;
@@ -44,12 +49,40 @@ Placement::Placement(const Options& options, const Model& model, Workload worklo
   workload.memory_limit = options.memory_limit;
   workload.offload = options.offload;
   workload.offload.usage_folder = cache_subfolder("experts");
-  load_options_ = plan_memory(*backend_, model.plan, workload);
-  if (workload.rows.size == 0) {
-    workload.rows.size = rows_for_offload(offloaded_share(*backend_, model.plan, load_options_));
-    if (workload.rows.size > 0) load_options_ = plan_memory(*backend_, model.plan, workload);
-  }
+  if (backend_->device().kind != DeviceKind::Cpu) workload.gpu_layers = options.gpu_layers.value_or(UINT32_MAX);
   workload_ = std::move(workload);
+  if (cpu_layers() > 0) host_ = open_backend({DeviceChoice::Api::Cpu}, options.threads);
+  fit();
+  if (workload_.rows.size > 0) return;
+  workload_.rows.size = rows_for_offload(offloaded_experts());
+  if (workload_.rows.size > 0) fit();
+}
+
+double Placement::offloaded_experts() const {
+  const LayerSplit split(plan_, workload_.gpu_layers);
+  return offloaded_share(*backend_, split.device, split.device_options(load_options_));
+}
+
+uint32_t Placement::cpu_layers() const {
+  const uint32_t layers = count_layers(plan_);
+  return layers - std::min(layers, workload_.gpu_layers);
+}
+
+void Placement::fit() {
+  load_options_ = plan_memory(*backend_, plan_, workload_);
+  memory_ = report_memory(*backend_, plan_, workload_, load_options_);
+  if (!host_) return;
+  const uint64_t room = host_->device().free_memory;
+  host_bytes_ = host_->memory_need(LayerSplit(plan_, workload_.gpu_layers).host, load_options_).total();
+  if (host_bytes_ <= room) return;
+  const uint32_t context = load_options_.capacity.context;
+  if (workload_.context.required || context <= kPageTokens) {
+    throw InputError(
+        "the CPU's {} layers need {} of RAM at a context of {}, but {} is free; raise --gpu-layers or lower -c",
+        cpu_layers(), format_bytes(host_bytes_), context, format_bytes(room));
+  }
+  workload_.context.size = context / 2;
+  fit();
 }
 
 void Placement::apply_tuning() {
@@ -58,10 +91,10 @@ void Placement::apply_tuning() {
   const bool software = backend_->device().kind == DeviceKind::SoftwareGpu;
   const Tuning tuning = options_.no_tune
                             ? Tuning()
-                            : tune_aloud(options_, *backend_, model_.plan, load_options_,
+                            : tune_aloud(options_, *backend_, plan_, load_options_,
                                          software ? TuneSettings::Scope::Nothing : TuneSettings::Scope::Missing);
   const bool graphics = !options_.queue_mode && tuning.record.queue == QueueMode::Graphics;
-  const CopyMode copies = offloaded_share(*backend_, model_.plan, load_options_) == 0
+  const CopyMode copies = offloaded_experts() == 0
                               ? CopyMode::Shared
                               : options_.copy_mode.value_or(tuning.record.copies.value_or(CopyMode::Separate));
   if (graphics || copies == CopyMode::Separate) {
@@ -72,7 +105,7 @@ void Placement::apply_tuning() {
   if (tuning.variants.empty()) return;
   workload_.chosen_variants = tuning.variants;
   if (workload_.rows.size == 0) workload_.rows.size = tuning.rows.value_or(0);
-  load_options_ = plan_memory(*backend_, model_.plan, workload_);
+  fit();
 }
 
 std::string Placement::device_name() const {
@@ -80,18 +113,41 @@ std::string Placement::device_name() const {
   return format_text("{} ({})", device.name, device.driver);
 }
 
+std::string Placement::describe_memory() const {
+  std::string text = format_text("{}: weights {}, KV {} in {}", backend_->device().memory,
+                                 format_bytes(memory_.weights), format_bytes(memory_.kv), info(kv_mode_of(plan_)).name);
+  for (const auto& [name, bytes] : {std::pair("recurrent state", memory_.recurrent),
+                                    {"scratch", memory_.scratch},
+                                    {"for speed", memory_.for_speed},
+                                    {"headroom", memory_.headroom}}) {
+    if (bytes > 0) text += format_text(", {} {}", name, format_bytes(bytes));
+  }
+  text += format_text(", of {}", format_bytes(memory_.allowed));
+  if (host_) text += format_text("; RAM: {} for {} layers on the CPU", format_bytes(host_bytes_), cpu_layers());
+  return text;
+}
+
 Engine& Placement::load() {
   apply_tuning();
   const Capacity& capacity = load_options_.capacity;
-  engine_.emplace(*backend_, model_.plan, load_options_);
+  if (host_) joined_ = join_backends(*host_, *backend_, workload_.gpu_layers);
+  engine_.emplace(joined_ ? *joined_ : *backend_, plan_, load_options_);
   note(format_text("{} on {}: {}, context {}, prefill {}, {} precision", model_.architecture, device_name(),
-                   format_bytes(backend_->memory_need(model_.plan, load_options_).total()), capacity.context,
-                   capacity.rows, precision_name(load_options_.precision)));
+                   format_bytes(memory_.total()), capacity.context, capacity.rows,
+                   precision_name(load_options_.precision)));
+  note(describe_memory());
   if (const std::optional<OffloadReport> offload = engine_->offload()) note_offload(*offload);
   if (model_.trained_context > 0 && capacity.context > model_.trained_context) {
     note(format_text("the model was trained on a context of {}; expect worse text beyond it", model_.trained_context));
   }
   return *engine_;
+}
+
+void Placement::note_usage() const {
+  const DeviceUsage usage = backend_->usage();
+  if (usage.longest_submission == 0) return;
+  note(format_text("planned {} MiB, and the driver counts {}; the longest submission took {:.1f} ms",
+                   memory_.total() >> 20, usage.memory >> 20, 1e3 * usage.longest_submission));
 }
 
 std::string_view precision_name(Precision precision) { return precision == Precision::Fast ? "fast" : "exact"; }

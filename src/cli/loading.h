@@ -35,20 +35,36 @@ class Placement {
 
   const Backend& backend() const { return *backend_; }
   Backend& backend() { return *backend_; }
+  const Plan& plan() const { return plan_; }  // the model's, in the KV mode that was asked for
   const LoadOptions& load_options() const { return load_options_; }
+  const MemoryReport& memory() const { return memory_; }
+  uint32_t cpu_layers() const;
   std::string device_name() const;
+
+  // "VRAM: weights 5.3 GiB, KV 4.0 GiB in f16, ..."
+  std::string describe_memory() const;
 
   // Tunes a GPU on first use, and says on standard error what goes where. The engine lasts as long as this object.
   Engine& load();
 
+  // Says on standard error how the plan and the budget for submissions have held, if the back end can tell.
+  void note_usage() const;
+
  private:
+  void fit();
+  double offloaded_experts() const;  // as a share
   void apply_tuning();
 
   const Options& options_;
   const Model& model_;
+  Plan plan_;
   Workload workload_;
   std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Backend> host_;  // these two only if it has layers
+  std::unique_ptr<Backend> joined_;
   LoadOptions load_options_;
+  MemoryReport memory_;
+  uint64_t host_bytes_ = 0;
   std::optional<Engine> engine_;
 };
 

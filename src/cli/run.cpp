@@ -80,8 +80,9 @@ int answer_once(const Options& options, const Checkpoint& checkpoint, const Mode
   uint64_t context = std::max(default_context(model.trained_context), length + kRoomForReply);
   if (options.max_tokens != UINT32_MAX) context = uint64_t{length} + options.max_tokens;
   context = std::min<uint64_t>(context, longest_context(model));
+  const uint32_t needed = options.max_tokens != UINT32_MAX ? context : length + kRoomForReply;
   DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
-                             {.context = {static_cast<uint32_t>(context)}});
+                             {.context = {.size = static_cast<uint32_t>(context), .needed = needed}});
   Placement& placement = drafting.get();
   if (const uint32_t room = placement.load_options().capacity.context; length > room) {
     throw InputError("the prompt has {} tokens but memory allows a context of {}; shorten it or use a smaller model",

@@ -10,13 +10,12 @@
 #include "cli/console.h"
 #include "cli/drafting.h"
 #include "engine/speculation/head_state.h"
+#include "graph/kv_modes.h"
 #include "server/service.h"
 
 namespace ridge {
 namespace {
 
-// An agent's instructions and tools alone may take 25,000 tokens.
-constexpr uint32_t kWishedContext = 131072;
 constexpr uint64_t kLargestDefaultRam = uint64_t{8} << 30;
 constexpr uint64_t kDefaultDisk = uint64_t{32} << 30;
 
@@ -61,7 +60,7 @@ server::ModelCard model_card(const Options& options, const Checkpoint& checkpoin
                          .architecture = model.architecture,
                          .container = container_name(checkpoint.container()),
                          .parameters = model.parameters,
-                         .loaded_bytes = placement.backend().memory_need(model.plan, placement.load_options()).total(),
+                         .loaded_bytes = placement.memory().total(),
                          .on_gpu = placement.backend().device().kind != DeviceKind::Cpu,
                          .context = placement.load_options().capacity.context,
                          .thinks = thinks,
@@ -87,9 +86,10 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
   const auto model_bytes = [&](StatePart part) {
     return engine.store().program.state_bytes(part) - draft_state_bytes(placement.backend(), engine.plan(), part);
   };
-  Digest digest = Digest().then(format_text("{} {} {} {} f16", placement.backend().device().name,
-                                            precision_name(placement.load_options().precision),
-                                            model_bytes(StatePart::Page), model_bytes(StatePart::Slot)));
+  Digest digest = Digest().then(format_text(
+      "{} {} {} {} {}", placement.backend().device().name, precision_name(placement.load_options().precision),
+      model_bytes(StatePart::Page), model_bytes(StatePart::Slot), info(kv_mode_of(placement.plan())).name));
+  if (placement.cpu_layers() > 0) digest = digest.then(format_text("{} layers on the CPU", placement.cpu_layers()));
   for (const auto& [key, value] : checkpoint.metadata().entries()) digest = digest.then(key).then(describe(value));
   for (const Tensor& tensor : checkpoint.tensors()) {
     digest = digest.then(tensor.name).then(tensor.data);
@@ -139,7 +139,7 @@ int serve_command(const Options& options) {
   const server::Prompter prompter(tokenizer, open_template(options, checkpoint, tokenizer), options.thinking);
   server::HttpServer http(options.host, options.port);
   DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
-                             {.context = {std::min(longest_context(model), kWishedContext)},
+                             {.context = {default_context(model.trained_context)},
                               .sequences = options.parallel,
                               .shares_pages = true,
                               .cache_bytes = options.cache_vram});

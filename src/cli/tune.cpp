@@ -39,7 +39,7 @@ int tune_command(const Options& options) {
   }
   using enum TuneSettings::Scope;
   const TuneSettings::Scope scope = options.show ? Nothing : options.reset ? Afresh : Everything;
-  const Tuning tuning = tune_aloud(options, placement.backend(), model.plan, placement.load_options(), scope,
+  const Tuning tuning = tune_aloud(options, placement.backend(), placement.plan(), placement.load_options(), scope,
                                    options.quick ? quick_effort() : thorough_effort());
   options.json ? print_json(tuning) : print_tuning(tuning);
   return 0;

@@ -1,16 +1,26 @@
 #include "engine/memory_plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "engine/layer_split.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 namespace {
 
-constexpr uint32_t kLargestDefaultContext = 32768;
-constexpr uint64_t kLargestHeadroom = uint64_t{512} << 20;
+// A wished context goes beyond the first of these only with wide chunks, and beyond the second only with memory that
+// would buy no speed.
+constexpr uint32_t kUsualContext = 32768;
+constexpr uint32_t kAmpleContext = 65536;
+constexpr uint32_t kLongestDefaultContext = 1 << 20;
+constexpr uint32_t kShortestUsefulContext = 8192;
+
+constexpr uint64_t kMostForDesktop = uint64_t{512} << 20;
+constexpr uint64_t kMostForDriver = uint64_t{256} << 20;
 
 // Narrower chunks read prompts much more slowly, so only a context that is required may push them below 256.
 constexpr uint32_t kFewestRowsForWishedContext = 256;
@@ -22,10 +32,40 @@ constexpr uint64_t kMostSpareSlots = 32;
 constexpr uint64_t kMostDefaultPages = 4096;
 constexpr uint64_t kMostPages = 1 << 16;
 
-// The driver and the desktop also allocate, and a device that is overdrawn spills silently.
-uint64_t memory_budget(const DeviceInfo& device, std::optional<uint64_t> limit) {
-  const uint64_t usable = device.free_memory - std::min(device.free_memory / 16, kLargestHeadroom);
-  return std::min(usable, limit.value_or(UINT64_MAX));
+struct Budget {
+  uint64_t allowed = 0;
+  uint64_t usable = 0;
+  bool by_flag = false;
+};
+
+// A device that is overdrawn spills silently. The desktop may grow, and a GPU's driver allocates on our behalf.
+Budget memory_budget(const DeviceInfo& device, std::optional<uint64_t> limit) {
+  const Budget own{device.free_memory, device.free_memory - std::min(device.free_memory / 16, kMostForDesktop)};
+  if (!limit) return own;
+  const uint64_t usable = *limit - (device.kind == DeviceKind::Cpu ? 0 : std::min(*limit / 48, kMostForDriver));
+  return usable < own.usable ? Budget{*limit, usable, true} : own;
+}
+
+// The last of low..high for which `holds`, which is true up to some point. `low` itself is not tried.
+template <class Test>
+uint32_t last_that(uint32_t low, uint32_t high, Test holds) {
+  while (low < high) {
+    const uint32_t middle = high - (high - low) / 2;
+    if (holds(middle)) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
+// `most` if that holds, or else whole pages; 0 if none does.
+template <class Test>
+uint32_t longest_context_that(uint32_t most, Test holds) {
+  if (holds(most)) return most;
+  return kPageTokens *
+         last_that(0, (most - 1) / kPageTokens, [&](uint32_t pages) { return holds(pages * kPageTokens); });
 }
 
 std::string joined(const std::set<std::string>& names) {
@@ -54,12 +94,16 @@ void check_forced_variant(const Backend& backend, const Plan& plan, const std::s
 class Fitter {
  public:
   Fitter(const Backend& backend, const Plan& plan, const Workload& workload)
-      : backend_(backend), plan_(plan), workload_(workload) {
+      : backend_(backend),
+        plan_(plan),
+        workload_(workload),
+        split_(plan, workload.gpu_layers),
+        budget_(memory_budget(backend.device(), workload.memory_limit)) {
     base_.precision = workload.precision.value_or(default_precision(plan));
     base_.forced_variants = workload.forced_variants;
     base_.chosen_variants = workload.chosen_variants;
     base_.offload = workload.offload;
-    base_.memory_limit = memory_budget(backend.device(), workload.memory_limit);
+    base_.memory_limit = budget_.usable;
   }
 
   LoadOptions options(uint32_t context, uint32_t rows) const {
@@ -79,37 +123,90 @@ class Fitter {
     return result;
   }
 
-  bool fits(uint32_t context, uint32_t rows) const { return need(context, rows).total() <= base_.memory_limit; }
-
-  // In whole pages, below a context that does not fit; 0 if none does.
-  uint32_t largest_context(uint32_t misfit, uint32_t rows) const {
-    uint32_t low = 0;
-    uint32_t high = ceil_div(misfit, kPageTokens);
-    while (high - low > 1) {
-      const uint32_t middle = low + (high - low) / 2;
-      (fits(middle * kPageTokens, rows) ? low : high) = middle;
-    }
-    return low * kPageTokens;
+  MemoryNeed need(const LoadOptions& options) const {
+    return backend_.memory_need(split_.device, split_.device_options(options));
   }
 
-  [[noreturn]] void refuse(uint32_t context, uint32_t rows, std::string_view remedy) const {
-    const MemoryNeed sizes = need(context, rows);
-    const std::string room = format_bytes(base_.memory_limit);
+  bool fits(uint32_t context, uint32_t rows) const {
+    const MemoryNeed sizes = need(options(context, rows));
+    return sizes.within_limits && sizes.total() <= budget_.usable;
+  }
+
+  bool runs_at_full_speed(uint32_t context, uint32_t rows) const {
+    LoadOptions unlimited = options(context, rows);
+    unlimited.memory_limit = UINT64_MAX;
+    const MemoryNeed wanted = need(unlimited);
+    return wanted.total() + wanted.for_speed <= budget_.usable;
+  }
+
+  uint32_t largest_context(uint32_t most, uint32_t rows) const {
+    return longest_context_that(most, [&](uint32_t context) { return fits(context, rows); });
+  }
+
+  StateSize device_state() const { return split_.device.state(); }
+
+  [[noreturn]] void refuse(uint32_t context, uint32_t rows) const {
+    const MemoryNeed sizes = need(options(context, rows));
+    const std::string name = backend_.device().name;
+    if (sizes.total() <= budget_.usable) {
+      throw InputError("at a context of {} and a prefill of {}, a buffer or a dispatch is larger than {} allows; {}",
+                       context, rows, name, remedies(context, rows));
+    }
+    std::string room = budget_.by_flag ? "--vram allows " + format_bytes(budget_.allowed)
+                                       : name + " can spare " + format_bytes(budget_.usable);
+    if (budget_.by_flag && budget_.usable < budget_.allowed) {
+      room += format_text(", less {} of headroom", format_bytes(budget_.allowed - budget_.usable));
+    }
     throw InputError("the model needs {} at a context of {} (weights {}, state {}, scratch {}) but {}; {}",
                      format_bytes(sizes.total()), context, format_bytes(sizes.weights), format_bytes(sizes.state),
-                     format_bytes(sizes.scratch),
-                     limited_by_flag() ? "--vram allows " + room : backend_.device().name + " can spare " + room,
-                     remedy);
+                     format_bytes(sizes.scratch), room, remedies(context, rows));
   }
 
-  bool limited_by_flag() const { return workload_.memory_limit == base_.memory_limit; }
-
  private:
-  MemoryNeed need(uint32_t context, uint32_t rows) const { return backend_.memory_need(plan_, options(context, rows)); }
+  // The smallest change of each kind with which the workload would fit.
+  std::string remedies(uint32_t context, uint32_t rows) const {
+    std::vector<std::string> found;
+    if (const uint32_t largest = largest_context(context, rows); largest > 0) {
+      found.push_back(format_text("a context of {} would fit (-c {})", largest, largest));
+    }
+    const auto add = [&](const std::string& flag) { found.push_back(found.empty() ? flag + " would fit" : flag); };
+    if (rows > kFewestRows && fits(context, kFewestRows)) {
+      const auto power = last_that(0, std::bit_width(rows), [&](uint32_t bits) { return fits(context, 1U << bits); });
+      add(format_text("--prefill {}", 1U << power));
+    }
+    if (const std::optional<KvMode> mode = finest_kv_mode(context, rows)) add(format_text("--kv {}", info(*mode).name));
+    if (const uint32_t layers = most_gpu_layers(context, rows); layers > 0) add(format_text("--gpu-layers {}", layers));
+    if (found.empty()) {
+      return budget_.by_flag ? "raise --vram or use a smaller quantisation"
+                             : "use a smaller quantisation or another --device";
+    }
+    std::string text = found[0];
+    for (size_t i = 1; i < found.size(); ++i) text += (i == 1 ? ", and so would " : " or ") + found[i];
+    return text;
+  }
+
+  std::optional<KvMode> finest_kv_mode(uint32_t context, uint32_t rows) const {
+    for (const KvModeInfo& mode : kv_modes()) {
+      if (mode.mode <= kv_mode_of(plan_) || !allows_kv_mode(plan_, mode.mode)) continue;
+      if (Fitter(backend_, with_kv_mode(plan_, mode.mode), workload_).fits(context, rows)) return mode.mode;
+    }
+    return {};
+  }
+
+  uint32_t most_gpu_layers(uint32_t context, uint32_t rows) const {
+    if (backend_.device().kind == DeviceKind::Cpu) return 0;
+    Workload fewer = workload_;
+    return last_that(0, std::min(count_layers(plan_), workload_.gpu_layers), [&](uint32_t layers) {
+      fewer.gpu_layers = layers;
+      return Fitter(backend_, plan_, fewer).fits(context, rows);
+    });
+  }
 
   const Backend& backend_;
   const Plan& plan_;
   const Workload& workload_;
+  LayerSplit split_;
+  Budget budget_;
   LoadOptions base_;
 };
 
@@ -124,24 +221,22 @@ void enlarge_pools(Capacity& capacity, const StateSize& state, uint64_t bytes, u
   capacity.pages = std::max<uint64_t>(capacity.pages, std::min(pages, most_pages));
 }
 
-LoadOptions fit(const Backend& backend, const Plan& plan, const Workload& workload) {
-  const Fitter fitter(backend, plan, workload);
-  const uint32_t context = workload.context.size;
-  const uint32_t fewest_rows = workload.rows.required      ? workload.rows.size
-                               : workload.context.required ? kFewestRows
-                                                           : kFewestRowsForWishedContext;
-  uint32_t rows = workload.rows.size > 0 ? workload.rows.size : default_rows(backend.device().kind);
+LoadOptions fit(const Fitter& fitter, const Workload& workload, DeviceKind device) {
+  const Wish& wish = workload.context;
+  const uint32_t context = wish.required ? wish.size : std::min(wish.size, std::max(kUsualContext, wish.needed));
+  const uint32_t fewest_rows = workload.rows.required ? workload.rows.size
+                               : wish.required        ? kFewestRows
+                                                      : kFewestRowsForWishedContext;
+  uint32_t rows = workload.rows.size > 0 ? workload.rows.size : default_rows(device);
   while (rows > fewest_rows && !fitter.fits(context, rows)) rows = std::max(rows / 2, fewest_rows);
-  if (fitter.fits(context, rows)) return fitter.options(context, rows);
 
-  const uint32_t largest = fitter.largest_context(context, rows);
-  if (largest == 0) {
-    fitter.refuse(std::min(context, kPageTokens), rows,
-                  fitter.limited_by_flag() ? "raise --vram or use a smaller quantisation"
-                                           : "use a smaller quantisation or another --device");
-  }
-  if (workload.context.required) {
-    fitter.refuse(context, rows, format_text("a context of {} would fit (-c {})", largest, largest));
+  uint32_t largest = fitter.largest_context(wish.size, rows);
+  if (largest < wish.size && wish.required) fitter.refuse(wish.size, rows);
+  if (largest == 0) fitter.refuse(std::min(wish.size, kShortestUsefulContext), rows);
+  if (const uint32_t ample = std::max(kAmpleContext, wish.needed); largest > ample && !wish.required) {
+    largest = longest_context_that(
+        largest, [&](uint32_t tokens) { return tokens <= ample || fitter.runs_at_full_speed(tokens, rows); });
+    largest = std::max(largest, ample);
   }
   return fitter.options(largest, rows);
 }
@@ -150,33 +245,30 @@ LoadOptions fit_shared(const Backend& backend, const Plan& plan, Workload worklo
   const std::optional<uint64_t> cache_bytes = workload.cache_bytes;
   workload.snapshots = kFewestCacheSlots;
   workload.outputs = workload.sequences;
-
-  // Wide chunks are worth more than context beyond the usual.
-  const uint32_t wished = workload.context.size;
-  if (!workload.context.required) workload.context.size = std::min(wished, kLargestDefaultContext);
-  LoadOptions options = fit(backend, plan, workload);
   const Fitter fitter(backend, plan, workload);
-  const uint32_t rows = options.capacity.rows;
-  if (options.capacity.context < wished) {
-    const uint32_t longer = fitter.fits(wished, rows) ? wished : fitter.largest_context(wished, rows);
-    options = fitter.options(std::max(longer, options.capacity.context), rows);
-  }
+  const LoadOptions options = fit(fitter, workload, backend.device().kind);
 
-  const uint64_t spare = options.memory_limit - backend.memory_need(plan, options).total();
+  const uint64_t spare = options.memory_limit - fitter.need(options).total();
   if (cache_bytes > spare) {
     throw InputError("only {} is left for the cache at a context of {}; lower --cache-vram or -c", format_bytes(spare),
                      options.capacity.context);
   }
   const uint64_t full_contexts = uint64_t{workload.sequences + 1} * options.capacity.pages;
-  enlarge_pools(options.capacity, plan.state(), cache_bytes.value_or(spare / 4),
-                cache_bytes ? kMostPages : std::min(full_contexts, kMostDefaultPages));
+  // Buffers have limits of their own, and a device's pages may be padded.
+  for (uint64_t bytes = cache_bytes.value_or(spare / 4); bytes > 0; bytes = bytes * 7 / 8) {
+    LoadOptions larger = options;
+    enlarge_pools(larger.capacity, fitter.device_state(), bytes,
+                  cache_bytes ? kMostPages : std::min(full_contexts, kMostDefaultPages));
+    const MemoryNeed need = fitter.need(larger);
+    if (need.within_limits && need.total() <= options.memory_limit) return larger;
+  }
   return options;
 }
 
 }  // namespace
 
 uint32_t default_context(uint32_t trained_context) {
-  return trained_context == 0 ? kLargestDefaultContext : std::min(trained_context, kLargestDefaultContext);
+  return trained_context == 0 ? kUsualContext : std::min(trained_context, kLongestDefaultContext);
 }
 
 uint32_t default_rows(DeviceKind device) { return device == DeviceKind::Cpu ? 512 : 2048; }
@@ -187,7 +279,25 @@ Precision default_precision(const Plan& plan) {
 
 LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload) {
   for (const auto& [op, variant] : workload.forced_variants) check_forced_variant(backend, plan, op, variant);
-  return workload.shares_pages ? fit_shared(backend, plan, workload) : fit(backend, plan, workload);
+  if (workload.shares_pages) return fit_shared(backend, plan, workload);
+  return fit(Fitter(backend, plan, workload), workload, backend.device().kind);
+}
+
+MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
+                           const LoadOptions& options) {
+  const LayerSplit split(plan, workload.gpu_layers);
+  const MemoryNeed need = backend.memory_need(split.device, split.device_options(options));
+  const Budget budget = memory_budget(backend.device(), workload.memory_limit);
+  LoadOptions one_more = split.device_options(options);
+  ++one_more.capacity.slots;
+  const uint64_t recurrent = (backend.memory_need(split.device, one_more).state - need.state) * options.capacity.slots;
+  return {.weights = need.weights,
+          .kv = need.state - recurrent,
+          .recurrent = recurrent,
+          .scratch = need.scratch,
+          .for_speed = need.for_speed,
+          .headroom = budget.allowed - budget.usable,
+          .allowed = budget.allowed};
 }
 
 }  // namespace ridge

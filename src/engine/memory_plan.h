@@ -13,6 +13,7 @@ namespace ridge {
 struct Wish {
   uint32_t size = 0;
   bool required = false;
+  uint32_t needed = 0;  // it is lowered beyond this only for want of memory, never for speed
 };
 
 // What a caller wants of a program.
@@ -32,6 +33,20 @@ struct Workload {
   std::map<uint32_t, std::vector<VariantChoice>> chosen_variants;
   std::optional<uint64_t> memory_limit;  // lowers what the device has free
   OffloadOptions offload;
+  uint32_t gpu_layers = UINT32_MAX;  // the layers before these last ones are the CPU's
+};
+
+// What goes where in the device's memory.
+struct MemoryReport {
+  uint64_t weights = 0;
+  uint64_t kv = 0;
+  uint64_t recurrent = 0;
+  uint64_t scratch = 0;
+  uint64_t for_speed = 0;  // expanded weights or cached experts
+  uint64_t headroom = 0;   // for the driver and the desktop
+  uint64_t allowed = 0;    // by the driver, or by the workload's limit
+
+  uint64_t total() const { return weights + kv + recurrent + scratch + for_speed; }
 };
 
 uint32_t default_context(uint32_t trained_context);
@@ -40,7 +55,12 @@ uint32_t default_rows(DeviceKind device);
 // Rounding activations to 8 bits would be the largest error of a model with finer weights than that.
 Precision default_precision(const Plan& plan);
 
-// The most of the workload that fits the device. Allocates nothing; a misfit is an InputError that gives the sizes.
+// The most of the workload that fits the device. Allocates nothing; a misfit is an InputError that gives the sizes, and
+// the context, the KV mode and the offload that would fit.
 LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload);
+
+// For options that plan_memory has just returned.
+MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
+                           const LoadOptions& options);
 
 }  // namespace ridge

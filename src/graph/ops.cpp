@@ -23,7 +23,8 @@ std::string_view op_name(const Op& op) {
 
 std::string op_shape(const Op& op) {
   if (const auto* attention = std::get_if<Attention>(&op)) {
-    const std::string heads = format_text("{} heads of {} on {}", attention->heads, attention->head_size, attention->kv_heads);
+    const std::string heads =
+        format_text("{} heads of {} on {}", attention->heads, attention->head_size, attention->kv_heads);
     return attention->kv_mode == KvMode::F16 ? heads : format_text("{}, {}", heads, info(attention->kv_mode).name);
   }
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {

@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "base/text_format.h"
+#include "graph/kv_modes.h"
 #include "lab/filler.h"
 #include "measure/stopwatch.h"
 #include "tune/concerns.h"
@@ -55,16 +56,21 @@ void append(Findings& findings, const Findings& more) { findings.insert(findings
 
 }  // namespace
 
-Agreement compare_prefill_with_decode(Engine& engine, Precision precision) {
+Agreement compare_prefill_with_decode(Engine& engine, Precision precision, const Agreement* f16) {
   const std::vector<uint32_t> tokens = Filler(engine).tokens(kAgreementTokens);
-  const std::vector<float> stepped = last_logits(engine, tokens, 1);
+  Agreement agreement{.kv_mode = std::string(info(kv_mode_of(engine.plan())).name),
+                      .logits = last_logits(engine, tokens, 1)};
   const std::vector<float> batched = last_logits(engine, tokens, engine.capacity().rows);
-  const auto kl_at = [&, width = size_t{engine.vocabulary_size()}](size_t row) {
-    return divergence(std::span(stepped).subspan(row * width, width), std::span(batched).subspan(row * width, width));
+  const auto kl_at = [&, width = size_t{engine.vocabulary_size()}](std::span<const float> other, size_t row) {
+    return divergence(std::span(agreement.logits).subspan(row * width, width), other.subspan(row * width, width));
   };
+  agreement.next_kl = kl_at(batched, kAgreementOutputs);
+  for (size_t row = 0; row < kAgreementOutputs; ++row) {
+    agreement.prompt_kl += kl_at(batched, row) / kAgreementOutputs;
+    if (f16 != nullptr) agreement.f16_kl += kl_at(f16->logits, row) / kAgreementOutputs;
+  }
   // With 8-bit activations the two ways round differently, so only a gross fault can show.
-  Agreement agreement{"f16", 0, kl_at(kAgreementOutputs), precision == Precision::Exact ? 0.002 : 0.15};
-  for (size_t row = 0; row < kAgreementOutputs; ++row) agreement.prompt_kl += kl_at(row) / kAgreementOutputs;
+  agreement.limit = std::max(agreement.f16_kl, precision == Precision::Exact ? 0.002 : 0.15);
   return agreement;
 }
 

@@ -21,11 +21,14 @@ struct Agreement {
   double prompt_kl = 0;  // the mean over its last positions
   double next_kl = 0;    // of the decode step after it
   double limit = 0;
+  double f16_kl = 0;          // the mean between this mode's decoding and f16's
+  std::vector<float> logits;  // of decoding
 
   bool holds() const { return prompt_kl <= limit && next_kl <= limit; }
 };
 
-Agreement compare_prefill_with_decode(Engine& engine, Precision precision);
+// A quantised cache magnifies small differences, up to its own divergence from `f16`, the same model's result in f16.
+Agreement compare_prefill_with_decode(Engine& engine, Precision precision, const Agreement* f16 = nullptr);
 
 struct Diagnosis {
   DeviceInfo device;

@@ -63,10 +63,11 @@ TEST(MemoryPlan, ChunksSuitTheDeviceAndTheContext) {
 }
 
 TEST(MemoryPlan, ChunksShrinkBeforeTheContext) {
-  EXPECT_EQ(fit({.context = {32768}, .memory_limit = (1000 + 2048 + 256) * kMiB}), Fit(32768, 1024));
-  EXPECT_EQ(fit({.context = {32768}, .memory_limit = (1000 + 1024 + 64) * kMiB}), Fit(16384, 256));
-  EXPECT_EQ(fit({.context = {32768, true}, .memory_limit = (1000 + 2048 + 8) * kMiB}), Fit(32768, 32));
-  EXPECT_EQ(fit({.context = {32768}, .rows = {2048, true}, .memory_limit = (1000 + 1024 + 512) * kMiB}),
+  const auto leaving = [](uint64_t mebibytes) { return mebibytes * kMiB * 48 / 47 + 1; };  // after the headroom
+  EXPECT_EQ(fit({.context = {32768}, .memory_limit = leaving(1000 + 2048 + 256)}), Fit(32768, 1024));
+  EXPECT_EQ(fit({.context = {32768}, .memory_limit = leaving(1000 + 1024 + 64)}), Fit(16384, 256));
+  EXPECT_EQ(fit({.context = {32768, true}, .memory_limit = leaving(1000 + 2048 + 8)}), Fit(32768, 32));
+  EXPECT_EQ(fit({.context = {32768}, .rows = {2048, true}, .memory_limit = leaving(1000 + 1024 + 512)}),
             Fit(16384, 2048));
 }
 
@@ -80,8 +81,10 @@ TEST(MemoryPlan, AMisfitNamesTheLargestContextThatFits) {
 
 TEST(MemoryPlan, ALimitNeverRaisesWhatTheDeviceHas) {
   EXPECT_NE(refusal({.context = {131072, true}, .memory_limit = 100000 * kMiB}), "accepted");
-  EXPECT_TRUE(refusal({.context = {4096}, .memory_limit = 900 * kMiB})
-                  .ends_with("but --vram allows 900.0 MiB; raise --vram or use a smaller quantisation"));
+  EXPECT_TRUE(
+      refusal({.context = {4096}, .memory_limit = 900 * kMiB})
+          .ends_with(
+              "but --vram allows 900.0 MiB, less 18.8 MiB of headroom; raise --vram or use a smaller quantisation"));
 }
 
 TEST(MemoryPlan, AForcedVariantMustExist) {

@@ -112,6 +112,16 @@ def test_every_way_of_multiplying(ridge, synthetic, device):
     assert len(set(found.values())) > 1
 
 
+@pytest.mark.parametrize("device", ["cpu", SLOW_VULKAN])
+def test_a_cache_of_bytes_on_a_synthetic_model(ridge, synthetic, device):
+    assert synthetic.divergence(ridge, "--device", device, "--kv", "q8") <= synthetic.limits["fast"]
+
+
+@pytest.mark.parametrize("device", ["cpu", SLOW_VULKAN])
+def test_a_cache_of_bytes_on_a_real_model(ridge, real, device):
+    assert real.divergence(ridge, "--device", device, "--kv", "q8") <= real.limits["fast"]
+
+
 def test_the_gate_feels_a_wrong_rope_on_cpu(ridge, synthetic, tmp_path):
     model = shutil.copy(synthetic.model, tmp_path)
     gguf.GGUFReader(model, "r+").fields["qwen35.rope.freq_base"].parts[-1][0] /= 2
@@ -131,11 +141,13 @@ def test_real_model(ridge, real, device, precision, batch):
     assert found <= real.limits[precision]
 
 
+@pytest.mark.parametrize("kv", ["f16", pytest.param("q8", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("device", ["cpu", SLOW_VULKAN])
-def test_real_perplexity(ridge, smol_q4_0, licence, device, tmp_path):
+def test_real_perplexity(ridge, smol_q4_0, licence, device, kv, tmp_path):
     """On a shorter text, chance alone would move the perplexity by more than the limit."""
     text = tmp_path / "licence.txt"
     text.write_text(licence)
-    found = json.loads(ridge("eval", smol_q4_0, "--text", text, "--device", device, "--json", timeout=None).stdout)
+    flags = ("--text", text, "--device", device, "--kv", kv, "--json")
+    found = json.loads(ridge("eval", smol_q4_0, *flags, timeout=None).stdout)
     assert found["positions"] == LICENCE_TOKENS
     assert found["perplexity"] == pytest.approx(LICENCE_PERPLEXITY, rel=0.005)

@@ -186,7 +186,7 @@ def test_doctor_reports_without_names_or_paths(ridge, tmp_path):
 
 def test_doctor_and_the_trace_on_a_real_model(ridge, smol_q4_0, tmp_path):
     report = json.loads(ridge("doctor", "--device", "cpu", "--model", smol_q4_0, "--json").stdout)
-    assert [agreement["kv"] for agreement in report["agreements"]] == ["f16"]
+    assert [agreement["kv"] for agreement in report["agreements"]] == ["f16", "q8", "asym4", "asym3", "asym2"]
     flags = ["--device", "cpu", "-p", 0, "-n", 1, "--json", "--trace", tmp_path / "trace.json"]
     (profile,) = json.loads(ridge("profile", smol_q4_0, *flags).stdout)
     events = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]

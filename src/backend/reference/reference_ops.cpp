@@ -215,7 +215,8 @@ void attend(const Attention& op, const Step& step) {
     for (uint32_t head = 0; head < op.heads; ++head) {
       const float* source = queries[row] + head * size * (op.gated ? 2 : 1);
       const Vector query = turned(normalised(load(source, size), op.query_norm), op.rope, position);
-      const Vector result = attend_head(rotated(query, op.kv_mode), {op, pages, span, head / (op.heads / op.kv_heads)}, position);
+      const Vector result =
+          attend_head(rotated(query, op.kv_mode), {op, pages, span, head / (op.heads / op.kv_heads)}, position);
       for (size_t i = 0; i < size; ++i) {
         output[row][head * size + i] = result[i] * (op.gated ? sigmoid(source[size + i]) : 1);
       }

@@ -1,7 +1,8 @@
 #include "backend/vulkan/vulkan_backend.h"
 
-#include "backend/vulkan/lowered_plan.h"
+#include "backend/vulkan/kernels/kernel.h"
 #include "backend/vulkan/shared_load.h"
+#include "backend/vulkan/sizing.h"
 #include "backend/vulkan/vulkan_instruments.h"
 #include "base/error.h"
 
@@ -36,11 +37,18 @@ class VulkanBackend final : public Backend {
   }
 
   MemoryNeed memory_need(const Plan& plan, const LoadOptions& options) const override {
-    return LoweredPlan(device_.adapter().features, plan, options).context().resources.need();
+    return size_plan(device_.adapter().features, plan, options);
   }
 
   std::unique_ptr<Program> load(const Plan& plan, const LoadOptions& options) override {
-    return std::move(load_programs(device_, pipelines_, plan, {&options, 1}).front());
+    std::unique_ptr<Program> program = std::move(load_programs(device_, pipelines_, plan, {&options, 1}).front());
+    device_.pacer().forget_longest();
+    return program;
+  }
+
+  // A program frees nothing while it lives, so what it holds is its peak.
+  DeviceUsage usage() const override {
+    return {read_heaps(device_.api(), device_.adapter()).used(), device_.pacer().longest_submission()};
   }
 
   Instruments* instruments() override { return &instruments_; }

@@ -50,7 +50,8 @@ void expand_level_keys(const uint16_t* keys, uint32_t size, float bend, uint16_t
     for (uint32_t i = 0; i < 16; ++i) {
       const Ints code =
           hn::And(hn::ShiftRightSame(units[i * kBits / 16], i * kBits % 16), hn::Set(kI32, (1 << kBits) - 1));
-      const Floats x = hn::MulAdd(hn::ConvertTo(kF32, code), splat(2.0F / (1 << kBits)), splat(1.0F / (1 << kBits) - 1));
+      const Floats x =
+          hn::MulAdd(hn::ConvertTo(kF32, code), splat(2.0F / (1 << kBits)), splat(1.0F / (1 << kBits) - 1));
       store_as_halves(hn::Mul(x, hn::MulAdd(hn::Mul(x, x), bent, scale)), halves + (first + i) * kPageTokens);
     }
   }
@@ -72,9 +73,7 @@ inline void expand_values(const uint16_t* values, uint32_t size, uint16_t* halve
   const uint32_t runs = size / kScaleRun;
   for (uint32_t token = 0; token < kPageTokens; ++token, values += size / 2 + runs, halves += size) {
     for (uint32_t run = 0; run < runs; ++run) {
-      const Floats scale = hn::PromoteTo(
-          kF32, hn::BitCast(kHalves,
-                            hn::Set(kUnits, values[size / 2 + run])));
+      const Floats scale = hn::PromoteTo(kF32, hn::BitCast(kHalves, hn::Set(kUnits, values[size / 2 + run])));
       RIDGE_UNROLL
       for (uint32_t lane = 0; lane < kScaleRun; lane += kLanes) {
         const uint32_t i = run * kScaleRun + lane;

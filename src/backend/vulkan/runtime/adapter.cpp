@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "base/cache_file.h"
-#include "base/resources.h"
 #include "base/text_format.h"
 
 namespace ridge::vulkan {
@@ -123,6 +122,7 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
       .families = enumerate(VkQueueFamilyProperties{}, api.vkGetPhysicalDeviceQueueFamilyProperties, device),
       .seconds_per_tick = limits.timestampPeriod * 1e-9,
       .reports_budget = offers(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME) && has_memory(api, device),
+      .takes_priorities = offers(VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME),
       .reports_statistics = offers(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME),
       .sets_subgroup_size = sets_subgroup_size,
       .flexible_matrices = offers(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME)};
@@ -133,7 +133,10 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
         find_matrix_shape(api, device, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
   }
   adapter.details = identify(api, adapter, offers(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME));
-  adapter.info.free_memory = free_memory(api, adapter);
+  std::ranges::copy(limits.maxComputeWorkGroupCount, adapter.features.workgroups.begin());
+  const Heaps heaps = read_heaps(api, adapter);
+  adapter.info.free_memory = heaps.unused();
+  adapter.info.memory = heaps.name();
   return adapter;
 }
 
@@ -163,24 +166,25 @@ std::optional<QueuePlace> find_copy_queue(const Adapter& adapter, uint32_t kerne
   return found;
 }
 
-uint64_t free_memory(const Api& api, const Adapter& adapter) {
+Heaps read_heaps(const Api& api, const Adapter& adapter) {
   VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
                                            adapter.reports_budget ? &budget : nullptr};
   api.vkGetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
 
-  // An integrated GPU reaches all its heaps equally fast; a discrete one should stay in its own memory.
-  uint64_t largest_local = 0;
-  uint64_t sum = 0;
-  for (uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
-    const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
-    const uint64_t unused =
-        adapter.reports_budget ? budget.heapBudget[i] - std::min(budget.heapBudget[i], budget.heapUsage[i]) : heap.size;
-    sum += unused;
-    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) largest_local = std::max(largest_local, unused);
+  const VkPhysicalDeviceMemoryProperties& all = memory.memoryProperties;
+  Heaps found{adapter.info.kind, adapter.details.pci_address};
+  for (uint32_t i = 0; i < all.memoryHeapCount; ++i) {
+    const VkMemoryHeap& heap = all.memoryHeaps[i];
+    found.heaps.push_back({heap.size, (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0,
+                           adapter.reports_budget ? budget.heapBudget[i] : heap.size, budget.heapUsage[i]});
   }
-  if (adapter.info.kind == DeviceKind::SoftwareGpu) return std::min(sum, available_memory());
-  return adapter.info.kind == DeviceKind::IntegratedGpu ? sum : largest_local;
+  for (const VkMemoryType& type : std::span(all.memoryTypes, all.memoryTypeCount)) {
+    found.types.push_back({type.heapIndex, (type.propertyFlags & VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) != 0});
+  }
+  return found;
 }
+
+uint64_t free_memory(const Api& api, const Adapter& adapter) { return read_heaps(api, adapter).unused(); }
 
 }  // namespace ridge::vulkan

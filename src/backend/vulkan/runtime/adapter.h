@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/vulkan/device_features.h"
+#include "backend/vulkan/runtime/heaps.h"
 #include "backend/vulkan/runtime/instance.h"
 #include "graph/instruments.h"
 
@@ -20,6 +21,7 @@ struct Adapter {
   std::vector<VkQueueFamilyProperties> families;
   double seconds_per_tick = 0;
   bool reports_budget = false;
+  bool takes_priorities = false;
   bool reports_statistics = false;
   bool sets_subgroup_size = false;
   bool flexible_matrices = false;
@@ -34,6 +36,8 @@ struct QueuePlace {
 
 // Another queue than the first of that family: one that only copies, or else its sibling, or else any that can.
 std::optional<QueuePlace> find_copy_queue(const Adapter& adapter, uint32_t kernel_family);
+
+Heaps read_heaps(const Api& api, const Adapter& adapter);
 
 // What this process could still allocate in the device's own memory.
 uint64_t free_memory(const Api& api, const Adapter& adapter);

@@ -17,7 +17,10 @@ Buffer::Buffer(const Device& device, uint64_t bytes, Placement placement) : devi
       .pQueueFamilyIndices = families.data()};
   VmaAllocationCreateInfo memory{.usage = placement == Placement::Host ? VMA_MEMORY_USAGE_AUTO_PREFER_HOST
                                                                        : VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
-  if (placement != Placement::Device) {
+  if (placement == Placement::Device) {
+    memory.memoryTypeBits = device.resident_types();
+    memory.priority = 1;  // the last to be moved out of a crowded card
+  } else {
     memory.requiredFlags = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     memory.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT |
                    (placement == Placement::Host ? VMA_ALLOCATION_CREATE_HOST_ACCESS_RANDOM_BIT

@@ -1,12 +1,11 @@
 #include "backend/vulkan/runtime/commands.h"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 namespace ridge::vulkan {
 namespace {
-
-// Drivers reset a GPU whose job runs for seconds. This is under 200 ms on anything that does 3 TOP/s.
-constexpr double kMostOperationsPerJob = 5e11;
 
 constexpr VkPipelineStageFlags kCompute = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
 constexpr VkPipelineStageFlags kAllWork = kCompute | VK_PIPELINE_STAGE_TRANSFER_BIT;
@@ -42,24 +41,26 @@ void Commands::dispatch(const Dispatches& dispatches, Pipelines& pipelines,
                         std::span<const std::shared_ptr<Buffer>> buffers, bool timed) {
   pipelines.prepare(dispatches);
   computes_ = true;
-  if (timed) start_timing(dispatches.size());
+  dispatches_ = dispatches;
+  pieces_ = device_.pacer().cut(dispatches);
+  const bool stamped = timed || device_.pacer().is_long(dispatches);
+  if (stamped) start_timing(pieces_.size());
   std::vector<Binding> in_flight;
-  double operations = 0;
-  for (const Dispatch& dispatch : dispatches) {
-    if (operations > 0 && operations + dispatch.operations > kMostOperationsPerJob) {
+  uint32_t job = 0;
+  for (const Piece& piece : pieces_) {
+    if (piece.job != std::exchange(job, piece.job)) {
       end_job();
       begin_job();
-      operations = 0;
     }
-    if (timed || conflicts(in_flight, dispatch.bindings)) {
+    const std::vector<Binding>& bindings = dispatches[piece.dispatch].bindings;
+    if (timed || conflicts(in_flight, bindings)) {
       barrier(kCompute, kCompute);
       in_flight.clear();
     }
-    record(dispatch, pipelines, buffers);
-    if (timed)
+    record(piece, pipelines, buffers);
+    if (stamped)
       api_.vkCmdWriteTimestamp(jobs_.back(), VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, timestamps_, timestamp_count_++);
-    in_flight.insert(in_flight.end(), dispatch.bindings.begin(), dispatch.bindings.end());
-    operations += dispatch.operations;
+    in_flight.insert(in_flight.end(), bindings.begin(), bindings.end());
   }
 }
 
@@ -80,9 +81,25 @@ std::span<const VkCommandBuffer> Commands::finish() {
   return jobs_;
 }
 
-void Commands::run() { device_.queue().run(finish(), computes_); }
+void Commands::run() {
+  const auto start = std::chrono::steady_clock::now();
+  device_.queue().run(finish(), computes_);
+  waited_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+bool Commands::review() const {
+  return timestamps_ == VK_NULL_HANDLE ? device_.pacer().review_untimed(dispatches_, waited_seconds_)
+                                       : device_.pacer().review(dispatches_, pieces_, piece_seconds());
+}
 
 std::vector<double> Commands::seconds() const {
+  const std::vector<double> pieces = piece_seconds();
+  std::vector<double> seconds(dispatches_.size());
+  for (size_t i = 0; i < pieces.size(); ++i) seconds[pieces_[i].dispatch] += pieces[i];
+  return seconds;
+}
+
+std::vector<double> Commands::piece_seconds() const {
   std::vector<uint64_t> ticks(timestamp_count_);
   check(api_.vkGetQueryPoolResults(device_.handle(), timestamps_, 0, timestamp_count_, ticks.size() * sizeof(uint64_t),
                                    ticks.data(), sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
@@ -102,17 +119,20 @@ void Commands::barrier(VkPipelineStageFlags from, VkPipelineStageFlags to) {
   api_.vkCmdPipelineBarrier(jobs_.back(), from, to, 0, 1, &memory, 0, nullptr, 0, nullptr);
 }
 
-void Commands::start_timing(uint32_t dispatches) {
+void Commands::start_timing(uint32_t pieces) {
   const VkQueryPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                    .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                   .queryCount = dispatches + 1};
+                                   .queryCount = pieces + 1};
   check(api_.vkCreateQueryPool(device_.handle(), &pool, nullptr, &timestamps_), "create timestamps");
   api_.vkCmdResetQueryPool(jobs_.back(), timestamps_, 0, pool.queryCount);
   api_.vkCmdWriteTimestamp(jobs_.back(), VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, timestamps_, timestamp_count_++);
 }
 
-void Commands::record(const Dispatch& dispatch, const Pipelines& pipelines,
+void Commands::record(const Piece& piece, const Pipelines& pipelines,
                       std::span<const std::shared_ptr<Buffer>> buffers) {
+  const Dispatch& dispatch = dispatches_[piece.dispatch];
+  Words arguments = dispatch.arguments;
+  if (dispatch.divisible) std::ranges::copy(std::array{piece.pass, piece.passes}, arguments.end() - 2);
   std::array<VkDescriptorBufferInfo, kMostBindings> ranges{};
   std::array<VkWriteDescriptorSet, kMostBindings> descriptors{};
   for (uint32_t i = 0; i < dispatch.bindings.size(); ++i) {
@@ -127,8 +147,8 @@ void Commands::record(const Dispatch& dispatch, const Pipelines& pipelines,
   api_.vkCmdBindPipeline(job, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines.prepared(dispatch.pipeline));
   api_.vkCmdPushDescriptorSetKHR(job, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines.layout(), 0, dispatch.bindings.size(),
                                  descriptors.data());
-  api_.vkCmdPushConstants(job, pipelines.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                          dispatch.arguments.size() * sizeof(uint32_t), dispatch.arguments.data());
+  api_.vkCmdPushConstants(job, pipelines.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, arguments.size() * sizeof(uint32_t),
+                          arguments.data());
   api_.vkCmdDispatch(job, dispatch.groups[0], dispatch.groups[1], dispatch.groups[2]);
 }
 

@@ -18,7 +18,8 @@ class Commands {
   Commands(const Commands&) = delete;
   Commands& operator=(const Commands&) = delete;
 
-  // Puts a barrier wherever a dispatch depends on another, or, if `timed`, between all.
+  // Puts a barrier wherever a dispatch depends on another, or, if `timed`, between all. The device's pacer cuts
+  // them into submissions. A recording has one such list.
   void dispatch(const Dispatches& dispatches, Pipelines& pipelines, std::span<const std::shared_ptr<Buffer>> buffers,
                 bool timed = false);
 
@@ -32,6 +33,9 @@ class Commands {
   // Ends the recording, runs it and waits.
   void run();
 
+  // Lets the pacer learn from the last run. True if the dispatches should be recorded again, to be cut differently.
+  bool review() const;
+
   // Of each timed dispatch in the last run.
   std::vector<double> seconds() const;
 
@@ -39,12 +43,16 @@ class Commands {
   void begin_job();
   void end_job();
   void barrier(VkPipelineStageFlags from, VkPipelineStageFlags to);
-  void start_timing(uint32_t dispatches);
-  void record(const Dispatch& dispatch, const Pipelines& pipelines, std::span<const std::shared_ptr<Buffer>> buffers);
+  void start_timing(uint32_t pieces);
+  std::vector<double> piece_seconds() const;
+  void record(const Piece& piece, const Pipelines& pipelines, std::span<const std::shared_ptr<Buffer>> buffers);
 
   const Device& device_;
   const Api& api_;
   std::vector<VkCommandBuffer> jobs_;
+  Dispatches dispatches_;
+  std::vector<Piece> pieces_;
+  double waited_seconds_ = 0;
   bool recording_ = true;
   bool computes_ = false;
   VkQueryPool timestamps_ = VK_NULL_HANDLE;

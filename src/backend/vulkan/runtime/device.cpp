@@ -2,6 +2,7 @@
 
 #include <vk_mem_alloc.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -22,7 +23,13 @@ Device::Device(const Instance& instance, Adapter adapter, const VulkanOptions& o
       adapter_(std::move(adapter)),
       queue_family_(choose_family(adapter_, options.queue)),
       copy_place_(options.copies == CopyMode::Separate ? find_copy_queue(adapter_, queue_family_) : std::nullopt),
-      make_host_experts_(options.make_host_experts) {
+      make_host_experts_(options.make_host_experts),
+      resident_types_(read_heaps(api_, adapter_).resident_types()),
+      on_warning_(options.on_warning),
+      pacer_(options.submission_seconds) {
+  Features& features = adapter_.features;
+  features.buffer_bytes = std::min(features.buffer_bytes, options.largest_buffer);
+  for (uint32_t& most : features.workgroups) most = std::min(most, options.most_workgroups);
   create_device(options.emulate_gpu_matrices);
 }
 
@@ -31,6 +38,11 @@ Device::~Device() {
   copy_queue_.reset();
   vmaDestroyAllocator(allocator_);
   api_.vkDestroyDevice(device_, nullptr);
+}
+
+void Device::watch_memory() const {
+  if (!on_warning_ || !eviction_watch_.is_due(std::chrono::steady_clock::now())) return;
+  if (const auto news = eviction_watch_.news(read_heaps(api_, adapter_).displaced())) on_warning_(*news);
 }
 
 Queue& Device::queue() const {
@@ -61,12 +73,14 @@ VmaAllocator_T* Device::allocator() const {
   if (allocator_ != nullptr) return allocator_;
   const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = api_.vkGetInstanceProcAddr,
                                      .vkGetDeviceProcAddr = api_.vkGetDeviceProcAddr};
-  const VmaAllocatorCreateInfo allocator{.physicalDevice = adapter_.handle,
-                                         .device = device_,
-                                         .preferredLargeHeapBlockSize = VkDeviceSize{32} << 20,
-                                         .pVulkanFunctions = &functions,
-                                         .instance = instance_,
-                                         .vulkanApiVersion = VK_API_VERSION_1_3};
+  const VmaAllocatorCreateInfo allocator{
+      .flags = adapter_.takes_priorities ? VmaAllocatorCreateFlags{VMA_ALLOCATOR_CREATE_EXT_MEMORY_PRIORITY_BIT} : 0,
+      .physicalDevice = adapter_.handle,
+      .device = device_,
+      .preferredLargeHeapBlockSize = VkDeviceSize{32} << 20,
+      .pVulkanFunctions = &functions,
+      .instance = instance_,
+      .vulkanApiVersion = VK_API_VERSION_1_3};
   check(vmaCreateAllocator(&allocator, &allocator_), "create a memory allocator");
   return allocator_;
 }
@@ -110,6 +124,12 @@ void Device::create_device(bool emulate_gpu_matrices) {
   if (adapter_.reports_statistics) {
     extensions.push_back(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
     statistics.pNext = std::exchange(v13.pNext, &statistics);
+  }
+  VkPhysicalDeviceMemoryPriorityFeaturesEXT ranking{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PRIORITY_FEATURES_EXT, .memoryPriority = VK_TRUE};
+  if (adapter_.takes_priorities) {
+    extensions.push_back(VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME);
+    ranking.pNext = std::exchange(v13.pNext, &ranking);
   }
 
   const std::array priorities{1.0F, 1.0F};

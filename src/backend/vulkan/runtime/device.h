@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backend/vulkan/runtime/adapter.h"
+#include "backend/vulkan/runtime/pacer.h"
 #include "backend/vulkan/runtime/queue.h"
 #include "backend/vulkan/vulkan_backend.h"
 
@@ -21,6 +22,11 @@ class Device {
   const Api& api() const { return api_; }
   const Adapter& adapter() const { return adapter_; }
   VkDevice handle() const { return device_; }
+  uint32_t resident_types() const { return resident_types_; }
+  Pacer& pacer() const { return pacer_; }
+
+  // Warns if the driver has moved memory out of the card. Cheap enough to call after every run.
+  void watch_memory() const;
 
   // These are made on first use, because a driver that only compiles has neither.
   Queue& queue() const;
@@ -43,6 +49,10 @@ class Device {
   uint32_t queue_family_;
   std::optional<QueuePlace> copy_place_;
   std::function<std::unique_ptr<HostExperts>()> make_host_experts_;
+  uint32_t resident_types_;
+  std::function<void(std::string_view)> on_warning_;
+  mutable Pacer pacer_;
+  mutable EvictionWatch eviction_watch_;
   VkDevice device_ = VK_NULL_HANDLE;
   mutable std::unique_ptr<Queue> queue_;
   mutable std::unique_ptr<Queue> copy_queue_;

@@ -34,7 +34,8 @@ std::vector<AttentionVariant> fitting_variants(const Attention& op, const Featur
     if (variant.matrix) variant.rows = variant.rows * features.f16_matrix.size / 16;
     const uint32_t row_lanes = variant.threads / variant.rows;
     const uint32_t shared_bytes = padded_head(op) * 80 + variant.rows * (variant.parts * 144 + 84);
-    if (row_lanes >= 1 && row_lanes <= kMostRowLanes && variant.threads <= 256 && shared_bytes <= features.shared_bytes) {
+    if (row_lanes >= 1 && row_lanes <= kMostRowLanes && variant.threads <= 256 &&
+        shared_bytes <= features.shared_bytes) {
       offered.push_back(std::move(variant));
     }
   }
@@ -140,15 +141,16 @@ Dispatch AttentionKernel::input(const BatchShape& shape, uint32_t shard) const {
   const Words rope{static_cast<uint32_t>(op_.rope.frequencies.size()), op_.rope.pairing == RopePairing::Adjacent};
   const Words rounding{float_word(mode_.reach), rotation_run(op_.head_size)};
   const auto epsilon = [](const std::optional<Norm>& norm) { return float_word(norm ? norm->epsilon : 0); };
-  return {.pipeline = {coded() ? "attention_input_coded" : "attention_input", 64,
-                       layout_ + codes() + Words{op_.query_norm.has_value(), op_.key_norm.has_value()} + rope + rounding},
-          .bindings = {reads(batch.spans), reads(batch.rows), reads(batch.pages), reads(constants_),
-                       reads(context_.buffer(op_.query)), reads(context_.buffer(op_.key)),
-                       reads(context_.buffer(op_.value)), writes(queries_), writes(keys_[shard]), writes(values_[shard])},
-          .arguments = view(op_.query, shard) + view(op_.key, shard) + view(op_.value, shard) +
-                       Words{op_.head_size * (op_.gated ? 2 : 1), query_rows_, batch.table_pages,
-                             epsilon(op_.query_norm), epsilon(op_.key_norm), float_word(op_.rope.magnitude)},
-          .groups = {(group_ + 1) * kv_heads_, shape.rows, 1}};
+  return {
+      .pipeline = {coded() ? "attention_input_coded" : "attention_input", 64,
+                   layout_ + codes() + Words{op_.query_norm.has_value(), op_.key_norm.has_value()} + rope + rounding},
+      .bindings = {reads(batch.spans), reads(batch.rows), reads(batch.pages), reads(constants_),
+                   reads(context_.buffer(op_.query)), reads(context_.buffer(op_.key)),
+                   reads(context_.buffer(op_.value)), writes(queries_), writes(keys_[shard]), writes(values_[shard])},
+      .arguments = view(op_.query, shard) + view(op_.key, shard) + view(op_.value, shard) +
+                   Words{op_.head_size * (op_.gated ? 2 : 1), query_rows_, batch.table_pages, epsilon(op_.query_norm),
+                         epsilon(op_.key_norm), float_word(op_.rope.magnitude)},
+      .groups = {(group_ + 1) * kv_heads_, shape.rows, 1}};
 }
 
 Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const AttentionVariant& variant,

@@ -59,7 +59,8 @@ void stage_keys() {
     if (!has_piece(i)) continue;
     uint piece = own_piece(i);
     uint scale_bits = fetched_scales[i].x;
-    f16vec2 scale = KEY_BITS == 8 ? unpackFloat2x16(scale_bits >> piece % 2 * 16).xx : f16vec2(uintBitsToFloat(scale_bits));
+    f16vec2 scale =
+        KEY_BITS == 8 ? unpackFloat2x16(scale_bits >> piece % 2 * 16).xx : f16vec2(uintBitsToFloat(scale_bits));
     f16vec2 bent = scale * float16_t(BEND);
     UNROLL(j, 4) {
       uvec4 halves;
@@ -80,7 +81,8 @@ void stage_values(uint written) {
     uint piece = own_piece(i);
     UNROLL(j, 4) {
       uvec4 halves;
-      UNROLL(k, 4) halves[k] = expand_bytes(fetched[i * 2 + j / 2][k] >> j % 2 * 8, unpackFloat2x16(fetched_scales[i][k]));
+      UNROLL(k, 4)
+        halves[k] = expand_bytes(fetched[i * 2 + j / 2][k] >> j % 2 * 8, unpackFloat2x16(fetched_scales[i][k]));
       staged[(piece / 4 * 4 + j) * VALUE_PITCH + piece % 4] = halves;
     }
   }

@@ -4,7 +4,9 @@ const uint TURNS = KEYS * HEAD_WORDS / THREADS;
 
 uvec4 fetched[TURNS];
 
-void fetch_keys(uint run) { UNROLL(i, TURNS) fetched[i] = keys[run * KEYS * HEAD_WORDS + thread_index() + i * THREADS]; }
+void fetch_keys(uint run) {
+  UNROLL(i, TURNS) fetched[i] = keys[run * KEYS * HEAD_WORDS + thread_index() + i * THREADS];
+}
 
 void fetch_values(uint run) {
   UNROLL(i, TURNS) fetched[i] = values[run * KEYS * HEAD_WORDS + thread_index() + i * THREADS];

@@ -35,10 +35,12 @@ vec4 rotated(vec4 x) {
 }
 
 uvec4 round_to_bytes(vec4 x, out float16_t scale) {
-  // A maximum may drop a NaN, and the sum brings it back.
-  precise float fault = cluster_sum(total(x), 8) * 0;
-  float unit = cluster_max(largest(abs(x)), 8) / 127;
-  scale = float16_t(unit + fault);
+  // Compared as integers, because a maximum of floats may drop a NaN.
+  uvec4 sizes = floatBitsToUint(x) & 0x7FFFFFFF;
+  uint most = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
+  UNROLL(bit, 3) most = max(most, subgroupShuffleXor(most, 1 << bit));
+  float unit = uintBitsToFloat(most) / 127;
+  scale = float16_t(unit);
   return uvec4(128 + (unit > 0 ? clamp(roundEven(x / unit), -127, 127) : vec4(0)));
 }
 
@@ -67,7 +69,8 @@ void store_key(uint run, uint token, vec4 x) {
   if (KEY_BITS == 8) {
     float16_t scale;
     codes[quad] = round_to_bytes(x, scale);
-    if (quad % 8 == 0 && quad * 4 < PADDED) key_halves[(run * KEY_RUN + KEY_SCALES) * 2 + quad / 8 * KEYS + token] = scale;
+    if (quad % 8 == 0 && quad * 4 < PADDED)
+      key_halves[(run * KEY_RUN + KEY_SCALES) * 2 + quad / 8 * KEYS + token] = scale;
   } else {
     float scale;
     codes[quad] = round_to_levels(x, scale);

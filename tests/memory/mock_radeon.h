@@ -1,0 +1,83 @@
+#pragma once
+
+// Radeons as their driver describes them, with the real kernels' buffers and dispatches but no device.
+
+#include <array>
+#include <vector>
+
+#include "backend/vulkan/runtime/heaps.h"
+#include "backend/vulkan/sizing.h"
+#include "base/error.h"
+#include "support/scratch_folder.h"
+
+namespace ridge::test {
+
+inline constexpr uint64_t kMiB = uint64_t{1} << 20;
+inline constexpr uint64_t kGiB = uint64_t{1} << 30;
+inline constexpr const char* kPciAddress = "0000:c5:00.0";
+
+inline constexpr vulkan::Features kRdna2{32, 64, 65536, 1024, 4 * kGiB - 4};
+inline constexpr vulkan::Features kRdna3{32, 64, 65536, 1024, 4 * kGiB - 4, {16, 16}, {16, 16}};
+
+inline vulkan::Heaps::Heap heap(uint64_t size, bool local) { return {size, local, size}; }
+
+inline vulkan::Heaps card_heaps(uint64_t vram) {
+  return {DeviceKind::DiscreteGpu,
+          kPciAddress,
+          {heap(32 * kGiB, false), heap(vram, true)},
+          {{1, false}, {0, true}, {1, true}, {0, true}}};
+}
+
+class MockRadeon final : public Backend {
+ public:
+  explicit MockRadeon(vulkan::Heaps memory, vulkan::Features features = kRdna3)
+      : heaps(std::move(memory)), features_(features) {}
+
+  DeviceInfo device() const override { return {"Radeon", "mock", heaps.kind, heaps.unused(system.path), heaps.name()}; }
+  std::vector<VariantInfo> variants(const Op& /*op*/) const override { return {}; }
+
+  MemoryNeed memory_need(const Plan& plan, const LoadOptions& options) const override {
+    return vulkan::size_plan(features_, plan, options);
+  }
+
+  std::unique_ptr<Program> load(const Plan& /*plan*/, const LoadOptions& /*options*/) override {
+    throw Error("planning must not allocate");
+  }
+
+  vulkan::Heaps heaps;
+  ScratchFolder system;  // its /proc and /sys
+
+ private:
+  vulkan::Features features_;
+};
+
+// The shapes of Qwen3.5 9B in Q4_K, with `layers` of its layers and no data.
+inline Plan shapes_of_9b(uint32_t layers = 32) {
+  static constexpr std::array<std::byte, 256> kAddresses{};  // a matrix is known by its address
+  const std::byte* address = kAddresses.data();
+  const auto matrix = [&](uint32_t rows, uint32_t columns = 4096) {
+    return Matrix{WeightType::Q4_K, rows, columns, address++};
+  };
+  const auto norm = [](uint32_t width = 4096) { return Norm{std::vector<float>(width, 1), 1e-6F}; };
+  PlanBuilder builder;
+  const Slice stream = builder.embed(matrix(248320));
+  for (uint32_t layer = 0; layer < layers; ++layer) {
+    Slice mixed;
+    if (layer % 4 == 3) {
+      const auto in = builder.project(stream, norm(), {{matrix(8192)}, {matrix(1024)}, {matrix(1024)}});
+      mixed = builder.attend({in[0], in[1], in[2], 16, 4, 256, true, norm(256), norm(256), {std::vector<float>(32)}});
+    } else {
+      const auto in = builder.project(stream, norm(), {{matrix(8192)}, {matrix(4096)}, {matrix(32)}, {matrix(32)}});
+      mixed = builder.delta_net({in[0], in[1], in[2], in[3], 16, 32, 128, 128, HeadOrder::Tiled, 4,
+                                 std::vector<float>(size_t{8192} * 4), std::vector<float>(32), std::vector<float>(32),
+                                 norm(128)});
+    }
+    builder.add_projection(stream, mixed, matrix(4096));
+    const Slice hidden = builder.gate(stream, norm(), matrix(12288), matrix(12288));
+    builder.add_projection(stream, hidden, matrix(4096, 12288));
+  }
+  builder.pick(builder.project(builder.gather(stream), norm(), {{matrix(248320)}})[0]);
+  return std::move(builder).finish();
+}
+
+}  // namespace ridge::test
