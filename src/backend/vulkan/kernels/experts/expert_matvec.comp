@@ -85,8 +85,11 @@ void main() {
   lane = own_lane();
   uint tile = gl_WorkGroupID.x;
   uint first_route = gl_WorkGroupID.z * ROUTES + gl_WorkGroupID.y;
-  // The last route is usually a shared expert's, which has nothing else to choose.
-  if (CHOOSES && tile == 0 && gl_WorkGroupID.y == ROUTES - 1 && gl_SubgroupID == 0) store_routes(gl_WorkGroupID.z);
+  // One more workgroup than there are tiles writes the routes down, for the last product.
+  if (CHOOSES && tile == both.tiles) {
+    if (gl_WorkGroupID.y == 0 && gl_SubgroupID == 0) store_routes(gl_WorkGroupID.z);
+    return;
+  }
   Route route = Route(CHOOSES ? expert_of_route(gl_WorkGroupID.z, gl_WorkGroupID.y) : 0, 0);
   float product = 0;
   squares[0] = 0;

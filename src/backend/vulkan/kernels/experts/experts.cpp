@@ -27,8 +27,8 @@ enum Scratch : uint8_t {
 
 std::vector<Preference> default_variants(const Mixture& op) {
   const auto rows_for = [&](uint32_t tokens_an_expert) { return tokens_an_expert * op.routed() / op.chosen; };
-  return {{std::clamp(rows_for(1) / 2, 1U, 16U), {"vec_int8", "vec_f32"}},
-          {rows_for(4), {"f16_16x64", "q8dot_16x64", "plain_32x64"}},
+  return {{std::clamp(rows_for(1), 1U, 32U), {"vec_int8", "vec_f32"}},
+          {rows_for(8), {"f16_16x64", "q8dot_16x64", "plain_32x64"}},
           {rows_for(24), {"f16_32x128", "f16_16x64", "q8dot_16x64", "plain_32x64"}},
           {rows_for(96), {"f16_32x128", "f16_16x64", "q8dot_64x64", "plain_32x64"}},
           {UINT32_MAX, {"f16_128x128", "f16_32x128", "f16_16x64", "q8dot_64x64", "plain_32x64"}}};
@@ -216,7 +216,7 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
           .arguments = bank.arguments() +
                        (down ? context_.view(op_.output) + hidden_view_ : hidden_view_ + context_.view(op_.input)) +
                        slots() + Words{epsilon_},
-          .groups = {bank.tiles, down ? 1 : op_.routes(), tokens},
+          .groups = {bank.tiles + (chooses ? 1 : 0), down ? 1 : op_.routes(), tokens},
           .operations = 2.0 * tokens * op_.routes() * bank.tiles * kTileRows * bank.columns};
 }
 

@@ -24,7 +24,7 @@ const uint WORKGROUP_TOKENS = SUBGROUPS / ACROSS * TOKENS;
 
 layout(binding = 0) readonly buffer Sources { vec4 sources[]; };
 layout(binding = 1) readonly buffer Router { vec4 router[]; };  // times the norm's weights
-layout(binding = 2) queuefamilycoherent buffer Logits { float logits[]; };
+layout(binding = 2) nonprivate buffer Logits { float logits[]; };
 layout(binding = 3) queuefamilycoherent buffer Arrivals { uint arrivals[]; };  // zeros between dispatches
 layout(binding = 4) writeonly buffer Routes { Route routes[]; };
 #if EXPORTS
@@ -61,12 +61,18 @@ void compute_logits(uint first_token, uint first_expert) {
       }
     }
   }
+  // Each lane stores one of the logits.
+  float own = 0;
   UNROLL(i, TOKENS) {
     float factor = inversesqrt(subgroupAdd(squares[i]) / (QUADS * 4) + epsilon);
     UNROLL(j, ROWS) {
+      uint index = i * ROWS + j;
       float logit = factor * subgroupAdd(sums[i][j]);
-      if (subgroupElect() && first_token + i < tokens && first_expert + j < EXPERTS)
-        logits[(first_token + i) * EXPERTS + first_expert + j] = logit;
+      if (gl_SubgroupInvocationID == index % SUBGROUP) own = logit;
+      if ((index + 1) % SUBGROUP != 0 && index + 1 != TOKENS * ROWS) continue;
+      index = index / SUBGROUP * SUBGROUP + gl_SubgroupInvocationID;
+      uvec2 at = uvec2(first_token + index / ROWS, first_expert + index % ROWS);
+      if (index < TOKENS * ROWS && at.x < tokens && at.y < EXPERTS) logits[at.x * EXPERTS + at.y] = own;
     }
   }
 }
@@ -93,14 +99,17 @@ void main() {
   if (first_expert < EXPERTS) compute_logits(first_token + gl_SubgroupID / ACROSS * TOKENS, first_expert);
   if (!CHOOSES) return;
 
-  const int BOTH = gl_StorageSemanticsBuffer | gl_StorageSemanticsShared;
-  controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, BOTH, gl_SemanticsAcquireRelease);
+  // One fence on each side; coherent logits would cost one for every access.
+  controlBarrier(gl_ScopeWorkgroup, gl_ScopeQueueFamily, gl_StorageSemanticsBuffer,
+                 gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable);
   if (thread_index() == 0) {
     is_last = atomicAdd(arrivals[gl_WorkGroupID.y], 1, gl_ScopeQueueFamily, gl_StorageSemanticsBuffer,
                         gl_SemanticsAcquireRelease) == gl_NumWorkGroups.x - 1;
     if (is_last) arrivals[gl_WorkGroupID.y] = 0;
   }
-  controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, BOTH, gl_SemanticsAcquireRelease);
+  controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared,
+                 gl_SemanticsAcquireRelease);
   if (!is_last) return;
+  memoryBarrier(gl_ScopeQueueFamily, gl_StorageSemanticsBuffer, gl_SemanticsAcquire | gl_SemanticsMakeVisible);
   for (uint token = first_token + gl_SubgroupID; token < end_token; token += SUBGROUPS) store_routes(token);
 }
