@@ -139,6 +139,13 @@ class Fitter {
     return wanted.total() + wanted.for_speed <= budget_.usable;
   }
 
+  // What is left if every expert that may be on the device is there.
+  std::optional<uint64_t> spare_beside_experts(LoadOptions options) const {
+    options.offload.cpu_layers = options.offload.cpu_layers.value_or(0);
+    const uint64_t total = need(options).total();
+    return total <= budget_.usable ? std::optional(budget_.usable - total) : std::nullopt;
+  }
+
   uint32_t largest_context(uint32_t most, uint32_t rows) const {
     return longest_context_that(most, [&](uint32_t context) { return fits(context, rows); });
   }
@@ -238,6 +245,12 @@ LoadOptions fit(const Fitter& fitter, const Workload& workload, DeviceKind devic
         largest, [&](uint32_t tokens) { return tokens <= ample || fitter.runs_at_full_speed(tokens, rows); });
     largest = std::max(largest, ample);
   }
+  // Offloading even one expert makes every layer wait for the host.
+  const auto holds_experts = [&](uint32_t tokens) {
+    return tokens < context || fitter.spare_beside_experts(fitter.options(tokens, rows)).has_value();
+  };
+  if (largest > context && holds_experts(context))
+    largest = std::max(longest_context_that(largest, holds_experts), context);
   return fitter.options(largest, rows);
 }
 
@@ -255,7 +268,8 @@ LoadOptions fit_shared(const Backend& backend, const Plan& plan, Workload worklo
   }
   const uint64_t full_contexts = uint64_t{workload.sequences + 1} * options.capacity.pages;
   // Buffers have limits of their own, and a device's pages may be padded.
-  for (uint64_t bytes = cache_bytes.value_or(spare / 4); bytes > 0; bytes = bytes * 7 / 8) {
+  for (uint64_t bytes = cache_bytes.value_or(fitter.spare_beside_experts(options).value_or(spare / 4) / 4); bytes > 0;
+       bytes = bytes * 7 / 8) {
     LoadOptions larger = options;
     enlarge_pools(larger.capacity, fitter.device_state(), bytes,
                   cache_bytes ? kMostPages : std::min(full_contexts, kMostDefaultPages));

@@ -25,7 +25,7 @@ struct Workload {
   uint32_t outputs = 1;
   uint32_t verified_rows = 0;  // for speculation
   // The sequences share one pool with a cache. It holds one whole context, and `cache_bytes` more; without that figure,
-  // a quarter of the memory that is left.
+  // a quarter of the memory that the experts leave, or a sixteenth of their cache if they do not fit.
   bool shares_pages = false;
   std::optional<uint64_t> cache_bytes;
   std::optional<Precision> precision;  // default_precision if absent

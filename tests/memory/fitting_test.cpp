@@ -52,6 +52,17 @@ TEST(Fitting, WhatALimitLeavesOverBuysSpeed) {
   EXPECT_GT(report.total() + report.headroom, 12 * kGiB - 128 * kMiB);
 }
 
+TEST(Fitting, NeitherADefaultContextNorADefaultCacheDisplacesExpertsThatFit) {
+  const Plan plan = shapes_of_experts();
+  const MockRadeon card(card_heaps(20 * kGiB));
+  LoadOptions options = plan_memory(card, plan, {.context = {kTrained}, .sequences = 4, .shares_pages = true});
+  EXPECT_GT(options.capacity.context, 32768U);
+  EXPECT_LT(options.capacity.context, 65536U);
+  options.offload.cpu_layers = 0;
+  EXPECT_LE(card.memory_need(plan, options).total(), options.memory_limit);
+  EXPECT_EQ(default_context_on(12 * kGiB, plan), 65536U);
+}
+
 TEST(Fitting, TheDefaultContextYieldsOnlyToSpeed) {
   const Plan plan = shapes_of_9b();
   EXPECT_EQ(default_context_on(24 * kGiB, plan), kTrained);

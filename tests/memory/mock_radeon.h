@@ -80,4 +80,17 @@ inline Plan shapes_of_9b(uint32_t layers = 32) {
   return std::move(builder).finish();
 }
 
+// 18 GiB of experts, beside one attention op with the cache of Qwen3.5 35B-A3B.
+inline Plan shapes_of_experts() {
+  using enum WeightType;
+  PlanBuilder builder;
+  const Slice x = builder.embed({Q4_K, 1024, 2048});
+  builder.attend({builder.input(5120), builder.input(5120), builder.input(5120), 20, 20, 256});
+  const std::vector<Expert> experts(257, {{Q4_K, 512, 2048}, {Q4_K, 512, 2048}, {Q6_K, 2048, 512}});
+  for (uint32_t layer = 0; layer < 37; ++layer)
+    builder.add_mixture({x, {std::vector<float>(2048)}, {F32, 257, 2048}, experts, 8, 1, true, x});
+  builder.pick(builder.gather(x));
+  return std::move(builder).finish();
+}
+
 }  // namespace ridge::test
