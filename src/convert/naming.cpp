@@ -1,8 +1,10 @@
 #include "convert/naming.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <span>
+#include <vector>
 
 #include "base/text_format.h"
 #include "convert/conventions.h"
@@ -20,12 +22,12 @@ constexpr std::array<Names, 4> kExpertNames{{
 }};
 
 // After "mtp.".
-constexpr std::array<Names, 4> kDraftNames{{
-    {"nextn.eh_proj", "fc"},
-    {"nextn.enorm", "pre_fc_norm_embedding"},
-    {"nextn.hnorm", "pre_fc_norm_hidden"},
-    {"nextn.shared_head_norm", "norm"},
-}};
+std::vector<Names> draft_names() {
+  std::vector<Names> names;
+  std::ranges::copy_if(tensor_names(), std::back_inserter(names),
+                       [](Names each) { return each.gguf.starts_with("nextn."); });
+  return names;
+}
 
 bool take(std::string_view& text, std::string_view prefix) {
   const bool found = text.starts_with(prefix);
@@ -80,7 +82,7 @@ std::optional<TensorPlace> place_in_folder(std::string_view name, const Model& m
   if (name == "lm_head.weight") return TensorPlace{"output.weight"};
   if (is_qwen35(model) && take(name, "mtp.")) {
     if (const auto layer = take_number(name, "layers.")) return place_in_layer(name, model.layers + *layer, model);
-    const std::optional<std::string> role = translate(name, kDraftNames, true);
+    const std::optional<std::string> role = translate(name, draft_names(), true);
     return role ? std::optional(TensorPlace{*role, model.layers}) : std::nullopt;
   }
   if (!take(name, "model.") || name.starts_with("visual.") || name.ends_with(".inv_freq")) return std::nullopt;
@@ -92,7 +94,7 @@ std::optional<TensorPlace> place_in_folder(std::string_view name, const Model& m
 std::string name_in_folder(const TensorPlace& place, const Model& model) {
   if (place.role == "output.weight") return "lm_head.weight";
   if (place.role.starts_with("nextn.")) {
-    const std::optional<std::string> name = translate(place.role, kDraftNames, false);
+    const std::optional<std::string> name = translate(place.role, draft_names(), false);
     return name ? "mtp." + *name : "";
   }
   std::string prefix = is_qwen35(model) ? "model.language_model." : "model.";

@@ -115,7 +115,8 @@ def test_a_whole_model_matches_its_decoded_weights(ridge, qwen35, kind, awq, bac
 
 @pytest.mark.parametrize(("kind", "awq", "backend"), [*case(MQ4, False, "mq4", False)])
 def test_a_mixture_of_experts_matches_its_decoded_weights(ridge, kind, awq, backend, tmp_path):
-    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 256}
+    # Every expert is chosen, since a GPU's rounding would flip a close route.
+    experts = {"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 256}
     original = Original(tmp_path, "qwen3_5_moe_text", shared_expert_intermediate_size=256, **QWEN35, **experts)
     tensors = original.tensors(kind, awq)
     path = hfq_file.write(tmp_path / "model.mq4", original.metadata, tensors, 6)
