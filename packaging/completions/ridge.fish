@@ -14,4 +14,4 @@ function __ridge_words
 end
 
 complete -c ridge -a '(__ridge_words)'
-complete -c ridge -n __fish_use_subcommand -f
+complete -c ridge -n 'test (count (commandline -opc)) = 1' -f

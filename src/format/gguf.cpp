@@ -4,12 +4,12 @@
 #include <array>
 #include <bit>
 #include <charconv>
-#include <cstring>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "format/header_reader.h"
 
 namespace ridge {
 namespace {
@@ -45,9 +45,9 @@ constexpr std::array<ForeignType, 8> kForeignTypes{{
 }};
 
 // Reads one file of a set.
-class Parser {
+class Parser : HeaderReader {
  public:
-  explicit Parser(const ModelFile& file) : file_(file), rest_(file.text()) {}
+  using HeaderReader::HeaderReader;
 
   Checkpoint::Contents parse() {
     if (file_.container() != Container::Gguf) file_.refuse_kind("a GGUF file");
@@ -72,28 +72,13 @@ class Parser {
     }
     std::vector<TensorEntry> entries;
     while (entries.size() < tensor_count) entries.push_back(tensor_entry(alignment));
-    file_.attach_data(std::move(entries), round_up(file_.text().size() - rest_.size(), alignment), contents.tensors);
+    file_.attach_data(std::move(entries), round_up(position(), alignment), contents.tensors);
     return contents;
   }
 
   const std::vector<StoredKey>& stored_keys() const { return stored_keys_; }
 
  private:
-  std::string_view take(uint64_t bytes) {
-    if (bytes > rest_.size()) file_.refuse_cut_header();
-    const std::string_view taken = rest_.substr(0, bytes);
-    rest_.remove_prefix(bytes);
-    return taken;
-  }
-
-  template <class T>
-  T number() {
-    T result;
-    const std::string_view bytes = take(sizeof result);
-    std::memcpy(&result, bytes.data(), bytes.size());
-    return result;
-  }
-
   uint64_t at_most(uint64_t limit, uint64_t count, std::string_view things) const {
     if (count > limit) file_.refuse_damaged(format_text("it claims {} {}, past the limit of {}", count, things, limit));
     return count;
@@ -189,8 +174,6 @@ class Parser {
     return 0;
   }
 
-  const ModelFile& file_;
-  std::string_view rest_;
   uint64_t list_items_ = 0;
   std::vector<StoredKey> stored_keys_;
 };

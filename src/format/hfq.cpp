@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "format/header_reader.h"
 #include "format/json.h"
 
 namespace ridge {
@@ -39,9 +39,9 @@ std::optional<WeightType> type_of(uint8_t id) {
   return std::nullopt;
 }
 
-class Parser {
+class Parser : HeaderReader {
  public:
-  explicit Parser(const ModelFile& file) : file_(file), rest_(file.text()) {}
+  using HeaderReader::HeaderReader;
 
   Checkpoint::Contents parse() {
     take(kHfqMagic.size());
@@ -64,7 +64,7 @@ class Parser {
     for (uint64_t offset = 0; entries.size() < count; offset += entries.back().bytes) {
       entries.push_back(tensor_entry(offset));
     }
-    if (data_offset < file_.text().size() - rest_.size() || data_offset > UINT32_MAX) {
+    if (data_offset < position() || data_offset > UINT32_MAX) {
       file_.refuse_damaged("its data starts at an impossible place");
     }
     file_.attach_data(std::move(entries), data_offset, contents.tensors);
@@ -73,20 +73,6 @@ class Parser {
   }
 
  private:
-  std::string_view take(uint64_t bytes) {
-    if (bytes > rest_.size()) file_.refuse_cut_header();
-    const std::string_view taken = rest_.substr(0, bytes);
-    rest_.remove_prefix(bytes);
-    return taken;
-  }
-
-  template <class T>
-  T number() {
-    T result;
-    std::memcpy(&result, take(sizeof result).data(), sizeof result);
-    return result;
-  }
-
   [[noreturn]] void refuse_metadata() const { file_.refuse_damaged("its metadata is malformed or too large"); }
 
   // The metadata has no length: it ends where its object closes.
@@ -180,9 +166,6 @@ class Parser {
     }
     std::erase_if(tensors, is_scales);
   }
-
-  const ModelFile& file_;
-  std::string_view rest_;
 };
 
 }  // namespace
