@@ -59,11 +59,11 @@ class Parser : HeaderReader {
     Checkpoint::Contents contents{.container = Container::Gguf, .path = file_.path(), .files = {file_.owner()}};
     for (uint64_t i = 0; i < key_count; ++i) {
       const std::string_view key = text(kMaxNameBytes);
-      const char* start = rest_.data();
+      const uint64_t start = position();
       if (!contents.metadata.add(std::string(key), value(number<ValueType>()))) {
         file_.refuse_damaged(format_text("the key {} occurs twice", printable(key)));
       }
-      stored_keys_.push_back({key, {start, rest_.data()}});
+      stored_keys_.push_back({key, file_.text().substr(start, position() - start)});
     }
 
     const int64_t alignment = contents.metadata.integer("general.alignment").value_or(32);
