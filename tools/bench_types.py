@@ -41,14 +41,14 @@ def main() -> None:
     parser.add_argument("models", nargs="+", help="the baseline first")
     parser.add_argument("--vram", help="Ridge's limit")
     parser.add_argument("--no-tune", action="store_true", help="take Ridge's default kernels")
-    parser.set_defaults(threads=None)
     given = parser.parse_args()
     suite = Suite("-p 2048 -n 128", "--no-tune" if given.no_tune else "", "-fa on -ub 2048", ({},))
 
     print("| File | Bits | pp2048 | llama.cpp | Of the first | tg128 | llama.cpp | Bytes read |")
     print("| --- |" + " ---: |" * 7)
     baseline, misses = 0.0, []
-    for given.model in given.models:
+    for model in given.models:
+        given.model = model
         ours, theirs = ridge_speeds(given, suite), peer_speeds(given, suite)
         bits, read = bits_and_bytes(given)
         baseline = baseline or ours[PROMPT].median

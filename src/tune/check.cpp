@@ -87,7 +87,8 @@ SampledProjection::SampledProjection(const Trial& trial, const Project& op) : op
 Project::Part SampledProjection::sample_part(size_t index) {
   const auto& [weight, bias] = op_.parts[index];
   const auto bytes = std::make_shared<std::vector<std::byte>>();
-  Project::Part sample{{weight.type, 0, weight.columns}};
+  Project::Part sample{weight};
+  sample.weight.rows = 0;
   // An odd step meets every place within a tile.
   const uint32_t step = weight.rows / kSpreadColumns | 1;
   for (uint32_t row = 0; row < weight.rows; ++row) {

@@ -6,8 +6,8 @@ import pytest
 from test_accuracy_gate import TEXT, WHOLE, Gate, llama_cpp_exactly, synthetic_gate
 
 RECIPES = """
-    Q1_0 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q2_K_S Q3_K_S Q3_K_M Q3_K_L Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K TQ1_0 TQ2_0 MXFP4_MOE
-    IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ2_M IQ3_XXS IQ3_XS IQ3_S IQ3_M IQ4_NL IQ4_XS F16 BF16 F32
+    Q1_0 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q2_K_S Q3_K_S Q3_K_M Q3_K_L Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K TQ1_0 TQ2_0
+    MXFP4_MOE IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ2_M IQ3_XXS IQ3_XS IQ3_S IQ3_M IQ4_NL IQ4_XS F16 BF16 F32
 """.split()  # noqa: SIM905
 QUICK = {("IQ4_XS", "cpu")}
 

@@ -83,6 +83,13 @@ TEST_F(Tuner, TheFastestWinsEachRangeAndLaterStartsRunNothing) {
   EXPECT_EQ(gpu_.tried.size(), gpu_.table.size());
 }
 
+TEST_F(Tuner, TheCheckHonoursInputScales) {
+  use_one_projection();
+  Matrix& weight = std::get<Project>(plan_.ops[0]).parts[0].weight;
+  weight.input_scales = std::make_shared<std::vector<float>>(weight.columns, 3.0F);
+  EXPECT_EQ(choices(start()), usual_);
+}
+
 TEST_F(Tuner, AVariantMade25TimesSlowerIsAvoidedAndNamed) {
   gpu_.variant("tiles").fixed_ms *= 25;
   gpu_.variant("tiles").ms_per_row *= 25;

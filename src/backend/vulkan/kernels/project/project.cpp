@@ -63,8 +63,8 @@ std::vector<float> input_weights(const Project& op, const Matrix& matrix) {
 
 // The device, less the shared memory that the tables of the op's types take.
 Features beside_tables(const Project& op, Features features) {
-  std::vector<WeightType> types;
-  for (const Project::Part& part : op.parts) types.push_back(part.weight.type);
+  std::vector<WeightType> types(op.parts.size());
+  std::ranges::transform(op.parts, types.begin(), [](const Project::Part& part) { return part.weight.type; });
   features.shared_bytes -= std::min(table_bytes(types), kMostTableBytes);
   return features;
 }
