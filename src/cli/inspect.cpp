@@ -1,9 +1,9 @@
 #include "base/text_format.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/inspection.h"
 #include "cli/json_output.h"
-#include "cli/loading.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
@@ -26,7 +26,9 @@ void print_tensors(const Checkpoint& checkpoint) {
 }
 
 Inspection inspect(const Options& options, const Checkpoint& checkpoint, const Model& model) {
-  const Placement placement(options, model, {.context = {default_context(model.trained_context)}});
+  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
+                             {.context = {default_context(model.trained_context)}});
+  const Placement& placement = drafting.get();
   Inspection found{.checkpoint = checkpoint,
                    .model = model,
                    .sampling = sampling_settings(options, model),

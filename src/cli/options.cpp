@@ -339,6 +339,7 @@ void declare_inspect(Flags& flags, Options& options) {
   declare_model(flags, options)->required();
   flags.toggle("--metadata", options.list_metadata, true, "List the keys instead, even of a model that cannot run");
   flags.toggle("--tensors", options.list_tensors, true, "List the tensors instead, likewise");
+  declare_speculation(flags, options, false);
 }
 
 void declare_convert(Flags& flags, Options& options) {

@@ -20,7 +20,7 @@ constexpr uint32_t kLongestDefaultContext = 1 << 20;
 constexpr uint32_t kShortestUsefulContext = 8192;
 
 constexpr uint64_t kMostForDesktop = uint64_t{512} << 20;
-constexpr uint64_t kMostForDriver = uint64_t{256} << 20;
+constexpr uint64_t kMostForDriver = uint64_t{384} << 20;
 
 // Narrower chunks read prompts much more slowly, so only a context that is required may push them below 256.
 constexpr uint32_t kFewestRowsForWishedContext = 256;
@@ -42,7 +42,7 @@ struct Budget {
 Budget memory_budget(const DeviceInfo& device, std::optional<uint64_t> limit) {
   const Budget own{device.free_memory, device.free_memory - std::min(device.free_memory / 16, kMostForDesktop)};
   if (!limit) return own;
-  const uint64_t usable = *limit - (device.kind == DeviceKind::Cpu ? 0 : std::min(*limit / 48, kMostForDriver));
+  const uint64_t usable = *limit - (device.kind == DeviceKind::Cpu ? 0 : std::min(*limit / 32, kMostForDriver));
   return usable < own.usable ? Budget{*limit, usable, true} : own;
 }
 
@@ -259,7 +259,7 @@ LoadOptions fit_shared(const Backend& backend, const Plan& plan, Workload worklo
   workload.snapshots = kFewestCacheSlots;
   workload.outputs = workload.sequences;
   const Fitter fitter(backend, plan, workload);
-  const LoadOptions options = fit(fitter, workload, backend.device().kind);
+  LoadOptions options = fit(fitter, workload, backend.device().kind);
 
   const uint64_t spare = options.memory_limit - fitter.need(options).total();
   if (cache_bytes > spare) {

@@ -63,7 +63,7 @@ TEST(MemoryPlan, ChunksSuitTheDeviceAndTheContext) {
 }
 
 TEST(MemoryPlan, ChunksShrinkBeforeTheContext) {
-  const auto leaving = [](uint64_t mebibytes) { return mebibytes * kMiB * 48 / 47 + 1; };  // after the headroom
+  const auto leaving = [](uint64_t mebibytes) { return mebibytes * kMiB * 32 / 31 + 1; };  // after the headroom
   EXPECT_EQ(fit({.context = {32768}, .memory_limit = leaving(1000 + 2048 + 256)}), Fit(32768, 1024));
   EXPECT_EQ(fit({.context = {32768}, .memory_limit = leaving(1000 + 1024 + 64)}), Fit(16384, 256));
   EXPECT_EQ(fit({.context = {32768, true}, .memory_limit = leaving(1000 + 2048 + 8)}), Fit(32768, 32));
@@ -84,7 +84,7 @@ TEST(MemoryPlan, ALimitNeverRaisesWhatTheDeviceHas) {
   EXPECT_TRUE(
       refusal({.context = {4096}, .memory_limit = 900 * kMiB})
           .ends_with(
-              "but --vram allows 900.0 MiB, less 18.8 MiB of headroom; raise --vram or use a smaller quantisation"));
+              "but --vram allows 900.0 MiB, less 28.1 MiB of headroom; raise --vram or use a smaller quantisation"));
 }
 
 TEST(MemoryPlan, AForcedVariantMustExist) {

@@ -28,7 +28,7 @@ MemoryReport planned(const Backend& card, const Plan& plan, const Workload& work
   return report_memory(card, plan, workload, plan_memory(card, plan, workload));
 }
 
-uint32_t default_context_on(uint64_t vram, const Plan& plan, Workload workload = {.context = {kTrained}}) {
+uint32_t default_context_on(uint64_t vram, const Plan& plan, const Workload& workload = {.context = {kTrained}}) {
   return plan_memory(MockRadeon(card_heaps(vram)), plan, workload).capacity.context;
 }
 

@@ -22,6 +22,13 @@ constexpr uint32_t kRows = 48;
 const Workload kWorkload{
     .context = {192, true}, .rows = {kRows, true}, .snapshots = 1, .outputs = kRows, .precision = Precision::Exact};
 
+// A software driver compiles these kernels soonest; other back ends have no such names.
+LoadOptions quick_options(const Backend& backend, const Plan& plan) {
+  LoadOptions options = plan_memory(backend, plan, kWorkload);
+  options.forced_variants = {{"project", "vec_f32_4"}, {"attention", "plain_16"}};
+  return options;
+}
+
 double mean_kl(const Floats& expected, const Floats& ours) {
   const auto log_total = [](const float* row) {
     return std::log(
@@ -53,7 +60,7 @@ Floats read(Engine& engine, Sequence& sequence, const std::vector<uint32_t>& wid
 }
 
 Floats read(Backend& backend, const Plan& plan, const std::vector<uint32_t>& widths) {
-  Engine engine(backend, plan, plan_memory(backend, plan, kWorkload));
+  Engine engine(backend, plan, quick_options(backend, plan));
   Sequence sequence = engine.new_sequence();
   return read(engine, sequence, widths);
 }
@@ -243,7 +250,7 @@ TEST(LayerSplit, GivesTheWholeModelsLogitsAcrossSnapshotsAndSavedState) {
   for (const uint32_t gpu_layers : {0, 1}) {
     SCOPED_TRACE(gpu_layers);
     const auto joined = join_backends(*cpu, *gpu, gpu_layers);
-    const LoadOptions options = plan_memory(*joined, plan, kWorkload);
+    const LoadOptions options = quick_options(*joined, plan);
     EXPECT_LT(joined->memory_need(plan, options).weights, gpu->memory_need(plan, options).weights);
     Engine engine(*joined, plan, options);
     Sequence sequence = engine.new_sequence();

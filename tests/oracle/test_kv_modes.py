@@ -6,8 +6,8 @@ import math
 import gguf
 import numpy as np
 import pytest
-from serving import Server
-from test_server import cached, model, user  # noqa: F401
+from serving import Server, cached, user
+from test_speculation import QUICK, model, reply  # noqa: F401
 
 TOKENS = 96
 BITS = {"asym4": 4, "asym3": 3, "asym2": 2}
@@ -86,7 +86,8 @@ class OneHead:
         return normalised(stream + weights / weights.sum(1, keepdims=True) @ values)
 
 
-@pytest.mark.parametrize("size", [pytest.param(128, marks=pytest.mark.slow), 256])
+@pytest.mark.parametrize("size", [128, 256])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("vulkan", marks=pytest.mark.slow)])
 def test_attention_errs_no_more_than_numpys(ridge, device, size, tmp_path):
     head = OneHead(tmp_path / "head.gguf", size)
     exact = head.logits(None)
@@ -95,18 +96,41 @@ def test_attention_errs_no_more_than_numpys(ridge, device, size, tmp_path):
         errors[mode] = np.std(ridge.logits(head.path, range(TOKENS), "--device", device, "--kv", mode) - exact)
     for mode in ("q8", *BITS):
         theirs = np.mean([np.std(head.logits(mode) - exact) for _ in range(4)])
-        print(mode, errors[mode] / theirs)
         assert 2 * errors["f16"] < errors[mode] <= 1.2 * theirs
 
 
-def test_saved_state_belongs_to_one_kv_mode_and_one_split(model, tmp_path):  # noqa: F811
-    def reused(*flags, device="cpu"):
-        with Server(model, "--state-dir", tmp_path / "state", "-c", 256, *flags, device=device) as server:
-            return cached(server.chat([user("a" * 99)], max_tokens=1)) > 0
+def resumes(path, folder, *flags, device="cpu"):
+    with Server(path, "--state-dir", folder, "-c", 256, *QUICK[device], *flags, device=device) as server:
+        return cached(server.chat([user("a" * 99)], max_tokens=1)) > 0
 
+
+def test_saved_state_belongs_to_one_kv_mode(model, tmp_path):  # noqa: F811
     modes = ["f16", "q8", "asym2", "int8", "asym2", "f16"]
-    assert [reused("--kv", mode) for mode in modes] == [False] * 3 + [True] * 3
-    assert [reused("--gpu-layers", layers, device="vulkan") for layers in (0, 1, 0)] == [False, False, True]
+    assert [resumes(model, tmp_path / "state", "--kv", mode) for mode in modes] == [False] * 3 + [True] * 3
+
+
+@pytest.mark.slow
+def test_saved_state_belongs_to_one_split(model, tmp_path):  # noqa: F811
+    found = [resumes(model, tmp_path / "state", "--gpu-layers", layers, device="vulkan") for layers in (0, 1, 0)]
+    assert found == [False, False, True]
+
+
+def test_drafts_pass_through_layers_on_the_cpu(ridge, model):  # noqa: F811
+    flags = ("--temp", 0, "--repeat-penalty", 1.5, "--kv", "q8")
+    plain = reply(ridge, model, *flags, "--device", "cpu", "--spec", "off", length=30)
+    split = reply(
+        ridge, model, *flags, "--device", "vulkan", *QUICK["vulkan"], "--gpu-layers", 1, "--spec", 3, length=30
+    )
+    assert split["tokens"] == plain["tokens"]
+    assert 0 < split["speculation"]["accepted"] < split["speculation"]["drafted"]
+
+
+def test_inspect_counts_the_draft_head(ridge, model):  # noqa: F811
+    def memory(*flags):
+        return json.loads(ridge("inspect", model, "--device", "vulkan", "-c", 256, "--json", *flags).stdout)["memory"]
+
+    drafting, plain = memory(), memory("--spec", "off")
+    assert all(drafting[part] > plain[part] for part in ("weights", "kv", "scratch"))
 
 
 def test_inspect_says_what_would_fit(ridge, smol_q4_0):
