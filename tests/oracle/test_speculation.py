@@ -32,6 +32,10 @@ JOINT_NAMES = {
 }
 
 
+def reply(ridge, model, *flags, prompt="abcdefgh", length=60):
+    return json.loads(ridge("run", model, prompt, "--raw", "-n", length, "--json", *EXACT, *flags).stdout)
+
+
 def normed(x, weight):
     return x / np.sqrt((x * x).mean(-1, keepdims=True) + tiny_models.COMMON["rms_norm_eps"]) * (1 + weight)
 
@@ -173,9 +177,20 @@ def sparse(tmp_path_factory):
     return NumpyHead(tmp_path_factory.mktemp("mtp") / "folder", "qwen3_5_moe_text", **EXPERTS)
 
 
-def test_a_head_with_experts_matches_numpy(ridge, sparse):
-    actual = ridge.logits(sparse.folder, sparse.tokens, "--draft", 2, "--device", "cpu", *EXACT)
+def slow(*flags):
+    return pytest.param(("--device", "vulkan", *QUICK["vulkan"], *flags), marks=pytest.mark.slow, id=" ".join(flags))
+
+
+@pytest.mark.parametrize("place", [("--device", "cpu"), slow(), slow("--n-cpu-moe", "5"), slow("--gpu-layers", "1")])
+def test_a_head_with_experts_matches_numpy_and_leaves_greedy_text_alone(ridge, sparse, place):
+    actual = ridge.logits(sparse.folder, sparse.tokens, "--draft", 2, *place, *EXACT)
     assert mean_kl(sparse.logits(2), actual) < SYNTHETIC_LIMIT
+
+    # A penalty below 1 makes the model repeat itself, so that some drafts are accepted.
+    flags = ("--temp", 0, "--repeat-penalty", 0.3, "--repeat-last-n", 6)
+    drafted = reply(ridge, sparse.folder, *flags, *place, "--spec", 3, length=40)
+    assert drafted["tokens"] == reply(ridge, sparse.folder, *flags, "--device", "cpu", "--spec", "off", length=40)["tokens"]
+    assert 0 < drafted["speculation"]["accepted"] < drafted["speculation"]["drafted"]
 
 
 def test_a_head_that_is_wrong_or_missing_is_refused_only_if_asked_for(ridge, dense, tmp_path):
@@ -207,10 +222,6 @@ def model(tmp_path_factory):
     }
     tensors = {f"blk.2.{name}.weight": values for name, values in head.items()}
     return write_hybrid(tmp_path_factory.mktemp("drafts") / "hybrid.gguf", keys, tensors)
-
-
-def reply(ridge, model, *flags, prompt="abcdefgh", length=60):
-    return json.loads(ridge("run", model, prompt, "--raw", "-n", length, "--json", *EXACT, *flags).stdout)
 
 
 def test_greedy_text_is_the_same_and_run_says_what_drafts_gave(ridge, model, device):
@@ -276,7 +287,8 @@ def test_the_server_gives_the_same_replies_and_counts_its_drafts(model):
             assert actual[:3] == wanted[:3] and actual[3] == pytest.approx(wanted[3], abs=2e-3)
         accepted, passes = server.metric("draft_tokens_accepted_total"), server.metric("decode_passes_total")
         assert 20 < accepted < server.metric("draft_tokens_total")
-        assert accepted + passes + len(requests) == server.metric("generated_tokens_total")
+        # A reply's first token comes from reading a prompt, and so does the one after a thought that was cut short.
+        assert accepted + passes + len(requests) + 1 == server.metric("generated_tokens_total")
         assert re.search(r"\d+ of \d+ drafts accepted, [\d.]+ tokens a pass", server.log())
 
 
