@@ -10,7 +10,7 @@
 
 namespace ridge {
 
-// Of run and serve, which have one.
+// Of the commands that take one.
 Speculation speculation_of(const Options& options);
 
 // "off", "auto" or a number.

@@ -142,14 +142,16 @@ TEST_P(SpeculationTest, RejectionAtEveryPositionLeavesNoTrace) {
   }
 }
 
-TEST_P(SpeculationTest, GreedyTextIsThatOfPlainDecoding) {
+// tests/oracle/test_speculation.py has the same on Vulkan.
+TEST(SpeculationOnCpu, GreedyTextIsThatOfPlainDecoding) {
+  const std::unique_ptr<Backend> backend = make_cpu_backend(1);
   SamplingSettings sampling = narrow_sampling(0, 0);
   sampling.repeat_penalty = 1.3F;
   sampling.frequency_penalty = 0.4F;
   sampling.penalty_window = 5;
   const Tokens prompt = from_alphabet(150, 4, 3);
   for (const auto& [kind, with_head] : {std::pair(Kind::Hybrid, true), std::pair(Kind::Attention, false)}) {
-    Loaded loaded(*backend_, kind, with_head);
+    Loaded loaded(*backend, kind, with_head);
     const auto write = [&](Speculation speculation, Tokens& text) {
       Conversation conversation(loaded.engine, speculation);
       return conversation.reply({.prompt = prompt, .sampling = sampling, .on_token = [&](uint32_t token) {

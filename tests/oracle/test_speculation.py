@@ -32,7 +32,7 @@ JOINT_NAMES = {
 }
 
 
-def reply(ridge, model, *flags, prompt="abcdefgh", length=60):
+def reply(ridge, model, *flags, prompt="abcdefgh", length=40):
     return json.loads(ridge("run", model, prompt, "--raw", "-n", length, "--json", *EXACT, *flags).stdout)
 
 
@@ -188,8 +188,8 @@ def test_a_head_with_experts_matches_numpy_and_leaves_greedy_text_alone(ridge, s
 
     # A penalty below 1 makes the model repeat itself, so that some drafts are accepted.
     flags = ("--temp", 0, "--repeat-penalty", 0.3, "--repeat-last-n", 6)
-    drafted = reply(ridge, sparse.folder, *flags, *place, "--spec", 3, length=40)
-    assert drafted["tokens"] == reply(ridge, sparse.folder, *flags, "--device", "cpu", "--spec", "off", length=40)["tokens"]
+    drafted = reply(ridge, sparse.folder, *flags, *place, "--spec", 3)
+    assert drafted["tokens"] == reply(ridge, sparse.folder, *flags, "--device", "cpu", "--spec", "off")["tokens"]
     assert 0 < drafted["speculation"]["accepted"] < drafted["speculation"]["drafted"]
 
 
@@ -236,12 +236,23 @@ def test_greedy_text_is_the_same_and_run_says_what_drafts_gave(ridge, model, dev
 def test_tokens_of_the_context_can_be_drafted_whatever_the_vocabulary(ridge, model):
     def accepted(vocabulary, prompt):
         flags = ("--seed", 1, "--temp", 0.5, "--device", "cpu", "--spec", 1, "--draft-vocab", vocabulary)
-        return reply(ridge, model, *flags, prompt=prompt, length=40)["speculation"]["mtp"]["accepted"]
+        return reply(ridge, model, *flags, prompt=prompt)["speculation"]["mtp"]["accepted"]
 
     # The model writes only these, and the three most frequent tokens are none of them.
     everything = " ".join(first + second for first in "abcdefgh" for second in ["", *"abcdefgh"])
     assert accepted(3, everything) == accepted("all", everything) > 0
     assert accepted(3, "z") < accepted("all", "z") == accepted("en", "z")
+
+
+def test_the_memory_plan_counts_the_head_and_leaves_it_out_where_it_does_not_fit(ridge, model):
+    def inspect(*flags):
+        return ("inspect", model, "--device", "cpu", "-t", 1, "-c", 65536, "--prefill", 16, "--json", *flags)
+
+    plain, drafting = (json.loads(ridge(*inspect(*flags)).stdout)["memory"] for flags in (("--spec", "off"), ()))
+    assert drafting["state"] == 2 * 65536 * 128 + (plain["state"] - 65536 * 128) + 64 * 4
+    assert drafting["weights"] > plain["weights"] and drafting["scratch"] > plain["scratch"]
+    assert "the MTP head is left out" in ridge(*inspect("--vram", "12M")).stderr
+    assert "--vram allows" in ridge.refusal(*inspect("--vram", "12M", "--mtp", model))
 
 
 def test_bench_puts_the_modes_side_by_side(ridge, model, tmp_path):
