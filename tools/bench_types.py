@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures one model in several weight types beside llama.cpp, prints a Markdown table, and checks the targets.
+"""Measures one model in several weight types on a GPU, beside llama.cpp, prints a table, and checks the targets.
 
     tools/bench_types.py build/ridge PATH/llama-bench BASELINE.gguf OTHER.gguf... [--vram 8G] [--no-tune]
 
