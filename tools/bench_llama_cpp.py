@@ -12,6 +12,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 from typing import NamedTuple
 
 KHR_ONLY = {"GGML_VK_DISABLE_COOPMAT2": "1"}
@@ -41,6 +42,7 @@ Speeds = dict[tuple[str, int], Speed]
 SUITES = {
     "default": Suite("-p 64,512,2048,8192 -n 128"),
     "short": Suite("-p 512,2048 -n 128"),
+    "large": Suite("-p 512,2048 -n 128", peer="-fa on -ub 2048", peer_environments=({},)),
     "deep": Suite("-p 2048 -n 128 -d 32768"),
     "8G": Suite("-p 2048 -n 0", "--vram 8G"),
     "f16": Suite("-p 2048 -n 0", "--precision exact", peer_environments=(KHR_ONLY,)),
@@ -70,12 +72,16 @@ def peer_speeds(given: argparse.Namespace, suite: Suite) -> Speeds:
     flags = f"{suite.tests} {suite.peer}".format(**vars(given)).split()
     best: Speeds = {}
     for environment in suite.peer_environments:
-        command = [given.llama_bench, "-m", given.model, "-r", "3", "-o", "json", *flags]
-        output = subprocess.check_output(command, env={**os.environ, **environment}, stderr=subprocess.DEVNULL)
-        for row in json.loads(output):
-            test = f"pp{row['n_prompt']}" if row["n_prompt"] else f"tg{row['n_gen']}", row["n_depth"]
-            speed = Speed(statistics.median(row["samples_ts"]), min(row["samples_ts"]), max(row["samples_ts"]))
-            best[test] = max(speed, best.get(test, speed))
+        command = [given.llama_bench, "-m", given.model, "-r", "3", "-o", "jsonl", *flags]
+        variables = {**os.environ, **environment}
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as peer:
+            for row in map(json.loads, peer.stdout or ()):
+                test = f"pp{row['n_prompt']}" if row["n_prompt"] else f"tg{row['n_gen']}", row["n_depth"]
+                speed = Speed(statistics.median(row["samples_ts"]), min(row["samples_ts"]), max(row["samples_ts"]))
+                best[test] = max(speed, best.get(test, speed))
+                print(f"llama.cpp {test[0]}, micro-batch {row['n_ubatch']}: {speed}", file=sys.stderr, flush=True)
+        if peer.returncode != 0:
+            sys.exit(f"{' '.join(command)} failed")
     return best
 
 
@@ -93,7 +99,9 @@ def main() -> None:
 
     print("| Suite | Test | Depth | Ridge | llama.cpp | Ratio |\n| --- | --- | ---: | ---: | ---: | ---: |")
     for name in given.suites.split(","):
-        ours, theirs = ridge_speeds(given, SUITES[name]), peer_speeds(given, SUITES[name])
+        ours = ridge_speeds(given, SUITES[name])
+        print("Ridge", *(f"{test}: {speed};" for (test, _), speed in ours.items()), file=sys.stderr, flush=True)
+        theirs = peer_speeds(given, SUITES[name])
         for (test, depth), speed in ours.items():
             peer = theirs[test, depth]
             print(f"| {name} | {test} | {depth} | {speed} | {peer} | {speed.median / peer.median:.2f} |", flush=True)
