@@ -11,6 +11,7 @@
 #include "cli/offloading.h"
 #include "cli/tuning.h"
 #include "engine/layer_split.h"
+#include "graph/instruments.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
@@ -141,6 +142,21 @@ Engine& Placement::load() {
     note(format_text("the model was trained on a context of {}; expect worse text beyond it", model_.trained_context));
   }
   return *engine_;
+}
+
+void Placement::compile_ahead() {
+  if (backend_->instruments() == nullptr || backend_->device().kind == DeviceKind::SoftwareGpu) return;
+  const LayerSplit split(plan_, workload_.gpu_layers);
+  Rehearsal rehearsal{&split.device, split.device_options(load_options_)};
+  const Capacity& most = load_options_.capacity;
+  for (uint32_t width = 1; width < 2 * most.rows; width *= 2) {
+    const uint32_t rows = std::min({width, most.rows, most.context});
+    for (uint64_t depth = kPageTokens; depth < uint64_t{2} * most.context; depth *= 2) {
+      const uint32_t position = std::clamp<uint64_t>(depth, rows, most.context) - rows;
+      rehearsal.batches.push_back({std::vector<uint32_t>(rows), {{.rows = rows, .position = position}}, {Output{}}});
+    }
+  }
+  backend_->instruments()->compile({&rehearsal, 1}, [](double /*fraction*/) { return true; });
 }
 
 void Placement::note_usage() const {

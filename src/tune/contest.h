@@ -23,7 +23,7 @@ struct SearchEffort {
   uint32_t most_rounds = 0;
   double seconds_per_width = 0;  // of the device's time, beyond the first rounds
   // Compiling is most of the cost. If this is not 0, only two shapes of projection meet every variant, and the others
-  // meet this many of the best at each width.
+  // meet this many of the best.
   uint32_t finalists = 0;
 };
 

@@ -11,6 +11,7 @@ constexpr uint32_t kUsualRows = 2048;
 constexpr uint32_t kNarrowestChunk = 256;
 constexpr double kAsFast = 1.01;
 constexpr double kFinalistMargin = 1.3;
+constexpr double kCliff = 3;
 
 std::vector<std::string> eligible_variants(const Backend& backend, const Plan& plan, uint32_t op, Precision precision) {
   std::vector<std::string> names;
@@ -114,10 +115,31 @@ Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const ShapeResu
     const TunedShape& shape = shapes.at(key);
     for (const VariantChoice& choice : heat.choices) {
       if (in_head(plan, shape) && choice.most_rows > kMostTrialOutputs) break;
-      add_finalists(heat, choice.most_rows, shape, finalists, shortlist);
+      const bool common = choice.most_rows == 1 || choice.most_rows >= kNarrowestChunk;
+      add_finalists(heat, choice.most_rows, shape, common ? finalists : 1, shortlist);
     }
   }
   return shortlist;
+}
+
+bool has_cliff(const Plan& plan, const Shapes& shapes, const Record& record, const std::string& heat,
+               const std::string& key) {
+  const auto weights = [&](const std::string& of) {
+    const TunedShape& shape = shapes.at(of);
+    const WeightWork work = weight_work(plan.ops[shape.group[0]], 1);
+    // A trial takes only part of a large head.
+    const double part = in_head(plan, shape) ? std::min(kMostHeadBytes / work.bytes, 1.0) : 1;
+    return WeightWork{part * work.bytes, part * work.operations};
+  };
+  const double larger =
+      std::max({weights(key).bytes / weights(heat).bytes, weights(key).operations / weights(heat).operations, 1.0});
+  const ShapeResult& leader = record.shapes.at(heat);
+  const ShapeResult& result = record.shapes.at(key);
+  for (size_t i = 0; i < std::min(leader.choices.size(), result.choices.size()); ++i) {
+    if (result.chosen_seconds(result.choices[i]) > kCliff * larger * leader.chosen_seconds(leader.choices[i]))
+      return true;
+  }
+  return false;
 }
 
 std::optional<uint32_t> best_chunk(const Plan& plan, const Shapes& shapes, const Record& record) {

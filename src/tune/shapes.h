@@ -36,8 +36,13 @@ const std::string& heat_for(const Plan& plan, const Shapes& shapes, std::span<co
                             const std::string& key);
 
 // At each width, the variants that did best in the heat, of those that each of the `finals` may use.
+// Between decoding and prefill only the winner is listed, since those widths have the most kernels to compile.
 Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const ShapeResult& heat,
                          std::span<const std::string> finals, uint32_t finalists);
+
+// Whether a shape is at some width far slower than its heat, for its weights. Its shortlist then cannot be trusted.
+bool has_cliff(const Plan& plan, const Shapes& shapes, const Record& record, const std::string& heat,
+               const std::string& key);
 
 // The narrowest prefill chunk that is as fast as any; nothing unless the record covers the whole trunk.
 std::optional<uint32_t> best_chunk(const Plan& plan, const Shapes& shapes, const Record& record);

@@ -12,7 +12,6 @@ namespace {
 
 // Twice the largest Infinity Cache.
 constexpr uint64_t kColdBytes = uint64_t{256} << 20;
-constexpr uint64_t kMostHeadBytes = uint64_t{96} << 20;
 constexpr size_t kMostCopies = 8;
 constexpr uint32_t kWidestTrial = 8192;
 

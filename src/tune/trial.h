@@ -15,6 +15,9 @@ using Group = std::vector<uint32_t>;
 // Outputs of a trial's batch. A wider one does not run the head.
 inline constexpr uint32_t kMostTrialOutputs = 64;
 
+// A trial takes only so much of the head's matrix.
+inline constexpr uint64_t kMostHeadBytes = uint64_t{96} << 20;
+
 // A miniature of a model, on which variants are checked and timed: ops of one kind from each of several groups, with
 // their own weights but with inputs of their own. It has enough of them that a run does not find its data in a cache.
 class Trial {

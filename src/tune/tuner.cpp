@@ -154,7 +154,12 @@ void Tuner::measure(std::map<std::string_view, Keys> wanted) {
     for (const auto& [heat, keys] : by_heat)
       tasks.push_back(
           {keys, make_shortlist(plan_, shapes_, record_.shapes.at(heat), keys, settings_.effort.finalists)});
-    if (!hold(tasks, {0.6, 1})) hold({{finals}}, {0.6, 1});
+    if (hold(tasks, {0.6, 1})) {
+      std::erase_if(finals, [&](const std::string& key) {
+        return !has_cliff(plan_, shapes_, record_, heat_for(plan_, shapes_, heats, key), key);
+      });
+    }
+    if (!finals.empty()) hold({{finals}}, {0.6, 1});
   }
   record_.compiler_has_crashed = false;
   save();

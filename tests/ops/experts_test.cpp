@@ -178,6 +178,7 @@ TEST_P(Offload, WorksWithLittleOrNoHostMemory) {
 
 TEST_P(Offload, AMatvecForcedAtEveryWidthGetsTheCpusHelp) {
   LoadOptions options = options_with(0);
+  options.offload.cpu_layers = kLayers;
   options.forced_variants["experts"] = "vec_f32";
   EXPECT_GT(check_steps(options).cpu_routes, 0);
 }
@@ -258,6 +259,19 @@ TEST(MissPlan, TheShareThatIsUploadedFollowsTheSpeedsOfTheLinkAndTheCpu) {
   EXPECT_EQ(uploads(1, false), 3);
   EXPECT_EQ(uploads(0.01, false), 4);  // the cache has no more room
   EXPECT_EQ(uploads(0.01, true), 6);
+
+  // The link is really twice as fast as the CPU, whatever was measured at first.
+  for (ExpertCosts costs : {ExpertCosts{.copy = 2, .cpu = 0.5}, ExpertCosts{.copy = 0.5, .cpu = 2}}) {
+    int balanced_turns = 0;
+    for (int turn = 0; turn < 500; ++turn) {
+      const MissPlan plan = plan_misses(demand, {cache, host, host, scores}, costs, true, {});
+      balanced_turns += plan.uploads.size() == 4 ? 1 : 0;
+      const double cpu = 1.0 * plan.on_cpu.size();
+      const double link = 0.49 * plan.uploads.size();
+      learn_costs(costs, plan, cpu, link > cpu ? std::optional(link) : std::nullopt);
+    }
+    EXPECT_GT(balanced_turns, 375);
+  }
 }
 
 }  // namespace

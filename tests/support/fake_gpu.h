@@ -24,6 +24,7 @@ struct FakeVariant {
   Fault fault = Fault::None;
   uint32_t faulty_rows = 0;     // the one width at which it shows, or 0 for all
   uint32_t faulty_columns = 0;  // likewise, of a wrong result
+  uint32_t slow_columns = 0;    // a projection to so many takes 25 times as long
 };
 
 class FakeGpu final : public Backend, public Instruments {
@@ -147,7 +148,9 @@ class FakeGpu final : public Backend, public Instruments {
       gpu.tried.insert(variant.info.name);
       std::vector<KernelTime> times;
       for (uint32_t op = 0; op < (batch.outputs.empty() ? plan.trunk() : plan.ops).size(); ++op) {
-        const double seconds = 1e-3 * (variant.fixed_ms + variant.ms_per_row * batch.tokens.size()) / gpu.speed;
+        const auto* project = std::get_if<Project>(&plan.ops[op]);
+        const double cliff = project != nullptr && project->output.width == variant.slow_columns ? 25 : 1;
+        const double seconds = 1e-3 * cliff * (variant.fixed_ms + variant.ms_per_row * batch.tokens.size()) / gpu.speed;
         times.push_back({op, variant.info.name, variant.kernel, seconds + 1e-6});
         gpu.seconds_ += seconds;
       }

@@ -130,6 +130,11 @@ TEST_F(Tuner, OnlyTwoShapesOfProjectionMeetEveryVariant) {
   EXPECT_EQ(meeting_all(), 5);
 }
 
+TEST_F(Tuner, AWinnerThatIsSlowOnlyInAnotherShapeIsNotChosenThere) {
+  gpu_.variant("tiles").slow_columns = std::get<Project>(plan_.head()[1]).output.width;
+  EXPECT_EQ(choices(start()), (Names{*usual_.begin(), *without_tiles_.begin()}));
+}
+
 TEST_F(Tuner, AFinalistThatIsWrongOnlyInAnotherShapeIsNotChosenThere) {
   gpu_.variant("tiles").fault = Fault::Wrong;
   gpu_.variant("tiles").faulty_columns = kSmallVocabulary;

@@ -1,6 +1,7 @@
 #include "backend/vulkan/offload/miss_plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace ridge::vulkan {
@@ -65,7 +66,19 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
     link += costs.copy;
   }
   std::ranges::sort(plan.uploads, {}, &MissPlan::Upload::expert);
+  plan.host_seconds = host;
+  plan.link_seconds = link;
   return plan;
+}
+
+void learn_costs(ExpertCosts& costs, const MissPlan& plan, double host_seconds, std::optional<double> link_seconds) {
+  // Small steps, so that one interruption of a thread changes little.
+  const auto correction = [](double taken, double expected) {
+    return expected > 1e-6 ? std::pow(std::clamp(taken / expected, 0.5, 2.0), 0.125) : 1;
+  };
+  const double host = correction(host_seconds, plan.host_seconds);
+  for (double* cost : {&costs.stage, &costs.pack, &costs.cpu, &costs.cpu_per_token}) *cost *= host;
+  costs.copy *= correction(link_seconds.value_or(0.9 * std::min(host_seconds, plan.link_seconds)), plan.link_seconds);
 }
 
 }  // namespace ridge::vulkan

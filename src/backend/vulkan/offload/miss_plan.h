@@ -41,7 +41,13 @@ struct MissPlan {
   std::vector<Upload> uploads;
   std::vector<uint32_t> on_cpu;
   std::vector<uint32_t> dropped;
+  double host_seconds = 0;  // expected
+  double link_seconds = 0;
 };
+
+// Corrects the costs by how long the plan took. If the link ended first, its time is unknown, and its cost falls a
+// little, until it has enough work to show.
+void learn_costs(ExpertCosts& costs, const MissPlan& plan, double host_seconds, std::optional<double> link_seconds);
 
 // Shares the misses so that the link and the CPU finish together. Unless the batch `streams`, an upload displaces an
 // idle expert of the cache; a miss that is much busier than that one is uploaded whatever it costs.

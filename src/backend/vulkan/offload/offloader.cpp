@@ -1,6 +1,7 @@
 #include "backend/vulkan/offload/offloader.h"
 
 #include <algorithm>
+#include <chrono>
 
 namespace ridge::vulkan {
 namespace {
@@ -62,17 +63,25 @@ void Offloader::run_with_routing(std::span<const Segment> segments, const BatchS
     const bool streams = segments[i].turn == Turn::StreamedExperts;
     kernels_.wait(routed);
     const Demand demand = read_demand(layer, shape.rows);
-    const MissPlan plan =
-        plan_misses(demand, cache_.state(layer), cache_.costs(), streams, decodes ? tail_skip_ : std::nullopt);
+    ExpertCosts& costs = costs_.try_emplace(segments[i].turn, cache_.costs()).first->second;
+    const MissPlan plan = plan_misses(demand, cache_.state(layer), costs, streams, decodes ? tail_skip_ : std::nullopt);
     for (const uint32_t expert : plan.dropped) counts_.dropped_routes += demand.tokens[expert];
 
+    const auto start = std::chrono::steady_clock::now();
+    const auto elapsed = [&] {
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    };
     // A few copies are over sooner than two queues could agree.
     const Ticket copied = cache_.upload(layer, plan.uploads, streams ? copies_ : kernels_, routed);
     copied_.push_back(!plan.uploads.empty());
     write_places(layer, plan.uploads);
     kernels_.submit(segments[i].commands->finish(), copied);
     compute_on_cpu(layer, plan.on_cpu, demand, shape.rows);
+    const double host_seconds = elapsed();
     routed = kernels_.submit(segments[i + 1].commands->finish(), {});
+    const bool link_ended_first = kernels_.has_reached(copied);
+    if (!link_ended_first) kernels_.wait(copied);
+    learn_costs(costs, plan, host_seconds, link_ended_first ? std::nullopt : std::optional(elapsed()));
   }
   kernels_.wait(routed);
 }

@@ -52,6 +52,7 @@ class Offloader {
   Timeline kernels_;
   Timeline copies_;
   ExpertCache cache_;
+  std::map<Turn, ExpertCosts> costs_;
   OffloadReport counts_;
   std::vector<bool> copied_;  // in each turn of this step
   std::vector<float> sums_;

@@ -57,13 +57,18 @@ Timeline::Ticket Timeline::copy(std::span<const BufferCopy> copies, Ticket after
   return enqueue({&job, 1}, after);
 }
 
-void Timeline::wait(Ticket ticket) const {
-  if (ticket.semaphore == VK_NULL_HANDLE) return;
-  const auto patience = std::chrono::steady_clock::now() + kSpinning;
-  for (uint64_t reached = 0; std::chrono::steady_clock::now() < patience;) {
+bool Timeline::has_reached(Ticket ticket) const {
+  uint64_t reached = 0;
+  if (ticket.semaphore != VK_NULL_HANDLE)
     check(api_.vkGetSemaphoreCounterValue(device_.handle(), ticket.semaphore, &reached), "finish work");
-    if (reached >= ticket.value) return;
-  }
+  return reached >= ticket.value;
+}
+
+void Timeline::wait(Ticket ticket) const {
+  const auto patience = std::chrono::steady_clock::now() + kSpinning;
+  do {
+    if (has_reached(ticket)) return;
+  } while (std::chrono::steady_clock::now() < patience);
   const VkSemaphoreWaitInfo info{
       VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, &ticket.semaphore, &ticket.value};
   check(api_.vkWaitSemaphores(device_.handle(), &info, UINT64_MAX), "finish work");

@@ -32,6 +32,7 @@ class Timeline {
   // Comes after all earlier work of the same queue.
   Ticket copy(std::span<const BufferCopy> copies, Ticket after);
 
+  bool has_reached(Ticket ticket) const;
   void wait(Ticket ticket) const;
 
   // Waits for everything, and reports no failure, so that it can run while one is being reported.

@@ -173,7 +173,7 @@ uint32_t MixtureKernel::most_groups(uint32_t tokens, uint32_t group_rows) const 
 
 Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
   constexpr uint32_t kAcross = 4;  // as in route.comp
-  const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{8, 8};
+  const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{4, 8};
   const uint32_t down = part.tokens == 1 ? 1 : std::min(512 / kAcross / context_.features.subgroup, 4U);
   const ExpertStore& store = context_.experts;
   Dispatch dispatch{.pipeline = {layer().whole() ? "route" : "route_exporting",

@@ -18,7 +18,7 @@ layout(constant_id = 7) const uint ROWS = 1;
 layout(constant_id = 8) const bool RENORMALISED = true;
 layout(constant_id = 9) const bool CHOOSES = true;
 const uint EXPERTS = ROUTED + SHARED;
-const uint TOGETHER = TOKENS * ROWS == 1 ? 16 : TOKENS * ROWS <= 16 ? 2 : 1;
+const uint TOGETHER = TOKENS * ROWS == 1 && SUBGROUP >= 16 ? 16 : 1;
 const uint ACROSS = 4;  // subgroups that have the same tokens
 const uint WORKGROUP_TOKENS = SUBGROUPS / ACROSS * TOKENS;
 
@@ -51,10 +51,12 @@ void compute_logits(uint first_token, uint first_expert) {
     UNROLL(turn, TOGETHER) {
       uint quad = first + turn * SUBGROUP;
       if (QUADS % (SUBGROUP * TOGETHER) != 0 && quad >= QUADS) continue;
-      vec4 weights[ROWS];
+      // All loads come first, so that they wait together.
+      vec4 weights[ROWS], inputs[TOKENS];
+      UNROLL(i, TOKENS) inputs[i] = sources[row_start(source, min(first_token + i, tokens - 1)) / 4 + quad];
       UNROLL(j, ROWS) weights[j] = router[min(first_expert + j, EXPERTS - 1) * QUADS + quad];
       UNROLL(i, TOKENS) {
-        vec4 x = sources[row_start(source, min(first_token + i, tokens - 1)) / 4 + quad];
+        vec4 x = inputs[i];
         squares[i] += dot(x, x);
         UNROLL(j, ROWS)
           UNROLL(k, 4) sums[i][j] = fma(x[k], weights[j][k], sums[i][j]);
