@@ -4,7 +4,9 @@
 
 #include <numeric>
 
+#include "engine/speculation/draft_vocabulary.h"
 #include "engine/speculation/policy.h"
+#include "text/bpe/definition.h"
 
 namespace ridge::test {
 namespace {
@@ -33,6 +35,27 @@ TEST(DrafterTest, ListsTheLatestTokensThatTheHeadLacks) {
   Drafter drafter(odds, &score);
   drafter.follow(Tokens{1, 7, 8, 7, 2, 9}, 10);
   EXPECT_EQ(Tokens(drafter.listed().begin(), drafter.listed().end()), Tokens({10, 8, 9}));
+}
+
+TEST(DraftVocabularyTest, AScriptHasItsOwnTokensAndTheFrequentOnesOfAscii) {
+  BpeDefinition definition{.tokens = {"the"}};
+  for (uint32_t i = 1; i < kFrequentTokens; ++i) definition.tokens.push_back("é" + std::to_string(i));
+  for (const char* text : {"seldom", " мир", "世界", "です", "한글", "été", "<end>"}) {
+    const uint32_t id = kFrequentTokens + definition.added.size();
+    definition.added.push_back({.text = text, .id = id, .is_control = *text == '<'});
+  }
+  definition.tokens.resize(kFrequentTokens + definition.added.size());
+  const Tokenizer tokenizer(definition);
+  const auto rare = [&](Script script) {
+    const Tokens tokens = tokens_of(script, tokenizer);
+    EXPECT_EQ(tokens.front(), 0);
+    std::string texts;
+    for (const uint32_t token : tokens) texts += token < kFrequentTokens ? "" : tokenizer.bytes(token);
+    return texts;
+  };
+  EXPECT_EQ(rare(Script::English), "seldom<end>");
+  EXPECT_EQ(rare(Script::Cyrillic), " мир<end>");
+  EXPECT_EQ(rare(Script::Cjk), "世界です한글<end>");
 }
 
 class PolicyTest : public testing::Test {

@@ -324,4 +324,5 @@ def test_lookup_copies_a_file_in_few_passes(ridge, smol_f16):
     flags = ("run", smol_f16, prompt, "--temp", 0, "-n", 60, "--device", "cpu", "--json")
     plain, drafted = (json.loads(ridge(*flags, "--spec", spec).stdout) for spec in ("off", 7))
     assert drafted["tokens"] == plain["tokens"]
+    assert "    for value in values:\n" in drafted["reply"]
     assert drafted["speculation"]["tokens_per_pass"] >= 2
