@@ -74,11 +74,11 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
 void learn_costs(ExpertCosts& costs, const MissPlan& plan, double host_seconds, std::optional<double> link_seconds) {
   // Small steps, so that one interruption of a thread changes little.
   const auto correction = [](double taken, double expected) {
-    return expected > 1e-6 ? std::pow(std::clamp(taken / expected, 0.5, 2.0), 0.125) : 1;
+    return expected > 1e-6 ? std::pow(std::clamp(taken / expected, 0.5, 2.0), 0.25) : 1;
   };
   const double host = correction(host_seconds, plan.host_seconds);
   for (double* cost : {&costs.stage, &costs.pack, &costs.cpu, &costs.cpu_per_token}) *cost *= host;
-  costs.copy *= correction(link_seconds.value_or(0.9 * std::min(host_seconds, plan.link_seconds)), plan.link_seconds);
+  costs.copy *= correction(link_seconds.value_or(0.97 * std::min(host_seconds, plan.link_seconds)), plan.link_seconds);
 }
 
 }  // namespace ridge::vulkan
