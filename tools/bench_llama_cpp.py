@@ -65,7 +65,12 @@ def ridge_speeds(given: argparse.Namespace, suite: Suite) -> Speeds:
     if given.vram and "--vram" not in flags:
         flags += ["--vram", given.vram]
     rows = json.loads(subprocess.check_output([given.ridge, "bench", given.model, "-r", "5", "--json", *flags]))
-    return {(row["test"], row["depth"]): Speed(row["tokens_per_second"], row["lowest"], row["highest"], row.get("offload", {}).get("hit_rate")) for row in rows}
+    return {
+        (row["test"], row["depth"]): Speed(
+            row["tokens_per_second"], row["lowest"], row["highest"], row.get("offload", {}).get("hit_rate")
+        )
+        for row in rows
+    }
 
 
 def peer_speeds(given: argparse.Namespace, suite: Suite) -> Speeds:

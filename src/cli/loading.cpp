@@ -13,6 +13,7 @@
 #include "engine/layer_split.h"
 #include "graph/instruments.h"
 #include "graph/kv_modes.h"
+#include "lab/filler.h"
 
 namespace ridge {
 
@@ -144,7 +145,7 @@ Engine& Placement::load() {
   return *engine_;
 }
 
-void Placement::compile_ahead() {
+void Placement::warm_up() {
   if (backend_->instruments() == nullptr || backend_->device().kind == DeviceKind::SoftwareGpu) return;
   const LayerSplit split(plan_, workload_.gpu_layers);
   Rehearsal rehearsal{&split.device, split.device_options(load_options_)};
@@ -157,6 +158,12 @@ void Placement::compile_ahead() {
     }
   }
   backend_->instruments()->compile({&rehearsal, 1}, [](double /*fraction*/) { return true; });
+
+  // The first prompt with offloaded experts takes a second longer than later ones, even with its kernels compiled.
+  if (!engine_->offload()) return;
+  Filler filler(*engine_);
+  for (const uint32_t rows : {std::min(most.rows, most.context), 1U})
+    engine_->step({filler.at_depth(0), filler.tokens(rows), {{rows - 1}}});
 }
 
 void Placement::note_usage() const {

@@ -47,8 +47,8 @@ class Placement {
   // Tunes a GPU on first use, and says on standard error what goes where. The engine lasts as long as this object.
   Engine& load();
 
-  // After `load`: compiles the kernels of every width and depth, so that no request waits for the driver's compiler.
-  void compile_ahead();
+  // After `load`: does what would otherwise slow a GPU's first requests, such as compiling the kernels of every width.
+  void warm_up();
 
   // Says on standard error how the plan and the budget for submissions have held, if the back end can tell.
   void note_usage() const;

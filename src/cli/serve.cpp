@@ -146,7 +146,7 @@ int serve_command(const Options& options) {
   Placement& placement = drafting.get();
   const server::ModelCard card = model_card(options, checkpoint, drafting.model(), placement, prompter.thinks());
   Engine& engine = placement.load();
-  placement.compile_ahead();
+  placement.warm_up();
 
   std::optional<StateFolder> folder;
   if (!options.state_folder.empty()) {

@@ -91,10 +91,13 @@ def slow(*values):
 
 @pytest.mark.parametrize("precision", ["exact", "fast"])
 @pytest.mark.parametrize(
-    ("device", "batch"), [("cpu", 1), ("cpu", 7), ("cpu", 512), slow("vulkan", 1), slow("vulkan", 7), slow("vulkan", 512)]
+    ("device", "batch"),
+    [("cpu", 1), ("cpu", 7), ("cpu", 512), slow("vulkan", 1), slow("vulkan", 7), slow("vulkan", 512)],
 )
 def test_the_gate(ridge, gate, device, batch, precision):
-    assert gate.divergence(ridge, "--device", device, "--precision", precision, "--batch", batch) <= gate.limits[precision]
+    assert (
+        gate.divergence(ridge, "--device", device, "--precision", precision, "--batch", batch) <= gate.limits[precision]
+    )
 
 
 def limit_for_a_small_cache(ridge, *command):
@@ -127,7 +130,9 @@ def test_the_gate_with_offloaded_experts(ridge, gate, place, batch, precision, t
 
 def test_too_little_ram_is_said_to_be_slow_and_changes_nothing(ridge, cases, tmp_path):
     command = ["run", cases["qwen3moe"].gguf, "The ridge", "--raw", "-n", 8, "--temp", 0, "--precision", "exact"]
-    offloaded = ridge(*command, "--device", "vulkan", "--n-cpu-moe", 2, "--expert-ram", "1K", env={"XDG_CACHE_HOME": tmp_path})
+    offloaded = ridge(
+        *command, "--device", "vulkan", "--n-cpu-moe", 2, "--expert-ram", "1K", env={"XDG_CACHE_HOME": tmp_path}
+    )
     assert "will be slow" in offloaded.stderr
     assert offloaded.stdout == ridge(*command, "--device", "cpu").stdout
 
@@ -143,9 +148,11 @@ def test_a_prompt_cancelled_while_experts_are_copied_leaves_the_next_reply_right
     model, short = cases["qwen3moe"].gguf, {"prompt": "The ridge of a roofline", "max_tokens": 8, "temperature": 0}
     with Server(model, "--precision", "exact") as server:
         expected = server.json("/v1/completions", short)["choices"][0]["text"]
-    with Server(model, "--precision", "exact", "--n-cpu-moe", 2, "--prefill", 100, "-c", 16384, device="vulkan") as server:
-        connection = server.send("/v1/completions", {"prompt": "ridge " * 2600, "stream": True})
+    with Server(
+        model, "--precision", "exact", "--n-cpu-moe", 2, "--prefill", 100, "-c", 8192, device="vulkan"
+    ) as server:
+        connection = server.send("/v1/completions", {"prompt": "ridge " * 1000, "stream": True})
         wait_for(lambda: server.metric("prompt_tokens_computed_total") > 0)
         connection.close()
         assert server.json("/v1/completions", short)["choices"][0]["text"] == expected
-        assert server.metric("prompt_tokens_computed_total") < 15000
+        assert server.metric("prompt_tokens_computed_total") < 6000
