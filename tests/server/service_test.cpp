@@ -35,6 +35,7 @@ class DoomedDevice final : public Backend {
     void project(const Project& /*op*/, const Step& /*step*/) override {}
     void attend(const Attention& /*op*/, const Step& /*step*/) override {}
     void delta_net(const DeltaNet& /*op*/, const Step& /*step*/) override {}
+    void mix_experts(const Mixture& /*op*/, const Step& /*step*/) override {}
     std::vector<Candidates> pick(const Pick& /*op*/, const Step& step) override {
       if (++steps_ < 3) return {step.outputs.size(), {{Candidate{}}}};
       loss_.wait();
