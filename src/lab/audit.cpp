@@ -107,16 +107,17 @@ Plan audit_plan(WeightType type) {
   PlanBuilder builder;
   const Slice stream = builder.embed({type, 248320, 4096});
   builder.gate(stream, norm(4096), {type, 12288, 4096}, {type, 12288, 4096});
-  builder.attend({.query = builder.input(16 * 512),
-                  .key = builder.input(4 * 256),
-                  .value = builder.input(4 * 256),
-                  .heads = 16,
-                  .kv_heads = 4,
-                  .head_size = 256,
-                  .gated = true,
-                  .query_norm = norm(256),
-                  .key_norm = norm(256),
-                  .rope = {std::vector<float>(32)}});
+  const Attention attention{.query = builder.input(16 * 512),
+                            .key = builder.input(4 * 256),
+                            .value = builder.input(4 * 256),
+                            .heads = 16,
+                            .kv_heads = 4,
+                            .head_size = 256,
+                            .gated = true,
+                            .query_norm = norm(256),
+                            .key_norm = norm(256),
+                            .rope = {std::vector<float>(32)}};
+  builder.attend(attention);
   builder.delta_net({.mixed = builder.input(8192),
                      .gate = builder.input(4096),
                      .alpha = builder.input(32),
@@ -137,8 +138,19 @@ Plan audit_plan(WeightType type) {
                        .chosen = 8,
                        .shared = 1,
                        .output = builder.input(2048)});
+  const Norm wide = norm(4096);
+  const Slice drafted =
+      builder.join({type, 248320, 4096}, {{}, stream, {}, wide, wide, wide, wide}, {type, 4096, 8192});
+  builder.attend(attention);
+  builder.pick(builder.score({builder.gather(drafted), wide, {type, 248320, 4096}, std::vector<uint32_t>(32768)},
+                             {type, 32768, 4096}));
   builder.pick(builder.gather(builder.input(248320)));
-  return std::move(builder).finish();
+  Plan plan = std::move(builder).finish();
+  // One projection stands for all, since they have the most variants to compile.
+  std::erase_if(plan.ops, [](const Op& op) {
+    return std::holds_alternative<Project>(op) && std::get<Project>(op).epilogue == Epilogue::Store;
+  });
+  return plan;
 }
 
 std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSettings& settings,
@@ -151,13 +163,22 @@ std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSetti
   for (const uint32_t rows : settings.widths) {
     batches.push_back({std::vector<uint32_t>(rows), {{.rows = rows, .position = kDepth}}, {Output{}}});
   }
+  const uint32_t narrowest = std::min(std::ranges::min(settings.widths), kMaxVerifiedRows);
+  for (const Pass pass : {Pass::Verify, Pass::Keep, Pass::FirstDraft})
+    batches.push_back({std::vector<uint32_t>(narrowest), {{.rows = narrowest, .position = kDepth}}, {Output{}}, pass});
   const uint32_t widest = std::ranges::max(settings.widths);
-  const Capacity capacity{.rows = widest, .context = kDepth + widest, .pages = ceil_div(kDepth + widest, kPageTokens)};
+  const Capacity capacity{.rows = widest,
+                          .outputs = narrowest,
+                          .context = kDepth + widest,
+                          .pages = ceil_div(kDepth + widest, kPageTokens),
+                          .verified_rows = narrowest};
   std::vector<Rehearsal> rehearsals;
   for (const auto& [op, variant] : wanted_variants(backend, plan, settings)) {
     // Kernels may differ with and without memory to spare.
     for (const uint64_t limit : {uint64_t{0}, UINT64_MAX}) {
-      rehearsals.push_back({&plan, {capacity, Precision::Fast, {{op, variant}}, limit}, batches});
+      rehearsals.push_back({&plan,
+                            {capacity, Precision::Fast, {{op, variant}}, limit, {}, {.cpu_layers = limit == 0 ? 1 : 0}},
+                            batches});
     }
   }
 

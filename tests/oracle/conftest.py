@@ -8,6 +8,7 @@ from pathlib import Path
 import gguf_writer
 import numpy as np
 import pytest
+from api_cases import serve_scripts
 from huggingface_hub import snapshot_download
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -58,6 +59,13 @@ def ridge(tmp_path_factory):
 @pytest.fixture(scope="session", params=["cpu", "vulkan"])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Recites the scripts of api_cases.py."""
+    with serve_scripts(tmp_path_factory.mktemp("apis")) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

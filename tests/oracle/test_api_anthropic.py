@@ -13,16 +13,9 @@ from api_cases import (
     clients,
     looked,
     said,
-    serve_scripts,
     turns,
 )
 from serving import user
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serve_scripts(tmp_path_factory.mktemp("apis")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -24,16 +24,9 @@ from api_cases import (
     looked,
     looking,
     said,
-    serve_scripts,
     turns,
 )
 from serving import Server, cached, user
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serve_scripts(tmp_path_factory.mktemp("apis")) as running:
-        yield running
 
 
 def structured_replies(server, question):

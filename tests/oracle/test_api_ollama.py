@@ -1,14 +1,8 @@
 """Ollama's API, through the official client."""
 
 import pytest
-from api_cases import CONTEXT, EXPECTED_CALLS, TEXT, THOUGHT, TOOLS, clients, serve_scripts
+from api_cases import CONTEXT, EXPECTED_CALLS, TEXT, THOUGHT, TOOLS, clients
 from serving import user
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serve_scripts(tmp_path_factory.mktemp("apis")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -10,17 +10,10 @@ from api_cases import (
     THOUGHT,
     assert_prompt,
     clients,
-    serve_scripts,
     turns,
     xml_call,
 )
 from serving import user
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serve_scripts(tmp_path_factory.mktemp("apis")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
