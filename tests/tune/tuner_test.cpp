@@ -130,6 +130,16 @@ TEST_F(Tuner, OnlyTwoShapesOfProjectionMeetEveryVariant) {
   EXPECT_EQ(meeting_all(), 5);
 }
 
+TEST_F(Tuner, ADraftHeadIsTunedWithItsModel) {
+  plan_ = SmallModel::plan(SmallModel::Kind::Hybrid, true);
+  const Tuning tuning = start();
+  EXPECT_EQ(choices(tuning), usual_);
+  for (uint32_t op = plan_.draft().first; op < plan_.draft().end; ++op) {
+    const std::string_view name = op_name(plan_.ops[op]);
+    EXPECT_EQ(tuning.variants.contains(op), name == "project" || name == "attention") << name;
+  }
+}
+
 TEST_F(Tuner, AWinnerThatIsSlowOnlyInAnotherShapeIsNotChosenThere) {
   gpu_.variant("tiles").slow_columns = std::get<Project>(plan_.head()[1]).output.width;
   EXPECT_EQ(choices(start()), (Names{*usual_.begin(), *without_tiles_.begin()}));
