@@ -80,7 +80,10 @@ class Experts : public testing::TestWithParam<std::string> {
   void check_variants(const MixtureShape& shape, const std::vector<uint32_t>& widths, std::string_view prefix = "") {
     const Plan plan = plan_of(shape);
     const uint32_t most = std::ranges::max(widths);
-    for (const VariantInfo& variant : backend_->variants(plan.ops[0])) {
+    std::vector<VariantInfo> variants = backend_->variants(plan.ops[0]);
+    if (prefix.empty() && backend_->device().kind == DeviceKind::SoftwareGpu)
+      variants = one_of_each_kernel(variants, 1);
+    for (const VariantInfo& variant : variants) {
       if (GetParam() != "cpu" && !variant.name.starts_with(prefix)) continue;
       SCOPED_TRACE(variant.name);
       Comparison comparison(*backend_, plan,
@@ -96,7 +99,7 @@ class Experts : public testing::TestWithParam<std::string> {
   std::vector<Slice> outputs_;
 };
 
-TEST_P(Experts, EveryVariantMatchesTheReferenceWithAnIdleExpertAndOneThatHasAllTokens) {
+TEST_P(Experts, EveryKernelMatchesTheReferenceWithAnIdleExpertAndOneThatHasAllTokens) {
   check_variants({.width = 512}, {1, 135});
 }
 

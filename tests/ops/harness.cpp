@@ -133,6 +133,16 @@ void Comparison::expect_close(Slice slice, uint32_t rows, double tolerance) {
   }
 }
 
+std::vector<VariantInfo> one_of_each_kernel(const std::vector<VariantInfo>& variants, size_t turn) {
+  std::map<std::string, std::vector<VariantInfo>> kernels;
+  for (const VariantInfo& variant : variants)
+    kernels[variant.name.substr(0, variant.name.find('_', variant.name.starts_with("vec") ? 4 : 0))].push_back(variant);
+  std::vector<VariantInfo> taken;
+  taken.reserve(kernels.size());
+  for (const auto& [kernel, all] : kernels) taken.push_back(all[turn % all.size()]);
+  return taken;
+}
+
 Batch batch_of(const std::vector<uint32_t>& span_rows) {
   Batch batch;
   for (const uint32_t rows : span_rows) {

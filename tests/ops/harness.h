@@ -48,6 +48,9 @@ class Comparison {
 inline constexpr double kExactTolerance = 0.004;
 inline constexpr double kFastTolerance = 0.09;
 
+// Of each kernel's variants, such as all "int8_...", the one whose turn it is.
+std::vector<VariantInfo> one_of_each_kernel(const std::vector<VariantInfo>& variants, size_t turn);
+
 // One span for each size, each in a slot of its own, at position 0.
 Batch batch_of(const std::vector<uint32_t>& span_rows);
 

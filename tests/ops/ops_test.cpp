@@ -13,10 +13,12 @@ using enum WeightType;
 
 class Ops : public testing::TestWithParam<std::string> {
  protected:
-  // Calls check(comparison, tolerance) for each variant of the plan's first op.
+  // Calls check(comparison, tolerance) for each variant of the plan's first op. A software driver compiles slowly, so
+  // there the tests that have a `turn` share out the variants of each kernel.
   template <class Check>
-  void for_each_variant(const Plan& plan, const Capacity& capacity, Check check) {
-    const std::vector<VariantInfo> variants = backend_->variants(plan.ops[0]);
+  void for_each_variant(const Plan& plan, const Capacity& capacity, Check check, std::optional<size_t> turn = {}) {
+    std::vector<VariantInfo> variants = backend_->variants(plan.ops[0]);
+    if (turn && backend_->device().kind == DeviceKind::SoftwareGpu) variants = one_of_each_kernel(variants, *turn);
     ASSERT_FALSE(variants.empty());
     for (const VariantInfo& variant : variants) {
       SCOPED_TRACE(variant.name);
@@ -27,18 +29,22 @@ class Ops : public testing::TestWithParam<std::string> {
   }
 
   void check_projection(const Plan& plan, const std::vector<Slice>& results, const std::vector<uint32_t>& widths,
-                        double leeway = 1) {
+                        size_t turn, double leeway = 1) {
     const auto& op = std::get<Project>(plan.ops[0]);
     const uint32_t most = std::ranges::max(widths);
-    for_each_variant(plan, {.rows = most, .context = most}, [&](Comparison& comparison, double tolerance) {
-      for (const uint32_t rows : widths) {
-        comparison.tested().poison();
-        comparison.write(op.input, inputs(rows, op.input.width));
-        if (op.epilogue == Epilogue::Add) comparison.write(op.output, random_.normal(size_t{rows} * op.output.width));
-        comparison.run(batch_of({rows}));
-        for (const Slice result : results) comparison.expect_close(result, rows, tolerance * leeway);
-      }
-    });
+    for_each_variant(
+        plan, {.rows = most, .context = most},
+        [&](Comparison& comparison, double tolerance) {
+          for (const uint32_t rows : widths) {
+            comparison.tested().poison();
+            comparison.write(op.input, inputs(rows, op.input.width));
+            if (op.epilogue == Epilogue::Add)
+              comparison.write(op.output, random_.normal(size_t{rows} * op.output.width));
+            comparison.run(batch_of({rows}));
+            for (const Slice result : results) comparison.expect_close(result, rows, tolerance * leeway);
+          }
+        },
+        turn);
   }
 
   // Row 1 is far beyond f16's range, and row 2 is all zeros.
@@ -49,24 +55,29 @@ class Ops : public testing::TestWithParam<std::string> {
   }
 
   // Feeds three sequences through ragged steps; sequence i takes step[i] rows. Their pages are scattered.
-  void check_sequences(const Plan& plan, const std::vector<Slice>& sources, Slice result, double leeway) {
+  void check_sequences(const Plan& plan, const std::vector<Slice>& sources, Slice result, double leeway,
+                       std::optional<size_t> turn = {}) {
     const std::vector<std::vector<uint32_t>> steps{{1, 70, 2}, {1, 1, 1}, {0, 61, 33}, {31, 0, 1}, {1, 0, 0}};
     const std::vector<std::vector<uint32_t>> pages{{4}, {5, 0, 3}, {1}};
     const Capacity capacity{.rows = 94, .spans = 3, .context = 192, .pages = 6, .slots = 4};
-    for_each_variant(plan, capacity, [&](Comparison& comparison, double tolerance) {
-      std::vector<uint32_t> positions(3);
-      for (const std::vector<uint32_t>& step : steps) {
-        Batch batch;
-        for (uint32_t i = 0; i < step.size(); ++i) {
-          if (step[i] > 0) batch.spans.push_back({step[i], positions[i], 3 - i, pages[i]});
-          batch.tokens.resize(batch.tokens.size() + step[i]);
-          positions[i] += step[i];
-        }
-        for (const Slice source : sources) comparison.write(source, random_.normal(batch.tokens.size() * source.width));
-        comparison.run(batch);
-        comparison.expect_close(result, batch.tokens.size(), tolerance * leeway);
-      }
-    });
+    for_each_variant(
+        plan, capacity,
+        [&](Comparison& comparison, double tolerance) {
+          std::vector<uint32_t> positions(3);
+          for (const std::vector<uint32_t>& step : steps) {
+            Batch batch;
+            for (uint32_t i = 0; i < step.size(); ++i) {
+              if (step[i] > 0) batch.spans.push_back({step[i], positions[i], 3 - i, pages[i]});
+              batch.tokens.resize(batch.tokens.size() + step[i]);
+              positions[i] += step[i];
+            }
+            for (const Slice source : sources)
+              comparison.write(source, random_.normal(batch.tokens.size() * source.width));
+            comparison.run(batch);
+            comparison.expect_close(result, batch.tokens.size(), tolerance * leeway);
+          }
+        },
+        turn);
   }
 
   void check_attention(Attention op) {
@@ -74,7 +85,8 @@ class Ops : public testing::TestWithParam<std::string> {
     op.key = builder_.input(op.kv_heads * op.head_size);
     op.value = builder_.input(op.kv_heads * op.head_size);
     const Slice result = builder_.attend(op);
-    check_sequences(std::move(builder_).finish(), {op.query, op.key, op.value}, result, 3);
+    check_sequences(std::move(builder_).finish(), {op.query, op.key, op.value}, result, 3,
+                    op.kv_mode == KvMode::F16 ? std::nullopt : std::optional(static_cast<size_t>(op.kv_mode)));
   }
 
   void check_delta(DeltaNet op) {
@@ -113,7 +125,7 @@ TEST_P(Ops, ProjectStoresPartsOfSeveralTypes) {
                                          {random_.matrix(Q6_K, 160, 768)},
                                          {random_.matrix(Q8_0, 20, 768), random_.normal(20, 20)},
                                          {random_.matrix(F32, 21, 768)}});
-  check_projection(std::move(builder_).finish(), results, {1, 150});
+  check_projection(std::move(builder_).finish(), results, {1, 150}, 0);
 }
 
 TEST_P(Ops, ProjectTakesRowsThatAreNoMultipleOf256) {
@@ -121,13 +133,13 @@ TEST_P(Ops, ProjectTakesRowsThatAreNoMultipleOf256) {
   const auto results = builder_.project(
       input, std::nullopt,
       {{random_.matrix(Q4_0, 31, 352)}, {random_.matrix(Q5_0, 64, 352)}, {random_.matrix(BF16, 24, 352)}});
-  check_projection(std::move(builder_).finish(), results, {2, 65});
+  check_projection(std::move(builder_).finish(), results, {2, 65}, 1);
 }
 
 TEST_P(MatrixOps, ProjectAddsFromRowsThatAreNoMultipleOf32) {
   const Slice sum = builder_.input(44);
   builder_.add_projection(sum, builder_.input(100), random_.matrix(F16, 44, 100));
-  check_projection(std::move(builder_).finish(), {sum}, {3, 4});
+  check_projection(std::move(builder_).finish(), {sum}, {3, 4}, 2);
 }
 
 // A product of two products has long tails, hence the leeway.
@@ -135,13 +147,13 @@ TEST_P(MatrixOps, ProjectGatesLongRows) {
   const uint32_t width = 17 * 256;
   const Slice result = builder_.gate(builder_.input(width), random_.norm(width), random_.matrix(Q4_K, 90, width),
                                      random_.matrix(Q4_K, 90, width));
-  check_projection(std::move(builder_).finish(), {result}, {1, 19}, 3);
+  check_projection(std::move(builder_).finish(), {result}, {1, 19}, 3, 3);
 }
 
 TEST_P(Ops, ProjectGatesMatricesOfTwoTypes) {
   const Slice result =
       builder_.gate(builder_.input(64), random_.norm(64), random_.matrix(Q4_0, 100, 64), random_.matrix(Q8_0, 100, 64));
-  check_projection(std::move(builder_).finish(), {result}, {1}, 3);
+  check_projection(std::move(builder_).finish(), {result}, {1}, 4, 3);
 }
 
 TEST_P(Ops, ProjectNeedsNoSpareMemory) {

@@ -75,6 +75,7 @@ def tab(browser, server):
 
 def ask(tab, text):
     before = len(tab.each("[aria-busy=false]"))
+    tab.wait_for("document.activeElement.id == 'prompt'")  # autofocus may come after the page has loaded
     tab.enter(text)
     tab.wait_for(f"document.querySelectorAll('[aria-busy=false]').length > {before}")
 

@@ -35,8 +35,8 @@ HostCopies::HostCopies(const Device& device, const ExpertLayer& layer, std::span
     cpu_->pack(op.experts[for_cpu_.held()[slot]], cpu_slot(slot));
 
   const uint64_t bytes = layer.layout.routed_bytes();
-  const double fitting = static_cast<double>(device.adapter().features.buffer_bytes / bytes) / op.routed();
-  std::vector<uint32_t> pinned = first_share(priority, std::min(budget.pinned, fitting));
+  const uint64_t fitting = device.adapter().features.buffer_bytes / bytes;
+  std::vector<uint32_t> pinned = first_share(priority, std::min(budget.pinned, 1.0 * fitting / op.routed()));
   try {
     if (!pinned.empty()) pinned_memory_ = std::make_unique<Buffer>(device, pinned.size() * bytes, Placement::Host);
   } catch (const Error&) {
