@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
@@ -273,7 +273,8 @@ def test_bodies_have_limits(server):
     assert server.ask(CHAT, b"{", {"Content-Length": str(2**25 + 1)}).status == 413
     with closing(server.send("/health")) as connection:
         connection.getresponse().read()
-        connection.request("POST", CHAT, iter([b" " * 2**20] * 33))
+        with suppress(ConnectionError):  # the server may refuse, and hang up, before the last piece is sent
+            connection.request("POST", CHAT, iter([b" " * 2**20] * 33))
         assert connection.getresponse().status == 413
     assert "nests more than 100" in server.json(CHAT, b'{"messages": ' + b"[" * 10**6, status=400)["error"]["message"]
     assert server.chat([user("[" * 500 + '\\"' + "{" * 500)], max_tokens=1)
