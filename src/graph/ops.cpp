@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text_format.h"
+#include "graph/batch.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
@@ -15,16 +16,24 @@ uint32_t Project::part_offset(size_t part) const {
   return offset;
 }
 
+uint32_t Attention::ring_pages() const { return window == 0 ? 0 : ceil_div(window, kPageTokens) + 1; }
+
+bool Attention::ring_has_room(uint32_t rows) const {
+  static_assert(kMaxVerifiedRows <= kPageTokens);
+  return window == 0 || rows <= kPageTokens;
+}
+
 std::string_view op_name(const Op& op) {
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{
-      "embed", "project", "attention", "delta", "experts", "gather", "pick", "join", "score"};
+      "embed", "project", "attention", "delta", "experts", "gather", "pick", "join", "score", "add"};
   return kNames[op.index()];
 }
 
 std::string op_shape(const Op& op) {
   if (const auto* attention = std::get_if<Attention>(&op)) {
-    const std::string heads =
+    std::string heads =
         format_text("{} heads of {} on {}", attention->heads, attention->head_size, attention->kv_heads);
+    if (attention->window > 0) heads += format_text(", window of {}", attention->window);
     return attention->kv_mode == KvMode::F16 ? heads : format_text("{}, {}", heads, info(attention->kv_mode).name);
   }
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {
@@ -49,7 +58,7 @@ std::string op_shape(const Op& op) {
     text += format_text("{} {} {}", separator, part.weight.rows, info(part.weight.type).name);
   }
   if (project->epilogue == Epilogue::Add) text += ", added";
-  if (project->epilogue == Epilogue::SiluGated) text += ", gated";
+  if (is_gated(project->epilogue)) text += ", gated";
   return text;
 }
 
@@ -76,7 +85,9 @@ StateSize state_size(const Op& op) {
   if (const auto* attention = std::get_if<Attention>(&op)) {
     const KvModeInfo& mode = info(attention->kv_mode);
     const uint64_t head_bytes = mode.key_bytes(attention->head_size) + mode.value_bytes(attention->head_size);
-    return {.paged_bytes_per_token = attention->kv_heads * head_bytes};
+    const uint64_t bytes = attention->borrows ? 0 : attention->kv_heads * head_bytes;
+    if (attention->window == 0) return {.paged_bytes_per_token = bytes};
+    return {.recurrent_bytes_per_slot = bytes * attention->ring_pages() * kPageTokens};
   }
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {
     const uint64_t matrices = uint64_t{delta->value_heads} * delta->key_size * delta->value_size;

@@ -29,17 +29,21 @@ struct Norm {
   float epsilon = 0;
 };
 
-// output = table[token]
+// output = scale * table[token]
 struct Embed {
   Matrix table;
   Slice output;
+  float scale = 1;
 };
 
 enum class Epilogue : uint32_t {
   Store,      // the parts' products side by side, part i from Project::part_offset(i)
   Add,        // output += the one part's product
   SiluGated,  // output = silu(first part's product) * second part's product
+  GeluGated,  // the same with gelu(x) = x sigmoid(sqrt(8 / pi) (x + 0.044715 x^3)), which is its tanh form
 };
+
+constexpr bool is_gated(Epilogue epilogue) { return epilogue >= Epilogue::SiluGated; }
 
 // Multiplies the input, normalised first if there is a norm, by each part. The input's width is a multiple of 4.
 // The output is a whole buffer; a back end may write anything into its columns that no part covers.
@@ -56,6 +60,25 @@ struct Project {
   Slice output;
 
   uint32_t part_offset(size_t part) const;
+};
+
+// For models that normalise a branch before they add it: output = scale * (base + N(input; norm)).
+struct AddNormed {
+  // Puts N(input; first_norm) + N(second; second_norm) in the input's place.
+  struct Pair {
+    Slice second;
+    Norm first_norm;
+    Norm second_norm;
+  };
+
+  Slice input;  // all slices start and end at multiples of 4
+  std::optional<Pair> pair;
+  Norm norm;
+  Slice base;  // may be the output
+  float scale = 1;
+  bool gated = false;  // the result is multiplied by gelu of what the output held
+  Slice output;
+  std::optional<Slice> cleared;  // as wide as the others; becomes 0, for a later op to add to
 };
 
 enum class RopePairing : uint32_t {
@@ -81,13 +104,26 @@ struct Attention {
   Slice value;
   uint32_t heads = 0;
   uint32_t kv_heads = 0;
-  uint32_t head_size = 0;  // a multiple of 8 (of 32 in a quantised cache), at most 256
+  uint32_t head_size = 0;  // a multiple of 8 (of 32 in a quantised cache) up to 256, or 512
   bool gated = false;
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;
   Rope rope;
   Slice output;
   KvMode kv_mode = KvMode::F16;
+  std::optional<float> value_epsilon;  // of a norm without weights on each value head, if there is one
+  // Unless 0, a query sees only so many positions, its own among them, and the cache is a ring of pages in the slot.
+  // The ring also has room for Pass::Verify to write ahead, so Pass::Keep has nothing to do.
+  uint32_t window = 0;
+  // Ignores its keys and values, and reads the cache of the last op before it that has one with this window.
+  bool borrows = false;
+
+  uint32_t first_visible(uint32_t position) const {
+    return window == 0 || position < window ? 0 : position + 1 - window;
+  }
+  uint32_t ring_pages() const;
+  // Whether a span of so many rows can be appended to the ring before any of its queries have read it.
+  bool ring_has_room(uint32_t rows) const;
 };
 
 enum class HeadOrder : uint32_t {
@@ -139,6 +175,11 @@ struct Mixture {
   uint32_t shared = 0;
   bool renormalised = true;
   Slice output;
+  Epilogue gating = Epilogue::SiluGated;
+  std::optional<Norm> router_norm;   // if the router does not read n
+  std::vector<float> expert_scales;  // empty, or a factor for each expert's weight
+
+  const Norm& routing_norm() const { return router_norm ? *router_norm : norm; }
 
   uint32_t routed() const { return experts.size() - shared; }
   uint32_t routes() const { return chosen + shared; }  // of one token
@@ -154,6 +195,7 @@ struct Gather {
 // For each output of the batch: applies its adjustments to the logits in place, then finds its Candidates.
 struct Pick {
   Slice logits;
+  float cap = 0;  // unless 0, the head's logits first become cap * tanh(logit / cap)
 };
 
 // The input of a draft head: output = [N(embedded; embedding_norm); N(h; hidden_norm)], where h is what the token
@@ -180,9 +222,9 @@ struct ScoreListed {
   Slice output;                 // starts at any column
 };
 
-using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed>;
+using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed, AddNormed>;
 
-// "embed", "project", "attention", "delta", "experts", "gather", "pick", "join" or "score".
+// "embed", "project", "attention", "delta", "experts", "gather", "pick", "join", "score" or "add".
 std::string_view op_name(const Op& op);
 
 // All that sets an op's speed apart from others of its name: "4096 -> 12288 Q4_K + 12288 Q4_K, gated".

@@ -29,7 +29,7 @@ std::vector<uint32_t> Plan::ops_of(Pass pass) const {
   const auto takes_part = [&](uint32_t op) {
     switch (pass) {
       case Pass::Keep:
-        return state_size(ops[op]).recurrent_bytes_per_slot > 0;
+        return state_size(ops[op]).recurrent_bytes_per_slot > 0 && !std::holds_alternative<Attention>(ops[op]);
       case Pass::Head:
         return op >= own_head;
       case Pass::Pick:
@@ -52,6 +52,14 @@ bool Plan::only_appends(uint32_t op, Pass pass) const {
   if (!std::holds_alternative<Attention>(ops[op]) || (pass != Pass::Read && pass != Pass::Verify)) return false;
   const DraftOps drafting = draft();
   return !drafting.empty() && op == drafting.attention;
+}
+
+uint32_t Plan::cache_owner(uint32_t op) const {
+  const uint32_t window = std::get<Attention>(ops[op]).window;
+  for (;; --op) {
+    const auto* attention = std::get_if<Attention>(&ops.at(op));
+    if (attention != nullptr && attention->window == window && !attention->borrows) return op;
+  }
 }
 
 Slice Plan::logits() const { return std::get<Pick>(ops.back()).logits; }
@@ -82,9 +90,9 @@ double Plan::bits_per_weight() const {
 
 Slice PlanBuilder::input(uint32_t width) { return lasting(width, Rows::Tokens); }
 
-Slice PlanBuilder::embed(Matrix table) {
+Slice PlanBuilder::embed(Matrix table, float scale) {
   const Slice output = lasting(table.columns, Rows::Tokens);
-  plan_.ops.emplace_back(Embed{std::move(table), output});
+  plan_.ops.emplace_back(Embed{std::move(table), output, scale});
   return output;
 }
 
@@ -100,10 +108,9 @@ std::vector<Slice> PlanBuilder::project(Slice input, std::optional<Norm> norm, s
   return results;
 }
 
-Slice PlanBuilder::gate(Slice input, std::optional<Norm> norm, Matrix gate, Matrix up) {
+Slice PlanBuilder::gate(Slice input, std::optional<Norm> norm, Matrix gate, Matrix up, Epilogue gating) {
   const Slice output = temporary(gate.rows, rows_of(input));
-  plan_.ops.emplace_back(
-      Project{input, std::move(norm), {{std::move(gate)}, {std::move(up)}}, Epilogue::SiluGated, output});
+  plan_.ops.emplace_back(Project{input, std::move(norm), {{std::move(gate)}, {std::move(up)}}, gating, output});
   release(input);
   return output;
 }
@@ -114,6 +121,11 @@ void PlanBuilder::add_projection(Slice sum, Slice input, Matrix weight) {
 }
 
 void PlanBuilder::add_mixture(Mixture op) { plan_.ops.emplace_back(std::move(op)); }
+
+void PlanBuilder::add_normed(AddNormed op) {
+  if (op.base.buffer == op.output.buffer) release(op.input);
+  plan_.ops.emplace_back(std::move(op));
+}
 
 Slice PlanBuilder::attend(Attention op) {
   const Slice output = op.output = temporary(op.heads * op.head_size, Rows::Tokens);
@@ -159,7 +171,7 @@ Slice PlanBuilder::gather(Slice input) {
   return output;
 }
 
-void PlanBuilder::pick(Slice logits) { plan_.ops.emplace_back(Pick{logits}); }
+void PlanBuilder::pick(Slice logits, float cap) { plan_.ops.emplace_back(Pick{logits, cap}); }
 
 Plan PlanBuilder::finish() && { return std::move(plan_); }
 

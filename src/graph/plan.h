@@ -42,6 +42,9 @@ struct Plan {
   std::vector<uint32_t> ops_of(Pass pass) const;
   bool only_appends(uint32_t op, Pass pass) const;
 
+  // The attention op whose cache this one reads: itself, unless it borrows.
+  uint32_t cache_owner(uint32_t op) const;
+
   // What the last Pick reads, and what the draft head's does.
   Slice logits() const;
   Slice draft_logits() const;
@@ -59,12 +62,15 @@ class PlanBuilder {
   // A buffer that the caller fills through Program::write.
   Slice input(uint32_t width);
 
-  Slice embed(Matrix table);
+  Slice embed(Matrix table, float scale = 1);
   std::vector<Slice> project(Slice input, std::optional<Norm> norm, std::vector<Project::Part> parts);
-  Slice gate(Slice input, std::optional<Norm> norm, Matrix gate, Matrix up);
+  Slice gate(Slice input, std::optional<Norm> norm, Matrix gate, Matrix up, Epilogue gating = Epilogue::SiluGated);
   void add_projection(Slice sum, Slice input, Matrix weight);
 
   void add_mixture(Mixture op);
+
+  // Counts as a reading of the op's input only if that is a whole branch, added to the output.
+  void add_normed(AddNormed op);
 
   // These two fill in the op's output.
   Slice attend(Attention op);
@@ -77,7 +83,7 @@ class PlanBuilder {
   Slice score(ScoreListed op, Matrix fixed);
 
   Slice gather(Slice input);
-  void pick(Slice logits);
+  void pick(Slice logits, float cap = 0);
 
   Plan finish() &&;
 

@@ -83,6 +83,7 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
       *slice = input(builder, slice->width, use++);
     attention.query_norm = levelled(attention.query_norm);
     attention.key_norm = levelled(attention.key_norm);
+    attention.borrows = false;
     builder.attend(std::move(attention));
     return;
   }
@@ -101,6 +102,7 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     mixture.input = input(builder, mixture.input.width, 0);
     mixture.output = builder.input(mixture.output.width);
     mixture.norm = *levelled(mixture.norm);
+    mixture.router_norm = levelled(mixture.router_norm);
     builder.add_mixture(std::move(mixture));
     return;
   }
@@ -116,8 +118,8 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
   }
   if (project.epilogue == Epilogue::Store) {
     builder.project(source, levelled(project.norm), std::move(project.parts));
-  } else if (project.epilogue == Epilogue::SiluGated) {
-    builder.gate(source, levelled(project.norm), project.parts[0].weight, project.parts[1].weight);
+  } else if (is_gated(project.epilogue)) {
+    builder.gate(source, levelled(project.norm), project.parts[0].weight, project.parts[1].weight, project.epilogue);
   } else {
     builder.add_projection(builder.input(project.output.width), source, project.parts[0].weight);
   }

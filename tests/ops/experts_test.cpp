@@ -22,6 +22,7 @@ struct MixtureShape {
   std::array<WeightType, 3> types{Q4_K, Q4_K, Q6_K};
   std::array<WeightType, 3> shared_types = types;
   bool renormalised = true;
+  bool scaled_gelu = false;  // and a norm of the router's own
 };
 
 // The errors of two products and a gate add up.
@@ -49,6 +50,11 @@ class Experts : public testing::TestWithParam<std::string> {
                             random_.matrix(down, shape.width, shape.hidden)});
     }
     op.router = {F32, count, shape.width, reinterpret_cast<const std::byte*>(router->data()), router};
+    if (!shape.scaled_gelu) return op;
+    op.gating = Epilogue::GeluGated;
+    op.expert_scales = random_.normal(count, 0.5F, 1);
+    op.router_norm = op.norm;
+    std::ranges::reverse(op.router_norm->weight);
     return op;
   }
 
@@ -121,6 +127,12 @@ TEST_P(Experts, SizesMayBeOddAndWeightsNeedNotSumToOne) {
       .width = 36, .hidden = 20, .routed = 37, .chosen = 10, .shared = 0, .types{F16, F16, F16}, .renormalised = false};
   check_variants(shape, {3}, "vec_f32");
   check_variants(shape, {260}, "plain");
+}
+
+TEST_P(Experts, MayBeScaledAndGatedByGelu) {
+  const MixtureShape shape{.width = 64, .hidden = 32, .shared = 0, .types{F16, F16, F16}, .scaled_gelu = true};
+  check_variants(shape, {2}, "vec_f32");
+  check_variants(shape, {19}, "f16_16");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Experts, testing::Values("cpu", "vulkan"), [](const auto& each) { return each.param; });

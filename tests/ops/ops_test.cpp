@@ -56,10 +56,13 @@ class Ops : public testing::TestWithParam<std::string> {
 
   // Feeds three sequences through ragged steps; sequence i takes step[i] rows. Their pages are scattered.
   void check_sequences(const Plan& plan, const std::vector<Slice>& sources, Slice result, double leeway,
-                       std::optional<size_t> turn = {}) {
-    const std::vector<std::vector<uint32_t>> steps{{1, 70, 2}, {1, 1, 1}, {0, 61, 33}, {31, 0, 1}, {1, 0, 0}};
+                       std::optional<size_t> turn = {},
+                       const std::vector<std::vector<uint32_t>>& steps = {
+                           {1, 70, 2}, {1, 1, 1}, {0, 61, 33}, {31, 0, 1}, {1, 0, 0}}) {
     const std::vector<std::vector<uint32_t>> pages{{4}, {5, 0, 3}, {1}};
-    const Capacity capacity{.rows = 94, .spans = 3, .context = 192, .pages = 6, .slots = 4};
+    Capacity capacity{.spans = 3, .context = 384, .pages = 6, .slots = 4};
+    for (const std::vector<uint32_t>& step : steps)
+      capacity.rows = std::max(capacity.rows, step[0] + step[1] + step[2]);
     for_each_variant(
         plan, capacity,
         [&](Comparison& comparison, double tolerance) {
@@ -156,6 +159,40 @@ TEST_P(Ops, ProjectGatesMatricesOfTwoTypes) {
   check_projection(std::move(builder_).finish(), {result}, {1}, 4, 3);
 }
 
+TEST_P(Ops, ProjectGatesByGelu) {
+  const Slice result = builder_.gate(builder_.input(64), random_.norm(64), random_.matrix(Q4_0, 40, 64),
+                                     random_.matrix(Q4_0, 40, 64), Epilogue::GeluGated);
+  Plan plan = std::move(builder_).finish();
+  // Where gates are large, the two activations agree.
+  for (float& weight : std::get<Project>(plan.ops[0]).norm->weight) weight /= 8;
+  check_projection(plan, {result}, {3}, 1, 3);
+}
+
+TEST_P(Ops, AddNormsOneBranchOrAPairAndGates) {
+  constexpr uint32_t kWidth = 2100;
+  const Slice sum = builder_.input(kWidth);
+  const Slice first = builder_.input(kWidth);
+  const Slice second = builder_.input(kWidth);
+  const Slice gate = builder_.input(12);
+  builder_.add_normed({.input = first,
+                       .pair = {{second, random_.norm(kWidth), random_.norm(kWidth)}},
+                       .norm = random_.norm(kWidth),
+                       .base = sum,
+                       .scale = 0.3F,
+                       .output = sum});
+  builder_.add_normed({.input = first, .norm = random_.norm(kWidth), .base = sum, .output = sum, .cleared = second});
+  builder_.add_normed({.input = {first.buffer, 20, 12},
+                       .norm = random_.norm(12),
+                       .base = {sum.buffer, 8, 12},
+                       .gated = true,
+                       .output = gate});
+  const Plan plan = std::move(builder_).finish();
+  Comparison comparison(*backend_, plan, {{.rows = 4, .context = 4}});
+  for (const Slice slice : {sum, first, second, gate}) comparison.write(slice, inputs(4, slice.width));
+  comparison.run(batch_of({4}));
+  for (const Slice slice : {sum, second, gate}) comparison.expect_close(slice, 4, 1e-4);
+}
+
 TEST_P(Ops, ProjectNeedsNoSpareMemory) {
   const Slice input = builder_.input(4096);
   const Slice result = builder_.project(input, std::nullopt, {{random_.matrix(Q4_0, 4200, 4096)}})[0];
@@ -209,6 +246,40 @@ TEST_P(MatrixOps, AttentionReadsKeysOfThreeBitsInPaddedHeads) {
 
 TEST_P(Ops, AttentionReadsKeysOfTwoBits) {
   check_attention({.heads = 3, .kv_heads = 1, .head_size = 32, .rope = {frequencies(16)}, .kv_mode = KvMode::Asym2});
+}
+
+// Spans wrap round the ring, both those that it has room for and longer ones.
+TEST_P(Ops, AttentionKeepsAWindowThatALaterOpBorrows) {
+  Attention op{
+      .heads = 2, .kv_heads = 1, .head_size = 32, .rope = {frequencies(16)}, .value_epsilon = 1e-6F, .window = 21};
+  const std::vector<Slice> sources{builder_.input(64), builder_.input(32), builder_.input(32), builder_.input(64)};
+  op.query = sources[0];
+  op.key = sources[1];
+  op.value = sources[2];
+  builder_.attend(op);
+  op.query = op.key = op.value = sources[3];
+  op.borrows = true;
+  const Slice result = builder_.attend(op);
+  const Plan plan = std::move(builder_).finish();
+  EXPECT_EQ(plan.state().paged_bytes_per_token, 0U);
+  EXPECT_EQ(plan.state().recurrent_bytes_per_slot, 2 * kPageTokens * 2 * 32 * sizeof(uint16_t));
+  check_sequences(plan, sources, result, 3, 0,
+                  {{1, 200, 2}, {1, 1, 1}, {0, 64, 33}, {66, 3, 90}, {60, 0, 1}, {2, 64, 5}});
+}
+
+TEST_P(Ops, AttentionTakesHeadsOf512) {
+  check_attention({.heads = 2,
+                   .kv_heads = 1,
+                   .head_size = 512,
+                   .query_norm = random_.norm(512),
+                   .key_norm = random_.norm(512),
+                   .rope = {frequencies(256)},
+                   .value_epsilon = 1e-6F});
+}
+
+TEST_P(Ops, AttentionReadsCodesOfLargeHeadsInAWindow) {
+  check_attention(
+      {.heads = 2, .kv_heads = 2, .head_size = 512, .rope = {frequencies(8)}, .kv_mode = KvMode::Asym4, .window = 40});
 }
 
 TEST_P(Ops, DeltaRuleWithThreeValueHeadsForEachKeyHead) {
@@ -267,6 +338,23 @@ TEST_P(Ops, PickRanksAdjustedLogits) {
     }
   }
   EXPECT_FALSE(std::isfinite(actual[3].log_sum_exp));
+}
+
+TEST_P(Ops, PickCapsLogitsOnceAndBeforeAdjustingThem) {
+  const Slice input = builder_.input(2500);
+  const Slice logits = builder_.gather(input);
+  builder_.pick(logits, 3);
+  const Plan plan = std::move(builder_).finish();
+  Comparison comparison(*backend_, plan, {{.verified_rows = 1}});
+  std::vector<float> values = random_.normal(2500, 4);
+  values[7] = 1e30F;
+  values[8] = -1e30F;
+  comparison.write(input, values);
+  Batch batch = batch_of({1});
+  batch.outputs = {{0, 1, 1, {{7, 1, 10}}}};
+  comparison.run(batch);
+  comparison.expect_close(logits, 1, 1e-5);
+  EXPECT_NEAR(comparison.tested().run({.outputs = {{}}, .pass = Pass::Pick})[0].best[0].logit, 13, 1e-5);
 }
 
 std::string name_of(const testing::TestParamInfo<std::string>& test) { return test.param; }

@@ -16,7 +16,11 @@ size_t partials_bytes(unsigned threads) { return size_t{threads} * kTasksPerThre
 
 size_t turns_per_token(const Attention& op) { return 2 * op.rope.frequencies.size(); }
 
-uint32_t visible_pages(const QueryTile& tile) { return ceil_div(tile.visible_keys(tile.count - 1), kPageTokens); }
+uint32_t first_page(const QueryTile& tile) { return tile.first_key(0) / kPageTokens; }
+
+uint32_t visible_pages(const QueryTile& tile) {
+  return ceil_div(tile.visible_keys(tile.count - 1), kPageTokens) - first_page(tile);
+}
 
 void append(std::span<const AttentionSpan> spans, const InstructionSet& kernels, ThreadPool& pool) {
   struct Task {
@@ -54,7 +58,8 @@ void attend_in_shares(std::span<const QueryTile> tiles, size_t shares, const Ins
     const QueryTile& tile = tiles[task / shares];
     const size_t pages = visible_pages(tile);
     const size_t share = task % shares;
-    kernels.attend_pages(tile, pages * share / shares, pages * (share + 1) / shares, partials[task]);
+    const size_t first = first_page(tile);
+    kernels.attend_pages(tile, first + pages * share / shares, first + pages * (share + 1) / shares, partials[task]);
   });
   workspace.pool.for_each(tiles.size(), [&](size_t tile, unsigned /*thread*/) {
     kernels.store_attention(tiles[tile], {partials + tile * shares, shares});
@@ -88,7 +93,8 @@ void attend(const Attention& op, const Step& step, const InstructionSet& kernels
   }
   pool.for_each(tiles.size(), [&](size_t tile, unsigned /*thread*/) {
     PartialAttention whole;
-    kernels.attend_pages(tiles[tile], 0, visible_pages(tiles[tile]), whole);
+    const uint32_t first = first_page(tiles[tile]);
+    kernels.attend_pages(tiles[tile], first, first + visible_pages(tiles[tile]), whole);
     kernels.store_attention(tiles[tile], {&whole, 1});
   });
 }

@@ -20,7 +20,7 @@ struct Variant {
 // The fastest first.
 std::vector<Variant> variants_of(const Op& op) {
   if (std::holds_alternative<Embed>(op) || std::holds_alternative<Gather>(op) || std::holds_alternative<Join>(op) ||
-      std::holds_alternative<ScoreListed>(op)) {
+      std::holds_alternative<ScoreListed>(op) || std::holds_alternative<AddNormed>(op)) {
     return {{{std::string(HostProgram::kPlain)}}};
   }
   const auto* project = std::get_if<Project>(&op);

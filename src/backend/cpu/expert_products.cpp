@@ -139,7 +139,7 @@ void ExpertProducts::compute_hidden(const Block& block, uint32_t tile) const {
   const Expert& expert = *block.expert;
   multiply(expert.gate, block.packed, tile, block.gate, gates);
   multiply(expert.up, block.packed + TiledMatrix::bytes(expert.gate), tile, block.up, sums);
-  kernels_.store_tile(Epilogue::SiluGated, sums, gates, block.tokens.size(),
+  kernels_.store_tile(op_.gating, sums, gates, block.tokens.size(),
                       {block.hidden.first + size_t{tile} * kTileRows, block.hidden.stride});
 }
 

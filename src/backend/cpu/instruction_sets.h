@@ -13,7 +13,7 @@
 
 namespace ridge::cpu {
 
-inline constexpr uint32_t kMaxHeadSize = 256;
+inline constexpr uint32_t kMaxHeadSize = 512;
 inline constexpr uint32_t kTileQueries = 32;
 
 // An attention op at work on one span.
@@ -37,6 +37,7 @@ struct QueryTile {
   uint32_t token(uint32_t query) const { return (first + query) / source.group(); }
   uint32_t head(uint32_t query) const { return kv_head * source.group() + (first + query) % source.group(); }
   uint32_t visible_keys(uint32_t query) const { return source.span.position + token(query) + 1; }
+  uint32_t first_key(uint32_t query) const { return source.op.first_visible(visible_keys(query) - 1); }
 };
 
 // What a tile's queries have gathered from some of the pages, each key weighted by exp(score - peak).
@@ -70,7 +71,7 @@ struct InstructionSet {
   void (*prepare_operands)(const Project& op, const float* row, const OperandBlock& block, uint32_t token);
   // Adds the products to `sums`, which is [token][kTileRows].
   void (*multiply_tile)(WeightType type, const std::byte* tile, const OperandBlock& block, float* sums);
-  // `gates` is read only by Epilogue::SiluGated.
+  // `gates` is read only by the gated epilogues.
   void (*store_tile)(Epilogue epilogue, const float* sums, const float* gates, uint32_t tokens, RowView output);
 
   // Fills in the token's turns, and its key and value in the cache.
@@ -81,6 +82,7 @@ struct InstructionSet {
   // Runs a key head and all the value heads that use it.
   void (*run_delta_heads)(const DeltaSpan& source, uint32_t key_head);
 
+  void (*cap_logits)(float* logits, uint32_t count, float cap);
   PartialPick (*scan_logits)(const float* logits, uint32_t first, uint32_t end, const Output& output);
 };
 

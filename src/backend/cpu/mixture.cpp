@@ -19,8 +19,11 @@ void route(const Mixture& op, const float* logits, uint32_t row, std::vector<Exp
   float total = 0;
   for (const Candidate& route : ranking) total += std::exp(route.logit - ranking[0].logit);
   ranking.resize(op.chosen);
-  for (const auto& [e, logit] : ranking) jobs[e].tokens.push_back({row, std::exp(logit - ranking[0].logit) / total});
-  for (uint32_t e = op.routed(); e < jobs.size(); ++e) jobs[e].tokens.push_back({row, 1 / (1 + std::exp(-logits[e]))});
+  const auto add = [&](uint32_t e, float weight) {
+    jobs[e].tokens.push_back({row, op.expert_scales.empty() ? weight : weight * op.expert_scales[e]});
+  };
+  for (const auto& [e, logit] : ranking) add(e, std::exp(logit - ranking[0].logit) / total);
+  for (uint32_t e = op.routed(); e < jobs.size(); ++e) add(e, 1 / (1 + std::exp(-logits[e])));
 }
 
 }  // namespace
@@ -29,7 +32,7 @@ RoutedExperts::RoutedExperts(const Mixture& op, const InstructionSet& kernels, P
                              ThreadPool& pool)
     : op_(op),
       kernels_(kernels),
-      normed_{.input = op.input, .norm = op.norm},
+      normed_{.input = op.input, .norm = op.routing_norm()},
       router_(op.router, memory, pool),
       products_(op, kernels, precision) {
   memory += TiledMatrix::bytes(op.router);

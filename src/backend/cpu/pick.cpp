@@ -27,8 +27,10 @@ Candidates merge(std::span<const PartialPick> partials, const Output& output) {
 
 std::vector<Candidates> pick(const Pick& op, const Step& step, const InstructionSet& kernels, ThreadPool& pool) {
   const RowView logits = step.memory.rows(op.logits);
-  for (uint32_t row = 0; row < step.rows; ++row)
+  for (uint32_t row = 0; row < step.rows; ++row) {
+    if (op.cap > 0 && step.pass != Pass::Pick) kernels.cap_logits(logits[row], op.logits.width, op.cap);
     adjust_logits(step.outputs[row], {logits[step.logits_row(row)], op.logits.width});
+  }
 
   const size_t width = op.logits.width;
   const size_t shares = std::min<size_t>(ceil_div(pool.size(), step.rows), ceil_div(width, kLeastShare));

@@ -76,7 +76,7 @@ Projection::Projection(const Project& op, const InstructionSet& kernels, Precisi
     output_tiles_ += parts_.emplace_back(part.weight, memory, pool).tiles();
     memory += TiledMatrix::bytes(part.weight);
   }
-  if (op.epilogue == Epilogue::SiluGated) output_tiles_ /= 2;
+  if (is_gated(op.epilogue)) output_tiles_ /= 2;
 }
 
 size_t Projection::weight_bytes(const Project& op) {
@@ -152,7 +152,7 @@ void Projection::compute_tile(const Step& step, const Block& block, uint32_t til
   const RowView corner{output[block.first_row] + size_t{tile} * kTileRows, output.stride};
 
   size_t part = 0;
-  if (op_.epilogue == Epilogue::SiluGated) multiply(part++, tile, block, gates);
+  if (is_gated(op_.epilogue)) multiply(part++, tile, block, gates);
   while (tile >= parts_[part].tiles()) tile -= parts_[part++].tiles();
   multiply(part, tile, block, sums);
   kernels_.store_tile(op_.epilogue, sums, gates, block.tokens, corner);

@@ -1,24 +1,17 @@
 #include "backend/host/draft_ops.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <numeric>
 #include <vector>
 
+#include "backend/host/normed_rows.h"
 #include "format/codecs.h"
 
 namespace ridge {
 namespace {
 
 float dot(const float* a, const float* b, size_t count) { return std::transform_reduce(a, a + count, b, 0.0F); }
-
-// The two rows may be the same.
-void normalise(const float* source, const Norm& norm, float* target) {
-  const size_t width = norm.weight.size();
-  const float factor = 1 / std::sqrt(dot(source, source, width) / width + norm.epsilon);
-  for (size_t i = 0; i < width; ++i) target[i] = source[i] * factor * norm.weight[i];
-}
 
 void join_row(const Join& op, const Step& step, uint32_t row, const float* before) {
   float* output = step.memory.rows(op.output)[row];

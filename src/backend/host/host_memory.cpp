@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/host/attention_caches.h"
 #include "backend/host/journal.h"
 
 namespace ridge {
@@ -28,7 +29,7 @@ MemoryNeed HostMemory::need(const Plan& plan, const Capacity& capacity) {
   MemoryNeed need{.state = state.paged_bytes_per_token * kPageTokens * capacity.pages +
                            state.recurrent_bytes_per_slot * capacity.slots};
   for (const ActivationBuffer& buffer : plan.buffers) need.scratch += buffer_bytes(buffer, capacity);
-  need.scratch += Journal::bytes(plan, capacity);
+  need.scratch += Journal::bytes(plan, capacity) + AttentionCaches::bytes(plan, capacity);
   return need;
 }
 

@@ -7,12 +7,13 @@
 #include <utility>
 
 #include "backend/host/draft_ops.h"
+#include "backend/host/normed_rows.h"
 #include "format/codecs.h"
 
 namespace ridge {
 
 HostProgram::HostProgram(const Plan& plan, const Capacity& capacity)
-    : plan_(plan), capacity_(capacity), memory_(plan, capacity), journal_(plan, capacity) {}
+    : plan_(plan), capacity_(capacity), memory_(plan, capacity), journal_(plan, capacity), caches_(plan, capacity) {}
 
 std::vector<Candidates> HostProgram::run(const Batch& batch) {
   struct Runner {
@@ -23,7 +24,13 @@ std::vector<Candidates> HostProgram::run(const Batch& batch) {
 
     void operator()(const Embed& op) { program.embed(op, step, tokens); }
     void operator()(const Project& op) { program.project(op, step); }
-    void operator()(const Attention& op) { program.attend(op, step); }
+    void operator()(const Attention& op) {
+      program.caches_.run(op, step, [&](const Step& cached) { program.attend(op, cached); });
+    }
+    void operator()(const AddNormed& op) {
+      add_normed(op, step);
+      program.kernel_done(step, kPlain, "add");
+    }
     void operator()(const DeltaNet& op) { program.journaled_delta_net(op, step); }
     void operator()(const Mixture& op) { program.mix_experts(op, step); }
     void operator()(const Gather& op) { program.gather(op, step); }
@@ -103,7 +110,9 @@ void HostProgram::journaled_delta_net(const DeltaNet& op, Step step) {
 void HostProgram::embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens) {
   const RowView output = memory_.rows(op.output);
   for (uint32_t row = 0; row < step.rows; ++row) {
-    decode_row(op.table, tokens[row], {output[row], op.table.columns});
+    const std::span values(output[row], op.table.columns);
+    decode_row(op.table, tokens[row], values);
+    for (float& value : values) value *= op.scale;
   }
   kernel_done(step, kPlain, "embed");
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/host/attention_caches.h"
 #include "backend/host/host_memory.h"
 #include "backend/host/journal.h"
 #include "graph/backend.h"
@@ -21,6 +22,7 @@ struct Step {
   std::span<const Output> outputs;
   Pass pass = Pass::Read;
   bool only_appends = false;  // for attention
+  CacheView cache;            // likewise
 
   size_t logits_row(size_t output) const { return pass == Pass::Pick ? outputs[output].row : output; }
 };
@@ -64,6 +66,7 @@ class HostProgram : public Program {
   Capacity capacity_;
   HostMemory memory_;
   Journal journal_;
+  AttentionCaches caches_;
   bool timing_ = false;
   std::chrono::steady_clock::time_point kernel_start_;
   std::vector<KernelTime> times_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "backend/host/kv_rows.h"
@@ -16,6 +17,8 @@ Vector load(const float* values, size_t count) { return {values, values + count}
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double silu(double x) { return x * sigmoid(x); }
+double gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
+double activated(Epilogue gating, double x) { return gating == Epilogue::GeluGated ? gelu(x) : silu(x); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 template <class T>
@@ -58,14 +61,14 @@ Vector turned(Vector head, const Rope& rope, uint32_t position) {
 // One sequence's keys and values for one cache head. A page is [token][head][key, value].
 struct CacheHead {
   const Attention& op;
-  StateView pages;
+  CacheView pages;
   const Span& span;
   uint32_t head;
 
   uint16_t* key(uint32_t position) const {
     const size_t entry = position % kPageTokens * op.kv_heads + head;
     const size_t units = key_units() + info(op.kv_mode).value_bytes(op.head_size) / sizeof(uint16_t);
-    return pages.at<uint16_t>(span.pages[position / kPageTokens]) + entry * units;
+    return pages.page(span, position / kPageTokens) + entry * units;
   }
   uint16_t* value(uint32_t position) const { return key(position) + key_units(); }
   size_t key_units() const { return info(op.kv_mode).key_bytes(op.head_size) / sizeof(uint16_t); }
@@ -79,9 +82,10 @@ std::vector<float> rotated(const Vector& head, KvMode mode) {
 
 Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint32_t position) {
   std::vector<float> cached(query.size());
-  Vector scores(position + 1);
-  for (uint32_t past = 0; past <= position; ++past) {
-    decode_key(cache.op.kv_mode, cache.key(past), cached);
+  const uint32_t first = cache.op.first_visible(position);
+  Vector scores(position + 1 - first);
+  for (uint32_t past = 0; past < scores.size(); ++past) {
+    decode_key(cache.op.kv_mode, cache.key(first + past), cached);
     for (size_t i = 0; i < query.size(); ++i) scores[past] += double{query[i]} * cached[i];
     scores[past] /= std::sqrt(query.size());
   }
@@ -90,8 +94,8 @@ Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint
   const double total = std::reduce(scores.begin(), scores.end());
 
   Vector result(query.size());
-  for (uint32_t past = 0; past <= position; ++past) {
-    decode_value(cache.op.kv_mode, cache.value(past), cached);
+  for (uint32_t past = 0; past < scores.size(); ++past) {
+    decode_value(cache.op.kv_mode, cache.value(first + past), cached);
     for (size_t i = 0; i < result.size(); ++i) result[i] += scores[past] / total * cached[i];
   }
   return result;
@@ -163,6 +167,7 @@ Vector expert_weights(const Mixture& op, const Vector& logits) {
   Vector weights(logits.size());
   for (uint32_t rank = 0; rank < op.chosen; ++rank) weights[ranking[rank]] = share(rank) / total;
   for (size_t e = op.routed(); e < logits.size(); ++e) weights[e] = sigmoid(logits[e]);
+  for (size_t e = 0; e < op.expert_scales.size(); ++e) weights[e] *= op.expert_scales[e];
   return weights;
 }
 
@@ -189,7 +194,8 @@ void project(const Project& op, const Step& step) {
             output[row][i] += product;
             break;
           case Epilogue::SiluGated:
-            output[row][i] = part == 0 ? silu(product) : output[row][i] * product;
+          case Epilogue::GeluGated:
+            output[row][i] = part == 0 ? activated(op.epilogue, product) : output[row][i] * product;
             break;
         }
       }
@@ -202,15 +208,18 @@ void attend(const Attention& op, const Step& step) {
   const RowView keys = step.memory.rows(op.key);
   const RowView values = step.memory.rows(op.value);
   const RowView output = step.memory.rows(op.output);
-  const StateView pages = step.memory.pages(step.op);
+  const CacheView pages = step.cache;
   const size_t size = op.head_size;
+  std::optional<Norm> value_norm;
+  if (op.value_epsilon) value_norm = {std::vector(size, 1.0F), *op.value_epsilon};
 
   for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
-    for (uint32_t head = 0; head < op.kv_heads; ++head) {
+    for (uint32_t head = 0; head < op.kv_heads && !op.borrows; ++head) {
       const CacheHead cache{op, pages, span, head};
       const Vector key = turned(normalised(load(keys[row] + head * size, size), op.key_norm), op.rope, position);
       encode_key(op.kv_mode, rotated(key, op.kv_mode), cache.key(position));
-      encode_value(op.kv_mode, {values[row] + head * size, size}, cache.value(position));
+      const Vector value = normalised(load(values[row] + head * size, size), value_norm);
+      encode_value(op.kv_mode, std::vector<float>(value.begin(), value.end()), cache.value(position));
     }
     for (uint32_t head = 0; head < op.heads; ++head) {
       const float* source = queries[row] + head * size * (op.gated ? 2 : 1);
@@ -261,14 +270,15 @@ void delta_net(const DeltaNet& op, const Step& step) {
 
 void mix_experts(const Mixture& op, const Step& step) {
   for (uint32_t row = 0; row < step.rows; ++row) {
-    const Vector n = normalised(load(step.memory.rows(op.input)[row], op.input.width), op.norm);
-    const Vector weights = expert_weights(op, product(op.router, n));
+    const Vector input = load(step.memory.rows(op.input)[row], op.input.width);
+    const Vector n = normalised(input, op.norm);
+    const Vector weights = expert_weights(op, product(op.router, normalised(input, op.routing_norm())));
     float* output = step.memory.rows(op.output)[row];
     for (size_t e = 0; e < weights.size(); ++e) {
       if (weights[e] == 0) continue;
       Vector hidden = product(op.experts[e].up, n);
       std::ranges::transform(hidden, product(op.experts[e].gate, n), hidden.begin(),
-                             [](double up, double gate) { return silu(gate) * up; });
+                             [&](double up, double gate) { return activated(op.gating, gate) * up; });
       const Vector result = product(op.experts[e].down, hidden);
       for (size_t i = 0; i < result.size(); ++i) output[i] += weights[e] * result[i];
     }
@@ -279,6 +289,9 @@ std::vector<Candidates> pick(const Pick& op, const Step& step) {
   std::vector<Candidates> picked;
   for (const Output& output : step.outputs) {
     const std::span logits(step.memory.rows(op.logits)[step.logits_row(picked.size())], op.logits.width);
+    if (op.cap > 0 && step.pass != Pass::Pick) {
+      for (float& logit : logits) logit = op.cap * std::tanh(double{logit} / op.cap);
+    }
     adjust_logits(output, logits);
     std::vector<Candidate> best(logits.size());
     for (uint32_t token = 0; token < logits.size(); ++token) best[token] = {token, logits[token]};

@@ -27,7 +27,7 @@ struct CacheHead {
   uint32_t value_units = mode.value_bytes(source.op.head_size) / sizeof(uint16_t);
 
   uint16_t* keys(uint32_t page) const {
-    auto* first = source.step.memory.pages(source.step.op).at<uint16_t>(source.span.pages[page]);
+    auto* first = source.step.cache.page(source.span, page);
     return first + size_t{kv_head} * kPageTokens * (key_units + value_units);
   }
   uint16_t* values(uint32_t page) const { return keys(page) + kPageTokens * key_units; }
@@ -73,6 +73,8 @@ inline void append_token(const AttentionSpan& source, uint32_t token) {
     turns[pairs + m] = std::sin(angle) * op.rope.magnitude;
   }
 
+  if (op.borrows) return;
+
   const float* keys = source.step.memory.rows(op.key)[source.first_row + token];
   const float* values = source.step.memory.rows(op.value)[source.first_row + token];
   const uint32_t size = op.head_size;
@@ -81,15 +83,19 @@ inline void append_token(const AttentionSpan& source, uint32_t token) {
   for (uint32_t head = 0; head < op.kv_heads; ++head) {
     const CacheHead cache{source, head};
     float key[kMaxHeadSize];
+    float value[kMaxHeadSize];
     uint16_t row[kMaxHeadSize];
     uint16_t* value_row = cache.values(page) + entry * cache.value_units;
     prepare_head(op, keys + head * size, op.key_norm, turns, key);
+    std::copy_n(values + head * size, size, value);
+    if (op.value_epsilon)
+      scale_head(value, size, 1 / std::sqrt(sum_of_squares(value, size) / size + *op.value_epsilon));
     if (op.kv_mode == KvMode::F16) {
       store_halves(key, size, row);
-      store_halves(values + head * size, size, value_row);
+      store_halves(value, size, value_row);
     } else {
       encode_key(op.kv_mode, {key, size}, row);
-      encode_value(op.kv_mode, {values + head * size, size}, value_row);
+      encode_value(op.kv_mode, {value, size}, value_row);
     }
     uint16_t* column = cache.keys(page) + entry;
     for (uint32_t i = 0; i < cache.key_units; ++i) column[i * kPageTokens] = row[i];
@@ -140,12 +146,15 @@ struct SmallProduct {
   }
 };
 
-// Replaces a query's scores for a page by weights, and rescales what it has gathered if its peak rises. Scores past
-// `visible` may come from memory that nothing wrote.
-inline void weigh_scores(float* scores, int32_t visible, uint32_t query, uint32_t size, PartialAttention& partial) {
+// Replaces a query's scores for a page by weights, and rescales what it has gathered if its peak rises. It sees keys
+// `oldest` to `visible` - 1; later scores may come from memory that nothing wrote.
+inline void weigh_scores(float* scores, int32_t oldest, int32_t visible, uint32_t query, uint32_t size,
+                         PartialAttention& partial) {
   Floats peaks = splat(partial.peaks[query]);
   for (uint32_t i = 0; i < kPageTokens; i += kLanes) {
-    const auto seen = hn::RebindMask(kF32, hn::Lt(hn::Iota(kI32, i), hn::Set(kI32, visible)));
+    const auto key = hn::Iota(kI32, i);
+    const auto seen =
+        hn::RebindMask(kF32, hn::AndNot(hn::Lt(key, hn::Set(kI32, oldest)), hn::Lt(key, hn::Set(kI32, visible))));
     const Floats score =
         hn::IfThenElse(seen, hn::Load(kF32, scores + i), splat(-std::numeric_limits<float>::infinity()));
     hn::Store(score, kF32, scores + i);
@@ -178,11 +187,13 @@ inline void attend_pages(const QueryTile& tile, uint32_t first_page, uint32_t en
   const uint32_t size = source.op.head_size;
   const uint32_t padded = round_up(tile.count, kQueriesAtOnce);
   HWY_ALIGN float queries[kTileQueries * kMaxHeadSize];
+  int32_t oldest[kTileQueries];
   int32_t visible[kTileQueries];
   for (uint32_t query = 0; query < tile.count; ++query) {
     float* head = queries + query * size;
     prepare_head(source.op, query_input(tile, query), source.op.query_norm, turns_of(source, tile.token(query)), head);
     scale_head(head, size, 1 / std::sqrt(static_cast<float>(size)));
+    oldest[query] = static_cast<int32_t>(tile.first_key(query));
     visible[query] = static_cast<int32_t>(tile.visible_keys(query));
   }
   std::fill(queries + tile.count * size, queries + padded * size, 0.0F);
@@ -211,7 +222,8 @@ inline void attend_pages(const QueryTile& tile, uint32_t first_page, uint32_t en
       HWY_ALIGN float scores[kQueriesAtOnce * kPageTokens] = {};
       SmallProduct{queries + first * size, size, keys, size, kPageTokens, scores, after_keys}.add();
       for (uint32_t query = first; query < end; ++query) {
-        weigh_scores(scores + (query - first) * kPageTokens, visible[query] - earlier, query, size, partial);
+        weigh_scores(scores + (query - first) * kPageTokens, oldest[query] - earlier, visible[query] - earlier, query,
+                     size, partial);
       }
       const uint32_t written = std::min<uint32_t>(visible[end - 1] - earlier, kPageTokens);
       SmallProduct{scores, kPageTokens, values, written, size, partial.values + first * size, upcoming}.add();

@@ -13,7 +13,7 @@ namespace ridge::cpu::HWY_NAMESPACE {
 
 consteval InstructionSet instruction_set(std::string_view name) {
   return {name,         prepare_operands, multiply_tile,   store_tile, append_token,
-          attend_pages, store_attention,  run_delta_heads, scan_logits};
+          attend_pages, store_attention,  run_delta_heads, cap_logits, scan_logits};
 }
 
 }  // namespace ridge::cpu::HWY_NAMESPACE

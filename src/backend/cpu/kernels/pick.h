@@ -34,6 +34,14 @@ inline void find_best(const float* logits, uint32_t first, uint32_t end, std::sp
   }
 }
 
+// tanh(x) = 2 sigmoid(2 x) - 1
+inline void cap_logits(float* logits, uint32_t count, float cap) {
+  for (uint32_t i = 0; i < count; i += kLanes) {
+    const Floats x = hn::Mul(hn::LoadN(kF32, logits + i, count - i), splat(2 / cap));
+    hn::StoreN(hn::Sub(gated(splat(2 * cap), x), splat(cap)), kF32, logits + i, count - i);
+  }
+}
+
 inline PartialPick scan_logits(const float* logits, uint32_t first, uint32_t end, const Output& output) {
   PartialPick partial{.peak = std::numeric_limits<float>::lowest(), .count = std::min(output.candidates, end - first)};
   const std::span best(partial.best, partial.count);

@@ -279,6 +279,7 @@ inline void store_tile(Epilogue epilogue, const float* sums, const float* gates,
     Floats result = hn::Load(kF32, sums + i);
     if (epilogue == Epilogue::Add) result = hn::Add(result, hn::LoadU(kF32, target));
     if (epilogue == Epilogue::SiluGated) result = hn::Mul(result, silu(hn::Load(kF32, gates + i)));
+    if (epilogue == Epilogue::GeluGated) result = hn::Mul(result, gelu(hn::Load(kF32, gates + i)));
     hn::StoreU(result, kF32, target);
   }
 }

@@ -82,6 +82,10 @@ HWY_INLINE Floats gated(Floats value, Floats gate) {
 
 HWY_INLINE Floats silu(Floats x) { return gated(x, x); }
 
+HWY_INLINE Floats gelu(Floats x) {
+  return gated(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(1.5957691F * 0.044715F), splat(1.5957691F))));
+}
+
 inline float sum_of_squares(const float* values, uint32_t count) {
   Floats sums = hn::Zero(kF32);
   uint32_t i = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -12,6 +13,12 @@
 #include "graph/backend.h"
 
 namespace ridge::vulkan {
+
+// An attention op's keys and values, each in shards of whole heads.
+struct KvBuffers {
+  std::vector<BufferId> keys;
+  std::vector<BufferId> values;
+};
 
 // What the kernels of one program share.
 struct Context {
@@ -26,6 +33,8 @@ struct Context {
   BatchBuffers batch;
   ExpertStore experts;
   std::vector<BufferId> activations;
+  std::map<uint32_t, KvBuffers> latest_caches;               // by window, for ops that borrow
+  std::map<std::array<uint64_t, 3>, KvBuffers> ring_copies;  // by window, shards and bytes
 
   BufferId buffer(Slice slice) const { return activations[slice.buffer]; }
   bool in_head(Slice slice) const { return plan.buffers[slice.buffer].rows == Rows::Outputs; }
@@ -65,6 +74,7 @@ std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Attention& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const DeltaNet& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Mixture& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const AddNormed& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Gather& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Pick& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Join& op, Context& context);

@@ -6,7 +6,7 @@ namespace ridge::vulkan {
 namespace {
 
 constexpr uint32_t kKeysPerStep = 32;
-constexpr uint32_t kLargestHead = 256;
+constexpr uint32_t kLargestSlab = 256;
 constexpr uint32_t kMostTileRows = 128;
 constexpr uint32_t kMostRowLanes = 8;
 
@@ -21,19 +21,24 @@ struct AttentionVariant : Variant {
 };
 
 uint32_t padded_head(const Attention& op) { return round_up(op.head_size, 64); }
+uint32_t slabs(const Attention& op) { return ceil_div(op.head_size, kLargestSlab); }
+uint32_t slab_size(const Attention& op) { return padded_head(op) / slabs(op); }
 
 std::vector<AttentionVariant> fitting_variants(const Attention& op, const Features& features) {
   // Rows are for 16x16 instructions.
   std::vector<AttentionVariant> table{{{{"flash_128x1"}}, true, 128, 1}, {{{"flash_64x1"}}, true, 64, 1},
                                       {{{"flash_64x2"}}, true, 64, 2},   {{{"flash_32x2"}}, true, 32, 2},
                                       {{{"flash_16x4"}}, true, 16, 4},   {{{"plain_16"}}, false, 16, 1}};
+  // A subgroup's registers hold no more than a slab.
+  std::erase_if(table, [&](const AttentionVariant& variant) { return variant.matrix && variant.parts < slabs(op); });
+  if (slabs(op) > 1) table.insert(table.end() - 2, {{{"flash_32x4"}}, true, 32, 4});
   std::vector<AttentionVariant> offered;
   for (AttentionVariant& variant : table) {
     if (variant.matrix && !features.f16_matrix) continue;
     variant.threads = variant.matrix ? variant.rows / 16 * variant.parts * features.subgroup : variant.rows * 8;
     if (variant.matrix) variant.rows = variant.rows * features.f16_matrix.size / 16;
     const uint32_t row_lanes = variant.threads / variant.rows;
-    const uint32_t shared_bytes = padded_head(op) * 80 + variant.rows * (variant.parts * 144 + 84);
+    const uint32_t shared_bytes = slab_size(op) * 80 + variant.rows * (variant.parts * 144 + 84);
     if (row_lanes >= 1 && row_lanes <= kMostRowLanes && variant.threads <= 256 &&
         shared_bytes <= features.shared_bytes) {
       offered.push_back(std::move(variant));
@@ -47,24 +52,45 @@ std::vector<AttentionVariant> offered_variants(const Attention& op, const Featur
 }
 
 // A token has a row of queries for each head of a group.
-std::vector<Preference> default_variants(uint32_t group) {
+std::vector<Preference> default_variants(const Attention& op) {
+  const uint32_t group = op.heads / op.kv_heads;
+  if (slabs(op) > 1) {
+    return {{std::max(32 / group, 1U), {"flash_16x4", "plain_16"}},
+            {UINT32_MAX, {"flash_32x4", "flash_16x4", "plain_16"}}};
+  }
   return {{std::max(32 / group, 1U), {"flash_32x2", "flash_16x4", "plain_16"}},
           {UINT32_MAX, {"flash_64x1", "flash_64x2", "flash_32x2", "plain_16"}}};
 }
 
 std::vector<float> joined_constants(const Attention& op) {
-  std::vector<float> constants(3 * kLargestHead);
+  const uint32_t room = slabs(op) * kLargestSlab;
+  std::vector<float> constants(3 * room);
   if (op.query_norm) std::ranges::copy(op.query_norm->weight, constants.begin());
-  if (op.key_norm) std::ranges::copy(op.key_norm->weight, constants.begin() + kLargestHead);
-  std::ranges::copy(rotation_factors(op.head_size), constants.begin() + 2 * kLargestHead);
+  if (op.key_norm) std::ranges::copy(op.key_norm->weight, constants.begin() + room);
+  std::ranges::copy(rotation_factors(op.head_size), constants.begin() + 2 * room);
   constants.insert(constants.end(), op.rope.frequencies.begin(), op.rope.frequencies.end());
   return constants;
 }
 
+// Of one cache head in a page.
+uint64_t key_bytes(const Attention& op) { return kPageTokens * slabs(op) * info(op.kv_mode).key_bytes(slab_size(op)); }
+uint64_t value_bytes(const Attention& op) {
+  return kPageTokens * slabs(op) * info(op.kv_mode).value_bytes(slab_size(op));
+}
+
+uint64_t cache_pages(const Attention& op, const Capacity& capacity) {
+  return op.window == 0 ? capacity.pages : capacity.slots * op.ring_pages();
+}
+
+// As window.glsl lays them out.
+uint64_t copied_pages(const Attention& op, const Capacity& capacity) {
+  return op.ring_has_room(capacity.rows) ? 0 : capacity.spans * (op.ring_pages() + 2) + capacity.rows / kPageTokens;
+}
+
 // The most cache heads whose values fit one buffer; keys take no more.
 uint32_t heads_in_buffer(const Attention& op, const Context& context) {
-  const uint64_t head_bytes =
-      uint64_t{context.options.capacity.pages} * kPageTokens * info(op.kv_mode).value_bytes(padded_head(op));
+  const Capacity& capacity = context.options.capacity;
+  const uint64_t head_bytes = std::max(cache_pages(op, capacity), copied_pages(op, capacity)) * value_bytes(op);
   uint32_t heads = op.kv_heads;
   while (heads > 1 && (op.kv_heads % heads != 0 || heads * head_bytes > context.features.buffer_bytes)) --heads;
   return heads;
@@ -80,7 +106,13 @@ class AttentionKernel final : public Kernel {
  private:
   bool coded() const { return op_.kv_mode != KvMode::F16; }
   Words codes() const { return {mode_.key_bits, float_word(mode_.bend)}; }
+  uint32_t shards() const { return op_.kv_heads / kv_heads_; }
+  KvBuffers add_pages(Resources& resources, Content content, uint64_t pages) const;
+  bool on_copy(const BatchShape& shape) const { return !op_.ring_has_room(shape.longest_span); }
+  const KvBuffers& cache(const BatchShape& shape) const { return on_copy(shape) ? ring_copy_ : cache_; }
+  uint32_t depth(const BatchShape& shape) const;
   Words view(Slice slice, uint32_t shard) const;
+  Dispatch copy_ring(const BatchShape& shape, uint32_t shard, bool back) const;
   Dispatch input(const BatchShape& shape, uint32_t shard) const;
   Dispatch flash(const BatchShape& shape, uint32_t shard, const AttentionVariant& variant, uint32_t splits) const;
   Dispatch output(const BatchShape& shape, uint32_t shard, const AttentionVariant& variant, uint32_t splits) const;
@@ -94,8 +126,8 @@ class AttentionKernel final : public Kernel {
   Words layout_;
   VariantsByWidth<AttentionVariant> variants_;
   BufferId constants_;
-  std::vector<BufferId> keys_;  // by shard
-  std::vector<BufferId> values_;
+  KvBuffers cache_;
+  KvBuffers ring_copy_;  // shared by layers, so a borrower finds what its owner left there
   BufferId queries_;
   BufferId partials_;
   BufferId statistics_;
@@ -110,29 +142,57 @@ AttentionKernel::AttentionKernel(const Attention& op, Context& context)
       kv_heads_(heads_in_buffer(op, context)),
       query_rows_(context.options.capacity.rows * group_ + kMostTileRows),
       layout_{op.head_size, group_, kv_heads_},
-      variants_(context.choose(op, offered_variants(op, context.features), default_variants(group_))) {
+      variants_(context.choose(op, offered_variants(op, context.features), default_variants(op))) {
   const Capacity& capacity = context.options.capacity;
   const uint32_t padded = padded_head(op);
-  const uint64_t cached_heads = uint64_t{capacity.pages} * kPageTokens * kv_heads_;
   // Ragged spans can leave as many tiles unused as they fill.
   const uint32_t tile_rows = std::ranges::max(variants_.all(), {}, &AttentionVariant::rows).rows;
   const uint64_t unsplit = uint64_t{kv_heads_} * (capacity.rows * group_ + capacity.spans * kMostTileRows);
   const uint64_t results = std::max<uint64_t>(unsplit, uint64_t{2} * kWantedWorkgroups * std::max(tile_rows, 16U));
   Resources& resources = context.resources;
   constants_ = resources.add_constants(joined_constants(op));
-  // In this order, a saved page is the same however many shards there are.
-  keys_.resize(op.kv_heads / kv_heads_);
-  values_.resize(keys_.size());
-  for (BufferId& keys : keys_) keys = resources.add({Content::Pages, cached_heads * mode_.key_bytes(padded)});
-  for (BufferId& values : values_) values = resources.add({Content::Pages, cached_heads * mode_.value_bytes(padded)});
+  KvBuffers& latest = context.latest_caches[op.window];
+  if (!op.borrows)
+    latest = add_pages(resources, op.window == 0 ? Content::Pages : Content::Slots, cache_pages(op, capacity));
+  cache_ = latest;
+  if (const uint64_t pages = copied_pages(op, capacity); pages > 0) {
+    KvBuffers& copy = context.ring_copies[{op.window, shards(), kv_heads_ * value_bytes(op)}];
+    if (copy.keys.empty()) copy = add_pages(resources, Content::Scratch, pages);
+    ring_copy_ = copy;
+  }
   partials_ = resources.scratch(0, results * padded * sizeof(float));
   statistics_ = resources.scratch(1, results * 2 * sizeof(float));
   queries_ = resources.scratch(2, uint64_t{kv_heads_} * query_rows_ * padded * sizeof(uint16_t));
   lane_sums_ = resources.scratch(3, results * kMostRowLanes * sizeof(float));
 }
 
+// In this order, a saved page is the same however many shards there are.
+KvBuffers AttentionKernel::add_pages(Resources& resources, Content content, uint64_t pages) const {
+  KvBuffers buffers{std::vector<BufferId>(shards()), std::vector<BufferId>(shards())};
+  for (BufferId& keys : buffers.keys) keys = resources.add({content, pages * kv_heads_ * key_bytes(op_)});
+  for (BufferId& values : buffers.values) values = resources.add({content, pages * kv_heads_ * value_bytes(op_)});
+  return buffers;
+}
+
+// The most keys that a tile of queries reads, roughly.
+uint32_t AttentionKernel::depth(const BatchShape& shape) const {
+  return op_.window == 0 ? shape.depth : std::min(shape.depth, round_up(op_.window, kKeysPerStep) + kKeysPerStep);
+}
+
+Dispatch AttentionKernel::copy_ring(const BatchShape& shape, uint32_t shard, bool back) const {
+  constexpr uint32_t kThreads = 256;
+  const KvBuffers& from = back ? ring_copy_ : cache_;
+  const KvBuffers& to = back ? cache_ : ring_copy_;
+  const auto words = [&](uint64_t head_bytes) { return static_cast<uint32_t>(kv_heads_ * head_bytes / 16); };
+  return {.pipeline = {"copy_ring", kThreads, {op_.window, back}},
+          .bindings = {reads(context_.batch.spans), reads(from.keys[shard]), reads(from.values[shard]),
+                       writes(to.keys[shard]), writes(to.values[shard])},
+          .arguments = {words(key_bytes(op_)), words(value_bytes(op_))},
+          .groups = {ceil_div(words(value_bytes(op_)), kThreads), op_.ring_pages(), shape.spans}};
+}
+
 Words AttentionKernel::view(Slice slice, uint32_t shard) const {
-  slice.offset += slice.width / keys_.size() * shard;
+  slice.offset += slice.width / shards() * shard;
   return context_.view(slice);
 }
 
@@ -140,17 +200,19 @@ Dispatch AttentionKernel::input(const BatchShape& shape, uint32_t shard) const {
   const BatchBuffers& batch = context_.batch;
   const Words rope{static_cast<uint32_t>(op_.rope.frequencies.size()), op_.rope.pairing == RopePairing::Adjacent};
   const Words rounding{float_word(mode_.reach), rotation_run(op_.head_size)};
+  const Words window{op_.window, on_copy(shape), float_word(op_.value_epsilon.value_or(-1))};
   const auto epsilon = [](const std::optional<Norm>& norm) { return float_word(norm ? norm->epsilon : 0); };
-  return {
-      .pipeline = {coded() ? "attention_input_coded" : "attention_input", 64,
-                   layout_ + codes() + Words{op_.query_norm.has_value(), op_.key_norm.has_value()} + rope + rounding},
-      .bindings = {reads(batch.spans), reads(batch.rows), reads(batch.pages), reads(constants_),
-                   reads(context_.buffer(op_.query)), reads(context_.buffer(op_.key)),
-                   reads(context_.buffer(op_.value)), writes(queries_), writes(keys_[shard]), writes(values_[shard])},
-      .arguments = view(op_.query, shard) + view(op_.key, shard) + view(op_.value, shard) +
-                   Words{op_.head_size * (op_.gated ? 2 : 1), query_rows_, batch.table_pages, epsilon(op_.query_norm),
-                         epsilon(op_.key_norm), float_word(op_.rope.magnitude)},
-      .groups = {(group_ + 1) * kv_heads_, shape.rows, 1}};
+  return {.pipeline = {coded() ? "attention_input_coded" : "attention_input", 64 * slabs(op_),
+                       layout_ + codes() + Words{op_.query_norm.has_value(), op_.key_norm.has_value()} + rope +
+                           rounding + window},
+          .bindings = {reads(batch.spans), reads(batch.rows), reads(batch.pages), reads(constants_),
+                       reads(context_.buffer(op_.query)), reads(context_.buffer(op_.key)),
+                       reads(context_.buffer(op_.value)), writes(queries_), writes(cache(shape).keys[shard]),
+                       writes(cache(shape).values[shard])},
+          .arguments = view(op_.query, shard) + view(op_.key, shard) + view(op_.value, shard) +
+                       Words{op_.head_size * (op_.gated ? 2 : 1), query_rows_, batch.table_pages,
+                             epsilon(op_.query_norm), epsilon(op_.key_norm), float_word(op_.rope.magnitude)},
+          .groups = {(group_ + (op_.borrows ? 0 : 1)) * kv_heads_, shape.rows, 1}};
 }
 
 Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const AttentionVariant& variant,
@@ -158,16 +220,16 @@ Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const A
   const BatchBuffers& batch = context_.batch;
   const std::string_view shader = variant.matrix ? (coded() ? "flash_matrix_coded" : "flash_matrix")
                                                  : (coded() ? "flash_plain_coded" : "flash_plain");
-  const Words tile{variant.rows, variant.parts, context_.features.f16_matrix.size};
+  const Words tile{variant.rows, variant.parts, context_.features.f16_matrix.size, op_.window, on_copy(shape)};
   // A tile costs the same however few of its rows hold queries.
   const uint32_t tiles = ceil_div(shape.longest_span * group_, variant.rows);
   const double rows = std::min(tiles * shape.spans, shape.rows * group_ / variant.rows + shape.spans) * variant.rows;
   return {.pipeline = {shader, variant.threads, layout_ + codes() + tile, variant.subgroup},
-          .bindings = {reads(batch.spans), reads(batch.pages), reads(queries_), reads(keys_[shard]),
-                       reads(values_[shard]), writes(partials_), writes(statistics_), writes(lane_sums_)},
+          .bindings = {reads(batch.spans), reads(batch.pages), reads(queries_), reads(cache(shape).keys[shard]),
+                       reads(cache(shape).values[shard]), writes(partials_), writes(statistics_), writes(lane_sums_)},
           .arguments = {query_rows_, batch.table_pages, splits, 0, 1},
           .groups = {kv_heads_ * splits, tiles, shape.spans},
-          .operations = 4 * rows * shape.depth * kv_heads_ * op_.head_size,
+          .operations = 4 * rows * depth(shape) * kv_heads_ * op_.head_size,
           .divisible = true};
 }
 
@@ -178,17 +240,20 @@ Dispatch AttentionKernel::output(const BatchShape& shape, uint32_t shard, const 
           .bindings = {reads(batch.spans), reads(batch.rows), reads(partials_), reads(statistics_),
                        reads(context_.buffer(op_.query)), writes(context_.buffer(op_.output))},
           .arguments = view(op_.query, shard) + view(op_.output, shard) + Words{splits},
-          .groups = {group_ * kv_heads_, shape.rows, 1}};
+          .groups = {group_ * kv_heads_, shape.rows, slabs(op_)}};
 }
 
 void AttentionKernel::encode(const BatchShape& shape, Dispatches& dispatches) const {
   const AttentionVariant& variant = variants_.at(shape.longest_span);
   const uint32_t tiles = ceil_div(shape.longest_span * group_, variant.rows);
   const uint32_t splits =
-      std::clamp(kWantedWorkgroups / (tiles * shape.spans * kv_heads_), 1U, shape.depth / kKeysPerStep);
+      std::clamp(kWantedWorkgroups / (tiles * shape.spans * kv_heads_), 1U, depth(shape) / kKeysPerStep);
   const auto add = [&](Dispatch step) { dispatches.emplace_back(std::move(step)).variant = variant.info.name; };
-  for (uint32_t shard = 0; shard < keys_.size(); ++shard) {
+  for (uint32_t shard = 0; shard < shards(); ++shard) {
+    const bool copies = on_copy(shape) && !op_.borrows;
+    if (copies) add(copy_ring(shape, shard, false));
     add(input(shape, shard));
+    if (copies) add(copy_ring(shape, shard, true));
     if (shape.only_appends) continue;
     add(flash(shape, shard, variant, splits));
     add(output(shape, shard, variant, splits));

@@ -10,14 +10,15 @@ layout(constant_id = 7) const bool QUERY_NORM = false;
 layout(constant_id = 8) const bool KEY_NORM = false;
 layout(constant_id = 9) const uint PAIRS = 0;
 layout(constant_id = 10) const bool ADJACENT_PAIRS = false;
+layout(constant_id = 13) const uint WINDOW = 0;
+layout(constant_id = 14) const bool ON_COPY = false;
+layout(constant_id = 15) const float VALUE_EPSILON = -1;  // negative if values are not normalised
 
 layout(binding = 1) readonly buffer Rows { Row rows[]; };
 layout(binding = 2) readonly buffer Pages { uint pages[]; };
-layout(binding = 3) readonly buffer Constants {
-  vec4 norm_weights[2 * 64];  // the query's, then the key's
-  vec4 rotation_factors[64];
-  float frequencies[];
-};
+// THREADS quads each of the query's norm, the key's norm and the rotation's factors; then RoPE's frequencies.
+layout(binding = 3) readonly buffer ConstantQuads { vec4 constant_quads[]; };
+layout(binding = 3) readonly buffer Constants { float constants[]; };
 layout(binding = 4) readonly buffer QuerySources { vec4 query_sources[]; };
 layout(binding = 5) readonly buffer KeySources { vec4 key_sources[]; };
 layout(binding = 6) readonly buffer ValueSources { vec4 value_sources[]; };
@@ -35,7 +36,12 @@ layout(push_constant) uniform Arguments {
   float magnitude;
 };
 
-shared vec4 exchanged[64];
+#include "attention/pages.glsl"
+
+shared vec4 exchanged[THREADS];
+
+uint own_slab() { return SLABS == 1 ? 0 : thread_index() / 64; }
+uint slab_quad() { return SLABS == 1 ? thread_index() : thread_index() % 64; }
 
 #if CODED
 #include "attention/store_codes.glsl"
@@ -44,12 +50,12 @@ layout(binding = 8) writeonly buffer Keys { uvec2 keys[]; };
 layout(binding = 9) writeonly buffer Values { float16_t values[]; };
 
 void store_key(uint run, uint token, vec4 x) {
-  if (thread_index() * 4 < PADDED) keys[(run * KEYS + token) * (PADDED / 4) + thread_index()] = pack_halves(x);
+  if (slab_quad() * 4 < SLAB) keys[(run * KEYS + token) * (SLAB / 4) + slab_quad()] = pack_halves(x);
 }
 
 void store_value(uint run, uint token, vec4 v) {
-  if (thread_index() * 4 >= PADDED) return;
-  UNROLL(i, 4) values[(run * PADDED + thread_index() * 4 + i) * KEYS + token] = float16_t(v[i]);
+  if (slab_quad() * 4 >= SLAB) return;
+  UNROLL(i, 4) values[(run * SLAB + slab_quad() * 4 + i) * KEYS + token] = float16_t(v[i]);
 }
 #endif
 
@@ -65,7 +71,7 @@ float turned(float x, uint index, uint position) {
   if (index >= 2 * PAIRS) return x;
   bool second = ADJACENT_PAIRS ? index % 2 == 1 : index >= PAIRS;
   uint partner = ADJACENT_PAIRS ? index ^ 1 : second ? index - PAIRS : index + PAIRS;
-  precise float angle = position * frequencies[ADJACENT_PAIRS ? index / 2 : min(index, partner)];
+  precise float angle = position * constants[12 * THREADS + (ADJACENT_PAIRS ? index / 2 : min(index, partner))];
   vec2 turn = cosine_and_sine(angle) * magnitude;
   return x * turn.x + exchanged[partner / 4][partner % 4] * (second ? turn.y : -turn.y);
 }
@@ -86,10 +92,10 @@ void main() {
   }
   uint span_index = rows[row].span;
   uint position = spans[span_index].position + row - spans[span_index].first_row;
-  uint page = pages[span_index * table_pages + position / PAGE_TOKENS];
+  uint page = page_of(span_index, spans[span_index], position);
 
   if (is_query ? QUERY_NORM : KEY_NORM) {
-    vec4 weight = norm_weights[is_query ? quad : 64 + quad];
+    vec4 weight = constant_quads[is_query ? quad : THREADS + quad];
     x *= weight * inversesqrt(workgroup_sum(dot(x, x)) / HEAD_SIZE + (is_query ? query_epsilon : key_epsilon));
   }
   exchanged[quad] = x;
@@ -100,8 +106,10 @@ void main() {
 #endif
 
   if (!is_query) {
-    store_value(run_index(page, head, position), position % KEYS, v);
-    store_key(run_index(page, head, position), position % KEYS, x);
+    if (VALUE_EPSILON >= 0) v *= inversesqrt(workgroup_sum(dot(v, v)) / HEAD_SIZE + VALUE_EPSILON);
+    uint run = run_index(page, head, position) + own_slab();
+    store_value(run, position % KEYS, v);
+    store_key(run, position % KEYS, x);
   } else if (quad * 4 < PADDED) {
     queries[(head / GROUP * query_rows + row * GROUP + head % GROUP) * (PADDED / 4) + quad] = pack_halves(x);
   }

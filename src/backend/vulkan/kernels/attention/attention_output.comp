@@ -1,6 +1,6 @@
 #version 460
-// Joins the splits' results for one head of one token, and applies the gate. A thread takes four values of every
-// SHARES-th split.
+// Joins the splits' results for one slab of one head of one token, and applies the gate. A thread takes four values of
+// every SHARES-th split.
 
 #include "common/prelude.glsl"
 #include "attention/layout.glsl"
@@ -40,7 +40,8 @@ void main() {
   uint head = gl_WorkGroupID.x;
   uint row = gl_WorkGroupID.y;
   uint share = thread_index() / 64;
-  uint quad = min(thread_index() % 64, HEAD_SIZE / 4 - 1);
+  uint slab_quad = min(thread_index() % 64, HEAD_SIZE / 4 - 1);
+  uint quad = SLABS == 1 ? slab_quad : gl_WorkGroupID.z * 64 + slab_quad;
   vec4 gate = vec4(1);
   if (GATED) gate = sigmoid(query_sources[(row_start(query, row) + (head * 2 + 1) * HEAD_SIZE) / 4 + quad]);
 
@@ -58,8 +59,8 @@ void main() {
     if (thread_index() % 64 == 0) share_statistics[share] = vec2(peak, weight_sum);
     barrier();
     if (share == 0)
-      UNROLL(i, SHARES - 1) join(share_sums[(i + 1) * 64 + quad], share_statistics[i + 1]);
+      UNROLL(i, SHARES - 1) join(share_sums[(i + 1) * 64 + slab_quad], share_statistics[i + 1]);
   }
-  if (thread_index() * 4 < HEAD_SIZE)
+  if (thread_index() * 4 < HEAD_SIZE / SLABS)
     results[(row_start(result, row) + head * HEAD_SIZE) / 4 + quad] = sum / weight_sum * gate;
 }

@@ -1,4 +1,4 @@
-// A run of a quantised cache (graph/kv_modes.h). It is cut into PADDED pieces of 32 numbers, each for one thread to
+// A run of a quantised cache (graph/kv_modes.h). It is cut into SLAB pieces of 32 numbers, each for one thread to
 // expand, and arranged so that one shift and one mask turn a word into two adjacent f16.
 //
 //   A piece of keys is 32 numbers of one token; tokens count fastest. It has KEY_BITS words, with the even numbers'
@@ -14,12 +14,12 @@ layout(constant_id = 5) const uint KEY_BITS = 8;
 layout(constant_id = 6) const float BEND = 0;
 
 const uint PAIRS_IN_WORD = 16 / KEY_BITS;
-const uint KEY_SCALES = PADDED * KEY_BITS;  // offsets and sizes are in words
-const uint KEY_RUN = KEY_SCALES + (KEY_BITS == 8 ? PADDED / 2 : KEYS);
-const uint VALUE_SCALES = PADDED * 8;
-const uint VALUE_RUN = VALUE_SCALES + PADDED / 2;
+const uint KEY_SCALES = SLAB * KEY_BITS;  // offsets and sizes are in words
+const uint KEY_RUN = KEY_SCALES + (KEY_BITS == 8 ? SLAB / 2 : KEYS);
+const uint VALUE_SCALES = SLAB * 8;
+const uint VALUE_RUN = VALUE_SCALES + SLAB / 2;
 
 // Neighbouring threads read neighbouring words, four at a time where a piece has that many.
 uint key_word(uint piece, uint word) {
-  return KEY_BITS % 4 == 0 ? (word / 4 * PADDED + piece) * 4 + word % 4 : word * PADDED + piece;
+  return KEY_BITS % 4 == 0 ? (word / 4 * SLAB + piece) * 4 + word % 4 : word * SLAB + piece;
 }

@@ -13,6 +13,8 @@
 layout(constant_id = 7) const uint ROWS = 16;
 layout(constant_id = 8) const uint PARTS = 1;  // subgroups that divide the head's values between them
 layout(constant_id = 9) const uint SIZE = 16;  // of a matrix instruction
+layout(constant_id = 10) const uint WINDOW = 0;
+layout(constant_id = 11) const bool ON_COPY = false;
 
 layout(binding = 1) readonly buffer Pages { uint pages[]; };
 layout(binding = 2) readonly buffer Queries { uvec4 queries[]; };
@@ -30,15 +32,18 @@ layout(push_constant) uniform Arguments {
   uint passes;
 };
 
+#include "attention/pages.glsl"
+
 const uint HEAD_WORDS = PADDED / 8;
-const uint KEY_PITCH = HEAD_WORDS + 1;
+const uint SLAB_WORDS = SLAB / 8;
+const uint KEY_PITCH = SLAB_WORDS + 1;
 const uint VALUE_PITCH = KEYS / 8 + 1;
 const uint SCORE_PITCH = KEYS / 4 + 1;
 const uint WEIGHT_PITCH = KEYS / 4 + 2;
 const uint ROW_LANES = THREADS / ROWS;
 const float UNSEEN = -1e30;
 
-shared uvec4 staged[PADDED * VALUE_PITCH];
+shared uvec4 staged[SLAB * VALUE_PITCH];
 shared vec4 scores[PARTS * ROWS * SCORE_PITCH];
 shared uvec2 weights[ROWS * WEIGHT_PITCH];
 shared float rescales[ROWS];
@@ -68,8 +73,9 @@ uvec4 written_halves(uint written) {
 float peak = UNSEEN;
 float weight_sum = 0;  // this lane's share
 
-// The peak follows the scores only when they pass it by a factor of 256, so the sums are seldom rescaled.
-void weigh_scores(int visible) {
+// The peak follows the scores only when they pass it by a factor of 256, so the sums are seldom rescaled. The row
+// sees the run's keys from `oldest` to before `visible`.
+void weigh_scores(int oldest, int visible) {
   const uint QUADS = KEYS / 4 / ROW_LANES;
   const float TO_BITS = 1.4426950408889634 * inversesqrt(float(HEAD_SIZE));
   vec4 own[QUADS];
@@ -78,7 +84,9 @@ void weigh_scores(int visible) {
     uint quad = i * ROW_LANES + row_lane();
     vec4 sum = vec4(0);
     UNROLL(part, PARTS) sum += scores[(part * ROWS + own_row()) * SCORE_PITCH + quad];
-    own[i] = mix(vec4(2 * UNSEEN), sum * TO_BITS, lessThan(int(quad * 4) + ivec4(0, 1, 2, 3), ivec4(visible)));
+    ivec4 key = int(quad * 4) + ivec4(0, 1, 2, 3);
+    own[i] = mix(vec4(2 * UNSEEN), sum * TO_BITS, lessThan(key, ivec4(visible)));
+    if (WINDOW > 0) own[i] = mix(own[i], vec4(2 * UNSEEN), lessThan(key, ivec4(oldest)));
     highest = max(highest, largest(own[i]));
   }
   highest = cluster_max(highest, ROW_LANES);
@@ -104,12 +112,12 @@ void main() {
   if (tile * ROWS >= span.rows * GROUP) return;
 
   uint seen = span.position + min(((tile + 1) * ROWS - 1) / GROUP + 1, span.rows);
-  uint split_keys = (seen + splits * KEYS - 1) / (splits * KEYS) * KEYS;
+  uint passed = first_visible(span.position + tile * ROWS / GROUP) / KEYS * KEYS;
+  uint split_keys = (seen - passed + splits * KEYS - 1) / (splits * KEYS) * KEYS;
   uint pass_keys = (split_keys + passes * KEYS - 1) / (passes * KEYS) * KEYS;
-  uint begin = split * split_keys + pass * pass_keys;
-  uint end = min(min(begin + pass_keys, (split + 1) * split_keys), seen);
+  uint begin = passed + split * split_keys + pass * pass_keys;
+  uint end = min(min(begin + pass_keys, passed + (split + 1) * split_keys), seen);
   uint own_position = span.position + (tile * ROWS + own_row()) / GROUP;
-  uint table = gl_WorkGroupID.z * table_pages;
 
   start((head * query_rows + span.first_row * GROUP + tile * ROWS) * HEAD_WORDS);
   uint first_result = partial_tile(gl_WorkGroupID.z, span, tile, ROWS, head, split, splits) * ROWS;
@@ -118,24 +126,39 @@ void main() {
     peak = statistics[first_result + own_row()].x;
     weight_sum = lane_sums[first_result * ROW_LANES + thread_index()];
   }
-  uint run = run_index(pages[table + min(begin, seen - 1) / PAGE_TOKENS], head, begin);
+  uint run = run_index(page_of(gl_WorkGroupID.z, span, min(begin, seen - 1)), head, begin);
   if (begin < end) fetch_keys(run);
 
   [[dont_unroll]] for (uint first = begin; first < end; first += KEYS) {
+    if (SLABS == 2) {
+      stage_keys();
+      fetch_keys(run + 1);
+      barrier();
+      score_keys(0);
+      barrier();
+    }
     stage_keys();
     fetch_values(run);
     uint next = min(first + KEYS, end - 1);
-    uint next_page = pages[table + next / PAGE_TOKENS];
+    uint next_page = page_of(gl_WorkGroupID.z, span, next);
     barrier();
-    score_keys();
+    score_keys(SLABS - 1);
     barrier();
     stage_values(end - first);
+    if (SLABS == 2) fetch_values(run + 1);
     run = run_index(next_page, head, next);
-    fetch_keys(run);
-    weigh_scores(int(min(own_position + 1, end)) - int(first));
+    if (SLABS == 1) fetch_keys(run);
+    weigh_scores(int(first_visible(own_position)) - int(first), int(min(own_position + 1, end)) - int(first));
     barrier();
-    add_values();
+    add_values(0);
     barrier();
+    if (SLABS == 2) {
+      stage_values(end - first);
+      fetch_keys(run);
+      barrier();
+      add_values(SLABS - 1);
+      barrier();
+    }
   }
 
   store_sums(first_result * PADDED);

@@ -3,18 +3,20 @@
 
 uint own_query;
 float sums[PADDED / 8];
+vec4 products;
 
 void start(uint query_word) {
   own_query = query_word + own_row() * HEAD_WORDS;
   UNROLL(i, PADDED / 8) sums[i] = 0;
 }
 
-void score_keys() {
-  vec4 products = vec4(0);
-  for (uint word = 0; word < HEAD_WORDS; ++word) {
-    uvec4 query = queries[own_query + word];
+void score_keys(const uint slab) {
+  if (slab == 0) products = vec4(0);
+  for (uint word = 0; word < SLAB_WORDS; ++word) {
+    uvec4 query = queries[own_query + slab * SLAB_WORDS + word];
     UNROLL(i, 4) products[i] = dot_halves(query, staged[(i * 8 + row_lane()) * KEY_PITCH + word], products[i]);
   }
+  if (slab + 1 < SLABS) return;
   // Four lanes' products make one quad of scores.
   vec4 quad;
   UNROLL(c, 4) {
@@ -25,12 +27,14 @@ void score_keys() {
   scores[own_row() * SCORE_PITCH + row_lane()] = quad;
 }
 
-void add_values() {
-  UNROLL(i, PADDED / 8) sums[i] *= rescales[own_row()];
+void add_values(const uint slab) {
+  uint first = slab * SLAB_WORDS;
+  UNROLL(i, SLAB_WORDS) sums[first + i] *= rescales[own_row()];
   [[dont_unroll]] for (uint word = 0; word < KEYS / 8; ++word) {
     uint at = own_row() * WEIGHT_PITCH + word * 2;
     uvec4 weight = uvec4(weights[at], weights[at + 1]);
-    UNROLL(i, PADDED / 8) sums[i] = dot_halves(weight, staged[(i * 8 + row_lane()) * VALUE_PITCH + word], sums[i]);
+    UNROLL(i, SLAB_WORDS)
+      sums[first + i] = dot_halves(weight, staged[(i * 8 + row_lane()) * VALUE_PITCH + word], sums[first + i]);
   }
 }
 

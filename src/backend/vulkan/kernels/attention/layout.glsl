@@ -1,10 +1,11 @@
 // What the three steps of attention agree on.
 //
 //   queries       [cache head][token][head of its group][PADDED] f16: the heads that share keys are rows of one product
-//   keys, values  [page][cache head][run of KEYS tokens]
+//   keys, values  [page][cache head][run of KEYS tokens][slab]
 //
-// In f16 a run of keys is [token][PADDED], and one of values is [PADDED][token]: transposed, as matrix units want to
-// read them. codes.glsl has the other modes' runs.
+// A head of 512 is too large for shared memory, so it is stored and staged as two slabs; others are one. In f16 a
+// slab's run of keys is [token][SLAB], and one of values is [SLAB][token]: transposed, as matrix units want to read
+// them. codes.glsl has the other modes' runs.
 
 #include "common/batch.glsl"
 
@@ -12,13 +13,15 @@ layout(constant_id = 2) const uint HEAD_SIZE = 64;
 layout(constant_id = 3) const uint GROUP = 1;  // query heads for each cache head
 layout(constant_id = 4) const uint KV_HEADS = 1;
 const uint PADDED = (HEAD_SIZE + 63) / 64 * 64;
+const uint SLABS = (PADDED + 255) / 256;
+const uint SLAB = PADDED / SLABS;
 const uint KEYS = 32;
 
 layout(binding = 0) readonly buffer Spans { Span spans[]; };
 
-// Which run of either cache holds `position`.
+// Which run of either cache holds the first slab of `position`.
 uint run_index(uint page, uint head, uint position) {
-  return (page * KV_HEADS + head) * (PAGE_TOKENS / KEYS) + position % PAGE_TOKENS / KEYS;
+  return ((page * KV_HEADS + head) * (PAGE_TOKENS / KEYS) + position % PAGE_TOKENS / KEYS) * SLABS;
 }
 
 // Which tile of partial results holds a share of the keys for a tile of a span's query rows.

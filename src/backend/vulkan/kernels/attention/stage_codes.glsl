@@ -5,19 +5,19 @@
 
 layout(binding = 3) readonly buffer KeyWords { uint key_words[]; };
 
-const uint TURNS = (PADDED + THREADS - 1) / THREADS;
+const uint TURNS = (SLAB + THREADS - 1) / THREADS;
 
 uvec4 fetched[TURNS * 2];
 uvec4 fetched_scales[TURNS];
 
 uint own_piece(uint turn) { return turn * THREADS + thread_index(); }
-bool has_piece(uint turn) { return PADDED % THREADS == 0 || own_piece(turn) < PADDED; }
+bool has_piece(uint turn) { return SLAB % THREADS == 0 || own_piece(turn) < SLAB; }
 
 void fetch_keys(uint run) {
   UNROLL(i, TURNS) {
     uint piece = has_piece(i) ? own_piece(i) : 0;
     if (KEY_BITS % 4 == 0) {
-      UNROLL(j, KEY_BITS / 4) fetched[i * 2 + j] = keys[run * (KEY_RUN / 4) + j * PADDED + piece];
+      UNROLL(j, KEY_BITS / 4) fetched[i * 2 + j] = keys[run * (KEY_RUN / 4) + j * SLAB + piece];
     } else {
       UNROLL(j, KEY_BITS % 4) fetched[i * 2][j] = key_words[run * KEY_RUN + key_word(piece, j)];
     }
@@ -28,7 +28,7 @@ void fetch_keys(uint run) {
 void fetch_values(uint run) {
   UNROLL(i, TURNS) {
     uint piece = has_piece(i) ? own_piece(i) : 0;
-    UNROLL(j, 2) fetched[i * 2 + j] = values[run * (VALUE_RUN / 4) + j * PADDED + piece];
+    UNROLL(j, 2) fetched[i * 2 + j] = values[run * (VALUE_RUN / 4) + j * SLAB + piece];
     fetched_scales[i] = values[run * (VALUE_RUN / 4) + VALUE_SCALES / 4 + piece / 32 * 4 + piece % 4];
   }
 }

@@ -1,21 +1,21 @@
 // Brings a run of an f16 cache to registers, and from there to the staging area.
 
-const uint TURNS = KEYS * HEAD_WORDS / THREADS;
+const uint TURNS = KEYS * SLAB_WORDS / THREADS;
 
 uvec4 fetched[TURNS];
 
 void fetch_keys(uint run) {
-  UNROLL(i, TURNS) fetched[i] = keys[run * KEYS * HEAD_WORDS + thread_index() + i * THREADS];
+  UNROLL(i, TURNS) fetched[i] = keys[run * KEYS * SLAB_WORDS + thread_index() + i * THREADS];
 }
 
 void fetch_values(uint run) {
-  UNROLL(i, TURNS) fetched[i] = values[run * KEYS * HEAD_WORDS + thread_index() + i * THREADS];
+  UNROLL(i, TURNS) fetched[i] = values[run * KEYS * SLAB_WORDS + thread_index() + i * THREADS];
 }
 
 void stage_keys() {
   UNROLL(i, TURNS) {
     uint word = i * THREADS + thread_index();
-    staged[word / HEAD_WORDS * KEY_PITCH + word % HEAD_WORDS] = fetched[i];
+    staged[word / SLAB_WORDS * KEY_PITCH + word % SLAB_WORDS] = fetched[i];
   }
 }
 

@@ -10,14 +10,14 @@ layout(binding = 8) writeonly buffer KeyHalves { float16_t key_halves[]; };
 layout(binding = 9) writeonly buffer ValuePairs { uint16_t value_pairs[]; };
 layout(binding = 9) writeonly buffer ValueHalves { float16_t value_halves[]; };
 
-shared uvec4 codes[64];
+shared uvec4 codes[THREADS];
 
 vec4 rotated(vec4 x) {
   uint quad = thread_index();
-  x *= rotation_factors[quad];
+  x *= constant_quads[2 * THREADS + quad];
   x = x.xxzz + x.yyww * vec4(1, -1, 1, -1);
   x = x.xyxy + x.zwzw * vec4(1, 1, -1, -1);
-  UNROLL(bit, 6) {
+  UNROLL(bit, 7) {
     uint gap = 1 << bit;
     if (gap * 4 >= ROTATION_RUN) break;
     vec4 other;
@@ -60,39 +60,39 @@ uvec4 round_to_levels(vec4 x, out float scale) {
 }
 
 uint pair_of_codes(uint pair) {
-  uvec4 quad = codes[pair / 2];
+  uvec4 quad = codes[own_slab() * 64 + pair / 2];
   return pair % 2 == 0 ? quad.x | quad.y << 16 : quad.z | quad.w << 16;
 }
 
 void store_key(uint run, uint token, vec4 x) {
-  uint quad = thread_index();
+  uint quad = slab_quad();
   if (KEY_BITS == 8) {
     float16_t scale;
-    codes[quad] = round_to_bytes(x, scale);
-    if (quad % 8 == 0 && quad * 4 < PADDED)
+    codes[thread_index()] = round_to_bytes(x, scale);
+    if (quad % 8 == 0 && quad * 4 < SLAB)
       key_halves[(run * KEY_RUN + KEY_SCALES) * 2 + quad / 8 * KEYS + token] = scale;
   } else {
     float scale;
-    codes[quad] = round_to_levels(x, scale);
+    codes[thread_index()] = round_to_levels(x, scale);
     if (quad == 0) key_words[run * KEY_RUN + KEY_SCALES + token] = floatBitsToUint(scale);
   }
   barrier();
 
-  uint chunk = thread_index() / KEY_BITS;
-  uint word = thread_index() % KEY_BITS;
-  if (chunk * 32 >= PADDED) return;
+  uint chunk = quad / KEY_BITS;
+  uint word = quad % KEY_BITS;
+  if (chunk * 32 >= SLAB) return;
   uint bits = KEY_BITS == 3 ? (pair_of_codes(chunk * 16 + 15) >> word & 0x10001) << 15 : 0;
   UNROLL(i, PAIRS_IN_WORD) bits |= pair_of_codes(chunk * 16 + word * PAIRS_IN_WORD + i) << i * KEY_BITS;
   key_words[run * KEY_RUN + key_word(chunk * KEYS + token, word)] = bits;
 }
 
 void store_value(uint run, uint token, vec4 v) {
-  uint quad = thread_index();
+  uint quad = slab_quad();
   float16_t scale;
   uvec4 code = round_to_bytes(v, scale);
-  if (quad * 4 >= PADDED) return;
+  if (quad * 4 >= SLAB) return;
   uint first = run * VALUE_RUN * 2 + token;
   value_pairs[first + quad * KEYS] = uint16_t(code.x | code.y << 8);
-  value_pairs[first + (PADDED / 4 + quad) * KEYS] = uint16_t(code.z | code.w << 8);
+  value_pairs[first + (SLAB / 4 + quad) * KEYS] = uint16_t(code.z | code.w << 8);
   if (quad % 8 == 0) value_halves[first + VALUE_SCALES * 2 + quad / 8 * KEYS] = scale;
 }

@@ -57,6 +57,7 @@ float sigmoid(float x) { return 1.0 / (1.0 + exp(min(-x, 80.0))); }
 vec4 sigmoid(vec4 x) { return 1.0 / (1.0 + exp(min(-x, 80.0))); }
 float silu(float x) { return x * sigmoid(x); }
 vec4 silu(vec4 x) { return x * sigmoid(x); }
+float gelu(float x) { return x * sigmoid(1.5957691 * x * (1 + 0.044715 * x * x)); }
 
 // packHalf2x16 may round towards zero, which would bias every sum.
 uvec2 pack_halves(vec4 v) { return uvec2(packFloat2x16(f16vec2(v.xy)), packFloat2x16(f16vec2(v.zw))); }

@@ -21,6 +21,7 @@ layout(constant_id = 10) const uint SHARED = 1;
 layout(constant_id = 11) const uint CHOSEN = 8;
 layout(constant_id = 12) const bool RENORMALISED = true;
 layout(constant_id = 13) const bool CHOOSES = false;
+layout(constant_id = 14) const bool SCALED = false;  // by a factor for each expert, which is bound as the biases
 const uint ROUTES = CHOSEN + SHARED;
 const bool SUMS_ROUTES = FINISH == ADD;
 const uint TOKENS = 1;
@@ -45,7 +46,10 @@ layout(push_constant) uniform Arguments {
 uint route_index;
 uint source_start(uint token) { return row_start(source, SUMS_ROUTES ? route_index : gl_WorkGroupID.z); }
 
-void store_route(uint index, Route route) { routes[index] = route; }
+void store_route(uint index, Route route) {
+  if (SCALED) route.weight *= biases[route.expert];
+  routes[index] = route;
+}
 
 #include "experts/choice.glsl"
 #include "project/matvec_unit.glsl"

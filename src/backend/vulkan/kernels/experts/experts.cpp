@@ -45,7 +45,7 @@ BufferId add_router(const Mixture& op, Resources& resources) {
   const auto write_row = [&op](uint32_t row, std::byte* target) {
     auto* weights = reinterpret_cast<float*>(target);
     std::copy_n(op.router.row(row), op.router.row_bytes(), target);
-    for (uint32_t i = 0; i < op.router.columns; ++i) weights[i] *= op.norm.weight[i];
+    for (uint32_t i = 0; i < op.router.columns; ++i) weights[i] *= op.routing_norm().weight[i];
   };
   return resources.add({Content::Weights, op.router.bytes(), {{0, op.router.rows, row_bytes, write_row}}});
 }
@@ -92,6 +92,7 @@ class MixtureKernel final : public Kernel {
   Words parts_view_;
   BufferId router_;
   BufferId norm_weights_;
+  BufferId expert_scales_;
   VariantsByWidth<ProjectVariant> variants_;
   std::array<BufferId, RouteRows + 1> scratch_{};
 };
@@ -106,6 +107,7 @@ MixtureKernel::MixtureKernel(const Mixture& op, Context& context)
       parts_view_{0, round_up(op.output.width, kColumnAlignment)},
       router_(add_router(op, context.resources)),
       norm_weights_(context.resources.add_constants(op.norm.weight)),
+      expert_scales_(context.resources.add_constants(op.expert_scales)),
       variants_(context.choose(op, expert_variants(features_), default_variants(op))) {
   const uint64_t tokens = context.most_rows(op.input);
   const uint64_t routes = tokens * op.routes();
@@ -176,16 +178,17 @@ Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
   const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{4, 8};
   const uint32_t down = part.tokens == 1 ? 1 : std::min(512 / kAcross / context_.features.subgroup, 4U);
   const ExpertStore& store = context_.experts;
-  Dispatch dispatch{.pipeline = {layer().whole() ? "route" : "route_exporting",
-                                 down * kAcross * context_.features.subgroup,
-                                 {op_.input.width / 4, op_.routed(), op_.shared, op_.chosen, part.tokens, part.rows,
-                                  op_.renormalised, chooses}},
-                    .bindings = {reads(context_.buffer(op_.input)), reads(router_), writes(scratch_[Logits]),
-                                 writes(store.arrivals), writes(scratch_[Routes])},
-                    .arguments = context_.view(op_.input) +
-                                 Words{tokens, epsilon_, tokens <= context_.experts.most_host_rows() ? tokens : 0},
-                    .groups = {ceil_div(op_.router.rows, kAcross * part.rows), ceil_div(tokens, down * part.tokens), 1},
-                    .operations = 2.0 * tokens * op_.router.rows * op_.router.columns};
+  Dispatch dispatch{
+      .pipeline = {layer().whole() ? "route" : "route_exporting",
+                   down * kAcross * context_.features.subgroup,
+                   {op_.input.width / 4, op_.routed(), op_.shared, op_.chosen, part.tokens, part.rows, op_.renormalised,
+                    chooses, !op_.expert_scales.empty()}},
+      .bindings = {reads(context_.buffer(op_.input)), reads(router_), writes(scratch_[Logits]), writes(store.arrivals),
+                   writes(scratch_[Routes]), reads(expert_scales_)},
+      .arguments = context_.view(op_.input) + Words{tokens, float_word(op_.routing_norm().epsilon),
+                                                    tokens <= context_.experts.most_host_rows() ? tokens : 0},
+      .groups = {ceil_div(op_.router.rows, kAcross * part.rows), ceil_div(tokens, down * part.tokens), 1},
+      .operations = 2.0 * tokens * op_.router.rows * op_.router.columns};
   if (!layer().whole())
     dispatch.bindings.insert(dispatch.bindings.end(), {writes(store.host_routes), writes(store.host_rows)});
   return dispatch;
@@ -201,12 +204,13 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
   const BufferId hidden = scratch_[Hidden];
   const bool chooses = !down && layer().whole();
   return {.pipeline = {variant.arithmetic == Arithmetic::Float ? "expert_matvec_f32" : "expert_matvec_int8", threads,
-                       bank.constants() + Words{static_cast<uint32_t>(product.finish), input_steps(!down, bank),
-                                                op_.routed(), op_.shared, op_.chosen, op_.renormalised, chooses},
+                       bank.constants() + Words{finish_word(product.finish, op_.gating), input_steps(!down, bank),
+                                                op_.routed(), op_.shared, op_.chosen, op_.renormalised, chooses,
+                                                !op_.expert_scales.empty()},
                        variant.subgroup},
           .bindings = {reads(layer().buffer),
                        writes(down ? context_.buffer(op_.output) : hidden),
-                       reads(norm_weights_),
+                       reads(expert_scales_),
                        reads(down ? hidden : context_.buffer(op_.input)),
                        reads(norm_weights_),
                        reads(context_.experts.places),
@@ -266,7 +270,7 @@ Dispatch MixtureKernel::multiply(const ProjectVariant& variant, const Product& p
   const Tiling tiling = tiling_of(variant, bank.columns, tokens);
   const Finish finish = down ? Finish::Store : product.finish;
   return {.pipeline = {grouped_shader(variant), tiling.threads,
-                       bank.constants() + Words{static_cast<uint32_t>(finish)} + tiling.constants, variant.subgroup},
+                       bank.constants() + Words{finish_word(finish, op_.gating)} + tiling.constants, variant.subgroup},
           .bindings = {reads(streamed ? context_.experts.stream(index_) : layer().buffer),
                        writes(scratch_[down ? Parts : Hidden]), reads(norm_weights_), reads(scratch_[Operand]),
                        reads(scratch_[down ? Scales : RowScales]), reads(scratch_[Terms]), reads(scratch_[Groups]),

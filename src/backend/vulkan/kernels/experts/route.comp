@@ -17,6 +17,7 @@ layout(constant_id = 6) const uint TOKENS = 1;
 layout(constant_id = 7) const uint ROWS = 1;
 layout(constant_id = 8) const bool RENORMALISED = true;
 layout(constant_id = 9) const bool CHOOSES = true;
+layout(constant_id = 10) const bool SCALED = false;
 const uint EXPERTS = ROUTED + SHARED;
 const uint TOGETHER = TOKENS * ROWS == 1 && SUBGROUP >= 16 ? 16 : 1;
 const uint ACROSS = 4;  // subgroups that have the same tokens
@@ -27,9 +28,10 @@ layout(binding = 1) readonly buffer Router { vec4 router[]; };  // times the nor
 layout(binding = 2) nonprivate buffer Logits { float logits[]; };
 layout(binding = 3) queuefamilycoherent buffer Arrivals { uint arrivals[]; };  // zeros between dispatches
 layout(binding = 4) writeonly buffer Routes { Route routes[]; };
+layout(binding = 5) readonly buffer ExpertScales { float expert_scales[]; };
 #if EXPORTS
-layout(binding = 5) writeonly buffer HostRoutes { Route host_routes[]; };
-layout(binding = 6) writeonly buffer HostRows { vec4 host_rows[]; };
+layout(binding = 6) writeonly buffer HostRoutes { Route host_routes[]; };
+layout(binding = 7) writeonly buffer HostRows { vec4 host_rows[]; };
 #endif
 
 layout(push_constant) uniform Arguments {
@@ -80,6 +82,7 @@ void compute_logits(uint first_token, uint first_expert) {
 }
 
 void store_route(uint index, Route route) {
+  if (SCALED) route.weight *= expert_scales[route.expert];
   routes[index] = route;
 #if EXPORTS
   host_routes[index] = route;

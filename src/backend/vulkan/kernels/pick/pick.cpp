@@ -23,7 +23,7 @@ class PickKernel final : public Kernel {
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     const BatchBuffers& batch = context_.batch;
     dispatches.push_back(
-        {.pipeline = {"pick_parts", kThreads, {own_logits_}},
+        {.pipeline = {"pick_parts", kThreads, {own_logits_, float_word(shape.pass == Pass::Pick ? 0 : op_.cap)}},
          .bindings = {reads(batch.outputs), writes(leaders_), writes(masses_), reads(batch.adjustments),
                       writes(context_.buffer(op_.logits)), reads(batch.masks)},
          .arguments = context_.view(op_.logits) + Words{op_.logits.width, shape.pass == Pass::Pick},

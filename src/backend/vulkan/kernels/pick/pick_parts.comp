@@ -1,11 +1,12 @@
 #version 460
-// For one part of one output's logits: applies the adjustments and the mask, then finds the best few and the sum of
-// exponentials.
+// For one part of one output's logits: applies the cap, the adjustments and the mask, then finds the best few and the
+// sum of exponentials.
 
 #include "common/prelude.glsl"
 #include "pick/ranking.glsl"
 
 layout(constant_id = 2) const uint OWN = 16;  // logits of a thread
+layout(constant_id = 3) const float CAP = 0;
 const uint MINUS_INFINITY_BITS = 0xFF800000;
 
 layout(binding = 3) readonly buffer Adjustments { Adjustment adjustments[]; };
@@ -30,6 +31,17 @@ void main() {
   uint first_token = gl_WorkGroupID.x * THREADS * OWN;
   uint part = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
 
+  if (CAP > 0) {
+    float own[OWN];
+    UNROLL(i, OWN) own[i] = logits[row + min(first_token + i * THREADS + thread_index(), vocabulary - 1)];
+    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer, gl_SemanticsAcquireRelease);
+    UNROLL(i, OWN) {
+      uint token = first_token + i * THREADS + thread_index();
+      // Unlike tanh and the clamped sigmoid, this keeps NaN on every driver and makes none of its own.
+      if (token < vocabulary) logits[row + token] = CAP - 2 * CAP / (1 + exp(own[i] * (2 / CAP)));
+    }
+    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer, gl_SemanticsAcquireRelease);
+  }
   for (uint i = thread_index(); i < wanted.adjustments; i += THREADS) {
     Adjustment change = adjustments[wanted.first_adjustment + i];
     if (change.token - first_token >= THREADS * OWN) continue;

@@ -1,7 +1,9 @@
-// What happens to a finished product; see Finish in project.cpp.
+// What happens to a finished product; see Finish in products.h.
 
 const uint STORE = 0, STORE_WITH_BIAS = 1, ADD = 2, GATE_INTERLEAVED = 3, GATE_STORED = 4;
-layout(constant_id = 7) const uint FINISH = STORE;
+layout(constant_id = 7) const uint FINISH_WORD = STORE;
+const uint FINISH = FINISH_WORD % 8;
+const bool GELU = FINISH_WORD >= 8;
 
 layout(binding = 1) buffer Results { float results[]; };
 layout(binding = 2) readonly buffer Biases { float biases[]; };
@@ -11,11 +13,13 @@ uint result_column(uint row) { return FINISH == GATE_INTERLEAVED ? row / 32 * 16
 
 bool has_result(uint row) { return FINISH != GATE_INTERLEAVED || row % 32 < 16; }
 
+float activated(float gate) { return GELU ? gelu(gate) : silu(gate); }
+
 // `partner` is the product of the row 16 further on.
 void finish_one(uint start, uint row, float product, float partner) {
   uint at = start + result_column(row);
   if (FINISH == STORE_WITH_BIAS) product += biases[row];
   if (FINISH == ADD) product += results[at];
-  if (FINISH == GATE_STORED) product *= silu(results[at]);
-  results[at] = FINISH == GATE_INTERLEAVED ? silu(product) * partner : product;
+  if (FINISH == GATE_STORED) product *= activated(results[at]);
+  results[at] = FINISH == GATE_INTERLEAVED ? activated(product) * partner : product;
 }

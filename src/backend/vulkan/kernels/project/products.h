@@ -13,9 +13,14 @@ enum class Finish : uint32_t {
   Store,
   StoreWithBias,
   Add,
-  GateInterleaved,  // silu of a tile's first 16 products times its last 16
-  GateStored,       // silu of the stored result times the product
+  GateInterleaved,  // the activation of a tile's first 16 products times its last 16
+  GateStored,       // the activation of the stored result times the product
 };
+
+// The shaders' constant, which also names the activation.
+inline uint32_t finish_word(Finish finish, Epilogue epilogue) {
+  return static_cast<uint32_t>(finish) + (finish >= Finish::GateInterleaved && epilogue == Epilogue::GeluGated ? 8 : 0);
+}
 
 uint64_t operand_bytes(uint64_t rows, uint32_t row_bytes);
 

@@ -191,7 +191,7 @@ Dispatch ProjectKernel::matvec(const ProjectVariant& variant, const Product& pro
   return {
       .pipeline = {int8 ? "matvec_int8" : "matvec_f32", threads,
                    bank.constants() +
-                       Words{static_cast<uint32_t>(product.finish), input_steps(op_.norm.has_value(), bank), width},
+                       Words{finish_word(product.finish, op_.epilogue), input_steps(op_.norm.has_value(), bank), width},
                    variant.subgroup},
       .bindings = {reads(bank.buffer), writes(context_.buffer(op_.output)), reads(biases_),
                    reads(context_.buffer(op_.input)), reads(product.input_weights), reads(context_.code_tables)},
@@ -234,7 +234,7 @@ Dispatch ProjectKernel::multiply(const ProjectVariant& variant, const Product& p
   // Expanded weights have no types, so layers that differ only in theirs share a pipeline.
   const Words weights = rotated ? Bank{.columns = columns_}.constants() : bank.constants();
   return {.pipeline = {tiling.shader, tiling.threads,
-                       weights + Words{static_cast<uint32_t>(product.finish)} + tiling.constants, variant.subgroup},
+                       weights + Words{finish_word(product.finish, op_.epilogue)} + tiling.constants, variant.subgroup},
           .bindings = {reads(rotated ? product.expanded.value_or(slice_) : bank.buffer),
                        writes(context_.buffer(op_.output)), reads(biases_), reads(token_operand_), reads(token_scales_),
                        reads(rotated ? product.row_scales : token_terms_), reads(context_.code_tables)},

@@ -98,7 +98,7 @@ Floats scaled(Sums sum, uint row, Floats token_scale) {
 }
 
 Floats gated(Floats gate, Floats value) {
-  UNROLL(e, gate.length()) gate[e] = silu(gate[e]);
+  UNROLL(e, gate.length()) gate[e] = activated(gate[e]);
   return gate * value;
 }
 

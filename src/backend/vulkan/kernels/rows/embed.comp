@@ -12,6 +12,7 @@ layout(binding = 2) writeonly buffer Results { vec4 results[]; };
 layout(push_constant) uniform Arguments {
   Bank bank;
   View result;
+  float scale;
 };
 
 void main() {
@@ -22,6 +23,6 @@ void main() {
   for (uint block = thread_index(); block < BLOCKS; block += THREADS) {
     vec4 values[8];
     read_plain_block(bank, tile, token % 32, block, values);
-    UNROLL(i, 8) results[row_start(result, gl_WorkGroupID.x) / 4 + block * 8 + i] = values[i];
+    UNROLL(i, 8) results[row_start(result, gl_WorkGroupID.x) / 4 + block * 8 + i] = scale * values[i];
   }
 }

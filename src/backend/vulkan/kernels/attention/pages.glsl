@@ -1,0 +1,9 @@
+// Finds a position's page. The including shader declares WINDOW, ON_COPY, `pages` and `table_pages`.
+
+#include "attention/window.glsl"
+
+uint page_of(uint span_index, Span span, uint position) {
+  uint page = position / PAGE_TOKENS;
+  if (WINDOW == 0) return pages[span_index * table_pages + page];
+  return ON_COPY ? copied_page(span_index, span, page) : ring_page(span, page);
+}
