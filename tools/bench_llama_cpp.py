@@ -3,7 +3,8 @@
 
     tools/bench_llama_cpp.py build/ridge PATH/llama-bench MODEL.gguf [--suites NAME,...] [--vram 16G]
 
-llama.cpp's best is the fastest of micro-batches of 512 and 2048, with and without its NVIDIA-only matrices.
+llama.cpp's best is the fastest of micro-batches of 512 and 2048, with its NVIDIA-only matrices. The default
+and short suites also try it without them, which helps only the shortest prompts.
 Each figure is a median in tok/s, with the range of its samples. Needs only the standard library.
 """
 
@@ -42,9 +43,9 @@ Speeds = dict[tuple[str, int], Speed]
 SUITES = {
     "default": Suite("-p 64,512,2048,8192 -n 128"),
     "short": Suite("-p 512,2048 -n 128"),
-    "large": Suite("-p 512,2048 -n 128", peer="-fa on -ub 2048", peer_environments=({},)),
-    "deep": Suite("-p 2048 -n 128 -d 32768"),
-    "8G": Suite("-p 2048 -n 0", "--vram 8G"),
+    "large": Suite("-p 512,2048 -n 128", peer_environments=({},)),
+    "deep": Suite("-p 2048 -n 128 -d 32768", peer_environments=({},)),
+    "8G": Suite("-p 2048 -n 0", "--vram 8G", peer_environments=({},)),
     "f16": Suite("-p 2048 -n 0", "--precision exact", peer_environments=(KHR_ONLY,)),
     "no-matrices": Suite(
         "-p 2048 -n 0",

@@ -54,21 +54,17 @@ class Checker:
         self.verdict(later - untuned <= 1, f"a later start adds {later - untuned:.2f} s")
 
     def check_forced(self, candidates: int) -> None:
-        """Forces the variants that did best over all the model's projections, by the tuner's own times."""
+        """Forces the variants that did best for any of the model's projections, by the tuner's own times."""
         record = self.ridge("tune", "--show")
         print(f"     prefill {record['prefill']}, queue {record['queue']}")
         shapes = [shape for shape in record["shapes"] if shape["op"] == "project" and ", head" not in shape["shape"]]
-        widths_of: dict[str, list[int]] = defaultdict(list)
-        for width in WIDTHS:
-            times: dict[str, list[float]] = defaultdict(list)
-            for variant in (variant for shape in shapes for variant in shape["variants"]):
-                if str(width) in variant["seconds"]:
-                    times[variant["name"]].append(variant["seconds"][str(width)])
-            ranked = sorted((sum(each), name) for name, each in times.items() if len(each) == len(shapes))
-            for _, name in ranked[:candidates]:
-                widths_of[name].append(width)
+        widths_of: dict[str, set[int]] = defaultdict(set)
+        for width, shape in itertools.product(WIDTHS, shapes):
+            timed = [variant for variant in shape["variants"] if str(width) in variant["seconds"]]
+            for _, name in sorted((each["seconds"][str(width)], each["name"]) for each in timed)[:candidates]:
+                widths_of[name].add(width)
         tuned = self.speeds(WIDTHS)
-        forced = {name: self.speeds(widths, "--kernel", f"project={name}") for name, widths in widths_of.items()}
+        forced = {name: self.speeds(sorted(at), "--kernel", f"project={name}") for name, at in widths_of.items()}
         for width in WIDTHS:
             best, name = max((speeds[width], name) for name, speeds in forced.items() if width in speeds)
             text = f"width {width}: tuned {tuned[width]:.0f} tok/s, {name} forced {best:.0f}"
@@ -94,7 +90,7 @@ def main() -> int:
     parser.add_argument("model")
     parser.add_argument("--ridge", default="build/ridge")
     parser.add_argument("--parts", default="start,forced,sweep,profile")
-    parser.add_argument("--candidates", type=int, default=2, help="variants to force at each width")
+    parser.add_argument("--candidates", type=int, default=2, help="variants to force for each shape and width")
     parser.add_argument("--cache", help="use this cache folder, and keep it")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments = parser.parse_args(sys.argv[1:split])

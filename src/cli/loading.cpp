@@ -159,7 +159,7 @@ void Placement::warm_up() {
   }
   backend_->instruments()->compile({&rehearsal, 1}, [](double /*fraction*/) { return true; });
 
-  // The first prompt with offloaded experts takes a second longer than later ones, even with its kernels compiled.
+  // Offloaded steps have many segments, and each is timed piece by piece until the pacer knows its kernels.
   if (!engine_->offload()) return;
   Filler filler(*engine_);
   for (const uint32_t rows : {std::min(most.rows, most.context), 1U})

@@ -160,7 +160,9 @@ Batcher::Step Batcher::compose(bool decoding) {
   std::ranges::stable_sort(ready, {}, [](Tasks::iterator task) { return task->unread().size(); });
 
   Step step;
-  const uint32_t room = std::min(engine_.capacity().rows, decoding ? UINT32_MAX : chunk_rows_);
+  // However short, a chunk copies all uncached experts, so shorter ones would hardly end sooner.
+  const bool paced = !decoding && !engine_.offload();
+  const uint32_t room = std::min(engine_.capacity().rows, paced ? chunk_rows_ : UINT32_MAX);
   for (const auto task : ready) {
     uint32_t rows = std::min<size_t>(task->unread().size(), room - step.rows);
     const uint32_t length = task->sequence->length();

@@ -149,10 +149,13 @@ def test_a_prompt_cancelled_while_experts_are_copied_leaves_the_next_reply_right
     with Server(model, "--precision", "exact") as server:
         expected = server.json("/v1/completions", short)["choices"][0]["text"]
     with Server(
-        model, "--precision", "exact", "--n-cpu-moe", 2, "--prefill", 100, "-c", 8192, device="vulkan"
+        model, "--precision", "exact", "--n-cpu-moe", 2, "--prefill", 130, "-c", 8192, device="vulkan"
     ) as server:
         connection = server.send("/v1/completions", {"prompt": "ridge " * 1000, "stream": True})
         wait_for(lambda: server.metric("prompt_tokens_computed_total") > 0)
         connection.close()
-        assert server.json("/v1/completions", short)["choices"][0]["text"] == expected
-        assert server.metric("prompt_tokens_computed_total") < 6000
+        reply = server.json("/v1/completions", short)
+        assert reply["choices"][0]["text"] == expected
+        cancelled = server.metric("prompt_tokens_computed_total") - reply["usage"]["prompt_tokens"]
+        assert cancelled < 6000
+        assert cancelled % 130 == 0, "each chunk costs a pass over the link, so all are whole"
