@@ -53,7 +53,8 @@ class Parser : HeaderReader {
     const auto count = number<uint32_t>();
     const auto metadata_offset = number<uint64_t>();
     const auto data_offset = number<uint64_t>();
-    if (count > kMaxTensors) file_.refuse_damaged(format_text("it claims {} tensors", count));
+    if (count > kMaxTensors)
+      file_.refuse_damaged(format_text("it claims {} tensors, past the limit of {}", count, kMaxTensors));
     if (metadata_offset < kHfqHeaderBytes) file_.refuse_damaged("its metadata overlaps its header");
     take(metadata_offset - kHfqHeaderBytes);
 

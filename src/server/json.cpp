@@ -8,25 +8,6 @@
 #include "text/unicode/utf8.h"
 
 namespace ridge::server {
-namespace {
-
-// Much quicker than parsing, so a large body is refused at once wherever its deep part lies.
-bool nests_too_deeply(std::string_view text) {
-  int depth = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char letter = text[i];
-    if (letter == '"') {
-      for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\';
-    } else if (letter == '[' || letter == '{') {
-      if (++depth > kDeepestJson) return true;
-    } else if (letter == ']' || letter == '}') {
-      --depth;
-    }
-  }
-  return false;
-}
-
-}  // namespace
 
 std::string as_utf8(std::string_view bytes) {
   std::string text(bytes.substr(0, unicode::valid_prefix_size(bytes)));
@@ -56,9 +37,8 @@ Json::Json(std::initializer_list<Member> members) {
 }
 
 Json Json::parse(std::string_view text) {
-  if (nests_too_deeply(text)) throw InputError("the JSON nests more than {} levels deep; flatten it", kDeepestJson);
   try {
-    return Json(parse_json(as_utf8(text), jinja::Author::Publisher));
+    return Json(parse_json(as_utf8(text), jinja::Author::Publisher, kDeepestJson));
   } catch (const jinja::Failure& failure) {
     throw InputError("the body cannot be read as JSON ({}); correct it", jinja::as_one_line(failure.what()));
   }

@@ -13,6 +13,7 @@ namespace ridge::server {
 namespace {
 
 constexpr float kForbiddingBias = -1e4F;
+constexpr std::string_view kShorten = "shorten it, or start the server with a larger -c";
 
 const std::map<std::string_view, Exchange (*)(const Json&, const ModelCard&)> kGenerators{
     {"/v1/chat/completions", read_openai_chat},
@@ -161,10 +162,31 @@ HttpResponse Service::health() const {
   return json_response({{"status", status.state == Scheduler::State::Closing ? "stopping" : "failed"}}, 503);
 }
 
+// Counting the tokens of a body that fills its limit takes seconds, so their number is estimated from its start.
+void Service::refuse_if_far_too_long(const Request& request) const {
+  constexpr size_t kAlwaysCounted = size_t{1} << 20, kSliceBytes = size_t{1} << 16;
+  const uint32_t context = options_.model.context;
+  std::vector<std::string_view> texts;
+  if (request.raw_text) texts.push_back(*request.raw_text);
+  for (const Message& message : request.messages) texts.push_back(message.text);
+  size_t bytes = 0;
+  for (const std::string_view text : texts) bytes += text.size();
+  if (bytes <= std::max(kAlwaysCounted, size_t{8} * context)) return;
+
+  size_t tokens = 0, seen = 0;
+  for (const std::string_view text : texts) {
+    for (size_t at = 0; at < text.size(); at += kSliceBytes) {
+      const MarkedText slice = MarkedText::trusted(std::string(text.substr(at, kSliceBytes)));
+      tokens += tokenizer_.encode(slice).size();
+      seen += slice.size();
+      if (tokens > size_t{2} * context) throw Refused({400, std::string(kShorten), tokens * bytes / seen, context});
+    }
+  }
+}
+
 void Service::require_fit(const Request& request, const Prompt& prompt) const {
   if (prompt.tokens.size() > options_.model.context) {
-    throw Refused(
-        {400, "shorten it, or start the server with a larger -c", prompt.tokens.size(), options_.model.context});
+    throw Refused({400, std::string(kShorten), prompt.tokens.size(), options_.model.context});
   }
   const uint32_t highest =
       std::max(std::ranges::max(prompt.tokens), request.logit_bias.empty() ? 0 : request.logit_bias.rbegin()->first);
@@ -198,6 +220,7 @@ HttpResponse Service::generate(const HttpRequest& http, Exchange exchange) {
     for (const std::string& type : request.skipped_tools) types += " " + type;
     options_.log(format_text("{}: skipped tools that only a provider can run:{}", path, printable(types, 200)));
   }
+  refuse_if_far_too_long(request);
   Prepared prepared = prompter_.prepare(request);
   require_fit(request, prepared.prompt);
   const auto generation =

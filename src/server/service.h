@@ -39,6 +39,7 @@ class Service {
   HttpResponse health() const;
   HttpResponse generate(const HttpRequest& http, Exchange exchange);
   Sampler make_sampler(const Request& request, const ReplyRules& rules) const;
+  void refuse_if_far_too_long(const Request& request) const;
   void require_fit(const Request& request, const Prompt& prompt) const;
   void record(std::string_view path, const Outcome& outcome);
   HttpResponse refuse(const HttpRequest& request, const Refusal& refusal) const;

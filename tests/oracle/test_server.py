@@ -277,6 +277,9 @@ def test_bodies_have_limits(server):
             connection.request("POST", CHAT, iter([b" " * 2**20] * 33))
         assert connection.getresponse().status == 413
     assert "nests more than 100" in server.json(CHAT, b'{"messages": ' + b"[" * 10**6, status=400)["error"]["message"]
+    assert "1048576 values" in server.json(CHAT, b"[" + b"{}," * 2**20, status=400)["error"]["message"]
+    assert "32768 items" in server.json(CHAT, {"messages": [{}] * 32769}, status=400)["error"]["message"]
+    assert " 4194304 tokens" in server.json(CHAT, {"messages": [user("x" * 2**22)]}, status=400)["error"]["message"]
     assert server.chat([user("[" * 500 + '\\"' + "{" * 500)], max_tokens=1)
     assert server.json(CHAT, b'{"messages": [{"content": "\xff"}], "max_tokens": 1}')
     assert server.ask(CHAT, method="POST").status == 400 and server.ask(CHAT).status == 405

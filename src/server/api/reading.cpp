@@ -16,6 +16,7 @@ constexpr int64_t kLongestPenaltyWindow = 2048;
 constexpr size_t kMostStopStrings = 64;
 constexpr size_t kLongestStopString = 1024;
 constexpr size_t kMostTools = 2048;
+constexpr size_t kLongestList = 1 << 15;
 
 // Claude Code opens its system text with a line that changes on every request.
 std::string without_billing_line(std::string text) {
@@ -84,7 +85,9 @@ void read_biases(const Json& biases, Request& request) {
 
 std::vector<Json> required_list(const Json& body, std::string_view name) {
   if (!body[name].is_list()) throw InputError("'{}' is missing or is not a list; make it one", name);
-  return body[name].items();
+  std::vector<Json> items = body[name].items();
+  if (items.size() > kLongestList) throw InputError("'{}' has more than {} items; send fewer", name, kLongestList);
+  return items;
 }
 
 Role read_role(const Json& role) {

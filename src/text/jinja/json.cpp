@@ -2,14 +2,31 @@
 
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <span>
 
 namespace ridge::jinja {
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t kMaxDepth = 128;
-constexpr size_t kMaxValues = 1 << 22;
+constexpr size_t kMaxValues = 1 << 20;
+
+// Much quicker than parsing, and takes no memory, so a large text is refused at once wherever its fault lies.
+void require_within_limits(std::string_view text, int max_depth) {
+  ptrdiff_t depth = 0;
+  size_t values = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char letter = text[i];
+    if (letter == '"') {
+      for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\';
+    } else if (letter == ']' || letter == '}') {
+      --depth;
+    } else if (letter == '[' || letter == '{' || letter == ',') {
+      if (letter != ',' && ++depth > max_depth) throw Failure("it nests more than {} levels deep", max_depth);
+      if (++values > kMaxValues) throw Failure("it has more than {} values", kMaxValues);
+    }
+  }
+}
 
 // 0xD800 or 0xDC00 if the text starts with the escape of a surrogate pair's first or second half.
 uint32_t escaped_half(std::string_view text) {
@@ -37,7 +54,7 @@ class ValueBuilder {
  public:
   explicit ValueBuilder(Author author) : author_(author) {}
 
-  const Value& result() const { return open_.front().front(); }
+  const Value& result() const { return values_.front(); }
 
   bool null() { return add(Value::none()); }
   bool boolean(bool value) { return add(value); }
@@ -53,16 +70,20 @@ class ValueBuilder {
   static bool binary(Json::binary_t& /*bytes*/) { return false; }
 
   bool start_array(size_t /*size*/) {
-    if (open_.size() > kMaxDepth) throw Failure("it nests more than {} levels deep", kMaxDepth);
-    open_.emplace_back();
+    starts_.push_back(values_.size());
     return true;
   }
   bool start_object(size_t size) { return start_array(size); }
-  bool end_array() { return add(close()); }
+  bool end_array() {
+    List items(std::make_move_iterator(innermost().begin()), std::make_move_iterator(innermost().end()));
+    close();
+    return add(std::move(items));
+  }
   bool end_object() {
-    const List items = close();
+    const std::span items = innermost();
     Dict entries;
-    for (size_t i = 0; i < items.size(); i += 2) entries.set(items[i], items[i + 1]);
+    for (size_t i = 0; i < items.size(); i += 2) entries.set(items[i], std::move(items[i + 1]));
+    close();
     return add(std::move(entries));
   }
 
@@ -75,27 +96,28 @@ class ValueBuilder {
 
  private:
   bool add(Value value) {
-    if (++count_ > kMaxValues) throw Failure("it has more than {} values", kMaxValues);
-    open_.back().push_back(std::move(value));
+    values_.push_back(std::move(value));
     return true;
   }
 
   bool add_long(const std::string& digits) { return add(Value(std::make_shared<LongInteger>(digits))); }
 
-  List close() {
-    List items = std::move(open_.back());
-    open_.pop_back();
-    return items;
+  std::span<Value> innermost() { return std::span(values_).subspan(starts_.back()); }
+
+  void close() {
+    values_.resize(starts_.back());
+    starts_.pop_back();
   }
 
   Author author_;
-  size_t count_ = 0;
-  std::vector<List> open_ = std::vector<List>(1);  // an object's keys and values alternate
+  List values_;                 // of all open lists and objects; an object's keys and values alternate
+  std::vector<size_t> starts_;  // where each one's begin
 };
 
 }  // namespace
 
-Value parse_json(std::string_view text, Author author) {
+Value parse_json(std::string_view text, Author author, int max_depth) {
+  require_within_limits(text, max_depth);
   ValueBuilder builder(author);
   Json::sax_parse(without_lone_surrogates(text), &builder);
   return builder.result();

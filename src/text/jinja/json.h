@@ -8,7 +8,7 @@ namespace ridge::jinja {
 
 enum class Author { User, Publisher };
 
-// Python's json.loads. Throws Failure if the text is malformed or nests too deeply.
-Value parse_json(std::string_view text, Author author);
+// Python's json.loads. Throws Failure if the text is malformed, nests too deeply or has too many values.
+Value parse_json(std::string_view text, Author author, int max_depth = 128);
 
 }  // namespace ridge::jinja

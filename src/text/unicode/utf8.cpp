@@ -48,7 +48,11 @@ size_t count_characters(std::string_view text) {
 size_t valid_prefix_size(std::string_view text) {
   size_t position = 0;
   while (position < text.size()) {
-    const Character character = decode(text, position);
+    if (static_cast<uint8_t>(text[position]) < 0x80) {
+      ++position;
+      continue;
+    }
+    const Character character = decode_multibyte(text, position);
     if (!character.is_valid()) break;
     position += character.size;
   }
