@@ -1,77 +1,19 @@
 #include "cli/options.h"
 
-#include <CLI/CLI.hpp>
 #include <array>
-#include <functional>
 #include <memory>
-#include <utility>
 
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
-#include "cli/flag_values.h"
+#include "cli/flags.h"
 #include "cli/version.h"
 
 namespace ridge {
 namespace {
 
 constexpr uint32_t kMostRows = 1 << 16;
-
-// Declares one subcommand's flags. CLI11 only splits the line: it would read 010 as eight, and its complaints about
-// values name no remedy.
-class Flags {
- public:
-  explicit Flags(CLI::App& app) : app_(app) {}
-
-  // The heading under which --help lists the flags that follow.
-  void heading(const char* text) { app_.option_defaults()->group(text); }
-
-  // `take` is called for each use of the flag, in order.
-  CLI::Option* value(const char* names, const char* kind, const char* help, std::function<void(FlagValue)> take) {
-    const std::string_view all = names;
-    const auto take_each = [take = std::move(take), flag = all.substr(0, all.find(','))](const CLI::results_t& uses) {
-      for (const std::string& text : uses) take({flag, text});
-      return true;
-    };
-    CLI::Option* option = app_.add_option(names, take_each, help)->type_name(kind);
-    return all.starts_with('-') ? option->take_all() : option;
-  }
-
-  template <class T>
-  void whole(const char* names, T& target, uint64_t lowest, uint64_t highest, const char* help) {
-    value(names, "N", help, [=, &target](FlagValue given) { target = parse_whole(given, lowest, highest); });
-  }
-
-  void real(const char* names, std::optional<float>& target, float lowest, float highest, const char* help) {
-    value(names, "X", help, [=, &target](FlagValue given) { target = parse_real(given, lowest, highest); });
-  }
-
-  void lengths(const char* names, std::vector<uint32_t>& target, const char* help) {
-    value(names, "N,...", help, [&target](FlagValue given) {
-      for (const uint32_t length : parse_lengths(given)) target.push_back(length);
-    });
-  }
-
-  CLI::Option* path(const char* names, std::string& target, const char* help) {
-    return value(names, *names == '-' ? "FILE" : "", help, [&target](FlagValue given) {
-      if (given.text.empty()) given.refuse("a path");
-      target = given.text;
-    });
-  }
-
-  CLI::Option* text(const char* names, std::optional<std::string>& target, const char* help) {
-    return value(names, *names == '-' ? "TEXT" : "", help, [&target](FlagValue given) { target = given.text; });
-  }
-
-  template <class T>
-  CLI::Option* toggle(const char* name, T& target, bool setting, const char* help) {
-    return app_.add_flag_callback(name, [=, &target] { target = setting; }, help);
-  }
-
- private:
-  CLI::App& app_;
-};
 
 // Leaves out the lists of flags that exclude each other.
 struct ShortHelp : CLI::Formatter {
@@ -370,6 +312,7 @@ void declare_remove(Flags& flags, Options& options) {
 struct Subcommand {
   const char* name;
   const char* help;
+  const char* example;  // what follows the name
   int (*command)(const Options&);
   void (*declare)(Flags&, Options&);
   bool samples = false;
@@ -377,27 +320,53 @@ struct Subcommand {
 };
 
 constexpr std::array kSubcommands{
-    Subcommand{"run", "Answer a prompt, or chat", run_command, declare_run, true},
-    Subcommand{"serve", "Serve the OpenAI, Anthropic and Ollama APIs", serve_command, declare_serve, true},
-    Subcommand{"connect", "Print an agent's settings for a server", connect_command, declare_connect},
-    Subcommand{"bench", "Measure tokens a second", bench_command, declare_bench, true},
-    Subcommand{"profile", "Time each kernel", profile_command, declare_profile, true},
-    Subcommand{"tune", "Check and time the kernel variants at length", tune_command, declare_tune},
-    Subcommand{"doctor", "Say what slows this machine, and how to fix it", doctor_command, declare_doctor},
-    Subcommand{"audit", "Compile every kernel variant and print the driver's statistics", audit_command, declare_audit},
-    Subcommand{"compare", "Tell whether one build or engine is faster", compare_command, declare_compare, false, false},
-    Subcommand{"bisect", "Find the commit that slowed a benchmark", bisect_command, declare_bisect, false, false},
-    Subcommand{"optimize", "Keep an agent's changes only if they gain", optimize_command, declare_optimize, false,
-               false},
-    Subcommand{"eval", "Measure perplexity, and compare logits", eval_command, declare_eval},
-    Subcommand{"tokenize", "Print a text's token ids", tokenize_command, declare_tokenize},
-    Subcommand{"render", "Print the prompt that a chat request becomes", render_command, declare_render},
-    Subcommand{"inspect", "Describe a model and the memory that it needs", inspect_command, declare_inspect},
-    Subcommand{"convert", "Write a model as a GGUF or HFQ file", convert_command, declare_convert, false, false},
-    Subcommand{"pull", "Download a model, or its newest revision", pull_command, declare_pull, false, false},
-    Subcommand{"list", "List the downloaded models, or a repository's", list_command, declare_list, false, false},
-    Subcommand{"rm", "Remove a downloaded model", remove_command, declare_remove, false, false},
+    Subcommand{"run", "Answer a prompt, or chat", "HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"",
+               run_command, declare_run, true},
+    Subcommand{"serve", "Serve the OpenAI, Anthropic and Ollama APIs",
+               "model.gguf --port 8080 --state-dir ~/.cache/ridge/state", serve_command, declare_serve, true},
+    Subcommand{"connect", "Print an agent's settings for a server", "claude --port 8080", connect_command,
+               declare_connect},
+    Subcommand{"bench", "Measure tokens a second", "model.gguf -p 512,2048 -n 128", bench_command, declare_bench, true},
+    Subcommand{"profile", "Time each kernel", "model.gguf -p 2048 --trace trace.json", profile_command, declare_profile,
+               true},
+    Subcommand{"tune", "Check and time the kernel variants at length", "model.gguf --quick", tune_command,
+               declare_tune},
+    Subcommand{"doctor", "Say what slows this machine, and how to fix it", "--model model.gguf", doctor_command,
+               declare_doctor},
+    Subcommand{"audit", "Compile every kernel variant and print the driver's statistics", "--type Q4_K -p 1,512",
+               audit_command, declare_audit},
+    Subcommand{"compare", "Tell whether one build or engine is faster", "ridge 'ridge --kv q8' -m model.gguf",
+               compare_command, declare_compare, false, false},
+    Subcommand{"bisect", "Find the commit that slowed a benchmark", "HEAD~20 HEAD -m model.gguf", bisect_command,
+               declare_bisect, false, false},
+    Subcommand{"optimize", "Keep an agent's changes only if they gain", "--agent ./agent.sh -m model.gguf --cycles 5",
+               optimize_command, declare_optimize, false, false},
+    Subcommand{"eval", "Measure perplexity, and compare logits", "model.gguf --text sample.txt", eval_command,
+               declare_eval},
+    Subcommand{"tokenize", "Print a text's token ids", "model.gguf --text sample.txt", tokenize_command,
+               declare_tokenize},
+    Subcommand{"render", "Print the prompt that a chat request becomes", "model.gguf request.json", render_command,
+               declare_render},
+    Subcommand{"inspect", "Describe a model and the memory that it needs", "model.gguf -c 8192 --kv q8",
+               inspect_command, declare_inspect},
+    Subcommand{"convert", "Write a model as a GGUF or HFQ file", "HuggingFaceTB/SmolLM2-135M-Instruct smol-Q8_0.gguf",
+               convert_command, declare_convert, false, false},
+    Subcommand{"pull", "Download a model, or its newest revision", "HuggingFaceTB/SmolLM2-135M-Instruct", pull_command,
+               declare_pull, false, false},
+    Subcommand{"list", "List the downloaded models, or a repository's", "HuggingFaceTB/SmolLM2-135M-Instruct",
+               list_command, declare_list, false, false},
+    Subcommand{"rm", "Remove a downloaded model", "HuggingFaceTB/SmolLM2-135M-Instruct", remove_command, declare_remove,
+               false, false},
 };
+
+// Not as CLI11's footer, which some of its versions would wrap.
+std::string help_with_example(const CLI::App& app) {
+  const Subcommand* shown = &kSubcommands.front();
+  for (const Subcommand& subcommand : kSubcommands) {
+    if (app.got_subcommand(subcommand.name)) shown = &subcommand;
+  }
+  return format_text("{}\nExample: ridge {} {}\n", app.help(), shown->name, shown->example);
+}
 
 [[noreturn]] void refuse_command(std::string_view given) {
   std::string names;
@@ -437,7 +406,7 @@ Options parse_options(int count, const char* const* arguments) {
   } catch (const CLI::CallForVersion& version) {
     write_to(Stream::Output, format_text("{}\n", version.what()));
   } catch (const CLI::Success&) {
-    write_to(Stream::Output, app.help());
+    write_to(Stream::Output, help_with_example(app));
   } catch (const CLI::ParseError& error) {
     const std::string_view first = count > 1 ? arguments[1] : "";
     if (app.get_subcommands().empty() || app.get_subcommands()[0]->get_name() != first) refuse_command(first);
