@@ -62,8 +62,8 @@ class Server:
         connection.close()
         return response
 
-    def json(self, path, body=None, status=200):
-        response = self.ask(path, body)
+    def json(self, path, body=None, status=200, headers=None):
+        response = self.ask(path, body, headers)
         assert response.status == status, response.text
         return json.loads(response.text)
 
