@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.28)
 project(ridge VERSION 0.1.0 LANGUAGES CXX)
 
 option(RIDGE_TESTS "Build the unit tests" ON)
+option(RIDGE_FUZZER "Link the fuzz targets with libFuzzer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -1,0 +1,16 @@
+file(GLOB targets CONFIGURE_DEPENDS targets/*.cpp)
+add_library(fuzz_targets STATIC ${targets})
+target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(fuzz_targets PUBLIC ridge_server ridge_tune ridge_backend_reference)
+target_precompile_headers(fuzz_targets REUSE_FROM standard_headers)
+
+ridge_test(fuzz_targets)
+target_compile_definitions(test_fuzz PRIVATE SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")
+
+add_library(fuzz_entry OBJECT EXCLUDE_FROM_ALL libfuzzer/entry.cpp)
+target_link_libraries(fuzz_entry PUBLIC fuzz_targets)
+if(RIDGE_FUZZER)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_entry)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

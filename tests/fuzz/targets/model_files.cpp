@@ -1,0 +1,58 @@
+#include "format/checkpoint.h"
+#include "fuzz/targets.h"
+#include "model/model.h"
+#include "support/scratch_folder.h"
+#include "text/template_source.h"
+#include "text/tokenizer.h"
+
+namespace ridge::fuzz {
+namespace {
+
+// Zeros after a header stand for its weights, so seeds are small and mutations fall where they matter.
+constexpr uint64_t kWeightBytes = 1 << 18;
+constexpr uint64_t kMostDecoded = 2048;
+
+void use(const Checkpoint& checkpoint) {
+  for (const auto& [key, value] : checkpoint.metadata().entries()) describe(value);
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (!tensor.type) continue;
+    const WeightTypeInfo& type = info(*tensor.type);
+    require(tensor.data.size() / type.block_bytes * type.block_weights >= tensor.elements(), "a tensor has its data");
+    if (tensor.elements() <= kMostDecoded) tensor.floats();
+  }
+  may_refuse([&] { Tokenizer(checkpoint).encode("<s>the 12 théories\n"); });
+  may_refuse([&] { find_template(checkpoint, kDefaultTemplate); });
+  load_model(checkpoint);
+}
+
+void open_bare_and_with_weights(const std::filesystem::path& model, const std::filesystem::path& file) {
+  may_refuse([&] { Checkpoint::open(model); });
+  std::filesystem::resize_file(file, std::filesystem::file_size(file) + kWeightBytes);
+  use(Checkpoint::open(model));
+}
+
+void open_file(const char* name, std::string_view input) {
+  static const test::ScratchFolder folder;
+  folder.write(name, input);
+  open_bare_and_with_weights(folder.path / name, folder.path / name);
+}
+
+}  // namespace
+
+void gguf(std::string_view input) { open_file("model-00001-of-00002.gguf", input); }
+
+void hfq(std::string_view input) { open_file("model.hfq", input); }
+
+void safetensors(std::string_view input) {
+  const auto [config, header, generation, index] = sections<4>(input);
+  const test::ScratchFolder folder;
+  folder.write("config.json", config);
+  if (!generation.empty()) folder.write("generation_config.json", generation);
+  if (!index.empty()) folder.write("model.safetensors.index.json", index);
+  const uint64_t size = header.size();
+  const std::string length(reinterpret_cast<const char*>(&size), header.starts_with('{') ? sizeof size : 0);
+  folder.write("a.safetensors", length + std::string(header));
+  open_bare_and_with_weights(folder.path, folder.path / "a.safetensors");
+}
+
+}  // namespace ridge::fuzz
