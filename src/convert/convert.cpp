@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/thread_pool.h"
+#include "convert/conventions.h"
 #include "convert/headers.h"
 
 namespace ridge {
@@ -61,6 +62,10 @@ Conversion convert_model(const Checkpoint& checkpoint, const Recipe& recipe, New
     throw InputError("{} is the model itself; write to another file", printable_path(file.path()));
   }
   const Model model = load_model(checkpoint);
+  if (find_op<AddNormed>(model) != nullptr) {
+    throw InputError("convert cannot write {} models; run this one as it is, or use a published GGUF",
+                     model.architecture);
+  }
   std::vector<SourceTensor> tensors = source_tensors(checkpoint, model, recipe.container);
   const bool tied = is_tied(tensors);
   for (SourceTensor& tensor : tensors) tensor.type = recipe.type_of(tensor, model.layers, tied);

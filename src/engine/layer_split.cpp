@@ -1,5 +1,6 @@
 #include "engine/layer_split.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -19,6 +20,27 @@ std::vector<uint32_t> layer_starts(const Plan& plan) {
     }
   }
   return starts;
+}
+
+// The first place from `cut` on that parts no op from the cache that it borrows.
+size_t after_borrowers(const Plan& plan, const std::vector<uint32_t>& starts, size_t cut) {
+  for (size_t layer = 0; layer < starts.size(); ++layer) {
+    const uint32_t op = starts[layer] + 1;
+    if (op < cut || !std::holds_alternative<Attention>(plan.ops[op]) || plan.cache_owner(op) > cut) continue;
+    cut = layer + 1 < starts.size() ? starts[layer + 1] : end_of_layers(plan);
+  }
+  return cut;
+}
+
+// The whole buffers that the layers' own inputs lie in.
+std::vector<Slice> own_inputs_of(const Plan& plan) {
+  for (const Op& op : plan.ops) {
+    const auto* add = std::get_if<AddNormed>(&op);
+    if (add == nullptr || !add->gated) continue;
+    const auto whole = [&](Slice slice) { return Slice{slice.buffer, 0, plan.buffers[slice.buffer].stride}; };
+    return {whole(add->input), whole(add->base)};
+  }
+  return {};
 }
 
 class JoinedProgram final : public Program {
@@ -95,9 +117,13 @@ class JoinedProgram final : public Program {
 
   void hand_over(const Batch& batch) {
     if (!reads_tokens(batch)) return;
-    rows_.resize(batch.tokens.size() * split_.stream.width);
-    host_->read(split_.stream, 0, rows_);
-    device_->write(split_.stream, 0, rows_);
+    const auto copy = [&](Slice slice) {
+      rows_.resize(batch.tokens.size() * slice.width);
+      host_->read(slice, 0, rows_);
+      device_->write(slice, 0, rows_);
+    };
+    copy(split_.stream);
+    std::ranges::for_each(split_.own_inputs, copy);
   }
 
   LayerSplit split_;
@@ -142,6 +168,8 @@ LayerSplit::LayerSplit(const Plan& plan, uint32_t device_layers) : host{plan.buf
   if (device_layers < starts.size()) {
     stream = std::get<Project>(plan.ops[starts[0]]).input;
     cut = device_layers == 0 ? end_of_layers(plan) : starts[starts.size() - device_layers];
+    cut = after_borrowers(plan, starts, cut);
+    own_inputs = own_inputs_of(plan);
   }
   host.ops.assign(plan.ops.begin(), plan.ops.begin() + cut);
   device.ops.assign(plan.ops.begin() + cut, plan.ops.end());

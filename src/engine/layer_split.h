@@ -1,7 +1,8 @@
 #pragma once
 
 // A model whose first layers run on the CPU, and whose last ones and head run on a GPU. Only the residual stream
-// crosses, once a batch.
+// and any inputs of the layers' own cross, once a batch. Layers that share a cache stay together, on the CPU if need
+// be.
 
 #include <cstdint>
 #include <memory>
@@ -20,6 +21,7 @@ struct LayerSplit {
   Plan host;
   Plan device;
   Slice stream;
+  std::vector<Slice> own_inputs;
 
   // From options for the whole plan.
   LoadOptions device_options(LoadOptions options) const;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "model/architectures.h"
+#include "model/gemma.h"
 #include "model/mtp.h"
 
 namespace ridge {
@@ -15,9 +16,10 @@ struct Architecture {
   Names names;  // general.architecture, and model_type
   Plan (*plan)(const Settings&, const Shape&, Weights&);
   bool has_experts = false;
+  Shape (*own_shape)(const Settings&) = nullptr;  // if read_shape does not suit it
 };
 
-constexpr std::array<Architecture, 8> kArchitectures{{
+constexpr std::array<Architecture, 12> kArchitectures{{
     {{"qwen35", "qwen3_5"}, plan_qwen35},
     {{"qwen35", "qwen3_5_text"}, plan_qwen35},
     {{"qwen35moe", "qwen3_5_moe"}, plan_qwen35, true},
@@ -26,6 +28,10 @@ constexpr std::array<Architecture, 8> kArchitectures{{
     {{"qwen3moe", "qwen3_moe"}, plan_qwen3, true},
     {{"qwen2", "qwen2"}, plan_qwen2},
     {{"llama", "llama"}, plan_llama},
+    {{"gemma3", "gemma3"}, plan_gemma3, false, read_gemma_shape},
+    {{"gemma3", "gemma3_text"}, plan_gemma3, false, read_gemma_shape},
+    {{"gemma4", "gemma4"}, plan_gemma4, false, read_gemma_shape},
+    {{"gemma4", "gemma4_text"}, plan_gemma4, false, read_gemma_shape},
 }};
 
 // Files that are published beside a model and mistaken for it.
@@ -69,7 +75,8 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
     if (name == (gguf ? architecture.names.gguf : architecture.names.hugging_face)) return architecture;
   }
   throw InputError(
-      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen3, qwen3moe, qwen2 or llama model",
+      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen3, qwen3moe, qwen2, llama, gemma3 or "
+      "gemma4 model",
       printable(*name));
 }
 
@@ -102,7 +109,8 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   }
   const Architecture& architecture = find_architecture(checkpoint);
   const Settings settings(checkpoint, architecture.names.gguf);
-  const Shape shape = read_shape(settings, architecture.has_experts);
+  const Shape shape = architecture.own_shape != nullptr ? architecture.own_shape(settings)
+                                                        : read_shape(settings, architecture.has_experts);
   Weights weights(checkpoint, shape);
   if (head != nullptr && architecture.plan != plan_qwen35) {
     throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.names.gguf);

@@ -21,7 +21,7 @@ struct SamplingDefaults {
 };
 
 struct Model {
-  std::string architecture;  // as GGUF names it: "qwen35", "qwen3", "qwen2" or "llama"
+  std::string architecture;  // as GGUF names it: "qwen35", "llama", "gemma4"...
   uint32_t vocabulary_size = 0;
   uint32_t trained_context = 0;
   uint32_t layers = 0;

@@ -64,28 +64,29 @@ uint32_t turned_values(const Settings& settings, RopeSettings& keys, uint32_t he
   return values;
 }
 
-}  // namespace
-
-Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, RopePairing pairing,
-               double default_share) {
-  RopeSettings keys(settings);
+Rope read_layers_rope(const Settings& settings, RopeLayers layers, uint32_t head_size, Weights& weights,
+                      RopePairing pairing, double default_share) {
+  RopeSettings keys(settings, layers);
   const double base = keys.base();
-  const uint32_t pairs = turned_values(settings, keys, shape.head_size, default_share) / 2;
+  const std::string_view kind = keys.kind();
+  const uint32_t turned = turned_values(settings, keys, head_size, default_share) / 2;
+  const uint32_t pairs = kind == "proportional" ? head_size / 2 : turned;
   std::vector<double> frequencies(pairs);
-  for (uint32_t m = 0; m < pairs; ++m) frequencies[m] = std::pow(base, -static_cast<double>(m) / pairs);
+  for (uint32_t m = 0; m < turned; ++m) frequencies[m] = std::pow(base, -static_cast<double>(m) / pairs);
 
   double magnitude = settings.positive({"rope.scaling.attn_factor", ""}, 1);
-  const std::string_view kind = keys.kind();
   if (kind == "linear") {
     for (double& frequency : frequencies) frequency /= keys.factor();
+  } else if (kind == "proportional") {
+    for (double& frequency : frequencies) frequency /= settings.positive(keys("", "factor"), 1);
   } else if (kind == "llama3" && !settings.from_gguf()) {
     scale_llama3(settings, keys, frequencies);
   } else if (kind == "yarn") {
     magnitude *= scale_yarn(settings, keys, base, frequencies);
   } else if (kind != "default" && kind != "none") {
-    settings.refuse(keys.kind_key(), "Ridge scales RoPE only in the linear, llama3 and yarn ways");
+    settings.refuse(keys.kind_key(), "Ridge scales RoPE only in the linear, proportional, llama3 and yarn ways");
   }
-  if (weights.global().contains("rope_freqs.weight")) {
+  if (layers != RopeLayers::Windowed && weights.global().contains("rope_freqs.weight")) {
     const std::vector<float> divisors = weights.global().floats("rope_freqs.weight", {pairs});
     for (uint32_t m = 0; m < pairs; ++m) frequencies[m] /= divisors[m];
   }
@@ -95,6 +96,18 @@ Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, R
     throw InputError("the model's RoPE settings give impossible angles; download or convert the model again");
   }
   return {{frequencies.begin(), frequencies.end()}, pairing, static_cast<float>(magnitude)};
+}
+
+}  // namespace
+
+Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, RopePairing pairing,
+               double default_share) {
+  return read_layers_rope(settings, RopeLayers::All, shape.head_size, weights, pairing, default_share);
+}
+
+Rope read_layer_rope(const Settings& settings, const Attention& op, Weights& weights) {
+  return read_layers_rope(settings, op.window > 0 ? RopeLayers::Windowed : RopeLayers::Full, op.head_size, weights,
+                          RopePairing::Halves, 1);
 }
 
 uint32_t extended_context(const Settings& settings) {

@@ -13,6 +13,9 @@ namespace ridge {
 Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, RopePairing pairing,
                double default_share = 1);
 
+// The same for a model whose windowed layers have settings of their own. It reads the op's window and head size.
+Rope read_layer_rope(const Settings& settings, const Attention& op, Weights& weights);
+
 // The context that YaRN stretches the model to, or 0. Publishers switch YaRN on without raising the stated context.
 uint32_t extended_context(const Settings& settings);
 

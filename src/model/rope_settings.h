@@ -8,13 +8,18 @@
 
 namespace ridge {
 
+// Some models have one RoPE for their windowed layers and one for the others.
+enum class RopeLayers { All, Full, Windowed };
+
 // Finds RoPE's settings, which config.json keeps in "rope_scaling", in "rope_parameters" or at its top, by its age.
 class RopeSettings {
  public:
-  explicit RopeSettings(const Settings& settings) : settings_(settings) {}
+  explicit RopeSettings(const Settings& settings, RopeLayers layers = RopeLayers::All)
+      : settings_(settings), layers_(layers) {}
 
   Names operator()(std::string_view gguf, std::string_view hugging_face) {
-    for (const char* place : {"rope_scaling.", "rope_parameters."}) {
+    if (layers_ == RopeLayers::Windowed) return windowed(gguf, hugging_face);
+    for (const char* place : {"rope_scaling.", "rope_parameters.", "rope_parameters.full_attention."}) {
       const std::string_view name = names_.emplace_back(place + std::string(hugging_face));
       if (settings_.contains({"", name})) return {gguf, name};
     }
@@ -29,13 +34,16 @@ class RopeSettings {
   // A GGUF that names no kind scales linearly, by a factor that is 1 if it too is absent.
   std::string_view kind() { return settings_.text(kind_key()).value_or(settings_.from_gguf() ? "linear" : "default"); }
 
-  double base() { return settings_.positive((*this)("rope.freq_base", "rope_theta"), 10000); }
+  double base() {
+    const double usual = layers_ == RopeLayers::Full && !settings_.from_gguf() ? 1e6 : 1e4;
+    return settings_.positive((*this)("rope.freq_base", "rope_theta"), usual);
+  }
 
   double factor() {
     const Names key = (*this)("rope.scaling.factor", "factor");
     if (!settings_.from_gguf()) return settings_.positive(key);
     if (settings_.metadata().real(settings_.key(key)) == 0) return 1;
-    return settings_.positive(key, settings_.positive({"rope.scale_linear", ""}, 1));
+    return settings_.positive(key, settings_.positive((*this)("rope.scale_linear", ""), 1));
   }
 
   uint32_t original_context() {
@@ -44,7 +52,15 @@ class RopeSettings {
   }
 
  private:
+  // These layers take none of the others' settings.
+  Names windowed(std::string_view gguf, std::string_view hugging_face) {
+    const std::string_view name = names_.emplace_back("rope_parameters.sliding_attention." + std::string(hugging_face));
+    const bool is_old = hugging_face == "rope_theta" && !settings_.contains({"", name});
+    return {names_.emplace_back(std::string(gguf) + "_swa"), is_old ? "rope_local_base_freq" : name};
+  }
+
   const Settings& settings_;
+  RopeLayers layers_;
   std::deque<std::string> names_;
 };
 

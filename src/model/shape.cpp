@@ -24,22 +24,6 @@ void refuse_other_computations(const Settings& settings) {
   if (activation != "silu" && activation != "swish") settings.refuse(kActivation, "Ridge computes only silu");
 }
 
-void read_experts(const Settings& settings, Shape& shape) {
-  constexpr uint32_t kMostExperts = 1024;
-  constexpr uint32_t kMostChosen = 32;
-  constexpr uint32_t kMostSharedPieces = 16;
-  constexpr Names kLocalExperts{"", "num_local_experts"};
-  constexpr Names kExpertWidth{"expert_feed_forward_length", "moe_intermediate_size"};
-  constexpr Names kSharedWidth{"expert_shared_feed_forward_length", "shared_expert_intermediate_size"};
-  shape.experts = settings.count(settings.contains(kLocalExperts) ? kLocalExperts : kExperts, kMostExperts);
-  shape.chosen_experts =
-      settings.count({"expert_used_count", "num_experts_per_tok"}, std::min(shape.experts, kMostChosen));
-  shape.expert_width = settings.count(kExpertWidth, kMaxWidth);
-  if (shape.expert_width % 4 != 0) settings.refuse(kExpertWidth, "Ridge needs a multiple of 4");
-  if (settings.integer(kSharedWidth) > 0)
-    shape.shared_width = settings.count(kSharedWidth, kMostSharedPieces * shape.expert_width);
-}
-
 // Many configurations name a window that no layer uses.
 void refuse_sliding_window(const Settings& settings, const Shape& shape) {
   constexpr Names kWindow{"attention.sliding_window", "sliding_window"};
@@ -52,10 +36,27 @@ void refuse_sliding_window(const Settings& settings, const Shape& shape) {
                                     : std::ranges::count(kinds, "sliding_attention") > 0;
     if (!used) return;
   }
-  settings.refuse(kWindow, "Ridge has no sliding window attention");
+  settings.refuse(kWindow, "Ridge knows this architecture only without a sliding window");
 }
 
 }  // namespace
+
+void read_experts(const Settings& settings, Shape& shape) {
+  constexpr uint32_t kMostExperts = 1024;
+  constexpr uint32_t kMostChosen = 32;
+  constexpr uint32_t kMostSharedPieces = 16;
+  constexpr Names kLocalExperts{"", "num_local_experts"};
+  constexpr Names kExpertWidth{"expert_feed_forward_length", "moe_intermediate_size"};
+  constexpr Names kSharedWidth{"expert_shared_feed_forward_length", "shared_expert_intermediate_size"};
+  shape.experts = settings.count(settings.contains(kLocalExperts) ? kLocalExperts : kExperts, kMostExperts);
+  const Names chosen{"expert_used_count",
+                     settings.contains({"", "top_k_experts"}) ? "top_k_experts" : "num_experts_per_tok"};
+  shape.chosen_experts = settings.count(chosen, std::min(shape.experts, kMostChosen));
+  shape.expert_width = settings.count(kExpertWidth, kMaxWidth);
+  if (shape.expert_width % 4 != 0) settings.refuse(kExpertWidth, "Ridge needs a multiple of 4");
+  if (settings.integer(kSharedWidth) > 0)
+    shape.shared_width = settings.count(kSharedWidth, kMostSharedPieces * shape.expert_width);
+}
 
 Shape read_shape(const Settings& settings, bool has_experts) {
   refuse_other_computations(settings);

@@ -32,6 +32,9 @@ struct Shape {
   uint32_t kv_width() const { return kv_heads * head_size; }
 };
 
+// Fills in the fields about experts.
+void read_experts(const Settings& settings, Shape& shape);
+
 // Also refuses the settings that ask for something no architecture here computes.
 Shape read_shape(const Settings& settings, bool has_experts);
 

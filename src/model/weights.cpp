@@ -52,11 +52,17 @@ constexpr std::array<Names, 34> kTensorNames{{
     {"nextn.shared_head_norm", "norm"},
 }};
 
-std::string hugging_face_name(std::string_view name) {
-  for (const auto& [gguf, hugging_face] : kTensorNames) {
-    if (!name.starts_with(gguf)) continue;
-    const std::string_view rest = name.substr(gguf.size());
-    if (rest.empty() || rest.starts_with('.')) return std::string(hugging_face) + std::string(rest);
+// Where a multimodal checkpoint keeps what reads images and sound.
+constexpr std::array<std::string_view, 6> kOtherSenses{
+    "visual.", "vision_tower.", "audio_tower.", "multi_modal_projector.", "embed_vision.", "embed_audio."};
+
+std::string hugging_face_name(std::string_view name, std::span<const Names> own_names) {
+  for (const std::span<const Names> table : {own_names, std::span<const Names>(kTensorNames)}) {
+    for (const auto& [gguf, hugging_face] : table) {
+      if (!name.starts_with(gguf)) continue;
+      const std::string_view rest = name.substr(gguf.size());
+      if (rest.empty() || rest.starts_with('.')) return std::string(hugging_face) + std::string(rest);
+    }
   }
   return std::string(name);
 }
@@ -85,11 +91,22 @@ Matrix view(const Tensor& tensor, uint32_t rows, uint32_t columns) {
 std::span<const Names> tensor_names() { return kTensorNames; }
 
 std::string Weights::Scope::stored_name(std::string_view name) const {
-  return prefix_ + (weights_.from_gguf_ ? std::string(name) : hugging_face_name(name));
+  return prefix_ + (weights_.from_gguf_ ? std::string(name) : hugging_face_name(name, weights_.own_names_));
 }
 
 bool Weights::Scope::contains(std::string_view name) const {
   return weights_.checkpoint_.find(stored_name(name)) != nullptr;
+}
+
+uint32_t Weights::Scope::rows(std::string_view stem, uint32_t limit) const {
+  const Tensor& tensor = weights_.require(stored_name(stem) + ".weight");
+  if (!tensor.shape.empty() && tensor.shape[0] >= 1 && tensor.shape[0] <= limit) return tensor.shape[0];
+  throw InputError("tensor {} is {}, but Ridge needs 1 to {} rows; use another model", tensor.name,
+                   describe_shape(tensor.shape), limit);
+}
+
+void Weights::Scope::ignore(std::string_view stem) const {
+  weights_.ignored_.insert(weights_.checkpoint_.find(stored_name(stem) + ".weight"));
 }
 
 Matrix Weights::Scope::matrix(std::string_view stem, uint32_t rows, uint32_t columns) const {
@@ -124,8 +141,10 @@ Norm Weights::Scope::norm(std::string_view stem, uint32_t size, float offset) co
 Weights::Weights(const Checkpoint& checkpoint, const Shape& shape)
     : checkpoint_(checkpoint), shape_(shape), from_gguf_(checkpoint.container() == Container::Gguf) {
   if (from_gguf_) return;
-  const bool multimodal = checkpoint.find("model.language_model.embed_tokens.weight") != nullptr;
-  root_ = multimodal ? "model.language_model." : "model.";
+  root_ = "model.";
+  for (const std::string multimodal : {"model.language_model.", "language_model.model."}) {
+    if (checkpoint.find(multimodal + "embed_tokens.weight") != nullptr) root_ = multimodal;
+  }
 }
 
 Weights::Scope Weights::global() { return {*this, root_}; }
@@ -144,7 +163,9 @@ Matrix Weights::embedding() {
 }
 
 Matrix Weights::output() {
-  const std::string name = from_gguf_ ? "output.weight" : "lm_head.weight";
+  const std::string name = from_gguf_                    ? "output.weight"
+                           : root_.starts_with("model.") ? "lm_head.weight"
+                                                         : "language_model.lm_head.weight";
   const Metadata& metadata = checkpoint_.metadata();
   const bool untied =
       metadata.flag("tie_word_embeddings") == false && metadata.flag("text_config.tie_word_embeddings") != true;
@@ -161,7 +182,7 @@ uint64_t Weights::parameters_used() const {
 
 void Weights::refuse_unused() const {
   for (const Tensor& tensor : checkpoint_.tensors()) {
-    if (used_.contains(&tensor) || may_go_unused(tensor.name)) continue;
+    if (used_.contains(&tensor) || ignored_.contains(&tensor) || may_go_unused(tensor.name)) continue;
     throw InputError(
         "the model has a tensor {} that Ridge would leave out, so its answers would be wrong; use a plain "
         "quantisation of a supported model",
@@ -185,11 +206,12 @@ const Tensor& Weights::use(const std::string& name, std::initializer_list<uint64
   return tensor;
 }
 
-// Multi-token prediction blocks, the vision tower, and the table of frequencies that old checkpoints saved.
+// Multi-token prediction blocks, other senses, and the table of frequencies that old checkpoints saved.
 bool Weights::may_go_unused(std::string_view name) const {
   if (!from_gguf_) {
-    return name.starts_with("mtp.") || name.starts_with("model.visual.") || name.starts_with("visual.") ||
-           name.ends_with(".rotary_emb.inv_freq");
+    if (name.starts_with("mtp.") || name.ends_with(".rotary_emb.inv_freq")) return true;
+    if (name.starts_with("model.")) name.remove_prefix(name.find('.') + 1);
+    return std::ranges::any_of(kOtherSenses, [&](std::string_view part) { return name.starts_with(part); });
   }
   constexpr std::string_view kBlock = "blk.";
   uint32_t block = 0;

@@ -24,6 +24,10 @@ class Weights {
   class Scope {
    public:
     bool contains(std::string_view name) const;
+    // The slowest extent of a weight, from 1 to `limit`.
+    uint32_t rows(std::string_view stem, uint32_t limit) const;
+    // Lets a weight go unused, if there is one.
+    void ignore(std::string_view stem) const;
     Matrix matrix(std::string_view stem, uint32_t rows, uint32_t columns) const;
     // `count` matrices in one tensor, whose whole name this takes, as one matrix of all their rows.
     Matrix stack(std::string_view name, uint32_t count, uint32_t rows, uint32_t columns) const;
@@ -43,6 +47,9 @@ class Weights {
   };
 
   Weights(const Checkpoint& checkpoint, const Shape& shape);
+
+  // Adds an architecture's own names, which go before those of tensor_names() and must outlast this.
+  void add_names(std::span<const Names> names) { own_names_.insert(own_names_.end(), names.begin(), names.end()); }
 
   Scope global();
   Scope layer(uint32_t index);
@@ -68,7 +75,9 @@ class Weights {
   Shape shape_;
   bool from_gguf_;
   std::string root_;
+  std::vector<Names> own_names_;
   std::set<const Tensor*> used_;
+  std::set<const Tensor*> ignored_;
 };
 
 }  // namespace ridge

@@ -20,6 +20,7 @@ Generation::Generation(const Request& request, const Prepared& prepared, const T
       grammar_(std::move(grammar)),
       decoder_(tokenizer),
       parser_(prepared.rules),
+      thought_ending_(prepared.rules.thought_tags.ending),
       max_tokens_(request.max_tokens),
       thinking_budget_(request.thinking_budget),
       alternatives_(request.alternatives),
@@ -63,8 +64,7 @@ bool Generation::write(uint32_t token) {
 }
 
 void Generation::close_thought(std::vector<uint32_t>& tokens) {
-  const std::vector<uint32_t> closing =
-      tokenizer_.encode(MarkedText::trusted(format_text("\n{}\n\n", kThoughtClosing)));
+  const std::vector<uint32_t> closing = tokenizer_.encode(MarkedText::trusted(thought_ending_));
   if (outcome_.reply_tokens + closing.size() >= max_tokens_) return;
   for (const uint32_t token : closing) {
     if (grammar_ && !grammar_->accept(token)) return;

@@ -71,6 +71,7 @@ class Generation final : public Job {
   std::unique_ptr<Grammar> grammar_;
   StreamDecoder decoder_;
   ReplyParser parser_;
+  std::string thought_ending_;
   uint32_t max_tokens_;
   uint32_t thinking_budget_;
   std::optional<uint32_t> alternatives_;

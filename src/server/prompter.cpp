@@ -144,11 +144,12 @@ Prepared Prompter::prepare_chat(const Request& request) const {
   Rendered rendered = render_somehow(history, request, variables(request, thinking));
   Prepared prepared{.rules = rules_for(request)};
   prepared.rules.call_format = rendered.calls;
+  const ThoughtTags& tags = prepared.rules.thought_tags = format_.thought_tags;
   prepared.rules.thought = thought_start(format_, rendered.text.str());
   if (thinking == false && prepared.rules.thought != ThoughtStart::Never) {
     // The template has no switch, so the thought is closed for it.
-    if (prepared.rules.thought == ThoughtStart::Optional) rendered.text.append(format_text("{}\n", kThoughtOpening));
-    rendered.text.append(format_text("\n{}\n\n", kThoughtClosing));
+    if (prepared.rules.thought == ThoughtStart::Optional) rendered.text.append(format_text("{}\n", tags.opening));
+    rendered.text.append(tags.ending);
     prepared.rules.thought = ThoughtStart::Never;
   }
   rendered.text.append(opening, true);
@@ -165,7 +166,7 @@ std::vector<uint32_t> Prompter::boundaries(std::span<const uint32_t> tokens) con
   std::vector<uint32_t> found;
   uint32_t heading_end = kLongestHeading;
   for (uint32_t i = 0; i < tokens.size(); ++i) {
-    if (!tokenizer_.is_control(tokens[i])) continue;
+    if (!tokenizer_.is_control(tokens[i]) || is_inner_tag(tokenizer_.bytes(tokens[i]))) continue;
     if (tokenizer_.is_stop(tokens[i])) {
       heading_end = 0;
     } else if (i >= heading_end) {

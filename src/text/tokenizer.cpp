@@ -18,8 +18,9 @@ constexpr size_t kMaxTextBytes = 1 << 30;
 std::vector<uint32_t> find_stop_tokens(const BpeDefinition& definition, const AddedTokens& added) {
   std::vector<uint32_t> tokens = definition.stop_tokens;
   if (definition.eos) tokens.push_back(*definition.eos);
-  for (const std::string_view name : {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>",
-                                      "<|return|>", "<|call|>", "<|end|>"}) {
+  for (const std::string_view name :
+       {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|return|>", "<|call|>",
+        "<|end|>", "<eos>", "<end_of_turn>", "<turn|>", "<|tool_response>"}) {
     if (const auto id = added.find(name)) tokens.push_back(*id);
   }
   // In gpt-oss, <|end|> closes one message of a reply that goes on.
@@ -41,11 +42,12 @@ struct Tokenizer::Bpe {
         bos(definition.bos),
         eos(definition.eos),
         adds_bos(definition.adds_bos && definition.bos),
-        ignores_merges(definition.ignores_merges) {}
+        ignores_merges(definition.ignores_merges),
+        keeps_newlines(definition.keeps_newlines) {}
 
   void encode_plain(std::string_view text, std::vector<uint32_t>& tokens) const {
     splitter.split(text, [&](std::string_view piece) {
-      const uint32_t whole = ignores_merges ? vocabulary.find(piece) : kNoToken;
+      const uint32_t whole = ignores_merges || (keeps_newlines && piece[0] == '\n') ? vocabulary.find(piece) : kNoToken;
       if (whole == kNoToken) return merger.merge(piece, tokens);
       tokens.push_back(whole);
     });
@@ -60,6 +62,7 @@ struct Tokenizer::Bpe {
   std::optional<uint32_t> eos;
   bool adds_bos;
   bool ignores_merges;
+  bool keeps_newlines;
 };
 
 Tokenizer::Tokenizer(const Checkpoint& checkpoint) : Tokenizer(read_tokenizer(checkpoint)) {}

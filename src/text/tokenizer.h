@@ -15,7 +15,8 @@ namespace ridge {
 class Checkpoint;
 struct BpeDefinition;
 
-// Byte-level BPE. It accepts any bytes. Copies are cheap, and any number of threads may use one at once.
+// BPE over bytes, or over SentencePiece's characters. It accepts any bytes. Copies are cheap, and any number of threads
+// may use one at once.
 class Tokenizer {
  public:
   // Throws InputError if the checkpoint has no tokenizer, or one of another kind.

@@ -246,9 +246,19 @@ TEST(Grammar, XmlParametersComeInAnyOrderOnce) {
                 edit(parameter("other", "1")), xml_call("other"), "<function=edit>\n</function>", "<tool_call>\n"});
 }
 
+TEST(Grammar, GemmasCallsHaveBareNamesAndRawStrings) {
+  const auto edit = [&](const std::string& more) { return gemma_call("edit", more + "path:`a`"); };
+  expect_rules(
+      with_tools(Gemma),
+      {edit("line:3,"), edit("tags:[`\"`,`\n`],"), edit("mode:`fast`,note:null,"), gemma_call("edit_all", "a:{b:[1]}")},
+      {gemma_call("edit", "line:3"), edit("line:`3`,"), edit("text:\"a\","), edit("text:`a`b`,"), edit("mode:`slow`,"),
+       edit("other:1,"), gemma_call("other")});
+}
+
 TEST(Grammar, HoldsEachToolChoice) {
-  for (const CallFormat format : {Xml, Hermes, Llama}) {
-    const std::string call = format == Xml      ? xml_call("now")
+  for (const CallFormat format : {Xml, Hermes, Llama, Gemma}) {
+    const std::string call = format == Gemma    ? gemma_call("now")
+                             : format == Xml    ? xml_call("now")
                              : format == Hermes ? hermes_call("now", "{}")
                                                 : R"({"name": "now", "parameters": {}})";
     const std::string two = (call + "\n").append(call), thought = "Hm.\n</think>\n\n";
@@ -291,12 +301,12 @@ TEST(Grammar, TheParserReadsWhatItAllowsAsValidCalls) {
   std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed)
   const grammar::Schema schema = grammar::Schema::exact(kTools[0].parameters);
   int calls = 0;
-  for (int trial = 0; trial < 180; ++trial) {
-    const ReplyRules rules{.call_format = static_cast<CallFormat>(trial % 3),
-                           .thought = static_cast<ThoughtStart>(trial / 3 % 3),
+  for (int trial = 0; trial < 240; ++trial) {
+    const ReplyRules rules{.call_format = static_cast<CallFormat>(trial % 4),
+                           .thought = static_cast<ThoughtStart>(trial / 4 % 3),
                            .tools = {kTools[0]},
                            .tool_choice = ToolChoice::Required,
-                           .parallel_calls = trial % 2 == 0};
+                           .parallel_calls = trial / 12 % 2 == 0};
     const auto reply = random_reply(rules, random);
     if (!reply) continue;
     const ReplyEvents events = parse(rules, {*reply});

@@ -36,6 +36,13 @@ inline std::string hermes_call(const std::string& name, const std::string& argum
   return "<tool_call>\n{\"name\": \"" + name + "\", \"arguments\": " + arguments + "}\n</tool_call>";
 }
 
+// A backtick stands for the quoting token.
+inline std::string gemma_call(const std::string& name, const std::string& arguments = "") {
+  std::string call = "<|tool_call>call:" + name + "{";
+  for (const char byte : arguments) call += byte == '`' ? std::string(kGemmaQuote) : std::string(1, byte);
+  return call + "}<tool_call|>";
+}
+
 // The events of a reply that arrives in these pieces, with neighbours of one kind joined.
 inline ReplyEvents parse(const ReplyRules& rules, const std::vector<std::string_view>& pieces) {
   ReplyParser parser(rules);

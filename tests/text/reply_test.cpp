@@ -92,6 +92,19 @@ TEST(ReplyParser, NumbersParallelCallsInEachFormat) {
   EXPECT_EQ(read(with_tools(Xml), "One.\n" + xml_call("now") + "\nTwo."), "text[One.]0:now{}.text[\nTwo.]");
 }
 
+TEST(ReplyParser, ReadsGemmasThoughtsAndCalls) {
+  ReplyRules rules = with_tools(Gemma, ThoughtStart::Optional);
+  rules.thought_tags = kChannelTags;
+  EXPECT_EQ(read(rules,
+                 "<|channel>thought\nHm.\n<channel|>So" + gemma_call("edit", "line:-7,path:`ü.c`") + gemma_call("now")),
+            R"(think[Hm.]text[So]0:edit{"line": -7, "path": "ü.c"}.1:now{}.)");
+  EXPECT_EQ(read(rules, gemma_call("edit_all", "a:[1.5e3,[],{b:None, `c d`: true}],xml:lang:`\"},\n<|\\`,e:``")),
+            R"(0:edit_all{"a": [1.5e3, [], {"b": null, "c d": true}], "xml:lang": "\"},\n<|\\", "e": ""}.)");
+  EXPECT_EQ(read(rules, gemma_call("other")), "text[" + gemma_call("other") + "]");
+  EXPECT_EQ(read(rules, gemma_call("edit", "line:007")).find('.'), std::string::npos);
+  EXPECT_EQ(summary(ReplyParser(rules).push("<|tool_call>call:edit{text:<|\"|>a <b<|")), R"(0:edit{"text": "a <b)");
+}
+
 TEST(ReplyParser, StreamsAStringBeforeItEnds) {
   EXPECT_EQ(summary(ReplyParser(with_tools(Xml)).push("<tool_call>\n<function=edit>\n<parameter=text>\nint \"a\n")),
             R"(0:edit{"text": "int \"a)");
@@ -201,6 +214,12 @@ TEST(ReplyParser, ReadsAnyJumbleTheSameWayHoweverItIsCut) {
                                            "<parameter=id>",
                                            "</parameter>",
                                            "<|python_tag|>",
+                                           "<|tool_call>call:edit{",
+                                           "<|\"|>",
+                                           "id:",
+                                           ",",
+                                           "[",
+                                           gemma_call("now"),
                                            R"({"name": "now")",
                                            R"(, "arguments": {)",
                                            "{",
@@ -218,8 +237,8 @@ TEST(ReplyParser, ReadsAnyJumbleTheSameWayHoweverItIsCut) {
                                            xml_call("now"),
                                            hermes_call("now", "{}")};
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  for (int trial = 0; trial < 3000 && !HasFailure(); ++trial) {
-    ReplyRules rules = with_tools(static_cast<CallFormat>(trial % 3), static_cast<ThoughtStart>(trial / 3 % 3));
+  for (int trial = 0; trial < 4000 && !HasFailure(); ++trial) {
+    ReplyRules rules = with_tools(static_cast<CallFormat>(trial % 4), static_cast<ThoughtStart>(trial / 4 % 3));
     rules.parallel_calls = random() % 4 != 0;
     if (random() % 4 == 0) rules.stop = {"end\n", "\n\n", "é<"};
     std::string reply;
@@ -247,6 +266,11 @@ TEST(ReplyFormat, IsReadOffTheTemplate) {
   EXPECT_EQ(format_of(R"({"name": "{{ f.name }}", "parameters": {{ f.arguments|tojson }}})").calls, Llama);
   EXPECT_FALSE(format_of("{{ raise_exception('no tools') }}").shows_calls);
 
+  const ReplyFormat gemma = format_of(R"(<|tool_call>call:{{ f.name }}{depth:<|"|>{{ f.arguments.depth }}<|"|>})",
+                                      "{% if enable_thinking %}<|think|>{% endif %}");
+  EXPECT_TRUE(gemma.calls == Gemma && gemma.shows_calls);
+  EXPECT_EQ(thought_start(gemma, "<|turn>model\n"), ThoughtStart::Optional);
+  EXPECT_EQ(thought_start(gemma, "<|turn>model\n<|channel>thought\n<channel|>"), ThoughtStart::Never);
   EXPECT_EQ(thought_start(xml, "assistant\n<think>\n"), ThoughtStart::Open);
   EXPECT_EQ(thought_start(xml, "assistant\n<think>\n\n</think>\n\n"), ThoughtStart::Never);
   EXPECT_EQ(thought_start(xml, "assistant\n"), ThoughtStart::Optional);

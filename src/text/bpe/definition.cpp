@@ -13,7 +13,8 @@ void BpeDefinition::add_merge(std::string_view merge) {
 }
 
 bool looks_like_control(std::string_view text) {
-  return (text.starts_with("<|") && text.ends_with("|>")) || (text.starts_with("<｜") && text.ends_with("｜>"));
+  return (text.starts_with("<|") && text.ends_with('>')) || (text.starts_with('<') && text.ends_with("|>")) ||
+         (text.starts_with("<｜") && text.ends_with("｜>"));
 }
 
 uint32_t checked_token_id(int64_t id, size_t limit) {

@@ -27,14 +27,23 @@ struct SplitRule {
   bool adds_prefix_space = false;
 };
 
-// A byte-level BPE tokenizer as its file describes it. Tokens and merges are spelt in the byte-level alphabet.
+// How tokens and merges are spelt, and what merging starts from.
+enum class Alphabet {
+  Bytes,   // a printable letter for each byte
+  Pieces,  // SentencePiece's: characters, with U+2581 for a space; one that has no token becomes <0xNN> tokens
+};
+
+// A BPE tokenizer as its file describes it.
 struct BpeDefinition {
   std::vector<std::string> tokens;                          // by id; empty for one that is unused or only added
   std::vector<std::pair<std::string, std::string>> merges;  // earliest first
+  std::vector<double> scores;  // by id, if in place of merges: the pair whose union scores best is joined first
+  Alphabet alphabet = Alphabet::Bytes;
   std::vector<AddedToken> added;
   std::vector<SplitRule> splits;
   bool applies_nfc = false;
   bool ignores_merges = false;  // a piece that is itself a token is not merged
+  bool keeps_newlines = false;  // the same, but only for a piece of newlines
   bool adds_bos = false;
   std::optional<uint32_t> bos;
   std::optional<uint32_t> eos;
@@ -44,10 +53,12 @@ struct BpeDefinition {
   void add_merge(std::string_view merge);
 };
 
+inline constexpr std::string_view kPieceSpace = "\u2581";
 inline constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-// Publishers leave some turn markers unflagged, such as DeepSeek's <｜User｜>.
+// Publishers leave some turn markers unflagged, such as DeepSeek's <｜User｜> and Gemma's <|tool_call> and
+// <tool_call|>.
 bool looks_like_control(std::string_view text);
 
 // Throws InputError unless `id` is below `limit`.

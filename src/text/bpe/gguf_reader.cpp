@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "format/checkpoint.h"
@@ -71,7 +72,37 @@ void read_tokens(const Metadata& metadata, BpeDefinition& definition) {
     const bool is_control = type != kUserDefined || looks_like_control(texts[id]);
     if (is_added) definition.added.push_back({std::string(texts[id]), id, is_control});
     // An added token is stored as plain text, which the byte-level alphabet spells alike only within ASCII.
-    if (type != kUnused && (!is_added || is_ascii(texts[id]))) definition.tokens[id] = texts[id];
+    if (type != kUnused && (!is_added || definition.alphabet == Alphabet::Pieces || is_ascii(texts[id])))
+      definition.tokens[id] = texts[id];
+  }
+}
+
+void read_byte_level(const Metadata& metadata, BpeDefinition& definition) {
+  const Preset preset = find_preset(metadata.text("tokenizer.ggml.pre").value_or("default"));
+  for (const std::string& pattern : preset.patterns) definition.splits.push_back({pattern});
+  definition.ignores_merges = preset.ignores_merges;
+  definition.adds_bos = metadata.flag("tokenizer.ggml.add_bos_token").value_or(preset.adds_bos);
+}
+
+// The model "llama" merges by scores, and "gemma4" by rank and within lines.
+void read_pieces(const Metadata& metadata, std::string_view model, BpeDefinition& definition) {
+  const bool is_scored = model == "llama";
+  if (metadata.flag("tokenizer.ggml.add_space_prefix").value_or(is_scored)) {
+    throw InputError("the tokenizer '{}' puts a space before the text, which is not supported; use another model",
+                     model);
+  }
+  definition.alphabet = Alphabet::Pieces;
+  // Early Gemma 4 files say that no BOS is wanted, but the model fails without one.
+  definition.adds_bos = !is_scored || metadata.flag("tokenizer.ggml.add_bos_token").value_or(true);
+  if (!is_scored) {
+    definition.splits.push_back({R"(\n+)"});
+    definition.keeps_newlines = true;
+    return;
+  }
+  definition.scores = metadata.reals("tokenizer.ggml.scores");
+  if (definition.scores.size() != metadata.texts("tokenizer.ggml.tokens").size() ||
+      std::ranges::any_of(definition.scores, [](double score) { return std::isnan(score); })) {
+    throw InputError("the tokenizer lacks a score for some tokens; download the model again");
   }
 }
 
@@ -83,6 +114,7 @@ bool has_gguf_tokenizer(const Checkpoint& checkpoint) {
 }
 
 std::optional<std::string_view> gguf_pretokenizer(const BpeDefinition& definition) {
+  if (definition.alphabet != Alphabet::Bytes) return std::nullopt;
   std::vector<std::string> patterns;
   for (const SplitRule& rule : definition.splits) {
     if (rule.adds_prefix_space) return std::nullopt;
@@ -102,15 +134,14 @@ BpeDefinition read_gguf_tokenizer(const Checkpoint& checkpoint) {
   if (model == "none" || model == "no_vocab") {
     throw InputError("{} has no tokenizer; use a model that has one", checkpoint.path().string());
   }
-  if (model != "gpt2") {
-    throw InputError("the tokenizer '{}' is not supported; use a model with byte-level BPE ('gpt2')", model);
-  }
-
-  const Preset preset = find_preset(metadata.text("tokenizer.ggml.pre").value_or("default"));
   BpeDefinition definition;
-  for (const std::string& pattern : preset.patterns) definition.splits.push_back({pattern});
-  definition.ignores_merges = preset.ignores_merges;
-  definition.adds_bos = metadata.flag("tokenizer.ggml.add_bos_token").value_or(preset.adds_bos);
+  if (model == "gpt2") {
+    read_byte_level(metadata, definition);
+  } else if (model == "llama" || model == "gemma4") {
+    read_pieces(metadata, model, definition);
+  } else {
+    throw InputError("the tokenizer '{}' is not supported; use a model with byte-level BPE, or a Gemma", model);
+  }
 
   read_tokens(metadata, definition);
   const auto merges = metadata.texts("tokenizer.ggml.merges");

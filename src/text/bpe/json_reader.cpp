@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "format/checkpoint.h"
 #include "text/bpe/definition.h"
+#include "text/bpe/vocabulary.h"
 
 namespace ridge {
 namespace {
@@ -15,7 +16,8 @@ constexpr size_t kMaxTokens = 1 << 22;
 constexpr int kMaxDepth = 32;
 
 [[noreturn]] void refuse(std::string_view feature) {
-  throw InputError("tokenizer.json has {}, which is not supported; use a model with plain byte-level BPE", feature);
+  throw InputError("tokenizer.json has {}, which is not supported; use a model with plain byte-level BPE, or a Gemma",
+                   feature);
 }
 
 // Null if absent.
@@ -82,7 +84,7 @@ std::vector<const Json*> steps_of(const Json& stage, const char* list_name) {
 
 void read_model(const Json& model, BpeDefinition& definition) {
   if (model.value("type", "BPE") != "BPE") refuse(format_text("a {} model", model.at("type").dump()));
-  if (is_set(model, "byte_fallback")) refuse("a SentencePiece model");
+  if (is_set(model, "byte_fallback")) definition.alphabet = Alphabet::Pieces;
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!member(model, affix).is_null() && !model.at(affix).get<std::string>().empty()) refuse(affix);
   }
@@ -114,7 +116,21 @@ SplitRule read_split(const Json& step) {
           drops_gaps};
 }
 
-void read_pipeline(const Json& root, BpeDefinition& definition) {
+// Spaces are replaced first, which leaves nothing for a split at them to do.
+void check_piece_pipeline(const Json& root) {
+  const auto takes_spaces = [](const Json* step, const char* type) {
+    return step->at("type") == type && member(step->at("pattern"), "String") == " ";
+  };
+  const auto normalisers = steps_of(member(root, "normalizer"), "normalizers");
+  const auto splits = steps_of(member(root, "pre_tokenizer"), "pretokenizers");
+  if (normalisers.size() != 1 || !takes_spaces(normalisers[0], "Replace") ||
+      normalisers[0]->at("content").get<std::string>() != kPieceSpace ||
+      !std::ranges::all_of(splits, [&](const Json* step) { return takes_spaces(step, "Split"); })) {
+    refuse("a SentencePiece model that does more to the text than replace its spaces");
+  }
+}
+
+void read_byte_pipeline(const Json& root, BpeDefinition& definition) {
   for (const Json* step : steps_of(member(root, "normalizer"), "normalizers")) {
     if (step->at("type") != "NFC") refuse(format_text("the normaliser {}", step->at("type").dump()));
     definition.applies_nfc = true;
@@ -122,7 +138,10 @@ void read_pipeline(const Json& root, BpeDefinition& definition) {
   const auto splits = steps_of(member(root, "pre_tokenizer"), "pretokenizers");
   for (const Json* step : splits) definition.splits.push_back(read_split(*step));
   if (splits.empty() || splits.back()->at("type") != "ByteLevel") refuse("no final ByteLevel pre-tokenizer");
+}
 
+void read_pipeline(const Json& root, BpeDefinition& definition) {
+  definition.alphabet == Alphabet::Pieces ? check_piece_pipeline(root) : read_byte_pipeline(root, definition);
   for (const Json* step : steps_of(member(root, "post_processor"), "processors")) {
     if (step->at("type") == "ByteLevel") continue;
     if (step->at("type") != "TemplateProcessing") refuse(format_text("the post-processor {}", step->at("type").dump()));
@@ -141,6 +160,13 @@ void add_token(const Json& token, int64_t number, BpeDefinition& definition) {
   if (id >= definition.tokens.size()) definition.tokens.resize(id + 1);
   definition.added.push_back({text, id, is_set(token, "special") || looks_like_control(text), is_set(token, "lstrip"),
                               is_set(token, "rstrip")});
+  // Such a token is looked for after the spaces have been replaced.
+  AddedToken spaced = definition.added.back();
+  spaced.text.clear();
+  if (definition.alphabet == Alphabet::Pieces && is_set(token, "normalized") &&
+      append_spelt_bytes(Alphabet::Pieces, text, spaced.text) && spaced.text != text) {
+    definition.added.push_back(std::move(spaced));
+  }
 }
 
 // A token that tokenizer_config.json names, by a string or by an object with its content.

@@ -4,6 +4,8 @@
 #include <bit>
 #include <functional>
 
+#include "text/unicode/utf8.h"
+
 namespace ridge {
 namespace {
 
@@ -17,21 +19,61 @@ struct Symbol {
 }  // namespace
 
 Merger::Merger(const BpeDefinition& definition, const Vocabulary& vocabulary)
-    : rules_(std::bit_ceil(definition.merges.size() * 3 / 2 + 2)) {
-  for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-    byte_tokens_[byte] = vocabulary.find(std::string(1, static_cast<char>(byte)));
-  }
+    : vocabulary_(vocabulary), alphabet_(definition.alphabet) {
+  const std::vector<Rule> rules = definition.scores.empty() ? listed_rules(definition) : scored_rules(definition);
+  rules_.resize(std::bit_ceil(rules.size() * 3 / 2 + 2));
+  for (const Rule& rule : rules) rules_[slot_of(rule.left, rule.right)] = rule;
+}
+
+std::vector<Merger::Rule> Merger::listed_rules(const BpeDefinition& definition) const {
+  std::vector<Rule> rules;
   std::string bytes;
   for (uint32_t rank = 0; rank < definition.merges.size(); ++rank) {
     bytes.clear();
-    if (!append_spelt_bytes(definition.merges[rank].first, bytes)) continue;
+    if (!append_spelt_bytes(alphabet_, definition.merges[rank].first, bytes)) continue;
     const size_t middle = bytes.size();
-    if (!append_spelt_bytes(definition.merges[rank].second, bytes)) continue;
+    if (!append_spelt_bytes(alphabet_, definition.merges[rank].second, bytes)) continue;
     const std::string_view joined = bytes;
-    const Rule rule{vocabulary.find(joined.substr(0, middle)), vocabulary.find(joined.substr(middle)), rank,
-                    vocabulary.find(joined)};
-    if (rule.left == kNoToken || rule.right == kNoToken || rule.result == kNoToken) continue;
-    rules_[slot_of(rule.left, rule.right)] = rule;
+    const Rule rule{vocabulary_.find(joined.substr(0, middle)), vocabulary_.find(joined.substr(middle)), rank,
+                    vocabulary_.find(joined)};
+    if (rule.left != kNoToken && rule.right != kNoToken && rule.result != kNoToken) rules.push_back(rule);
+  }
+  return rules;
+}
+
+// A rule for every way of cutting a token into two others. Equal scores rank alike.
+std::vector<Merger::Rule> Merger::scored_rules(const BpeDefinition& definition) const {
+  constexpr size_t kLongestMerged = 256;  // the work grows with the square of a token's length
+  std::vector<double> ranking = definition.scores;
+  std::ranges::sort(ranking, std::greater());
+  std::vector<Rule> rules;
+  for (uint32_t token = 0; token < vocabulary_.size(); ++token) {
+    const std::string_view bytes = vocabulary_.bytes(token);
+    if (bytes.size() > kLongestMerged || vocabulary_.find(bytes) != token) continue;
+    const uint32_t rank = std::ranges::lower_bound(ranking, definition.scores[token], std::greater()) - ranking.begin();
+    for (size_t middle = 0; (middle += unicode::decode(bytes, middle).size) < bytes.size();) {
+      const uint32_t left = vocabulary_.find(bytes.substr(0, middle));
+      const uint32_t right = left == kNoToken ? kNoToken : vocabulary_.find(bytes.substr(middle));
+      if (right != kNoToken) rules.push_back({left, right, rank, token});
+    }
+  }
+  return rules;
+}
+
+template <class Add>
+void Merger::spell(std::string_view piece, Add add) const {
+  for (size_t position = 0; position < piece.size();) {
+    std::string_view unit =
+        piece.substr(position, alphabet_ == Alphabet::Bytes ? 1 : unicode::decode(piece, position).size);
+    position += unit.size();
+    if (unit == kPieceSpace) unit = " ";
+    if (const uint32_t whole = alphabet_ == Alphabet::Bytes ? kNoToken : vocabulary_.find(unit); whole != kNoToken) {
+      add(whole);
+      continue;
+    }
+    for (const char byte : unit) {
+      if (const uint32_t token = vocabulary_.byte_token(byte); token != kNoToken) add(token);
+    }
   }
 }
 
@@ -52,9 +94,7 @@ void Merger::merge(std::string_view piece, std::vector<uint32_t>& tokens) const 
     symbols.push_back({token, index - 1, index + 1});
   };
   add_symbol(kNoToken);
-  for (const char byte : piece) {
-    if (const uint32_t token = byte_tokens_[static_cast<uint8_t>(byte)]; token != kNoToken) add_symbol(token);
-  }
+  spell(piece, add_symbol);
   add_symbol(kNoToken);
 
   // A heap of rank << 32 | left symbol. Entries that a later merge outdates are dropped when they surface.

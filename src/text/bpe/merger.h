@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -9,7 +8,8 @@
 
 namespace ridge {
 
-// Turns a piece into tokens: from single bytes, it keeps joining the adjacent pair listed earliest, leftmost first.
+// Turns a piece into tokens: from single bytes or characters, it keeps joining the adjacent pair that ranks first,
+// leftmost first. The vocabulary must outlive it.
 class Merger {
  public:
   Merger(const BpeDefinition& definition, const Vocabulary& vocabulary);
@@ -25,9 +25,15 @@ class Merger {
     uint32_t result = kNoToken;  // stays so in an empty slot
   };
 
+  std::vector<Rule> listed_rules(const BpeDefinition& definition) const;
+  std::vector<Rule> scored_rules(const BpeDefinition& definition) const;
   size_t slot_of(uint32_t left, uint32_t right) const;
+  // Calls add(token) for what merging starts from.
+  template <class Add>
+  void spell(std::string_view piece, Add add) const;
 
-  std::array<uint32_t, 256> byte_tokens_{};
+  const Vocabulary& vocabulary_;
+  Alphabet alphabet_;
   std::vector<Rule> rules_;
 };
 

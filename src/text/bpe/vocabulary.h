@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,8 +12,8 @@ namespace ridge {
 
 inline constexpr uint32_t kNoToken = UINT32_MAX;
 
-// Appends the bytes that a string of the byte-level alphabet stands for. Returns false if it has other characters.
-bool append_spelt_bytes(std::string_view spelt, std::string& bytes);
+// Appends the bytes that a string of the alphabet stands for. Returns false if it has other characters.
+bool append_spelt_bytes(Alphabet alphabet, std::string_view spelt, std::string& bytes);
 
 // Every token's bytes in one block, with a hash table from bytes to id.
 class Vocabulary {
@@ -25,6 +26,8 @@ class Vocabulary {
 
   // Finds only tokens that merging may give, so never a control token. Otherwise kNoToken.
   uint32_t find(std::string_view text) const { return slots_[slot_of(text)]; }
+  // The token that stands for one byte where no other does, or kNoToken.
+  uint32_t byte_token(char byte) const { return byte_tokens_[static_cast<uint8_t>(byte)]; }
 
  private:
   size_t slot_of(std::string_view text) const;
@@ -33,6 +36,7 @@ class Vocabulary {
   std::vector<size_t> starts_;
   std::vector<bool> is_control_;
   std::vector<uint32_t> slots_;
+  std::array<uint32_t, 256> byte_tokens_{};
 };
 
 }  // namespace ridge

@@ -41,14 +41,14 @@ Term ReplyTerms::reply() {
   if (rules_.thought == ThoughtStart::Never) return answer;
 
   // Models may go from a thought straight into a call, and close the thought afterwards or never.
-  const Term closing = terms_.text(kThoughtClosing);
+  const Term closing = terms_.text(rules_.thought_tags.closing);
   const Term early_calls = terms_.sequence(calls, terms_.optional(terms_.sequence(closing, newlines)));
   const Term thought =
       terms_.sequence(text_without(terms_.choice({closing, is_llama ? kNothing : trigger})),
                       terms_.choice({terms_.sequence(closing, answer), is_llama ? kNothing : early_calls,
                                      allows_prose ? kEmpty : kNothing}));
   if (rules_.thought == ThoughtStart::Open) return thought;
-  return terms_.choice({answer, terms_.sequence({newlines, terms_.text(kThoughtOpening), thought})});
+  return terms_.choice({answer, terms_.sequence({newlines, terms_.text(rules_.thought_tags.opening), thought})});
 }
 
 Term ReplyTerms::answer_in_json() {
@@ -76,6 +76,7 @@ Term ReplyTerms::call_trigger() {
                           member("\"name\"", terms_.sequence({quote, tool_names(Spelling::Escaped), quote})),
                           member("\"parameters\"", kEmpty), member("\"arguments\"", kEmpty)});
   }
+  if (rules_.call_format == CallFormat::Gemma) return terms_.text(kGemmaCallOpening);
   const Term tagged =
       terms_.sequence({terms_.text(kCallOpening), terms_.repeat(terms_.one_of(" \t\r")), terms_.one_of("\n<{")});
   if (rules_.call_format == CallFormat::Hermes) return tagged;
@@ -85,6 +86,10 @@ Term ReplyTerms::call_trigger() {
 
 // Qwen's coding models sometimes leave out the opening tag.
 Term ReplyTerms::call(bool may_be_bare) {
+  if (rules_.call_format == CallFormat::Gemma) {
+    return terms_.sequence({terms_.text(kGemmaCallOpening), terms_.text(kGemmaCallWord), named_arguments(),
+                            terms_.text(kGemmaCallClosing)});
+  }
   const Term newline = terms_.optional(terms_.text("\n")), space = gap(terms_);
   const Term opening = terms_.sequence(terms_.text(kCallOpening), newline);
   const Term closing = terms_.sequence(newline, terms_.text(kCallClosing));
@@ -109,7 +114,8 @@ Term ReplyTerms::named_arguments() {
   std::unordered_set<std::string_view> names;
   for (const Tool& tool : rules_.tools) {
     if (!names.insert(tool.name).second) continue;
-    const Term head = rules_.call_format == CallFormat::Xml
+    const Term head = rules_.call_format == CallFormat::Gemma ? terms_.text(tool.name)
+                      : rules_.call_format == CallFormat::Xml
                           ? terms_.text(tool.name + ">\n")
                           : terms_.sequence({terms_.text(json_string(tool.name) + ","), space, key, space});
     options.push_back(terms_.sequence(head, terms_.later([this, &tool] { return arguments(tool); })));
@@ -119,7 +125,8 @@ Term ReplyTerms::named_arguments() {
 
 Term ReplyTerms::arguments(const Tool& tool) {
   const auto under = [&](Schema schema) {
-    ValueTerms& values = values_.emplace_back(terms_, std::move(schema), PropertyOrder::Any);
+    const Notation notation = rules_.call_format == CallFormat::Gemma ? Notation::Gemma : Notation::Json;
+    ValueTerms& values = values_.emplace_back(terms_, std::move(schema), PropertyOrder::Any, notation);
     return rules_.call_format == CallFormat::Xml ? xml_parameters(values)
                                                  : values.json(values.schema().root(), kObject);
   };

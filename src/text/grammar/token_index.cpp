@@ -69,11 +69,9 @@ TokenIndex::TokenIndex(const Tokenizer& tokenizer)
 }
 
 bool TokenIndex::is_text(uint32_t token) const {
-  constexpr std::string_view kTags[] = {kThoughtOpening, kThoughtClosing, kCallOpening, kCallClosing,
-                                        kLlamaCallOpening};
   const std::string_view bytes = tokenizer_.bytes(token);
   if (bytes.empty() || bytes.size() > kLongestToken || tokenizer_.is_stop(token)) return false;
-  return !tokenizer_.is_control(token) || std::ranges::count(kTags, bytes) != 0;
+  return !tokenizer_.is_control(token) || is_inner_tag(bytes);
 }
 
 }  // namespace ridge

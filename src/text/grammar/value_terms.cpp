@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "text/grammar/pattern.h"
+#include "text/reply/reply_rules.h"
 
 namespace ridge::grammar {
 namespace {
@@ -39,17 +40,35 @@ struct ValueTerms::Progress {
   uint32_t others = 0;
 };
 
-ValueTerms::ValueTerms(Terms& terms, Schema schema, PropertyOrder order)
-    : terms_(terms), schema_(std::move(schema)), order_(order), gap_(gap(terms)), values_(schema_.size(), kNothing) {
+ValueTerms::ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notation notation)
+    : terms_(terms),
+      schema_(std::move(schema)),
+      order_(order),
+      notation_(notation),
+      spelling_(notation == Notation::Json ? Spelling::Escaped : Spelling::Raw),
+      gap_(notation == Notation::Json ? gap(terms) : kEmpty),
+      values_(schema_.size(), kNothing) {
   json_syntax_ = {
-      .member =
-          [this](Term name, SchemaId value) {
-            return terms_.sequence({gap_, terms_.text("\""), name, terms_.text("\":"), gap_, values_[value]});
-          },
+      .member = [this](Term name, SchemaId value) { return terms_.sequence({named(name), gap_, values_[value]}); },
+      .names = spelling_,
       .separator = terms.text(","),
       .closing = terms.sequence(gap_, terms.text("}")),
   };
+  if (notation == Notation::Gemma) {
+    const CharacterSet barred{{0, ' '}, {',', ','}, {':', ':'}, {'<', '<'}, {'{', '{'}, {'}', '}'}};
+    json_syntax_.other_names = terms.repeat(character_in(terms, complement(barred), Spelling::Raw), {1});
+  }
   find_possible_values();
+}
+
+Term ValueTerms::quoted(Term text) {
+  const Term quote = terms_.text(notation_ == Notation::Json ? "\"" : kGemmaQuote);
+  return terms_.sequence(
+      {quote, notation_ == Notation::Json ? text : terms_.except(text, terms_.containing(quote)), quote});
+}
+
+Term ValueTerms::named(Term name) {
+  return terms_.sequence({gap_, notation_ == Notation::Json ? quoted(name) : name, terms_.text(":")});
 }
 
 // A recursive schema may demand endless nesting, so a part counts as possible only once what it needs does.
@@ -89,9 +108,7 @@ Term ValueTerms::json(SchemaId id, Types types) {
 Term ValueTerms::scalars(const Shape& shape, Types types) {
   types &= shape.types;
   std::vector<Term> options;
-  if (types & kString) {
-    options.push_back(terms_.sequence({terms_.text("\""), strings(shape, Spelling::Escaped), terms_.text("\"")}));
-  }
+  if (types & kString) options.push_back(quoted(strings(shape, spelling_)));
   if (shape.values) {
     for (const Json& value : *shape.values) {
       if (type_of(value) & types & ~kString && schema_.fits(shape, value)) options.push_back(literal(value));
@@ -128,10 +145,11 @@ Term ValueTerms::strings(const Shape& shape, Spelling spelling) {
 }
 
 Term ValueTerms::literal(const Json& value) {
+  if (value.is_text()) return quoted(terms_.text(spelt(value.str(), spelling_)));
   if (!value.is_list() && !value.is_dict()) return terms_.text(write_json(value));
   std::vector<Term> parts;
   for (const Json& item : jinja::Items(value)) {
-    const Term name = value.is_dict() ? terms_.sequence(gap_, terms_.text(write_json(item) + ":")) : kEmpty;
+    const Term name = value.is_dict() ? named(terms_.text(spelt(item.str(), spelling_))) : kEmpty;
     const Term content = literal(value.is_dict() ? *value.dict().find(item) : item);
     parts.push_back(terms_.sequence({terms_.text(parts.empty() ? "" : ","), name, gap_, content}));
   }

@@ -13,6 +13,11 @@ Term gap(Terms& terms);
 
 enum class PropertyOrder { AsListed, Any };
 
+enum class Notation {
+  Json,
+  Gemma,  // bare names, unescaped strings between kGemmaQuote, and no white space
+};
+
 // How an object is written, after its opening.
 struct ObjectSyntax {
   std::function<Term(Term name, SchemaId value)> member;
@@ -25,7 +30,7 @@ struct ObjectSyntax {
 // The texts of the values that a schema admits. It must outlive all matches against its terms.
 class ValueTerms {
  public:
-  ValueTerms(Terms& terms, Schema schema, PropertyOrder order);
+  ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notation notation = Notation::Json);
   ValueTerms(const ValueTerms&) = delete;
   ValueTerms& operator=(const ValueTerms&) = delete;
 
@@ -46,6 +51,8 @@ class ValueTerms {
   bool has_container(const Shape& shape);
   Term scalars(const Shape& shape, Types types);
   Term strings(const Shape& shape, Spelling spelling);
+  Term quoted(Term text);
+  Term named(Term name);
   Term literal(const Json& value);
   Term array(const Shape& shape);
   Term object(const Shape& shape, const ObjectSyntax& syntax);
@@ -55,6 +62,8 @@ class ValueTerms {
   Terms& terms_;
   Schema schema_;
   PropertyOrder order_;
+  Notation notation_;
+  Spelling spelling_;
   Term gap_;
   ObjectSyntax json_syntax_;
   std::vector<Term> values_;  // by id

@@ -3,6 +3,7 @@
 #include "text/grammar/characters.h"
 #include "text/grammar/schema.h"
 #include "text/reply/cursor.h"
+#include "text/reply/gemma_call_reader.h"
 
 namespace ridge {
 namespace {
@@ -211,6 +212,7 @@ class XmlCallReader final : public CallReader {
 
 std::unique_ptr<CallReader> CallReader::make(CallFormat format, std::span<const Tool> tools) {
   if (format == CallFormat::Xml) return std::make_unique<XmlCallReader>(tools);
+  if (format == CallFormat::Gemma) return make_gemma_call_reader(tools);
   return std::make_unique<JsonCallReader>(format == CallFormat::Llama ? kLlamaCallOpening : kCallOpening, tools);
 }
 

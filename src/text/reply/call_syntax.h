@@ -16,6 +16,8 @@ inline constexpr std::string_view kFunctionClosing = "</function>";
 inline constexpr std::string_view kParameterOpening = "<parameter=";
 inline constexpr std::string_view kParameterClosing = "</parameter>";
 
+inline constexpr std::string_view kGemmaCallWord = "call:";
+
 // kParameterClosing ends a value only before one of these, so that a value can hold XML.
 inline constexpr std::string_view kTagsAfterValue[] = {kParameterOpening, kFunctionClosing, kCallClosing};
 

@@ -86,7 +86,8 @@ class ReplyParser::Reader {
 
   bool read_start() {
     Cursor cursor{unread_};
-    if (rules_.thought != ThoughtStart::Never && cursor.take_after_space(kThoughtOpening)) is_in_thought_ = true;
+    if (rules_.thought != ThoughtStart::Never && cursor.take_after_space(rules_.thought_tags.opening))
+      is_in_thought_ = true;
     if (must_wait(cursor)) return false;
     unread_.erase(0, cursor.position);
     place_ = Place::Prose;
@@ -102,6 +103,7 @@ class ReplyParser::Reader {
 
   bool sees_call(Cursor& cursor) const {
     if (rules_.call_format == CallFormat::Llama) return cursor.sees(kLlamaCallOpening) || cursor.sees("{");
+    if (rules_.call_format == CallFormat::Gemma) return cursor.sees(kGemmaCallOpening);
     return cursor.sees(kCallOpening) || (rules_.call_format == CallFormat::Xml && cursor.sees(kFunctionOpening));
   }
 
@@ -109,7 +111,7 @@ class ReplyParser::Reader {
     take_prose(std::min(unread_.find_first_of("<{"), unread_.size()));
     if (unread_.empty() || stops_.found()) return false;
     Cursor cursor{unread_};
-    if (is_in_thought_ && cursor.take(kThoughtClosing)) {
+    if (is_in_thought_ && cursor.take(rules_.thought_tags.closing)) {
       unread_.erase(0, cursor.position);
       spaces_.clear();
       is_in_thought_ = false;
@@ -186,7 +188,9 @@ class ReplyParser::Reader {
   bool read_after_call() {
     Cursor cursor{unread_};
     if (rules_.call_format != CallFormat::Xml) cursor.take_after_space("}");
-    cursor.take_after_space(rules_.call_format == CallFormat::Llama ? ";" : kCallClosing);
+    cursor.take_after_space(rules_.call_format == CallFormat::Llama   ? ";"
+                            : rules_.call_format == CallFormat::Gemma ? kGemmaCallClosing
+                                                                      : kCallClosing);
     if (must_wait(cursor)) return false;
     unread_.erase(0, cursor.is_starved ? unread_.size() : cursor.position);
     place_ = Place::Prose;

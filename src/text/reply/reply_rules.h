@@ -9,16 +9,30 @@ namespace ridge {
 
 class ChatTemplate;
 
-inline constexpr std::string_view kThoughtOpening = "<think>";
-inline constexpr std::string_view kThoughtClosing = "</think>";
+struct ThoughtTags {
+  std::string_view opening;
+  std::string_view closing;
+  std::string_view ending;  // the closing tag as the model would write it, with any white space
+};
+
+inline constexpr ThoughtTags kThinkTags{"<think>", "</think>", "\n</think>\n\n"};
+inline constexpr ThoughtTags kChannelTags{"<|channel>thought", "<channel|>", "<channel|>"};
+
 inline constexpr std::string_view kCallOpening = "<tool_call>";
 inline constexpr std::string_view kCallClosing = "</tool_call>";
 inline constexpr std::string_view kLlamaCallOpening = "<|python_tag|>";
+inline constexpr std::string_view kGemmaCallOpening = "<|tool_call>";
+inline constexpr std::string_view kGemmaCallClosing = "<tool_call|>";
+inline constexpr std::string_view kGemmaQuote = "<|\"|>";
+
+// Whether a control token with this text stands within a turn, and is no sign of another.
+bool is_inner_tag(std::string_view text);
 
 enum class CallFormat {
   Hermes,  // <tool_call>{"name": N, "arguments": {...}}</tool_call>
   Xml,     // <tool_call><function=N><parameter=K>V</parameter></function></tool_call>
   Llama,   // {"name": N, "parameters": {...}} as the whole answer
+  Gemma,   // <|tool_call>call:N{K:<|"|>V<|"|>,L:[1,true]}<tool_call|>
 };
 
 // How a model writes its replies.
@@ -26,6 +40,7 @@ struct ReplyFormat {
   CallFormat calls = CallFormat::Hermes;  // also when the template shows none that is known
   bool shows_calls = false;               // the template writes earlier calls in that form
   bool thinks = false;
+  ThoughtTags thought_tags = kThinkTags;
 };
 
 // Renders made-up conversations and looks at the result, so call it once for a model. It does not throw.
@@ -57,6 +72,7 @@ struct ReplyRules {
   bool parallel_calls = true;
   std::optional<std::string> schema;  // a JSON Schema for the answer; JSON mode is {"type": "object"}
   std::vector<std::string> stop;      // these end the answer's text, not a thought or a call
+  ThoughtTags thought_tags = kThinkTags;
 };
 
 }  // namespace ridge

@@ -1,0 +1,109 @@
+#include "model/gemma.h"
+
+#include "base/error.h"
+#include "model/rope.h"
+
+namespace ridge {
+namespace {
+
+constexpr uint32_t kLargeHead = 512;
+
+void refuse_other_computations(const Settings& settings) {
+  constexpr Names kCausal{"attention.causal", "is_causal"};
+  constexpr Names kBothWays{"", "use_bidirectional_attention"};
+  constexpr Names kActivation{"", "hidden_activation"};
+  constexpr Names kScoreCap{"", "attn_logit_softcapping"};
+  if (settings.flag(kCausal) == false) settings.refuse(kCausal, "Ridge runs only models that generate text");
+  if (const auto entry = settings.metadata().entries().find(settings.key(kBothWays));
+      entry != settings.metadata().entries().end() && entry->second != Metadata::Value(false) &&
+      entry->second != Metadata::Value(std::string_view("vision"))) {
+    settings.refuse(kBothWays, "Ridge runs only models that generate text");
+  }
+  if (settings.text(kActivation).value_or("gelu_pytorch_tanh") != "gelu_pytorch_tanh") {
+    settings.refuse(kActivation, "Ridge computes only gelu_pytorch_tanh in this architecture");
+  }
+  if (settings.contains(kScoreCap)) settings.refuse(kScoreCap, "Ridge caps only the final logits");
+}
+
+// A list with a flag or a name for each layer, or a period at whose end a layer sees everything.
+std::vector<bool> windowed_layers(const Settings& settings, const Shape& shape) {
+  constexpr Names kPeriod{"attention.sliding_window_pattern", "sliding_window_pattern"};
+  constexpr Names kKinds{kPeriod.gguf, "layer_types"};
+  std::vector<bool> windowed;
+  if (settings.from_gguf()) {
+    for (const int64_t flag : settings.metadata().integers(settings.key(kKinds))) windowed.push_back(flag != 0);
+    if (windowed.size() == 1 && shape.layers > 1) windowed.clear();
+  } else {
+    for (const std::string_view kind : settings.metadata().texts(settings.key(kKinds))) {
+      if (kind != "sliding_attention" && kind != "full_attention") settings.refuse(kKinds, "one kind is unknown");
+      windowed.push_back(kind == "sliding_attention");
+    }
+  }
+  if (windowed.empty()) {
+    const uint32_t period = settings.count(kPeriod, kMaxLayers, 6);
+    for (uint32_t l = 0; l < shape.layers; ++l) windowed.push_back((l + 1) % period != 0);
+  }
+  if (windowed.size() < shape.layers) settings.refuse(kKinds, "it has more layers than that");
+  return windowed;
+}
+
+}  // namespace
+
+// Published folders leave out the settings that equal transformers' defaults.
+Shape read_gemma_shape(const Settings& settings) {
+  constexpr Names kWidth{"embedding_length", "hidden_size"};
+  refuse_other_computations(settings);
+  Shape shape{
+      .layers = settings.count({"block_count", "num_hidden_layers"}, kMaxLayers),
+      .width = settings.count(kWidth, kMaxWidth),
+      .heads = settings.count({"attention.head_count", "num_attention_heads"}, kMaxHeads, 8),
+      .context = settings.count({"context_length", "max_position_embeddings"}, kMaxContext, 131072),
+      .epsilon = static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}, 1e-6)),
+  };
+  if (shape.width % 4 != 0) settings.refuse(kWidth, "Ridge needs a multiple of 4");
+  if (settings.integer({"expert_count", ""}) > 0 || settings.flag({"", "enable_moe_block"}) == true) {
+    read_experts(settings, shape);
+  }
+  return shape;
+}
+
+std::vector<uint32_t> read_windows(const Settings& settings, const Shape& shape) {
+  constexpr Names kWindow{"attention.sliding_window", "sliding_window"};
+  constexpr uint32_t kLongestWindow = 1 << 20;
+  std::vector<uint32_t> windows(shape.layers);
+  if (settings.from_gguf() && settings.integer(kWindow).value_or(0) == 0) return windows;
+  const std::vector<bool> windowed = windowed_layers(settings, shape);
+  for (uint32_t l = 0; l < shape.layers; ++l) windows[l] = windowed[l] ? settings.count(kWindow, kLongestWindow) : 0;
+  return windows;
+}
+
+Attention attention_shape(const Settings& settings, const Shape& shape, Weights& weights, uint32_t layer,
+                          uint32_t window, const Attention* lender) {
+  const Weights::Scope tensors = weights.layer(layer);
+  Attention op{.heads = shape.heads, .window = window, .borrows = lender != nullptr};
+  op.head_size = op.borrows ? lender->head_size : tensors.rows("attn_q_norm", kLargeHead);
+  op.kv_heads = op.borrows ? lender->kv_heads : tensors.rows("attn_k", kMaxWidth) / op.head_size;
+  if (op.head_size % 8 != 0 || (op.head_size > 256 && op.head_size != kLargeHead)) {
+    throw InputError("layer {} has heads of {}, but Ridge needs a multiple of 8 up to 256, or 512; use another model",
+                     layer, op.head_size);
+  }
+  if (op.kv_heads == 0 || op.heads % op.kv_heads != 0) {
+    throw InputError("layer {} has {} heads of keys for {} of queries; download or convert the model again", layer,
+                     op.kv_heads, op.heads);
+  }
+  op.rope = read_layer_rope(settings, op, weights);
+  return op;
+}
+
+uint32_t feed_forward_width(const Weights::Scope& layer) {
+  const uint32_t width = layer.rows("ffn_gate", kMaxWidth);
+  if (width % 4 == 0) return width;
+  throw InputError("a feed-forward block is {} wide, but Ridge needs a multiple of 4; use another model", width);
+}
+
+float logit_cap(const Settings& settings) {
+  constexpr Names kCap{"final_logit_softcapping", "final_logit_softcapping"};
+  return settings.metadata().real(settings.key(kCap)).value_or(0) == 0 ? 0 : settings.positive(kCap);
+}
+
+}  // namespace ridge

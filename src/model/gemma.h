@@ -1,0 +1,38 @@
+#pragma once
+
+// The settings that Gemma 3 and Gemma 4 have in common.
+
+#include <array>
+#include <vector>
+
+#include "graph/ops.h"
+#include "model/weights.h"
+
+namespace ridge {
+
+inline constexpr std::array<Names, 2> kGemmaNames{{
+    {"ffn_norm", "pre_feedforward_layernorm"},
+    {"post_ffw_norm", "post_feedforward_layernorm"},
+}};
+
+// Leaves out the sizes that may differ between layers. Those are read from each layer's tensors.
+Shape read_gemma_shape(const Settings& settings);
+
+// Each layer's window, or 0.
+std::vector<uint32_t> read_windows(const Settings& settings, const Shape& shape);
+
+// An op with its window, its RoPE and the sizes of its heads. `lender` is the op whose cache it borrows, if any.
+Attention attention_shape(const Settings& settings, const Shape& shape, Weights& weights, uint32_t layer,
+                          uint32_t window, const Attention* lender = nullptr);
+
+uint32_t feed_forward_width(const Weights::Scope& layer);
+
+// As Pick::cap.
+float logit_cap(const Settings& settings);
+
+inline Norm times(float factor, Norm norm) {
+  for (float& weight : norm.weight) weight *= factor;
+  return norm;
+}
+
+}  // namespace ridge

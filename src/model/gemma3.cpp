@@ -1,0 +1,64 @@
+// Gemma 3. Most layers attend within a window, and a branch is normalised again before it is added:
+//
+//   x = sqrt(d) token_embd[token]
+//   each layer:  x += N(attn_output Attention(N(x; attn_norm)); post_attention_norm)
+//                x += N(ffn_down (gelu(ffn_gate n) * ffn_up n); post_ffw_norm),  n = N(x; ffn_norm)
+//   logits = output N(x; output_norm)
+
+#include <cmath>
+
+#include "graph/plan.h"
+#include "model/architectures.h"
+#include "model/gemma.h"
+
+namespace ridge {
+namespace {
+
+// Scores are divided by the root of this. It is a head's size except in the 27B, which a GGUF shows only by its depth.
+double score_divisor(const Settings& settings, const Shape& shape, uint32_t head_size) {
+  if (!settings.from_gguf()) return settings.positive({"", "query_pre_attn_scalar"}, 256);
+  return shape.layers == 62 ? static_cast<double>(shape.width) / shape.heads : head_size;
+}
+
+}  // namespace
+
+Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights) {
+  weights.add_names(kGemmaNames);
+  const uint32_t d = shape.width;
+  const std::vector<uint32_t> windows = read_windows(settings, shape);
+  // Every norm multiplies by 1 + w. Conversion to GGUF has added the 1.
+  const float offset = settings.from_gguf() ? 0 : 1;
+
+  PlanBuilder plan;
+  const Slice x = plan.embed(weights.embedding(), std::sqrt(d));
+  for (uint32_t l = 0; l < shape.layers; ++l) {
+    const Weights::Scope layer = weights.layer(l);
+    const auto add_branch = [&](Slice input, std::string_view matrix, std::string_view norm) {
+      const Slice branch = plan.project(input, std::nullopt, {{layer.matrix(matrix, d, input.width)}})[0];
+      plan.add_normed({.input = branch, .norm = layer.norm(norm, d, offset), .base = x, .output = x});
+    };
+
+    Attention op = attention_shape(settings, shape, weights, l, windows[l]);
+    const std::vector<Slice> heads = plan.project(x, layer.norm("attn_norm", d, offset),
+                                                  {{layer.matrix("attn_q", op.heads * op.head_size, d)},
+                                                   {layer.matrix("attn_k", op.kv_heads * op.head_size, d)},
+                                                   {layer.matrix("attn_v", op.kv_heads * op.head_size, d)}});
+    op.query = heads[0];
+    op.key = heads[1];
+    op.value = heads[2];
+    op.query_norm = times(std::sqrt(op.head_size / score_divisor(settings, shape, op.head_size)),
+                          layer.norm("attn_q_norm", op.head_size, offset));
+    op.key_norm = layer.norm("attn_k_norm", op.head_size, offset);
+    add_branch(plan.attend(op), "attn_output", "post_attention_norm");
+
+    const uint32_t hidden = feed_forward_width(layer);
+    add_branch(plan.gate(x, layer.norm("ffn_norm", d, offset), layer.matrix("ffn_gate", hidden, d),
+                         layer.matrix("ffn_up", hidden, d), Epilogue::GeluGated),
+               "ffn_down", "post_ffw_norm");
+  }
+  const Norm output_norm = weights.global().norm("output_norm", d, offset);
+  plan.pick(plan.project(plan.gather(x), output_norm, {{weights.output()}})[0], logit_cap(settings));
+  return std::move(plan).finish();
+}
+
+}  // namespace ridge

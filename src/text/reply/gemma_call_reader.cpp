@@ -1,0 +1,110 @@
+// Gemma's arguments are JSON but for two things: names are bare, and strings stand unescaped between quoting tokens.
+
+#include "text/reply/gemma_call_reader.h"
+
+#include "text/grammar/characters.h"
+#include "text/grammar/schema.h"
+#include "text/reply/cursor.h"
+
+namespace ridge {
+namespace {
+
+class GemmaCallReader final : public CallReader {
+ public:
+  explicit GemmaCallReader(std::span<const Tool> tools) : tools_(tools) {}
+
+  // A step that fails has written nothing, and is tried again when there is more text.
+  Status read(std::string_view text) override {
+    while (tool_ == nullptr || !closers_.empty()) {
+      Cursor cursor{text, position_};
+      if (!step(cursor)) return cursor.is_starved ? Status::Unfinished : Status::Broken;
+      position_ = cursor.position;
+    }
+    return Status::Complete;
+  }
+
+ private:
+  enum class Next { Head, FirstItem, Item, Value, String, Comma };
+
+  bool step(Cursor& cursor) {
+    if (next_ == Next::Head) return read_head(cursor);
+    if (next_ == Next::String) return read_string(cursor);
+    cursor.skip(kWhiteSpace);
+    if ((next_ == Next::FirstItem || next_ == Next::Comma) && cursor.take({&closers_.back(), 1})) {
+      write({&closers_.back(), 1}, Next::Comma);
+      closers_.pop_back();
+      return true;
+    }
+    if (next_ == Next::Comma) return cursor.take(",") && write(", ", Next::Item);
+    return next_ != Next::Value && closers_.back() == '}' ? read_name(cursor) : read_value(cursor);
+  }
+
+  bool write(std::string_view json, Next next) {
+    arguments_ += json;
+    next_ = next;
+    return true;
+  }
+
+  bool open(std::string_view brackets) {
+    closers_ += brackets[1];
+    return write(brackets.substr(0, 1), Next::FirstItem);
+  }
+
+  bool read_head(Cursor& cursor) {
+    if (!cursor.take(kGemmaCallOpening) || !cursor.take_after_space(kGemmaCallWord)) return false;
+    const auto tool = std::ranges::find_if(tools_, [&](const Tool& known) { return cursor.take(known.name + '{'); });
+    if (tool == tools_.end()) return false;
+    tool_ = &*tool;
+    return open("{}");
+  }
+
+  static bool sees_value(Cursor& cursor) {
+    constexpr std::string_view kStarts[] = {kGemmaQuote, "true", "false", "null", "True", "False", "None"};
+    cursor.skip(kWhiteSpace);
+    return cursor.rest().find_first_of("{[-0123456789") == 0 ||
+           std::ranges::any_of(kStarts, [&](std::string_view start) { return cursor.sees(start); });
+  }
+
+  // A name may hold colons, as "xml:lang" does. It ends at the first that a value follows.
+  bool read_name(Cursor& cursor) {
+    const bool is_quoted = cursor.take(kGemmaQuote);
+    const size_t start = cursor.position;
+    size_t end = 0;
+    do {
+      cursor.take_until(is_quoted ? "<" : ":<");
+      end = cursor.position;
+      if (cursor.is_starved || (is_quoted && !cursor.take(kGemmaQuote)) || !cursor.take(":")) return false;
+    } while (!sees_value(cursor));
+    return write(grammar::json_string(cursor.text.substr(start, end - start)) + ": ", Next::Value);
+  }
+
+  bool read_value(Cursor& cursor) {
+    if (cursor.take(kGemmaQuote)) return write("\"", Next::String);
+    if (cursor.take("{")) return open("{}");
+    if (cursor.take("[")) return open("[]");
+    std::string_view word = cursor.take_until(",}]< \t\r\n");
+    for (const auto& [python, json] : kPythonWords) word = word == python ? json : word;
+    return !cursor.is_starved && grammar::read_json(word) && write(word, Next::Comma);
+  }
+
+  // Streams up to what may begin the closing quote.
+  bool read_string(Cursor& cursor) {
+    if (cursor.take(kGemmaQuote)) return write("\"", Next::Comma);
+    if (cursor.is_starved) return false;
+    const std::string_view piece = cursor.rest().substr(0, cursor.rest().find('<', 1));
+    cursor.position += piece.size();
+    return write(spelt(piece, grammar::Spelling::Escaped), Next::String);
+  }
+
+  std::span<const Tool> tools_;
+  Next next_ = Next::Head;
+  std::string closers_;  // of the open objects and arrays
+};
+
+}  // namespace
+
+std::unique_ptr<CallReader> make_gemma_call_reader(std::span<const Tool> tools) {
+  return std::make_unique<GemmaCallReader>(tools);
+}
+
+}  // namespace ridge
