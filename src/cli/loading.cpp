@@ -44,6 +44,7 @@ Placement::Placement(const Options& options, const Model& model, Workload worklo
       model_(model),
       plan_(with_kv_mode(model.plan, options.kv_mode.value_or(KvMode::F16))),
       backend_(open_backend(options.device, options.threads, options.queue_mode)) {
+  if (options.resident_kv) plan_ = with_resident_kv(std::move(plan_), *options.resident_kv);
   if (options.context) workload.context = {*options.context, true};
   if (options.rows) workload.rows = {*options.rows, true};
   workload.precision = options.precision;
@@ -125,6 +126,7 @@ std::string Placement::describe_memory() const {
     if (bytes > 0) text += format_text(", {} {}", name, format_bytes(bytes));
   }
   text += format_text(", of {}", format_bytes(memory_.allowed));
+  if (memory_.host_kv > 0) text += format_text("; RAM: KV {}", format_bytes(memory_.host_kv));
   if (host_) text += format_text("; RAM: {} for {} layers on the CPU", format_bytes(host_bytes_), cpu_layers());
   return text;
 }

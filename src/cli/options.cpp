@@ -53,6 +53,8 @@ void declare_common(Flags& flags, Options& options) {
   flags.whole("-c,--context", options.context, 1, kLongestContext, "Tokens to make room for");
   flags.value("--kv", "MODE", "Keys and values in f16, q8, asym4, asym3 or asym2 [f16]",
               [&](FlagValue given) { options.kv_mode = parse_kv_mode(given); });
+  flags.whole("--kv-resident", options.resident_kv, kPageTokens, kLongestContext,
+              "Tokens of a sparse attention's cache in VRAM; RAM has it whole [all]");
   flags.value("--precision", "MODE", "fast or exact [exact above 7 bits a weight]", [&](FlagValue given) {
     if (given.text != "fast" && given.text != "exact") given.refuse("fast or exact");
     options.precision = given.text == "fast" ? Precision::Fast : Precision::Exact;

@@ -53,6 +53,7 @@ struct Options {
   std::optional<Precision> precision;
   std::optional<uint64_t> memory_limit;
   std::optional<KvMode> kv_mode;
+  std::optional<uint32_t> resident_kv;
   std::optional<uint32_t> gpu_layers;
   uint32_t threads = 0;
   std::optional<uint32_t> rows;  // --prefill, or eval's --batch

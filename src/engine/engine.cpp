@@ -92,7 +92,8 @@ const Batch& Engine::assemble(std::span<const Feed> feeds, Pass pass) {
   for (const Feed& feed : feeds) {
     for (const Output& output : feed.outputs) batch_.outputs.emplace_back(output).row += batch_.tokens.size();
     batch_.tokens.insert(batch_.tokens.end(), feed.tokens.begin(), feed.tokens.end());
-    batch_.spans.push_back(feed.sequence.append(feed.tokens));
+    Span& span = batch_.spans.emplace_back(feed.sequence.append(feed.tokens));
+    span.earlier = feed.sequence.tokens().first(span.position);
   }
   return batch_;
 }

@@ -307,6 +307,7 @@ MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workl
   const uint64_t recurrent = (backend.memory_need(split.device, one_more).state - need.state) * options.capacity.slots;
   return {.weights = need.weights,
           .kv = need.state - recurrent,
+          .host_kv = need.host_state,
           .recurrent = recurrent,
           .scratch = need.scratch,
           .for_speed = need.for_speed,

@@ -40,6 +40,7 @@ struct Workload {
 struct MemoryReport {
   uint64_t weights = 0;
   uint64_t kv = 0;
+  uint64_t host_kv = 0;  // in the host's memory instead, and no part of the total
   uint64_t recurrent = 0;
   uint64_t scratch = 0;
   uint64_t for_speed = 0;  // expanded weights or cached experts

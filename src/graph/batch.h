@@ -26,10 +26,11 @@ enum class Pass : uint32_t {
 // Consecutive tokens of one sequence. No two spans of a batch share a slot, or a page that either writes.
 struct Span {
   uint32_t rows = 0;
-  uint32_t position = 0;            // of the first token; at 0 the slot's content is ignored
-  uint32_t slot = 0;                // the recurrent state, updated in place
-  std::span<const uint32_t> pages;  // position p lies in pages[p / kPageTokens]; covers position + rows
-  uint32_t kept = 0;                // for Pass::Keep: 1 to `rows`
+  uint32_t position = 0;              // of the first token; at 0 the slot's content is ignored
+  uint32_t slot = 0;                  // the recurrent state, updated in place
+  std::span<const uint32_t> pages;    // position p lies in pages[p / kPageTokens]; covers position + rows
+  uint32_t kept = 0;                  // for Pass::Keep: 1 to `rows`
+  std::span<const uint32_t> earlier;  // the tokens before the first, for an NgramEmbed
 };
 
 // logit = (logit > 0 ? logit / penalty : logit * penalty) + bias

@@ -18,6 +18,8 @@ constexpr std::array kModes{
     KvModeInfo{KvMode::Asym2, "asym2", 2, 0.21875F, 1.796875F},
 };
 
+bool is_sparse(const Op& op) { return std::holds_alternative<SparseAttention>(op); }
+
 }  // namespace
 
 float KvModeInfo::level(uint32_t code) const {
@@ -51,26 +53,43 @@ std::vector<float> rotation_factors(uint32_t head_size) {
 }
 
 bool allows_kv_mode(const Plan& plan, KvMode mode) {
-  return mode == KvMode::F16 || std::ranges::all_of(plan.ops, [](const Op& op) {
-           const auto* attention = std::get_if<Attention>(&op);
-           return attention == nullptr || attention->head_size % kScaleRun == 0;
+  return mode == KvMode::F16 || std::ranges::all_of(plan.ops, [&](const Op& op) {
+           const Attention* attention = attention_of(op);
+           return attention == nullptr ||
+                  (attention->head_size % kScaleRun == 0 && !(is_sparse(op) && info(mode).has_levels()));
          });
 }
 
 Plan with_kv_mode(Plan plan, KvMode mode) {
+  if (info(mode).has_levels() && std::ranges::any_of(plan.ops, is_sparse)) {
+    throw InputError("--kv {} does not work with this model's sparse attention; use --kv q8 or --kv f16",
+                     info(mode).name);
+  }
   if (!allows_kv_mode(plan, mode)) {
     throw InputError("--kv {} needs heads whose size is a multiple of {}, unlike this model's; use --kv f16",
                      info(mode).name, kScaleRun);
   }
   for (Op& op : plan.ops) {
-    if (auto* attention = std::get_if<Attention>(&op)) attention->kv_mode = mode;
+    if (Attention* attention = attention_of(op)) attention->kv_mode = mode;
+  }
+  return plan;
+}
+
+Plan with_resident_kv(Plan plan, uint32_t tokens) {
+  if (std::ranges::none_of(plan.ops, is_sparse)) {
+    throw InputError(
+        "--kv-resident needs sparse attention, and this model reads its whole cache for every token; leave it out, or "
+        "shrink the cache with --kv");
+  }
+  for (Op& op : plan.ops) {
+    if (auto* sparse = std::get_if<SparseAttention>(&op)) sparse->resident_tokens = tokens;
   }
   return plan;
 }
 
 KvMode kv_mode_of(const Plan& plan) {
   for (const Op& op : plan.ops) {
-    if (const auto* attention = std::get_if<Attention>(&op)) return attention->kv_mode;
+    if (const Attention* attention = attention_of(op)) return attention->kv_mode;
   }
   return KvMode::F16;
 }

@@ -48,4 +48,7 @@ bool allows_kv_mode(const Plan& plan, KvMode mode);
 Plan with_kv_mode(Plan plan, KvMode mode);
 KvMode kv_mode_of(const Plan& plan);
 
+// Sets SparseAttention::resident_tokens. Throws InputError if the plan has no such op.
+Plan with_resident_kv(Plan plan, uint32_t tokens);
+
 }  // namespace ridge

@@ -25,12 +25,25 @@ bool Attention::ring_has_room(uint32_t rows) const {
 
 std::string_view op_name(const Op& op) {
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{
-      "embed", "project", "attention", "delta", "experts", "gather", "pick", "join", "score", "add"};
+      "embed", "project", "attention", "delta", "experts", "gather", "pick",      "join",
+      "score", "add",     "spread",    "silu",  "blend",   "ngrams", "ngram_mix", "sparse"};
   return kNames[op.index()];
 }
 
+const Attention* attention_of(const Op& op) {
+  const auto* sparse = std::get_if<SparseAttention>(&op);
+  return sparse != nullptr ? &sparse->attention : std::get_if<Attention>(&op);
+}
+
+Attention* attention_of(Op& op) {
+  auto* sparse = std::get_if<SparseAttention>(&op);
+  return sparse != nullptr ? &sparse->attention : std::get_if<Attention>(&op);
+}
+
+uint32_t NgramMix::ring_tokens() const { return (taps - 1) * dilation + kMaxVerifiedRows; }
+
 std::string op_shape(const Op& op) {
-  if (const auto* attention = std::get_if<Attention>(&op)) {
+  if (const Attention* attention = attention_of(op)) {
     std::string heads =
         format_text("{} heads of {} on {}", attention->heads, attention->head_size, attention->kv_heads);
     if (attention->window > 0) heads += format_text(", window of {}", attention->window);
@@ -94,6 +107,13 @@ StateSize state_size(const Op& op) {
     const uint64_t history = uint64_t{delta->taps - 1} * delta->mixed.width;
     return {.recurrent_bytes_per_slot = (matrices + history) * sizeof(float)};
   }
+  if (const auto* sparse = std::get_if<SparseAttention>(&op)) {
+    const uint64_t size = sparse->index_key.width;
+    return {state_size(sparse->attention).paged_bytes_per_token + size * sizeof(uint16_t) / kIndexBlock,
+            kIndexRingTokens * size * sizeof(float)};
+  }
+  if (const auto* mix = std::get_if<NgramMix>(&op))
+    return {.recurrent_bytes_per_slot = uint64_t{mix->ring_tokens()} * mix->ring_floats() * sizeof(float)};
   if (const auto* join = std::get_if<Join>(&op))
     return {.recurrent_bytes_per_slot = join->stream.width * sizeof(float)};
   return {};

@@ -46,7 +46,7 @@ enum class Epilogue : uint32_t {
 constexpr bool is_gated(Epilogue epilogue) { return epilogue >= Epilogue::SiluGated; }
 
 // Multiplies the input, normalised first if there is a norm, by each part. The input's width is a multiple of 4.
-// The output is a whole buffer; a back end may write anything into its columns that no part covers.
+// A back end may write anything into the output's columns that no part covers, up to a multiple of kColumnAlignment.
 struct Project {
   struct Part {
     Matrix weight;
@@ -135,7 +135,7 @@ enum class HeadOrder : uint32_t {
 //   [q; k; v] = silu(causal convolution of `mixed`, channel by channel)
 //   q = q / sqrt(sum(q^2) + 1e-6) / sqrt(key_size);   k = k / sqrt(sum(k^2) + 1e-6)
 //   S = S * exp(decay_rate * softplus(alpha + decay_bias));   S += k (sigmoid(beta) * (v - S'k))'
-//   output = N(S'q; norm) * silu(gate)
+//   output = N(S'q; norm) * silu(gate), or * sigmoid(gate)
 // A slot holds each value head's S and the last taps - 1 rows of `mixed`.
 struct DeltaNet {
   Slice mixed;  // key_heads queries, key_heads keys, value_heads values
@@ -153,6 +153,7 @@ struct DeltaNet {
   std::vector<float> decay_bias;
   Norm norm;
   Slice output;
+  bool sigmoid_gate = false;
 };
 
 struct Expert {
@@ -161,14 +162,14 @@ struct Expert {
   Matrix down;
 };
 
-// A mixture of experts. With n = N(input; norm) and a logit for each expert, router n:
+// A mixture of experts. With n = the input, normalised if there is a norm, and a logit for each expert, router n:
 //   output += the sum, over some experts, of weight * down (silu(gate n) * up n)
 // The `chosen` routed experts with the largest logits (the earlier one in a tie) have the softmax of those logits for
 // weights or, unless `renormalised`, their part of the softmax of all routed experts' logits. Every shared expert takes
 // part, with the sigmoid of its logit.
 struct Mixture {
   Slice input;
-  Norm norm;
+  std::optional<Norm> norm;
   Matrix router;                // F32
   std::vector<Expert> experts;  // of one shape: the routed, alike in their types, then the shared, alike in theirs
   uint32_t chosen = 0;
@@ -179,7 +180,7 @@ struct Mixture {
   std::optional<Norm> router_norm;   // if the router does not read n
   std::vector<float> expert_scales;  // empty, or a factor for each expert's weight
 
-  const Norm& routing_norm() const { return router_norm ? *router_norm : norm; }
+  const std::optional<Norm>& routing_norm() const { return router_norm ? router_norm : norm; }
 
   uint32_t routed() const { return experts.size() - shared; }
   uint32_t routes() const { return chosen + shared; }  // of one token
@@ -201,31 +202,125 @@ struct Pick {
 // The input of a draft head: output = [N(embedded; embedding_norm); N(h; hidden_norm)], where h is what the token
 // before became, or 0 at position 0. That is N(stream; stream_norm), and a slot holds the stream's last row; in
 // Pass::NextDraft it is N(drafted; drafted_norm). Drafting leaves the slot as it is.
+// A residual of several streams has neither of those two norms, and gives such a pair for each stream.
 struct Join {
   Slice embedded;
   Slice stream;   // the model's residual
   Slice drafted;  // the draft head's
   Norm embedding_norm;
-  Norm stream_norm;
-  Norm drafted_norm;
+  std::optional<Norm> stream_norm;
+  std::optional<Norm> drafted_norm;
   Norm hidden_norm;
   Slice output;
+
+  uint32_t streams() const { return stream.width / embedded.width; }
 };
 
 // Completes the logits of a draft head that multiplies only by the rows `fixed` of its table:
 // output[i] = table[listed[i]] . N(input; norm) for each Output's listed tokens, and minus infinity after them.
 struct ScoreListed {
   Slice input;
-  Norm norm;
+  std::optional<Norm> norm;
   Matrix table;
   std::vector<uint32_t> fixed;  // rising; their logits lie just before the output
   Slice output;                 // starts at any column
 };
 
-using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed, AddNormed>;
+// A residual may be several streams side by side, each a multiple of kColumnAlignment wide. A norm of such a row takes
+// each stream by itself, with that stream's part of the weight. For each stream s, first
+//   streams_s += 2 sigmoid(strengths[s]) * branch,   or streams_s = branch if there are no strengths,
+// and then output = N(streams; norm). Without a branch, or without a norm, that step is left out.
+struct Spread {
+  Slice streams;
+  uint32_t count = 0;
+  std::optional<Slice> branch;
+  std::optional<Slice> strengths;
+  std::optional<Norm> norm;
+  Slice output;
+};
 
-// "embed", "project", "attention", "delta", "experts", "gather", "pick", "join", "score" or "add".
+// output = silu(output)
+struct Silu {
+  Slice output;
+};
+
+// output = the sum over s of sigmoid(gates_s) * streams_s. Clears `branch`, for the next ops to add to.
+struct Blend {
+  Slice streams;
+  Slice gates;
+  Slice branch;
+  Slice output;
+};
+
+// Rows of a table that stays in its file, chosen by the token t_0 and those before it, t_1 and so on. A token before
+// the start, or before a `boundary`, reads as `boundary`. In 64-bit arithmetic, head j takes the row
+//   first_row + (t_0 m_0 xor ... xor t_(n-1) m_(n-1)) mod rows,   where n = 2 + j / heads_per_order
+struct NgramEmbed {
+  struct Head {
+    uint64_t first_row = 0;
+    uint64_t rows = 0;
+  };
+
+  std::vector<Matrix> shards;  // the table's rows, in order; all but the last are equally tall
+  std::vector<uint64_t> multipliers;
+  std::vector<Head> heads;
+  uint32_t boundary = 0;
+  Slice output;  // the heads' rows side by side
+
+  uint32_t heads_per_order() const { return heads.size() / (multipliers.size() - 1); }
+};
+
+// Adds one value to each stream, as far as the stream agrees with its key:
+//   a_s = N(key; key_norm)_s . N(output; query_norm)_s / sqrt(value.width)
+//   Z_s = sigmoid(sign(a_s) sqrt(max(|a_s|, 1e-6))) * value
+//   output += Z + silu(causal convolution of N(Z; convolution_norm), channel by channel)
+// A slot holds the values and the norm's factors of the last tokens, as a ring with room for drafts.
+struct NgramMix {
+  Slice key;
+  Slice value;
+  Norm key_norm;
+  Norm query_norm;
+  Norm convolution_norm;
+  uint32_t taps = 0;
+  uint32_t dilation = 0;           // tokens between two taps
+  std::vector<float> convolution;  // [channel][tap]; the last tap meets the present token
+  Slice output;                    // the streams
+
+  uint32_t streams() const { return output.width / value.width; }
+  uint32_t ring_tokens() const;
+  uint32_t ring_floats() const { return value.width + kColumnAlignment; }  // of a token
+};
+
+inline constexpr uint32_t kIndexBlock = 4;  // tokens
+inline constexpr uint32_t kIndexRingTokens = 64;
+
+// Attention to the `budget` whole blocks of kIndexBlock tokens that score highest (the earlier one in a tie), and to
+// the tokens after the last whole block. With the attention's RoPE, for the query at position p:
+//   K_b = rope(N(the mean of block b's index keys; key_norm), its first position), rounded to f16
+//   score_b = the sum over index heads i of max(0, rope(N(index query i; query_norm), p) . K_b)
+// Pages also hold each K_b. A slot holds the last tokens' index keys, as a ring with room for drafts.
+struct SparseAttention {
+  Attention attention;  // in f16 or q8, with head norms and a gate, and at most 16 query heads for a cache head
+  Slice index_query;    // at most 16 heads; in one buffer with the other four inputs
+  Slice index_key;      // a multiple of 8 wide, at most 128
+  Norm query_norm;
+  Norm key_norm;
+  uint32_t budget = 0;
+  // A GPU keeps the keys and values of so many tokens in its own memory, and all of them in the host's.
+  uint32_t resident_tokens = UINT32_MAX;
+
+  uint32_t index_heads() const { return index_query.width / index_key.width; }
+};
+
+using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed, AddNormed,
+                        Spread, Silu, Blend, NgramEmbed, NgramMix, SparseAttention>;
+
+// "embed", "project", "attention", "delta", "experts"...
 std::string_view op_name(const Op& op);
+
+// That of a dense or a sparse attention op, or else null.
+const Attention* attention_of(const Op& op);
+Attention* attention_of(Op& op);
 
 // All that sets an op's speed apart from others of its name: "4096 -> 12288 Q4_K + 12288 Q4_K, gated".
 std::string op_shape(const Op& op);

@@ -20,7 +20,8 @@ DraftOps Plan::draft() const {
   };
   const uint32_t join = next.operator()<Join>(0);
   if (join == ops.size()) return {};
-  return {join - 1, next.operator()<Attention>(join), next.operator()<Pick>(join) + 1};
+  const uint32_t attention = std::min(next.operator()<Attention>(join), next.operator()<SparseAttention>(join));
+  return {join - 1, attention, next.operator()<Pick>(join) + 1};
 }
 
 std::vector<uint32_t> Plan::ops_of(Pass pass) const {
@@ -29,7 +30,8 @@ std::vector<uint32_t> Plan::ops_of(Pass pass) const {
   const auto takes_part = [&](uint32_t op) {
     switch (pass) {
       case Pass::Keep:
-        return state_size(ops[op]).recurrent_bytes_per_slot > 0 && !std::holds_alternative<Attention>(ops[op]);
+        // Other ops' slots are rings, in which the rejected rows do no harm.
+        return std::holds_alternative<DeltaNet>(ops[op]) || std::holds_alternative<Join>(ops[op]);
       case Pass::Head:
         return op >= own_head;
       case Pass::Pick:
@@ -49,7 +51,7 @@ std::vector<uint32_t> Plan::ops_of(Pass pass) const {
 }
 
 bool Plan::only_appends(uint32_t op, Pass pass) const {
-  if (!std::holds_alternative<Attention>(ops[op]) || (pass != Pass::Read && pass != Pass::Verify)) return false;
+  if (attention_of(ops[op]) == nullptr || (pass != Pass::Read && pass != Pass::Verify)) return false;
   const DraftOps drafting = draft();
   return !drafting.empty() && op == drafting.attention;
 }
@@ -134,6 +136,14 @@ Slice PlanBuilder::attend(Attention op) {
   return output;
 }
 
+Slice PlanBuilder::attend_sparsely(SparseAttention op) {
+  Attention& inner = op.attention;
+  const Slice output = inner.output = temporary(inner.heads * inner.head_size, Rows::Tokens);
+  for (const Slice read : {inner.query, inner.key, inner.value, op.index_query, op.index_key}) release(read);
+  plan_.ops.emplace_back(std::move(op));
+  return output;
+}
+
 Slice PlanBuilder::delta_net(DeltaNet op) {
   const Slice output = op.output = temporary(op.value_heads * op.value_size, Rows::Tokens);
   for (const Slice read : {op.mixed, op.gate, op.alpha, op.beta}) release(read);
@@ -141,14 +151,17 @@ Slice PlanBuilder::delta_net(DeltaNet op) {
   return output;
 }
 
-Slice PlanBuilder::join(Matrix table, Join op, Matrix merge) {
-  const uint32_t width = op.stream.width;
+Slice PlanBuilder::join(Matrix table, Join op, const Matrix& merge) {
+  const uint32_t width = table.columns;
   const Slice embedded = op.embedded = temporary(width, Rows::Tokens);
-  const Slice joined = op.output = temporary(2 * width, Rows::Tokens);
-  const Slice residual = op.drafted = lasting(width, Rows::Tokens);
+  const Slice joined = op.output = temporary(2 * op.stream.width, Rows::Tokens);
+  const Slice residual = op.drafted = lasting(op.stream.width, Rows::Tokens);
   plan_.ops.emplace_back(Embed{std::move(table), embedded});
   plan_.ops.emplace_back(std::move(op));
-  plan_.ops.emplace_back(Project{joined, std::nullopt, {{std::move(merge)}}, Epilogue::Store, residual});
+  for (uint32_t first = 0; first < residual.width; first += width) {
+    const Slice pair{joined.buffer, 2 * first, 2 * width};
+    plan_.ops.emplace_back(Project{pair, std::nullopt, {{merge}}, Epilogue::Store, {residual.buffer, first, width}});
+  }
   release(embedded);
   release(joined);
   return residual;
@@ -172,6 +185,11 @@ Slice PlanBuilder::gather(Slice input) {
 }
 
 void PlanBuilder::pick(Slice logits, float cap) { plan_.ops.emplace_back(Pick{logits, cap}); }
+
+void PlanBuilder::append(Op op, std::initializer_list<Slice> read) {
+  plan_.ops.push_back(std::move(op));
+  for (const Slice slice : read) release(slice);
+}
 
 Plan PlanBuilder::finish() && { return std::move(plan_); }
 

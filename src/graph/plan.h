@@ -72,12 +72,14 @@ class PlanBuilder {
   // Counts as a reading of the op's input only if that is a whole branch, added to the output.
   void add_normed(AddNormed op);
 
-  // These two fill in the op's output.
+  // These fill in the op's output.
   Slice attend(Attention op);
+  Slice attend_sparsely(SparseAttention op);
   Slice delta_net(DeltaNet op);
 
-  // Starts a draft head and returns its residual: merge Join(table[token]). Fills in all slices but the op's stream.
-  Slice join(Matrix table, Join op, Matrix merge);
+  // Starts a draft head and returns its residual: merge Join(table[token]), for each stream. Fills in all slices but
+  // the op's stream.
+  Slice join(Matrix table, Join op, const Matrix& merge);
 
   // The logits of the op's fixed tokens, whose rows `fixed` holds, and then of listed ones. Fills in its output.
   Slice score(ScoreListed op, Matrix fixed);
@@ -85,10 +87,13 @@ class PlanBuilder {
   Slice gather(Slice input);
   void pick(Slice logits, float cap = 0);
 
+  // For ops whose slices the caller fills in. The results that the op has `read` are used again.
+  Slice lasting(uint32_t width, Rows rows);
+  void append(Op op, std::initializer_list<Slice> read = {});
+
   Plan finish() &&;
 
  private:
-  Slice lasting(uint32_t width, Rows rows);
   Slice temporary(uint32_t width, Rows rows);
   void release(Slice slice);
   Rows rows_of(Slice slice) const { return plan_.buffers[slice.buffer].rows; }

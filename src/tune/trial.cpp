@@ -101,7 +101,7 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     Mixture mixture = *original;
     mixture.input = input(builder, mixture.input.width, 0);
     mixture.output = builder.input(mixture.output.width);
-    mixture.norm = *levelled(mixture.norm);
+    mixture.norm = levelled(mixture.norm);
     mixture.router_norm = levelled(mixture.router_norm);
     builder.add_mixture(std::move(mixture));
     return;

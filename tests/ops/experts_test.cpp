@@ -38,7 +38,7 @@ class Experts : public testing::TestWithParam<std::string> {
                .shared = shape.shared,
                .renormalised = shape.renormalised,
                .output = output};
-    for (float& weight : op.norm.weight) weight /= std::sqrt(static_cast<float>(shape.width));
+    for (float& weight : op.norm->weight) weight /= std::sqrt(static_cast<float>(shape.width));
     const uint32_t count = shape.routed + shape.shared;
     const auto router = std::make_shared<std::vector<float>>(random_.normal(size_t{count} * shape.width));
     for (uint32_t e = 0; e < count; ++e) {
@@ -232,7 +232,7 @@ TEST_P(Offload, TailSkipDropsOnlyUncachedExpertsOfLateRanksAndOnlyInDecoding) {
     for (uint32_t e = 0; e < op.routed(); ++e) {
       const auto* weights = reinterpret_cast<const float*>(op.router.row(e));
       float logit = 0;
-      for (uint32_t i = 0; i < kShape.width; ++i) logit += weights[i] * op.norm.weight[i] * token[i];
+      for (uint32_t i = 0; i < kShape.width; ++i) logit += weights[i] * op.norm->weight[i] * token[i];
       ranking.emplace_back(-logit, e);
     }
     std::ranges::sort(ranking);

@@ -19,8 +19,9 @@ struct Variant {
 
 // The fastest first.
 std::vector<Variant> variants_of(const Op& op) {
-  if (std::holds_alternative<Embed>(op) || std::holds_alternative<Gather>(op) || std::holds_alternative<Join>(op) ||
-      std::holds_alternative<ScoreListed>(op) || std::holds_alternative<AddNormed>(op)) {
+  if (!std::holds_alternative<Project>(op) && !std::holds_alternative<Attention>(op) &&
+      !std::holds_alternative<DeltaNet>(op) && !std::holds_alternative<Mixture>(op) &&
+      !std::holds_alternative<Pick>(op)) {
     return {{{std::string(HostProgram::kPlain)}}};
   }
   const auto* project = std::get_if<Project>(&op);
@@ -115,6 +116,8 @@ class CpuProgram final : public HostProgram {
     kernel_done(step, variants_[step.op].info.name, "pick");
     return picked;
   }
+
+  ThreadPool& threads() override { return workspace_.pool; }
 
   PageBuffer weights_;
   Workspace workspace_;

@@ -2,29 +2,36 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 #include <vector>
 
-#include "backend/host/normed_rows.h"
+#include "backend/host/row_math.h"
 #include "format/codecs.h"
 
 namespace ridge {
 namespace {
 
-float dot(const float* a, const float* b, size_t count) { return std::transform_reduce(a, a + count, b, 0.0F); }
+// Copies the row if there is no norm.
+void normalise_if(const float* source, const std::optional<Norm>& norm, std::span<float> target) {
+  std::copy_n(source, target.size(), target.begin());
+  if (norm) normalise(target, *norm);
+}
 
 void join_row(const Join& op, const Step& step, uint32_t row, const float* before) {
-  float* output = step.memory.rows(op.output)[row];
-  float* hidden = output + op.stream.width;
-  normalise(step.memory.rows(op.embedded)[row], op.embedding_norm, output);
-  if (step.pass == Pass::NextDraft) {
-    normalise(step.memory.rows(op.drafted)[row], op.drafted_norm, hidden);
-  } else if (before == nullptr) {
-    std::fill_n(hidden, op.stream.width, 0.0F);
-  } else {
-    normalise(before, op.stream_norm, hidden);
+  const size_t width = op.embedded.width;
+  for (size_t first = 0; first < op.stream.width; first += width) {
+    const std::span embedded(step.memory.rows(op.output)[row] + 2 * first, width);
+    const std::span hidden(embedded.data() + width, width);
+    std::copy_n(step.memory.rows(op.embedded)[row], width, embedded.begin());
+    normalise(embedded, op.embedding_norm);
+    if (step.pass == Pass::NextDraft) {
+      normalise_if(step.memory.rows(op.drafted)[row] + first, op.drafted_norm, hidden);
+    } else if (before == nullptr) {
+      std::ranges::fill(hidden, 0.0F);
+    } else {
+      normalise_if(before + first, op.stream_norm, hidden);
+    }
+    normalise(hidden, op.hidden_norm, first);
   }
-  normalise(hidden, op.hidden_norm, hidden);
 }
 
 }  // namespace
@@ -49,7 +56,7 @@ void score(const ScoreListed& op, const Step& step) {
   std::vector<float> input(op.input.width);
   std::vector<float> weights(op.input.width);
   for (uint32_t row = 0; row < step.rows; ++row) {
-    normalise(step.memory.rows(op.input)[row], op.norm, input.data());
+    normalise_if(step.memory.rows(op.input)[row], op.norm, input);
     const std::span<const uint32_t> listed = step.outputs[row].listed;
     float* logits = step.memory.rows(op.output)[row];
     std::fill_n(logits, op.output.width, -std::numeric_limits<float>::infinity());

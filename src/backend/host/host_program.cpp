@@ -8,21 +8,30 @@
 
 #include "backend/host/draft_ops.h"
 #include "backend/host/normed_rows.h"
+#include "backend/host/sparse_attention.h"
+#include "backend/host/stream_ops.h"
 #include "format/codecs.h"
+#include "graph/ngrams.h"
 
 namespace ridge {
 
 HostProgram::HostProgram(const Plan& plan, const Capacity& capacity)
     : plan_(plan), capacity_(capacity), memory_(plan, capacity), journal_(plan, capacity), caches_(plan, capacity) {}
 
+template <class SharedOp>
+void HostProgram::run_shared(const SharedOp& op, const Step& step) {
+  compute(op, step, threads());
+  kernel_done(step, kPlain, op_name(plan_.ops[step.op]));
+}
+
 std::vector<Candidates> HostProgram::run(const Batch& batch) {
   struct Runner {
     HostProgram& program;
-    std::span<const uint32_t> tokens;
+    const Batch& batch;
     Step step;
     std::vector<Candidates> picked;
 
-    void operator()(const Embed& op) { program.embed(op, step, tokens); }
+    void operator()(const Embed& op) { program.embed(op, step, batch.tokens); }
     void operator()(const Project& op) { program.project(op, step); }
     void operator()(const Attention& op) {
       program.caches_.run(op, step, [&](const Step& cached) { program.attend(op, cached); });
@@ -43,7 +52,17 @@ std::vector<Candidates> HostProgram::run(const Batch& batch) {
       score(op, step);
       program.kernel_done(step, kPlain, "score");
     }
-  } runner{*this, batch.tokens, {memory_, 0, 0, batch.spans, batch.outputs, batch.pass}};
+    void operator()(const Spread& op) { program.run_shared(op, step); }
+    void operator()(const Silu& op) { program.run_shared(op, step); }
+    void operator()(const Blend& op) { program.run_shared(op, step); }
+    void operator()(const NgramMix& op) { program.run_shared(op, step); }
+    void operator()(const SparseAttention& op) { program.run_shared(op, step); }
+    void operator()(const NgramEmbed& op) {
+      const RowView output = step.memory.rows(op.output);
+      look_up_ngrams(op, batch, output.first, output.stride);
+      program.kernel_done(step, kPlain, "ngrams");
+    }
+  } runner{*this, batch, {memory_, 0, 0, batch.spans, batch.outputs, batch.pass}};
 
   require_room(batch, capacity_);
   const size_t trunk_ops = plan_.trunk().size();

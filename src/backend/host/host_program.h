@@ -13,6 +13,8 @@
 
 namespace ridge {
 
+class ThreadPool;
+
 // One op's share of a batch.
 struct Step {
   const HostMemory& memory;
@@ -54,10 +56,15 @@ class HostProgram : public Program {
   virtual void mix_experts(const Mixture& op, const Step& step) = 0;
   virtual std::vector<Candidates> pick(const Pick& op, const Step& step) = 0;
 
+  // For the ops that all host programs share.
+  virtual ThreadPool& threads() = 0;
+
   // Ops call this after each of their kernels, for run_timed.
   void kernel_done(const Step& step, std::string_view variant, std::string_view kernel);
 
  private:
+  template <class SharedOp>
+  void run_shared(const SharedOp& op, const Step& step);
   void journaled_delta_net(const DeltaNet& op, Step step);
   void embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens);
   void gather(const Gather& op, const Step& step);

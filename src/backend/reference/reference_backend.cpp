@@ -3,6 +3,7 @@
 #include "backend/host/host_program.h"
 #include "backend/reference/reference_ops.h"
 #include "base/resources.h"
+#include "base/thread_pool.h"
 
 namespace ridge {
 namespace {
@@ -37,6 +38,10 @@ class ReferenceProgram final : public HostProgram {
     kernel_done(step, kPlain, "pick");
     return picked;
   }
+
+  ThreadPool& threads() override { return one_thread_; }
+
+  ThreadPool one_thread_{1};
 };
 
 class ReferenceBackend final : public Backend {

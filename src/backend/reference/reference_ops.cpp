@@ -263,7 +263,8 @@ void delta_net(const DeltaNet& op, const Step& step) {
       const double decay = std::exp(op.decay_rate[head] * softplus(double{alpha[row][head]} + op.decay_bias[head]));
       const Vector result =
           normalised(delta_rule(slot + head * matrix_size, q, k, v, decay, sigmoid(beta[row][head])), op.norm);
-      for (size_t i = 0; i < result.size(); ++i) output[row][column + i] = result[i] * silu(gate[row][column + i]);
+      for (size_t i = 0; i < result.size(); ++i)
+        output[row][column + i] = result[i] * (op.sigmoid_gate ? sigmoid : silu)(gate[row][column + i]);
     }
   });
 }

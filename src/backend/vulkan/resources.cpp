@@ -46,6 +46,8 @@ MemoryNeed Resources::need() const {
   for (const BufferRequest& request : requests_) {
     if (request.content == Content::Weights) {
       need.weights += request.bytes;
+    } else if (request.content == Content::Pages && request.placement == Placement::Host) {
+      need.host_state += request.bytes;
     } else {
       (request.content == Content::Scratch ? need.scratch : need.state) += request.bytes;
     }

@@ -17,7 +17,14 @@ enum class Placement {
   Host,
 };
 
-enum class Content { Weights, Pages, Slots, Scratch };
+enum class Content {
+  Weights,
+  Pages,
+  Slots,
+  Scratch,
+  WorkingSet,  // copies of parts of pages that lie in the host's memory
+  Tags,        // which parts those are; all bits set for none
+};
 
 // Part of a buffer's first content: `count` pieces that can be written in any order, by several threads.
 struct Fill {

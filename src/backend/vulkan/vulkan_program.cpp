@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "graph/ngrams.h"
 
 namespace ridge::vulkan {
 namespace {
@@ -20,8 +21,10 @@ VulkanProgram::VulkanProgram(const Device& device, Pipelines& pipelines, std::un
       lowered_(std::move(lowered)),
       context_(lowered_->context()),
       buffers_(std::move(buffers)) {
-  if (context_.experts.offloads())
-    offloader_ = std::make_unique<Offloader>(device, context_.experts, buffers_, context_.options);
+  if (!context_.experts.offloads()) return;
+  LoadOptions options = context_.options;
+  options.offload.pinned_bytes -= std::min(options.offload.pinned_bytes, context_.resources.need().host_state);
+  offloader_ = std::make_unique<Offloader>(device, context_.experts, buffers_, options);
 }
 
 std::vector<Candidates> VulkanProgram::run(const Batch& batch) { return replay(describe(batch), batch.outputs); }
@@ -102,6 +105,7 @@ void VulkanProgram::write_state(StatePart part, uint32_t index, const std::byte*
     commands.copy(*state_staging_, piece.buffer, {&region, 1});
     offset += piece.bytes;
   }
+  if (part == StatePart::Page) empty_working_sets(commands);
   commands.run();
 }
 
@@ -132,6 +136,10 @@ BatchShape VulkanProgram::describe(const Batch& batch) {
       mapped<DeviceRow>(lists.rows)[row] = {batch.tokens[row], index};
     }
     first_row += span.rows;
+  }
+  for (const auto& [op, rows] : context_.lookups) {
+    if (batch.pass == Pass::Read || batch.pass == Pass::Verify)
+      look_up_ngrams(*op, batch, mapped<float>(rows).data(), op->output.width);
   }
   describe(batch.outputs);
   return shape_of(batch);
@@ -247,7 +255,14 @@ void VulkanProgram::copy_state(StatePart part, uint32_t from, uint32_t to) {
     const VkBufferCopy region{from * piece.bytes, to * piece.bytes, piece.bytes};
     commands.copy(piece.buffer, piece.buffer, {&region, 1});
   }
+  if (part == StatePart::Page) empty_working_sets(commands);
   commands.run();
+}
+
+void VulkanProgram::empty_working_sets(Commands& commands) const {
+  for (BufferId id = 0; id < buffers_.size(); ++id) {
+    if (context_.resources.requests()[id].content == Content::Tags) commands.fill(*buffers_[id], UINT32_MAX);
+  }
 }
 
 }  // namespace ridge::vulkan

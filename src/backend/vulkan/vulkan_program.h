@@ -48,6 +48,7 @@ class VulkanProgram final : public Program {
   std::vector<StatePiece> state_pieces(StatePart part) const;
   std::byte* state_staging();
   void copy_state(StatePart part, uint32_t from, uint32_t to);
+  void empty_working_sets(Commands& commands) const;
 
   const Device& device_;
   Pipelines& pipelines_;

@@ -157,7 +157,9 @@ inline void run_value_head(const DeltaSpan& source, uint32_t head, DeltaChunk& c
     float* output = memory.rows(op.output)[first_row + token] + head * size;
     normalise_head(chunk.values[token], size, op.norm);
     for (uint32_t i = 0; i < size; i += kLanes) {
-      store_head(hn::Mul(load_head(chunk.values[token], i, size), silu(load_head(gate, i, size))), output, i, size);
+      const Floats z = load_head(gate, i, size);
+      const Floats factor = gated(op.sigmoid_gate ? splat(1) : z, z);
+      store_head(hn::Mul(load_head(chunk.values[token], i, size), factor), output, i, size);
     }
   }
 }

@@ -33,8 +33,9 @@ struct Context {
   BatchBuffers batch;
   ExpertStore experts;
   std::vector<BufferId> activations;
-  std::map<uint32_t, KvBuffers> latest_caches;               // by window, for ops that borrow
-  std::map<std::array<uint64_t, 3>, KvBuffers> ring_copies;  // by window, shards and bytes
+  std::map<uint32_t, KvBuffers> latest_caches;                  // by window, for ops that borrow
+  std::map<std::array<uint64_t, 3>, KvBuffers> ring_copies;     // by window, shards and bytes
+  std::vector<std::pair<const NgramEmbed*, BufferId>> lookups;  // whose packed rows the host writes for each batch
 
   BufferId buffer(Slice slice) const { return activations[slice.buffer]; }
   bool in_head(Slice slice) const { return plan.buffers[slice.buffer].rows == Rows::Outputs; }
@@ -43,13 +44,16 @@ struct Context {
   // The shaders' View: offset and stride, in floats.
   Words view(Slice slice) const { return {slice.offset, plan.buffers[slice.buffer].stride}; }
 
+  static Slice output_of(const auto& op) { return op.output; }
+  static Slice output_of(const SparseAttention& op) { return op.attention.output; }
+
   // `op` must be one of the plan's own.
   template <class SpecificOp, class Kind>
   VariantsByWidth<Kind> choose(const SpecificOp& op, const std::vector<Kind>& offered,
                                const std::vector<Preference>& defaults) const {
     const auto found = std::ranges::find(plan.ops, &op, [](const Op& any) { return std::get_if<SpecificOp>(&any); });
     const size_t index = found - plan.ops.begin();
-    return {offered, settle_variants(plan, index, options, infos_of(offered), defaults, most_rows(op.output))};
+    return {offered, settle_variants(plan, index, options, infos_of(offered), defaults, most_rows(output_of(op)))};
   }
 };
 
@@ -79,11 +83,18 @@ std::unique_ptr<Kernel> make_kernel(const Gather& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Pick& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Join& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const ScoreListed& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Spread& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Silu& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Blend& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const NgramEmbed& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const NgramMix& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const SparseAttention& op, Context& context);
 
 std::vector<VariantInfo> list_variants(const Project& op, const Features& features);
 std::vector<VariantInfo> list_variants(const Attention& op, const Features& features);
 std::vector<VariantInfo> list_variants(const DeltaNet& op, const Features& features);
 std::vector<VariantInfo> list_variants(const Mixture& op, const Features& features);
+std::vector<VariantInfo> list_variants(const SparseAttention& op, const Features& features);
 
 template <class SimpleOp>
 std::vector<VariantInfo> list_variants(const SimpleOp& /*op*/, const Features& /*features*/) {

@@ -83,7 +83,8 @@ DeltaKernel::DeltaKernel(const DeltaNet& op, Context& context)
 }
 
 Words DeltaKernel::layer() const {
-  return {op_.key_size, op_.value_size, op_.key_heads, op_.value_heads, op_.taps, op_.order == HeadOrder::Grouped};
+  return {op_.key_size,    op_.value_size, op_.key_heads, op_.value_heads, op_.taps, op_.order == HeadOrder::Grouped,
+          op_.sigmoid_gate};
 }
 
 // The parts are `mixed`, alpha and beta.

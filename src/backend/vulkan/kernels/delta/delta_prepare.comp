@@ -5,7 +5,7 @@
 #include "common/prelude.glsl"
 #include "delta/chunks.glsl"
 
-layout(constant_id = 8) const uint SIZE = 16;  // of a matrix instruction
+layout(constant_id = 9) const uint SIZE = 16;  // of a matrix instruction
 
 layout(binding = 9) writeonly buffer OperandQuads { uvec2 operand_quads[]; };
 

@@ -9,7 +9,7 @@
 #include "common/prelude.glsl"
 #include "delta/layer.glsl"
 
-layout(constant_id = 8) const uint TOKENS = 1;
+layout(constant_id = 9) const uint TOKENS = 1;
 
 const uint OWN_QUADS = KEY_PADDED / 16;
 const uint VALUE_QUADS = VALUE_SIZE / 4;

@@ -7,8 +7,8 @@
 #include "common/prelude.glsl"
 #include "delta/chunks.glsl"
 
-layout(constant_id = 8) const uint SIZE = 16;  // of a matrix instruction
-layout(constant_id = 9) const uint COLUMNS = 32;
+layout(constant_id = 9) const uint SIZE = 16;  // of a matrix instruction
+layout(constant_id = 10) const uint COLUMNS = 32;
 
 #define Sums Matrix(float, SIZE, SIZE, Accumulator)
 #define Halves Matrix(float16_t, SIZE, SIZE, Accumulator)

@@ -11,6 +11,7 @@ layout(constant_id = 4) const uint KEY_HEADS = 1;
 layout(constant_id = 5) const uint VALUE_HEADS = 1;
 layout(constant_id = 6) const uint TAPS = 4;
 layout(constant_id = 7) const bool GROUPED_HEADS = false;
+layout(constant_id = 8) const bool SIGMOID_GATE = false;
 
 const uint KEY_PADDED = (KEY_SIZE + 63) / 64 * 64;
 const uint VALUE_PADDED = (VALUE_SIZE + 31) / 32 * 32;
@@ -105,8 +106,8 @@ float inverse_length(float squares) { return inversesqrt(squares + 1e-6); }
 
 // The norm's weight times the gate.
 vec4 output_factors(uint row, uint head, uint quad) {
-  return constants[TAPS * LAYER_QUADS + quad] *
-         silu(gate_sources[(row_start(gate, row) + head * VALUE_SIZE) / 4 + quad]);
+  vec4 z = gate_sources[(row_start(gate, row) + head * VALUE_SIZE) / 4 + quad];
+  return constants[TAPS * LAYER_QUADS + quad] * (SIGMOID_GATE ? sigmoid(z) : silu(z));
 }
 
 // `x` is S'q for a query of length 1, and `squares` its sum of squares over the head.

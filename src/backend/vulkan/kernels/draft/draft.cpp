@@ -6,11 +6,11 @@ namespace ridge::vulkan {
 namespace {
 
 // In the order of join.comp.
-std::vector<float> joined_norms(const Join& op, const Norm& own) {
-  std::vector<float> weights;
-  for (const Norm* norm : {&op.embedding_norm, &own, &op.hidden_norm}) {
-    weights.insert(weights.end(), norm->weight.begin(), norm->weight.end());
-  }
+std::vector<float> joined_norms(const Join& op, const std::optional<Norm>& own) {
+  std::vector<float> weights = op.embedding_norm.weight;
+  if (own) weights.insert(weights.end(), own->weight.begin(), own->weight.end());
+  weights.resize(size_t{2} * op.embedded.width, 1);
+  weights.insert(weights.end(), op.hidden_norm.weight.begin(), op.hidden_norm.weight.end());
   return weights;
 }
 
@@ -28,16 +28,18 @@ class JoinKernel final : public Kernel {
     const bool from_draft = shape.pass == Pass::NextDraft;
     const bool keeps = shape.pass == Pass::Keep;
     const Slice hidden = from_draft ? op_.drafted : op_.stream;
-    const Norm& own = from_draft ? op_.drafted_norm : op_.stream_norm;
+    const std::optional<Norm>& own = from_draft ? op_.drafted_norm : op_.stream_norm;
     dispatches.push_back(
-        {.pipeline = {"join", 512, {op_.stream.width / 4, !keeps, keeps || shape.pass == Pass::Read, from_draft}},
+        {.pipeline = {"join",
+                      512,
+                      {op_.embedded.width / 4, !keeps, keeps || shape.pass == Pass::Read, from_draft, own.has_value()}},
          .bindings = {reads(context_.batch.spans), reads(context_.batch.rows), reads(context_.buffer(op_.embedded)),
                       reads(context_.buffer(hidden)), reads(from_draft ? drafted_norms_ : stream_norms_),
                       writes(slots_), writes(context_.buffer(op_.output))},
          .arguments = context_.view(op_.embedded) + context_.view(hidden) + context_.view(op_.output) +
-                      Words{float_word(op_.embedding_norm.epsilon), float_word(own.epsilon),
+                      Words{float_word(op_.embedding_norm.epsilon), float_word(own ? own->epsilon : 0),
                             float_word(op_.hidden_norm.epsilon)},
-         .groups = {keeps ? shape.spans : shape.rows, 1, 1},
+         .groups = {keeps ? shape.spans : shape.rows, op_.streams(), 1},
          .variant = kOnlyVariant});
   }
 
@@ -57,7 +59,8 @@ class ScoreKernel final : public Kernel {
         banks_(context.banks.stacked({&op.table, 1})),
         input_scales_(
             context.resources.add_constants(op.table.input_scales ? *op.table.input_scales : std::vector<float>())),
-        norm_weights_(context.resources.add_constants(op.norm.weight)) {}
+        norm_weights_(
+            context.resources.add_constants(op.norm ? op.norm->weight : std::vector<float>(op.input.width, 1))) {}
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     for (const Bank& bank : banks_) {
@@ -68,7 +71,7 @@ class ScoreKernel final : public Kernel {
                         reads(input_scales_), reads(context_.code_tables), reads(context_.buffer(op_.input)),
                         reads(norm_weights_), writes(context_.buffer(op_.output))},
            .arguments = bank.arguments() + context_.view(op_.input) + context_.view(op_.output) +
-                        Words{float_word(op_.norm.epsilon)},
+                        Words{op_.norm.has_value(), float_word(op_.norm ? op_.norm->epsilon : 0)},
            .groups = {op_.output.width, shape.outputs, 1},
            .variant = kOnlyVariant});
     }

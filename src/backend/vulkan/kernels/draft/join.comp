@@ -1,6 +1,6 @@
 #version 460
-// Puts a token's normalised embedding beside the normalised result for the token before it. A workgroup takes a row.
-// That of a span's first row reads the slot, so it is also the one to move the slot on.
+// Puts a token's normalised embedding beside the normalised result for the token before it. A workgroup takes one
+// stream of a row. That of a span's first row reads the slot, so it is also the one to move the slot on.
 
 #include "common/prelude.glsl"
 #include "common/batch.glsl"
@@ -10,6 +10,7 @@ layout(constant_id = 2) const uint QUADS = 1;
 layout(constant_id = 3) const bool JOINS = true;
 layout(constant_id = 4) const bool MOVES_SLOT = true;
 layout(constant_id = 5) const bool FROM_DRAFT = false;
+layout(constant_id = 6) const bool OWN_NORM = true;
 
 layout(binding = 0) readonly buffer Spans { Span spans[]; };
 layout(binding = 1) readonly buffer Rows { Row rows[]; };
@@ -27,10 +28,14 @@ layout(push_constant) uniform Arguments {
   float epsilons[3];
 };
 
+uint stream_start() { return gl_WorkGroupID.y * QUADS; }
+uint slot_start(Span span) { return span.slot * gl_NumWorkGroups.y * QUADS + stream_start(); }
+vec4 hidden_source(uint row, uint quad) { return hidden_sources[row_start(hidden, row) / 4 + stream_start() + quad]; }
+
 vec4 hidden_quad(Span span, uint row, uint quad) {
-  if (FROM_DRAFT) return hidden_sources[row_start(hidden, row) / 4 + quad];
-  if (row > span.first_row) return hidden_sources[row_start(hidden, row - 1) / 4 + quad];
-  return span.position == 0 ? vec4(0) : slots[span.slot * QUADS + quad];
+  if (FROM_DRAFT) return hidden_source(row, quad);
+  if (row > span.first_row) return hidden_source(row - 1, quad);
+  return span.position == 0 ? vec4(0) : slots[slot_start(span) + quad];
 }
 
 float norm_factor(float squares, uint norm) { return inversesqrt(squares / (4 * QUADS) + epsilons[norm]); }
@@ -44,13 +49,13 @@ void join(Span span, uint row) {
     squares += vec3(dot(e, e), dot(h, h), dot(weighted, weighted));
   }
   UNROLL(i, 3) squares[i] = workgroup_sum(squares[i]);
-  float own = norm_factor(squares[1], 1);
+  float own = OWN_NORM ? norm_factor(squares[1], 1) : 1;
   vec2 factors = vec2(norm_factor(squares[0], 0), own * norm_factor(squares[2] * own * own, 2));
   for (uint quad = thread_index(); quad < QUADS; quad += THREADS) {
-    uint at = row_start(result, row) / 4 + quad;
+    uint at = row_start(result, row) / 4 + 2 * stream_start() + quad;
     results[at] = embedded_sources[row_start(embedded, row) / 4 + quad] * factors[0] * norm_weights[quad];
-    results[at + QUADS] =
-        hidden_quad(span, row, quad) * factors[1] * norm_weights[QUADS + quad] * norm_weights[2 * QUADS + quad];
+    results[at + QUADS] = hidden_quad(span, row, quad) * factors[1] * norm_weights[QUADS + quad] *
+                          norm_weights[2 * QUADS + stream_start() + quad];
   }
 }
 
@@ -60,5 +65,5 @@ void main() {
   if (JOINS) join(span, gl_WorkGroupID.x);
   if (!MOVES_SLOT || (JOINS && gl_WorkGroupID.x != span.first_row)) return;
   for (uint quad = thread_index(); quad < QUADS; quad += THREADS)
-    slots[span.slot * QUADS + quad] = hidden_sources[row_start(hidden, span.first_row + span.rows - 1) / 4 + quad];
+    slots[slot_start(span) + quad] = hidden_source(span.first_row + span.rows - 1, quad);
 }

@@ -17,6 +17,7 @@ layout(push_constant) uniform Arguments {
   Bank bank;
   View source;
   View result;
+  bool normed;
   float epsilon;
 };
 
@@ -45,6 +46,7 @@ void main() {
       squares += dot(x, x);
     }
   }
-  product = workgroup_sum(product) * inversesqrt(workgroup_sum(squares) / COLUMNS + epsilon);
+  product = workgroup_sum(product);
+  if (normed) product *= inversesqrt(workgroup_sum(squares) / COLUMNS + epsilon);
   if (thread_index() == 0) results[place] = product;
 }

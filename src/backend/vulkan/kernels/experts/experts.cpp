@@ -45,7 +45,8 @@ BufferId add_router(const Mixture& op, Resources& resources) {
   const auto write_row = [&op](uint32_t row, std::byte* target) {
     auto* weights = reinterpret_cast<float*>(target);
     std::copy_n(op.router.row(row), op.router.row_bytes(), target);
-    for (uint32_t i = 0; i < op.router.columns; ++i) weights[i] *= op.routing_norm().weight[i];
+    const std::optional<Norm>& norm = op.routing_norm();
+    for (uint32_t i = 0; norm && i < op.router.columns; ++i) weights[i] *= norm->weight[i];
   };
   return resources.add({Content::Weights, op.router.bytes(), {{0, op.router.rows, row_bytes, write_row}}});
 }
@@ -102,11 +103,11 @@ MixtureKernel::MixtureKernel(const Mixture& op, Context& context)
       context_(context),
       features_(beside_tables(op, context.features)),
       index_(context.experts.index_of(op)),
-      epsilon_(float_word(op.norm.epsilon)),
+      epsilon_(float_word(op.norm ? op.norm->epsilon : 0)),
       hidden_view_{0, round_up(op.hidden(), kColumnAlignment)},
       parts_view_{0, round_up(op.output.width, kColumnAlignment)},
       router_(add_router(op, context.resources)),
-      norm_weights_(context.resources.add_constants(op.norm.weight)),
+      norm_weights_(context.resources.add_constants(op.norm ? op.norm->weight : std::vector<float>())),
       expert_scales_(context.resources.add_constants(op.expert_scales)),
       variants_(context.choose(op, expert_variants(features_), default_variants(op))) {
   const uint64_t tokens = context.most_rows(op.input);
@@ -178,14 +179,15 @@ Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
   const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{4, 8};
   const uint32_t down = part.tokens == 1 ? 1 : std::min(512 / kAcross / context_.features.subgroup, 4U);
   const ExpertStore& store = context_.experts;
+  const std::optional<Norm>& norm = op_.routing_norm();
   Dispatch dispatch{
       .pipeline = {layer().whole() ? "route" : "route_exporting",
                    down * kAcross * context_.features.subgroup,
                    {op_.input.width / 4, op_.routed(), op_.shared, op_.chosen, part.tokens, part.rows, op_.renormalised,
-                    chooses, !op_.expert_scales.empty()}},
+                    chooses, !op_.expert_scales.empty(), norm.has_value()}},
       .bindings = {reads(context_.buffer(op_.input)), reads(router_), writes(scratch_[Logits]), writes(store.arrivals),
                    writes(scratch_[Routes]), reads(expert_scales_)},
-      .arguments = context_.view(op_.input) + Words{tokens, float_word(op_.routing_norm().epsilon),
+      .arguments = context_.view(op_.input) + Words{tokens, float_word(norm ? norm->epsilon : 0),
                                                     tokens <= context_.experts.most_host_rows() ? tokens : 0},
       .groups = {ceil_div(op_.router.rows, kAcross * part.rows), ceil_div(tokens, down * part.tokens), 1},
       .operations = 2.0 * tokens * op_.router.rows * op_.router.columns};
@@ -204,9 +206,9 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
   const BufferId hidden = scratch_[Hidden];
   const bool chooses = !down && layer().whole();
   return {.pipeline = {variant.arithmetic == Arithmetic::Float ? "expert_matvec_f32" : "expert_matvec_int8", threads,
-                       bank.constants() + Words{finish_word(product.finish, op_.gating), input_steps(!down, bank),
-                                                op_.routed(), op_.shared, op_.chosen, op_.renormalised, chooses,
-                                                !op_.expert_scales.empty()},
+                       bank.constants() + Words{finish_word(product.finish, op_.gating),
+                                                input_steps(!down && op_.norm, bank), op_.routed(), op_.shared,
+                                                op_.chosen, op_.renormalised, chooses, !op_.expert_scales.empty()},
                        variant.subgroup},
           .bindings = {reads(layer().buffer),
                        writes(down ? context_.buffer(op_.output) : hidden),
@@ -237,8 +239,9 @@ void MixtureKernel::add_tiled(const ProjectVariant& variant, uint32_t tokens, Di
 }
 
 Dispatch MixtureKernel::quantise_tokens(Arithmetic arithmetic, uint32_t tokens) const {
-  return {.pipeline = quantiser(arithmetic, op_.input.width, input_steps(true, layer().layout.products().front().bank),
-                                context_.features),
+  return {.pipeline =
+              quantiser(arithmetic, op_.input.width,
+                        input_steps(op_.norm.has_value(), layer().layout.products().front().bank), context_.features),
           .bindings = {reads(context_.buffer(op_.input)), reads(norm_weights_), writes(scratch_[Operand]),
                        writes(scratch_[Scales]), writes(scratch_[Terms])},
           .arguments = context_.view(op_.input) + Words{epsilon_},

@@ -18,6 +18,7 @@ layout(constant_id = 7) const uint ROWS = 1;
 layout(constant_id = 8) const bool RENORMALISED = true;
 layout(constant_id = 9) const bool CHOOSES = true;
 layout(constant_id = 10) const bool SCALED = false;
+layout(constant_id = 11) const bool NORM = true;
 const uint EXPERTS = ROUTED + SHARED;
 const uint TOGETHER = TOKENS * ROWS == 1 && SUBGROUP >= 16 ? 16 : 1;
 const uint ACROSS = 4;  // subgroups that have the same tokens
@@ -68,7 +69,7 @@ void compute_logits(uint first_token, uint first_expert) {
   // Each lane stores one of the logits.
   float own = 0;
   UNROLL(i, TOKENS) {
-    float factor = inversesqrt(subgroupAdd(squares[i]) / (QUADS * 4) + epsilon);
+    float factor = NORM ? inversesqrt(subgroupAdd(squares[i]) / (QUADS * 4) + epsilon) : 1;
     UNROLL(j, ROWS) {
       uint index = i * ROWS + j;
       float logit = factor * subgroupAdd(sums[i][j]);

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+#include "graph/batch.h"
+#include "graph/ops.h"
+
+namespace ridge {
+
+// Computes the op on the host, for every back end. The output's rows lie `stride` floats apart.
+void look_up_ngrams(const NgramEmbed& op, const Batch& batch, float* output, size_t stride);
+
+}  // namespace ridge
