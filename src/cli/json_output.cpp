@@ -188,6 +188,7 @@ void print_json(const Inspection& found) {
                 {"state", found.memory.kv + found.memory.recurrent},
                 {"scratch", found.memory.scratch},
                 {"kv", found.memory.kv},
+                {"kv_in_ram", found.memory.host_kv},
                 {"for_speed", found.memory.for_speed},
                 {"headroom", found.memory.headroom},
                 {"allowed", found.memory.allowed}}},

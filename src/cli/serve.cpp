@@ -11,6 +11,7 @@
 #include "cli/drafting.h"
 #include "engine/speculation/head_state.h"
 #include "graph/kv_modes.h"
+#include "graph/ngrams.h"
 #include "server/service.h"
 
 namespace ridge {
@@ -18,6 +19,7 @@ namespace {
 
 constexpr uint64_t kLargestDefaultRam = uint64_t{8} << 30;
 constexpr uint64_t kDefaultDisk = uint64_t{32} << 30;
+constexpr size_t kTableSample = 1 << 16;
 
 // Qwen publishes a set of values for each mode, but a file has room for one.
 constexpr SamplingDefaults kQwenThinking{.temperature = 0.6F, .top_k = 20, .top_p = 0.95F};
@@ -81,7 +83,8 @@ server::ModelCard model_card(const Options& options, const Checkpoint& checkpoin
   return card;
 }
 
-// All that saved state depends on. Every weight counts, since a fine-tune may differ from its base in few of them.
+// All that saved state depends on. Every weight counts, since a fine-tune may differ from its base in few of them;
+// but of an n-gram table only the start does.
 Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine& engine) {
   const auto model_bytes = [&](StatePart part) {
     return engine.store().program.state_bytes(part) - draft_state_bytes(placement.backend(), engine.plan(), part);
@@ -92,7 +95,8 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
   if (placement.cpu_layers() > 0) digest = digest.then(format_text("{} layers on the CPU", placement.cpu_layers()));
   for (const auto& [key, value] : checkpoint.metadata().entries()) digest = digest.then(key).then(describe(value));
   for (const Tensor& tensor : checkpoint.tensors()) {
-    digest = digest.then(tensor.name).then(tensor.data);
+    const size_t most = is_ngram_table(engine.plan().ops, tensor.data.data()) ? kTableSample : SIZE_MAX;
+    digest = digest.then(tensor.name).then(tensor.data.first(std::min(most, tensor.data.size())));
     if (tensor.input_scales) digest = digest.then(std::as_bytes(std::span(*tensor.input_scales)));
   }
   return digest;

@@ -15,7 +15,7 @@ std::vector<uint32_t> layer_starts(const Plan& plan) {
   const size_t end = end_of_layers(plan);
   std::vector<uint32_t> starts;
   for (uint32_t op = 1; op < end; ++op) {
-    if (std::holds_alternative<Attention>(plan.ops[op]) || std::holds_alternative<DeltaNet>(plan.ops[op])) {
+    if (attention_of(plan.ops[op]) != nullptr || std::holds_alternative<DeltaNet>(plan.ops[op])) {
       starts.push_back(op - 1);
     }
   }
@@ -32,9 +32,11 @@ size_t after_borrowers(const Plan& plan, const std::vector<uint32_t>& starts, si
   return cut;
 }
 
-// The whole buffers that the layers' own inputs lie in.
+// What a layer reads besides its first projection's input: the streams around it, or whole buffers of its own inputs.
 std::vector<Slice> own_inputs_of(const Plan& plan) {
   for (const Op& op : plan.ops) {
+    const auto* spread = std::get_if<Spread>(&op);
+    if (spread != nullptr && spread->strengths) return {spread->streams, *spread->branch, *spread->strengths};
     const auto* add = std::get_if<AddNormed>(&op);
     if (add == nullptr || !add->gated) continue;
     const auto whole = [&](Slice slice) { return Slice{slice.buffer, 0, plan.buffers[slice.buffer].stride}; };

@@ -1,5 +1,6 @@
 #include "graph/ngrams.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/read_ahead.h"
@@ -50,6 +51,13 @@ void look_up_ngrams(const NgramEmbed& op, const Batch& batch, float* output, siz
   pool.for_each(rows.size(), [&](size_t i, unsigned /*thread*/) {
     float* target = output + i / op.heads.size() * stride + i % op.heads.size() * columns;
     decode_row(op.shards[rows[i] / height], rows[i] % height, {target, columns});
+  });
+}
+
+bool is_ngram_table(std::span<const Op> ops, const std::byte* data) {
+  return std::ranges::any_of(ops, [data](const Op& op) {
+    const auto* embed = std::get_if<NgramEmbed>(&op);
+    return embed != nullptr && std::ranges::count(embed->shards, data, &Matrix::data) > 0;
   });
 }
 

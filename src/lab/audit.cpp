@@ -62,6 +62,21 @@ AuditRow interpret(const Op& op, CompiledKernel kernel) {
   return row;
 }
 
+// In the shapes of Qwen3.8-Flash-Next.
+void add_sparse_ops(PlanBuilder& builder, Attention attention) {
+  const auto norm = [](uint32_t width) { return Norm{std::vector<float>(width, 1), 1e-6F}; };
+  const Slice streams = builder.input(10240);
+  const Slice branch = builder.input(2560);
+  builder.append(Spread{streams, 4, branch, builder.input(4), norm(10240), builder.input(10240)});
+  builder.append(Blend{streams, streams, branch, builder.input(2560)});
+  const Norm wide = norm(10240);
+  builder.append(NgramMix{streams, branch, wide, wide, wide, 4, 3, std::vector<float>(40960), streams});
+  attention.heads = 24;
+  attention.kv_heads = 2;
+  attention.kv_mode = KvMode::Q8;
+  builder.attend_sparsely({std::move(attention), builder.input(512), builder.input(128), norm(128), norm(128), 512, 1024});
+}
+
 std::set<std::pair<std::string, std::string>> wanted_variants(const Backend& backend, const Plan& plan,
                                                               const AuditSettings& settings) {
   std::set<std::pair<std::string, std::string>> wanted;
@@ -131,6 +146,7 @@ Plan audit_plan(WeightType type) {
                      .decay_rate = std::vector<float>(32),
                      .decay_bias = std::vector<float>(32),
                      .norm = norm(128)});
+  add_sparse_ops(builder, attention);
   builder.add_mixture({.input = builder.input(2048),
                        .norm = norm(2048),
                        .router = {WeightType::F32, 257, 2048},

@@ -61,7 +61,13 @@ uint32_t BenchSettings::snapshots() const { return std::ranges::max(depths) > 0 
 uint64_t bytes_read_per_token(const Plan& plan, uint32_t position) {
   const StateSize state = plan.state();
   uint64_t bytes = state.paged_bytes_per_token * position + state.recurrent_bytes_per_slot;
-  for (const Op& op : plan.ops) bytes += std::llround(weight_work(op, 1).bytes);
+  for (const Op& op : plan.ops) {
+    bytes += std::llround(weight_work(op, 1).bytes);
+    const auto* sparse = std::get_if<SparseAttention>(&op);
+    if (sparse == nullptr) continue;
+    const uint32_t unselected = position - std::min(position, sparse->budget * kIndexBlock);
+    bytes -= state_size(sparse->attention).paged_bytes_per_token * unselected;
+  }
   return bytes;
 }
 

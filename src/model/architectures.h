@@ -16,5 +16,7 @@ Plan plan_qwen2(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen3(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen35(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights& weights, const DraftHead* head);
+Plan plan_qwen4exp(const Settings& settings, const Shape& shape, Weights& weights);
+Plan plan_qwen4exp_with_head(const Settings& settings, const Shape& shape, Weights& weights, const DraftHead* head);
 
 }  // namespace ridge

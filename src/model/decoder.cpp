@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "model/delta_layers.h"
 #include "model/mixture.h"
 
 namespace ridge {
@@ -34,21 +35,8 @@ void Decoder::add_attention(const Weights::Scope& layer, Norm norm, AttentionSty
 }
 
 void Decoder::add_delta_net(const Weights::Scope& layer, Norm norm, DeltaNet op) {
-  const uint32_t d = shape_.width;
-  const uint32_t values = op.value_heads * op.value_size;
-  std::vector<Project::Part> parts{
-      layer.part("attn_qkv", 2 * op.key_heads * op.key_size + values, d),
-      layer.part("attn_gate", values, d),
-      layer.part("ssm_alpha", op.value_heads, d),
-      layer.part("ssm_beta", op.value_heads, d),
-  };
-  const std::vector<Slice> inputs = plan_.project(x_, std::move(norm), std::move(parts));
-  op.mixed = inputs[0];
-  op.gate = inputs[1];
-  op.alpha = inputs[2];
-  op.beta = inputs[3];
-  const Slice mixed = plan_.delta_net(std::move(op));
-  plan_.add_projection(x_, mixed, layer.matrix("ssm_out", d, mixed.width));
+  const Slice mixed = ridge::add_delta_net(plan_, layer, x_, std::move(norm), std::move(op));
+  plan_.add_projection(x_, mixed, layer.matrix("ssm_out", shape_.width, mixed.width));
 }
 
 void Decoder::add_feed_forward(const Weights::Scope& layer, Norm norm, bool renormalised) {

@@ -19,11 +19,13 @@ struct Architecture {
   Shape (*own_shape)(const Settings&) = nullptr;  // if read_shape does not suit it
 };
 
-constexpr std::array<Architecture, 12> kArchitectures{{
+constexpr std::array<Architecture, 14> kArchitectures{{
     {{"qwen35", "qwen3_5"}, plan_qwen35},
     {{"qwen35", "qwen3_5_text"}, plan_qwen35},
     {{"qwen35moe", "qwen3_5_moe"}, plan_qwen35, true},
     {{"qwen35moe", "qwen3_5_moe_text"}, plan_qwen35, true},
+    {{"qwen4exp", "qwen4_exp"}, plan_qwen4exp, true},
+    {{"qwen4exp", "qwen4_exp_text"}, plan_qwen4exp, true},
     {{"qwen3", "qwen3"}, plan_qwen3},
     {{"qwen3moe", "qwen3_moe"}, plan_qwen3, true},
     {{"qwen2", "qwen2"}, plan_qwen2},
@@ -75,7 +77,7 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
     if (name == (gguf ? architecture.names.gguf : architecture.names.hugging_face)) return architecture;
   }
   throw InputError(
-      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen3, qwen3moe, qwen2, llama, gemma3 or "
+      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen4exp, qwen3, qwen3moe, qwen2, llama, gemma3 or "
       "gemma4 model",
       printable(*name));
 }
@@ -112,11 +114,13 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   const Shape shape = architecture.own_shape != nullptr ? architecture.own_shape(settings)
                                                         : read_shape(settings, architecture.has_experts);
   Weights weights(checkpoint, shape);
-  if (head != nullptr && architecture.plan != plan_qwen35) {
+  const auto plan_with_head = architecture.plan == plan_qwen35     ? plan_qwen35_with_head
+                              : architecture.plan == plan_qwen4exp ? plan_qwen4exp_with_head : nullptr;
+  if (head != nullptr && plan_with_head == nullptr) {
     throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.names.gguf);
   }
   Plan plan = head == nullptr ? architecture.plan(settings, shape, weights)
-                              : plan_qwen35_with_head(settings, shape, weights, head);
+                              : plan_with_head(settings, shape, weights, head);
   weights.refuse_unused();
   return {
       .architecture = std::string(architecture.names.gguf),

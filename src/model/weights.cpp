@@ -132,6 +132,16 @@ std::vector<float> Weights::Scope::floats(std::string_view name, std::initialize
   return values;
 }
 
+std::vector<int64_t> Weights::Scope::integers(std::string_view name, uint32_t count) const {
+  const Tensor& tensor = weights_.use(stored_name(name), {count});
+  std::vector<int64_t> values(count);
+  if (tensor.type_name != "I64" || tensor.data.size() != count * sizeof(int64_t)) {
+    throw InputError("tensor {} does not hold 64-bit integers; download or convert the model again", tensor.name);
+  }
+  std::ranges::copy(tensor.data, std::as_writable_bytes(std::span(values)).begin());
+  return values;
+}
+
 Norm Weights::Scope::norm(std::string_view stem, uint32_t size, float offset) const {
   Norm norm{floats(std::string(stem) + ".weight", {size}), weights_.shape_.epsilon};
   for (float& weight : norm.weight) weight += offset;

@@ -33,6 +33,7 @@ class Weights {
     Matrix stack(std::string_view name, uint32_t count, uint32_t rows, uint32_t columns) const;
     Project::Part part(std::string_view stem, uint32_t rows, uint32_t columns) const;  // with its bias, if it has one
     std::vector<float> floats(std::string_view name, std::initializer_list<uint64_t> shape) const;
+    std::vector<int64_t> integers(std::string_view name, uint32_t count) const;
 
     // Multiplies by `offset` plus the stored weight.
     Norm norm(std::string_view stem, uint32_t size, float offset = 0) const;

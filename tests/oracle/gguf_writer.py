@@ -52,7 +52,9 @@ def write(path, keys, tensors, **options):
     writer = gguf.GGUFWriter(path, keys["general.architecture"], **options)
     add = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
     for key, value in keys.items():
-        if key != "general.architecture":
+        if isinstance(value, np.ndarray):
+            writer.add_key_value(key, value.tolist(), gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT64)
+        elif key != "general.architecture":
             add.get(type(value), writer.add_array)(key, value)
     for name, tensor in tensors.items():
         values, kind = tensor if isinstance(tensor, tuple) else (tensor, None)

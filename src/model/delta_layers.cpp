@@ -1,0 +1,94 @@
+#include "model/delta_layers.h"
+
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+
+namespace ridge {
+namespace {
+
+// The op without its weights. GGUF borrows Mamba's names for these settings.
+DeltaNet delta_net_shape(const Settings& settings) {
+  constexpr Names kValueHeads{"ssm.time_step_rank", "linear_num_value_heads"};
+  constexpr Names kKeySize{"ssm.state_size", "linear_key_head_dim"};
+  constexpr Names kValues{"ssm.inner_size", "linear_value_head_dim"};  // of all heads, and of one
+  constexpr Names kTaps{"ssm.conv_kernel", "linear_conv_kernel_dim"};
+  constexpr Names kGate{"", "output_gate_type"};
+  DeltaNet op{
+      .key_heads = settings.count({"ssm.group_count", "linear_num_key_heads"}, kMaxHeads),
+      .value_heads = settings.count(kValueHeads, kMaxHeads),
+      .key_size = settings.count(kKeySize, 128),
+      .order = settings.from_gguf() ? HeadOrder::Tiled : HeadOrder::Grouped,
+      .taps = settings.count(kTaps, 8),
+  };
+  const uint32_t heads_counted = settings.from_gguf() ? op.value_heads : 1;
+  const uint32_t values = settings.count(kValues, 128 * heads_counted);
+  op.value_size = values / heads_counted;
+
+  if (op.value_heads % op.key_heads != 0) settings.refuse(kValueHeads, "that is no multiple of the key heads");
+  if (op.key_size % 8 != 0) settings.refuse(kKeySize, "Ridge needs a multiple of 8");
+  if (values % (8 * heads_counted) != 0) settings.refuse(kValues, "Ridge needs a multiple of 8 values a head");
+  if (op.taps < 2) settings.refuse(kTaps, "Ridge needs 2 to 8");
+  const std::string_view gate = settings.text(kGate).value_or("silu");
+  op.sigmoid_gate = gate == "sigmoid";
+  if (!op.sigmoid_gate && gate != "silu" && gate != "swish") settings.refuse(kGate, "Ridge computes silu or sigmoid");
+  return op;
+}
+
+DeltaNet with_weights(DeltaNet op, const Weights::Scope& layer, bool from_gguf) {
+  const uint32_t channels = 2 * op.key_heads * op.key_size + op.value_heads * op.value_size;
+  op.convolution = layer.floats("ssm_conv1d.weight", {channels, op.taps});
+  op.decay_bias = layer.floats("ssm_dt.bias", {op.value_heads});
+  op.norm = layer.norm("ssm_norm", op.value_size);
+  op.decay_rate = layer.floats("ssm_a", {op.value_heads});
+  for (float& rate : op.decay_rate) {
+    if (!from_gguf) rate = -std::exp(rate);  // stored as A_log
+    if (rate > 0 || std::isinf(rate)) {
+      throw InputError("the model has a decay rate of {}, which cannot be right; download or convert it again", rate);
+    }
+  }
+  return op;
+}
+
+}  // namespace
+
+std::vector<bool> recurrent_layers(const Settings& settings, const Shape& shape) {
+  constexpr Names kKinds{"attention.recurrent_layers", "layer_types"};
+  std::vector<bool> recurrent;
+  if (!settings.contains(kKinds)) {
+    const uint32_t interval = settings.count({"full_attention_interval", "full_attention_interval"}, kMaxLayers, 4);
+    for (uint32_t l = 0; l < shape.layers; ++l) recurrent.push_back((l + 1) % interval != 0);
+  } else if (settings.from_gguf()) {
+    for (const int64_t flag : settings.metadata().integers(settings.key(kKinds))) recurrent.push_back(flag != 0);
+  } else {
+    for (const std::string_view kind : settings.metadata().texts(settings.key(kKinds))) {
+      if (kind != "linear_attention" && kind != "full_attention" && kind != "qwen_sparse_attention") settings.refuse(kKinds, "one kind is unknown");
+      recurrent.push_back(kind == "linear_attention");
+    }
+  }
+  if (recurrent.size() < shape.layers) settings.refuse(kKinds, "it has more layers than that");
+  return recurrent;
+}
+
+DeltaNet read_delta_net(const Settings& settings, const Weights::Scope& layer) {
+  return with_weights(delta_net_shape(settings), layer, settings.from_gguf());
+}
+
+Slice add_delta_net(PlanBuilder& plan, const Weights::Scope& layer, Slice x, std::optional<Norm> norm, DeltaNet op) {
+  const uint32_t values = op.value_heads * op.value_size;
+  std::vector<Project::Part> parts{
+      layer.part("attn_qkv", 2 * op.key_heads * op.key_size + values, x.width),
+      layer.part("attn_gate", values, x.width),
+      layer.part("ssm_alpha", op.value_heads, x.width),
+      layer.part("ssm_beta", op.value_heads, x.width),
+  };
+  const std::vector<Slice> inputs = plan.project(x, std::move(norm), std::move(parts));
+  op.mixed = inputs[0];
+  op.gate = inputs[1];
+  op.alpha = inputs[2];
+  op.beta = inputs[3];
+  return plan.delta_net(std::move(op));
+}
+
+}  // namespace ridge
