@@ -74,7 +74,8 @@ void add_sparse_ops(PlanBuilder& builder, Attention attention) {
   attention.heads = 24;
   attention.kv_heads = 2;
   attention.kv_mode = KvMode::Q8;
-  builder.attend_sparsely({std::move(attention), builder.input(512), builder.input(128), norm(128), norm(128), 512, 1024});
+  builder.attend_sparsely(
+      {std::move(attention), builder.input(512), builder.input(128), norm(128), norm(128), 512, 1024});
 }
 
 std::set<std::pair<std::string, std::string>> wanted_variants(const Backend& backend, const Plan& plan,

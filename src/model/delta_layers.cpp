@@ -63,7 +63,8 @@ std::vector<bool> recurrent_layers(const Settings& settings, const Shape& shape)
     for (const int64_t flag : settings.metadata().integers(settings.key(kKinds))) recurrent.push_back(flag != 0);
   } else {
     for (const std::string_view kind : settings.metadata().texts(settings.key(kKinds))) {
-      if (kind != "linear_attention" && kind != "full_attention" && kind != "qwen_sparse_attention") settings.refuse(kKinds, "one kind is unknown");
+      if (kind != "linear_attention" && kind != "full_attention" && kind != "qwen_sparse_attention")
+        settings.refuse(kKinds, "one kind is unknown");
       recurrent.push_back(kind == "linear_attention");
     }
   }

@@ -13,6 +13,7 @@ namespace ridge {
 Matrix read_draft_merge(const DraftHead& head, const Weights::Scope& joint, const Shape& shape);
 
 // Picks from the rows of `output` that the head may draft, times the normalised rows `drafted`.
-void pick_drafts(PlanBuilder& plan, const DraftHead& head, Slice drafted, const std::optional<Norm>& norm, const Matrix& output);
+void pick_drafts(PlanBuilder& plan, const DraftHead& head, Slice drafted, const std::optional<Norm>& norm,
+                 const Matrix& output);
 
 }  // namespace ridge

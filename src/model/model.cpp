@@ -77,7 +77,8 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
     if (name == (gguf ? architecture.names.gguf : architecture.names.hugging_face)) return architecture;
   }
   throw InputError(
-      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen4exp, qwen3, qwen3moe, qwen2, llama, gemma3 or "
+      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen4exp, qwen3, qwen3moe, qwen2, llama, "
+      "gemma3 or "
       "gemma4 model",
       printable(*name));
 }
@@ -115,12 +116,13 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
                                                         : read_shape(settings, architecture.has_experts);
   Weights weights(checkpoint, shape);
   const auto plan_with_head = architecture.plan == plan_qwen35     ? plan_qwen35_with_head
-                              : architecture.plan == plan_qwen4exp ? plan_qwen4exp_with_head : nullptr;
+                              : architecture.plan == plan_qwen4exp ? plan_qwen4exp_with_head
+                                                                   : nullptr;
   if (head != nullptr && plan_with_head == nullptr) {
     throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.names.gguf);
   }
-  Plan plan = head == nullptr ? architecture.plan(settings, shape, weights)
-                              : plan_with_head(settings, shape, weights, head);
+  Plan plan =
+      head == nullptr ? architecture.plan(settings, shape, weights) : plan_with_head(settings, shape, weights, head);
   weights.refuse_unused();
   return {
       .architecture = std::string(architecture.names.gguf),

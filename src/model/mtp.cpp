@@ -28,7 +28,8 @@ Matrix rows_of(Matrix matrix, std::span<const uint32_t> rows) {
 
 bool has_draft_head(const Checkpoint& checkpoint) {
   return std::ranges::any_of(checkpoint.tensors(), [](const Tensor& tensor) {
-    return tensor.name.ends_with(".nextn.eh_proj.weight") || tensor.name == "mtp.fc.weight" || tensor.name == "mtp.fc_hidden.weight";
+    return tensor.name.ends_with(".nextn.eh_proj.weight") || tensor.name == "mtp.fc.weight" ||
+           tensor.name == "mtp.fc_hidden.weight";
   });
 }
 
@@ -45,7 +46,8 @@ Matrix read_draft_merge(const DraftHead& head, const Weights::Scope& joint, cons
   return float_matrix(std::move(values), 2 * d);
 }
 
-void pick_drafts(PlanBuilder& plan, const DraftHead& head, Slice drafted, const std::optional<Norm>& norm, const Matrix& output) {
+void pick_drafts(PlanBuilder& plan, const DraftHead& head, Slice drafted, const std::optional<Norm>& norm,
+                 const Matrix& output) {
   std::vector<uint32_t> fixed(head.vocabulary.begin(), std::ranges::lower_bound(head.vocabulary, output.rows));
   if (fixed.empty() || fixed.size() == output.rows) {
     plan.pick(plan.project(drafted, norm, {{output}})[0]);

@@ -8,14 +8,16 @@ namespace {
 constexpr uint32_t kMostShards = 1 << 16;
 
 // A GGUF has these among its settings, and a folder among the layer's tensors.
-std::vector<int64_t> hash_constants(const Settings& settings, const Weights::Scope& layer, Names names, uint32_t count) {
+std::vector<int64_t> hash_constants(const Settings& settings, const Weights::Scope& layer, Names names,
+                                    uint32_t count) {
   if (!settings.from_gguf()) return layer.integers(format_text("ple.ple_embedding.{}", names.hugging_face), count);
   std::vector<int64_t> values = settings.metadata().integers(settings.key(names));
   if (values.size() != count) settings.refuse(names, format_text("its other settings call for {} numbers", count));
   return values;
 }
 
-std::vector<Matrix> read_shards(const Settings& settings, Weights& weights, const Weights::Scope& layer, uint32_t columns) {
+std::vector<Matrix> read_shards(const Settings& settings, Weights& weights, const Weights::Scope& layer,
+                                uint32_t columns) {
   const auto whole = [&](const Weights::Scope& scope, const std::string& stem) {
     return scope.matrix(stem, scope.rows(stem, UINT32_MAX), columns);
   };
@@ -63,8 +65,10 @@ NgramEmbed read_ngram_table(const Settings& settings, Weights& weights, const We
   const std::vector<int64_t> boundary = settings.metadata().integers(settings.key(kBoundary));
   if (boundary.empty() || boundary[0] < 0 || boundary[0] > UINT32_MAX) settings.refuse(kBoundary, "that is no token");
 
-  NgramEmbed op{.shards = read_shards(settings, weights, layer, width / heads), .boundary = static_cast<uint32_t>(boundary[0])};
-  for (const int64_t multiplier : hash_constants(settings, layer, {"ple.layer_multipliers", "layer_multipliers"}, order))
+  NgramEmbed op{.shards = read_shards(settings, weights, layer, width / heads),
+                .boundary = static_cast<uint32_t>(boundary[0])};
+  for (const int64_t multiplier :
+       hash_constants(settings, layer, {"ple.layer_multipliers", "layer_multipliers"}, order))
     op.multipliers.push_back(multiplier);
   const auto sizes = hash_constants(settings, layer, {"ple.head_vocab_sizes", "ngram_heads_vocab_sizes"}, heads);
   const auto starts = hash_constants(settings, layer, {"ple.head_offsets", "ngram_heads_offsets"}, heads);

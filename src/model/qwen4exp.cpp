@@ -93,7 +93,9 @@ class FlashNext {
     const std::vector<bool> recurrent = recurrent_layers(settings_, shape_);
     const std::vector<bool> with_ngrams = ngram_layers(settings_, shape_);
     // Every stream starts as the token's embedding.
-    x_ = {.streams = plan_.lasting(wide_, Rows::Tokens), .count = sizes_.streams, .branch = plan_.embed(weights_.embedding())};
+    x_ = {.streams = plan_.lasting(wide_, Rows::Tokens),
+          .count = sizes_.streams,
+          .branch = plan_.embed(weights_.embedding())};
     for (uint32_t l = 0; l < shape_.layers; ++l) {
       if (with_ngrams[l]) add_ngrams(weights_.layer(l));
       add_layer(weights_.layer(l), recurrent[l]);
@@ -122,7 +124,8 @@ class FlashNext {
   }
 
   // With S streams:   Y = N(X; norm) / S;   n = the sum over s of sigmoid(up silu(down Y))_s * Y_s
-  Slice mix(Spread x, const Weights::Scope& scope, const std::string& stem, const Workspace& own, std::vector<Project::Part> more) {
+  Slice mix(Spread x, const Weights::Scope& scope, const std::string& stem, const Workspace& own,
+            std::vector<Project::Part> more) {
     x.norm = scope.norm(stem + "_norm", wide_, offset_);
     for (float& weight : x.norm->weight) weight /= sizes_.streams;
     x.output = own.y;
@@ -184,7 +187,8 @@ class FlashNext {
       const Matrix both = layer.matrix("indexer.qk_proj", queries + size, d_);
       parts.insert(parts.end(), {{rows_of(both, 0, queries)}, {rows_of(both, queries, size)}});
     } else if (sparse) {
-      parts.insert(parts.end(), {{layer.matrix("indexer.q_proj", queries, d_)}, {layer.matrix("indexer.k_proj", size, d_)}});
+      parts.insert(parts.end(),
+                   {{layer.matrix("indexer.q_proj", queries, d_)}, {layer.matrix("indexer.k_proj", size, d_)}});
     }
     const std::vector<Slice> inputs = plan_.project(n, {}, std::move(parts));
     Attention op{.query = inputs[0],
@@ -225,7 +229,8 @@ class FlashNext {
                  {inputs[0]});
   }
 
-  // X'_s = eh_proj [N(token_embd[token]; enorm); N(the token before's X; hnorm)_s], one layer, and a final mix of its own
+  // X'_s = eh_proj [N(token_embd[token]; enorm); N(the token before's X; hnorm)_s], one layer, and a final mix of its
+  // own
   void add_draft_head(const DraftHead& head, Slice x) {
     Weights own(head.checkpoint, shape_);
     own.add_names(kNames);
@@ -239,8 +244,9 @@ class FlashNext {
                     .hidden_norm = joint.norm("nextn.hnorm", wide_, offset_)};
     x_ = {plan_.join(weights_.embedding(), join, merge), sizes_.streams};
     add_layer(own.draft_layer(), false);
-    const Slice n = joint.contains("nextn.hc_head_norm.weight") ? final_mix(settled(), joint, "nextn.hc_head")
-                                                                 : final_mix(settled(), from_gguf ? own.global() : joint, "output_hc");
+    const Slice n = joint.contains("nextn.hc_head_norm.weight")
+                        ? final_mix(settled(), joint, "nextn.hc_head")
+                        : final_mix(settled(), from_gguf ? own.global() : joint, "output_hc");
     pick_drafts(plan_, head, n, {}, weights_.output());
     offset_ = model_offset;
   }

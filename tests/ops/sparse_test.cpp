@@ -17,13 +17,28 @@ class SparseOps : public testing::TestWithParam<std::string> {
     std::vector<Slice> parts;
     input_ = builder_.input(2 * (group + 1) * kv_heads * size + 5 * index_size);
     uint32_t offset = 0;
-    for (const uint32_t width : {2 * group * kv_heads * size, kv_heads * size, kv_heads * size, 4 * index_size, index_size})
+    for (const uint32_t width :
+         {2 * group * kv_heads * size, kv_heads * size, kv_heads * size, 4 * index_size, index_size})
       parts.push_back({input_.buffer, std::exchange(offset, offset + width), width});
     Norm sharp = random_.norm(size);
     for (float& weight : sharp.weight) weight *= 2;
-    return {{parts[0], parts[1], parts[2], group * kv_heads, kv_heads, size, true, sharp, random_.norm(size),
-             {{1, 0.1F, 0.01F, 0.001F}}, {}, mode},
-            parts[3], parts[4], random_.norm(index_size), random_.norm(index_size), 9};
+    return {{parts[0],
+             parts[1],
+             parts[2],
+             group * kv_heads,
+             kv_heads,
+             size,
+             true,
+             sharp,
+             random_.norm(size),
+             {{1, 0.1F, 0.01F, 0.001F}},
+             {},
+             mode},
+            parts[3],
+            parts[4],
+            random_.norm(index_size),
+            random_.norm(index_size),
+            9};
   }
 
   // Two sequences on scattered pages: prompts, decoding, drafts that are taken back, and a page that is copied.
@@ -87,7 +102,8 @@ TEST_P(SparseOps, SelectsTheEarlierOfEqualBlocksAmongMany) {
   for (const auto& [position, rows] : {std::pair(0U, kRows), {kRows, 3U}}) {
     std::vector<float> values = random_.normal(size_t{rows} * input_.width);
     for (size_t row = 0; row < rows; ++row) {
-      for (size_t i = 0; i < 8; ++i) values[row * input_.width + op.index_key.offset + i] = std::sin((row / 4 % 37 + 1) * (i + 1.0F));
+      for (size_t i = 0; i < 8; ++i)
+        values[row * input_.width + op.index_key.offset + i] = std::sin((row / 4 % 37 + 1) * (i + 1.0F));
     }
     comparison.write(input_, values);
     comparison.run({std::vector<uint32_t>(rows), {{rows, position, 0, pages}}});
@@ -98,15 +114,23 @@ TEST_P(SparseOps, SelectsTheEarlierOfEqualBlocksAmongMany) {
 TEST_P(SparseOps, MixesNgramsAcrossBatchesAndRejectedDrafts) {
   constexpr uint32_t kWidth = 1056;
   constexpr uint32_t kWide = 3 * kWidth;
-  const NgramMix op{builder_.input(kWide), builder_.input(kWidth), random_.norm(kWide), random_.norm(kWide), random_.norm(kWide),
-                    4, 3, random_.normal(size_t{kWide} * 4), builder_.input(kWide)};
+  const NgramMix op{builder_.input(kWide),
+                    builder_.input(kWidth),
+                    random_.norm(kWide),
+                    random_.norm(kWide),
+                    random_.norm(kWide),
+                    4,
+                    3,
+                    random_.normal(size_t{kWide} * 4),
+                    builder_.input(kWide)};
   builder_.append(op);
   const Plan plan = std::move(builder_).finish();
   Comparison comparison(*backend_, plan, {{.rows = 52, .spans = 2, .context = 99, .slots = 2, .verified_rows = 32}});
   for (const Batch& batch : {Batch{std::vector<uint32_t>(52), {{50, 0, 1}, {2, 0, 0}}},
                              Batch{std::vector<uint32_t>(32), {{32, 50, 1}}, {}, Pass::Verify},
                              Batch{std::vector<uint32_t>(12), {{11, 2, 0}, {1, 51, 1}}}}) {
-    for (const Slice slice : {op.key, op.value, op.output}) comparison.write(slice, random_.normal(batch.tokens.size() * slice.width));
+    for (const Slice slice : {op.key, op.value, op.output})
+      comparison.write(slice, random_.normal(batch.tokens.size() * slice.width));
     comparison.run(batch);
     comparison.expect_close(op.output, batch.tokens.size(), 1e-3);
   }

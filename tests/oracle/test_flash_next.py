@@ -15,7 +15,16 @@ from test_architectures import SYNTHETIC_LIMIT, TEXT, encode, mean_kl, transform
 from test_speculation import EXACT, reply
 
 # A software driver runs these many times faster than the kernels for matrix units.
-VULKAN = ("--device", "vulkan", "--kernel", "project=vec_f32_4", "--kernel", "experts=vec_f32", "--kernel", "delta=recurrent")
+VULKAN = (
+    "--device",
+    "vulkan",
+    "--kernel",
+    "project=vec_f32_4",
+    "--kernel",
+    "experts=vec_f32",
+    "--kernel",
+    "delta=recurrent",
+)
 CPU = ("--device", "cpu")
 SMALL_SET = ("--kv-resident", 64, "-c", 256)
 
@@ -173,7 +182,9 @@ def test_the_table_is_never_read_whole(case, tmp_path):
 )
 def test_bad_settings_are_refused(ridge, case, change, cause, tmp_path):
     keys, tensors = case.contents
-    gguf_writer.write(tmp_path / "bad.gguf", keys | {f"qwen4exp.{key}": value for key, value in change.items()}, tensors)
+    gguf_writer.write(
+        tmp_path / "bad.gguf", keys | {f"qwen4exp.{key}": value for key, value in change.items()}, tensors
+    )
     assert cause in ridge.refusal("run", tmp_path / "bad.gguf", "a", *CPU)
 
 
