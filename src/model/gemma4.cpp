@@ -166,8 +166,8 @@ class Gemma4 {
 
 Plan plan_gemma4(const Settings& settings, const Shape& shape, Weights& weights) {
   constexpr Names kBorrowers{"attention.shared_kv_layers", "num_kv_shared_layers"};
-  settings.positive(
-      {"rope.freq_base", "rope_parameters.full_attention.rope_theta"});  // Gemma 3's default would be wrong
+  // The usual default would be wrong, so the setting must be there.
+  settings.positive({"rope.freq_base", "rope_parameters.full_attention.rope_theta"});
   weights.add_names(kGemmaNames);
   weights.add_names(kNames);
   const std::vector<uint32_t> windows = read_windows(settings, shape);

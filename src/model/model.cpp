@@ -13,28 +13,27 @@ namespace ridge {
 namespace {
 
 struct Architecture {
-  Names names;  // general.architecture, and model_type
+  std::string_view name;        // general.architecture
+  std::string_view model_type;  // a folder's; "_text" follows it in the text-only form of a multimodal model
   Plan (*plan)(const Settings&, const Shape&, Weights&);
-  bool has_experts = false;
-  Shape (*own_shape)(const Settings&) = nullptr;  // if read_shape does not suit it
+  Shape (*shape)(const Settings&);
+  Plan (*plan_with_head)(const Settings&, const Shape&, Weights&, const DraftHead*) = nullptr;
 };
 
-constexpr std::array<Architecture, 14> kArchitectures{{
-    {{"qwen35", "qwen3_5"}, plan_qwen35},
-    {{"qwen35", "qwen3_5_text"}, plan_qwen35},
-    {{"qwen35moe", "qwen3_5_moe"}, plan_qwen35, true},
-    {{"qwen35moe", "qwen3_5_moe_text"}, plan_qwen35, true},
-    {{"qwen4exp", "qwen4_exp"}, plan_qwen4exp, true},
-    {{"qwen4exp", "qwen4_exp_text"}, plan_qwen4exp, true},
-    {{"qwen3", "qwen3"}, plan_qwen3},
-    {{"qwen3moe", "qwen3_moe"}, plan_qwen3, true},
-    {{"qwen2", "qwen2"}, plan_qwen2},
-    {{"llama", "llama"}, plan_llama},
-    {{"gemma3", "gemma3"}, plan_gemma3, false, read_gemma_shape},
-    {{"gemma3", "gemma3_text"}, plan_gemma3, false, read_gemma_shape},
-    {{"gemma4", "gemma4"}, plan_gemma4, false, read_gemma_shape},
-    {{"gemma4", "gemma4_text"}, plan_gemma4, false, read_gemma_shape},
-}};
+Shape dense(const Settings& settings) { return read_shape(settings, false); }
+Shape with_experts(const Settings& settings) { return read_shape(settings, true); }
+
+constexpr auto kArchitectures = std::to_array<Architecture>({
+    {"qwen35", "qwen3_5", plan_qwen35, dense, plan_qwen35_with_head},
+    {"qwen35moe", "qwen3_5_moe", plan_qwen35, with_experts, plan_qwen35_with_head},
+    {"qwen4exp", "qwen4_exp", plan_qwen4exp, with_experts, plan_qwen4exp_with_head},
+    {"qwen3", "qwen3", plan_qwen3, dense},
+    {"qwen3moe", "qwen3_moe", plan_qwen3, with_experts},
+    {"qwen2", "qwen2", plan_qwen2, dense},
+    {"llama", "llama", plan_llama, dense},
+    {"gemma3", "gemma3", plan_gemma3, read_gemma_shape},
+    {"gemma4", "gemma4", plan_gemma4, read_gemma_shape},
+});
 
 // Files that are published beside a model and mistaken for it.
 void refuse_companion_gguf(const Checkpoint& checkpoint) {
@@ -73,14 +72,13 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
     throw InputError("{} names no architecture in {}; download or convert the model again",
                      printable_path(checkpoint.path()), key);
   }
-  for (const Architecture& architecture : kArchitectures) {
-    if (name == (gguf ? architecture.names.gguf : architecture.names.hugging_face)) return architecture;
+  std::string known;
+  for (const Architecture& each : kArchitectures) {
+    if (gguf ? name == each.name : name == each.model_type || name == format_text("{}_text", each.model_type))
+      return each;
+    known += format_text("{}{}", known.empty() ? "" : &each == &kArchitectures.back() ? " or " : ", ", each.name);
   }
-  throw InputError(
-      "Ridge cannot run the architecture \"{}\"; use a qwen35, qwen35moe, qwen4exp, qwen3, qwen3moe, qwen2, llama, "
-      "gemma3 or "
-      "gemma4 model",
-      printable(*name));
+  throw InputError("Ridge cannot run the architecture \"{}\"; use a {} model", printable(*name), known);
 }
 
 // A value that makes no sense counts as unpublished: it is no reason to refuse the model.
@@ -111,21 +109,17 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
     refuse_quantised_folder(checkpoint);
   }
   const Architecture& architecture = find_architecture(checkpoint);
-  const Settings settings(checkpoint, architecture.names.gguf);
-  const Shape shape = architecture.own_shape != nullptr ? architecture.own_shape(settings)
-                                                        : read_shape(settings, architecture.has_experts);
-  Weights weights(checkpoint, shape);
-  const auto plan_with_head = architecture.plan == plan_qwen35     ? plan_qwen35_with_head
-                              : architecture.plan == plan_qwen4exp ? plan_qwen4exp_with_head
-                                                                   : nullptr;
-  if (head != nullptr && plan_with_head == nullptr) {
-    throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.names.gguf);
+  if (head != nullptr && architecture.plan_with_head == nullptr) {
+    throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.name);
   }
-  Plan plan =
-      head == nullptr ? architecture.plan(settings, shape, weights) : plan_with_head(settings, shape, weights, head);
+  const Settings settings(checkpoint, architecture.name);
+  const Shape shape = architecture.shape(settings);
+  Weights weights(checkpoint, shape);
+  Plan plan = head == nullptr ? architecture.plan(settings, shape, weights)
+                              : architecture.plan_with_head(settings, shape, weights, head);
   weights.refuse_unused();
   return {
-      .architecture = std::string(architecture.names.gguf),
+      .architecture = std::string(architecture.name),
       .vocabulary_size = plan.logits().width,
       .trained_context = shape.context,
       .layers = shape.layers,

@@ -229,8 +229,7 @@ class FlashNext {
                  {inputs[0]});
   }
 
-  // X'_s = eh_proj [N(token_embd[token]; enorm); N(the token before's X; hnorm)_s], one layer, and a final mix of its
-  // own
+  // X'_s = eh_proj [N(token_embd[token]; enorm); N(the token before's X; hnorm)_s], then its own layer and final mix
   void add_draft_head(const DraftHead& head, Slice x) {
     Weights own(head.checkpoint, shape_);
     own.add_names(kNames);

@@ -88,7 +88,7 @@ inline Plan shapes_of_experts() {
   builder.attend({builder.input(5120), builder.input(5120), builder.input(5120), 20, 20, 256});
   const std::vector<Expert> experts(257, {{Q4_K, 512, 2048}, {Q4_K, 512, 2048}, {Q6_K, 2048, 512}});
   for (uint32_t layer = 0; layer < 37; ++layer)
-    builder.add_mixture({x, {std::vector<float>(2048)}, {F32, 257, 2048}, experts, 8, 1, true, x});
+    builder.add_mixture({x, Norm{std::vector<float>(2048)}, {F32, 257, 2048}, experts, 8, 1, true, x});
   builder.pick(builder.gather(x));
   return std::move(builder).finish();
 }

@@ -10,6 +10,7 @@ layout(constant_id = 7) const bool QUERY_NORM = false;
 layout(constant_id = 8) const bool KEY_NORM = false;
 layout(constant_id = 9) const uint PAIRS = 0;
 layout(constant_id = 10) const bool ADJACENT_PAIRS = false;
+layout(constant_id = 12) const uint ROTATION_RUN = 32;
 layout(constant_id = 13) const uint WINDOW = 0;
 layout(constant_id = 14) const bool ON_COPY = false;
 layout(constant_id = 15) const float VALUE_EPSILON = -1;  // negative if values are not normalised
@@ -40,6 +41,8 @@ layout(push_constant) uniform Arguments {
 
 shared vec4 exchanged[THREADS];
 
+#include "attention/head_steps.glsl"
+
 uint own_slab() { return SLABS == 1 ? 0 : thread_index() / 64; }
 uint slab_quad() { return SLABS == 1 ? thread_index() : thread_index() % 64; }
 
@@ -58,14 +61,6 @@ void store_value(uint run, uint token, vec4 v) {
   UNROLL(i, 4) values[(run * SLAB + slab_quad() * 4 + i) * KEYS + token] = float16_t(v[i]);
 }
 #endif
-
-// GPUs' sines are exact only near zero. 2 pi is taken off in three parts, the first two short enough to multiply
-// exactly.
-vec2 cosine_and_sine(float angle) {
-  precise float turns = round(angle * 0.15915494309189535);
-  precise float rest = ((angle - turns * 6.25) - turns * 0.033203125) + turns * 1.7817820413768e-5;
-  return vec2(cos(rest), sin(rest));
-}
 
 float turned(float x, uint index, uint position) {
   if (index >= 2 * PAIRS) return x;
@@ -102,7 +97,7 @@ void main() {
   barrier();
   UNROLL(i, 4) x[i] = turned(x[i], quad * 4 + i, position);
 #if CODED
-  x = rotated(x);
+  x = rotated(x * constant_quads[2 * THREADS + quad]);
 #endif
 
   if (!is_query) {

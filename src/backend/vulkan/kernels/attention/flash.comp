@@ -33,76 +33,13 @@ layout(push_constant) uniform Arguments {
 };
 
 #include "attention/pages.glsl"
-
-const uint HEAD_WORDS = PADDED / 8;
-const uint SLAB_WORDS = SLAB / 8;
-const uint KEY_PITCH = SLAB_WORDS + 1;
-const uint VALUE_PITCH = KEYS / 8 + 1;
-const uint SCORE_PITCH = KEYS / 4 + 1;
-const uint WEIGHT_PITCH = KEYS / 4 + 2;
-const uint ROW_LANES = THREADS / ROWS;
-const float UNSEEN = -1e30;
-
-shared uvec4 staged[SLAB * VALUE_PITCH];
-shared vec4 scores[PARTS * ROWS * SCORE_PITCH];
-shared uvec2 weights[ROWS * WEIGHT_PITCH];
-shared float rescales[ROWS];
-
-uint own_row() { return thread_index() / ROW_LANES; }
-uint row_lane() { return thread_index() % ROW_LANES; }
-
-#if MATRIX
-#include "attention/flash_matrix.glsl"
-#else
-#include "attention/flash_scalar.glsl"
-#endif
-
-// Places that no token has reached hold anything, and even a weight of zero would not cancel a NaN. This masks them out
-// of the eight tokens whose values a thread stages.
-uvec4 written_halves(uint written) {
-  uvec4 token = thread_index() % 4 * 8 + uvec4(0, 2, 4, 6);
-  return uvec4(lessThan(token, uvec4(written))) * 0xFFFF + uvec4(lessThan(token + 1, uvec4(written))) * 0xFFFF0000;
-}
+#include "attention/tile.glsl"
 
 #if CODED
 #include "attention/stage_codes.glsl"
 #else
 #include "attention/stage_halves.glsl"
 #endif
-
-float peak = UNSEEN;
-float weight_sum = 0;  // this lane's share
-
-// The peak follows the scores only when they pass it by a factor of 256, so the sums are seldom rescaled. The row
-// sees the run's keys from `oldest` to before `visible`.
-void weigh_scores(int oldest, int visible) {
-  const uint QUADS = KEYS / 4 / ROW_LANES;
-  const float TO_BITS = 1.4426950408889634 * inversesqrt(float(HEAD_SIZE));
-  vec4 own[QUADS];
-  float highest = UNSEEN;
-  UNROLL(i, QUADS) {
-    uint quad = i * ROW_LANES + row_lane();
-    vec4 sum = vec4(0);
-    UNROLL(part, PARTS) sum += scores[(part * ROWS + own_row()) * SCORE_PITCH + quad];
-    ivec4 key = int(quad * 4) + ivec4(0, 1, 2, 3);
-    own[i] = mix(vec4(2 * UNSEEN), sum * TO_BITS, lessThan(key, ivec4(visible)));
-    if (WINDOW > 0) own[i] = mix(own[i], vec4(2 * UNSEEN), lessThan(key, ivec4(oldest)));
-    highest = max(highest, largest(own[i]));
-  }
-  highest = cluster_max(highest, ROW_LANES);
-  float rescale = 1;
-  if (highest > peak + 8) {
-    rescale = exp2(peak - highest);
-    peak = highest;
-  }
-  if (row_lane() == 0) rescales[own_row()] = rescale;
-  weight_sum *= rescale;
-  UNROLL(i, QUADS) {
-    vec4 weight = exp2(own[i] - peak);
-    weight_sum += total(weight);
-    weights[own_row() * WEIGHT_PITCH + i * ROW_LANES + row_lane()] = pack_halves(weight);
-  }
-}
 
 void main() {
   uint head = gl_WorkGroupID.x % KV_HEADS;

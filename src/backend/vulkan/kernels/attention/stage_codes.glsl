@@ -33,12 +33,6 @@ void fetch_values(uint run) {
   }
 }
 
-// The low byte of each half.
-uint expand_bytes(uint word, f16vec2 scale) {
-  precise f16vec2 code = unpackFloat2x16(word & 0x00FF00FF | 0x64006400) - float16_t(1024 + 128);
-  return packFloat2x16(code * scale);
-}
-
 // The codes belong at the top of the mantissa of 2.
 uint expand_levels(uvec4 words, uint pair, f16vec2 scale, f16vec2 bent) {
   const uint PLACE = 10 - KEY_BITS;

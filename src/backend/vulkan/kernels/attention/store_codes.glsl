@@ -1,9 +1,8 @@
-// Rotates heads and writes them into a quantised cache. All threads call these, each with four numbers of the head.
+// Writes rotated heads into a quantised cache. All threads call these, each with four numbers of the head.
 
 #include "attention/codes.glsl"
 
 layout(constant_id = 11) const float REACH = 0;
-layout(constant_id = 12) const uint ROTATION_RUN = 32;
 
 layout(binding = 8) writeonly buffer KeyWords { uint key_words[]; };
 layout(binding = 8) writeonly buffer KeyHalves { float16_t key_halves[]; };
@@ -11,38 +10,6 @@ layout(binding = 9) writeonly buffer ValuePairs { uint16_t value_pairs[]; };
 layout(binding = 9) writeonly buffer ValueHalves { float16_t value_halves[]; };
 
 shared uvec4 codes[THREADS];
-
-vec4 rotated(vec4 x) {
-  uint quad = thread_index();
-  x *= constant_quads[2 * THREADS + quad];
-  x = x.xxzz + x.yyww * vec4(1, -1, 1, -1);
-  x = x.xyxy + x.zwzw * vec4(1, 1, -1, -1);
-  UNROLL(bit, 7) {
-    uint gap = 1 << bit;
-    if (gap * 4 >= ROTATION_RUN) break;
-    vec4 other;
-    if (gap < SUBGROUP) {
-      other = subgroupShuffleXor(x, gap);
-    } else {
-      barrier();
-      exchanged[quad] = x;
-      barrier();
-      other = exchanged[quad ^ gap];
-    }
-    x = (quad & gap) == 0 ? x + other : other - x;
-  }
-  return x;
-}
-
-uvec4 round_to_bytes(vec4 x, out float16_t scale) {
-  // Compared as integers, because a maximum of floats may drop a NaN.
-  uvec4 sizes = floatBitsToUint(x) & 0x7FFFFFFF;
-  uint most = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
-  UNROLL(bit, 3) most = max(most, subgroupShuffleXor(most, 1 << bit));
-  float unit = uintBitsToFloat(most) / 127;
-  scale = float16_t(unit);
-  return uvec4(128 + (unit > 0 ? clamp(roundEven(x / unit), -127, 127) : vec4(0)));
-}
 
 float level(uint code) {
   float x = float(2 * code + 1) / (1 << KEY_BITS) - 1;
