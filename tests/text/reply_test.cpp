@@ -105,6 +105,17 @@ TEST(ReplyParser, ReadsGemmasThoughtsAndCalls) {
   EXPECT_EQ(summary(ReplyParser(rules).push("<|tool_call>call:edit{text:<|\"|>a <b<|")), R"(0:edit{"text": "a <b)");
 }
 
+TEST(ReplyParser, TellsGemmasNamesFromItsValues) {
+  EXPECT_EQ(read(with_tools(Gemma), gemma_call("edit_all", "port:80:true,x:nullable:1,a:null:None")),
+            R"(0:edit_all{"port:80": true, "x:nullable": 1, "a:null": null}.)");
+}
+
+TEST(ReplyParser, NeverEndsAGemmaCallThatNestsTooDeeply) {
+  ReplyParser parser(with_tools(Gemma));
+  parser.push(gemma_call("edit_all", "a:" + std::string(200, '[') + std::string(200, ']')));
+  EXPECT_EQ(parser.complete_calls(), 0U);
+}
+
 TEST(ReplyParser, StreamsAStringBeforeItEnds) {
   EXPECT_EQ(summary(ReplyParser(with_tools(Xml)).push("<tool_call>\n<function=edit>\n<parameter=text>\nint \"a\n")),
             R"(0:edit{"text": "int \"a)");

@@ -185,8 +185,7 @@ class XmlCallReader final : public CallReader {
   // JSON if the schema admits it as that, or else admits no such string either.
   std::string typed(std::string_view text) const {
     const size_t first = std::min(text.find_first_not_of(kWhiteSpace), text.size());
-    std::string_view json = text.substr(first, text.find_last_not_of(kWhiteSpace) + 1 - first);
-    for (const auto& [python, word] : kPythonWords) json = json == python ? word : json;
+    const std::string_view json = in_json_spelling(text.substr(first, text.find_last_not_of(kWhiteSpace) + 1 - first));
     const std::optional<Json> value = grammar::read_json(json);
     const bool is_json = value && !value->is_text() && (admits(*value) || !admits(Json::trusted(text)));
     return is_json ? std::string(json) : grammar::json_string(text);

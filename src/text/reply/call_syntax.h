@@ -24,4 +24,12 @@ inline constexpr std::string_view kTagsAfterValue[] = {kParameterOpening, kFunct
 inline constexpr std::pair<std::string_view, std::string_view> kPythonWords[] = {
     {"True", "true"}, {"False", "false"}, {"None", "null"}};
 
+// JSON's spelling of one of those words. Any other text is left as it is.
+constexpr std::string_view in_json_spelling(std::string_view text) {
+  for (const auto& [python, json] : kPythonWords) {
+    if (text == python) return json;
+  }
+  return text;
+}
+
 }  // namespace ridge

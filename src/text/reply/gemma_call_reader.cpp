@@ -9,6 +9,8 @@
 namespace ridge {
 namespace {
 
+constexpr std::string_view kAfterWord = ":,}]< \t\r\n";  // what ends a number, true, false or null
+
 class GemmaCallReader final : public CallReader {
  public:
   explicit GemmaCallReader(std::span<const Tool> tools) : tools_(tools) {}
@@ -20,7 +22,8 @@ class GemmaCallReader final : public CallReader {
       if (!step(cursor)) return cursor.is_starved ? Status::Unfinished : Status::Broken;
       position_ = cursor.position;
     }
-    return Status::Complete;
+    // Each step was well formed, but the whole may nest deeper than JSON is read.
+    return grammar::read_json(arguments_) ? Status::Complete : Status::Broken;
   }
 
  private:
@@ -59,13 +62,16 @@ class GemmaCallReader final : public CallReader {
   }
 
   static bool sees_value(Cursor& cursor) {
-    constexpr std::string_view kStarts[] = {kGemmaQuote, "true", "false", "null", "True", "False", "None"};
     cursor.skip(kWhiteSpace);
-    return cursor.rest().find_first_of("{[-0123456789") == 0 ||
-           std::ranges::any_of(kStarts, [&](std::string_view start) { return cursor.sees(start); });
+    if (cursor.sees(kGemmaQuote) || cursor.sees("{") || cursor.sees("[")) return true;
+    Cursor ahead = cursor;
+    const std::string_view word = in_json_spelling(ahead.take_until(kAfterWord));
+    cursor.is_starved = ahead.is_starved;
+    if (ahead.is_starved || ahead.sees(":")) return false;
+    return word.find_first_of("-0123456789") == 0 || word == "true" || word == "false" || word == "null";
   }
 
-  // A name may hold colons, as "xml:lang" does. It ends at the first that a value follows.
+  // A bare name may hold colons, as "xml:lang" and "port:80" do. It ends at the first that a value follows.
   bool read_name(Cursor& cursor) {
     const bool is_quoted = cursor.take(kGemmaQuote);
     const size_t start = cursor.position;
@@ -74,7 +80,7 @@ class GemmaCallReader final : public CallReader {
       cursor.take_until(is_quoted ? "<" : ":<");
       end = cursor.position;
       if (cursor.is_starved || (is_quoted && !cursor.take(kGemmaQuote)) || !cursor.take(":")) return false;
-    } while (!sees_value(cursor));
+    } while (!is_quoted && !sees_value(cursor));
     return write(grammar::json_string(cursor.text.substr(start, end - start)) + ": ", Next::Value);
   }
 
@@ -82,8 +88,7 @@ class GemmaCallReader final : public CallReader {
     if (cursor.take(kGemmaQuote)) return write("\"", Next::String);
     if (cursor.take("{")) return open("{}");
     if (cursor.take("[")) return open("[]");
-    std::string_view word = cursor.take_until(",}]< \t\r\n");
-    for (const auto& [python, json] : kPythonWords) word = word == python ? json : word;
+    const std::string_view word = in_json_spelling(cursor.take_until(kAfterWord));
     return !cursor.is_starved && grammar::read_json(word) && write(word, Next::Comma);
   }
 
