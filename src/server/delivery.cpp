@@ -31,7 +31,7 @@ std::optional<Update> Delivery::next_update() {
     if (update.outcome) {
       route_.on_end(*update.outcome);
     } else if (route_.client_left()) {
-      route_.on_end({.prompt_tokens = prompt_tokens_});
+      note_departure();
       return std::nullopt;
     }
     if (update.outcome || !update.events.empty() || silence_.seconds() > kLongestSilence) return update;
@@ -53,7 +53,7 @@ void Delivery::stream(const HttpResponse::Write& write) {
     }
     if (text.empty() && silence_.seconds() > kLongestSilence) text = responder.keep_alive();
   }
-  route_.on_end({.prompt_tokens = prompt_tokens_});
+  note_departure();
 }
 
 HttpResponse Delivery::streamed(const std::shared_ptr<Delivery>& delivery) {
@@ -82,6 +82,7 @@ HttpResponse Delivery::whole(const std::shared_ptr<Delivery>& delivery) {
       write(delivery->conclude(std::move(*update)).body);
       return;
     }
+    delivery->note_departure();
   };
   return {.content_type = std::string(kJsonType), .headers = {{"X-Accel-Buffering", "no"}}, .stream = wait};
 }

@@ -30,6 +30,7 @@ class Delivery {
   static HttpResponse whole(const std::shared_ptr<Delivery>& delivery);
 
  private:
+  void note_departure() const { route_.on_end({.prompt_tokens = prompt_tokens_}); }
   std::optional<Update> next_update();
   void stream(const HttpResponse::Write& write);
   HttpResponse conclude(Update last);

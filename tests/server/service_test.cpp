@@ -7,6 +7,7 @@
 #include <future>
 
 #include "backend/host/host_program.h"
+#include "server/delivery.h"
 #include "support/small_model.h"
 #include "text/bpe/definition.h"
 
@@ -81,6 +82,27 @@ TEST(Service, ALostDeviceFailsEveryOpenRequestAndThenHealth) {
   }
   EXPECT_EQ(service.answer({"GET", "/health"}).status, 503);
   EXPECT_EQ(service.answer(post("/v1/chat/completions", body)).status, 503);
+}
+
+// It takes the five seconds after which an unstreamed reply starts to send spaces.
+TEST(Delivery, ReportsTheEndIfASpaceCannotBeSent) {
+  const Tokenizer tokenizer(BpeDefinition{.tokens = {"a", "b"}});
+  const auto generation = std::make_shared<Generation>(Request(), Prepared(), tokenizer, Sampler({}, 2), 2, nullptr);
+  int ends = 0;
+  Delivery::Route route{.client_left = [] { return false; }, .on_end = [&](const Outcome&) { ++ends; }};
+  Delivery::whole(std::make_shared<Delivery>(generation, 1, std::move(route))).stream([](std::string_view) {
+    return false;
+  });
+  EXPECT_EQ(ends, 1);
+}
+
+TEST(Reading, ThinkingIsSwitchedInTheTemplatesVariablesOrElseBesideThem) {
+  const auto thinking = [](const Json& variables) {
+    const Json body{{"messages", Json::list({"a"})}, {"enable_thinking", false}, {"chat_template_kwargs", variables}};
+    return read_openai_chat(body, {}).request.thinking;
+  };
+  EXPECT_EQ(thinking({{"other", 1}}), std::optional(false));
+  EXPECT_EQ(thinking({{"enable_thinking", true}}), std::optional(true));
 }
 
 TEST(Access, OnAPublicAddressAnyAddressWillDoButNotAnyName) {

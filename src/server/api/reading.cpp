@@ -231,7 +231,8 @@ void read_extensions(const Json& body, Request& request) {
   request.template_variables = variables;
   read_effort(variables["reasoning_effort"], request);
   if (variables["reasoning_effort"].str() == "none") request.effort = Effort::Minimal;
-  if (const auto thinking = variables.otherwise(body).flag("enable_thinking")) request.thinking = thinking;
+  const Json& source = variables["enable_thinking"].is_null() ? body : variables;
+  if (const auto thinking = source.flag("enable_thinking")) request.thinking = thinking;
 }
 
 }  // namespace ridge::server
