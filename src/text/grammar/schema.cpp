@@ -13,6 +13,25 @@ namespace ridge::grammar {
 namespace {
 
 constexpr uint64_t kMaxWork = 5'000'000;
+constexpr int kMaxComparisonDepth = 8;
+
+// Unlike in Python, true is not 1.
+bool same_json(const Json& a, const Json& b) {
+  if (type_of(a) != type_of(b)) return false;
+  if (a.is_list()) return std::equal(a.list().begin(), a.list().end(), b.list().begin(), b.list().end(), same_json);
+  if (!a.is_dict()) return type_of(a) & kNumber ? number_in(a) == number_in(b) : a == b;
+  return a.dict().size() == b.dict().size() && std::all_of(a.dict().begin(), a.dict().end(), [&](const auto& entry) {
+           const Json* other = b.dict().find(entry.first);
+           return other && same_json(entry.second, *other);
+         });
+}
+
+bool are_apart(Count a, Count b) { return a.most < b.least || b.most < a.least; }
+
+bool lies_below(const std::optional<Bound>& high, const std::optional<Bound>& low) {
+  if (!high || !low) return false;
+  return high->value < low->value || (high->value == low->value && (high->is_exclusive || low->is_exclusive));
+}
 
 }  // namespace
 
@@ -44,17 +63,6 @@ Types type_of(const Json& value) {
   if (value.is_list()) return kArray;
   if (value.is_dict()) return kObject;
   return value.is_none() ? kNull : kBoolean;
-}
-
-// Unlike in Python, true is not 1.
-bool same_json(const Json& a, const Json& b) {
-  if (type_of(a) != type_of(b)) return false;
-  if (a.is_list()) return std::equal(a.list().begin(), a.list().end(), b.list().begin(), b.list().end(), same_json);
-  if (!a.is_dict()) return type_of(a) & kNumber ? number_in(a) == number_in(b) : a == b;
-  return a.dict().size() == b.dict().size() && std::all_of(a.dict().begin(), a.dict().end(), [&](const auto& entry) {
-           const Json* other = b.dict().find(entry.first);
-           return other && same_json(entry.second, *other);
-         });
 }
 
 const Property* Shape::find(std::string_view name) const {
@@ -114,6 +122,40 @@ bool Schema::fits_object(const Shape& shape, const jinja::Dict& members) const {
     if (!admits(shape.names, name) || !admits(shape.schema_of(name.str()), value)) return false;
   }
   return shape.property_count.holds(members.size());
+}
+
+bool Schema::may_admit(SchemaId judge, SchemaId written, int depth) const {
+  if (depth > kMaxComparisonDepth) return true;
+  for (const Shape& a : shapes(judge)) {
+    for (const Shape& b : shapes(written)) {
+      if (may_admit(a, b, depth)) return true;
+    }
+  }
+  return false;
+}
+
+bool Schema::may_admit(const Shape& judge, const Shape& written, int depth) const {
+  spend(1 + judge.properties.size() * written.properties.size() / 8);
+  if (const auto& values = written.values ? written.values : judge.values) {
+    return std::ranges::any_of(*values,
+                               [&](const Json& value) { return admits(judge, value) && admits(written, value); });
+  }
+  const Types types = judge.types & written.types;
+  const bool numbers_meet =
+      !lies_below(judge.number.high, written.number.low) && !lies_below(written.number.high, judge.number.low);
+  if (types & (kNull | kBoolean) || (types & kNumber && numbers_meet)) return true;
+  if (types & kString && !are_apart(judge.length, written.length)) return true;
+  if (types & kArray && !are_apart(judge.item_count, written.item_count)) {
+    const bool may_be_empty = judge.item_count.least == 0 && written.item_count.least == 0;
+    if (may_be_empty || may_admit(judge.schema_of_item(0), written.schema_of_item(0), depth + 1)) return true;
+  }
+  const auto may_agree = [&](const Property& property) {
+    if (!property.is_required) return true;
+    return (written.invites_others || written.find(property.name)) &&
+           may_admit(judge.schema_of(property.name), written.schema_of(property.name), depth + 1);
+  };
+  return types & kObject && std::ranges::all_of(judge.properties, may_agree) &&
+         std::ranges::all_of(written.properties, may_agree);
 }
 
 }  // namespace ridge::grammar

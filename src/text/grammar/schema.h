@@ -84,6 +84,9 @@ class Schema {
 
   bool fits_object(const Shape& shape, const jinja::Dict& members) const;
   bool fits_string(const Shape& shape, const std::string& text) const;
+  // False only if `judge` surely admits nothing that is written for the other shape.
+  bool may_admit(const Shape& judge, const Shape& written, int depth) const;
+  bool may_admit(SchemaId judge, SchemaId written, int depth) const;
   void spend(uint64_t steps = 1) const;
 
   std::vector<std::vector<Shape>> parts_{{Shape{}}};
@@ -91,7 +94,5 @@ class Schema {
   mutable Terms patterns_;
   mutable uint64_t work_ = 0;
 };
-
-bool same_json(const Json& a, const Json& b);
 
 }  // namespace ridge::grammar

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <map>
 #include <numeric>
 #include <unordered_set>
@@ -18,7 +17,6 @@ constexpr size_t kMaxSchemaBytes = 1 << 20;
 constexpr size_t kMaxShapes = 20'000;
 constexpr size_t kMaxProperties = 5000;
 constexpr size_t kMaxConjunction = 256;
-constexpr int kMaxComparisonDepth = 8;
 
 constexpr std::string_view kUnenforced[] = {"if",
                                             "contains",
@@ -43,13 +41,6 @@ const Json* member(const Json& schema, std::string_view name) {
 }
 
 bool is_false(const Json& value) { return type_of(value) == kBoolean && !value.is_true(); }
-
-bool are_apart(Count a, Count b) { return a.most < b.least || b.most < a.least; }
-
-bool lies_below(const std::optional<Bound>& high, const std::optional<Bound>& low) {
-  if (!high || !low) return false;
-  return high->value < low->value || (high->value == low->value && (high->is_exclusive || low->is_exclusive));
-}
 
 // One step of a JSON pointer in a URI's fragment.
 std::string unescaped(std::string_view step) {
@@ -355,46 +346,11 @@ class SchemaReader {
           const auto other = choices[b].find(choice.first);
           return other != choices[b].end() && other->second != choice.second;
         });
-        if (are_rivals && may_admit(shapes[b], shapes[a], 0)) {
+        if (are_rivals && schema_.may_admit(shapes[b], shapes[a], 0)) {
           throw InputError("the branches of the schema's \"oneOf\" may overlap; use \"anyOf\"");
         }
       }
     }
-  }
-
-  bool may_admit(SchemaId judge, SchemaId written, int depth) const {
-    if (depth > kMaxComparisonDepth) return true;
-    for (const Shape& a : schema_.shapes(judge)) {
-      for (const Shape& b : schema_.shapes(written)) {
-        if (may_admit(a, b, depth)) return true;
-      }
-    }
-    return false;
-  }
-
-  // False only if `judge` surely admits nothing that is written for the other shape.
-  bool may_admit(const Shape& judge, const Shape& written, int depth) const {
-    schema_.spend(1 + judge.properties.size() * written.properties.size() / 8);
-    if (const auto& values = written.values ? written.values : judge.values) {
-      return std::ranges::any_of(
-          *values, [&](const Json& value) { return schema_.admits(judge, value) && schema_.admits(written, value); });
-    }
-    const Types types = judge.types & written.types;
-    const bool numbers_meet =
-        !lies_below(judge.number.high, written.number.low) && !lies_below(written.number.high, judge.number.low);
-    if (types & (kNull | kBoolean) || (types & kNumber && numbers_meet)) return true;
-    if (types & kString && !are_apart(judge.length, written.length)) return true;
-    if (types & kArray && !are_apart(judge.item_count, written.item_count)) {
-      const bool may_be_empty = judge.item_count.least == 0 && written.item_count.least == 0;
-      if (may_be_empty || may_admit(judge.schema_of_item(0), written.schema_of_item(0), depth + 1)) return true;
-    }
-    const auto may_agree = [&](const Property& property) {
-      if (!property.is_required) return true;
-      return (written.invites_others || written.find(property.name)) &&
-             may_admit(judge.schema_of(property.name), written.schema_of(property.name), depth + 1);
-    };
-    return types & kObject && std::ranges::all_of(judge.properties, may_agree) &&
-           std::ranges::all_of(written.properties, may_agree);
   }
 
   const Json& document_;
