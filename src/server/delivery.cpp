@@ -12,8 +12,7 @@ constexpr std::string_view kJsonType = "application/json";
 std::optional<Refusal> refusal_in(const Outcome& outcome) {
   if (outcome.report.status == JobReport::Status::BadInput) return Refusal{400, outcome.report.failure};
   if (outcome.reason == Outcome::Reason::Failed) return Refusal{500, outcome.report.failure};
-  if (outcome.reason == Outcome::Reason::Cancelled)
-    return Refusal{503, "the server is stopping; try again when it is back"};
+  if (outcome.reason == Outcome::Reason::Cancelled) return stopping();
   return std::nullopt;
 }
 

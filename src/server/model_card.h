@@ -11,7 +11,7 @@ namespace ridge::server {
 struct ModelCard {
   std::string name;
   std::string architecture;
-  std::string container;     // "gguf" or "safetensors"
+  std::string container;     // as container_name gives it
   std::string quantisation;  // the type that holds the most weights
   uint64_t parameters = 0;
   uint64_t file_bytes = 0;

@@ -2,7 +2,8 @@
 
 #include <array>
 #include <optional>
-#include <string>
+#include <span>
+#include <vector>
 
 #include "engine/job.h"
 #include "server/request.h"

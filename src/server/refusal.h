@@ -17,6 +17,8 @@ struct Refusal {
   bool overflows() const { return context > 0; }
 };
 
+inline Refusal stopping() { return {503, "the server is stopping; try again when it is back"}; }
+
 class Refused : public Error {
  public:
   explicit Refused(Refusal given) : Error("{}", given.message), refusal(std::move(given)) {}

@@ -15,7 +15,9 @@ namespace {
 constexpr float kForbiddingBias = -1e4F;
 constexpr std::string_view kShorten = "shorten it, or start the server with a larger -c";
 
-const std::map<std::string_view, Exchange (*)(const Json&, const ModelCard&)> kGenerators{
+using ReadRequest = Exchange (*)(const Json&, const ModelCard&);
+
+const std::map<std::string_view, ReadRequest> kGenerators{
     {"/v1/chat/completions", read_openai_chat},
     {"/v1/completions", read_openai_completion},
     {"/v1/responses", read_openai_response},
@@ -24,7 +26,7 @@ const std::map<std::string_view, Exchange (*)(const Json&, const ModelCard&)> kG
     {"/api/generate", read_ollama_generate},
 };
 
-const std::map<std::string_view, Exchange (*)(const Json&, const ModelCard&)> kCounters{
+const std::map<std::string_view, ReadRequest> kCounters{
     {"/v1/messages/count_tokens", read_anthropic_message},
     {"/v1/responses/input_tokens", read_openai_response},
 };
@@ -233,8 +235,7 @@ HttpResponse Service::generate(const HttpRequest& http, Exchange exchange) {
 
   const Scheduler::Admission admission = scheduler_.submit(generation, std::move(prepared.prompt));
   if (admission == Scheduler::Admission::Full) throw Refused({429, "the queue is full; try again, or raise --queue"});
-  if (admission == Scheduler::Admission::Closed)
-    throw Refused({503, "the server is stopping; try again when it is back"});
+  if (admission == Scheduler::Admission::Closed) throw Refused(stopping());
   return request.stream ? Delivery::streamed(delivery) : Delivery::whole(delivery);
 }
 

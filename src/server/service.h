@@ -18,7 +18,7 @@ struct ServiceOptions {
   uint32_t vocabulary_size = 0;
   Access access;
   std::optional<uint64_t> seed;  // for requests that give none
-  bool logs_requests = false;    // their whole bodies
+  bool logs_requests = false;    // their bodies
   std::function<void(std::string_view)> log;
 };
 
@@ -32,8 +32,6 @@ class Service {
   HttpResponse answer(const HttpRequest& request);
 
  private:
-  using Read = Exchange (*)(const Json&, const ModelCard&);
-
   HttpResponse route(const HttpRequest& request);
   std::optional<HttpResponse> inform(std::string_view path) const;
   HttpResponse health() const;

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "format/checkpoint.h"
-#include "text/jinja/strings.h"
 #include "text/jinja/template.h"
 #include "text/template_source.h"
 

@@ -4,8 +4,8 @@
 #include "format/checkpoint.h"
 #include "text/bpe/definition.h"
 #include "text/jinja/json.h"
+#include "text/jinja/operators.h"
 #include "text/jinja/strings.h"
-#include "text/jinja/template.h"
 
 namespace ridge {
 namespace {

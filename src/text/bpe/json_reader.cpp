@@ -141,7 +141,11 @@ void read_byte_pipeline(const Json& root, BpeDefinition& definition) {
 }
 
 void read_pipeline(const Json& root, BpeDefinition& definition) {
-  definition.alphabet == Alphabet::Pieces ? check_piece_pipeline(root) : read_byte_pipeline(root, definition);
+  if (definition.alphabet == Alphabet::Pieces) {
+    check_piece_pipeline(root);
+  } else {
+    read_byte_pipeline(root, definition);
+  }
   for (const Json* step : steps_of(member(root, "post_processor"), "processors")) {
     if (step->at("type") == "ByteLevel") continue;
     if (step->at("type") != "TemplateProcessing") refuse(format_text("the post-processor {}", step->at("type").dump()));

@@ -48,7 +48,7 @@ ValueTerms::ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notatio
       spelling_(notation == Notation::Json ? Spelling::Escaped : Spelling::Raw),
       gap_(notation == Notation::Json ? gap(terms) : kEmpty),
       values_(schema_.size(), kNothing) {
-  json_syntax_ = {
+  object_syntax_ = {
       .member = [this](Term name, SchemaId value) { return terms_.sequence({named(name), gap_, values_[value]}); },
       .names = spelling_,
       .separator = terms.text(","),
@@ -56,7 +56,7 @@ ValueTerms::ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notatio
   };
   if (notation == Notation::Gemma) {
     const CharacterSet barred{{0, ' '}, {',', ','}, {':', ':'}, {'<', '<'}, {'{', '{'}, {'}', '}'}};
-    json_syntax_.other_names = terms.repeat(character_in(terms, complement(barred), Spelling::Raw), {1});
+    object_syntax_.other_names = terms.repeat(character_in(terms, complement(barred), Spelling::Raw), {1});
   }
   find_possible_values();
 }
@@ -91,7 +91,7 @@ void ValueTerms::find_possible_values() {
 
 bool ValueTerms::has_container(const Shape& shape) {
   return !shape.values && ((shape.types & kArray && array(shape) != kNothing) ||
-                           (shape.types & kObject && object(shape, json_syntax_) != kNothing));
+                           (shape.types & kObject && object(shape, object_syntax_) != kNothing));
 }
 
 Term ValueTerms::json(SchemaId id, Types types) {
@@ -100,7 +100,7 @@ Term ValueTerms::json(SchemaId id, Types types) {
     options.push_back(scalars(shape, types));
     if (!shape.values && shape.types & types & kArray) options.push_back(array(shape));
   }
-  if (types & kObject) options.push_back(terms_.sequence(terms_.text("{"), objects(id, json_syntax_)));
+  if (types & kObject) options.push_back(terms_.sequence(terms_.text("{"), objects(id, object_syntax_)));
   return terms_.choice(std::move(options));
 }
 

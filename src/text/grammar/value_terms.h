@@ -36,6 +36,7 @@ class ValueTerms {
 
   const Schema& schema() const { return schema_; }
 
+  // The schema's values, in the notation.
   Term json(SchemaId id) const { return values_[id]; }
   Term json(SchemaId id, Types types);
   // The schema's strings, without quotes.
@@ -65,8 +66,8 @@ class ValueTerms {
   Notation notation_;
   Spelling spelling_;
   Term gap_;
-  ObjectSyntax json_syntax_;
-  std::vector<Term> values_;  // by id
+  ObjectSyntax object_syntax_;  // in the notation
+  std::vector<Term> values_;    // by id
 };
 
 }  // namespace ridge::grammar

@@ -10,6 +10,11 @@ namespace {
 
 using Kind = ReplyEvent::Kind;
 
+std::string_view text_after_call(CallFormat format) {
+  if (format == CallFormat::Llama) return ";";
+  return format == CallFormat::Gemma ? kGemmaCallClosing : kCallClosing;
+}
+
 // Passes text on up to the stop string that ends first, holding back what may begin one.
 class StopFilter {
  public:
@@ -188,9 +193,7 @@ class ReplyParser::Reader {
   bool read_after_call() {
     Cursor cursor{unread_};
     if (rules_.call_format != CallFormat::Xml) cursor.take_after_space("}");
-    cursor.take_after_space(rules_.call_format == CallFormat::Llama   ? ";"
-                            : rules_.call_format == CallFormat::Gemma ? kGemmaCallClosing
-                                                                      : kCallClosing);
+    cursor.take_after_space(text_after_call(rules_.call_format));
     if (must_wait(cursor)) return false;
     unread_.erase(0, cursor.is_starved ? unread_.size() : cursor.position);
     place_ = Place::Prose;
