@@ -7,6 +7,7 @@
 #include <future>
 
 #include "backend/host/host_program.h"
+#include "base/thread_pool.h"
 #include "server/delivery.h"
 #include "support/small_model.h"
 #include "text/bpe/definition.h"
@@ -37,12 +38,14 @@ class DoomedDevice final : public Backend {
     void attend(const Attention& /*op*/, const Step& /*step*/) override {}
     void delta_net(const DeltaNet& /*op*/, const Step& /*step*/) override {}
     void mix_experts(const Mixture& /*op*/, const Step& /*step*/) override {}
+    ThreadPool& threads() override { return one_thread_; }
     std::vector<Candidates> pick(const Pick& /*op*/, const Step& step) override {
       if (++steps_ < 3) return {step.outputs.size(), {{Candidate{}}}};
       loss_.wait();
       throw Error("the GPU stopped responding");
     }
 
+    ThreadPool one_thread_{1};
     std::future<void> loss_;
     int steps_ = 0;
   };

@@ -125,7 +125,7 @@ Term ReplyTerms::named_arguments() {
 
 Term ReplyTerms::arguments(const Tool& tool) {
   const auto under = [&](Schema schema) {
-    const Notation notation = rules_.call_format == CallFormat::Gemma ? Notation::Gemma : Notation::Json;
+    const Notation notation = rules_.call_format == CallFormat::Gemma ? Notation::Gemma : Notation::Standard;
     ValueTerms& values = values_.emplace_back(terms_, std::move(schema), PropertyOrder::Any, notation);
     return rules_.call_format == CallFormat::Xml ? xml_parameters(values)
                                                  : values.json(values.schema().root(), kObject);

@@ -45,8 +45,8 @@ ValueTerms::ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notatio
       schema_(std::move(schema)),
       order_(order),
       notation_(notation),
-      spelling_(notation == Notation::Json ? Spelling::Escaped : Spelling::Raw),
-      gap_(notation == Notation::Json ? gap(terms) : kEmpty),
+      spelling_(notation == Notation::Standard ? Spelling::Escaped : Spelling::Raw),
+      gap_(notation == Notation::Standard ? gap(terms) : kEmpty),
       values_(schema_.size(), kNothing) {
   object_syntax_ = {
       .member = [this](Term name, SchemaId value) { return terms_.sequence({named(name), gap_, values_[value]}); },
@@ -62,13 +62,13 @@ ValueTerms::ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notatio
 }
 
 Term ValueTerms::quoted(Term text) {
-  const Term quote = terms_.text(notation_ == Notation::Json ? "\"" : kGemmaQuote);
+  const Term quote = terms_.text(notation_ == Notation::Standard ? "\"" : kGemmaQuote);
   return terms_.sequence(
-      {quote, notation_ == Notation::Json ? text : terms_.except(text, terms_.containing(quote)), quote});
+      {quote, notation_ == Notation::Standard ? text : terms_.except(text, terms_.containing(quote)), quote});
 }
 
 Term ValueTerms::named(Term name) {
-  return terms_.sequence({gap_, notation_ == Notation::Json ? quoted(name) : name, terms_.text(":")});
+  return terms_.sequence({gap_, notation_ == Notation::Standard ? quoted(name) : name, terms_.text(":")});
 }
 
 // A recursive schema may demand endless nesting, so a part counts as possible only once what it needs does.

@@ -14,8 +14,8 @@ Term gap(Terms& terms);
 enum class PropertyOrder { AsListed, Any };
 
 enum class Notation {
-  Json,
-  Gemma,  // bare names, unescaped strings between kGemmaQuote, and no white space
+  Standard,  // JSON
+  Gemma,     // bare names, unescaped strings between kGemmaQuote, and no white space
 };
 
 // How an object is written, after its opening.
@@ -30,7 +30,7 @@ struct ObjectSyntax {
 // The texts of the values that a schema admits. It must outlive all matches against its terms.
 class ValueTerms {
  public:
-  ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notation notation = Notation::Json);
+  ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notation notation = Notation::Standard);
   ValueTerms(const ValueTerms&) = delete;
   ValueTerms& operator=(const ValueTerms&) = delete;
 
