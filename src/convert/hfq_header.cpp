@@ -100,6 +100,9 @@ Json post_processor(const BpeDefinition& definition) {
 
 // A GGUF's tokenizer as tokenizer.json has it.
 std::string tokenizer_json(const BpeDefinition& definition) {
+  if (definition.alphabet != Alphabet::Bytes) {
+    throw InputError("a GGUF's SentencePiece tokenizer cannot be put into an HFQ file; write a GGUF");
+  }
   Json model{{"type", "BPE"}, {"ignore_merges", definition.ignores_merges}, {"merges", Json::array()}};
   Json& vocabulary = model["vocab"];
   for (uint32_t id = 0; id < definition.tokens.size(); ++id) {

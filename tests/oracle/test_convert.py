@@ -275,6 +275,12 @@ def test_a_ggufs_tokenizer_becomes_one_that_the_tokenizers_library_reads(ridge, 
     assert json.loads(ridge("tokenize", path, "--text", "-", "--json", stdin=text).stdout) == expected
 
 
+def test_a_ggufs_sentencepiece_tokenizer_is_not_taken_for_a_byte_level_one(ridge, wide, tmp_path):
+    keys, tensors = gguf_writer.contents(wide.folder)
+    gguf_writer.write(source := tmp_path / "source.gguf", keys | {"tokenizer.ggml.model": "gemma4"}, tensors)
+    assert "SentencePiece" in ridge.refusal("convert", source, tmp_path / "model.mq4")
+
+
 def test_the_number_of_threads_changes_nothing(convert, wide):
     one, three = (convert(wide.folder, f"{count}-Q4_K_M.gguf", "--threads", count) for count in (1, 3))
     assert one.read_bytes() == three.read_bytes()
