@@ -44,7 +44,8 @@ class Placement {
   // "VRAM: weights 5.3 GiB, KV 4.0 GiB in f16, ..."
   std::string describe_memory() const;
 
-  // Tunes a GPU on first use, and says on standard error what goes where. The engine lasts as long as this object.
+  // Tunes a GPU on first use, which may change `load_options` and `memory`, and says on standard error what goes where.
+  // The engine lasts as long as this object.
   Engine& load();
 
   // After `load`: does what would otherwise slow a GPU's first requests, such as compiling the kernels of every width.

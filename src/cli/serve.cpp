@@ -148,9 +148,9 @@ int serve_command(const Options& options) {
                               .shares_pages = true,
                               .cache_bytes = options.cache_vram});
   Placement& placement = drafting.get();
-  const server::ModelCard card = model_card(options, checkpoint, drafting.model(), placement, prompter.thinks());
   Engine& engine = placement.load();
   placement.warm_up();
+  const server::ModelCard card = model_card(options, checkpoint, drafting.model(), placement, prompter.thinks());
 
   std::optional<StateFolder> folder;
   if (!options.state_folder.empty()) {
