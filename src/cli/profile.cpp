@@ -102,7 +102,7 @@ int profile_command(const Options& options) {
   }
   if (trace) {
     trace->clear();
-    trace->append(trace_json(profiles, model.plan));
+    trace->append(trace_json(profiles, engine.plan()));
   }
   return 0;
 }

@@ -187,9 +187,10 @@ def test_doctor_reports_without_names_or_paths(ridge, tmp_path):
 def test_doctor_and_the_trace_on_a_real_model(ridge, smol_q4_0, tmp_path):
     report = json.loads(ridge("doctor", "--device", "cpu", "--model", smol_q4_0, "--json").stdout)
     assert [agreement["kv"] for agreement in report["agreements"]] == ["f16", "q8", "asym4", "asym3", "asym2"]
-    flags = ["--device", "cpu", "-p", 0, "-n", 1, "--json", "--trace", tmp_path / "trace.json"]
+    flags = ["--device", "cpu", "--kv", "q8", "-p", 0, "-n", 1, "--json", "--trace", tmp_path / "trace.json"]
     (profile,) = json.loads(ridge("profile", smol_q4_0, *flags).stdout)
     events = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
     assert len(events) == sum(row["count"] for row in profile["kernels"])
+    assert {event["args"]["shape"] for event in events} == {row["shape"] for row in profile["kernels"]}
     assert sum(event["dur"] for event in events) == pytest.approx(1e6 * profile["kernel_seconds"], rel=0.01)
     assert "nothing to tune" in ridge.refusal("tune", smol_q4_0, "--device", "cpu")
