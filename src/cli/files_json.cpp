@@ -1,17 +1,10 @@
 #include "cli/files_json.h"
 
-#include <nlohmann/json.hpp>
-
-#include "cli/console.h"
+#include "cli/json_line.h"
 
 namespace ridge {
-namespace {
 
-using Json = nlohmann::ordered_json;
-
-void print_line(const Json& value) { print(value.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"); }
-
-}  // namespace
+using namespace json_line;
 
 const char* presence_name(hub::Presence presence) {
   return presence == hub::Presence::Cached ? "cached" : presence == hub::Presence::Unfinished ? "unfinished" : "absent";

@@ -1,20 +1,15 @@
 #include "cli/json_output.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/text_format.h"
-#include "cli/console.h"
 #include "cli/drafting.h"
+#include "cli/json_line.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
+
+using namespace json_line;
+
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-void print_line(const Json& value) { print(value.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"); }
-
-Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
 
 // Prints as 0.95, not as 0.949999988079071.
 double shortest(float value) { return std::stod(format_text("{}", value)); }

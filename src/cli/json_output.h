@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that --json prints, each result as one line of ASCII. Scripts rely on these names.
+// What --json prints for the commands that run or describe a model. Scripts rely on these names.
 
 #include <cstdint>
 #include <span>

@@ -1,18 +1,13 @@
 #include "cli/lab_json.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/text_format.h"
-#include "cli/console.h"
+#include "cli/json_line.h"
 
 namespace ridge {
+
+using namespace json_line;
+
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-void print_line(const Json& value) { print(value.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"); }
-
-Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
 
 Json to_json(const InstructionCounts& counts) {
   return {{"all", counts.all},       {"wmma", counts.matrix},   {"dot4", counts.dot},

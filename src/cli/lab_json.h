@@ -1,6 +1,6 @@
 #pragma once
 
-// What --json prints for the commands that examine a device. Scripts rely on these names.
+// What --json prints for the commands that examine a device or compare builds. Scripts rely on these names.
 
 #include <span>
 

@@ -19,7 +19,7 @@ struct OptimizeSettings {
                                            "src/backend/reference/",
                                            "src/cli/bench.cpp",
                                            "src/cli/eval.cpp",
-                                           "src/cli/json_output.cpp",
+                                           "src/cli/json_",
                                            "pyproject.toml",
                                            "conftest.py",
                                            "pytest.ini",
