@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/split.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
@@ -40,12 +41,10 @@ float parse_real(FlagValue value, float lowest, float highest) {
 
 std::vector<uint32_t> parse_lengths(FlagValue value) {
   std::vector<uint32_t> lengths;
-  for (size_t start = 0; start <= value.text.size();) {
-    const size_t end = std::min(value.text.find(',', start), value.text.size());
-    const auto length = number<uint32_t>(value.text.substr(start, end - start), 0, kLongestContext);
+  for (const std::string_view item : split(value.text, ',')) {
+    const auto length = number<uint32_t>(item, 0, kLongestContext);
     if (!length) value.refuse(format_text("whole numbers up to {}, separated by commas", kLongestContext));
     lengths.push_back(*length);
-    start = end + 1;
   }
   return lengths;
 }
@@ -84,11 +83,7 @@ Speculation parse_speculation(FlagValue value) {
 
 std::vector<Speculation> parse_speculations(FlagValue value) {
   std::vector<Speculation> all;
-  for (size_t start = 0; start <= value.text.size();) {
-    const size_t end = std::min(value.text.find(',', start), value.text.size());
-    all.push_back(parse_speculation({value.flag, value.text.substr(start, end - start)}));
-    start = end + 1;
-  }
+  for (const std::string_view item : split(value.text, ',')) all.push_back(parse_speculation({value.flag, item}));
   return all;
 }
 

@@ -9,11 +9,13 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/version.h"
+#include "lab/builds/benchmark.h"
 
 namespace ridge {
 namespace {
 
 constexpr uint32_t kMostRows = 1 << 16;
+constexpr uint32_t kMostRounds = 500;
 
 // Leaves out the lists of flags that exclude each other.
 struct ShortHelp : CLI::Formatter {
@@ -26,6 +28,18 @@ struct ShortHelp : CLI::Formatter {
 
 CLI::Option* declare_model(Flags& flags, Options& options) {
   return flags.path("MODEL", options.model, "A GGUF or HFQ file, a Hugging Face folder, or owner/repo[:quant]");
+}
+
+void declare_json(Flags& flags, Options& options) { flags.toggle("--json", options.json, true, "Print JSON"); }
+
+void declare_threads(Flags& flags, Options& options) {
+  flags.whole("--threads,-t", options.threads, 1, 1024, "CPU threads [one a core]");
+}
+
+void declare_tests(Flags& flags, Options& options) {
+  flags.lengths("-p,--prompt", options.prompt_lengths, "Prompt lengths; 0 for none [512]");
+  flags.lengths("-n,--generate", options.reply_lengths, "Reply lengths; 0 for none [128]");
+  flags.lengths("-d,--depth", options.depths, "Tokens already in the context [0]");
 }
 
 void declare_offload(Flags& flags, Options& options) {
@@ -46,7 +60,7 @@ void declare_offload(Flags& flags, Options& options) {
 }
 
 void declare_common(Flags& flags, Options& options) {
-  flags.toggle("--json", options.json, true, "Print JSON");
+  declare_json(flags, options);
   flags.heading("Device");
   flags.value("--device", "NAME", "auto, cpu, vulkan or vulkan:N [auto]",
               [&](FlagValue given) { options.device = parse_device(given); });
@@ -64,7 +78,7 @@ void declare_common(Flags& flags, Options& options) {
   flags.whole("--gpu-layers", options.gpu_layers, 0, UINT32_MAX, "Layers on the GPU; the CPU runs the rest [all]");
   flags.whole("--submit-ms", options.device.submission_milliseconds, 1, 10000,
               "How long the GPU is kept at a time [200]");
-  flags.whole("--threads,-t", options.threads, 1, 1024, "CPU threads [one a core]");
+  declare_threads(flags, options);
   flags.whole("--prefill", options.rows, 1, kMostRows, "Tokens read at once [as tuned on a GPU, 512 on the CPU]");
   flags.value("--kernel", "OP=VARIANT", "Force a kernel variant; may be repeated", [&](FlagValue given) {
     const size_t equals = given.text.find('=');
@@ -167,9 +181,7 @@ void declare_connect(Flags& flags, Options& options) {
 
 void declare_bench(Flags& flags, Options& options) {
   declare_model(flags, options)->required();
-  flags.lengths("-p,--prompt", options.prompt_lengths, "Prompt lengths; 0 for none [512]");
-  flags.lengths("-n,--generate", options.reply_lengths, "Reply lengths; 0 for none [128]");
-  flags.lengths("-d,--depth", options.depths, "Tokens already in the context [0]");
+  declare_tests(flags, options);
   flags.whole("-r,--repetitions", options.repetitions, 1, 10000, "Timed runs of each test [5]");
   declare_speculation(flags, options, true);
 }
@@ -206,9 +218,7 @@ void declare_audit(Flags& flags, Options& options) {
 
 void declare_benchmark(Flags& flags, Options& options) {
   flags.path("--model,-m", options.model, "The model to benchmark")->required();
-  flags.lengths("-p,--prompt", options.prompt_lengths, "Prompt lengths; 0 for none [512]");
-  flags.lengths("-n,--generate", options.reply_lengths, "Reply lengths; 0 for none [128]");
-  flags.lengths("-d,--depth", options.depths, "Tokens already in the context [0]");
+  declare_tests(flags, options);
   flags.value("--runner", "COMMAND", "Goes before the benchmark, for another driver or host",
               [&](FlagValue given) { options.builds.runners.emplace_back(given.text); });
   flags.whole("--timeout", options.builds.step_seconds, 1, UINT32_MAX, "Seconds that any one step may take [3600]");
@@ -227,16 +237,16 @@ void declare_compare(Flags& flags, Options& options) {
   flags.text("A", options.builds.first, "A ridge or a llama-bench with its flags; 'ridge' is this one")->required();
   flags.text("B", options.builds.second, "The same; a second --runner is its own")->required();
   declare_benchmark(flags, options);
-  flags.whole("-r,--rounds", options.repetitions, 8, 500, "Runs of each side [12]");
+  flags.whole("-r,--rounds", options.repetitions, kFewestRounds, kMostRounds, "Runs of each side [12]");
   flags.path("--html", options.builds.page_file, "Also write a page with plots");
-  flags.toggle("--json", options.json, true, "Print JSON");
+  declare_json(flags, options);
 }
 
 void declare_bisect(Flags& flags, Options& options) {
   flags.text("GOOD", options.builds.first, "A fast commit")->required();
   flags.text("BAD", options.builds.second, "A later, slow one")->required();
   declare_builds(flags, options);
-  flags.toggle("--json", options.json, true, "Print JSON");
+  declare_json(flags, options);
 }
 
 void declare_optimize(Flags& flags, Options& options) {
@@ -249,7 +259,7 @@ void declare_optimize(Flags& flags, Options& options) {
               [&](FlagValue given) { builds.protected_paths.emplace_back(given.text); });
   flags.path("--work", builds.work_folder, "The folder for the ledger and the worktrees [in the cache]");
   flags.whole("--cycles", builds.cycles, 0, UINT32_MAX, "Stop when the ledger holds this many [never]");
-  flags.whole("-r,--rounds", options.repetitions, 8, 500, "Runs of each side in a comparison [12]");
+  flags.whole("-r,--rounds", options.repetitions, kFewestRounds, kMostRounds, "Runs of each side in a comparison [12]");
   flags.toggle("--pin-clocks", builds.pin_clocks, true, "Hold amdgpu cards at their high power level meanwhile");
 }
 
@@ -292,18 +302,18 @@ void declare_convert(Flags& flags, Options& options) {
   flags.text("--type", options.recipe, "F16, Q8_0, Q4_0, Q4_K_M, HFQ4-G256 or MQ4 [as OUTPUT's name says]")
       ->type_name("TYPE");
   flags.toggle("--force", options.force, true, "Replace OUTPUT if it exists");
-  flags.whole("--threads,-t", options.threads, 1, 1024, "CPU threads [one a core]");
-  flags.toggle("--json", options.json, true, "Print JSON");
+  declare_threads(flags, options);
+  declare_json(flags, options);
 }
 
 void declare_pull(Flags& flags, Options& options) {
   flags.path("MODEL", options.model, "owner/repo[:quant]")->required();
-  flags.toggle("--json", options.json, true, "Print JSON");
+  declare_json(flags, options);
 }
 
 void declare_list(Flags& flags, Options& options) {
   flags.path("REPOSITORY", options.model, "List what owner/repo offers instead");
-  flags.toggle("--json", options.json, true, "Print JSON");
+  declare_json(flags, options);
 }
 
 void declare_remove(Flags& flags, Options& options) {

@@ -64,17 +64,17 @@ struct Options {
   bool no_tune = false;
   bool json = false;
 
-  // run, bench and profile
+  // run, serve, bench and profile
   SamplingDefaults sampling;
   std::optional<uint32_t> penalty_window;
   std::optional<uint64_t> seed;
 
-  // run, serve and bench
+  // run, serve, bench, eval and inspect
   std::vector<Speculation> speculations;  // several only for bench
   std::string draft_head_file;
   std::optional<std::string> draft_vocabulary;
 
-  // run and render
+  // run and render; serve takes the template and `thinking` too
   std::optional<std::string> prompt;
   std::string prompt_file;
   std::optional<std::string> system;
@@ -105,7 +105,7 @@ struct Options {
   std::optional<std::string> client;
   std::optional<std::string> url;
 
-  // bench and profile
+  // bench, profile, compare, bisect and optimize; audit's widths are its prompt lengths
   std::vector<uint32_t> prompt_lengths;
   std::vector<uint32_t> reply_lengths;
   std::vector<uint32_t> depths;
@@ -125,7 +125,7 @@ struct Options {
   WeightType weight_type = WeightType::Q4_K;
   std::string assembly_folder;
 
-  // eval and tokenize
+  // eval, tokenize and bench
   std::string text_file;
   std::string tokens_file;
   std::string logits_file;
