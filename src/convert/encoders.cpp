@@ -1,4 +1,4 @@
-// The blocks' layouts are described beside their decoders.
+// The blocks' layouts are described in format/packing.cpp.
 
 #include "convert/encoders.h"
 

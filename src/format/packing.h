@@ -152,7 +152,7 @@ Packer packer_of(WeightType type);
 //   Octets   each point's first quad, then each point's second
 //   Quads    each point's quad
 //   Ternary  for each point, 0, 1 or 2 in the low half of each byte for its first quad, and in the high half for its
-//   second
+//            second
 std::span<const uint32_t> code_table(WeightType type);
 
 }  // namespace ridge

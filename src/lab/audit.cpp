@@ -62,9 +62,10 @@ AuditRow interpret(const Op& op, CompiledKernel kernel) {
   return row;
 }
 
+Norm norm(uint32_t width) { return {std::vector<float>(width, 1), 1e-6F}; }
+
 // In the shapes of Qwen3.8-Flash-Next.
 void add_sparse_ops(PlanBuilder& builder, Attention attention) {
-  const auto norm = [](uint32_t width) { return Norm{std::vector<float>(width, 1), 1e-6F}; };
   const Slice streams = builder.input(10240);
   const Slice branch = builder.input(2560);
   builder.append(Spread{streams, 4, branch, builder.input(4), norm(10240), builder.input(10240)});
@@ -119,7 +120,6 @@ CodeCounts count_instructions(std::string_view assembly) {
 }
 
 Plan audit_plan(WeightType type) {
-  const auto norm = [](uint32_t width) { return Norm{std::vector<float>(width, 1), 1e-6F}; };
   PlanBuilder builder;
   const Slice stream = builder.embed({type, 248320, 4096});
   builder.gate(stream, norm(4096), {type, 12288, 4096}, {type, 12288, 4096});

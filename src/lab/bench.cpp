@@ -76,12 +76,9 @@ void bench(Engine& engine, const BenchSettings& settings, const SamplingSettings
   Trials trials(engine, sampling);
   for (const uint32_t depth : settings.depths) {
     for (const uint32_t length : settings.prompts) {
-      if (length > 0)
-        report({format_text("pp{}", length),
-                depth,
-                trials.measure(settings.repetitions, depth, length, 1),
-                {},
-                trials.traffic()});
+      if (length == 0) continue;
+      const Summary speed = trials.measure(settings.repetitions, depth, length, 1);
+      report({format_text("pp{}", length), depth, speed, {}, trials.traffic()});
     }
     for (const uint32_t length : settings.generations) {
       if (length == 0) continue;

@@ -13,6 +13,7 @@ constexpr double kLongestSettling = 2;
 constexpr double kSettledGain = 0.99;
 constexpr double kLeastDrift = 0.02;
 constexpr double kLeastGap = 0.05;
+constexpr double kRatioConfidence = 0.99;
 
 // How many of the lowest outcomes can be left out while their chance stays within `tail`.
 size_t outcomes_in_tail(std::span<const double> chances, double tail) {
@@ -99,7 +100,7 @@ Verdict Ratio::verdict() const {
   return interval.low > 1 ? Verdict::Higher : Verdict::Same;
 }
 
-Ratio paired_ratio(std::span<const double> numerators, std::span<const double> denominators, double confidence) {
+Ratio paired_ratio(std::span<const double> numerators, std::span<const double> denominators) {
   const size_t pairs = std::min(numerators.size(), denominators.size());
   std::vector<double> means;
   for (size_t i = 0; i < pairs; ++i) {
@@ -109,7 +110,7 @@ Ratio paired_ratio(std::span<const double> numerators, std::span<const double> d
   }
   std::ranges::sort(means);
   const std::vector<double> rank_sums = sum_of_coin_tosses(pairs, [](size_t i) { return i + 1; });
-  const size_t rank = outcomes_in_tail(rank_sums, (1 - confidence) / 2);
+  const size_t rank = outcomes_in_tail(rank_sums, (1 - kRatioConfidence) / 2);
   if (rank == 0) return {median(means), {0, std::numeric_limits<double>::infinity()}};
   return {median(means), {means[rank - 1], means[means.size() - rank]}};
 }

@@ -63,9 +63,9 @@ struct Ratio {
 };
 
 // Of numerators[i] / denominators[i], each pair taken at about the same time: the Hodges-Lehmann estimate of the
-// logarithms, with the interval of Wilcoxon's signed-rank test. It assumes no distribution, and outliers hardly move
-// it.
-Ratio paired_ratio(std::span<const double> numerators, std::span<const double> denominators, double confidence = 0.99);
+// logarithms, with the 99% interval of Wilcoxon's signed-rank test. It assumes no distribution, and outliers hardly
+// move it.
+Ratio paired_ratio(std::span<const double> numerators, std::span<const double> denominators);
 
 // Warms both up, runs them in turns, and returns the first's time over the second's.
 Ratio compare_times(const Timer& first, const Timer& second, uint32_t rounds);

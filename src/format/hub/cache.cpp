@@ -165,11 +165,10 @@ std::vector<std::string> Cache::main_history() const {
   for (const std::string& ref : files_under(folder_ / "refs")) claimed.insert(read_commit(folder_ / "refs" / ref));
 
   std::set<std::pair<fs::file_time_type, std::string>, std::greater<>> others;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder_ / "snapshots", error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string commit = entry->path().filename().string();
-    if (!claimed.contains(commit)) others.emplace(entry->last_write_time(error), commit);
+  std::error_code ignored;
+  for (const fs::path& folder : entries_of(folder_ / "snapshots")) {
+    const std::string commit = folder.filename().string();
+    if (!claimed.contains(commit)) others.emplace(fs::last_write_time(folder, ignored), commit);
   }
   std::vector<std::string> commits;
   if (const std::optional<std::string> main = main_commit()) commits.push_back(*main);

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kHeading = "ridge ledger, version 1\n";
 constexpr std::string_view kFoundation = "foundation";
 constexpr double kLeastGain = 1.02;
+constexpr size_t kMostFoundations = 3;  // between gains
 
 // A line for each decision: its outcome, the best commit after it, the reason and the agent's summary.
 class Ledger {
@@ -175,7 +176,7 @@ Decision Loop::judge_speed(std::span<const TestComparison> tests, bool foundatio
   }
   if (loses) return {"it is slower: " + figures};
   if (gains) return {figures, "kept"};
-  if (foundation && ledger_.foundations_since_gain() < settings_.most_foundations) return {figures, kFoundation};
+  if (foundation && ledger_.foundations_since_gain() < kMostFoundations) return {figures, kFoundation};
   return {"it gains too little: " + figures};
 }
 

@@ -27,7 +27,6 @@ struct OptimizeSettings {
                                            ".ci/"};
   uint32_t cycles = UINT32_MAX;  // that the ledger is to hold
   uint32_t rounds = 12;
-  uint32_t most_foundations = 3;  // in a row
 };
 
 // The keep-or-revert loop. It takes up the ledger in `folder`, and leaves what it keeps on the branch `optimized` of
