@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <random>
 
 #include "base/arithmetic.h"
@@ -54,14 +55,13 @@ Trial::Trial(const Plan& model, std::span<const Group> groups, uint32_t depth)
   std::iota(pages_.begin(), pages_.end(), 0);
   const size_t copies = copies_wanted(model, groups, depth);
   PlanBuilder builder;
-  uint32_t ops = 0;
+  uint32_t added = 0;
   for (const bool head : {false, true}) {
     for (size_t copy = 0; copy < copies; ++copy) {
       for (size_t group = 0; group < groups.size(); ++group) {
         if (copy >= groups[group].size() || (groups[group][0] >= model.trunk().size()) != head) continue;
-        if (head && !gathered_) ++ops;
         add(builder, model.ops[groups[group][copy]], head);
-        members_[group].push_back(ops++);
+        members_[group].push_back(added++ + gathered_.size());
       }
     }
   }
@@ -73,6 +73,11 @@ Slice Trial::input(PlanBuilder& builder, uint32_t width, size_t use) {
     if (known_use == use && slice.width == width) return slice;
   }
   return inputs_.emplace_back(use, builder.input(width)).second;
+}
+
+Slice Trial::gathered_input(PlanBuilder& builder, uint32_t width) {
+  if (!gathered_.contains(width)) gathered_.emplace(width, builder.gather(input(builder, width, 0)));
+  return gathered_.at(width);
 }
 
 void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
@@ -96,7 +101,6 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     builder.delta_net(std::move(delta));
     return;
   }
-
   if (const auto* original = std::get_if<Mixture>(&op)) {
     Mixture mixture = *original;
     mixture.input = input(builder, mixture.input.width, 0);
@@ -106,22 +110,21 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     builder.add_mixture(std::move(mixture));
     return;
   }
+  add_projection(builder, std::get<Project>(op), in_head);
+}
 
-  Project project = std::get<Project>(op);
-  Slice source = input(builder, project.input.width, 0);
-  if (in_head) {
-    if (!gathered_) gathered_ = builder.gather(source);
-    source = *gathered_;
-    Matrix& weight = project.parts[0].weight;
-    const auto most_rows = static_cast<uint32_t>(round_up(kMostHeadBytes / weight.row_bytes(), 256));
-    if (project.parts.size() == 1 && project.parts[0].bias.empty()) weight.rows = std::min(weight.rows, most_rows);
+void Trial::add_projection(PlanBuilder& builder, Project op, bool in_head) {
+  const Slice source = in_head ? gathered_input(builder, op.input.width) : input(builder, op.input.width, 0);
+  if (in_head && op.parts.size() == 1 && op.parts[0].bias.empty()) {
+    Matrix& weight = op.parts[0].weight;
+    weight.rows = std::min(weight.rows, static_cast<uint32_t>(round_up(kMostHeadBytes / weight.row_bytes(), 256)));
   }
-  if (project.epilogue == Epilogue::Store) {
-    builder.project(source, levelled(project.norm), std::move(project.parts));
-  } else if (is_gated(project.epilogue)) {
-    builder.gate(source, levelled(project.norm), project.parts[0].weight, project.parts[1].weight, project.epilogue);
+  if (op.epilogue == Epilogue::Store) {
+    builder.project(source, levelled(op.norm), std::move(op.parts));
+  } else if (is_gated(op.epilogue)) {
+    builder.gate(source, levelled(op.norm), op.parts[0].weight, op.parts[1].weight, op.epilogue);
   } else {
-    builder.add_projection(builder.input(project.output.width), source, project.parts[0].weight);
+    builder.add_projection(builder.input(op.output.width), source, op.parts[0].weight);
   }
 }
 
@@ -134,7 +137,8 @@ Batch Trial::batch(uint32_t rows) const { return batch_at(rows, depth_ - std::mi
 
 Batch Trial::batch_at(uint32_t rows, uint32_t position) const {
   Batch batch{std::vector<uint32_t>(rows), {{.rows = rows, .position = position, .pages = pages_}}};
-  for (uint32_t row = 0; gathered_ && rows <= kMostTrialOutputs && row < rows; ++row) batch.outputs.push_back({row});
+  const bool runs_head = !gathered_.empty() && rows <= kMostTrialOutputs;
+  for (uint32_t row = 0; runs_head && row < rows; ++row) batch.outputs.push_back({row});
   return batch;
 }
 

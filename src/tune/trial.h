@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -48,13 +48,15 @@ class Trial {
 
  private:
   Slice input(PlanBuilder& builder, uint32_t width, size_t use);
+  Slice gathered_input(PlanBuilder& builder, uint32_t width);
   void add(PlanBuilder& builder, const Op& op, bool in_head);
+  void add_projection(PlanBuilder& builder, Project op, bool in_head);
 
   uint32_t depth_;
   bool varied_;  // in its inputs, on which all but a projection's work depends
   std::vector<uint32_t> pages_;
   std::vector<std::pair<size_t, Slice>> inputs_;
-  std::optional<Slice> gathered_;
+  std::map<uint32_t, Slice> gathered_;  // by width; each is the output of a Gather
   std::vector<std::vector<uint32_t>> members_;
   Plan plan_;
 };

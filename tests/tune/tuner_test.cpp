@@ -140,6 +140,24 @@ TEST_F(Tuner, ADraftHeadIsTunedWithItsModel) {
   }
 }
 
+TEST_F(Tuner, AHeadsProjectionsMayReadDifferentWidths) {
+  const Matrix up = std::get<Project>(plan_.head()[1]).parts[0].weight;
+  Matrix down = up;
+  std::swap(down.rows, down.columns);
+  PlanBuilder builder;
+  const Slice wide = builder.project(builder.gather(builder.input(up.columns)), {}, {{up}})[0];
+  builder.pick(builder.project(wide, {}, {{down}})[0]);
+  plan_ = std::move(builder).finish();
+
+  const std::vector groups{Group{1}, Group{2}};
+  const Trial trial(plan_, groups, 0);
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const auto& op = std::get<Project>(trial.plan().ops[trial.members(group)[0]]);
+    EXPECT_EQ(op.input.width, op.parts[0].weight.columns);
+  }
+  EXPECT_EQ(choices(start()), usual_);
+}
+
 TEST_F(Tuner, AWinnerThatIsSlowOnlyInAnotherShapeIsNotChosenThere) {
   gpu_.variant("tiles").slow_columns = std::get<Project>(plan_.head()[1]).output.width;
   EXPECT_EQ(choices(start()), (Names{*usual_.begin(), *without_tiles_.begin()}));
