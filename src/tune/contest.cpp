@@ -133,11 +133,10 @@ std::vector<ShapeResult> Contest::run(Store& store, WarmUp& warm_up, const std::
   return shortlist_has_fault() ? std::vector<ShapeResult>() : results_;
 }
 
-// With a batch that is compiled, and neither tiny nor huge.
+// With a batch that is compiled, and neither tiny nor huge. A wide one would run nothing of a trial that is all head.
 void Contest::warm(WarmUp& warm_up) {
-  const auto distance = [](const Batch& batch) {
-    return std::abs(static_cast<int>(batch.tokens.size() - kWidestCheck));
-  };
+  const uint32_t rows = trial_.plan().trunk().empty() ? kMostTrialOutputs : kWidestCheck;
+  const auto distance = [rows](const Batch& batch) { return std::abs(std::ssize(batch.tokens) - rows); };
   size_t runner = 0;
   const Batch* nearest = nullptr;
   for (const size_t rival : sound_rivals()) {
