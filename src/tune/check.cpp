@@ -137,30 +137,46 @@ double SampledProjection::error(Program& program, uint32_t rows) const {
   return worst;
 }
 
-class ProjectionCheck final : public Check {
+// For products with weights, whose kernels differ by width. The first check is of one narrow batch and one wide.
+class ProductCheck : public Check {
  public:
-  explicit ProjectionCheck(const Trial& trial) : trial_(trial) {
+  ProductCheck(const Trial& trial, uint32_t narrow_rows) : trial_(trial), narrow_rows_(narrow_rows) {}
+
+  std::vector<Batch> first_batches() const final { return {trial_.batch(narrow_rows_), trial_.batch(kWidestCheck)}; }
+
+  std::vector<double> first_errors(Program& program) const final {
+    std::vector<double> errors = errors_at(program, narrow_rows_);
+    std::ranges::transform(errors, errors_at(program, kWidestCheck), errors.begin(), std::ranges::max);
+    return errors;
+  }
+
+  // Operands of 11 bits are off by 0.0004, and those of 8 bits by 0.015. A gated row's few large values triple that.
+  double tolerance(Precision precision) const final { return precision == Precision::Exact ? 0.005 : 0.1; }
+
+ protected:
+  const Trial& trial() const { return trial_; }
+
+ private:
+  const Trial& trial_;
+  uint32_t narrow_rows_;
+};
+
+class ProjectionCheck final : public ProductCheck {
+ public:
+  explicit ProjectionCheck(const Trial& trial) : ProductCheck(trial, kNarrowCheck) {
     for (size_t group = 0; group < trial.groups(); ++group) {
       samples_.emplace_back(trial, std::get<Project>(trial.plan().ops[trial.members(group)[0]]));
     }
   }
 
-  std::vector<Batch> first_batches() const override { return {trial_.batch(kNarrowCheck), trial_.batch(kWidestCheck)}; }
-
-  std::vector<double> first_errors(Program& program) const override {
-    std::vector<double> errors = errors_at(program, kNarrowCheck);
-    std::ranges::transform(errors, errors_at(program, kWidestCheck), errors.begin(), std::ranges::max);
-    return errors;
-  }
-
   std::vector<double> errors_at(Program& program, uint32_t rows) const override {
     const auto runs = [&](size_t group) {
-      return rows <= kMostTrialOutputs || trial_.members(group)[0] < trial_.plan().trunk().size();
+      return rows <= kMostTrialOutputs || trial().members(group)[0] < trial().plan().trunk().size();
     };
     for (size_t group = 0; group < samples_.size(); ++group) {
       if (runs(group)) samples_[group].clear(program, rows);
     }
-    program.run(trial_.batch(rows));
+    program.run(trial().batch(rows));
     std::vector<double> errors(samples_.size());
     for (size_t group = 0; group < samples_.size(); ++group) {
       if (runs(group)) errors[group] = samples_[group].error(program, rows);
@@ -168,20 +184,16 @@ class ProjectionCheck final : public Check {
     return errors;
   }
 
-  // Operands of 11 bits are off by 0.0004, and those of 8 bits by 0.015. A gated row's few large values triple that.
-  double tolerance(Precision precision) const override { return precision == Precision::Exact ? 0.005 : 0.1; }
-
  private:
   static constexpr uint32_t kNarrowCheck = 7;
 
-  const Trial& trial_;
   std::vector<SampledProjection> samples_;
 };
 
 // The reference computes a few tokens, which every batch repeats.
-class MixtureCheck final : public Check {
+class MixtureCheck final : public ProductCheck {
  public:
-  explicit MixtureCheck(const Trial& trial) : trial_(trial) {
+  explicit MixtureCheck(const Trial& trial) : ProductCheck(trial, kTokens) {
     Plan firsts{trial.plan().buffers};
     for (size_t group = 0; group < trial.groups(); ++group)
       ops_.push_back(&std::get<Mixture>(trial.plan().ops[trial.members(group)[0]]));
@@ -190,17 +202,9 @@ class MixtureCheck final : public Check {
     expected_ = results(*reference->load(firsts, {trial.capacity(kTokens)}), kTokens);
   }
 
-  std::vector<Batch> first_batches() const override { return {trial_.batch(kTokens), trial_.batch(kWidestCheck)}; }
-
-  std::vector<double> first_errors(Program& program) const override {
-    std::vector<double> errors = errors_at(program, kTokens);
-    std::ranges::transform(errors, errors_at(program, kWidestCheck), errors.begin(), std::ranges::max);
-    return errors;
-  }
-
   std::vector<double> errors_at(Program& program, uint32_t rows) const override {
     const std::vector<std::vector<float>> actual = results(program, rows);
-    trial_.write_inputs(program, rows);
+    trial().write_inputs(program, rows);
     std::vector<double> errors(ops_.size());
     for (size_t group = 0; group < errors.size(); ++group) {
       const uint32_t width = ops_[group]->output.width;
@@ -214,27 +218,24 @@ class MixtureCheck final : public Check {
     return errors;
   }
 
-  double tolerance(Precision precision) const override { return precision == Precision::Exact ? 0.005 : 0.1; }
-
  private:
   static constexpr uint32_t kTokens = 3;
 
   std::vector<std::vector<float>> results(Program& program, uint32_t rows) const {
     for (const Mixture* op : ops_) {
-      const std::vector<float> tokens = trial_.input_values(op->input.width);
+      const std::vector<float> tokens = trial().input_values(op->input.width);
       std::vector<float> inputs(size_t{rows} * op->input.width);
       for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = tokens[i % (size_t{kTokens} * op->input.width)];
       program.write(op->input, 0, inputs);
       program.write(op->output, 0, std::vector<float>(size_t{rows} * op->output.width));
     }
-    program.run(trial_.batch(rows));
+    program.run(trial().batch(rows));
     std::vector<std::vector<float>> all(ops_.size());
     std::ranges::transform(ops_, all.begin(),
                            [&](const Mixture* op) { return read_rows(program, op->output, 0, rows); });
     return all;
   }
 
-  const Trial& trial_;
   std::vector<const Mixture*> ops_;
   std::vector<std::vector<float>> expected_;
 };
