@@ -91,33 +91,24 @@ class CpuProgram final : public HostProgram {
   }
 
  private:
-  void project(const Project& /*op*/, const Step& step) override {
-    projections_.at(step.op).run(step, workspace_);
-    kernel_done(step, variants_[step.op].info.name, "project");
-  }
+  void project(const Project& /*op*/, const Step& step) override { projections_.at(step.op).run(step, workspace_); }
 
   void attend(const Attention& op, const Step& step) override {
     cpu::attend(op, step, *variants_[step.op].kernels, workspace_);
-    kernel_done(step, variants_[step.op].info.name, "attention");
   }
 
   void delta_net(const DeltaNet& /*op*/, const Step& step) override {
     delta_rules_.at(step.op).run(step, workspace_.pool);
-    kernel_done(step, variants_[step.op].info.name, "delta");
   }
 
-  void mix_experts(const Mixture& /*op*/, const Step& step) override {
-    mixtures_.at(step.op).run(step, workspace_);
-    kernel_done(step, variants_[step.op].info.name, "experts");
-  }
+  void mix_experts(const Mixture& /*op*/, const Step& step) override { mixtures_.at(step.op).run(step, workspace_); }
 
   std::vector<Candidates> pick(const Pick& op, const Step& step) override {
-    std::vector<Candidates> picked = cpu::pick(op, step, *variants_[step.op].kernels, workspace_.pool);
-    kernel_done(step, variants_[step.op].info.name, "pick");
-    return picked;
+    return cpu::pick(op, step, *variants_[step.op].kernels, workspace_.pool);
   }
 
   ThreadPool& threads() override { return workspace_.pool; }
+  std::string_view variant_of(uint32_t op) const override { return variants_[op].info.name; }
 
   PageBuffer weights_;
   Workspace workspace_;

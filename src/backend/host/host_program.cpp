@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cmath>
 #include <limits>
 #include <utility>
 
+#include "backend/host/add_normed.h"
 #include "backend/host/draft_ops.h"
-#include "backend/host/normed_rows.h"
 #include "backend/host/sparse_attention.h"
 #include "backend/host/stream_ops.h"
 #include "format/codecs.h"
@@ -18,59 +19,50 @@ namespace ridge {
 HostProgram::HostProgram(const Plan& plan, const Capacity& capacity)
     : plan_(plan), capacity_(capacity), memory_(plan, capacity), journal_(plan, capacity), caches_(plan, capacity) {}
 
-template <class SharedOp>
-void HostProgram::run_shared(const SharedOp& op, const Step& step) {
-  compute(op, step, threads());
-  kernel_done(step, kPlain, op_name(plan_.ops[step.op]));
-}
+struct HostProgram::Runner {
+  HostProgram& program;
+  const Batch& batch;
+  Step step;
+  std::vector<Candidates> picked;
 
-std::vector<Candidates> HostProgram::run(const Batch& batch) {
-  struct Runner {
-    HostProgram& program;
-    const Batch& batch;
-    Step step;
-    std::vector<Candidates> picked;
+  void operator()(const Embed& op) { program.embed(op, step, batch.tokens); }
+  void operator()(const Project& op) { program.project(op, step); }
+  void operator()(const Attention& op) {
+    program.caches_.run(op, step, [&](const Step& cached) { program.attend(op, cached); });
+  }
+  void operator()(const AddNormed& op) const { add_normed(op, step); }
+  void operator()(const DeltaNet& op) { program.journaled_delta_net(op, step); }
+  void operator()(const Mixture& op) { program.mix_experts(op, step); }
+  void operator()(const Gather& op) { program.gather(op, step); }
+  void operator()(const Pick& op) { picked = program.pick(op, step); }
+  void operator()(const Join& op) const { join(op, step); }
+  void operator()(const ScoreListed& op) const { score(op, step); }
+  void operator()(const Spread& op) { compute(op, step, program.threads()); }
+  void operator()(const Silu& op) { compute(op, step, program.threads()); }
+  void operator()(const Blend& op) { compute(op, step, program.threads()); }
+  void operator()(const NgramMix& op) { compute(op, step, program.threads()); }
+  void operator()(const SparseAttention& op) { compute(op, step, program.threads()); }
+  void operator()(const NgramEmbed& op) const {
+    const RowView output = step.memory.rows(op.output);
+    look_up_ngrams(op, batch, output.first, output.stride);
+  }
+};
 
-    void operator()(const Embed& op) { program.embed(op, step, batch.tokens); }
-    void operator()(const Project& op) { program.project(op, step); }
-    void operator()(const Attention& op) {
-      program.caches_.run(op, step, [&](const Step& cached) { program.attend(op, cached); });
-    }
-    void operator()(const AddNormed& op) {
-      add_normed(op, step);
-      program.kernel_done(step, kPlain, "add");
-    }
-    void operator()(const DeltaNet& op) { program.journaled_delta_net(op, step); }
-    void operator()(const Mixture& op) { program.mix_experts(op, step); }
-    void operator()(const Gather& op) { program.gather(op, step); }
-    void operator()(const Pick& op) { picked = program.pick(op, step); }
-    void operator()(const Join& op) {
-      join(op, step);
-      program.kernel_done(step, kPlain, "join");
-    }
-    void operator()(const ScoreListed& op) {
-      score(op, step);
-      program.kernel_done(step, kPlain, "score");
-    }
-    void operator()(const Spread& op) { program.run_shared(op, step); }
-    void operator()(const Silu& op) { program.run_shared(op, step); }
-    void operator()(const Blend& op) { program.run_shared(op, step); }
-    void operator()(const NgramMix& op) { program.run_shared(op, step); }
-    void operator()(const SparseAttention& op) { program.run_shared(op, step); }
-    void operator()(const NgramEmbed& op) {
-      const RowView output = step.memory.rows(op.output);
-      look_up_ngrams(op, batch, output.first, output.stride);
-      program.kernel_done(step, kPlain, "ngrams");
-    }
-  } runner{*this, batch, {memory_, 0, 0, batch.spans, batch.outputs, batch.pass}};
-
+std::vector<Candidates> HostProgram::run_ops(const Batch& batch, std::vector<KernelTime>* times) {
+  using Clock = std::chrono::steady_clock;
   require_room(batch, capacity_);
+  Runner runner{*this, batch, {memory_, 0, 0, batch.spans, batch.outputs, batch.pass}};
   const size_t trunk_ops = plan_.trunk().size();
   for (const uint32_t op : plan_.ops_of(batch.pass)) {
     runner.step.op = op;
     runner.step.rows = op < trunk_ops ? batch.tokens.size() : batch.outputs.size();
     runner.step.only_appends = plan_.only_appends(op, batch.pass);
-    if (runner.step.rows > 0) std::visit(runner, plan_.ops[op]);
+    if (runner.step.rows == 0) continue;
+    const Clock::time_point start = times != nullptr ? Clock::now() : Clock::time_point();
+    std::visit(runner, plan_.ops[op]);
+    if (times == nullptr) continue;
+    const std::chrono::duration<double> taken = Clock::now() - start;
+    times->push_back({op, std::string(variant_of(op)), std::string(op_name(plan_.ops[op])), taken.count()});
   }
   return std::move(runner.picked);
 }
@@ -80,11 +72,9 @@ std::vector<Candidates> HostProgram::run_head(std::span<const Output> outputs) {
 }
 
 std::vector<KernelTime> HostProgram::run_timed(const Batch& batch) {
-  timing_ = true;
-  kernel_start_ = std::chrono::steady_clock::now();
-  run(batch);
-  timing_ = false;
-  return std::exchange(times_, {});
+  std::vector<KernelTime> times;
+  run_ops(batch, &times);
+  return times;
 }
 
 void HostProgram::read(Slice slice, uint32_t first_row, std::span<float> values) {
@@ -109,13 +99,6 @@ void HostProgram::write_state(StatePart part, uint32_t index, const std::byte* b
   std::copy_n(bytes, state_bytes(part), memory_.state(part, index).begin());
 }
 
-void HostProgram::kernel_done(const Step& step, std::string_view variant, std::string_view kernel) {
-  if (!timing_) return;
-  const auto now = std::chrono::steady_clock::now();
-  const std::chrono::duration<double> taken = now - std::exchange(kernel_start_, now);
-  times_.push_back({step.op, std::string(variant), std::string(kernel), taken.count()});
-}
-
 void HostProgram::journaled_delta_net(const DeltaNet& op, Step step) {
   std::vector<Span> kept;
   if (step.pass == Pass::Verify) journal_.record(op, step);
@@ -133,14 +116,12 @@ void HostProgram::embed(const Embed& op, const Step& step, std::span<const uint3
     decode_row(op.table, tokens[row], values);
     for (float& value : values) value *= op.scale;
   }
-  kernel_done(step, kPlain, "embed");
 }
 
 void HostProgram::gather(const Gather& op, const Step& step) {
   const RowView input = memory_.rows(op.input);
   const RowView output = memory_.rows(op.output);
   for (uint32_t row = 0; row < step.rows; ++row) std::copy_n(input[step.outputs[row].row], op.input.width, output[row]);
-  kernel_done(step, kPlain, "gather");
 }
 
 void adjust_logits(const Output& output, std::span<float> logits) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -37,7 +36,7 @@ class HostProgram : public Program {
   // The one variant of those.
   static constexpr std::string_view kPlain = "plain";
 
-  std::vector<Candidates> run(const Batch& batch) final;
+  std::vector<Candidates> run(const Batch& batch) final { return run_ops(batch, nullptr); }
   std::vector<Candidates> run_head(std::span<const Output> outputs) final;
   std::vector<KernelTime> run_timed(const Batch& batch) final;
   void read(Slice slice, uint32_t first_row, std::span<float> values) final;
@@ -59,12 +58,14 @@ class HostProgram : public Program {
   // For the ops that all host programs share.
   virtual ThreadPool& threads() = 0;
 
-  // Ops call this after each of their kernels, for run_timed.
-  void kernel_done(const Step& step, std::string_view variant, std::string_view kernel);
+  // For run_timed.
+  virtual std::string_view variant_of(uint32_t /*op*/) const { return kPlain; }
 
  private:
-  template <class SharedOp>
-  void run_shared(const SharedOp& op, const Step& step);
+  struct Runner;
+
+  // Adds each op's time to `times`, unless that is null.
+  std::vector<Candidates> run_ops(const Batch& batch, std::vector<KernelTime>* times);
   void journaled_delta_net(const DeltaNet& op, Step step);
   void embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens);
   void gather(const Gather& op, const Step& step);
@@ -74,9 +75,6 @@ class HostProgram : public Program {
   HostMemory memory_;
   Journal journal_;
   AttentionCaches caches_;
-  bool timing_ = false;
-  std::chrono::steady_clock::time_point kernel_start_;
-  std::vector<KernelTime> times_;
 };
 
 // Does what an output's adjustments and mask say to its row of logits.

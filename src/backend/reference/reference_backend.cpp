@@ -13,31 +13,15 @@ class ReferenceProgram final : public HostProgram {
   using HostProgram::HostProgram;
 
  private:
-  void project(const Project& op, const Step& step) override {
-    reference::project(op, step);
-    kernel_done(step, kPlain, "project");
-  }
+  void project(const Project& op, const Step& step) override { reference::project(op, step); }
 
-  void attend(const Attention& op, const Step& step) override {
-    reference::attend(op, step);
-    kernel_done(step, kPlain, "attention");
-  }
+  void attend(const Attention& op, const Step& step) override { reference::attend(op, step); }
 
-  void delta_net(const DeltaNet& op, const Step& step) override {
-    reference::delta_net(op, step);
-    kernel_done(step, kPlain, "delta");
-  }
+  void delta_net(const DeltaNet& op, const Step& step) override { reference::delta_net(op, step); }
 
-  void mix_experts(const Mixture& op, const Step& step) override {
-    reference::mix_experts(op, step);
-    kernel_done(step, kPlain, "experts");
-  }
+  void mix_experts(const Mixture& op, const Step& step) override { reference::mix_experts(op, step); }
 
-  std::vector<Candidates> pick(const Pick& op, const Step& step) override {
-    std::vector<Candidates> picked = reference::pick(op, step);
-    kernel_done(step, kPlain, "pick");
-    return picked;
-  }
+  std::vector<Candidates> pick(const Pick& op, const Step& step) override { return reference::pick(op, step); }
 
   ThreadPool& threads() override { return one_thread_; }
 

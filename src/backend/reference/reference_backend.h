@@ -6,7 +6,8 @@
 
 namespace ridge {
 
-// The definition of every op, in plain loops with sums in double. Tests compare the other back ends with it.
+// The definition of every op, in plain loops. Tests compare the other back ends with it. The ops of reference_ops.h sum
+// in double; the others are those of backend/host, which the CPU runs too.
 std::unique_ptr<Backend> make_reference_backend();
 
 }  // namespace ridge

@@ -1,4 +1,4 @@
-#include "backend/host/normed_rows.h"
+#include "backend/host/add_normed.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,14 +11,15 @@ namespace {
 
 float gelu(float x) { return x / (1 + std::exp(-1.5957691F * x * (1 + 0.044715F * x * x))); }
 
-}  // namespace
-
+// The two rows may be the same.
 void normalise(const float* source, const Norm& norm, float* target) {
   const size_t width = norm.weight.size();
   const float factor =
       1 / std::sqrt(std::transform_reduce(source, source + width, source, 0.0F) / width + norm.epsilon);
   for (size_t i = 0; i < width; ++i) target[i] = source[i] * factor * norm.weight[i];
 }
+
+}  // namespace
 
 void add_normed(const AddNormed& op, const Step& step) {
   std::vector<float> branch(op.input.width);
