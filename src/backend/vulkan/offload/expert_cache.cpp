@@ -15,15 +15,11 @@ std::vector<const Mixture*> ops_of(const ExpertStore& store) {
   return ops;
 }
 
-// Half of the heap, because other programs' buffers must fit there too when they leave the device's own memory.
+// Half of the host's heap, because other programs' buffers must fit there too when they leave the device's own memory.
 double pinnable_bytes(const Device& device) {
-  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
-  device.api().vkGetPhysicalDeviceMemoryProperties2(device.adapter().handle, &memory);
-  const std::span heaps(memory.memoryProperties.memoryHeaps, memory.memoryProperties.memoryHeapCount);
-  const auto rank = [](const VkMemoryHeap& heap) {
-    return std::pair((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0, heap.size);
-  };
-  return std::ranges::max(heaps, {}, rank).size / 2.0;
+  const Heaps memory = read_heaps(device.api(), device.adapter());
+  const auto rank = [](const Heaps::Heap& heap) { return std::pair(!heap.local, heap.size); };
+  return std::ranges::max(memory.heaps, {}, rank).size / 2.0;
 }
 
 template <class Work>
