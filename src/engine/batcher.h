@@ -11,6 +11,7 @@
 
 #include "engine/cache/prefix_cache.h"
 #include "engine/job.h"
+#include "engine/speculation/speculator.h"
 #include "measure/stopwatch.h"
 
 namespace ridge {

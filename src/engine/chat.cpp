@@ -63,7 +63,7 @@ Chat::Chat(Tokenizer tokenizer, ChatTemplate chat_template, const std::optional<
 
 std::vector<uint32_t> Chat::prompt(const std::string& message) const { return encode_with({{"user", message}}); }
 
-// Templates rewrite the last turn once another follows, as Qwen's drops the opening of the thought. Rendering a
+// A template may rewrite the last turn once another follows, as by dropping the opening of the thought. Rendering a
 // made-up next turn finds the place without knowing the template.
 uint32_t Chat::stable_length(const std::string& message, std::span<const uint32_t> prompt) const {
   const size_t shared = common_prefix(prompt, encode_with({{"user", message}, {"assistant", "A"}, {"user", "B"}}));

@@ -8,10 +8,6 @@
 
 namespace ridge {
 
-size_t common_prefix(std::span<const uint32_t> a, std::span<const uint32_t> b) {
-  return std::ranges::mismatch(a, b).in1 - a.begin();
-}
-
 TurnReport Conversation::reply(const Turn& turn) {
   if (turn.prompt.empty()) throw InputError("the prompt is empty; give some text");
   if (turn.prompt.size() > engine_.capacity().context) {

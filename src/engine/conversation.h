@@ -37,8 +37,6 @@ struct TurnReport {
   DraftCounts drafts;
 };
 
-size_t common_prefix(std::span<const uint32_t> a, std::span<const uint32_t> b);
-
 // One sequence that is kept between turns, so that each reads only what is new. It needs room for one snapshot if
 // the model is recurrent and a turn gives a stable length.
 class Conversation {

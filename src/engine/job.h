@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/conversation.h"
 #include "engine/sampler.h"
+#include "engine/speculation/settings.h"
 
 namespace ridge {
 

@@ -1,6 +1,5 @@
 #include "engine/layer_split.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -32,17 +31,18 @@ size_t after_borrowers(const Plan& plan, const std::vector<uint32_t>& starts, si
   return cut;
 }
 
-// What a layer reads besides its first projection's input: the streams around it, or whole buffers of its own inputs.
-std::vector<Slice> own_inputs_of(const Plan& plan) {
+// What layers inherit from the ops before them: their first projection's input, and with it either the streams of which
+// that is a blend, or the whole buffers that hold each layer's own input.
+std::vector<Slice> inherited_slices(const Plan& plan, uint32_t first_projection) {
+  const Slice input = std::get<Project>(plan.ops[first_projection]).input;
+  const auto whole = [&](Slice slice) { return Slice{slice.buffer, 0, plan.buffers[slice.buffer].stride}; };
   for (const Op& op : plan.ops) {
     const auto* spread = std::get_if<Spread>(&op);
-    if (spread != nullptr && spread->strengths) return {spread->streams, *spread->branch, *spread->strengths};
+    if (spread != nullptr && spread->strengths) return {input, spread->streams, *spread->branch, *spread->strengths};
     const auto* add = std::get_if<AddNormed>(&op);
-    if (add == nullptr || !add->gated) continue;
-    const auto whole = [&](Slice slice) { return Slice{slice.buffer, 0, plan.buffers[slice.buffer].stride}; };
-    return {whole(add->input), whole(add->base)};
+    if (add != nullptr && add->gated) return {input, whole(add->input), whole(add->base)};
   }
-  return {};
+  return {input};
 }
 
 class JoinedProgram final : public Program {
@@ -119,13 +119,11 @@ class JoinedProgram final : public Program {
 
   void hand_over(const Batch& batch) {
     if (!reads_tokens(batch)) return;
-    const auto copy = [&](Slice slice) {
+    for (const Slice slice : split_.crossing) {
       rows_.resize(batch.tokens.size() * slice.width);
       host_->read(slice, 0, rows_);
       device_->write(slice, 0, rows_);
-    };
-    copy(split_.stream);
-    std::ranges::for_each(split_.own_inputs, copy);
+    }
   }
 
   LayerSplit split_;
@@ -165,13 +163,12 @@ class JoinedBackend final : public Backend {
 uint32_t count_layers(const Plan& plan) { return layer_starts(plan).size(); }
 
 LayerSplit::LayerSplit(const Plan& plan, uint32_t device_layers) : host{plan.buffers}, device{plan.buffers} {
-  std::vector<uint32_t> starts = layer_starts(plan);
+  const std::vector<uint32_t> starts = layer_starts(plan);
   size_t cut = 0;
   if (device_layers < starts.size()) {
-    stream = std::get<Project>(plan.ops[starts[0]]).input;
     cut = device_layers == 0 ? end_of_layers(plan) : starts[starts.size() - device_layers];
     cut = after_borrowers(plan, starts, cut);
-    own_inputs = own_inputs_of(plan);
+    crossing = inherited_slices(plan, starts[0]);
   }
   host.ops.assign(plan.ops.begin(), plan.ops.begin() + cut);
   device.ops.assign(plan.ops.begin() + cut, plan.ops.end());

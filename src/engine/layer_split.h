@@ -1,8 +1,7 @@
 #pragma once
 
-// A model whose first layers run on the CPU, and whose last ones and head run on a GPU. Only the residual stream
-// and any inputs of the layers' own cross, once a batch. Layers that share a cache stay together, on the CPU if need
-// be.
+// A model whose first layers run on the CPU, and whose last ones and head run on a GPU. Activations cross once a batch.
+// Layers that share a cache stay together, on the CPU if need be.
 
 #include <cstdint>
 #include <memory>
@@ -20,8 +19,7 @@ struct LayerSplit {
 
   Plan host;
   Plan device;
-  Slice stream;
-  std::vector<Slice> own_inputs;
+  std::vector<Slice> crossing;  // what the device's ops read of the host's results
 
   // From options for the whole plan.
   LoadOptions device_options(LoadOptions options) const;

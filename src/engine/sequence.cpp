@@ -1,11 +1,16 @@
 #include "engine/sequence.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace ridge {
+
+size_t common_prefix(std::span<const uint32_t> a, std::span<const uint32_t> b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
 
 Sequence::Sequence(StateStore& store) : store_(&store) {
   if (store.slots.available() == 0) throw Error("every slot for a sequence or a snapshot is in use");

@@ -12,10 +12,12 @@ namespace ridge {
 // A program's state, as the pages and slots that sequences hold.
 struct StateStore {
   Program& program;
-  bool recurrent = false;  // whether a slot holds anything
+  bool recurrent = false;  // whether a slot holds anything, be it only a window of keys and values
   Pool pages;
   Pool slots;
 };
+
+size_t common_prefix(std::span<const uint32_t> a, std::span<const uint32_t> b);
 
 class Snapshot;
 
