@@ -77,6 +77,7 @@ void print_json(const Tuning& tuning) {
               {"driver", record.driver},
               {"prefill", tuning.rows ? Json(*tuning.rows) : Json()},
               {"queue", record.queue ? Json(queue_name(*record.queue)) : Json()},
+              {"copy_queue", record.copies ? Json(copies_name(*record.copies)) : Json()},
               {"shapes", shapes}});
 }
 

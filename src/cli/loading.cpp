@@ -5,6 +5,7 @@
 
 #include "base/cache_file.h"
 #include "base/error.h"
+#include "base/resources.h"
 #include "cli/console.h"
 #include "cli/devices.h"
 #include "cli/downloads.h"
@@ -66,26 +67,27 @@ double Placement::offloaded_experts() const {
   return offloaded_share(*backend_, split.device, split.device_options(load_options_));
 }
 
-uint32_t Placement::cpu_layers() const {
-  const uint32_t layers = count_layers(plan_);
-  return layers - std::min(layers, workload_.gpu_layers);
-}
+uint32_t Placement::cpu_layers() const { return count_layers(LayerSplit(plan_, workload_.gpu_layers).host); }
 
 void Placement::fit() {
   load_options_ = plan_memory(*backend_, plan_, workload_);
   memory_ = report_memory(*backend_, plan_, workload_, load_options_);
-  if (!host_) return;
-  const uint64_t room = host_->device().free_memory;
-  host_bytes_ = host_->memory_need(LayerSplit(plan_, workload_.gpu_layers).host, load_options_).total();
-  if (host_bytes_ <= room) return;
+  if (host_) host_bytes_ = host_->memory_need(LayerSplit(plan_, workload_.gpu_layers).host, load_options_).total();
+  const uint64_t need = host_bytes_ + memory_.host_kv;
+  const uint64_t room = available_memory();
+  if (need <= room) return;
   const uint32_t context = load_options_.capacity.context;
-  if (workload_.context.required || context <= kPageTokens) {
+  if (!workload_.context.required && context > kPageTokens) {
+    workload_.context.size = context / 2;
+    fit();
+  } else if (host_) {
     throw InputError(
         "the CPU's {} layers need {} of RAM at a context of {}, but {} is free; raise --gpu-layers or lower -c",
-        cpu_layers(), format_bytes(host_bytes_), context, format_bytes(room));
+        cpu_layers(), format_bytes(need), context, format_bytes(room));
+  } else {
+    throw InputError("--kv-resident needs {} of RAM at a context of {}, but {} is free; lower -c", format_bytes(need),
+                     context, format_bytes(room));
   }
-  workload_.context.size = context / 2;
-  fit();
 }
 
 void Placement::apply_tuning() {

@@ -93,6 +93,8 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
       "{} {} {} {} {}", placement.backend().device().name, precision_name(placement.load_options().precision),
       model_bytes(StatePart::Page), model_bytes(StatePart::Slot), info(kv_mode_of(placement.plan())).name));
   if (placement.cpu_layers() > 0) digest = digest.then(format_text("{} layers on the CPU", placement.cpu_layers()));
+  if (const std::optional<uint32_t> rank = placement.load_options().offload.tail_skip)
+    digest = digest.then(format_text("experts dropped from rank {}", *rank));
   for (const auto& [key, value] : checkpoint.metadata().entries()) digest = digest.then(key).then(describe(value));
   for (const Tensor& tensor : checkpoint.tensors()) {
     const size_t most = is_ngram_table(engine.plan().ops, tensor.data.data()) ? kTableSample : SIZE_MAX;

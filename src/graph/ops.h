@@ -295,7 +295,7 @@ inline constexpr uint32_t kIndexBlock = 4;  // tokens
 inline constexpr uint32_t kIndexRingTokens = 64;
 
 // Attention to the `budget` whole blocks of kIndexBlock tokens that score highest (the earlier one in a tie), and to
-// the tokens after the last whole block. With the attention's RoPE, for the query at position p:
+// the tokens after the last whole block. With the attention's RoPE, which pairs halves, for the query at position p:
 //   K_b = rope(N(the mean of block b's index keys; key_norm), its first position), rounded to f16
 //   score_b = the sum over index heads i of max(0, rope(N(index query i; query_norm), p) . K_b)
 // Pages also hold each K_b. A slot holds the last tokens' index keys, as a ring with room for drafts.

@@ -247,7 +247,7 @@ class SequenceCheck final : public Check {
     Plan firsts{trial.plan().buffers};
     for (size_t group = 0; group < trial.groups(); ++group) {
       const Op& op = firsts.ops.emplace_back(trial.plan().ops[trial.members(group)[0]]);
-      const auto* attention = std::get_if<Attention>(&op);
+      const Attention* attention = attention_of(op);
       outputs_.push_back(attention != nullptr ? attention->output : std::get<DeltaNet>(op).output);
     }
     const std::unique_ptr<Backend> reference = make_reference_backend();

@@ -59,7 +59,7 @@ Shapes find_shapes(const Backend& backend, const Plan& plan, Precision precision
   for (uint32_t i = 0; i < plan.ops.size(); ++i) {
     const Op& op = plan.ops[i];
     const auto* project = std::get_if<Project>(&op);
-    if (project == nullptr && !std::holds_alternative<Attention>(op) && !std::holds_alternative<DeltaNet>(op) &&
+    if (project == nullptr && attention_of(op) == nullptr && !std::holds_alternative<DeltaNet>(op) &&
         !std::holds_alternative<Mixture>(op)) {
       continue;
     }

@@ -1,6 +1,7 @@
 #include "tune/trial.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <optional>
@@ -24,6 +25,12 @@ constexpr float kLoudness = 1e5F;
 std::optional<Norm> levelled(std::optional<Norm> norm) {
   if (norm) std::ranges::fill(norm->weight, 1);
   return norm;
+}
+
+Attention levelled(Attention op) {
+  op.query_norm = levelled(op.query_norm);
+  op.key_norm = levelled(op.key_norm);
+  return op;
 }
 
 size_t copies_wanted(const Plan& model, std::span<const Group> groups, uint32_t depth) {
@@ -82,14 +89,16 @@ Slice Trial::gathered_input(PlanBuilder& builder, uint32_t width) {
 
 void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
   if (const auto* original = std::get_if<Attention>(&op)) {
-    Attention attention = *original;
+    Attention attention = levelled(*original);
     size_t use = 0;
     for (Slice* slice : {&attention.query, &attention.key, &attention.value})
       *slice = input(builder, slice->width, use++);
-    attention.query_norm = levelled(attention.query_norm);
-    attention.key_norm = levelled(attention.key_norm);
     attention.borrows = false;
     builder.attend(std::move(attention));
+    return;
+  }
+  if (const auto* sparse = std::get_if<SparseAttention>(&op)) {
+    add_sparse_attention(builder, *sparse);
     return;
   }
   if (const auto* original = std::get_if<DeltaNet>(&op)) {
@@ -111,6 +120,17 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     return;
   }
   add_projection(builder, std::get<Project>(op), in_head);
+}
+
+// Its inputs keep their places in the one buffer that they share.
+void Trial::add_sparse_attention(PlanBuilder& builder, SparseAttention op) {
+  Attention& inner = op.attention = levelled(op.attention);
+  const std::array slices{&inner.query, &inner.key, &inner.value, &op.index_query, &op.index_key};
+  uint32_t width = 0;
+  for (const Slice* slice : slices) width = std::max(width, slice->offset + slice->width);
+  for (Slice* slice : slices) slice->buffer = input(builder, width, 0).buffer;
+  op.resident_tokens = UINT32_MAX;
+  builder.attend_sparsely(std::move(op));
 }
 
 void Trial::add_projection(PlanBuilder& builder, Project op, bool in_head) {

@@ -50,6 +50,7 @@ class Trial {
   Slice input(PlanBuilder& builder, uint32_t width, size_t use);
   Slice gathered_input(PlanBuilder& builder, uint32_t width);
   void add(PlanBuilder& builder, const Op& op, bool in_head);
+  void add_sparse_attention(PlanBuilder& builder, SparseAttention op);
   void add_projection(PlanBuilder& builder, Project op, bool in_head);
 
   uint32_t depth_;

@@ -158,6 +158,18 @@ TEST_F(Tuner, AHeadsProjectionsMayReadDifferentWidths) {
   EXPECT_EQ(choices(start()), usual_);
 }
 
+TEST_F(Tuner, SparseAttentionIsCheckedAndTimed) {
+  PlanBuilder builder;
+  const uint32_t inputs = builder.input(160).buffer;
+  const Norm norm{std::vector<float>(32, 1), 1e-6F};
+  const Attention heads{{inputs, 0, 64}, {inputs, 64, 32}, {inputs, 96, 32}, 1, 1, 32, true, norm, norm};
+  builder.attend_sparsely({heads, {inputs, 128, 32}, {inputs, 0, 32}, norm, norm, 8});
+  plan_ = std::move(builder).finish();
+  gpu_.variant("plain") = {{"plain"}, "plain", 0.1, 0.01, Fault::WritesNothing};
+  EXPECT_EQ(choices(start()), usual_);
+  EXPECT_TRUE(gpu_.tried.contains("plain"));
+}
+
 TEST_F(Tuner, AWinnerThatIsSlowOnlyInAnotherShapeIsNotChosenThere) {
   gpu_.variant("tiles").slow_columns = std::get<Project>(plan_.head()[1]).output.width;
   EXPECT_EQ(choices(start()), (Names{*usual_.begin(), *without_tiles_.begin()}));

@@ -87,7 +87,7 @@ class SparseKernel final : public Kernel {
   const SparseAttention& op_;
   const Attention& inner_;
   const Context& context_;
-  SparseVariant variant_;
+  VariantsByWidth<SparseVariant> variants_;
   uint32_t group_;
   uint32_t query_rows_;
   uint32_t lines_ = 0;
@@ -105,8 +105,7 @@ SparseKernel::SparseKernel(const SparseAttention& op, Context& context)
     : op_(op),
       inner_(op.attention),
       context_(context),
-      variant_(
-          context.choose(op, offered_variants(context.features), {{UINT32_MAX, {"flash_16x4", "plain_16"}}}).at(1)),
+      variants_(context.choose(op, offered_variants(context.features), {{UINT32_MAX, {"flash_16x4", "plain_16"}}})),
       group_(inner_.heads / inner_.kv_heads),
       query_rows_(context.options.capacity.rows * group_ + kTileRows),
       constants_(context.resources.add_constants(joined_constants(op))) {
@@ -160,7 +159,7 @@ Dispatch SparseKernel::step(const Round& round, PipelineKey pipeline, std::vecto
           .bindings = std::move(bindings),
           .arguments = std::move(arguments),
           .groups = groups,
-          .variant = variant_.info.name};
+          .variant = variants_.at(round.shape.longest_span).info.name};
 }
 
 Dispatch SparseKernel::input(const Round& all, BufferId cells) const {
@@ -190,6 +189,7 @@ Dispatch SparseKernel::score(const Round& round) const {
 }
 
 void SparseKernel::add_round(const Round& round, BufferId cells, Dispatches& dispatches) const {
+  const SparseVariant& variant = variants_.at(round.shape.longest_span);
   const uint32_t keys = most_keys(round.shape.depth);
   if (round.shape.depth / kIndexBlock > op_.budget) dispatches.push_back(score(round));
   dispatches.push_back(
@@ -200,7 +200,7 @@ void SparseKernel::add_round(const Round& round, BufferId cells, Dispatches& dis
                               {ceil_div(keys, kIndexBlock), round.rows, 1}));
   }
   dispatches.push_back(
-      step(round, {variant_.shader, variant_.threads, {variant_.parts, context_.features.f16_matrix.size}},
+      step(round, {variant.shader, variant.threads, {variant.parts, context_.features.f16_matrix.size}},
            {in(Queries), in(Selection), reads(cells), reads(working_set_), out(Partials), out(Statistics)},
            {inner_.kv_heads * round.splits, round.rows, 1}));
   dispatches.back().operations = 4.0 * round.rows * inner_.kv_heads * kTileRows * keys * inner_.head_size;
