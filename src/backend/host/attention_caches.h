@@ -19,7 +19,7 @@ struct CacheView {
 
   uint16_t* page(const Span& span, uint32_t index) const {
     if (ring_pages == 0) return pool.at<uint16_t>(span.pages[index]);
-    return pool.at<uint16_t>(span.slot) + index % ring_pages * page_bytes / sizeof(uint16_t);
+    return reinterpret_cast<uint16_t*>(pool.at<std::byte>(span.slot) + index % ring_pages * page_bytes);
   }
 };
 

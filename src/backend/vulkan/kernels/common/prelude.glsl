@@ -26,6 +26,10 @@ const uint SUBGROUPS = (THREADS + SUBGROUP - 1) / SUBGROUP;
 
 #define UNROLL(i, count) [[unroll]] for (uint i = 0; i < (count); ++i)
 
+// An atomic without a scope has the device's, which needs a feature that Ridge does not ask for.
+#define COUNT(shared_counter, more) atomicAdd(shared_counter, more, gl_ScopeWorkgroup, 0, gl_SemanticsRelaxed)
+#define EXCHANGE(word, value) atomicExchange(word, value, gl_ScopeQueueFamily, 0, gl_SemanticsRelaxed)
+
 // Part of an activation buffer, in floats.
 struct View {
   uint offset;

@@ -28,8 +28,6 @@ layout(push_constant) uniform Arguments {
 shared uint counts[EXPERTS], first_rows[EXPERTS];
 shared uint all_rows, all_groups;
 
-#define COUNT(counter, more) atomicAdd(counter, more, gl_ScopeWorkgroup, 0, gl_SemanticsRelaxed)
-
 void make_groups(uint expert) {
   uint count = counts[expert];
   uint place = PLACE_OF(expert);

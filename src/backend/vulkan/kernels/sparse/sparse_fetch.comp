@@ -21,7 +21,7 @@ void main() {
     uint line = line_of(address);
     bool claimed = claims[line] == address;
     if (claimed) selection[entry] = line | RESIDENT;
-    missing = claimed && atomicExchange(tags[line], address) != address ? address : ~0u;
+    missing = claimed && EXCHANGE(tags[line], address) != address ? address : ~0u;
   }
   barrier();
   uint address = missing;

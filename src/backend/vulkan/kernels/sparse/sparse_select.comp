@@ -39,7 +39,7 @@ void settle_bits(uint low, uint high) {
   for (uint block = thread_index() * 4; block < blocks; block += THREADS * 4) {
     uvec4 own = scores_at(block);
     UNROLL(i, 4)
-      if (block + i < blocks && own[i] >> high == least >> high) atomicAdd(counts[(own[i] ^ least) >> low], 1);
+      if (block + i < blocks && own[i] >> high == least >> high) COUNT(counts[(own[i] ^ least) >> low], 1);
   }
   barrier();
   uint own = 0;
@@ -57,7 +57,7 @@ void settle_bits(uint low, uint high) {
 void list(uint place, uint block) {
   uint address = address_of(span_index, block);
   selection[gl_WorkGroupID.x * (BUDGET + 1) + place] = address;
-  if (LINES > 0) atomicExchange(claims[line_of(address)], address);
+  if (LINES > 0) EXCHANGE(claims[line_of(address)], address);
 }
 
 void list_best() {
