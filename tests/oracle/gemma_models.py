@@ -70,12 +70,12 @@ def tokenizer_keys(tokenizer, model):
 TOKENIZER = tokenizer_of(["▁", "\n", "t", "h", "th", "▁t"], [("t", "h"), ("▁", "t")])
 
 
-def write(folder, model_type, **settings):
+def write(folder, model_type, seed=1, **settings):
     """Saves a model with its tokenizer, and returns it."""
     import torch
     import transformers
 
-    torch.manual_seed(1)
+    torch.manual_seed(seed)
     size = TOKENIZER.get_vocab_size()
     own = {"vocab_size": size, "vocab_size_per_layer_input": size, "bos_token_id": 2, "eos_token_id": 1}
     settings = tiny_models.COMMON | own | {"max_position_embeddings": 1024} | settings
@@ -101,6 +101,24 @@ def write(folder, model_type, **settings):
     model.save_pretrained(folder)
     TOKENIZER.save(str(folder / "tokenizer.json"))
     return model.eval()
+
+
+def closest_route(model, tokens):
+    """The least gap between the router's logits for a chosen expert and for one that was passed over."""
+    import torch
+
+    gaps = []
+
+    def note(module, inputs, logits):
+        best = logits.topk(model.config.top_k_experts + 1).values
+        gaps.append(float((best[..., -2] - best[..., -1]).min()))
+
+    hooks = [part.register_forward_hook(note) for name, part in model.named_modules() if name.endswith("router.proj")]
+    with torch.no_grad():
+        model(torch.tensor([tokens]))
+    for hook in hooks:
+        hook.remove()
+    return min(gaps, default=np.inf)
 
 
 def gemma4_keys(config):

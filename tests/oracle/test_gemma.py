@@ -46,6 +46,7 @@ CASES = {
         "num_experts": 6,
         "top_k_experts": 2,
         "moe_intermediate_size": 32,
+        "seed": 45,
     },
     "gemma4-vision-shared": {
         "model_type": "gemma4",
@@ -67,6 +68,8 @@ def cases(tmp_path_factory):
     for name, settings in CASES.items():
         root = tmp_path_factory.mktemp(name)
         model = gemma_models.write(root / "model", **settings)
+        # At a tie, rounding the cache to f16 picks the expert, and either choice is right.
+        assert gemma_models.closest_route(model, tokens) > 0.004, "take another seed"
         gguf_writer.write(root / "model.gguf", *gemma_models.gguf_contents(model))
         made[name] = Case(root / "model", root / "model.gguf", tokens, transformers_logits(model, tokens))
     return made
