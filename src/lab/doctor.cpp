@@ -1,11 +1,11 @@
 #include "lab/doctor.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/environment.h"
 #include "base/text_format.h"
 #include "graph/kv_modes.h"
+#include "lab/distribution.h"
 #include "lab/filler.h"
 #include "measure/stopwatch.h"
 #include "tune/concerns.h"
@@ -15,23 +15,6 @@ namespace ridge {
 namespace {
 
 constexpr double kLoadSeconds = 0.15;
-
-double log_sum_exp(std::span<const float> logits) {
-  const double largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - largest);
-  return largest + std::log(sum);
-}
-
-double divergence(std::span<const float> expected, std::span<const float> actual) {
-  const double expected_total = log_sum_exp(expected);
-  const double actual_total = log_sum_exp(actual);
-  double sum = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    sum += std::exp(expected[i] - expected_total) * ((expected[i] - expected_total) - (actual[i] - actual_total));
-  }
-  return sum;
-}
 
 // The logits of the prompt's last positions and of one more token. The prompt is read in steps of `width`.
 std::vector<float> last_logits(Engine& engine, std::span<const uint32_t> tokens, uint32_t width) {
@@ -62,7 +45,8 @@ Agreement compare_prefill_with_decode(Engine& engine, Precision precision, const
                       .logits = last_logits(engine, tokens, 1)};
   const std::vector<float> batched = last_logits(engine, tokens, engine.capacity().rows);
   const auto kl_at = [&, width = size_t{engine.vocabulary_size()}](std::span<const float> other, size_t row) {
-    return divergence(std::span(agreement.logits).subspan(row * width, width), other.subspan(row * width, width));
+    const Distribution decoded(std::span(agreement.logits).subspan(row * width, width));
+    return decoded.divergence_to(Distribution(other.subspan(row * width, width)));
   };
   agreement.next_kl = kl_at(batched, kAgreementOutputs);
   for (size_t row = 0; row < kAgreementOutputs; ++row) {
