@@ -15,18 +15,24 @@ shared vec4 block_terms[SLICES * TOKENS * 8];  // the scale; the sums of the fir
 uint slice, lane;
 float sums[TOKENS], squares[TOKENS];
 
+vec4 load_quad(uint token, uint unit, uint of_lane, uint i, inout float sum) {
+  uint quad = unit * 64 + of_lane * 2 + i;
+  vec4 x = vec4(0);
+  if (COLUMNS % 256 == 0 || quad * 4 < COLUMNS) {
+    x = sources[source_start(token) / 4 + quad];
+    sum += dot(x, x);
+    if (WEIGHTED) x *= norm_weights[quad];
+    if (PREROTATED) x = with_signs(x, signs_of_block(FIRST_SIGNS, of_lane / 4) >> (of_lane % 4 * 8 + i * 4));
+  }
+  return x;
+}
+
 // A lane's eight inputs of a token. Returns the sum of their squares before any weights.
+// Not a loop: its indexed stores crash LLVM 19's AVX-512 code generator, which software drivers use.
 float load_inputs(uint token, uint unit, uint of_lane, out vec4 x[2]) {
   float sum = 0;
-  UNROLL(i, 2) {
-    uint quad = unit * 64 + of_lane * 2 + i;
-    x[i] = vec4(0);
-    if (COLUMNS % 256 != 0 && quad * 4 >= COLUMNS) continue;
-    x[i] = sources[source_start(token) / 4 + quad];
-    sum += dot(x[i], x[i]);
-    if (WEIGHTED) x[i] *= norm_weights[quad];
-    if (PREROTATED) x[i] = with_signs(x[i], signs_of_block(FIRST_SIGNS, of_lane / 4) >> (of_lane % 4 * 8 + i * 4));
-  }
+  x[0] = load_quad(token, unit, of_lane, 0, sum);
+  x[1] = load_quad(token, unit, of_lane, 1, sum);
   return sum;
 }
 
