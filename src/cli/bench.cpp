@@ -1,6 +1,7 @@
 #include "lab/bench.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "base/text_file.h"
@@ -12,8 +13,8 @@
 namespace ridge {
 namespace {
 
-BenchSettings settings_from(const Options& options) {
-  BenchSettings settings;
+BenchSettings settings_from(const Options& options, ProgressLine& progress) {
+  BenchSettings settings{.show = std::bind_front(&ProgressLine::show, &progress)};
   if (!options.prompt_lengths.empty()) settings.prompts = options.prompt_lengths;
   if (!options.reply_lengths.empty()) settings.generations = options.reply_lengths;
   if (!options.depths.empty()) settings.depths = options.depths;
@@ -88,7 +89,8 @@ void print_side_by_side(std::vector<SpeculationResult> results) {
 
 // Plain decoding has a load of its own, since a draft head takes part in every pass.
 int compare_speculations(const Options& options) {
-  BenchSettings settings = settings_from(options);
+  ProgressLine progress;
+  BenchSettings settings = settings_from(options, progress);
   const Checkpoint checkpoint = open_checkpoint(options);
   const Model model = load_model(checkpoint);
   const std::vector<uint32_t> text = read_text(options, checkpoint, settings);
@@ -107,6 +109,7 @@ int compare_speculations(const Options& options) {
     device = drafting.get().device_name();
     for (const Speculation speculation : group) {
       const std::vector<SpeculationResult> more = bench_speculation(engine, speculation, settings, text, sampling);
+      progress.erase();
       results.insert(drafts ? results.end() : results.begin(), more.begin(), more.end());
     }
   }
@@ -121,7 +124,8 @@ int bench_command(const Options& options) {
   if (!options.text_file.empty() || !options.draft_head_file.empty() || options.draft_vocabulary) {
     throw InputError("--text, --mtp and --draft-vocab change nothing in plain decoding; add --spec off,auto");
   }
-  const BenchSettings settings = settings_from(options);
+  ProgressLine progress;
+  const BenchSettings settings = settings_from(options, progress);
   const Model model = load_model(open_checkpoint(options));
   require_room(options, model, "the longest test", settings.context());
   Placement placement(options, model, {.context = {settings.context(), true}, .snapshots = settings.snapshots()});
@@ -130,6 +134,7 @@ int bench_command(const Options& options) {
   std::vector<BenchResult> results;
   if (!options.json) print_row({"test", "depth", "tok/s", "spread", "GB/s", "interval", ""});
   bench(engine, settings, sampling_settings(options, model), [&](const BenchResult& result) {
+    progress.erase();
     results.push_back(result);
     if (options.json) return;
     print_row(

@@ -1,5 +1,6 @@
 #include "base/append_file.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "cli/build_options.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -41,7 +42,7 @@ int compare_command(const Options& options) {
   const BuildOptions& given = options.builds;
   if (given.runners.size() > 2)
     throw InputError("there are only two sides; give --runner once for both, or once for each");
-  if (!given.page_file.empty() && !given.page_file.ends_with(".html")) {
+  if (!given.page_file.empty() && !has_ending(given.page_file, ".html")) {
     throw InputError("the page would replace {}; give --html a name that ends in .html", given.page_file);
   }
   const Benchmark benchmark = benchmark_from(options);

@@ -313,14 +313,19 @@ Options parse_options(int count, const char* const* arguments) {
     if (subcommand.samples) declare_sampling(flags, options);
   }
 
+  std::vector<const char*> words(arguments, arguments + count);
+  if (count > 1 && std::string_view(words[1]) == "help") {
+    words.erase(words.begin() + 1);
+    words.push_back("--help");
+  }
   try {
-    app.parse(count, arguments);
+    app.parse(count, words.data());
   } catch (const CLI::CallForVersion& version) {
     write_to(Stream::Output, format_text("{}\n", version.what()));
   } catch (const CLI::Success&) {
     write_to(Stream::Output, help_with_example(app));
   } catch (const CLI::ParseError& error) {
-    const std::string_view first = count > 1 ? arguments[1] : "";
+    const std::string_view first = count > 1 ? words[1] : "";
     if (app.get_subcommands().empty() || app.get_subcommands()[0]->get_name() != first) refuse_command(first);
     refuse_arguments(*app.get_subcommands()[0], error);
   }

@@ -1,9 +1,11 @@
 #include "lab/profile.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/append_file.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
@@ -75,7 +77,7 @@ int profile_command(const Options& options) {
   const std::vector<uint32_t> depths = given_or(options.depths, 0);
   const uint32_t widest = std::ranges::max(steps, {}, &ProfileStep::width).width;
   const uint32_t deepest = std::ranges::max(depths);
-  if (!options.trace_file.empty() && !options.trace_file.ends_with(".json")) {
+  if (!options.trace_file.empty() && !has_ending(options.trace_file, ".json")) {
     throw InputError("a trace is JSON, and would replace {}; give --trace a name that ends in .json",
                      options.trace_file);
   }
@@ -93,8 +95,11 @@ int profile_command(const Options& options) {
   if (!options.trace_file.empty()) trace.emplace(options.trace_file);
   Engine& engine = placement.load();
 
+  ProgressLine progress;
   const std::vector<Profile> profiles =
-      profile(placement.backend(), engine, steps, depths, sampling_settings(options, model));
+      profile(placement.backend(), engine, steps, depths, sampling_settings(options, model),
+              std::bind_front(&ProgressLine::show, &progress));
+  progress.erase();
   if (options.json) {
     print_json(profiles, placement.device_name());
   } else {

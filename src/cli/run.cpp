@@ -124,7 +124,8 @@ int converse(const Options& options, const Checkpoint& checkpoint, const Model& 
   LineReader reader;
   for (std::optional<std::string> message; (message = read_message(reader)) && message != "/exit";) {
     if (message == "/clear") chat = empty_chat;
-    if (message == "/clear" || message->empty()) continue;
+    if (message == "/help") note(kChatHelp);
+    if (message == "/clear" || message == "/help" || message->empty()) continue;
     try {
       const std::vector<uint32_t> prompt = chat.prompt(*message);
       const uint32_t stable = snapshots > 0 ? chat.stable_length(*message, prompt) : 0;

@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/printable.h"
 
 namespace ridge {
@@ -20,12 +21,6 @@ constexpr std::array<Recipe, 6> kRecipes{{
     {"HFQ4-G256", Container::Hfq, HFQ4_G256, HFQ4_G256, HFQ4_G256, Q8_0},
     {"MQ4", Container::Hfq, MQ4, MQ4, MQ4, Q8_0},
 }};
-
-std::string upper_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = std::toupper(static_cast<unsigned char>(c));
-  return result;
-}
 
 std::string recipe_names() {
   std::string names;

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/printable.h"
 #include "format/header_reader.h"
 
@@ -227,8 +228,9 @@ std::vector<StoredKey> stored_gguf_keys(const ModelFile& file) {
 
 std::optional<SplitName> SplitName::parse(std::string_view name) {
   constexpr size_t kSuffixBytes = std::string_view("-00001-of-00002.gguf").size();
-  if (name.size() < kSuffixBytes) return std::nullopt;
-  SplitName split{.stem = std::string(name.substr(0, name.size() - kSuffixBytes))};
+  if (name.size() < kSuffixBytes || !has_ending(name, ".gguf")) return std::nullopt;
+  SplitName split{.stem = std::string(name.substr(0, name.size() - kSuffixBytes)),
+                  .ending = std::string(name.substr(name.rfind('.')))};
   const char* suffix = name.data() + split.stem.size();
   std::from_chars(suffix + 1, suffix + 6, split.number);
   std::from_chars(suffix + 10, suffix + 15, split.count);
@@ -237,7 +239,7 @@ std::optional<SplitName> SplitName::parse(std::string_view name) {
 }
 
 std::string SplitName::part(uint32_t part_number) const {
-  return format_text("{}-{:05}-of-{:05}.gguf", stem, part_number, count);
+  return format_text("{}-{:05}-of-{:05}{}", stem, part_number, count, ending);
 }
 
 }  // namespace ridge

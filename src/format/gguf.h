@@ -27,6 +27,7 @@ std::vector<StoredKey> stored_gguf_keys(const ModelFile& file);
 // The name of a part of a split GGUF: STEM-00002-of-00003.gguf.
 struct SplitName {
   std::string stem;
+  std::string ending;   // .gguf, in either case
   uint32_t number = 0;  // from 1
   uint32_t count = 0;
 

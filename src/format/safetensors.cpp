@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/printable.h"
 #include "format/json.h"
 #include "format/model_file.h"
@@ -80,7 +81,7 @@ std::vector<std::string> names_ending(const fs::path& folder, std::string_view e
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
     std::string name = entry->path().filename().string();
-    if (name.ends_with(ending)) names.push_back(std::move(name));
+    if (has_ending(name, ending)) names.push_back(std::move(name));
   }
   if (error) throw InputError("cannot list {}: {}; check its permissions", printable_path(folder), error.message());
   std::ranges::sort(names);

@@ -5,7 +5,6 @@
 
 #include "base/text_format.h"
 #include "engine/generation.h"
-#include "lab/filler.h"
 #include "measure/stopwatch.h"
 
 namespace ridge {
@@ -13,7 +12,8 @@ namespace {
 
 class Trials {
  public:
-  Trials(Engine& engine, const SamplingSettings& sampling) : engine_(engine), sampling_(sampling), filler_(engine) {}
+  Trials(Engine& engine, const BenchSettings& settings, const SamplingSettings& sampling)
+      : engine_(engine), settings_(settings), sampling_(sampling), filler_(engine, settings.show) {}
 
   // The seconds for `steps` draws: the first after `width` random tokens, each later one after the token drawn.
   double run(uint32_t depth, uint32_t width, uint32_t steps) {
@@ -26,28 +26,28 @@ class Trials {
     return stopwatch.seconds();
   }
 
-  // In tokens a second.
-  Summary measure(uint32_t repetitions, uint32_t depth, uint32_t width, uint32_t steps) {
-    filler_.at_depth(depth);  // so that filling does not pass for the warm-up
-    std::vector<double> speeds = warm_up_.take_samples(repetitions, [&] {
+  BenchResult measure(std::string test, uint32_t depth, uint32_t width, uint32_t steps) {
+    const auto nonzero = [](const std::vector<uint32_t>& all) { return all.size() - std::ranges::count(all, 0U); };
+    const size_t tests = settings_.depths.size() * (nonzero(settings_.prompts) + nonzero(settings_.generations));
+    filler_.begin_test(test, depth, static_cast<double>(begun_++) / tests);
+    std::optional<OffloadTraffic> traffic;  // of the last run
+    std::vector<double> speeds = warm_up_.take_samples(settings_.repetitions, [&] {
       const std::optional<OffloadReport> before = engine_.offload();
       const double seconds = run(depth, width, steps);
-      traffic_ = traffic_between(before, engine_.offload(), 1);
+      traffic = traffic_between(before, engine_.offload(), 1);
       return seconds;
     });
     for (double& speed : speeds) speed = (width + steps - 1) / speed;
-    return summarise(speeds);
+    return {std::move(test), depth, summarise(speeds), {}, traffic};
   }
-
-  // Of the last run.
-  const std::optional<OffloadTraffic>& traffic() const { return traffic_; }
 
  private:
   Engine& engine_;
+  const BenchSettings& settings_;
   const SamplingSettings& sampling_;
   Filler filler_;
   WarmUp warm_up_;
-  std::optional<OffloadTraffic> traffic_;
+  size_t begun_ = 0;
 };
 
 }  // namespace
@@ -73,18 +73,17 @@ uint64_t bytes_read_per_token(const Plan& plan, uint32_t position) {
 
 void bench(Engine& engine, const BenchSettings& settings, const SamplingSettings& sampling,
            const std::function<void(const BenchResult&)>& report) {
-  Trials trials(engine, sampling);
+  Trials trials(engine, settings, sampling);
   for (const uint32_t depth : settings.depths) {
     for (const uint32_t length : settings.prompts) {
-      if (length == 0) continue;
-      const Summary speed = trials.measure(settings.repetitions, depth, length, 1);
-      report({format_text("pp{}", length), depth, speed, {}, trials.traffic()});
+      if (length > 0) report(trials.measure(format_text("pp{}", length), depth, length, 1));
     }
     for (const uint32_t length : settings.generations) {
       if (length == 0) continue;
-      const Summary speed = trials.measure(settings.repetitions, depth, 1, length);
+      BenchResult result = trials.measure(format_text("tg{}", length), depth, 1, length);
       const double gigabytes = 1e-9 * bytes_read_per_token(engine.plan(), depth + length / 2);
-      report({format_text("tg{}", length), depth, speed, speed.median * gigabytes, trials.traffic()});
+      result.gigabytes_per_second = result.tokens_per_second.median * gigabytes;
+      report(result);
     }
   }
 }

@@ -8,6 +8,7 @@
 
 #include "engine/engine.h"
 #include "engine/sampler.h"
+#include "lab/filler.h"
 #include "lab/offload_traffic.h"
 #include "measure/samples.h"
 
@@ -19,6 +20,7 @@ struct BenchSettings {
   std::vector<uint32_t> generations{128};
   std::vector<uint32_t> depths{0};
   uint32_t repetitions = 5;
+  ShowProgress show;
 
   uint32_t context() const;
   uint32_t snapshots() const;

@@ -1,5 +1,6 @@
 #include "lab/filler.h"
 
+#include "base/text_format.h"
 #include "engine/generation.h"
 
 namespace ridge {
@@ -19,10 +20,18 @@ Sequence& Filler::at_depth(uint32_t depth) {
   }
   if (sequence_.length() < depth) {
     snapshot_.reset();
-    prefill(engine_, sequence_, tokens(depth - sequence_.length()));
+    prefill(engine_, sequence_, tokens(depth - sequence_.length()), [&] {
+      if (show_) show_(format_text("of depth {}", depth), static_cast<double>(sequence_.length()) / depth);
+      return true;
+    });
     snapshot_.emplace(sequence_.snapshot());
   }
   return sequence_;
+}
+
+void Filler::begin_test(std::string_view test, uint32_t depth, double share_finished) {
+  at_depth(depth);
+  if (show_) show_(format_text("of the tests; timing {} at depth {}", test, depth), share_finished);
 }
 
 }  // namespace ridge

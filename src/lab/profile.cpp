@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "lab/filler.h"
+#include "base/text_format.h"
 #include "measure/samples.h"
 #include "measure/stopwatch.h"
 
@@ -32,10 +32,10 @@ void add_rates(const Plan& plan, uint32_t width, Group& group) {
 
 class Profiler {
  public:
-  Profiler(Backend& backend, Engine& engine, const SamplingSettings& sampling)
+  Profiler(Backend& backend, Engine& engine, const SamplingSettings& sampling, const ShowProgress& show)
       : instruments_(backend.instruments()),
         engine_(engine),
-        filler_(engine),
+        filler_(engine, show),
         sampler_(sampling, engine.vocabulary_size()) {
     if (instruments_ == nullptr) return;
     ceilings_ = measure_ceilings(*instruments_);
@@ -46,7 +46,7 @@ class Profiler {
     }
   }
 
-  Profile run(const ProfileStep& step, uint32_t depth);
+  Profile run(const ProfileStep& step, uint32_t depth, double share_finished);
 
  private:
   std::vector<KernelTime> time_kernels(const Feed& feed);
@@ -61,8 +61,8 @@ class Profiler {
   std::set<std::string> int8_variants_;
 };
 
-Profile Profiler::run(const ProfileStep& step, uint32_t depth) {
-  filler_.at_depth(depth);
+Profile Profiler::run(const ProfileStep& step, uint32_t depth, double share_finished) {
+  filler_.begin_test(format_text("width {}", step.width), depth, share_finished);
   std::vector<uint32_t> tokens;
   // New tokens each time, or a cache of experts would learn them.
   const auto fresh_feed = [&] {
@@ -159,11 +159,13 @@ std::vector<ProfileRow> sum_kernels(const Plan& plan, uint32_t width, std::span<
 }
 
 std::vector<Profile> profile(Backend& backend, Engine& engine, std::span<const ProfileStep> steps,
-                             std::span<const uint32_t> depths, const SamplingSettings& sampling) {
-  Profiler profiler(backend, engine, sampling);
+                             std::span<const uint32_t> depths, const SamplingSettings& sampling,
+                             const ShowProgress& show) {
+  Profiler profiler(backend, engine, sampling, show);
+  const double tests = depths.size() * steps.size();
   std::vector<Profile> profiles;
   for (const uint32_t depth : depths) {
-    for (const ProfileStep& step : steps) profiles.push_back(profiler.run(step, depth));
+    for (const ProfileStep& step : steps) profiles.push_back(profiler.run(step, depth, profiles.size() / tests));
   }
   return profiles;
 }

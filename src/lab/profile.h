@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "engine/sampler.h"
 #include "lab/ceilings.h"
+#include "lab/filler.h"
 #include "lab/offload_traffic.h"
 
 namespace ridge {
@@ -52,6 +53,7 @@ struct ProfileStep {
 
 // Profiles one warm step of each width at each depth. A depth above 0 needs room for one snapshot.
 std::vector<Profile> profile(Backend& backend, Engine& engine, std::span<const ProfileStep> steps,
-                             std::span<const uint32_t> depths, const SamplingSettings& sampling);
+                             std::span<const uint32_t> depths, const SamplingSettings& sampling,
+                             const ShowProgress& show = {});
 
 }  // namespace ridge

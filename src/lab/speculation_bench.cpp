@@ -13,13 +13,14 @@ namespace {
 
 class Trials {
  public:
-  Trials(Engine& engine, Speculation speculation, const SamplingSettings& sampling)
-      : engine_(engine), speculator_(engine, speculation), sampling_(sampling), filler_(engine) {}
+  Trials(Engine& engine, Speculation speculation, const SamplingSettings& sampling, const ShowProgress& show)
+      : engine_(engine), speculator_(engine, speculation), sampling_(sampling), filler_(engine, show) {}
 
   std::vector<uint32_t> random_tokens(uint32_t count) { return filler_.tokens(count); }
 
-  void measure(SpeculationResult& result, std::span<const uint32_t> prompt, uint32_t repetitions) {
-    filler_.at_depth(result.depth);  // so that filling does not pass for the warm-up
+  void measure(SpeculationResult& result, std::span<const uint32_t> prompt, uint32_t repetitions,
+               double share_finished) {
+    filler_.begin_test(format_text("pp{}+tg{}", result.prompt, result.reply), result.depth, share_finished);
     warm_up_.settle([&] {
       const Run first = run(result, prompt);
       return first.prefill_seconds + first.decode_seconds;
@@ -81,7 +82,8 @@ uint32_t context_with_replies(const BenchSettings& settings) {
 
 std::vector<SpeculationResult> bench_speculation(Engine& engine, Speculation speculation, const BenchSettings& settings,
                                                  std::span<const uint32_t> text, const SamplingSettings& sampling) {
-  Trials trials(engine, speculation, sampling);
+  Trials trials(engine, speculation, sampling, settings.show);
+  const double tests = settings.depths.size() * settings.prompts.size() * settings.generations.size();
   std::vector<SpeculationResult> results;
   for (const uint32_t depth : settings.depths) {
     for (const uint32_t prompt : settings.prompts) {
@@ -90,7 +92,8 @@ std::vector<SpeculationResult> bench_speculation(Engine& engine, Speculation spe
       for (const uint32_t reply : settings.generations) {
         if (prompt == 0 && reply == 0) continue;
         results.push_back({speculation, !engine.plan().draft().empty(), depth, prompt, reply});
-        trials.measure(results.back(), text.empty() ? random : text.first(length), settings.repetitions);
+        trials.measure(results.back(), text.empty() ? random : text.first(length), settings.repetitions,
+                       (results.size() - 1) / tests);
       }
     }
   }

@@ -2,22 +2,15 @@
 
 #include <algorithm>
 
+#include "base/letter_case.h"
 #include "base/printable.h"
 
 namespace ridge::server {
 namespace {
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return lower;
-}
-
 std::string without_port(std::string_view authority) {
-  if (authority.starts_with('[')) return in_lower_case(authority.substr(1, authority.find(']') - 1));
-  return in_lower_case(authority.substr(0, authority.find(':')));
+  if (authority.starts_with('[')) return lower_case(authority.substr(1, authority.find(']') - 1));
+  return lower_case(authority.substr(0, authority.find(':')));
 }
 
 // A name can be made to lead anywhere, but an address cannot.
@@ -28,7 +21,7 @@ bool is_address(std::string_view host) {
 
 bool is_listed(const std::vector<std::string>& list, std::string_view given) {
   return std::ranges::any_of(
-      list, [&](const std::string& entry) { return entry == "*" || in_lower_case(entry) == in_lower_case(given); });
+      list, [&](const std::string& entry) { return entry == "*" || lower_case(entry) == lower_case(given); });
 }
 
 // Its time says nothing of how much of a guess was right.
@@ -54,7 +47,7 @@ std::string from_base64(std::string_view text) {
 // A browser that opens the page can send the key only as a password.
 std::string key_in(std::string_view authorization) {
   const size_t space = std::min(authorization.find(' '), authorization.size());
-  const std::string scheme = in_lower_case(authorization.substr(0, space));
+  const std::string scheme = lower_case(authorization.substr(0, space));
   const std::string_view value = authorization.substr(std::min(space + 1, authorization.size()));
   if (scheme != "basic") return scheme == "bearer" ? std::string(value) : "";
   const std::string pair = from_base64(value);
@@ -71,15 +64,15 @@ bool is_loopback(std::string_view host) {
 std::optional<Refusal> Access::check_site(const HttpRequest& request) const {
   const std::string_view authority = request.header("host");
   const std::string host = without_port(authority);
-  const bool is_ours = authority.empty() || is_loopback(host) || host == in_lower_case(listening_host) ||
+  const bool is_ours = authority.empty() || is_loopback(host) || host == lower_case(listening_host) ||
                        (!is_loopback(listening_host) && (is_address(host) || host == "host.docker.internal"));
   if (!is_ours && !is_listed(hosts, host)) {
     return Refusal{403,
                    format_text("this server does not answer to the name '{}'; start it with --allow-host and that name",
                                printable(host))};
   }
-  const std::string origin = in_lower_case(request.header("origin"));
-  const std::string own = "://" + in_lower_case(authority);
+  const std::string origin = lower_case(request.header("origin"));
+  const std::string own = "://" + lower_case(authority);
   if (origin.empty() || origin == "http" + own || origin == "https" + own || is_listed(origins, origin)) return {};
   return Refusal{403,
                  format_text("pages of '{}' may not call this server; start it with --allow-origin and that origin",

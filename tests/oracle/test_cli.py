@@ -181,7 +181,7 @@ def test_a_chat_never_reads_a_kept_reply_again(ridge, model):
 
 def test_a_chat_resumes_where_the_template_rewrites_and_agrees_with_a_cold_run(ridge, model):
     flags = ("-n", 20, "--json", *GREEDY)
-    turns = replies(ridge("run", model, "--chat", *flags, stdin='x\n"""\ny\n\ny\n"""\nz\n/clear\nx\n/exit\nx\n'))
+    turns = replies(ridge("run", model, "--chat", *flags, stdin='x\n"""\ny\n\ny\n"""\nz\n/help\n/clear\nx\n/exit\nx\n'))
     assert len(turns) == 4 and turns[3]["tokens"] == turns[0]["tokens"]
     messages, stable = [], 0
     for text, turn in zip(["x", "y\n\ny", "z"], turns, strict=False):
@@ -265,6 +265,28 @@ def test_a_message_too_long_leaves_the_chat_as_it_was(ridge, model):
             terminal.await_prompt()
             terminal.type(message + "\n")
             terminal.expect(outcome)
+
+
+@pytest.mark.parametrize(
+    ("command", "test", "result"),
+    [
+        (["bench"], "pp8", "pp8  "),
+        (["bench", "--spec", "off"], r"pp8\+tg2", "test  "),
+        (["profile"], "width 8", "\r\n"),
+    ],
+)
+def test_measuring_shows_progress_and_erases_it(ridge, model, command, test, result):
+    flags = ("-p", 8, "-n", 2, "-d", "0,64", "--prefill", 16, "--device", "cpu")
+    with Terminal(ridge.path, *command, model, *flags) as terminal:
+        terminal.expect(r"\d% of depth 64")
+        terminal.expect(rf" 50% of the tests; timing {test} at depth 64")
+        terminal.expect(rf"\r\x1b\[K{result}")
+        assert terminal.process.wait(60) == 0
+
+
+def test_help_is_also_a_word(ridge):
+    assert ridge("help").stdout == ridge("--help").stdout
+    assert ridge("help", "serve").stdout == ridge("serve", "--help").stdout != ridge("--help").stdout
 
 
 def test_ctrl_c_ends_a_single_reply_with_status_130(ridge, model):

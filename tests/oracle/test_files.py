@@ -77,9 +77,9 @@ def split(whole, folder, *options):
     return sorted(folder.glob("set-*.gguf"))
 
 
-@pytest.mark.parametrize("options", [[], ["--no-tensor-first-split"]])
-def test_any_part_opens_a_split_model(logits, whole, options, tmp_path):
-    parts = split(whole, tmp_path, *options)
+@pytest.mark.parametrize(("options", "ending"), [([], ".gguf"), (["--no-tensor-first-split"], ".GGUF")])
+def test_any_part_opens_a_split_model(logits, whole, options, ending, tmp_path):
+    parts = [part.rename(part.with_suffix(ending)) for part in split(whole, tmp_path, *options)]
     assert len(parts) >= 3
     expected = logits(whole)
     for part in parts:

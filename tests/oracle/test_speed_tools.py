@@ -94,11 +94,11 @@ def test_compare_gives_each_side_its_runner_and_writes_a_page(ridge, toy, tmp_pa
     (fast / "speed").write_text("130\n")
     (fast / "toy").symlink_to(toy.repository / "toy")
     runners = ["--runner", "env NOISE=0", "--runner", "env NOISE=0.01"]
-    flags = ["-m", "m", *runners, "--json", "--html", tmp_path / "page.html"]
+    flags = ["-m", "m", *runners, "--json", "--html", tmp_path / "page.HTML"]
     (result,) = json.loads(ridge("compare", toy.repository / "toy", f"'{fast}/toy' -x", *flags, env=toy.env).stdout)
     assert result["verdict"] == "faster" and result["interval"][0] < 1.3 < result["interval"][1]
     assert set(result["a"]) == {100} and len(set(result["b"])) > 1
-    page = (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.HTML").read_text()
     assert page.count("<polyline") == 2 and "<b> side" not in page and "//" not in page
 
 
@@ -187,9 +187,9 @@ def test_doctor_reports_without_names_or_paths(ridge, tmp_path):
 def test_doctor_and_the_trace_on_a_real_model(ridge, smol_q4_0, tmp_path):
     report = json.loads(ridge("doctor", "--device", "cpu", "--model", smol_q4_0, "--json").stdout)
     assert [agreement["kv"] for agreement in report["agreements"]] == ["f16", "q8", "asym4", "asym3", "asym2"]
-    flags = ["--device", "cpu", "--kv", "q8", "-p", 0, "-n", 1, "--json", "--trace", tmp_path / "trace.json"]
+    flags = ["--device", "cpu", "--kv", "q8", "-p", 0, "-n", 1, "--json", "--trace", tmp_path / "trace.JSON"]
     (profile,) = json.loads(ridge("profile", smol_q4_0, *flags).stdout)
-    events = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    events = [event for event in json.loads((tmp_path / "trace.JSON").read_text())["traceEvents"] if event["ph"] == "X"]
     assert len(events) == sum(row["count"] for row in profile["kernels"])
     assert {event["args"]["shape"] for event in events} == {row["shape"] for row in profile["kernels"]}
     assert sum(event["dur"] for event in events) == pytest.approx(1e6 * profile["kernel_seconds"], rel=0.01)

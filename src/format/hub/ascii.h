@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <string>
 #include <string_view>
 
 namespace ridge::hub {
@@ -16,12 +15,6 @@ inline bool is_name_character(char c) {
 
 inline bool is_hash(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-inline std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-  return result;
 }
 
 inline std::string_view trimmed(std::string_view text) {

@@ -6,6 +6,7 @@
 #include <exception>
 #include <utility>
 
+#include "base/letter_case.h"
 #include "base/network.h"
 #include "base/printable.h"
 #include "format/hub/ascii.h"

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/letter_case.h"
 #include "base/printable.h"
 #include "format/hub/ascii.h"
 #include "format/hub/cache.h"

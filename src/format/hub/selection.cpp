@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/printable.h"
 #include "format/gguf.h"
 #include "format/hub/ascii.h"
@@ -38,7 +39,7 @@ bool is_name(std::string_view name) {
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool is_hfq(std::string_view path) {
-  return std::ranges::any_of(kHfqExtensions, [&](std::string_view ending) { return path.ends_with(ending); });
+  return std::ranges::any_of(kHfqExtensions, [&](std::string_view ending) { return has_ending(path, ending); });
 }
 
 bool holds_folder(std::span<const std::string> paths) {
@@ -82,7 +83,7 @@ std::map<std::string, Packed> find_packed(std::span<const std::string> paths) {
   std::map<std::string, Packed> models;
   for (const std::string& path : paths) {
     if (is_hfq(path)) models[path] = {path.substr(path.rfind('.') + 1), {path}};
-    if (!path.ends_with(kExtension) || is_companion(path)) continue;
+    if (!has_ending(path, kExtension) || is_companion(path)) continue;
     const std::optional<SplitName> split = SplitName::parse(path);
     const std::string stem = split ? split->stem : path.substr(0, path.size() - kExtension.size());
     if (!split) {
@@ -146,7 +147,7 @@ std::optional<ModelName> ModelName::parse(std::string_view text) {
   std::string_view rest = repository;
   if (!is_name(take_until(rest, '/')) || !is_name(rest)) return std::nullopt;
   // models/mine.gguf is a mistyped path, and the hub need not hear of it.
-  if (text.empty() && (rest.ends_with(kExtension) || rest.ends_with(".safetensors") || is_hfq(rest)))
+  if (text.empty() && (has_ending(rest, kExtension) || has_ending(rest, ".safetensors") || is_hfq(rest)))
     return std::nullopt;
   return ModelName{std::string(repository), std::string(text)};
 }

@@ -2,6 +2,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "base/mapped_file.h"
 #include "format/hub/ascii.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/letter_case.h"
 #include "format/hub/ascii.h"
 
 namespace ridge::hub {
