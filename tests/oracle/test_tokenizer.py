@@ -147,6 +147,8 @@ def test_other_kinds_are_refused(ridge, tmp_path):
         ({"model": {"type": "Unigram", "vocab": [["a", 0.0]]}}, "Unigram"),
         ({"model": usual["model"] | {"byte_fallback": True}}, "SentencePiece"),
         ({"model": usual["model"] | {"vocab": {"a": -1}}}, "token -1"),
+        ({"model": usual["model"] | {"vocab": {"a": 1e39}}}, "1e+39 where a token's id belongs"),
+        ({"added_tokens": [{"id": 1.5, "content": "<s>"}]}, "1.5 where a token's id belongs"),
         ({"model": usual["model"] | {"merges": [7]}}, "damaged"),
         ({"normalizer": {"type": "Lowercase"}}, "Lowercase"),
         ({"pre_tokenizer": {"type": "Whitespace"}}, "Whitespace"),

@@ -29,6 +29,13 @@ const Json& member(const Json& object, const char* name) {
 
 bool is_set(const Json& object, const char* name) { return member(object, name) == true; }
 
+// The library would turn any number, or true, into a whole one.
+int64_t token_number(const Json& id) {
+  if (id.is_number_integer()) return id.get<int64_t>();
+  throw InputError("the tokenizer has {} where a token's id belongs; download the model again",
+                   id.is_structured() || id.is_string() ? format_text("a JSON {}", id.type_name()) : id.dump());
+}
+
 // Takes model.vocab and model.merges as they stream past, so that their million strings never form a tree.
 class TableSink {
  public:
@@ -47,7 +54,7 @@ class TableSink {
     if (in_vocabulary_) {
       if (event == Event::array_start) refuse("a Unigram model");
       if (event == Event::key) text_ = std::move(item.get_ref<std::string&>());
-      if (event == Event::value) add_token(checked_token_id(item.get<int64_t>(), kMaxTokens));
+      if (event == Event::value) add_token(checked_token_id(token_number(item), kMaxTokens));
       return event != Event::key;
     }
     if (event == Event::array_start) definition_->merges.emplace_back();
@@ -152,7 +159,7 @@ void read_pipeline(const Json& root, BpeDefinition& definition) {
     const Json& first = member(step->at("single").at(0), "SpecialToken");
     if (first.is_null()) continue;
     const Json& ids = step->at("special_tokens").at(first.at("id").get<std::string>()).at("ids");
-    definition.bos = checked_token_id(ids.at(0), definition.tokens.size());
+    definition.bos = checked_token_id(token_number(ids.at(0)), definition.tokens.size());
     definition.adds_bos = true;
   }
 }
@@ -188,7 +195,7 @@ void read_configuration(const Json& configuration, BpeDefinition& definition) {
   // transformers also adds the tokens that only this file lists.
   const size_t known = definition.tokens.size();
   for (const auto& [key, token] : member(configuration, "added_tokens_decoder").items()) {
-    const int64_t id = Json::parse(key);
+    const int64_t id = token_number(Json::parse(key));
     if (std::cmp_greater_equal(id, known)) add_token(token, id, definition);
   }
   if (!definition.bos) definition.bos = named_token(member(configuration, "bos_token"), definition);
@@ -214,7 +221,7 @@ BpeDefinition read_tokenizer_json(const Checkpoint& checkpoint) {
   try {
     const Json root = Json::parse(*text, TableSink(definition));
     read_model(root.at("model"), definition);
-    for (const Json& token : member(root, "added_tokens")) add_token(token, token.at("id"), definition);
+    for (const Json& token : member(root, "added_tokens")) add_token(token, token_number(token.at("id")), definition);
     read_pipeline(root, definition);
     for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
       file = name;
