@@ -118,7 +118,7 @@ def keys_of(given: argparse.Namespace) -> dict[str, Any]:
         "expert_shared_feed_forward_length": HIDDEN,
     }
     ratios = [4 * (layer % 4 == 3 or layer == given.layers) for layer in range(blocks)]
-    groups = {
+    groups: dict[str, dict[str, Any]] = {
         "attention": {"head_count": 24, "head_count_kv": 2, "key_length": 256, "value_length": 256}
         | {"layer_norm_rms_epsilon": 1e-6, "compress_ratios": np.array(ratios, "<i4")},
         "attention.indexer": {"head_count": 4, "key_length": 128, "top_k": 2048},
