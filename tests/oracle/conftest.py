@@ -9,10 +9,19 @@ import gguf_writer
 import numpy as np
 import pytest
 from api_cases import serve_scripts
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 ROOT = Path(__file__).resolve().parents[2]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL_FILES = [
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+]
 
 
 class Ridge:
@@ -71,7 +80,10 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def smol_folder():
     """SmolLM2-135M-Instruct as published, in the Hugging Face cache."""
-    return Path(snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors"], ignore_patterns=["*/*"]))
+    # By name, since a mirror of the hub may fail to list a revision's files.
+    folders = {Path(hf_hub_download(SMOL, name)).parent for name in SMOL_FILES}
+    assert len(folders) == 1, "the model changed during the download; run the tests again"
+    return folders.pop()
 
 
 def cached(name, folder, write):
