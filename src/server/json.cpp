@@ -5,9 +5,12 @@
 #include "text/jinja/json.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
+#include "text/reply/reply_rules.h"
 #include "text/unicode/utf8.h"
 
 namespace ridge::server {
+
+static_assert(kDeepestArguments <= kDeepestJson);
 
 std::string as_utf8(std::string_view bytes) {
   std::string text(bytes.substr(0, unicode::valid_prefix_size(bytes)));

@@ -110,10 +110,30 @@ TEST(ReplyParser, TellsGemmasNamesFromItsValues) {
             R"(0:edit_all{"port:80": true, "x:nullable": 1, "a:null": null}.)");
 }
 
-TEST(ReplyParser, NeverEndsAGemmaCallThatNestsTooDeeply) {
-  ReplyParser parser(with_tools(Gemma));
-  parser.push(gemma_call("edit_all", "a:" + std::string(200, '[') + std::string(200, ']')));
-  EXPECT_EQ(parser.complete_calls(), 0U);
+TEST(ReplyParser, KnowsFromTheSchemaTheNamesThatLookLikeSyntax) {
+  const auto rules = [](CallFormat format) {
+    const Tool odd{"odd", R"({"properties": {"a<b": {}, "a:1,b": {}, "a>b": {}, "in": {"properties": {"<": {}}}}})"};
+    return ReplyRules{.call_format = format, .tools = {odd}};
+  };
+  EXPECT_EQ(read(rules(Gemma), gemma_call("odd", "a<b:1,a:1,b:2,in:{<:`x`},a:1,c:3")),
+            R"(0:odd{"a<b": 1, "a:1,b": 2, "in": {"<": "x"}, "a": 1, "c": 3}.)");
+  EXPECT_EQ(read(rules(Xml), xml_call("odd", parameter("a>b", "1") + parameter("a", "b>"))),
+            R"(0:odd{"a>b": 1, "a": "b>"}.)");
+}
+
+TEST(ReplyParser, EndsNoCallWhoseArgumentsNestTooDeeply) {
+  for (const int levels : {kDeepestArguments, kDeepestArguments + 1}) {
+    const std::string lists = std::string(levels - 1, '[') + std::string(levels - 1, ']');
+    const std::string arguments = "{\"a\": " + lists + "}";
+    const auto ends = [&](CallFormat format, const std::string& call) {
+      return summary(parse(with_tools(format), {call})) == "0:edit_all" + arguments + ".";
+    };
+    const bool fits = levels == kDeepestArguments;
+    EXPECT_EQ(ends(Gemma, gemma_call("edit_all", "a:" + lists)), fits);
+    EXPECT_EQ(ends(Xml, xml_call("edit_all", parameter("a", lists))), fits);
+    EXPECT_EQ(ends(Hermes, hermes_call("edit_all", arguments)), fits);
+    EXPECT_EQ(ends(Hermes, "<tool_call>{\"arguments\": " + arguments + R"(, "name": "edit_all"})"), fits);
+  }
 }
 
 TEST(ReplyParser, StreamsAStringBeforeItEnds) {

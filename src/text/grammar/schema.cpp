@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <ranges>
+#include <set>
 
 #include "text/grammar/pattern.h"
-#include "text/jinja/json.h"
 #include "text/jinja/printing.h"
 #include "text/unicode/utf8.h"
 
@@ -35,11 +36,11 @@ bool lies_below(const std::optional<Bound>& high, const std::optional<Bound>& lo
 
 }  // namespace
 
-std::optional<Json> read_json(std::string_view text) {
+std::optional<Json> read_json(std::string_view text, int max_depth) {
   // The parser would stop at a NUL, and skip a byte order mark.
   if (text.find('\0') != std::string_view::npos || text.starts_with('\xEF')) return std::nullopt;
   try {
-    return jinja::parse_json(text, jinja::Author::Publisher);
+    return jinja::parse_json(text, jinja::Author::Publisher, max_depth);
   } catch (const jinja::Failure&) {
     return std::nullopt;
   }
@@ -78,6 +79,17 @@ SchemaId Shape::schema_of(std::string_view name) const {
 void Schema::spend(uint64_t steps) const {
   work_ += steps;
   if (work_ > kMaxWork) throw InputError("the schema is too large to enforce; simplify it");
+}
+
+std::vector<std::string> Schema::names_holding(std::string_view bytes) const {
+  std::set<std::string_view> found;
+  for (const Shape& shape : parts_ | std::views::join) {
+    for (const Property& property : shape.properties) {
+      if (property.name.find_first_of(bytes) != std::string::npos) found.insert(property.name);
+    }
+  }
+  // A name sorts after those that it begins with.
+  return {found.rbegin(), found.rend()};
 }
 
 bool Schema::admits(SchemaId id, const Json& value) const {

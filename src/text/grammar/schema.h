@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "text/grammar/numbers.h"
-#include "text/jinja/value.h"
+#include "text/jinja/json.h"
 
 namespace ridge::grammar {
 
 using Json = jinja::Value;
 
 // Empty if the text is not JSON.
-std::optional<Json> read_json(std::string_view text);
+std::optional<Json> read_json(std::string_view text, int max_depth = jinja::kDefaultJsonDepth);
 std::string write_json(const Json& value);
 // Empty if the value is not a number.
 std::optional<long double> number_in(const Json& value);
@@ -72,6 +72,9 @@ class Schema {
   SchemaId root() const { return root_; }
   SchemaId size() const { return static_cast<SchemaId>(parts_.size()); }
   const std::vector<Shape>& shapes(SchemaId id) const { return parts_[id]; }
+
+  // The names of properties, at any depth, that hold one of those bytes. Each comes before its own prefixes.
+  std::vector<std::string> names_holding(std::string_view bytes) const;
 
   // Both throw InputError if they take too long.
   bool admits(SchemaId id, const Json& value) const;

@@ -8,7 +8,9 @@ namespace ridge::jinja {
 
 enum class Author { User, Publisher };
 
+inline constexpr int kDefaultJsonDepth = 128;
+
 // Python's json.loads. Throws Failure if the text is malformed, nests too deeply or has too many values.
-Value parse_json(std::string_view text, Author author, int max_depth = 128);
+Value parse_json(std::string_view text, Author author, int max_depth = kDefaultJsonDepth);
 
 }  // namespace ridge::jinja

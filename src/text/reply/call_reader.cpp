@@ -64,7 +64,7 @@ class JsonCallReader final : public CallReader {
     }
     if (!copier_.copy(text, position_, tool_ ? arguments_ : whole_)) return Status::Unfinished;
     if (!tool_) return read_whole();
-    return grammar::read_json(arguments_) ? Status::Complete : Status::Broken;
+    return grammar::read_json(arguments_, kDeepestArguments) ? Status::Complete : Status::Broken;
   }
 
  private:
@@ -89,13 +89,13 @@ class JsonCallReader final : public CallReader {
   }
 
   Status read_whole() {
-    const std::optional<Json> call = grammar::read_json(whole_);
+    const std::optional<Json> call = grammar::read_json(whole_, kDeepestArguments + 1);
     const Json* name = call ? call->dict().find("name") : nullptr;
     if (!name || !name->is_text()) return Status::Broken;
     const Json* given = call->dict().find(call->dict().find("arguments") ? "arguments" : "parameters");
     if (!given && call->dict().size() > (call->dict().find("type") ? 2 : 1)) return Status::Broken;
     std::optional<Json> arguments = given && !given->is_none() ? *given : Json(jinja::Dict());
-    if (arguments->is_text()) arguments = grammar::read_json(std::string(arguments->str()));
+    if (arguments->is_text()) arguments = grammar::read_json(std::string(arguments->str()), kDeepestArguments);
     if (!arguments || !arguments->is_dict()) return Status::Broken;
     const auto tool = std::ranges::find(tools_, name->str(), &Tool::name);
     if (tool == tools_.end()) return Status::Broken;
@@ -132,6 +132,8 @@ class XmlCallReader final : public CallReader {
   }
 
  private:
+  static constexpr std::string_view kAfterName = ">\n";
+
   static bool sees_next_tag(Cursor& cursor) {
     cursor.skip(kWhiteSpace);
     return std::ranges::any_of(kTagsAfterValue, [&](std::string_view tag) { return cursor.sees(tag); });
@@ -144,6 +146,7 @@ class XmlCallReader final : public CallReader {
     if (tool == tools_.end() || !sees_next_tag(cursor)) return false;
     tool_ = &*tool;
     schema_ = Schema::lenient(tool->parameters);
+    odd_names_ = schema_.names_holding(kAfterName);
     arguments_ = "{";
     position_ = cursor.position;
     return true;
@@ -151,8 +154,9 @@ class XmlCallReader final : public CallReader {
 
   bool read_name(Cursor& cursor) {
     if (!cursor.take_after_space(kParameterOpening)) return false;
-    const std::string_view name = cursor.take_until(">\n");
-    if (!cursor.take(">") || (!cursor.take("\n") && cursor.is_starved)) return false;
+    const auto odd = std::ranges::find_if(odd_names_, [&](const auto& name) { return cursor.sees(name + ">\n"); });
+    const std::string_view name = odd != odd_names_.end() && cursor.take(*odd) ? *odd : cursor.take_until(kAfterName);
+    if (cursor.is_starved || !cursor.take(">") || (!cursor.take("\n") && cursor.is_starved)) return false;
     shapes_.clear();
     for (const Shape& object : schema_.shapes(schema_.root())) {
       if (!(object.types & grammar::kObject) || (!object.find(name) && !object.invites_others)) continue;
@@ -186,7 +190,7 @@ class XmlCallReader final : public CallReader {
   std::string typed(std::string_view text) const {
     const size_t first = std::min(text.find_first_not_of(kWhiteSpace), text.size());
     const std::string_view json = in_json_spelling(text.substr(first, text.find_last_not_of(kWhiteSpace) + 1 - first));
-    const std::optional<Json> value = grammar::read_json(json);
+    const std::optional<Json> value = grammar::read_json(json, kDeepestArguments - 1);
     const bool is_json = value && !value->is_text() && (admits(*value) || !admits(Json::trusted(text)));
     return is_json ? std::string(json) : grammar::json_string(text);
   }
@@ -201,6 +205,7 @@ class XmlCallReader final : public CallReader {
 
   std::span<const Tool> tools_;
   Schema schema_;
+  std::vector<std::string> odd_names_;  // which only the schema can tell from what follows them
   bool is_in_value_ = false;
   std::vector<const Shape*> shapes_;  // of the current value
   bool is_string_ = false;

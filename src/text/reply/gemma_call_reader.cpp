@@ -23,7 +23,7 @@ class GemmaCallReader final : public CallReader {
       position_ = cursor.position;
     }
     // Each step was well formed, but the whole may nest deeper than JSON is read.
-    return grammar::read_json(arguments_) ? Status::Complete : Status::Broken;
+    return grammar::read_json(arguments_, kDeepestArguments) ? Status::Complete : Status::Broken;
   }
 
  private:
@@ -58,6 +58,7 @@ class GemmaCallReader final : public CallReader {
     const auto tool = std::ranges::find_if(tools_, [&](const Tool& known) { return cursor.take(known.name + '{'); });
     if (tool == tools_.end()) return false;
     tool_ = &*tool;
+    odd_names_ = grammar::Schema::lenient(tool->parameters).names_holding(":<");
     return open("{}");
   }
 
@@ -73,6 +74,15 @@ class GemmaCallReader final : public CallReader {
 
   // A bare name may hold colons, as "xml:lang" and "port:80" do. It ends at the first that a value follows.
   bool read_name(Cursor& cursor) {
+    for (const std::string& name : odd_names_) {
+      Cursor ahead = cursor;
+      const bool matches = ahead.take(name) && ahead.take(":") && sees_value(ahead);
+      cursor.is_starved |= ahead.is_starved;
+      if (cursor.is_starved) return false;
+      if (!matches) continue;
+      cursor = ahead;
+      return write(grammar::json_string(name) + ": ", Next::Value);
+    }
     const bool is_quoted = cursor.take(kGemmaQuote);
     const size_t start = cursor.position;
     size_t end = 0;
@@ -102,6 +112,7 @@ class GemmaCallReader final : public CallReader {
   }
 
   std::span<const Tool> tools_;
+  std::vector<std::string> odd_names_;  // which only the schema can tell from what follows them
   Next next_ = Next::Head;
   std::string closers_;  // of the open objects and arrays
 };

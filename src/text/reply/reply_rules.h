@@ -55,6 +55,9 @@ enum class ThoughtStart {
 // Reads the end of a rendered prompt.
 ThoughtStart thought_start(const ReplyFormat& format, std::string_view prompt);
 
+// Levels of a call's arguments, their own object included. The server must be able to read them back.
+inline constexpr int kDeepestArguments = 100;
+
 struct Tool {
   std::string name;
   std::string parameters;  // a JSON Schema; empty or unreadable allows any arguments
