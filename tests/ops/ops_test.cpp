@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/harness.h"
+#include "ops/ties.h"
 
 namespace ridge::test {
 namespace {
@@ -74,8 +75,12 @@ class Ops : public testing::TestWithParam<std::string> {
               batch.tokens.resize(batch.tokens.size() + step[i]);
               positions[i] += step[i];
             }
-            for (const Slice source : sources)
-              comparison.write(source, random_.normal(batch.tokens.size() * source.width));
+            for (const Slice source : sources) {
+              std::vector<float> numbers = random_.normal(batch.tokens.size() * source.width);
+              if (const auto* op = std::get_if<Attention>(plan.ops.data()))
+                redraw_ties(*op, source, batch, numbers, random_);
+              comparison.write(source, numbers);
+            }
             comparison.run(batch);
             comparison.expect_close(result, batch.tokens.size(), tolerance * leeway);
           }
