@@ -9,3 +9,6 @@ target_link_libraries(ridge_format PRIVATE nlohmann_json::nlohmann_json OpenSSL:
 
 # Downloads wait on the network, and optimising cpp-httplib fully takes longer than building the rest of the layer.
 set_source_files_properties(hub/http.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+# Repacking is made of short loops, which -O2 does not unroll.
+set_source_files_properties(packing.cpp PROPERTIES COMPILE_OPTIONS -O3)

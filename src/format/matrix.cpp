@@ -48,7 +48,14 @@ constexpr auto kTypes = std::to_array<WeightTypeInfo>({
 
 std::span<const WeightTypeInfo> weight_types() { return kTypes; }
 
-const WeightTypeInfo& info(WeightType type) { return *std::ranges::find(kTypes, type, &WeightTypeInfo::type); }
+const WeightTypeInfo& info(WeightType type) {
+  static constexpr auto kPlaces = [] {
+    std::array<uint8_t, static_cast<size_t>(std::ranges::max(kTypes, {}, &WeightTypeInfo::type).type) + 1> places{};
+    for (size_t i = 0; i < kTypes.size(); ++i) places[static_cast<size_t>(kTypes[i].type)] = i;
+    return places;
+  }();
+  return kTypes[kPlaces[static_cast<size_t>(type)]];
+}
 
 bool take_same_inputs(const Matrix& a, const Matrix& b) {
   if (info(a.type).rotated != info(b.type).rotated) return false;

@@ -30,15 +30,39 @@ Quads of_each_byte(const uint8_t* bytes, uint32_t first, uint32_t count) {
   return quads;
 }
 
-// Of 32 codes that follow one another from the lowest bit.
+// Of four codes that follow one another from the lowest bit.
+constexpr uint32_t quad_of(uint32_t codes, uint32_t bits) {
+  const uint32_t pairs = field(codes, 0, 2 * bits) | field(codes, 2 * bits, 2 * bits) << 16;
+  const uint32_t mask = ((1U << bits) - 1) * 0x00010001;
+  return (pairs & mask) | (pairs >> bits & mask) << 8;
+}
+
+// The same, of 32 codes.
 template <uint32_t kBits>
 Quads consecutive(const uint8_t* bytes) {
-  Quads quads{};
-  for (uint32_t i = 0; i < 8; ++i) {
-    const uint32_t four = load(bytes + i * kBits / 2, (kBits + 1) / 2) >> (i * kBits % 2 * 4);
-    for (uint32_t j = 0; j < 4; ++j) quads[i] |= field(four, j * kBits, kBits) << 8 * j;
-  }
+  Quads quads;
+  for (uint32_t i = 0; i < 8; ++i) quads[i] = quad_of(load(bytes + i * kBits / 2, kBits / 2), kBits);
   return quads;
+}
+
+// Offloaded experts may be repacked at every use, so bits are moved a byte at a time, by tables.
+constexpr std::array<uint32_t, 256> byte_table(uint32_t (*entry)(uint32_t)) {
+  std::array<uint32_t, 256> table{};
+  for (uint32_t byte = 0; byte < table.size(); ++byte) table[byte] = entry(byte);
+  return table;
+}
+
+constexpr auto kPairsOfByte = byte_table([](uint32_t byte) { return quad_of(byte, 2); });
+constexpr auto kBitsOfByte = byte_table([](uint32_t byte) { return quad_of(byte, 1) | quad_of(byte >> 4, 1) << 1; });
+// The eighth bit becomes the parity of all.
+constexpr auto kEvenBitsOfByte =
+    byte_table([](uint32_t byte) { return kBitsOfByte[(byte & 127) | (std::popcount(byte) & 1) << 7]; });
+
+// The piece of one bit, from 32 consecutive ones.
+uint32_t bit_word(const uint8_t* bytes) {
+  uint32_t word = 0;
+  for (uint32_t i = 0; i < 4; ++i) word |= kBitsOfByte[bytes[i]] << 2 * i;
+  return word;
 }
 
 // Writes the piece of a run's codes that starts at their bit kFirst, and at the word of that number.
@@ -81,7 +105,7 @@ void pack_legacy(const uint8_t* block, Target to) {
   constexpr size_t kFactorBytes = kMinimum ? 4 : 2;
   to.copy_negating_minima(block, kFactorBytes, 2);
   copy_nibbles(*to.words, block + kFactorBytes + (kBits == 5 ? 4 : 0));
-  if constexpr (kBits == 5) put_piece<1, 4>(*to.words, consecutive<1>(block + kFactorBytes));
+  if constexpr (kBits == 5) (*to.words)[4] = bit_word(block + kFactorBytes);
 }
 
 // An exponent, nibbles.
@@ -91,11 +115,18 @@ void pack_mxfp4(const uint8_t* block, Target to) {
 }
 
 // f16 scale, consecutive codes.
-template <uint32_t kBits>
-void pack_q12_0(const uint8_t* block, Target to) {
+void pack_q1_0(const uint8_t* block, Target to) {
   to.copy_factors(block, 2);
-  for (uint32_t run = 0; run < 4 / kBits; ++run) {
-    put_piece<kBits>(to.words[run], consecutive<kBits>(block + 2 + run * 4 * kBits));
+  for (uint32_t run = 0; run < 4; ++run) to.words[run][0] = bit_word(block + 2 + 4 * run);
+}
+
+// The same.
+void pack_q2_0(const uint8_t* block, Target to) {
+  to.copy_factors(block, 2);
+  for (uint32_t i = 0; i < 4; ++i) {
+    uint32_t word = 0;
+    for (uint32_t quad = 0; quad < 8; quad += 2) word |= kPairsOfByte[block[2 + i / 2 * 8 + i % 2 + quad]] << quad;
+    to.words[i / 2][i % 2] = word;
   }
 }
 
@@ -205,20 +236,12 @@ void pack_iq4_xs(const uint8_t* block, Target to) {
   }
 }
 
-uint32_t sign_word(const uint8_t* bits) {
-  Words words;
-  put_piece<1>(words, consecutive<1>(bits));
-  return words[0];
-}
-
 // From four times seven signs and, above them, four extra bits.
 uint32_t even_sign_word(uint32_t bits) {
-  std::array<uint8_t, 4> signs{};
-  for (uint32_t i = 0; i < 4; ++i) {
-    const uint32_t seven = field(bits, 7 * i, 7);
-    signs[i] = seven | ((std::popcount(seven) ^ bits >> (28 + i)) & 1) << 7;
-  }
-  return sign_word(signs.data());
+  uint32_t word = 0;
+  for (uint32_t i = 0; i < 4; ++i)
+    word |= kEvenBitsOfByte[field(bits, 7 * i, 7) | field(bits, 28 + i, 1) << 7] << 2 * i;
+  return word;
 }
 
 // f16 scale; for each run four indices, then a word of signs with the multiple on top.
@@ -252,7 +275,7 @@ void pack_iq2_s(const uint8_t* block, Target to) {
   to.copy_factors(block, 2);
   for (uint32_t run = 0; run < 8; ++run) {
     to.words[run][0] = load(block + 2 + 4 * run);
-    to.words[run][1] = sign_word(block + 34 + 4 * run);
+    to.words[run][1] = bit_word(block + 34 + 4 * run);
     to.extras[run] = block[66 + run] | block[74 + run] << 8;
   }
 }
@@ -271,7 +294,7 @@ void pack_iq3_s(const uint8_t* block, Target to) {
   to.copy_factors(block, 2);
   for (uint32_t run = 0; run < 8; ++run) {
     std::memcpy(&to.words[run], block + 2 + 8 * run, 8);
-    to.words[run][2] = sign_word(block + 74 + 4 * run);
+    to.words[run][2] = bit_word(block + 74 + 4 * run);
     to.extras[run] = block[66 + run] | field(load(block + 106), 4 * run, 4) << 8;
   }
 }
@@ -319,8 +342,8 @@ Packer packer_of(WeightType type) {
   using enum WeightType;
   // clang-format off
   switch (type) {
-    case Q1_0: return pack_unit<Q1_0, pack_q12_0<1>>;
-    case Q2_0: return pack_unit<Q2_0, pack_q12_0<2>>;
+    case Q1_0: return pack_unit<Q1_0, pack_q1_0>;
+    case Q2_0: return pack_unit<Q2_0, pack_q2_0>;
     case Q4_0:
     case IQ4_NL: return pack_unit<Q4_0, pack_legacy<4, false>>;
     case Q4_1: return pack_unit<Q4_1, pack_legacy<4, true>>;

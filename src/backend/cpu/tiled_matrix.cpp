@@ -24,6 +24,7 @@ void repack_floats(const Matrix& matrix, uint32_t first_row, uint32_t rows, std:
 }
 
 // Returns the end of the stretches that it wrote to.
+template <uint32_t kWords>
 std::byte* store_unit(const StretchLayout layout, const PackedUnit& unit, uint32_t runs, std::byte* stretch,
                       uint32_t row) {
   const Packing& packing = layout.packing;
@@ -43,12 +44,13 @@ std::byte* store_unit(const StretchLayout layout, const PackedUnit& unit, uint32
         extra_byte[row] = static_cast<std::byte>(waiting);
         extra_byte += kTileRows;
       }
-      for (uint32_t i = 0; i < packing.words; ++i, word += kTileRows * 4) store<4>(word, row, &unit.words[run][i]);
+      for (uint32_t i = 0; i < kWords; ++i, word += kTileRows * 4) store<4>(word, row, &unit.words[run][i]);
     }
   }
   return stretch;
 }
 
+template <uint32_t kWords>
 void repack_codes(const Matrix& matrix, uint32_t first_row, uint32_t rows, std::byte* tile) {
   const StretchLayout layout{packing_of(matrix.type)};
   const Packer pack = packer_of(matrix.type);
@@ -61,13 +63,15 @@ void repack_codes(const Matrix& matrix, uint32_t first_row, uint32_t rows, std::
     std::byte* start = tile;
     for (uint32_t row = 0; row < rows; ++row) {
       pack(source + row * row_bytes, runs, unit);
-      tile = store_unit(layout, unit, runs, start, row);
+      tile = store_unit<kWords>(layout, unit, runs, start, row);
     }
   }
 }
 
 void repack_tile(const Matrix& matrix, uint32_t first_row, std::byte* tile) {
-  const auto repack = !is_float(matrix.type)           ? repack_codes
+  static constexpr std::array kByWords{repack_codes<1>, repack_codes<2>, repack_codes<3>, repack_codes<4>,
+                                       repack_codes<5>, repack_codes<6>, repack_codes<7>, repack_codes<8>};
+  const auto repack = !is_float(matrix.type)           ? kByWords.at(packing_of(matrix.type).words - 1)
                       : matrix.type == WeightType::F32 ? repack_floats<4>
                                                        : repack_floats<2>;
   repack(matrix, first_row, std::min(kTileRows, matrix.rows - first_row), tile);

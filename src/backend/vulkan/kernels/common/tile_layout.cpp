@@ -97,6 +97,7 @@ void pack_floats(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* t
   if (bytes % 16 != 0) codes.append(source + bytes / 16 * 16, bytes % 16);
 }
 
+template <uint32_t kWords>
 void pack_codes(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* tile) {
   const Packing packing = packing_of(matrix.type);
   const Packer pack = packer_of(matrix.type);
@@ -116,9 +117,8 @@ void pack_codes(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* ti
     const uint32_t blocks = std::min(matrix.columns - column, kUnitWeights) / kRunWeights;
     pack(source, blocks, unit);
     for (uint32_t block = 0; block < blocks; ++block) {
-      uint32_t word = 0;
-      for (; word + 4 <= packing.words; word += 4) codes.append(&unit.words[block][word]);
-      for (; word < packing.words; ++word) high.append(&unit.words[block][word]);
+      for (uint32_t word = 0; word + 4 <= kWords; word += 4) codes.append(&unit.words[block][word]);
+      for (uint32_t word = kWords / 4 * 4; word < kWords; ++word) high.append(&unit.words[block][word]);
       if (extra_bits > 0) extras.append(unit.extras[block], extra_bits);
     }
     if (has_header(packing)) headers.append(header_of(packing, unit).data());
@@ -166,7 +166,10 @@ uint64_t tile_bytes(WeightType type, uint32_t columns) {
 }
 
 void pack_row(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* tile) {
-  (is_float(matrix.type) ? pack_floats : pack_codes)(matrix, row, slot, tile);
+  // By the words of a block, of which floats have none.
+  static constexpr std::array kWays{pack_floats,   pack_codes<1>, pack_codes<2>, pack_codes<3>, pack_codes<4>,
+                                    pack_codes<5>, pack_codes<6>, pack_codes<7>, pack_codes<8>};
+  kWays.at(packing_of(matrix.type).words)(matrix, row, slot, tile);
 }
 
 }  // namespace ridge::vulkan
