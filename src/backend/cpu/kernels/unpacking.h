@@ -5,13 +5,13 @@
 
 #include <bit>
 
+#include "backend/cpu/kernels/byte_grid.h"
 #include "backend/cpu/kernels/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ridge::cpu::HWY_NAMESPACE {
 
 inline constexpr size_t kPrefetchDistance = 4096;
-inline constexpr hn::Repartition<uint8_t, decltype(kI32)> kU8;
 
 HWY_INLINE Ints each_lane(uint32_t word) { return hn::Set(kI32, static_cast<int32_t>(word)); }
 HWY_INLINE Ints each_byte(uint32_t byte) { return each_lane(byte * kEachByte); }
@@ -39,6 +39,10 @@ class PackedRows {
       : stretch_(stretch), run_(run), row_(row), table_(reinterpret_cast<const int32_t*>(table)) {
     if constexpr (kExtraBits > 0 && !kByteMultiples) extra_ = load_extra();
     if constexpr (kPacking.coding == Coding::Octets || kPacking.coding == Coding::Quads) load_signs();
+    if constexpr (kPermutesBytes) {
+      static const ByteGrid kGrid(table);
+      for (uint32_t i = 0; i < 2; ++i) kGrid.look_up(word(i), points_ + 4 * i);
+    }
   }
 
   HWY_INLINE Ints codes(uint32_t quad) const {
@@ -58,6 +62,7 @@ class PackedRows {
   static constexpr StretchLayout kLayout{kPacking};
   static constexpr uint32_t kExtraBits = kPacking.stored_extra_bits();
   static constexpr bool kByteMultiples = kPacking.multiple_bits == 8 && kPacking.extra_code_bits() == 0;
+  static constexpr bool kPermutesBytes = kLanes == 16 && kPacking.coding == Coding::Quads && kPacking.index_bits == 0;
 
   HWY_INLINE Ints word(uint32_t index) const {
     return hn::LoadU(kI32, reinterpret_cast<const int32_t*>(stretch_ + kLayout.word(run_, index)) + row_);
@@ -159,7 +164,7 @@ class PackedRows {
     } else if constexpr (kPacking.coding == Coding::Octets) {
       return with_signs(point(quad / 2, quad % 2 * (256 << kPacking.index_bits)), quad);
     } else if constexpr (kPacking.coding == Coding::Quads) {
-      return with_signs(point(quad), quad);
+      return with_signs(kPermutesBytes ? points_[quad] : point(quad), quad);
     } else if constexpr (kPacking.coding == Coding::Ternary) {
       const auto lowered = hn::TestBit(extra_, each_lane(1U << (kPacking.groups == 1 ? 12 : 12 + quad / 2)));
       return hn::Add(moved(point(quad / 2), quad % 2 * 4, 3, 24 * kEachByte),
@@ -175,6 +180,7 @@ class PackedRows {
   const int32_t* table_;
   Ints extra_ = hn::Zero(kI32);
   Ints signs_ = hn::Zero(kI32);
+  Ints points_[kPermutesBytes ? 8 : 1];
 };
 
 // Of a type that needs no table.
