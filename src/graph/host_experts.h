@@ -32,7 +32,7 @@ class HostExperts {
 
   // A multiple of 64.
   virtual size_t packed_bytes(const Expert& expert) const = 0;
-  virtual void pack(const Expert& expert, std::byte* target) = 0;
+  virtual void pack(const Expert& expert, std::byte* target, ThreadPool& pool) const = 0;
 
   // Adds the jobs' weighted results to `sums`. Both arrays have whole rows of the op's width, the inputs not yet
   // normed.

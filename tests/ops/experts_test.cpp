@@ -283,9 +283,26 @@ TEST(MissPlan, TheShareThatIsUploadedFollowsTheSpeedsOfTheLinkAndTheCpu) {
       balanced_turns += turn >= 200 && plan.uploads.size() == 4 ? 1 : 0;
       const double cpu = 1.0 * plan.on_cpu.size();
       const double link = 0.49 * plan.uploads.size();
-      learn_costs(costs, plan, cpu, link > cpu ? std::optional(link) : std::nullopt);
+      learn_costs(costs, plan.expected, {.cpu = cpu, .link = link > cpu ? std::optional(link) : std::nullopt});
     }
     EXPECT_GT(balanced_turns, 375);
+  }
+}
+
+TEST(MissPlan, LearnsWhetherStagingOrComputingIsQuicker) {
+  using namespace vulkan;
+  const Shelf none(8, {});
+  const Shelf all(8, {0, 1, 2, 3, 4, 5, 6, 7});
+  const std::vector<float> scores(8, 1);
+  const Demand demand{std::vector<uint32_t>(8, 1), std::vector<uint32_t>(8)};
+  for (const double stage : {0.5, 2.0}) {
+    // The CPU takes 1 for an expert. The slower way was measured as the quicker.
+    ExpertCosts costs{.copy = 0.01, .stage = stage < 1 ? stage : 0.3, .cpu = stage < 1 ? 0.3 : 1};
+    for (int turn = 0; turn < 20; ++turn) {
+      const MissPlan plan = plan_misses(demand, {none, none, all, scores}, costs, true, {});
+      EXPECT_TRUE(turn < 10 || plan.uploads.size() == (stage < 1 ? 8 : 0)) << turn;
+      learn_costs(costs, plan.expected, {.stage = stage * plan.uploads.size(), .cpu = 1.0 * plan.on_cpu.size()});
+    }
   }
 }
 

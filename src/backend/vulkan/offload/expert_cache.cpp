@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "base/resources.h"
 #include "base/thread_pool.h"
@@ -73,7 +74,8 @@ Timeline::Ticket ExpertCache::upload(size_t layer, std::span<const MissPlan::Upl
   const ExpertLayer& each = store_.layers()[layer];
   const uint64_t bytes = each.layout.routed_bytes();
   std::vector<BufferCopy> ready;
-  std::vector<std::pair<uint32_t, BufferCopy>> unpacked;
+  std::vector<uint32_t> unpinned;
+  std::vector<BufferCopy> awaited;  // of those
   uint64_t streamed = 0;
   for (const auto& [expert, slot] : uploads) {
     const Buffer& target = *buffers_[slot ? each.buffer : store_.stream(layer)];
@@ -82,7 +84,8 @@ Timeline::Ticket ExpertCache::upload(size_t layer, std::span<const MissPlan::Upl
     if (const std::optional<BufferCopy> copy = copies_[layer]->copy(expert, target, offset)) {
       ready.push_back(*copy);
     } else {
-      unpacked.emplace_back(expert, BufferCopy{nullptr, &target, {0, offset, bytes}});
+      unpinned.push_back(expert);
+      awaited.push_back({nullptr, &target, {0, offset, bytes}});
     }
   }
   report_.copied_bytes += uploads.size() * bytes;
@@ -91,21 +94,21 @@ Timeline::Ticket ExpertCache::upload(size_t layer, std::span<const MissPlan::Upl
   // In pieces, so that the link works while the threads pack.
   Staging* staging = nullptr;
   uint64_t used = 0;
-  for (std::span left(unpacked); !left.empty();) {
+  for (size_t first = 0, count = 0; first < unpinned.size(); first += count) {
     if (staging == nullptr || used + bytes > staging->buffer->bytes()) {
       staging = &staging_.at(next_staging_++ % staging_.size());
       timeline.wait(staging->read);
       used = 0;
     }
-    ready.resize(
-        std::min<size_t>({left.size(), size_t{2} * cpu_.threads().size(), (staging->buffer->bytes() - used) / bytes}));
-    cpu_.threads().for_each(ready.size(), [&](size_t i, unsigned /*thread*/) {
-      ready[i] = {staging->buffer.get(), left[i].second.to, {used + i * bytes, left[i].second.region.dstOffset, bytes}};
-      copies_[layer]->stage(left[i].first, &staging->buffer->mapped<std::byte>()[used + i * bytes]);
-    });
-    done = staging->read = timeline.copy(ready, after);
-    used += ready.size() * bytes;
-    left = left.subspan(ready.size());
+    count = std::min<size_t>(
+        {unpinned.size() - first, size_t{2} * cpu_.threads().size(), (staging->buffer->bytes() - used) / bytes});
+    copies_[layer]->stage(std::span(unpinned).subspan(first, count), &staging->buffer->mapped<std::byte>()[used]);
+    const std::span piece = std::span(awaited).subspan(first, count);
+    for (BufferCopy& copy : piece) {
+      copy.from = staging->buffer.get();
+      copy.region.srcOffset = std::exchange(used, used + bytes);
+    }
+    done = staging->read = timeline.copy(piece, after);
   }
   return done;
 }
@@ -116,7 +119,7 @@ void ExpertCache::compute(size_t layer, std::vector<ExpertJob> jobs, const Deman
   for (ExpertJob& job : jobs) {
     job.packed = copies_[layer]->for_cpu(job.expert, demand, state(layer));
     if (job.packed != nullptr) continue;
-    cpu_.pack(op.experts[job.expert], spare_expert_.data());
+    cpu_.pack(op.experts[job.expert], spare_expert_.data(), cpu_.threads());
     job.packed = spare_expert_.data();
     cpu_.run(op, {&job, 1}, precision_, inputs, sums);
     job.tokens.clear();
@@ -166,17 +169,18 @@ void ExpertCache::measure_costs(size_t layer, Timeline& copies) {
   const Buffer& staging = *staging_[0].buffer;
   copies.drain();
 
+  // The uncached come first: the host may hold no copy of the others.
   std::vector<uint32_t> unpinned = usage_.ranking(layer);
+  std::rotate(unpinned.begin(), unpinned.begin() + each.slots, unpinned.end());
   std::ranges::stable_partition(unpinned, [&](uint32_t expert) { return !copies_[layer]->pinned().holds(expert); });
   const uint32_t together = std::min<uint64_t>(cpu_.threads().size(), stream.bytes() / bytes);
   const auto stage = [&](uint32_t run) {
-    cpu_.threads().for_each(together, [&](size_t i, unsigned /*thread*/) {
-      copies_[layer]->stage(unpinned[(run * size_t{together} + i) % op.routed()],
-                            &staging.mapped<std::byte>()[i * bytes]);
-    });
+    const size_t first = run * size_t{together} % (op.routed() - together + 1);
+    copies_[layer]->stage(std::span(unpinned).subspan(first, together), staging.mapped<std::byte>().data());
   };
   costs_.stage = median_seconds(stage) / together;
-  costs_.pack = median_seconds([&](uint32_t run) { cpu_.pack(op.experts[run % op.routed()], spare_expert_.data()); });
+  costs_.pack = median_seconds(
+      [&](uint32_t run) { cpu_.pack(op.experts[run % op.routed()], spare_expert_.data(), cpu_.threads()); });
   const BufferCopy copy{&staging, &stream, {0, 0, std::min(stream.bytes(), 64 * bytes)}};
   report_.link_bytes_per_second =
       copy.region.size / median_seconds([&](uint32_t /*run*/) { copies.wait(copies.copy({&copy, 1}, {})); });

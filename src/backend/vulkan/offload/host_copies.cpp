@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/stream_copy.h"
 #include "base/thread_pool.h"
 
 namespace ridge::vulkan {
@@ -31,8 +33,11 @@ HostCopies::HostCopies(const Device& device, const ExpertLayer& layer, std::span
   const Mixture& op = *layer.op;
   for_cpu_ = Shelf(op.routed(), first_share(priority, budget.for_cpu));
   if (!for_cpu_.held().empty()) cpu_memory_ = PageBuffer(for_cpu_.held().size() * cpu_bytes_);
-  for (uint32_t slot = 0; slot < for_cpu_.held().size(); ++slot)
-    cpu_->pack(op.experts[for_cpu_.held()[slot]], cpu_slot(slot));
+  // An expert for each thread, or all would wait for the same new page.
+  cpu_->threads().for_each(for_cpu_.held().size(), [&](size_t slot, unsigned /*thread*/) {
+    ThreadPool alone(1);
+    cpu_->pack(op.experts[for_cpu_.held()[slot]], cpu_slot(slot), alone);
+  });
 
   const uint64_t bytes = layer.layout.routed_bytes();
   const uint64_t fitting = device.adapter().features.buffer_bytes / bytes;
@@ -63,13 +68,21 @@ std::optional<BufferCopy> HostCopies::copy(uint32_t expert, const Buffer& target
   return BufferCopy{pinned_memory_.get(), &target, {*slot * bytes, offset, bytes}};
 }
 
-void HostCopies::stage(uint32_t expert, std::byte* target) const {
+void HostCopies::stage(std::span<const uint32_t> experts, std::byte* target) const {
   const uint64_t bytes = layer_->layout.routed_bytes();
-  if (const std::optional<uint32_t> slot = unpinned_.slot(expert)) {
-    std::copy_n(unpinned_memory_.data() + *slot * bytes, bytes, target);
-  } else {
-    layer_->layout.pack(expert, target);
-  }
+  const uint32_t parts = ceil_div(2 * cpu_->threads().size(), experts.size());
+  const auto start_of = [&](uint32_t part) { return std::min<uint64_t>(round_up(bytes * part / parts, 64), bytes); };
+  cpu_->threads().for_each(experts.size() * parts, [&](size_t task, unsigned /*thread*/) {
+    const uint32_t expert = experts[task / parts];
+    const uint32_t part = task % parts;
+    std::byte* place = target + task / parts * bytes;
+    if (const std::optional<uint32_t> slot = unpinned_.slot(expert)) {
+      const uint64_t start = start_of(part);
+      stream_copy(unpinned_memory_.data() + *slot * bytes + start, start_of(part + 1) - start, place + start);
+    } else {
+      layer_->layout.pack(expert, place, part, parts);
+    }
+  });
 }
 
 const std::byte* HostCopies::for_cpu(uint32_t expert, const Demand& demand, const LayerState& state) {
@@ -81,7 +94,7 @@ const std::byte* HostCopies::for_cpu(uint32_t expert, const Demand& demand, cons
   const auto least = std::ranges::min_element(for_cpu_.held(), {}, worth);
   if (least == for_cpu_.held().end() || worth(*least) >= state.scores[expert]) return nullptr;
   const uint32_t slot = least - for_cpu_.held().begin();
-  cpu_->pack(layer_->op->experts[expert], cpu_slot(slot));
+  cpu_->pack(layer_->op->experts[expert], cpu_slot(slot), cpu_->threads());
   for_cpu_.put(expert, slot);
   return cpu_slot(slot);
 }

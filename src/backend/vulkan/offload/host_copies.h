@@ -38,8 +38,8 @@ class HostCopies {
   // Of a pinned expert.
   std::optional<BufferCopy> copy(uint32_t expert, const Buffer& target, uint64_t offset) const;
 
-  // Writes any expert in the GPU's layout. Several threads may call this.
-  void stage(uint32_t expert, std::byte* target) const;
+  // Writes any experts, one after another, in the GPU's layout. Even one keeps all threads busy.
+  void stage(std::span<const uint32_t> experts, std::byte* target) const;
 
   // Packs the expert if need be, in place of one that is cached or less busy. Null if there is no such place.
   const std::byte* for_cpu(uint32_t expert, const Demand& demand, const LayerState& state);

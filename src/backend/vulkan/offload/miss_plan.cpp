@@ -48,7 +48,8 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
 
   const std::vector<uint32_t> slots = idle_slots(demand, layer, streams ? 0 : misses.size());
   for (const uint32_t expert : misses) {
-    const double host_after = host - cpu_seconds(expert) + (layer.pinned.holds(expert) ? 0 : costs.stage);
+    const double stage = layer.pinned.holds(expert) ? 0 : costs.stage;
+    const double host_after = host - cpu_seconds(expert) + stage;
     bool uploads = std::max(host_after, link + costs.copy) < std::max(host, link);
     std::optional<uint32_t> slot;
     if (const size_t taken = plan.uploads.size(); !streams) {
@@ -59,26 +60,29 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
     }
     if (!uploads) {
       plan.on_cpu.push_back(expert);
+      plan.expected.cpu += cpu_seconds(expert);
       continue;
     }
     plan.uploads.push_back({expert, slot});
+    plan.expected.stage += stage;
     host = host_after;
     link += costs.copy;
   }
   std::ranges::sort(plan.uploads, {}, &MissPlan::Upload::expert);
-  plan.host_seconds = host;
-  plan.link_seconds = link;
+  plan.expected.link = link;
   return plan;
 }
 
-void learn_costs(ExpertCosts& costs, const MissPlan& plan, double host_seconds, std::optional<double> link_seconds) {
+void learn_costs(ExpertCosts& costs, const MissTimes& expected, const MissTimes& taken) {
   // Small steps, so that one interruption of a thread changes little.
-  const auto correction = [](double taken, double expected) {
-    return expected > 1e-6 ? std::pow(std::clamp(taken / expected, 0.5, 2.0), 0.25) : 1;
+  const auto correction = [](double seconds, double planned) {
+    return planned > 1e-6 ? std::pow(std::clamp(seconds / planned, 0.5, 2.0), 0.25) : 1;
   };
-  const double host = correction(host_seconds, plan.host_seconds);
-  for (double* cost : {&costs.stage, &costs.pack, &costs.cpu, &costs.cpu_per_token}) *cost *= host;
-  costs.copy *= correction(link_seconds.value_or(0.97 * std::min(host_seconds, plan.link_seconds)), plan.link_seconds);
+  costs.stage *= correction(taken.stage, expected.stage);
+  const double cpu = correction(taken.cpu, expected.cpu);
+  for (double* cost : {&costs.pack, &costs.cpu, &costs.cpu_per_token}) *cost *= cpu;
+  const double link = expected.link.value_or(0);
+  costs.copy *= correction(taken.link.value_or(0.97 * std::min(taken.stage + taken.cpu, link)), link);
 }
 
 }  // namespace ridge::vulkan

@@ -32,6 +32,13 @@ struct LayerState {
   std::span<const float> scores;
 };
 
+// Seconds for a layer. The host stages and then computes, while the link copies.
+struct MissTimes {
+  double stage = 0;
+  double cpu = 0;
+  std::optional<double> link;  // unknown if it ended first
+};
+
 struct MissPlan {
   struct Upload {
     uint32_t expert;
@@ -41,13 +48,11 @@ struct MissPlan {
   std::vector<Upload> uploads;
   std::vector<uint32_t> on_cpu;
   std::vector<uint32_t> dropped;
-  double host_seconds = 0;  // expected
-  double link_seconds = 0;
+  MissTimes expected;
 };
 
-// Corrects the costs by how long the plan took. If the link ended first, its time is unknown, and its cost falls a
-// little, until it has enough work to show.
-void learn_costs(ExpertCosts& costs, const MissPlan& plan, double host_seconds, std::optional<double> link_seconds);
+// If the link ended first, its cost falls a little, until it has enough work to show.
+void learn_costs(ExpertCosts& costs, const MissTimes& expected, const MissTimes& taken);
 
 // Shares the misses so that the link and the CPU finish together. Unless the batch `streams`, an upload displaces an
 // idle expert of the cache; a miss that is much busier than that one is uploaded whatever it costs.

@@ -73,15 +73,18 @@ void Offloader::run_with_routing(std::span<const Segment> segments, const BatchS
     };
     // A few copies are over sooner than two queues could agree.
     const Ticket copied = cache_.upload(layer, plan.uploads, streams ? copies_ : kernels_, routed);
+    MissTimes taken{.stage = elapsed()};
     copied_.push_back(!plan.uploads.empty());
     write_places(layer, plan.uploads);
     kernels_.submit(segments[i].commands->finish(), copied);
     compute_on_cpu(layer, plan.on_cpu, demand, shape.rows);
-    const double host_seconds = elapsed();
+    taken.cpu = elapsed() - taken.stage;
     routed = kernels_.submit(segments[i + 1].commands->finish(), {});
-    const bool link_ended_first = kernels_.has_reached(copied);
-    if (!link_ended_first) kernels_.wait(copied);
-    learn_costs(costs, plan, host_seconds, link_ended_first ? std::nullopt : std::optional(elapsed()));
+    if (!kernels_.has_reached(copied)) {
+      kernels_.wait(copied);
+      taken.link = elapsed();
+    }
+    learn_costs(costs, plan.expected, taken);
   }
   kernels_.wait(routed);
 }

@@ -24,12 +24,12 @@ ExpertLayout::ExpertLayout(const Mixture& op)
   }
 }
 
-void ExpertLayout::pack(uint32_t expert, std::byte* target) const {
+void ExpertLayout::pack(uint32_t expert, std::byte* target, uint32_t part, uint32_t parts) const {
   Resources resources;
   for (const Product& product : lay_out(op_->experts[expert], resources)) {
     const BufferRequest& request = resources.requests()[product.bank.buffer];
     for (const Fill& fill : request.fills) {
-      for (uint32_t piece = 0; piece < fill.count; ++piece)
+      for (uint32_t piece = fill.count * part / parts; piece < fill.count * (part + 1) / parts; ++piece)
         fill.write(piece, target + fill.offset + piece * fill.piece_bytes);
     }
     target += request.bytes;

@@ -27,7 +27,8 @@ class ExpertLayout {
   // A layer's buffer has the shared experts, and then slots for routed ones.
   uint64_t slot_offset(uint32_t slot) const { return op_->shared * shared_bytes_ + slot * routed_bytes_; }
 
-  void pack(uint32_t expert, std::byte* target) const;
+  // Threads may share the work by taking one of the parts each.
+  void pack(uint32_t expert, std::byte* target, uint32_t part = 0, uint32_t parts = 1) const;
 
  private:
   std::vector<Product> lay_out(const Expert& expert, Resources& resources) const;
