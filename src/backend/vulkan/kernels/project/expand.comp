@@ -1,6 +1,7 @@
 #version 460
-// Rotates a bank's weights, unless they are PREROTATED. With MEASURE it finds each row's int8 scale, once; otherwise it
-// writes the int8 operand. A workgroup takes some units of a tile; eight lanes take a row, a block each.
+// Rotates a bank's weights, or takes the second signs off those that are PREROTATED. With MEASURE it finds each row's
+// int8 scale, once; otherwise it writes the int8 operand. A workgroup takes some units of a tile; eight lanes take a
+// row, a block each.
 
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
@@ -26,7 +27,7 @@ void main() {
   uint row = row_of_slot(thread_index() / 8);
   uint lane = thread_index() % 8;
   // The scale also undoes the growth of products under the rotation.
-  float run = PREROTATED ? 1 : rotation_run(COLUMNS);
+  float run = PREROTATED ? 16 : rotation_run(COLUMNS);
   float peak = 1e-30;
   float factor = MEASURE ? 0 : 1 / (scales[tile * 32 + row] * run);
 
@@ -36,6 +37,7 @@ void main() {
     WITH_WEIGHTS(bank, tile, row, read_block(weights, block, values));
     if (BLOCKS % 8 != 0 && block >= BLOCKS)
       UNROLL(i, 8) values[i] = vec4(0);
+    if (PREROTATED) apply_signs(values, SECOND_SIGNS, lane, false);
     if (!PREROTATED) rotate(values, lane, rotation_run(COLUMNS), false);
 
     if (MEASURE) {

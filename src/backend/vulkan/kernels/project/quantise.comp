@@ -16,8 +16,10 @@ const uint ROUNDS = (COLUMNS + THREADS * 32 - 1) / (THREADS * 32);
 
 #if ROTATED
 const bool ROTATES = true;
+const bool FINISHES_ROTATION = false;  // expand.comp takes that part off the weights
 #else
 const bool ROTATES = PREROTATED;
+const bool FINISHES_ROTATION = PREROTATED;
 #endif
 
 #if ROTATED || BLOCKWISE
@@ -65,7 +67,7 @@ void main() {
       if (WEIGHTED) values[pass][i] *= norm_weights[min(quad_index(pass, i), COLUMNS / 4 - 1)];
     }
     if (ROTATES) rotate(values[pass], thread_index() % 8, rotation_run(COLUMNS), true);
-    if (PREROTATED) apply_signs(values[pass], SECOND_SIGNS, thread_index() % 8, true);
+    if (FINISHES_ROTATION) apply_signs(values[pass], SECOND_SIGNS, thread_index() % 8, true);
     UNROLL(i, 8) peak = max(peak, largest(abs(values[pass][i])));
   }
   float scale = workgroup_max(peak) / PEAK;
@@ -88,5 +90,5 @@ void main() {
       }
     }
   if (NORM) scale *= inversesqrt(workgroup_sum(squares) / COLUMNS + epsilon);
-  if (thread_index() == 0) scales[token] = PREROTATED ? scale / 16 : scale;
+  if (thread_index() == 0) scales[token] = FINISHES_ROTATION ? scale / 16 : scale;
 }
