@@ -6,6 +6,7 @@
 
 #include "backend/reference/reference_backend.h"
 #include "base/arithmetic.h"
+#include "graph/kv_modes.h"
 
 namespace ridge {
 namespace {
@@ -243,17 +244,13 @@ class MixtureCheck final : public ProductCheck {
 // Attention and the delta rule: a short sequence from its start, in steps that carry state between them.
 class SequenceCheck final : public Check {
  public:
-  explicit SequenceCheck(const Trial& trial) : trial_(trial) {
-    Plan firsts{trial.plan().buffers};
+  explicit SequenceCheck(const Trial& trial) : trial_(trial), firsts_{trial.plan().buffers} {
     for (size_t group = 0; group < trial.groups(); ++group) {
-      const Op& op = firsts.ops.emplace_back(trial.plan().ops[trial.members(group)[0]]);
+      const Op& op = firsts_.ops.emplace_back(trial.plan().ops[trial.members(group)[0]]);
       const Attention* attention = attention_of(op);
       outputs_.push_back(attention != nullptr ? attention->output : std::get<DeltaNet>(op).output);
     }
-    const std::unique_ptr<Backend> reference = make_reference_backend();
-    const std::unique_ptr<Program> program = reference->load(firsts, {trial.capacity(kWidestCheck)});
-    trial.write_inputs(*program, kWidestCheck);
-    expected_ = results(*program);
+    expected_.push_back(reference_results(0));
   }
 
   std::vector<Batch> first_batches() const override {
@@ -266,16 +263,17 @@ class SequenceCheck final : public Check {
     return batches;
   }
 
+  // A key between two coarse levels may round either way, which can move a row as far as a fault would. But that is
+  // rare, and only a fault shows with every draw of the inputs.
   std::vector<double> first_errors(Program& program) const override {
-    const std::vector<std::vector<float>> actual = results(program);
-    std::vector<double> errors(outputs_.size());
-    for (size_t group = 0; group < errors.size(); ++group) {
-      const uint32_t width = outputs_[group].width;
-      for (size_t start = 0; start < actual[group].size(); start += width) {
-        RowError error;
-        for (size_t i = start; i < start + width; ++i) error.add(actual[group][i], expected_[group][i]);
-        errors[group] = std::max(errors[group], error.value());
-      }
+    std::vector<double> errors = errors_from(program, expected_[0]);
+    const uint32_t draws = info(kv_mode_of(firsts_)).has_levels() ? 3 : 1;
+    for (uint32_t draw = 1; draw < draws && std::ranges::max(errors) > tolerance(Precision::Exact); ++draw) {
+      if (draw == expected_.size()) expected_.push_back(reference_results(draw));
+      trial_.write_inputs(program, kWidestCheck, draw);
+      std::ranges::transform(errors, errors_from(program, expected_[draw]), errors.begin(),
+                             [](double last, double now) { return std::isfinite(last) ? std::min(last, now) : last; });
+      trial_.write_inputs(program, kWidestCheck);
     }
     return errors;
   }
@@ -288,8 +286,31 @@ class SequenceCheck final : public Check {
   double tolerance(Precision precision) const override { return precision == Precision::Exact ? 0.02 : 0.05; }
 
  private:
-  std::vector<std::vector<float>> results(Program& program) const {
-    std::vector<std::vector<float>> all(outputs_.size());
+  using Results = std::vector<std::vector<float>>;  // by group
+
+  Results reference_results(uint32_t draw) const {
+    const std::unique_ptr<Backend> reference = make_reference_backend();
+    const std::unique_ptr<Program> program = reference->load(firsts_, {trial_.capacity(kWidestCheck)});
+    trial_.write_inputs(*program, kWidestCheck, draw);
+    return results(*program);
+  }
+
+  std::vector<double> errors_from(Program& program, const Results& expected) const {
+    const Results actual = results(program);
+    std::vector<double> errors(outputs_.size());
+    for (size_t group = 0; group < errors.size(); ++group) {
+      const uint32_t width = outputs_[group].width;
+      for (size_t start = 0; start < actual[group].size(); start += width) {
+        RowError error;
+        for (size_t i = start; i < start + width; ++i) error.add(actual[group][i], expected[group][i]);
+        errors[group] = std::max(errors[group], error.value());
+      }
+    }
+    return errors;
+  }
+
+  Results results(Program& program) const {
+    Results all(outputs_.size());
     for (const Batch& batch : first_batches()) {
       const uint32_t rows = batch.spans[0].rows;
       for (const Slice output : outputs_) program.write(output, 0, std::vector(size_t{rows} * output.width, kNan));
@@ -303,8 +324,9 @@ class SequenceCheck final : public Check {
   }
 
   const Trial& trial_;
+  Plan firsts_;
   std::vector<Slice> outputs_;
-  std::vector<std::vector<float>> expected_;
+  mutable std::vector<Results> expected_;  // by draw, as far as they were needed
 };
 
 }  // namespace

@@ -162,8 +162,8 @@ Batch Trial::batch_at(uint32_t rows, uint32_t position) const {
   return batch;
 }
 
-std::vector<float> Trial::input_values(uint32_t width) const {
-  std::minstd_rand random(width);
+std::vector<float> Trial::input_values(uint32_t width, uint32_t draw) const {
+  std::minstd_rand random(width + draw);
   std::uniform_real_distribution<float> distribution(-1.7F, 1.7F);
   std::vector<float> values(size_t{period()} * width);
   for (float& value : values) value = distribution(random);
@@ -172,10 +172,10 @@ std::vector<float> Trial::input_values(uint32_t width) const {
   return values;
 }
 
-void Trial::write_inputs(Program& program, uint32_t rows) const {
+void Trial::write_inputs(Program& program, uint32_t rows, uint32_t draw) const {
   const uint32_t block_rows = round_up(std::min(rows, 128U), period());
   for (const auto& [use, slice] : inputs_) {
-    const std::vector<float> values = input_values(slice.width);
+    const std::vector<float> values = input_values(slice.width, draw);
     std::vector<float> block;
     while (block.size() < size_t{block_rows} * slice.width) block.insert(block.end(), values.begin(), values.end());
     // Inputs of one width that an op reads side by side must differ.

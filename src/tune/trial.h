@@ -35,10 +35,10 @@ class Trial {
   Batch batch(uint32_t rows) const;
   Batch batch_at(uint32_t rows, uint32_t position) const;
 
-  // Row r of an input is row r % period() of what this returns for its width.
-  std::vector<float> input_values(uint32_t width) const;
+  // Row r of an input is row r % period() of what this returns for its width. Each draw has other numbers.
+  std::vector<float> input_values(uint32_t width, uint32_t draw = 0) const;
   uint32_t period() const { return varied_ ? 251 : 7; }
-  void write_inputs(Program& program, uint32_t rows) const;
+  void write_inputs(Program& program, uint32_t rows, uint32_t draw = 0) const;
 
   // Fills the caches and recurrent states.
   void write_state(Program& program, uint32_t rows) const;

@@ -14,7 +14,17 @@
 
 namespace ridge::test {
 
-enum class Fault { None, Wrong, NotFinite, WritesNothing, KillsProcess, LosesDevice, KillsCompiler, IsRefused };
+enum class Fault {
+  None,
+  Wrong,
+  NotFinite,
+  WritesNothing,
+  KillsProcess,
+  LosesDevice,
+  KillsCompiler,
+  IsRefused,
+  MeetsATie
+};
 
 struct FakeVariant {
   VariantInfo info;
@@ -117,10 +127,17 @@ class FakeGpu final : public Backend, public Instruments {
       if (fault == Fault::LosesDevice) throw Error("the GPU stopped responding");
       if (fault == Fault::WritesNothing) return {};
       std::vector<Candidates> picked = inner->run(batch);
-      if (fault == Fault::Wrong || fault == Fault::NotFinite) {
-        spoil(batch, fault == Fault::Wrong ? 1.2F : std::numeric_limits<float>::quiet_NaN());
-      }
+      if (fault == Fault::Wrong || (fault == Fault::MeetsATie && has_its_first_key())) spoil(batch, 1.2F);
+      if (fault == Fault::NotFinite) spoil(batch, std::numeric_limits<float>::quiet_NaN());
       return picked;
+    }
+
+    bool has_its_first_key() {
+      const Slice keys = std::get<Attention>(plan.ops[0]).key;
+      std::vector<float> key(keys.width);
+      read(keys, 0, key);
+      if (first_key.empty()) first_key = key;
+      return key == first_key;
     }
 
     // Scales the last row of each result.
@@ -175,6 +192,7 @@ class FakeGpu final : public Backend, public Instruments {
     const Plan& plan;
     FakeVariant variant;
     std::shared_ptr<Program> inner;
+    std::vector<float> first_key;
   };
 
   std::unique_ptr<Backend> reference_ = make_reference_backend();

@@ -7,6 +7,7 @@
 
 #include "base/text_file.h"
 #include "engine/memory_plan.h"
+#include "graph/kv_modes.h"
 #include "lab/doctor.h"
 #include "lab/profile.h"
 #include "support/fake_gpu.h"
@@ -156,6 +157,18 @@ TEST_F(Tuner, AHeadsProjectionsMayReadDifferentWidths) {
     EXPECT_EQ(op.input.width, op.parts[0].weight.columns);
   }
   EXPECT_EQ(choices(start()), usual_);
+}
+
+TEST_F(Tuner, AKeyThatRoundsTheOtherWayRejectsNoVariant) {
+  PlanBuilder builder;
+  builder.attend({builder.input(32), builder.input(32), builder.input(32), 1, 1, 32});
+  const Plan plain = std::move(builder).finish();
+  for (FakeVariant& variant : gpu_.table) variant.fault = Fault::MeetsATie;
+  gpu_.variant("tiles").fault = Fault::Wrong;
+  plan_ = with_kv_mode(plain, KvMode::Asym2);
+  EXPECT_EQ(choices(start()), without_tiles_);
+  plan_ = plain;
+  EXPECT_THROW(start(), Error);
 }
 
 TEST_F(Tuner, SparseAttentionIsCheckedAndTimed) {
