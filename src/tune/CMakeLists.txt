@@ -1,1 +1,1 @@
-ridge_layer(USES base measure format graph backend/reference)
+ridge_layer(USES base measure format graph backend/reference backend/cpu)

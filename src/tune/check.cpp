@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "base/arithmetic.h"
 #include "graph/kv_modes.h"
@@ -241,7 +242,8 @@ class MixtureCheck final : public ProductCheck {
   std::vector<std::vector<float>> expected_;
 };
 
-// Attention and the delta rule: a short sequence from its start, in steps that carry state between them.
+// Attention and the delta rule: a short sequence from its start, in steps that carry state between them. With a window,
+// the sequence goes on until the cache's ring is full, and is compared again there.
 class SequenceCheck final : public Check {
  public:
   explicit SequenceCheck(const Trial& trial) : trial_(trial), firsts_{trial.plan().buffers} {
@@ -249,17 +251,16 @@ class SequenceCheck final : public Check {
       const Op& op = firsts_.ops.emplace_back(trial.plan().ops[trial.members(group)[0]]);
       const Attention* attention = attention_of(op);
       outputs_.push_back(attention != nullptr ? attention->output : std::get<DeltaNet>(op).output);
+      if (attention != nullptr) ring_tokens_ = std::max(ring_tokens_, attention->ring_pages() * kPageTokens);
     }
+    for (const uint32_t rows : {70, 1, 33, 2}) add_step(rows, true);
+    if (ring_tokens_ > 0) add_steps_round_the_ring();
     expected_.push_back(reference_results(0));
   }
 
   std::vector<Batch> first_batches() const override {
-    std::vector<Batch> batches;
-    uint32_t position = 0;
-    for (const uint32_t rows : {70, 1, 33, 2}) {
-      batches.push_back(trial_.batch_at(rows, position));
-      position += rows;
-    }
+    std::vector<Batch> batches(steps_.size());
+    std::ranges::transform(steps_, batches.begin(), &Step::batch);
     return batches;
   }
 
@@ -288,9 +289,29 @@ class SequenceCheck final : public Check {
  private:
   using Results = std::vector<std::vector<float>>;  // by group
 
+  struct Step {
+    Batch batch;
+    bool compared;
+  };
+
+  void add_step(uint32_t rows, bool compared) {
+    steps_.push_back({trial_.batch_at(rows, length_), compared});
+    length_ += rows;
+  }
+
+  // The last two are one that is too long for the ring and one that is not.
+  void add_steps_round_the_ring() {
+    constexpr uint32_t kLongStep = kPageTokens + 6;
+    const uint32_t end = std::min(ring_tokens_, trial_.capacity(kWidestCheck).context - kLongStep - 1);
+    while (length_ < end) add_step(std::min(kWidestCheck, end - length_), false);
+    for (const uint32_t rows : {kLongStep, 1U}) add_step(rows, true);
+  }
+
+  // The plain loops would take seconds to fill a window.
   Results reference_results(uint32_t draw) const {
-    const std::unique_ptr<Backend> reference = make_reference_backend();
-    const std::unique_ptr<Program> program = reference->load(firsts_, {trial_.capacity(kWidestCheck)});
+    const std::unique_ptr<Backend> reference = ring_tokens_ > 0 ? make_cpu_backend(0) : make_reference_backend();
+    const std::unique_ptr<Program> program =
+        reference->load(firsts_, {trial_.capacity(kWidestCheck), Precision::Exact});
     trial_.write_inputs(*program, kWidestCheck, draw);
     return results(*program);
   }
@@ -311,7 +332,11 @@ class SequenceCheck final : public Check {
 
   Results results(Program& program) const {
     Results all(outputs_.size());
-    for (const Batch& batch : first_batches()) {
+    for (const auto& [batch, compared] : steps_) {
+      if (!compared) {
+        program.run(batch);
+        continue;
+      }
       const uint32_t rows = batch.spans[0].rows;
       for (const Slice output : outputs_) program.write(output, 0, std::vector(size_t{rows} * output.width, kNan));
       program.run(batch);
@@ -326,6 +351,9 @@ class SequenceCheck final : public Check {
   const Trial& trial_;
   Plan firsts_;
   std::vector<Slice> outputs_;
+  uint32_t ring_tokens_ = 0;  // of the longest window
+  uint32_t length_ = 0;
+  std::vector<Step> steps_;
   mutable std::vector<Results> expected_;  // by draw, as far as they were needed
 };
 

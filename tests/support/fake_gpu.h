@@ -35,6 +35,7 @@ struct FakeVariant {
   uint32_t faulty_rows = 0;     // the one width at which it shows, or 0 for all
   uint32_t faulty_columns = 0;  // likewise, of a wrong result
   uint32_t slow_columns = 0;    // a projection to so many takes 25 times as long
+  uint32_t faulty_depth = 0;    // the fault shows only in batches that start at least so deep
 };
 
 class FakeGpu final : public Backend, public Instruments {
@@ -121,7 +122,9 @@ class FakeGpu final : public Backend, public Instruments {
 
     std::vector<Candidates> run(const Batch& batch) override {
       const auto rows = static_cast<uint32_t>(batch.tokens.size());
-      const Fault fault = variant.faulty_rows == 0 || variant.faulty_rows == rows ? variant.fault : Fault::None;
+      const bool deep = variant.faulty_depth == 0 || batch.spans[0].position >= variant.faulty_depth;
+      const Fault fault =
+          deep && (variant.faulty_rows == 0 || variant.faulty_rows == rows) ? variant.fault : Fault::None;
       run_timed(batch);
       if (fault == Fault::KillsProcess) std::raise(SIGKILL);
       if (fault == Fault::LosesDevice) throw Error("the GPU stopped responding");

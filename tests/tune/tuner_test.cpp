@@ -171,6 +171,21 @@ TEST_F(Tuner, AKeyThatRoundsTheOtherWayRejectsNoVariant) {
   EXPECT_THROW(start(), Error);
 }
 
+TEST_F(Tuner, AVariantThatIsWrongOnlyPastTheWindowIsNeverChosen) {
+  settings_.effort.depth = 400;
+  gpu_.variant("tiles").fault = Fault::Wrong;
+  // The ring of the last is longer than the trial.
+  for (const uint32_t window : {20, 128, 300, 450}) {
+    PlanBuilder builder;
+    Attention op{builder.input(32), builder.input(32), builder.input(32), 1, 1, 32};
+    op.window = window;
+    builder.attend(op);
+    plan_ = std::move(builder).finish();
+    gpu_.variant("tiles").faulty_depth = window + kPageTokens;
+    EXPECT_EQ(choices(start()), without_tiles_) << window;
+  }
+}
+
 TEST_F(Tuner, SparseAttentionIsCheckedAndTimed) {
   PlanBuilder builder;
   const uint32_t inputs = builder.input(160).buffer;
