@@ -10,7 +10,9 @@ namespace {
 constexpr uint32_t kUsualRows = 2048;
 constexpr uint32_t kNarrowestChunk = 256;
 constexpr double kAsFast = 1.01;
+constexpr uint32_t kWidestWithOwnKernels = 16;
 constexpr double kFinalistMargin = 1.3;
+constexpr double kTie = 1.03;
 constexpr double kCliff = 3;
 
 std::vector<std::string> eligible_variants(const Backend& backend, const Plan& plan, uint32_t op, Precision precision) {
@@ -27,6 +29,13 @@ bool adds(const Plan& plan, const TunedShape& shape) {
   return std::get<Project>(plan.ops[shape.group[0]]).epilogue == Epilogue::Add;
 }
 
+// How far behind the heat's winner a finalist may be. Each costs compiling, so few widths can afford many.
+double finalist_margin(uint32_t rows) {
+  if (rows == 1 || rows >= kNarrowestChunk) return kFinalistMargin;
+  // Of two tiles that tie on the heaviest shape, the smaller can be a quarter faster on a lighter one.
+  return rows > kWidestWithOwnKernels ? kTie : 1;
+}
+
 void add_finalists(const ShapeResult& heat, uint32_t rows, const TunedShape& shape, uint32_t finalists,
                    Shortlist& shortlist) {
   std::multimap<double, std::string> ranking;
@@ -37,7 +46,7 @@ void add_finalists(const ShapeResult& heat, uint32_t rows, const TunedShape& sha
     }
   }
   for (const auto& [seconds, name] : ranking) {
-    if (finalists-- == 0 || seconds > kFinalistMargin * ranking.begin()->first) return;
+    if (finalists-- == 0 || seconds > finalist_margin(rows) * ranking.begin()->first) return;
     shortlist[name].insert(rows);
   }
 }
@@ -115,8 +124,7 @@ Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const ShapeResu
     const TunedShape& shape = shapes.at(key);
     for (const VariantChoice& choice : heat.choices) {
       if (in_head(plan, shape) && choice.most_rows > kMostTrialOutputs) break;
-      const bool common = choice.most_rows == 1 || choice.most_rows >= kNarrowestChunk;
-      add_finalists(heat, choice.most_rows, shape, common ? finalists : 1, shortlist);
+      add_finalists(heat, choice.most_rows, shape, finalists, shortlist);
     }
   }
   return shortlist;

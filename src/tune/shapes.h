@@ -36,7 +36,6 @@ const std::string& heat_for(const Plan& plan, const Shapes& shapes, std::span<co
                             const std::string& key);
 
 // At each width, the variants that did best in the heat, of those that each of the `finals` may use.
-// Between decoding and prefill only the winner is listed, since those widths have the most kernels to compile.
 Shortlist make_shortlist(const Plan& plan, const Shapes& shapes, const ShapeResult& heat,
                          std::span<const std::string> finals, uint32_t finalists);
 

@@ -280,7 +280,7 @@ Tuning Tuner::outcome() const {
 }  // namespace
 
 SearchEffort quick_effort() {
-  return {.widths = {1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 2048},
+  return {.widths = {1, 2, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 128, 256, 512, 1024, 2048},
           .depth = 4000,
           .most_rounds = 9,
           .seconds_per_width = 0.25,

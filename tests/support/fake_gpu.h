@@ -34,8 +34,9 @@ struct FakeVariant {
   Fault fault = Fault::None;
   uint32_t faulty_rows = 0;     // the one width at which it shows, or 0 for all
   uint32_t faulty_columns = 0;  // likewise, of a wrong result
-  uint32_t slow_columns = 0;    // a projection to so many takes 25 times as long
+  uint32_t slow_columns = 0;    // a projection to so many takes `slowdown` times as long
   uint32_t faulty_depth = 0;    // the fault shows only in batches that start at least so deep
+  double slowdown = 25;
 };
 
 class FakeGpu final : public Backend, public Instruments {
@@ -169,7 +170,7 @@ class FakeGpu final : public Backend, public Instruments {
       std::vector<KernelTime> times;
       for (uint32_t op = 0; op < (batch.outputs.empty() ? plan.trunk() : plan.ops).size(); ++op) {
         const auto* project = std::get_if<Project>(&plan.ops[op]);
-        const double cliff = project != nullptr && project->output.width == variant.slow_columns ? 25 : 1;
+        const double cliff = project != nullptr && project->output.width == variant.slow_columns ? variant.slowdown : 1;
         const double seconds = 1e-3 * cliff * (variant.fixed_ms + variant.ms_per_row * batch.tokens.size()) / gpu.speed;
         times.push_back({op, variant.info.name, variant.kernel, seconds + 1e-6});
         gpu.seconds_ += seconds;

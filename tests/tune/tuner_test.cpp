@@ -131,6 +131,14 @@ TEST_F(Tuner, OnlyTwoShapesOfProjectionMeetEveryVariant) {
   EXPECT_EQ(meeting_all(), 5);
 }
 
+TEST_F(Tuner, AVariantThatTiesOnTheHeaviestShapeMayWinALighterOne) {
+  gpu_.variant("tiles").slow_columns = kSmallVocabulary;
+  gpu_.variant("tiles").slowdown = 1.25;
+  EXPECT_EQ(choices(start()), usual_);
+  gpu_.variant("tiles_b") = {{"tiles_b"}, "tiles", 6.15, 0.1};
+  EXPECT_EQ(choices(start(Scope::Everything)), (Names{"vector<=4 tiles<=32", "vector<=4 tiles<=8 tiles_b<=32"}));
+}
+
 TEST_F(Tuner, ADraftHeadIsTunedWithItsModel) {
   plan_ = SmallModel::plan(SmallModel::Kind::Hybrid, true);
   const Tuning tuning = start();
