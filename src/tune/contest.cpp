@@ -48,6 +48,9 @@ Contest::Contest(Backend& backend, const Plan& model, const LoadOptions& options
            {{}, options.precision, {{op_, variant.name}}, spare_memory ? UINT64_MAX : 0, {}, {.cpu_layers = 0}}});
     }
   }
+  // Offloaded experts take such chunks, and only in those do their tallest tiles fill.
+  if (std::holds_alternative<Mixture>(model.ops[entrants.groups[0][0]]) && effort.widest_for_experts > 0)
+    effort_.widths.push_back(effort.widest_for_experts);
   fit_widths(options.memory_limit, spare_memory);
   for (size_t rival = 0; rival < rivals_.size(); ++rival) {
     std::vector<Batch>& batches = rehearsals_[rival].batches;
@@ -73,13 +76,17 @@ bool Contest::shortlist_has_fault() const {
 void Contest::fit_widths(uint64_t memory_limit, bool spare_memory) {
   for (;; effort_.widths.pop_back()) {
     uint64_t most = 0;
+    bool within_limits = true;
     for (Rehearsal& rehearsal : rehearsals_) {
       rehearsal.options.capacity = trial_.capacity(std::max(effort_.widths.back(), kWidestCheck));
-      most = std::max(most, spare_memory ? backend_.instruments()->memory_wanted(trial_.plan(), rehearsal.options)
-                                         : backend_.memory_need(trial_.plan(), rehearsal.options).total());
+      const MemoryNeed need = backend_.memory_need(trial_.plan(), rehearsal.options);
+      most = std::max(
+          most, spare_memory ? backend_.instruments()->memory_wanted(trial_.plan(), rehearsal.options) : need.total());
+      within_limits = within_limits && need.within_limits;
     }
     // Rivals do not share all their scratch.
-    if (most + most / 4 <= memory_limit || effort_.widths.size() == 1 || effort_.widths.back() <= kWidestCheck) return;
+    const bool fits = within_limits && most + most / 4 <= memory_limit;
+    if (fits || effort_.widths.size() == 1 || effort_.widths.back() <= kWidestCheck) return;
   }
 }
 
@@ -250,6 +257,9 @@ bool Contest::is_hopeless(size_t rival, uint32_t rows) {
     const auto above_half = result->seconds.upper_bound(rows / 2);
     if (above_half == result->seconds.begin()) return false;
     const auto [earlier_rows, earlier_seconds] = *std::prev(above_half);
+    // Until a batch meets nearly every expert, the time of any variant grows with the weights that it reads.
+    const Op& op = trial_.plan().ops[trial_.members(group)[0]];
+    if (weight_work(op, rows).bytes > 1.2 * weight_work(op, earlier_rows).bytes) return false;
     const double seconds = result->seconds.at(rows);
     const bool saturated = seconds / earlier_seconds > 0.8 * rows / earlier_rows;
     if (!saturated || seconds < 2.5 * results_[group].chosen_seconds(results_[group].choices.back())) return false;

@@ -25,6 +25,7 @@ struct SearchEffort {
   // Compiling is most of the cost. If this is not 0, only two shapes of projection meet every variant, and the others
   // meet this many of the best.
   uint32_t finalists = 0;
+  uint32_t widest_for_experts = 0;  // a further width, unless 0
 };
 
 // Variants that have passed their first check on other shapes, with the widths at which each is to run.

@@ -15,7 +15,6 @@ namespace {
 // Twice the largest Infinity Cache.
 constexpr uint64_t kColdBytes = uint64_t{256} << 20;
 constexpr size_t kMostCopies = 8;
-constexpr uint32_t kWidestTrial = 8192;
 
 // One of a projection's input rows is beyond f16's range, as real activations can be.
 constexpr uint32_t kLoudRow = 3;

@@ -12,6 +12,8 @@ namespace ridge {
 // The indices of a model's ops that are alike in kind and shape, and so share their choices.
 using Group = std::vector<uint32_t>;
 
+inline constexpr uint32_t kWidestTrial = 8192;
+
 // Outputs of a trial's batch. A wider one does not run the head.
 inline constexpr uint32_t kMostTrialOutputs = 64;
 

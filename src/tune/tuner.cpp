@@ -284,7 +284,8 @@ SearchEffort quick_effort() {
           .depth = 4000,
           .most_rounds = 9,
           .seconds_per_width = 0.25,
-          .finalists = 2};
+          .finalists = 2,
+          .widest_for_experts = kWidestTrial};
 }
 
 SearchEffort thorough_effort() {
@@ -292,7 +293,8 @@ SearchEffort thorough_effort() {
                      48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096},
           .depth = 4000,
           .most_rounds = 40,
-          .seconds_per_width = 2};
+          .seconds_per_width = 2,
+          .widest_for_experts = kWidestTrial};
 }
 
 Tuning tune(Backend& backend, const Plan& plan, const LoadOptions& options, const TuneSettings& settings) {

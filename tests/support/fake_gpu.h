@@ -29,7 +29,7 @@ enum class Fault {
 struct FakeVariant {
   VariantInfo info;
   std::string kernel;
-  double fixed_ms = 0;
+  double fixed_ms = 0;  // for the weights that one row reads
   double ms_per_row = 0;
   Fault fault = Fault::None;
   uint32_t faulty_rows = 0;     // the one width at which it shows, or 0 for all
@@ -49,6 +49,7 @@ class FakeGpu final : public Backend, public Instruments {
                                  {{"plain"}, "plain", 8, 0.5}};
   std::string driver = "Fake 1.0";
   double speed = 1;
+  uint32_t most_rows = UINT32_MAX;
   double offloaded = 0;
   double copy_wait = 0;         // of each run, as a share of its kernels' time
   std::set<std::string> tried;  // variants that have run
@@ -68,7 +69,9 @@ class FakeGpu final : public Backend, public Instruments {
   }
 
   MemoryNeed memory_need(const Plan& plan, const LoadOptions& options) const override {
-    return reference_->memory_need(plan, options);
+    MemoryNeed need = reference_->memory_need(plan, options);
+    need.within_limits = options.capacity.rows <= most_rows;
+    return need;
   }
   uint64_t memory_wanted(const Plan& plan, const LoadOptions& options) const override {
     return memory_need(plan, options).total();
@@ -171,7 +174,11 @@ class FakeGpu final : public Backend, public Instruments {
       for (uint32_t op = 0; op < (batch.outputs.empty() ? plan.trunk() : plan.ops).size(); ++op) {
         const auto* project = std::get_if<Project>(&plan.ops[op]);
         const double cliff = project != nullptr && project->output.width == variant.slow_columns ? variant.slowdown : 1;
-        const double seconds = 1e-3 * cliff * (variant.fixed_ms + variant.ms_per_row * batch.tokens.size()) / gpu.speed;
+        const size_t rows = batch.tokens.size();
+        const Op& each = plan.ops[op];
+        const double weights =
+            std::holds_alternative<Mixture>(each) ? weight_work(each, rows).bytes / weight_work(each, 1).bytes : 1;
+        const double seconds = 1e-3 * cliff * (variant.fixed_ms * weights + variant.ms_per_row * rows) / gpu.speed;
         times.push_back({op, variant.info.name, variant.kernel, seconds + 1e-6});
         gpu.seconds_ += seconds;
       }

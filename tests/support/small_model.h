@@ -31,6 +31,15 @@ class SmallModel {
   // A draft head changes none of the model's weights. It scores the first third of the tokens, and listed ones.
   static Plan plan(Kind kind, bool with_draft_head = false) { return SmallModel(1).build(kind, with_draft_head); }
 
+  static Plan mixture(uint32_t experts) {
+    SmallModel model(1);
+    Mixture op{.input = model.builder_.input(kSmallWidth), .router = model.matrix(experts), .chosen = 1};
+    op.output = model.builder_.input(kSmallWidth);
+    op.experts.assign(experts, {model.matrix(32), model.matrix(32), model.matrix(kSmallWidth, 32)});
+    model.builder_.add_mixture(std::move(op));
+    return std::move(model.builder_).finish();
+  }
+
  private:
   explicit SmallModel(uint32_t seed) : random_(seed) {}
 

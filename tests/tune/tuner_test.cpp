@@ -139,6 +139,20 @@ TEST_F(Tuner, AVariantThatTiesOnTheHeaviestShapeMayWinALighterOne) {
   EXPECT_EQ(choices(start(Scope::Everything)), (Names{"vector<=4 tiles<=32", "vector<=4 tiles<=8 tiles_b<=32"}));
 }
 
+TEST_F(Tuner, TilesThatAreFarBehindUntilEveryExpertIsMetStillWin) {
+  plan_ = SmallModel::mixture(16);
+  settings_.effort.widths = {1, 2, 4, 8, 16, 32, 64, 256};
+  EXPECT_EQ(choices(start()), Names{"vector<=64 tiles<=256"});
+}
+
+TEST_F(Tuner, ExpertsAreAlsoTimedInAWideChunkIfTheDeviceAllowsIt) {
+  plan_ = SmallModel::mixture(16);
+  settings_.effort.widest_for_experts = 256;
+  EXPECT_EQ(choices(start()), Names{"vector<=32 tiles<=256"});
+  gpu_.most_rows = 200;
+  EXPECT_EQ(choices(start(Scope::Everything)), Names{"vector<=32"});
+}
+
 TEST_F(Tuner, ADraftHeadIsTunedWithItsModel) {
   plan_ = SmallModel::plan(SmallModel::Kind::Hybrid, true);
   const Tuning tuning = start();
