@@ -59,8 +59,9 @@ def faults(variants: Variants) -> list[str]:
 
 
 def main_kernel(kernels: list[Kernel]) -> Kernel:
-    """The one that does a variant's multiplications, at its widest."""
-    return max(kernels, key=lambda k: (k["loop"]["wmma"], k["loop"]["dot4"], k["registers"], k["instructions"]))
+    """The one that does a variant's multiplications, at its widest. All variants of experts share the router."""
+    own = (kernel for kernel in kernels if not kernel["kernel"].startswith("route"))
+    return max(own, key=lambda k: (k["loop"]["wmma"], k["loop"]["dot4"], k["registers"], k["instructions"]))
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:

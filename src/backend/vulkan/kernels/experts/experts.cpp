@@ -25,13 +25,12 @@ enum Scratch : uint8_t {
   RouteRows
 };
 
+// The other matrix tiles decode two blocks in a thread, which one driver makes three times slower for some types.
 std::vector<Preference> default_variants(const Mixture& op) {
   const auto rows_for = [&](uint32_t tokens_an_expert) { return tokens_an_expert * op.routed() / op.chosen; };
   return {{std::clamp(rows_for(1), 1U, 32U), {"vec_int8", "vec_f32"}},
-          {rows_for(8), {"f16_16x64", "q8dot_16x64", "plain_32x64"}},
-          {rows_for(24), {"f16_32x128", "f16_16x64", "q8dot_16x64", "plain_32x64"}},
-          {rows_for(96), {"f16_32x128", "f16_16x64", "q8dot_64x64", "plain_32x64"}},
-          {UINT32_MAX, {"f16_128x128", "f16_32x128", "f16_16x64", "q8dot_64x64", "plain_32x64"}}};
+          {rows_for(24), {"f16_32x128_shallow", "f16_16x64", "q8dot_16x64", "plain_32x64"}},
+          {UINT32_MAX, {"f16_64x128", "f16_32x128_shallow", "f16_16x64", "q8dot_64x64", "plain_32x64"}}};
 }
 
 std::string_view grouped_shader(const ProjectVariant& variant) {
@@ -176,8 +175,8 @@ uint32_t MixtureKernel::most_groups(uint32_t tokens, uint32_t group_rows) const 
 
 Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
   constexpr uint32_t kAcross = 4;  // as in route.comp
-  const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{4, 8};
-  const uint32_t down = part.tokens == 1 ? 1 : std::min(512 / kAcross / context_.features.subgroup, 4U);
+  const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{8, 8};
+  const uint32_t down = part.tokens == 1 ? 1 : std::min(512 / kAcross / context_.features.subgroup, 16 / part.tokens);
   const ExpertStore& store = context_.experts;
   const std::optional<Norm>& norm = op_.routing_norm();
   Dispatch dispatch{
@@ -279,7 +278,7 @@ Dispatch MixtureKernel::multiply(const ProjectVariant& variant, const Product& p
                        reads(scratch_[down ? Scales : RowScales]), reads(scratch_[Terms]), reads(scratch_[Groups]),
                        reads(scratch_[RowTokens]), reads(context_.code_tables)},
           .arguments = bank.arguments() + (down ? parts_view_ : hidden_view_) + Words{!down, streamed ? kStreamed : 0},
-          .groups = {most_groups(tokens, tiling.tile.tokens), ceil_div(bank.tiles * kTileRows, tiling.tile.rows), 1},
+          .groups = {ceil_div(bank.tiles * kTileRows, tiling.tile.rows), most_groups(tokens, tiling.tile.tokens), 1},
           .operations = 2.0 * tokens * op_.routes() * bank.tiles * kTileRows * bank.columns};
 }
 

@@ -18,12 +18,14 @@ Bank bank;
 uint group_start, tokens, tiles;
 shared uint source_rows[TILE_TOKENS];
 
+// Rows vary fastest between workgroups: one expert's weights stay in a cache, and all groups' inputs would not.
+uint first_row() { return gl_WorkGroupID.x * TILE_ROWS; }
 uint first_token() { return group_start; }
 uint source_row(uint row) { return source_rows[row]; }
 uint source_slot(uint slot) { return slot_of_row(source_rows[row_of_slot(slot)]); }
 
 bool open_group() {
-  Group group = groups[gl_WorkGroupID.x];
+  Group group = groups[gl_WorkGroupID.y];
   if (group.end_row == 0 || (group.place & STREAMED) != streamed) return false;
   bank = expert_bank(both, group.place & ~STREAMED, group.is_shared != 0);
   group_start = group.first_row;

@@ -7,7 +7,7 @@
 //   epilogue    applies the rows' and the tokens' scales, once, and finishes.
 //
 // A workgroup computes TILE_TOKENS x TILE_ROWS results, STEP words of each row at a time. The next step's words travel
-// to registers while this step's are multiplied. Tokens vary fastest between workgroups, so weights are read once.
+// to registers while this step's are multiplied.
 
 #extension GL_EXT_integer_dot_product : require
 #if ROTATED || BLOCKWISE
@@ -52,7 +52,9 @@ layout(push_constant) uniform Arguments {
   uint tiles;
 };
 
+// Tokens vary fastest between workgroups, so weights are read once.
 uint first_token() { return gl_WorkGroupID.x * TILE_TOKENS; }
+uint first_row() { return gl_WorkGroupID.y * TILE_ROWS; }
 
 // Where the operand has the tile's tokens.
 uint source_row(uint row) { return first_token() + row; }
@@ -92,8 +94,6 @@ shared uvec2 staged_halves[HALF_WORDS ? 2 * STAGED_WORDS : 1];
 shared float staged_terms[STEP_BLOCKS * 2 * STAGES * STAGE_ROWS];
 uint term_index(uint row, uint block, uint term) { return (block * 2 + term) * STAGES * STAGE_ROWS + row; }
 #endif
-
-uint first_row() { return gl_WorkGroupID.y * TILE_ROWS; }
 
 #include "project/tiles_loader.glsl"
 #if MATRIX

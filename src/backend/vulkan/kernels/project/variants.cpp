@@ -61,6 +61,7 @@ std::vector<ProjectVariant> expert_table() {
       sliced("vec_f32", Matvec, Float, 0),
       tiled("f16_16x64", Matrix, Float, {16, 64}, {16, 32}, 8, 1),
       tiled("f16_32x128", Matrix, Float, {32, 128}, {32, 32}, 8, 1),
+      tiled("f16_32x128_shallow", Matrix, Float, {32, 128}, {32, 32}, 4, 1),
       tiled("f16_64x128", Matrix, Float, {64, 128}, {32, 32}, 8, 1),
       tiled("f16_128x128", Matrix, Float, {128, 128}, {64, 64}, 8, 1),
       tiled("q8_32x128", Matrix, Blockwise, {32, 128}, {32, 32}, 4, 1),
