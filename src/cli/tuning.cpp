@@ -22,6 +22,7 @@ Tuning tune_aloud(const Options& options, Backend& backend, const Plan& plan, co
   if (backend.device().kind == DeviceKind::SoftwareGpu) {
     // Wide and deep batches would take it hours.
     settings.effort.widths = {1, 4, 16, 64};
+    settings.effort.widest_for_experts = 0;
     settings.effort.depth = 128;
   }
   if (options.queue_mode != QueueMode::Graphics) {
