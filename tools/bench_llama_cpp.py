@@ -4,7 +4,7 @@
     tools/bench_llama_cpp.py build/ridge PATH/llama-bench MODEL.gguf [--suites NAME,...] [--vram 16G]
 
 llama.cpp's best is the fastest of micro-batches of 512 and 2048, with its NVIDIA-only matrices. The default
-and short suites also try it without them, which helps only the shortest prompts.
+and short suites also try it without them, which can help the shortest prompts.
 Each figure is a median in tok/s, with the range of its samples. Needs only the standard library.
 """
 
