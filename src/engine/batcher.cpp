@@ -98,6 +98,11 @@ void Batcher::abandon(const std::string& failure) {
   running_.clear();
 }
 
+void Batcher::move(Tasks::iterator task, Tasks& from, Tasks& to, Tasks::iterator before) {
+  to.splice(before, from, task);
+  if (on_move_) on_move_();
+}
+
 void Batcher::drop_cancelled() {
   for (Tasks* tasks : {&waiting_, &running_}) {
     for (auto next = tasks->begin(); next != tasks->end();) {
@@ -118,7 +123,7 @@ void Batcher::admit() {
     task->sequence.emplace(std::move(*sequence));
     if (!task->started) task->report.queue_seconds = waited;
     start(*task, match);
-    running_.splice(running_.end(), waiting_, task);
+    move(task, waiting_, running_, running_.end());
   }
 }
 
@@ -195,8 +200,8 @@ void Batcher::pause_youngest() {
   const auto task = std::prev(running_.end());
   cache_.store(*task->sequence);
   task->sequence.reset();
-  waiting_.splice(waiting_.begin(), running_, task);
   ++counts_.pauses;
+  move(task, running_, waiting_, waiting_.begin());
 }
 
 void Batcher::pace(bool decoding, uint32_t rows, double seconds) {
@@ -290,11 +295,10 @@ void Batcher::fail(Task& task, const std::exception& error) {
 
 void Batcher::finish(Tasks::iterator task, Status status) {
   Tasks ended;
-  ended.splice(ended.end(), task->sequence ? running_ : waiting_, task);
+  move(task, task->sequence ? running_ : waiting_, ended, ended.end());
   task->report.status = status;
   if (task->replying) task->report.decode_seconds = task->stopwatch.seconds();
   if (task->drafter) task->report.drafts = task->drafter->counts;
-  if (on_leaving_) on_leaving_();
   task->job->finish(task->report);
   if (!task->sequence) return;
   if (status == Status::Failed) {

@@ -32,10 +32,9 @@ struct WorkCounts {
 // Runs many jobs on one engine, a step at a time: either a token or more for every reply, or a chunk of the prompts.
 class Batcher {
  public:
-  // `on_leaving` is called when a job no longer counts, just before the job hears that it has ended.
-  Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_leaving = {},
-          Speculation speculation = {})
-      : engine_(engine), speculator_(engine, speculation), cache_(engine, limits), on_leaving_(std::move(on_leaving)) {}
+  // `on_move` is called when a job starts, pauses or ends, before the job hears of it: a step may take seconds.
+  Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_move = {}, Speculation speculation = {})
+      : engine_(engine), speculator_(engine, speculation), cache_(engine, limits), on_move_(std::move(on_move)) {}
 
   void add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted = {});
   bool idle() const { return running_.empty() && waiting_.empty(); }
@@ -75,6 +74,7 @@ class Batcher {
     size_t adjustments = 0;
   };
 
+  void move(Tasks::iterator task, Tasks& from, Tasks& to, Tasks::iterator before);
   void drop_cancelled();
   void admit();
   bool follows_another(const Task& task, uint32_t cached);
@@ -95,7 +95,7 @@ class Batcher {
   Engine& engine_;
   Speculator speculator_;
   PrefixCache cache_;
-  std::function<void()> on_leaving_;
+  std::function<void()> on_move_;
   Tasks waiting_;
   Tasks running_;  // the oldest first
   uint32_t chunk_rows_ = 128;
