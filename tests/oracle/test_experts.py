@@ -154,6 +154,7 @@ def test_a_prompt_cancelled_while_experts_are_copied_leaves_the_next_reply_right
         connection = server.send("/v1/completions", {"prompt": "ridge " * 1000, "stream": True})
         wait_for(lambda: server.metric("prompt_tokens_computed_total") > 0)
         connection.close()
+        wait_for(lambda: server.metric("requests_running") == 0)  # or the two prompts might share a chunk
         reply = server.json("/v1/completions", short)
         assert reply["choices"][0]["text"] == expected
         cancelled = server.metric("prompt_tokens_computed_total") - reply["usage"]["prompt_tokens"]

@@ -1,6 +1,7 @@
 """The configuration that docs/nginx.md gives, with two servers behind it."""
 
 import http.client
+import json
 import re
 import shutil
 import socket
@@ -52,9 +53,12 @@ def a_session_on_each(proxy):
 
 
 def endless_stream(proxy, session):
+    """Read as far as its first token. The event before that names the role, and is sent while the request waits."""
     body = {"messages": [user("abc")], "stream": True}
     response = proxy.send(CHAT, body, {"Session-Id": session}).getresponse()
-    assert response.readline().startswith(b"data: ")
+    events = (json.loads(line.removeprefix(b"data: ")) for line in response if line.startswith(b"data: "))
+    deltas = (event["choices"][0]["delta"] for event in events)
+    assert any(delta.get("content") or delta.get("reasoning_content") for delta in deltas)
     return response
 
 

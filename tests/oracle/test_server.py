@@ -209,16 +209,19 @@ def test_waiting_requests_are_kept_alive_and_the_queue_is_bounded(model):
 
 
 def test_sigterm_finishes_the_open_requests_and_ctrl_c_does_not(model):
-    with Server(model, "--parallel", 2) as server:
+    with Server(model, "--parallel", 1) as server:
         holder = server.send(CHAT, ENDLESS)
-        stream = server.send(CHAT, ENDLESS | {"max_tokens": 3000}).getresponse()
-        wait_for(lambda: server.metric("requests_running") == 2)
+        wait_for(lambda: server.metric("requests_running") == 1)
+        stream = server.send(CHAT, ENDLESS | {"max_tokens": 30}).getresponse()
         server.process.terminate()
         wait_for(lambda: server.ask("/health").status == 503)
         refused = server.ask(CHAT, ENDLESS)
         assert refused.status == 503 and refused.headers["Retry-After"]
-        assert stream.read().endswith(b'"finish_reason":"length"}]}\n\ndata: [DONE]\n\n')
+        written = server.metric("generated_tokens_total")
+        wait_for(lambda: server.metric("generated_tokens_total") > written + 100)
+        assert server.metric("requests_running") == server.metric("requests_waiting") == 1
         holder.close()
+        assert stream.read().endswith(b'"finish_reason":"length"}]}\n\ndata: [DONE]\n\n')
         assert server.process.wait(60) == 0
     with Server(model) as server:
         stream = server.send(CHAT, ENDLESS).getresponse()
