@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MARKER = "<!-- tools/audit_radeons.py --write-docs rewrites all that follows -->\n"
 # As RADV names them, to be sure that it compiled for the chip that was asked for.
 CHIPS = {"gfx1030": "NAVI21", "gfx1100": "NAVI31", "gfx1151": ("GFX1151", "STRIX_HALO"), "gfx1201": "GFX1201"}
+ROUTER = ("experts", "*")
 
 Kernel = dict[str, Any]
 Variants = dict[tuple[str, str], list[Kernel]]
@@ -58,10 +59,18 @@ def faults(variants: Variants) -> list[str]:
     return found if kernels else ["no kernel was compiled"]
 
 
+def with_router_apart(variants: Variants) -> Variants:
+    """All variants of experts share the router, so it gets a row of its own."""
+    rows: Variants = defaultdict(list)
+    for name, kernels in variants.items():
+        for kernel in kernels:
+            rows[ROUTER if kernel["kernel"].startswith("route") else name].append(kernel)
+    return rows
+
+
 def main_kernel(kernels: list[Kernel]) -> Kernel:
-    """The one that does a variant's multiplications, at its widest. All variants of experts share the router."""
-    own = (kernel for kernel in kernels if not kernel["kernel"].startswith("route"))
-    return max(own, key=lambda k: (k["loop"]["wmma"], k["loop"]["dot4"], k["registers"], k["instructions"]))
+    """The one that does a variant's multiplications, at its widest."""
+    return max(kernels, key=lambda k: (k["loop"]["wmma"], k["loop"]["dot4"], k["registers"], k["instructions"]))
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:
@@ -89,16 +98,17 @@ def figures(audits: dict[tuple[str, str], tuple[str, Variants]]) -> str:
         for (_, gpu), (version, variants) in audits.items()
     ]
     version, rdna4 = audits["newest", "gfx1201"]
-    newest = [audits["newest", gpu][1] for gpu in NULL_DEVICES]
+    newest = [with_router_apart(audits["newest", gpu][1]) for gpu in NULL_DEVICES]
     names = sorted({name for variants in newest for name in variants})
     each = [[f"`{'='.join(name)}`", *(cell(variants.get(name)) for variants in newest)] for name in names]
-    loops = {name: main_kernel(kernels)["loop"] for name, kernels in sorted(rdna4.items())}
+    loops = {name: main_kernel(kernels)["loop"] for name, kernels in sorted(with_router_apart(rdna4).items())}
     return (
         "\n### Variants\n\n"
         + table(["Mesa", "GPU", "Variants", "Without spills", "With `v_wmma`", "With `v_dot4`"], summary)
         + f"\n### Registers and occupancy, Mesa {version}\n\n"
         + "Vector registers / subgroups on a SIMD unit, for a variant's main kernel, and in bold the most registers\n"
-        + "that any of its kernels spills. A blank is a variant that the GPU is not offered.\n\n"
+        + "that any of its kernels spills. A blank is a variant that the GPU is not offered.\n"
+        + f"`{'='.join(ROUTER)}` is the router, which all variants of experts share.\n\n"
         + table(["Variant", *NULL_DEVICES], each)
         + f"\n### Inner loops on gfx1201, Mesa {version}\n\n"
         + "Matrix instructions in the loop, and the other instructions for each of them.\n\n"
