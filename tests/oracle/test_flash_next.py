@@ -101,13 +101,15 @@ def test_the_limit_catches_one_more_block_or_a_missed_boundary_on_cpu(ridge, cas
 
 
 def test_tiny_gguf_matches_llama_cpp_on_cpu(ridge, case, tmp_path):
+    # llama-results logs on a thread of its own, and may exit before it has said why.
+    probe = subprocess.run(["llama-quantize", case.bare, tmp_path / "copy.gguf", "COPY"], capture_output=True)
+    if b"unknown model architecture" in probe.stderr:
+        pytest.skip("the llama.cpp on the PATH is older than this architecture")
     results = tmp_path / "results.gguf"
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "--device", "none"]
-    command = ["llama-results", "-m", case.bare, "-p", TEXT, "-c", "256", "-t", "1", *exact, "-o", results]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if "unknown model architecture" in done.stderr:
-        pytest.skip("the llama.cpp on the PATH is older than this architecture")
-    assert done.returncode == 0, done.stderr
+    subprocess.run(
+        ["llama-results", "-m", case.bare, "-p", TEXT, "-c", "256", "-t", "1", *exact, "-o", results], check=True
+    )
     found = {tensor.name: tensor.data for tensor in gguf.GGUFReader(results).tensors}
     expected = found["logits"].reshape(len(found["tokens"]), -1)
     assert_same(expected, ridge.logits(case.bare, found["tokens"], *EXACT, *CPU))
