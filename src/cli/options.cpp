@@ -58,6 +58,11 @@ void declare_serve(Flags& flags, Options& options) {
   flags.text("--alias", options.alias, "The model's name in replies and lists [its file's]");
   flags.whole("--parallel", options.parallel, 1, 256, "Requests that run at once [8]");
   flags.whole("--queue", options.queue, 0, 256, "Requests that may wait beyond those [64]");
+  flags.whole("-n,--max-tokens", options.max_tokens, 1, UINT32_MAX, "Caps every reply [until the context is full]");
+  flags.whole("--stop-timeout", options.stop_timeout_seconds, 0, UINT32_MAX,
+              "Seconds that SIGTERM waits for open requests [30]");
+  flags.whole("--keep-awake", options.keep_awake_seconds, 0, UINT32_MAX,
+              "Seconds after the last request that the GPU is kept from suspending [1800]");
   flags.path("--template", options.template_file, "A Jinja chat template to use instead");
   CLI::Option* think = flags.toggle("--think", options.thinking, true, "Think unless a request says not to");
   flags.toggle("--no-think", options.thinking, false, "Think only if it says to")->excludes(think);
@@ -104,6 +109,7 @@ void declare_tune(Flags& flags, Options& options) {
 
 void declare_doctor(Flags& flags, Options& options) {
   flags.path("--model", options.model, "Also compare this model's prefill with its decoding");
+  flags.toggle("--report", options.report, true, "Print all that a bug report needs about this machine");
 }
 
 void declare_audit(Flags& flags, Options& options) {

@@ -74,7 +74,7 @@ struct Options {
   std::string draft_head_file;
   std::optional<std::string> draft_vocabulary;
 
-  // run and render; serve takes the template and `thinking` too
+  // run and render; serve takes the template, `thinking` and `max_tokens` too
   std::optional<std::string> prompt;
   std::string prompt_file;
   std::optional<std::string> system;
@@ -100,6 +100,8 @@ struct Options {
   std::optional<uint64_t> cache_disk;
   std::string state_folder;
   bool logs_requests = false;
+  uint32_t stop_timeout_seconds = 30;
+  uint32_t keep_awake_seconds = 1800;
 
   // connect, with serve's host, port and key
   std::optional<std::string> client;
@@ -119,6 +121,9 @@ struct Options {
   bool reset = false;
   bool show = false;
 
+  // doctor
+  bool report = false;
+
   BuildOptions builds;
 
   // audit
@@ -131,7 +136,7 @@ struct Options {
   std::string logits_file;
   std::string reference_file;
 
-  // convert and rm
+  // convert, pull and rm
   std::string output_file;
   std::optional<std::string> recipe;
   bool force = false;
