@@ -153,6 +153,8 @@ Prepared Prompter::prepare_chat(const Request& request) const {
     prepared.rules.thought = ThoughtStart::Never;
   }
   rendered.text.append(opening, true);
+  prepared.thinks = format_.thinks && prepared.rules.thought != ThoughtStart::Never;
+  prepared.thinking_budget = thinking == false ? 0 : request.thinking_budget;
 
   Prompt& prompt = prepared.prompt;
   prompt.tokens = tokenizer_.encode(rendered.text);

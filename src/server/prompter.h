@@ -15,6 +15,8 @@ namespace ridge::server {
 struct Prepared {
   Prompt prompt;
   ReplyRules rules;
+  bool thinks = false;                    // a thought is expected, which chooses the sampling defaults
+  uint32_t thinking_budget = UINT32_MAX;  // 0 if thinking is off, so that a thought begun anyway ends at once
 };
 
 // Turns requests into prompts for one model. Any number of threads may use one at once.

@@ -35,6 +35,7 @@ struct Function {
   std::string name;
   std::string description;
   Json parameters;
+  bool strict = false;  // a keyword that cannot be enforced is refused, and not passed over
 };
 
 enum class Effort { Minimal, Low, Medium, High, ExtraHigh, Max };
@@ -53,6 +54,7 @@ struct Request {
   std::optional<std::string> required_tool;
   bool parallel_calls = true;
   Json schema;
+  bool strict_schema = false;  // as a function's `strict`
   std::vector<std::string> stop;
 
   std::optional<bool> thinking;
@@ -68,6 +70,8 @@ struct Request {
   std::optional<uint32_t> alternatives;  // asks for log probabilities, with so many others for each token
 
   bool stream = false;
+  std::string cache_salt;              // only requests with the same one share cached state
+  std::vector<std::string> log_lines;  // what was passed over; they may hold any bytes of the request
   std::vector<std::string> skipped_tools;  // their types, for the log
 };
 

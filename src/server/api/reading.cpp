@@ -135,7 +135,7 @@ void read_chat_tools(const Json& body, Request& request) {
 
 void add_function(const Json& definition, Request& request) {
   Function function{definition["name"].str(), definition["description"].str(),
-                    definition["parameters"].otherwise(definition["input_schema"])};
+                    definition["parameters"].otherwise(definition["input_schema"]), definition["strict"].is_true()};
   if (function.name.empty()) throw InputError("a tool has no name; give each one");
   if (request.tools.size() == kMostTools) throw InputError("there are more than {} tools; declare fewer", kMostTools);
   if (!function.parameters.is_object()) function.parameters = {{"type", "object"}, {"properties", Json::object()}};
@@ -221,6 +221,7 @@ void read_sampling(const Json& settings, Request& request) {
 
 void read_extensions(const Json& body, Request& request) {
   request.stream = body.flag("stream").value_or(request.stream);
+  request.cache_salt = body.text("cache_salt").value_or("");
   request.ignores_stop_tokens = body.flag("ignore_eos").value_or(false);
   request.thinking_budget = read_limit(body, "thinking_budget_tokens", request.thinking_budget);
 
