@@ -8,6 +8,7 @@
 #include "model/architectures.h"
 #include "model/gemma.h"
 #include "model/mtp.h"
+#include "model/sampling_defaults.h"
 
 namespace ridge {
 namespace {
@@ -17,18 +18,22 @@ struct Architecture {
   std::string_view model_type;  // a folder's; "_text" follows it in the text-only form of a multimodal model
   Plan (*plan)(const Settings&, const Shape&, Weights&);
   Shape (*shape)(const Settings&);
+  ModeSampling modes;
   Plan (*plan_with_head)(const Settings&, const Shape&, Weights&, const DraftHead*) = nullptr;
 };
 
 Shape dense(const Settings& settings) { return read_shape(settings, false); }
 Shape with_experts(const Settings& settings) { return read_shape(settings, true); }
 
+constexpr ModeSampling kQwenModes{.thinking = {.temperature = 0.6F, .top_k = 20, .top_p = 0.95F},
+                                  .direct = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F}};
+
 constexpr auto kArchitectures = std::to_array<Architecture>({
-    {"qwen35", "qwen3_5", plan_qwen35, dense, plan_qwen35_with_head},
-    {"qwen35moe", "qwen3_5_moe", plan_qwen35, with_experts, plan_qwen35_with_head},
-    {"qwen4exp", "qwen4_exp", plan_qwen4exp, with_experts, plan_qwen4exp_with_head},
-    {"qwen3", "qwen3", plan_qwen3, dense},
-    {"qwen3moe", "qwen3_moe", plan_qwen3, with_experts},
+    {"qwen35", "qwen3_5", plan_qwen35, dense, kQwenModes, plan_qwen35_with_head},
+    {"qwen35moe", "qwen3_5_moe", plan_qwen35, with_experts, kQwenModes, plan_qwen35_with_head},
+    {"qwen4exp", "qwen4_exp", plan_qwen4exp, with_experts, kQwenModes, plan_qwen4exp_with_head},
+    {"qwen3", "qwen3", plan_qwen3, dense, kQwenModes},
+    {"qwen3moe", "qwen3_moe", plan_qwen3, with_experts, kQwenModes},
     {"qwen2", "qwen2", plan_qwen2, dense},
     {"llama", "llama", plan_llama, dense},
     {"gemma3", "gemma3", plan_gemma3, read_gemma_shape},
@@ -36,17 +41,23 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
 });
 
 // Files that are published beside a model and mistaken for it.
-void refuse_companion_gguf(const Checkpoint& checkpoint) {
-  const auto refuse = [&](std::string_view what) {
-    throw InputError("{} is {}, not a whole model; give the model's main GGUF file", printable_path(checkpoint.path()),
-                     what);
-  };
+[[noreturn]] void refuse_companion(const Checkpoint& checkpoint, std::string_view what) {
+  throw InputError("{} is {}, not a whole model; give the model's main GGUF file", printable_path(checkpoint.path()),
+                   what);
+}
+
+void refuse_companion_by_keys(const Checkpoint& checkpoint) {
+  const auto refuse = [&](std::string_view what) { refuse_companion(checkpoint, what); };
   const std::optional<std::string_view> type = checkpoint.metadata().text("general.type");
   if (type == "mmproj" || checkpoint.metadata().text("general.architecture") == "clip") {
     refuse("a vision projector (mmproj)");
   }
   if (type == "adapter") refuse("a LoRA adapter");
   if (type == "imatrix") refuse("an importance matrix");
+}
+
+void refuse_companion_by_tensors(const Checkpoint& checkpoint) {
+  const auto refuse = [&](std::string_view what) { refuse_companion(checkpoint, what); };
   if (checkpoint.tensors().empty()) refuse("metadata without weights");
   const auto any_name = [&](auto test) { return std::ranges::any_of(checkpoint.tensors(), test, &Tensor::name); };
   if (any_name([](std::string_view name) { return name.find(".nextn.") != std::string_view::npos; }) &&
@@ -81,33 +92,9 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
   throw InputError("Ridge cannot run the architecture \"{}\"; use a {} model", printable(*name), known);
 }
 
-// A value that makes no sense counts as unpublished: it is no reason to refuse the model.
-SamplingDefaults read_sampling(const Checkpoint& checkpoint) {
-  const Metadata& metadata = checkpoint.metadata();
-  const auto read = [&](Names names, double least, double most) -> std::optional<float> {
-    const std::optional<double> value =
-        metadata.real(checkpoint.container() == Container::Gguf ? format_text("general.sampling.{}", names.gguf)
-                                                                : format_text("generation.{}", names.hugging_face));
-    return value >= least && value <= most ? value : std::nullopt;
-  };
-  const bool greedy = metadata.flag("generation.do_sample") == false;
-  return {
-      .temperature = greedy ? 0 : read({"temp", "temperature"}, 0, 100),
-      .top_k = read({"top_k", "top_k"}, 0, 1 << 24),
-      .top_p = read({"top_p", "top_p"}, 0.001, 1),
-      .min_p = read({"min_p", "min_p"}, 0, 1),
-      .repeat_penalty = read({"penalty_repeat", "repetition_penalty"}, 0.01, 100),
-      .presence_penalty = read({"penalty_present", "presence_penalty"}, -2, 2),
-      .frequency_penalty = read({"penalty_freq", "frequency_penalty"}, -2, 2),
-  };
-}
-
 Model load(const Checkpoint& checkpoint, const DraftHead* head) {
-  if (checkpoint.container() == Container::Gguf) {
-    refuse_companion_gguf(checkpoint);
-  } else {
-    refuse_quantised_folder(checkpoint);
-  }
+  refuse_unsupported(checkpoint);
+  if (checkpoint.container() == Container::Gguf) refuse_companion_by_tensors(checkpoint);
   const Architecture& architecture = find_architecture(checkpoint);
   if (head != nullptr && architecture.plan_with_head == nullptr) {
     throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.name);
@@ -118,18 +105,26 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   Plan plan = head == nullptr ? architecture.plan(settings, shape, weights)
                               : architecture.plan_with_head(settings, shape, weights, head);
   weights.refuse_unused();
-  return {
+  Model model{
       .architecture = std::string(architecture.name),
       .vocabulary_size = plan.logits().width,
       .trained_context = shape.context,
       .layers = shape.layers,
       .parameters = weights.parameters_used(),
-      .sampling = read_sampling(checkpoint),
       .plan = std::move(plan),
   };
+  read_sampling(checkpoint, architecture.modes, model);
+  return model;
 }
 
 }  // namespace
+
+void refuse_unsupported(const Checkpoint& checkpoint) {
+  if (checkpoint.container() == Container::Gguf) refuse_companion_by_keys(checkpoint);
+  // An HFQ file may keep the configuration of the quantised folder that it was made from.
+  if (checkpoint.container() == Container::Safetensors) refuse_quantised_folder(checkpoint);
+  find_architecture(checkpoint);
+}
 
 Model load_model(const Checkpoint& checkpoint) { return load(checkpoint, nullptr); }
 

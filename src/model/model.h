@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "format/checkpoint.h"
 #include "graph/plan.h"
@@ -25,13 +26,21 @@ struct Model {
   uint32_t vocabulary_size = 0;
   uint32_t trained_context = 0;
   uint32_t layers = 0;
-  uint64_t parameters = 0;  // those that the plan uses; a tied embedding counts once
-  SamplingDefaults sampling;
+  uint64_t parameters = 0;    // those that the plan uses; a tied embedding counts once
+  SamplingDefaults sampling;  // the file's
+  // For a model that can think. They differ from the file's where the publisher has a set of values for each mode.
+  SamplingDefaults thinking_sampling;
+  SamplingDefaults direct_sampling;
+  std::vector<uint32_t> suppressed_tokens;  // never to be drawn; rising, and within the vocabulary
   Plan plan;
 };
 
 // Copies no matrix, so it is quick, and the result may outlive the checkpoint. Throws InputError for a model that Ridge
 // would compute wrongly.
 Model load_model(const Checkpoint& checkpoint);
+
+// Those of load_model's refusals that need no tensor: another architecture, another engine's quantisation, a file that
+// is no model, or a setting that Ridge does not compute. So a checkpoint of only its metadata will do.
+void refuse_unsupported(const Checkpoint& checkpoint);
 
 }  // namespace ridge
