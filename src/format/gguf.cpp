@@ -34,7 +34,7 @@ struct ForeignType {
   uint32_t block_bytes;
 };
 
-constexpr std::array<ForeignType, 8> kForeignTypes{{
+constexpr std::array<ForeignType, 9> kForeignTypes{{
     {9, "Q8_1", 32, 36},
     {15, "Q8_K", 256, 292},
     {24, "I8", 1, 1},
@@ -43,6 +43,7 @@ constexpr std::array<ForeignType, 8> kForeignTypes{{
     {27, "I64", 1, 8},
     {28, "F64", 1, 8},
     {40, "NVFP4", 64, 36},
+    {43, "F8_E4M3", 1, 1},
 }};
 
 // Reads one file of a set.

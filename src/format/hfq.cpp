@@ -29,6 +29,29 @@ constexpr std::string_view kScalesEnding = ".awq_scale.weight";
 constexpr std::array<std::pair<uint8_t, WeightType>, 4> kCommonTypes{
     {{1, WeightType::F16}, {2, WeightType::F32}, {3, WeightType::Q8_0}, {16, WeightType::BF16}}};
 
+// Types in published files that Ridge cannot compute with. A folder has the integers too, under that name.
+constexpr auto kForeignTypes = std::to_array<std::pair<uint8_t, std::string_view>>({
+    {14, "MQ8"},
+    {17, "MQ3"},
+    {18, "MQ2"},
+    {19, "MQ2-Lloyd"},
+    {20, "MQ3-Lloyd"},
+    {30, "MQ4-Lloyd"},
+    {31, "MQ5"},
+    {45, "MQ4C"},
+    {50, "MQ2-V2"},
+    {52, "MQ4-V2-Lloyd"},
+    {53, "MQ4-G128-V2"},
+    {54, "I64"},
+});
+
+std::string foreign_name(uint8_t id) {
+  for (const auto& [foreign, name] : kForeignTypes) {
+    if (foreign == id) return std::string(name);
+  }
+  return format_text("HFQ type {}", id);
+}
+
 std::optional<WeightType> type_of(uint8_t id) {
   for (const auto& [common, type] : kCommonTypes) {
     if (common == id) return type;
@@ -139,7 +162,7 @@ class Parser : HeaderReader {
     const uint64_t elements = file_.count_elements(tensor);
 
     tensor.type = type_of(id);
-    tensor.type_name = tensor.type ? std::string(info(*tensor.type).name) : format_text("HFQ type {}", id);
+    tensor.type_name = tensor.type ? std::string(info(*tensor.type).name) : foreign_name(id);
     // Groups run on from row to row, and the last may be padded.
     if (tensor.type && bytes != ceil_div(elements, info(*tensor.type).block_weights) * info(*tensor.type).block_bytes) {
       file_.refuse_damaged(format_text("the size of tensor {} does not match its shape", printable(tensor.name)));

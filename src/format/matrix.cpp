@@ -42,6 +42,9 @@ constexpr auto kTypes = std::to_array<WeightTypeInfo>({
     {MQ4, "MQ4", 256, 136, true},
     {MQ4_V2, "MQ4-V2", 256, 136, true},
     {MQ6, "MQ6", 256, 200, true},
+    {MQ3_V2, "MQ3-V2", 256, 104, true},
+    {MQ5_V2, "MQ5-V2", 256, 168, true},
+    {MQ6_V2, "MQ6-V2", 256, 200, true},
 });
 
 }  // namespace

@@ -46,6 +46,9 @@ enum class WeightType : uint32_t {
   MQ4 = kHfqTypeBase + 13,
   MQ6 = kHfqTypeBase + 15,
   MQ4_V2 = kHfqTypeBase + 44,
+  MQ6_V2 = kHfqTypeBase + 47,
+  MQ5_V2 = kHfqTypeBase + 48,
+  MQ3_V2 = kHfqTypeBase + 49,
 };
 
 struct WeightTypeInfo {

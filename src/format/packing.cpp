@@ -41,7 +41,9 @@ constexpr uint32_t quad_of(uint32_t codes, uint32_t bits) {
 template <uint32_t kBits>
 Quads consecutive(const uint8_t* bytes) {
   Quads quads;
-  for (uint32_t i = 0; i < 8; ++i) quads[i] = quad_of(load(bytes + i * kBits / 2, kBits / 2), kBits);
+  // With an odd number of bits, every second quad starts in the middle of a byte.
+  for (uint32_t i = 0; i < 8; ++i)
+    quads[i] = quad_of(load(bytes + i * kBits / 2, (kBits + 1) / 2) >> i * kBits % 2 * 4, kBits);
   return quads;
 }
 
@@ -136,8 +138,9 @@ void pack_hfq(const uint8_t* block, Target to) {
   to.copy_negating_minima(block, 8, kFactorSize);
   for (uint32_t run = 0; run < kRuns; ++run) {
     const Quads quads = consecutive<kBits>(block + 8 + run * 4 * kBits);
-    put_piece<4>(to.words[run], quads);
-    if constexpr (kBits == 6) put_piece<2, 4>(to.words[run], quads, 4);
+    constexpr uint32_t kLow = std::bit_floor(kBits);
+    put_piece<kLow>(to.words[run], quads);
+    if constexpr (kBits > kLow) put_piece<kBits - kLow, kLow>(to.words[run], quads, kLow);
   }
 }
 
@@ -369,7 +372,10 @@ Packer packer_of(WeightType type) {
     case HFQ4_G256:
     case MQ4: return pack_unit<MQ4, pack_hfq<4, 8, 4>>;
     case HFQ4_G128: return pack_unit<HFQ4_G128, pack_hfq<4, 4, 4>>;
+    case MQ3_V2: return pack_unit<MQ3_V2, pack_hfq<3, 8, 2>>;
     case MQ4_V2: return pack_unit<MQ4_V2, pack_hfq<4, 8, 2>>;
+    case MQ5_V2: return pack_unit<MQ5_V2, pack_hfq<5, 8, 2>>;
+    case MQ6_V2: return pack_unit<MQ6_V2, pack_hfq<6, 8, 2>>;
     case HFQ6:
     case MQ6: return pack_unit<MQ6, pack_hfq<6, 8, 4>>;
     case F32:

@@ -125,7 +125,10 @@ constexpr Packing packing_of(WeightType type) {
     case WeightType::HFQ4_G256:
     case WeightType::MQ4: return affine(4, 4, 8);
     case WeightType::HFQ4_G128: return affine(4, 4, 4);
+    case WeightType::MQ3_V2: return affine(3, 2, 4);
     case WeightType::MQ4_V2: return affine(4, 2, 4);
+    case WeightType::MQ5_V2: return affine(5, 2, 4);
+    case WeightType::MQ6_V2: return affine(6, 2, 4);
     case WeightType::HFQ6:
     case WeightType::MQ6: return affine(6, 4, 8);
     case WeightType::F32:

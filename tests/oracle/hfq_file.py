@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 F16, F32, Q8, HFQ4_G256, HFQ4_G128, HFQ6, MQ4, MQ6, MQ4_V2 = 1, 2, 3, 6, 7, 8, 13, 15, 44
-GROUPS = {F16: 1, F32: 1, Q8: 32, HFQ4_G128: 128} | dict.fromkeys([HFQ4_G256, HFQ6, MQ4, MQ6, MQ4_V2], 256)
-ROTATED = (MQ4, MQ6, MQ4_V2)
+MQ6_V2, MQ5_V2, MQ3_V2 = 47, 48, 49
+HALVED = (MQ3_V2, MQ4_V2, MQ5_V2, MQ6_V2)  # each half of a group has its own scale and minimum, in f16
+ROTATED = (MQ4, MQ6, *HALVED)
+GROUPS = {F16: 1, F32: 1, Q8: 32, HFQ4_G128: 128} | dict.fromkeys([HFQ4_G256, HFQ6, *ROTATED], 256)
 FLOATS = {F16: "<f2", F32: "<f4"}
 
 
@@ -22,7 +24,7 @@ ROTATION = signs(1042)[:, None] * HADAMARD * signs(42) / 16
 
 
 def code_bits(kind):
-    return 6 if kind in (HFQ6, MQ6) else 4
+    return {MQ3_V2: 3, MQ5_V2: 5, MQ6_V2: 6, MQ6: 6, HFQ6: 6}.get(kind, 4)
 
 
 def encode(values, kind):
@@ -35,9 +37,9 @@ def encode(values, kind):
         return np.hstack([scale.view(np.uint8), codes.view(np.uint8)]).tobytes()
     if kind in ROTATED:
         groups = groups @ ROTATION.T
-    runs = groups.reshape(len(groups), 2 if kind == MQ4_V2 else 1, -1)
+    runs = groups.reshape(len(groups), 2 if kind in HALVED else 1, -1)
     top = 2 ** code_bits(kind) - 1
-    heads = np.stack([np.ptp(runs, axis=2) / top, runs.min(2)], 2).astype("<f2" if kind == MQ4_V2 else "<f4")
+    heads = np.stack([np.ptp(runs, axis=2) / top, runs.min(2)], 2).astype("<f2" if kind in HALVED else "<f4")
     codes = np.rint((runs - heads[..., 1:]) / heads[..., :1]).clip(0, top).astype(np.uint8)
     bits = (codes[..., None] >> np.arange(code_bits(kind)) & 1).reshape(len(groups), -1)
     return np.hstack([heads.reshape(len(groups), -1).view(np.uint8), np.packbits(bits, 1, "little")]).tobytes()
@@ -50,7 +52,7 @@ def decode(data, kind):
         blocks = np.frombuffer(data, [("scale", "<f2", (1,)), ("codes", "i1", 32)])
         return (blocks["scale"].astype(np.float64) * blocks["codes"]).ravel()
     blocks = np.frombuffer(data, np.uint8).reshape(-1, 8 + GROUPS[kind] * code_bits(kind) // 8)
-    heads = blocks[:, :8].copy().view("<f2" if kind == MQ4_V2 else "<f4").astype(np.float64).reshape(len(blocks), -1, 2)
+    heads = blocks[:, :8].copy().view("<f2" if kind in HALVED else "<f4").astype(np.float64).reshape(len(blocks), -1, 2)
     bits = np.unpackbits(blocks[:, 8:], 1, bitorder="little").reshape(*heads.shape[:2], -1, code_bits(kind))
     groups = (heads[..., :1] * (bits @ 2 ** np.arange(code_bits(kind))) + heads[..., 1:]).reshape(len(blocks), -1)
     return (groups @ ROTATION if kind in ROTATED else groups).ravel()

@@ -9,7 +9,7 @@ import hfq_file
 import numpy as np
 import pytest
 import tiny_models
-from hfq_file import F16, HFQ4_G128, HFQ4_G256, HFQ6, MQ4, MQ4_V2, MQ6, Q8, Tensor
+from hfq_file import F16, HFQ4_G128, HFQ4_G256, HFQ6, MQ3_V2, MQ4, MQ4_V2, MQ5_V2, MQ6, MQ6_V2, Q8, Tensor
 from test_architectures import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl, transformers_logits
 
 # Rows of 384 take groups of 128, and the convolution's 1,792 weights are seven groups across its rows.
@@ -97,6 +97,9 @@ def case(kind, awq, name, quick):
         *case(MQ4, False, "mq4", False),
         *case(MQ6, False, "mq6", False),
         *case(MQ4_V2, False, "mq4v2", False),
+        *case(MQ3_V2, False, "mq3v2", False),
+        *case(MQ5_V2, False, "mq5v2", False),
+        *case(MQ6_V2, False, "mq6v2", False),
         *case(MQ4, True, "mq4-awq", False),
         *case(MQ4_V2, True, "mq4v2-awq", True),
     ],
@@ -133,6 +136,12 @@ def test_the_tokenizer_and_the_template_are_read(ridge, qwen35, tmp_path):
     assert found["format"] == "hfq" and {"MQ4+AWQ", "MQ4", "Q8_0"} <= set(found["types"])
 
 
+def test_the_quantisation_of_the_source_folder_is_passed_over(ridge, qwen3, tmp_path):
+    config, tensors = qwen3.metadata["config"] | {"quantization_config": {"quant_method": "fp8"}}, qwen3.tensors(MQ4)
+    path = hfq_file.write(tmp_path / "model.mq4", qwen3.metadata | {"config": config}, tensors, 1)
+    assert mean_kl(qwen3.logits(tensors), exact_logits(ridge, path, qwen3.tokens)) <= SYNTHETIC_LIMIT
+
+
 def test_a_file_made_from_a_gguf_runs_only_if_its_conventions_are_certain(ridge, qwen3, tmp_path):
     keys, tensors = gguf_writer.contents(qwen3.folder)[0], qwen3.tensors(MQ4)
     metadata = {"architecture": "qwen3", "source": "gguf", "config": qwen3.metadata["config"], "gguf_meta": keys}
@@ -152,6 +161,7 @@ def test_what_ridge_would_compute_wrongly_is_refused(ridge, qwen3, tmp_path):
         return ridge.refusal("run", path, "Hello", "--device", "cpu")
 
     assert "is stored as HFQ type 99" in refusal(".weight", Tensor(99, (256, 384), bytes(100)))
+    assert "is stored as MQ4-G128-V2" in refusal(".weight", Tensor(53, (256, 384), bytes(256 * 3 * 68)))
     assert "not whole MQ4 blocks" in refusal(".weight", Tensor.of(np.arange(256 * 384).reshape(256, 384), MQ4))
     assert "does not match its shape" in refusal(".weight", Tensor(MQ4, (256, 384), bytes(136)))
     assert "fits no matrix" in refusal(".awq_scale.weight", Tensor.of(np.ones(256), F16))
