@@ -47,6 +47,7 @@ Matrix Tensor::matrix() const {
 
 std::vector<float> Tensor::floats() const {
   const WeightType stored = computable_type(*this);
+  if (blank) return std::vector(elements(), 1.0F);
   std::vector<float> values(round_up(elements(), info(stored).block_weights));
   decode_weights(stored, data.data(), values);
   values.resize(elements());
@@ -54,16 +55,18 @@ std::vector<float> Tensor::floats() const {
   return values;
 }
 
-Checkpoint Checkpoint::open(const std::filesystem::path& path) {
+Checkpoint Checkpoint::open(const std::filesystem::path& path) { return Checkpoint(read(path, Reading::Whole)); }
+
+Checkpoint::Contents Checkpoint::read(const std::filesystem::path& path, Reading reading) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    return Checkpoint(read_safetensors_folder(path));
+    return read_safetensors_folder(path, reading);
   }
-  const ModelFile file(path);
+  const ModelFile file(path, reading);
   const std::optional<Container> container = file.container();
   if (!container) file.refuse_kind("a GGUF, HFQ or safetensors file");
-  if (container == Container::Gguf) return Checkpoint(read_gguf(file));
-  if (container == Container::Hfq) return Checkpoint(read_hfq(file));
-  return Checkpoint(read_safetensors_folder(path.has_parent_path() ? path.parent_path() : "."));
+  if (container == Container::Gguf) return read_gguf(file);
+  if (container == Container::Hfq) return read_hfq(file);
+  return read_safetensors_folder(path.has_parent_path() ? path.parent_path() : ".", reading);
 }
 
 Checkpoint::Checkpoint(Contents contents) : contents_(std::move(contents)) {

@@ -25,6 +25,7 @@ struct Tensor {
   std::span<const std::byte> data;  // empty if even the type's size is unknown
   std::shared_ptr<const void> owner;
   std::shared_ptr<const std::vector<float>> input_scales;  // as in Matrix
+  bool blank = false;  // only its header was read: `data` is zeros, `floats` gives ones, and no value may be judged
 
   uint64_t elements() const;
 
@@ -38,6 +39,9 @@ enum class Container { Gguf, Safetensors, Hfq };
 
 // "gguf", "safetensors" or "hfq".
 const char* container_name(Container container);
+
+// With `Headers`, a file may end anywhere after its header, and the tensors are blank.
+enum class Reading { Whole, Headers };
 
 // A model's files, mapped into memory. Matrices keep their file mapped and so may outlive the checkpoint.
 class Checkpoint {
@@ -54,6 +58,7 @@ class Checkpoint {
     std::vector<std::shared_ptr<const void>> files;            // keeps the metadata's text alive
     std::map<std::string, std::string, std::less<>> sidecars;  // those that an HFQ file holds
   };
+  static Contents read(const std::filesystem::path& path, Reading reading);
   explicit Checkpoint(Contents contents);
 
   Container container() const { return contents_.container; }

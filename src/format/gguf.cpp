@@ -180,13 +180,14 @@ class Parser : HeaderReader {
   std::vector<StoredKey> stored_keys_;
 };
 
-Checkpoint::Contents read_part(const std::filesystem::path& folder, const SplitName& name, uint32_t number) {
+Checkpoint::Contents read_part(const std::filesystem::path& folder, const SplitName& name, uint32_t number,
+                               Reading reading) {
   const std::filesystem::path path = folder / name.part(number);
   if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
     throw InputError("part {} of {} is missing: {}; download it into the same folder", number, name.count,
                      printable_path(path));
   }
-  Checkpoint::Contents part = Parser(ModelFile(path)).parse();
+  Checkpoint::Contents part = Parser(ModelFile(path, reading)).parse();
   if (part.metadata.integer("split.no") != number - 1 || part.metadata.integer("split.count") != name.count) {
     throw InputError("{} is not part {} of {}, as its name says; download it again", printable_path(path), number,
                      name.count);
@@ -194,10 +195,10 @@ Checkpoint::Contents read_part(const std::filesystem::path& folder, const SplitN
   return part;
 }
 
-Checkpoint::Contents read_set(const std::filesystem::path& folder, const SplitName& name) {
-  Checkpoint::Contents set = read_part(folder, name, 1);
+Checkpoint::Contents read_set(const std::filesystem::path& folder, const SplitName& name, Reading reading) {
+  Checkpoint::Contents set = read_part(folder, name, 1, reading);
   for (uint32_t number = 2; number <= name.count && set.tensors.size() <= kMaxTensors; ++number) {
-    std::ranges::move(read_part(folder, name, number).tensors, std::back_inserter(set.tensors));
+    std::ranges::move(read_part(folder, name, number, reading).tensors, std::back_inserter(set.tensors));
   }
   const int64_t expected = set.metadata.integer("split.tensors.count").value_or(set.tensors.size());
   if (std::cmp_not_equal(set.tensors.size(), expected) || set.tensors.size() > kMaxTensors) {
@@ -218,7 +219,7 @@ Checkpoint::Contents read_gguf(const ModelFile& file) {
     throw InputError("{0} is one of {1} parts, but its name does not say which; name them like X-00001-of-{1:05}.gguf",
                      printable_path(file.path()), parts);
   }
-  return read_set(file.path().parent_path(), *name);
+  return read_set(file.path().parent_path(), *name, file.reading());
 }
 
 std::vector<StoredKey> stored_gguf_keys(const ModelFile& file) {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/zero_pages.h"
 #include "format/hfq.h"
 
 namespace ridge {
@@ -61,8 +62,8 @@ std::optional<uint64_t> lfs_pointer_size(std::string_view head) {
 
 }  // namespace
 
-ModelFile::ModelFile(std::filesystem::path path)
-    : path_(std::move(path)), mapping_(std::make_shared<MappedFile>(path_)) {}
+ModelFile::ModelFile(std::filesystem::path path, Reading reading)
+    : path_(std::move(path)), reading_(reading), mapping_(std::make_shared<MappedFile>(path_)) {}
 
 std::optional<Container> ModelFile::container() const {
   if (text().starts_with("GGUF")) return Container::Gguf;
@@ -95,6 +96,16 @@ void ModelFile::attach_data(std::vector<TensorEntry> entries, uint64_t data_star
       refuse_damaged(format_text("tensor {} overlaps another or lies out of reach", printable(entry.tensor.name)));
     }
     end = entry.offset + entry.bytes;
+  }
+  if (reading_ == Reading::Headers) {
+    const std::shared_ptr<const std::byte> zeros = zero_pages(end);
+    for (TensorEntry& entry : entries) {
+      entry.tensor.data = {zeros.get() + entry.offset, entry.bytes};
+      entry.tensor.owner = zeros;
+      entry.tensor.blank = true;
+      tensors.push_back(std::move(entry.tensor));
+    }
+    return;
   }
   if (!entries.empty() && data_start + end > text().size()) {
     throw InputError("{} is cut short: {} of its {} bytes are missing; download it again", printable_path(path_),
@@ -129,8 +140,8 @@ void ModelFile::refuse_damaged(std::string_view detail) const {
 }
 
 void ModelFile::refuse_cut_header() const {
-  throw InputError("{} is cut short: it ends inside its header, after {} bytes; download it again",
-                   printable_path(path_), text().size());
+  throw CutHeaderError("{} is cut short: it ends inside its header, after {} bytes; download it again",
+                       printable_path(path_), text().size());
 }
 
 }  // namespace ridge

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/mapped_file.h"
 #include "format/checkpoint.h"
 
@@ -20,11 +21,18 @@ struct TensorEntry {
   uint64_t bytes = 0;
 };
 
+// A file ends inside its header.
+class CutHeaderError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 // One mapped file of a model, and the checks and refusals that all containers share.
 class ModelFile {
  public:
-  explicit ModelFile(std::filesystem::path path);
+  explicit ModelFile(std::filesystem::path path, Reading reading = Reading::Whole);
 
+  Reading reading() const { return reading_; }
   const std::filesystem::path& path() const { return path_; }
   std::string_view text() const { return mapping_->text(); }
   std::shared_ptr<const void> owner() const { return mapping_; }
@@ -46,6 +54,7 @@ class ModelFile {
 
  private:
   std::filesystem::path path_;
+  Reading reading_;
   std::shared_ptr<const MappedFile> mapping_;
 };
 

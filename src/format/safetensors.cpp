@@ -55,8 +55,8 @@ TensorEntry tensor_entry(const ModelFile& file, const Metadata& header, const st
   return entry;
 }
 
-void read_tensors(const fs::path& path, std::vector<Tensor>& tensors) {
-  const ModelFile file(path);
+void read_tensors(const fs::path& path, Reading reading, std::vector<Tensor>& tensors) {
+  const ModelFile file(path, reading);
   if (file.container() != Container::Safetensors) file.refuse_kind("a safetensors file");
   uint64_t header_bytes = 0;
   std::memcpy(&header_bytes, file.text().data(), sizeof header_bytes);
@@ -113,13 +113,13 @@ std::vector<std::string> weight_files(const fs::path& folder) {
 
 }  // namespace
 
-Checkpoint::Contents read_safetensors_folder(const fs::path& folder) {
+Checkpoint::Contents read_safetensors_folder(const fs::path& folder, Reading reading) {
   Checkpoint::Contents contents{.container = Container::Safetensors, .path = folder};
   const auto require = [&](std::string_view name) {
     if (present(folder / name)) return folder / name;
     throw InputError("{} has no {}; download it into that folder", printable_path(folder), printable(name));
   };
-  for (const std::string& name : weight_files(folder)) read_tensors(require(name), contents.tensors);
+  for (const std::string& name : weight_files(folder)) read_tensors(require(name), reading, contents.tensors);
   read_json(require(kConfigName), "", contents.metadata);
   if (const fs::path path = folder / "generation_config.json"; present(path)) {
     read_json(path, "generation.", contents.metadata);

@@ -138,6 +138,7 @@ std::vector<int64_t> Weights::Scope::integers(std::string_view name, uint32_t co
   if (tensor.type_name != "I64" || tensor.data.size() != count * sizeof(int64_t)) {
     throw InputError("tensor {} does not hold 64-bit integers; download or convert the model again", tensor.name);
   }
+  if (tensor.blank) return std::vector<int64_t>(count, 1);
   std::ranges::copy(tensor.data, std::as_writable_bytes(std::span(values)).begin());
   return values;
 }
