@@ -6,6 +6,7 @@
 #include <map>
 #include <random>
 #include <span>
+#include <vector>
 
 #include "graph/batch.h"
 
@@ -23,7 +24,8 @@ struct SamplingSettings {
   float frequency_penalty = 0;
   uint32_t penalty_window = 64;  // the latest tokens, prompt included; at most kMaxAdjustments
   uint64_t seed = 0;
-  std::map<uint32_t, float> logit_bias;  // with the window, at most kMaxAdjustments
+  std::map<uint32_t, float> logit_bias;     // with the window, at most kMaxAdjustments
+  std::vector<uint32_t> suppressed_tokens;  // never drawn, whatever their bias
 };
 
 struct SamplingDefaults;

@@ -22,7 +22,7 @@ Generation::Generation(const Request& request, const Prepared& prepared, const T
       parser_(prepared.rules),
       thought_ending_(prepared.rules.thought_tags.ending),
       max_tokens_(request.max_tokens),
-      thinking_budget_(request.thinking_budget),
+      thinking_budget_(prepared.thinking_budget),
       alternatives_(request.alternatives),
       streams_(request.stream),
       outcome_{.prompt_tokens = static_cast<uint32_t>(prepared.prompt.tokens.size())} {
@@ -58,6 +58,7 @@ std::vector<uint32_t> Generation::advance(const Candidates& candidates, const Sa
 // False if the reply ends with it.
 bool Generation::write(uint32_t token) {
   ++outcome_.reply_tokens;
+  outcome_.tokens.push_back(token);
   add_events(parser_.push(decoder_.push(token)));
   outcome_.thinking_tokens += parser_.is_thinking();
   return outcome_.reply_tokens < max_tokens_ && !parser_.stop_string();

@@ -34,6 +34,8 @@ struct Outcome {
   uint32_t reply_tokens = 0;  // thinking and the stop token included
   uint32_t thinking_tokens = 0;
   JobReport report;
+  std::vector<uint32_t> tokens;        // all that were written, but not the stop token
+  std::vector<std::string> log_lines;  // on what a schema asked and the grammar did not enforce
 
   bool is_cut() const { return reason == Reason::Length || reason == Reason::ContextFull; }
 };

@@ -17,6 +17,7 @@ struct ThoughtTags {
 
 inline constexpr ThoughtTags kThinkTags{"<think>", "</think>", "\n</think>\n\n"};
 inline constexpr ThoughtTags kChannelTags{"<|channel>thought", "<channel|>", "<channel|>"};
+inline constexpr ThoughtTags kBracketTags{"[THINK]", "[/THINK]", "[/THINK]"};
 
 inline constexpr std::string_view kCallOpening = "<tool_call>";
 inline constexpr std::string_view kCallClosing = "</tool_call>";
@@ -24,22 +25,26 @@ inline constexpr std::string_view kLlamaCallOpening = "<|python_tag|>";
 inline constexpr std::string_view kGemmaCallOpening = "<|tool_call>";
 inline constexpr std::string_view kGemmaCallClosing = "<tool_call|>";
 inline constexpr std::string_view kGemmaQuote = "<|\"|>";
+inline constexpr std::string_view kMistralCallOpening = "[TOOL_CALLS]";
+inline constexpr std::string_view kMistralCallId = "[CALL_ID]";
+inline constexpr std::string_view kMistralArguments = "[ARGS]";
 
 // Whether a control token with this text stands within a turn, and is no sign of another.
 bool is_inner_tag(std::string_view text);
 
 enum class CallFormat {
-  Hermes,  // <tool_call>{"name": N, "arguments": {...}}</tool_call>
-  Xml,     // <tool_call><function=N><parameter=K>V</parameter></function></tool_call>
-  Llama,   // {"name": N, "parameters": {...}} as the whole answer
-  Gemma,   // <|tool_call>call:N{K:<|"|>V<|"|>,L:[1,true]}<tool_call|>
+  Hermes,   // <tool_call>{"name": N, "arguments": {...}}</tool_call>
+  Xml,      // <tool_call><function=N><parameter=K>V</parameter></function></tool_call>
+  Llama,    // {"name": N, "parameters": {...}} as the whole answer
+  Gemma,    // <|tool_call>call:N{K:<|"|>V<|"|>,L:[1,true]}<tool_call|>
+  Mistral,  // [TOOL_CALLS]N[ARGS]{...}, or [TOOL_CALLS][{"name": N, "arguments": {...}}, ...]
 };
 
 // How a model writes its replies.
 struct ReplyFormat {
   CallFormat calls = CallFormat::Hermes;  // also when the template shows none that is known
   bool shows_calls = false;               // the template writes earlier calls in that form
-  bool thinks = false;
+  bool thinks = false;                    // the prompt for a reply can open a thought, close one or ask for one
   ThoughtTags thought_tags = kThinkTags;
 };
 
@@ -50,6 +55,7 @@ enum class ThoughtStart {
   Never,
   Optional,  // the model may open a thought before it answers
   Open,      // the prompt has opened one
+  Unasked,   // the template shows none, but one that the model opens is read as a thought
 };
 
 // Reads the end of a rendered prompt.
@@ -61,6 +67,7 @@ inline constexpr int kDeepestArguments = 100;
 struct Tool {
   std::string name;
   std::string parameters;  // a JSON Schema; empty or unreadable allows any arguments
+  bool strict = false;     // the schema is refused unless all of it can be enforced
 };
 
 // To demand one function, choose Required and list only that tool.
@@ -76,6 +83,7 @@ struct ReplyRules {
   std::optional<std::string> schema;  // a JSON Schema for the answer; JSON mode is {"type": "object"}
   std::vector<std::string> stop;      // these end the answer's text, not a thought or a call
   ThoughtTags thought_tags = kThinkTags;
+  bool strict_schema = false;  // as Tool::strict
 };
 
 }  // namespace ridge
