@@ -9,6 +9,7 @@ dependencies:
   - pytorch-cpu
   - transformers>=5.2
   - tokenizers
+  - sentencepiece
   - safetensors
   - huggingface_hub
   - jinja2
