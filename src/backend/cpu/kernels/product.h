@@ -268,6 +268,9 @@ inline void multiply_tile(WeightType type, const std::byte* tile, const OperandB
     case MQ4: return multiply_indirectly<MQ4>(tile, block, sums);
     case MQ4_V2: return multiply_indirectly<MQ4_V2>(tile, block, sums);
     case MQ6: return multiply_indirectly<MQ6>(tile, block, sums);
+    case MQ3_V2: return multiply_indirectly<MQ3_V2>(tile, block, sums);
+    case MQ5_V2: return multiply_indirectly<MQ5_V2>(tile, block, sums);
+    case MQ6_V2: return multiply_indirectly<MQ6_V2>(tile, block, sums);
   }
   // clang-format on
 }
