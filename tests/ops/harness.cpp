@@ -47,6 +47,9 @@ std::vector<Scale> scales_of(WeightType type) {
       {MQ4, {{0, 1 / 4.6F, true}, {4, -1.6F, true}}},
       {MQ4_V2, {{0, 1 / 4.6F}, {2, -1.6F}, {4, 1 / 4.6F}, {6, -1.6F}}},
       {MQ6, {{0, 1 / 18.5F, true}, {4, -1.7F, true}}},
+      {MQ3_V2, {{0, 1 / 2.3F}, {2, -1.5F}, {4, 1 / 2.3F}, {6, -1.5F}}},
+      {MQ5_V2, {{0, 1 / 9.2F}, {2, -1.7F}, {4, 1 / 9.2F}, {6, -1.7F}}},
+      {MQ6_V2, {{0, 1 / 18.5F}, {2, -1.7F}, {4, 1 / 18.5F}, {6, -1.7F}}},
   };
   return kScales.contains(type) ? kScales.at(type) : std::vector<Scale>();
 }
