@@ -217,11 +217,7 @@ Sampler Service::make_sampler(const Request& request, const ReplyRules& rules) c
 HttpResponse Service::generate(const HttpRequest& http, Exchange exchange) {
   const Request& request = exchange.request;
   const std::string path = canonical_path(http.path);
-  if (!request.skipped_tools.empty()) {
-    std::string types;
-    for (const std::string& type : request.skipped_tools) types += " " + type;
-    options_.log(format_text("{}: skipped tools that only a provider can run:{}", path, printable(types, 200)));
-  }
+  for (const std::string& line : request.log_lines) options_.log(format_text("{}: {}", path, printable(line, 300)));
   refuse_if_far_too_long(request);
   Prepared prepared = prompter_.prepare(request);
   require_fit(request, prepared.prompt);

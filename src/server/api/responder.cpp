@@ -34,6 +34,7 @@ std::string Responder::keep_alive() {
 }
 
 std::string Responder::end(const Outcome& outcome) {
+  give_notice();
   close_block();
   on_end(outcome);
   return std::exchange(unsent_, {});
@@ -47,11 +48,13 @@ std::string Responder::fail(const Refusal& refusal) {
 Json Responder::whole(Update update) {
   const Outcome outcome = *update.outcome;
   pass_on(std::move(update));
+  give_notice();
   return describe(outcome);
 }
 
 void Responder::add(const ReplyEvent& event) {
   using Kind = ReplyEvent::Kind;
+  if (event.kind != Kind::Thinking) give_notice();
   if (event.kind == Kind::CallEnd) {
     blocks_.back().complete = true;
     return close_block();
@@ -69,6 +72,10 @@ void Responder::add(const ReplyEvent& event) {
   if (starts_call) return;
   blocks_.back().text += event.text;
   if (streams_) on_piece(blocks_.back(), event.text);
+}
+
+void Responder::give_notice() {
+  if (!notice_.empty()) add({ReplyEvent::Kind::Text, std::exchange(notice_, {})});
 }
 
 void Responder::close_block() {

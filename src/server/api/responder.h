@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/generation.h"
@@ -31,6 +32,9 @@ class Responder {
   virtual ~Responder() = default;
 
   virtual std::string_view stream_type() const { return "text/event-stream"; }
+
+  // Words of the server's own for the user. They go before the answer, after any thought.
+  void set_notice(std::string notice) { notice_ = std::move(notice); }
 
   // Each returns what to send next in a stream.
   std::string begin(uint32_t prompt_tokens);
@@ -64,12 +68,14 @@ class Responder {
 
  private:
   void add(const ReplyEvent& event);
+  void give_notice();
   void close_block();
 
   std::vector<Block> blocks_;
   std::vector<TokenChances> chances_;
   bool is_open_ = false;
   bool streams_ = false;
+  std::string notice_;
   std::string unsent_;
 };
 
