@@ -3,6 +3,7 @@ project(ridge VERSION 0.1.0 LANGUAGES CXX)
 
 option(RIDGE_TESTS "Build the unit tests" ON)
 option(RIDGE_FUZZER "Link the fuzz targets with libFuzzer" OFF)
+option(RIDGE_LINT "List the tools' sources among the compile commands too" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -38,3 +39,7 @@ if(RIDGE_TESTS)
 endif()
 
 add_subdirectory(packaging)
+
+if(RIDGE_LINT)
+  add_subdirectory(tools/emulator EXCLUDE_FROM_ALL)
+endif()

@@ -6,19 +6,21 @@ must get them.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from fake_radeon import NULL_DEVICES, SUITES, driver_folder, on_radeon
-
 ROOT = Path(__file__).resolve().parents[1]
 MARKER = "<!-- tools/audit_radeons.py --write-docs rewrites all that follows -->\n"
 # As RADV names them, to be sure that it compiled for the chip that was asked for.
 CHIPS = {"gfx1030": "NAVI21", "gfx1100": "NAVI31", "gfx1151": ("GFX1151", "STRIX_HALO"), "gfx1201": "GFX1201"}
+MESA_VERSIONS = ["25.0", "newest"]
 ROUTER = ("experts", "*")
+# The toolchain's libraries and the user's settings must not reach RADV.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("LD_", "RADV_"))}
 
 Kernel = dict[str, Any]
 Variants = dict[tuple[str, str], list[Kernel]]
@@ -26,8 +28,9 @@ Variants = dict[tuple[str, str], list[Kernel]]
 
 def audit(mesa: str, gpu: str) -> tuple[str, Variants]:
     """The driver's version, and the kernels of each op and variant."""
-    command, environment = on_radeon(mesa, gpu, [str(ROOT / "build" / "ridge"), "audit", "--json"])
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    radeon = [str(ROOT / "dev"), "radeon", "--mesa", mesa, "--work", "none", gpu]
+    command = [*radeon, str(ROOT / "build" / "ridge"), "audit", "--json"]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
     if not done.stdout:
         sys.exit(f"audit failed for {gpu} on Mesa {mesa}:\n{done.stderr}")
     report = json.loads(done.stdout)
@@ -98,7 +101,7 @@ def figures(audits: dict[tuple[str, str], tuple[str, Variants]]) -> str:
         for (_, gpu), (version, variants) in audits.items()
     ]
     version, rdna4 = audits["newest", "gfx1201"]
-    newest = [with_router_apart(audits["newest", gpu][1]) for gpu in NULL_DEVICES]
+    newest = [with_router_apart(audits["newest", gpu][1]) for gpu in CHIPS]
     names = sorted({name for variants in newest for name in variants})
     each = [[f"`{'='.join(name)}`", *(cell(variants.get(name)) for variants in newest)] for name in names]
     loops = {name: main_kernel(kernels)["loop"] for name, kernels in sorted(with_router_apart(rdna4).items())}
@@ -109,7 +112,7 @@ def figures(audits: dict[tuple[str, str], tuple[str, Variants]]) -> str:
         + "Vector registers / subgroups on a SIMD unit, for a variant's main kernel, and in bold the most registers\n"
         + "that any of its kernels spills. A blank is a variant that the GPU is not offered.\n"
         + f"`{'='.join(ROUTER)}` is the router, which all variants of experts share.\n\n"
-        + table(["Variant", *NULL_DEVICES], each)
+        + table(["Variant", *CHIPS], each)
         + f"\n### Inner loops on gfx1201, Mesa {version}\n\n"
         + "Matrix instructions in the loop, and the other instructions for each of them.\n\n"
         + table(
@@ -121,19 +124,17 @@ def figures(audits: dict[tuple[str, str], tuple[str, Variants]]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write-docs", action="store_true", help="rewrite the tables of docs/radeon.md")
-    parser.add_argument("--refresh", action="store_true", help="fetch the newest Mesa again")
+    parser.add_argument("--write-docs", action="store_true", help="rewrite the tables of docs/radeon-kernels.md")
     arguments = parser.parse_args()
-    driver_folder("newest", arguments.refresh)
 
-    audits = {(mesa, gpu): audit(mesa, gpu) for mesa in SUITES for gpu in NULL_DEVICES}
+    audits = {(mesa, gpu): audit(mesa, gpu) for mesa in MESA_VERSIONS for gpu in CHIPS}
     failed = False
     for (_, gpu), (version, variants) in audits.items():
         found = faults(variants)
         print(f"{gpu}, Mesa {version}: {len(variants)} variants, {'; '.join(found) or 'ok'}")
         failed |= bool(found)
     if arguments.write_docs and not failed:
-        page = ROOT / "docs" / "radeon.md"
+        page = ROOT / "docs" / "radeon-kernels.md"
         page.write_text(page.read_text().split(MARKER)[0] + MARKER + figures(audits))
     return int(failed)
 

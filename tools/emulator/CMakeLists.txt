@@ -1,0 +1,30 @@
+# ./dev radeon builds this folder alone, for the machine that it runs on. Ridge's build includes it only for the linter.
+cmake_minimum_required(VERSION 3.28)
+project(radeon_emulator LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+find_package(Threads REQUIRED)
+find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
+find_path(DRM_HEADERS amdgpu_drm.h PATH_SUFFIXES libdrm REQUIRED)
+include_directories(.)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# These libraries enter programs that have a C++ library of their own.
+add_link_options(-static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
+
+file(GLOB_RECURSE core_sources core/*.cpp)
+add_library(emulator_core STATIC ${core_sources})
+target_compile_options(emulator_core PRIVATE -O3 -march=native -mtune=native -mprefer-vector-width=512 -fno-math-errno
+                                             -fno-trapping-math -fno-strict-aliasing -fno-stack-protector -Wno-psabi)
+
+file(GLOB amdgpu_sources amdgpu/*.cpp)
+add_library(radeon_emulator MODULE ${amdgpu_sources} loader/kernel_names.cpp loader/vulkan_driver.cpp)
+target_include_directories(radeon_emulator SYSTEM PRIVATE ${VULKAN_HEADERS} ${DRM_HEADERS})
+target_link_libraries(radeon_emulator PRIVATE emulator_core)
+
+add_library(radeon_entry MODULE loader/entry.cpp)

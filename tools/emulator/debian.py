@@ -1,0 +1,103 @@
+"""Unpacks Debian's packages from this machine's mirror into the user's cache; nothing is installed."""
+
+import fcntl
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ridge", "emulator")
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
+SUITES = {"25.0": "trixie", "newest": "sid"}
+# The toolchain's libraries must not reach apt.
+CLEAN_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
+
+
+def made_once(folder: Path, make: Callable[[Path, Path], None]) -> Path:
+    """Unless the folder exists, has make(result, scratch) fill it. Other processes wait, and never see half of it."""
+    if folder.exists():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            print(f"emulator: setting up {folder} (once)", file=sys.stderr)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                result = Path(scratch, "result")
+                result.mkdir()
+                make(result, Path(scratch))
+                result.rename(folder)
+    return folder
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=CLEAN_ENVIRONMENT).stdout
+
+
+def debian_mirror() -> str:
+    if shutil.which("apt-get") is None or not Path(KEYRING).exists():
+        sys.exit("emulator: RADV comes from Debian's packages; run this on Debian, or in its container image")
+    release = platform.freedesktop_os_release().get("VERSION_CODENAME")
+    for line in output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)").split(
+        "\n"
+    ):
+        if line.startswith(f"{release} "):
+            return line.split()[1]
+    sys.exit(f"emulator: apt has no source for {release}; add a Debian mirror to its sources")
+
+
+def download(suite: str, packages: list[str], work: Path) -> list[Path]:
+    """The packages and all that they depend on, as if for an empty system."""
+    for folder in ("lists/partial", "archives/partial", "empty"):
+        (work / folder).mkdir(parents=True)
+    (work / "status").touch()
+    (work / "sources.list").write_text(f"deb [arch=amd64 signed-by={KEYRING}] {debian_mirror()} {suite} main\n")
+    settings = {
+        "Dir::State": work,
+        "Dir::State::status": work / "status",
+        "Dir::Cache": work,
+        "Dir::Etc::SourceList": work / "sources.list",
+        "Dir::Etc::SourceParts": work / "empty",
+        "Dir::Etc::PreferencesParts": work / "empty",
+        "APT::Install-Recommends": "false",
+        "APT::Sandbox::User": "root",
+    }
+    # The system's hooks would act on the system's own caches.
+    lines = ["#clear APT::Update;", "#clear DPkg;", *(f'{name} "{value}";' for name, value in settings.items())]
+    (work / "apt.conf").write_text("\n".join(lines) + "\n")
+    output_of("apt-get", "-qq", "-c", work / "apt.conf", "update", "--error-on=any")
+    output_of("apt-get", "-qq", "-c", work / "apt.conf", "install", "--download-only", *packages)
+    return sorted((work / "archives").glob("*.deb"))
+
+
+def unpacked(name: str, suite: str, packages: list[str]) -> Path:
+    def unpack(root: Path, scratch: Path) -> None:
+        for package in download(suite, packages, scratch):
+            output_of("dpkg-deb", "--extract", package, root)
+        for driver in (root / LIBRARIES).glob("libvulkan_*.so"):
+            if driver.name != "libvulkan_radeon.so":
+                driver.unlink()
+
+    return made_once(CACHE / name, unpack)
+
+
+def mesa_libraries(version: str) -> Path:
+    """The folder of RADV, of Mesa's stand-in for the kernel's device, and of all that they need."""
+    packages = ["mesa-vulkan-drivers", "mesa-drm-shim", "libvulkan1"]
+    return unpacked(f"mesa-{version}", SUITES[version], packages) / LIBRARIES
+
+
+def llama_cpp() -> Path:
+    """The root of llama.cpp with its Vulkan back end, its tools and its tests."""
+    return unpacked("llama.cpp", SUITES["newest"], ["llama.cpp-tools", "llama.cpp-tests", "libggml0-backend-vulkan"])
+
+
+def forget_newest() -> None:
+    """llama.cpp goes too, since it runs on the newest Mesa's glibc."""
+    for name in ("mesa-newest", "llama.cpp"):
+        shutil.rmtree(CACHE / name, ignore_errors=True)

@@ -1,0 +1,71 @@
+#include "loader/kernel_names.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "amdgpu/machine.h"
+#include "amdgpu/settings.h"
+#include "core/faults.h"
+
+namespace emulator {
+namespace {
+
+struct Names {
+  std::mutex mutex;
+  std::vector<std::string> by_number;
+};
+
+Names& names() {
+  static auto* const all = new Names;
+  return *all;
+}
+
+size_t hash_of(std::span<const uint32_t> spirv) {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(spirv.data()), spirv.size_bytes()});
+}
+
+// The build leaves each shader in NAME.inc, as a list of hexadecimal words.
+std::map<size_t, std::string> built_shaders() {
+  std::map<size_t, std::string> shaders;
+  std::error_code not_built;
+  for (const auto& file : std::filesystem::directory_iterator(setting("SHADERS"), not_built)) {
+    if (file.path().extension() != ".inc") continue;
+    const std::string text = read_text(file.path());
+    std::vector<uint32_t> spirv;
+    for (size_t at = 0; (at = text.find('x', at + 1)) != std::string::npos;)
+      spirv.push_back(std::strtoul(&text[at + 1], nullptr, 16));
+    shaders[hash_of(spirv)] = file.path().stem();
+  }
+  return shaders;
+}
+
+std::string name_of(std::span<const uint32_t> spirv) {
+  static const std::map<size_t, std::string> built = built_shaders();
+  const size_t hash = hash_of(spirv);
+  if (built.contains(hash)) return built.at(hash);
+  Dl_info symbol{};
+  if (dladdr(spirv.data(), &symbol) != 0 && symbol.dli_saddr == spirv.data()) return symbol.dli_sname;
+  return "kernel_" + hex(hash % 0x1000000);
+}
+
+}  // namespace
+
+uint32_t number_of_kernel(std::span<const uint32_t> spirv) {
+  const std::string name = name_of(spirv);
+  const std::lock_guard lock(names().mutex);
+  std::vector<std::string>& known = names().by_number;
+  const size_t number = std::ranges::find(known, name) - known.begin();
+  if (number == known.size()) known.push_back(name);
+  return number;
+}
+
+std::string kernel_name(uint32_t number) {
+  const std::lock_guard lock(names().mutex);
+  return number < names().by_number.size() ? names().by_number[number] : "";
+}
+
+}  // namespace emulator
