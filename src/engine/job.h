@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/digest.h"
 #include "engine/sampler.h"
 #include "engine/speculation/settings.h"
 
@@ -15,6 +16,7 @@ struct Prompt {
   std::vector<uint32_t> tokens;      // at least one, and at most a context
   std::vector<uint32_t> boundaries;  // rising: where messages start, and so where a later prompt may differ
   uint32_t stable_length = 0;        // how much the template will leave as it is when the user next speaks
+  Digest salt;                       // prompts share cached state only if this is the same; see cache_salt()
 };
 
 struct JobReport {
@@ -34,6 +36,10 @@ struct JobReport {
 class Job {
  public:
   virtual ~Job() = default;
+
+  // False while the job works out its next request on another thread. Until then it is left out of the steps, though
+  // it may be finished.
+  virtual bool is_ready() { return true; }
 
   // What to ask of the device after the tokens so far. The scheduler fills in the row, and may ask more than once.
   virtual Output request() = 0;
