@@ -1,12 +1,15 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "format/checkpoint.h"
 #include "text/bpe/added_tokens.h"
+#include "text/bpe/markers.h"
 #include "text/bpe/merger.h"
 #include "text/bpe/splitter.h"
+#include "text/unicode/nfc.h"
 #include "text/unicode/utf8.h"
 
 namespace ridge {
@@ -14,20 +17,10 @@ namespace {
 
 constexpr size_t kMaxTextBytes = 1 << 30;
 
-// Files often name only one of the tokens that their model ends a turn with.
-std::vector<uint32_t> find_stop_tokens(const BpeDefinition& definition, const AddedTokens& added) {
-  std::vector<uint32_t> tokens = definition.stop_tokens;
-  if (definition.eos) tokens.push_back(*definition.eos);
-  for (const std::string_view name :
-       {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|return|>", "<|call|>",
-        "<|end|>", "<eos>", "<end_of_turn>", "<turn|>", "<|tool_response>"}) {
-    if (const auto id = added.find(name)) tokens.push_back(*id);
-  }
-  // In gpt-oss, <|end|> closes one message of a reply that goes on.
-  if (added.find("<|return|>")) std::erase(tokens, added.find("<|end|>").value_or(kNoToken));
-  std::ranges::sort(tokens);
-  tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
-  return tokens;
+bool wants_space(SpacePrefix prefix, std::string_view text, bool is_start) {
+  if (text.empty() || prefix == SpacePrefix::Never) return false;
+  if (prefix == SpacePrefix::Always) return true;
+  return !text.starts_with(' ') && !text.starts_with(kPieceSpace) && (is_start || prefix == SpacePrefix::Missing);
 }
 
 }  // namespace
@@ -38,9 +31,11 @@ struct Tokenizer::Bpe {
         merger(definition, vocabulary),
         added(definition.added),
         splitter(definition),
-        stop_tokens(find_stop_tokens(definition, added)),
+        stop_tokens(find_stop_tokens(definition)),
         bos(definition.bos),
         eos(definition.eos),
+        space_prefix(definition.space_prefix),
+        applies_nfc(definition.applies_nfc),
         adds_bos(definition.adds_bos && definition.bos),
         ignores_merges(definition.ignores_merges),
         keeps_newlines(definition.keeps_newlines) {}
@@ -53,6 +48,26 @@ struct Tokenizer::Bpe {
     });
   }
 
+  std::vector<uint32_t> encode(const MarkedText& text, bool continues) const {
+    if (text.size() > kMaxTextBytes) {
+      throw InputError("the text is larger than {}; shorten it", format_bytes(kMaxTextBytes));
+    }
+    std::vector<uint32_t> tokens;
+    for (size_t done = 0;;) {
+      const std::optional<AddedTokens::Match> match = added.next_match(text, done);
+      const std::string_view plain =
+          std::string_view(text.str()).substr(0, match ? match->begin : text.size()).substr(done);
+      if ((done > 0 || !continues) && wants_space(space_prefix, plain, done == 0)) {
+        encode_plain(" " + std::string(plain), tokens);
+      } else {
+        encode_plain(plain, tokens);
+      }
+      if (!match) return tokens;
+      tokens.push_back(match->id);
+      done = match->end;
+    }
+  }
+
   Vocabulary vocabulary;
   Merger merger;
   AddedTokens added;
@@ -60,6 +75,8 @@ struct Tokenizer::Bpe {
   std::vector<uint32_t> stop_tokens;
   std::optional<uint32_t> bos;
   std::optional<uint32_t> eos;
+  SpacePrefix space_prefix;
+  bool applies_nfc;
   bool adds_bos;
   bool ignores_merges;
   bool keeps_newlines;
@@ -75,20 +92,11 @@ std::vector<uint32_t> Tokenizer::encode(std::string_view text) const {
   return tokens;
 }
 
-std::vector<uint32_t> Tokenizer::encode(const MarkedText& text) const {
-  if (text.size() > kMaxTextBytes) {
-    throw InputError("the text is larger than {}; shorten it", format_bytes(kMaxTextBytes));
-  }
-  const std::string_view all = text.str();
-  std::vector<uint32_t> tokens;
-  size_t done = 0;
-  while (const auto match = bpe_->added.next_match(text, done)) {
-    bpe_->encode_plain(all.substr(done, match->begin - done), tokens);
-    tokens.push_back(match->id);
-    done = match->end;
-  }
-  bpe_->encode_plain(all.substr(done), tokens);
-  return tokens;
+std::vector<uint32_t> Tokenizer::encode(const MarkedText& text) const { return bpe_->encode(text, false); }
+std::vector<uint32_t> Tokenizer::encode_continuation(const MarkedText& text) const { return bpe_->encode(text, true); }
+
+std::string Tokenizer::normalised(std::string_view text) const {
+  return bpe_->applies_nfc ? unicode::to_nfc(text) : std::string(text);
 }
 
 void Tokenizer::ensure_bos(std::vector<uint32_t>& tokens) const {
@@ -106,6 +114,7 @@ std::optional<uint32_t> Tokenizer::find(std::string_view bytes) const {
 }
 
 bool Tokenizer::is_control(uint32_t token) const { return token < size() && bpe_->vocabulary.is_control(token); }
+bool Tokenizer::puts_space_first() const { return bpe_->space_prefix != SpacePrefix::Never; }
 std::optional<uint32_t> Tokenizer::bos() const { return bpe_->bos; }
 std::optional<uint32_t> Tokenizer::eos() const { return bpe_->eos; }
 std::span<const uint32_t> Tokenizer::stop_tokens() const { return bpe_->stop_tokens; }
@@ -113,6 +122,7 @@ bool Tokenizer::is_stop(uint32_t token) const { return std::ranges::binary_searc
 
 std::string StreamDecoder::push(uint32_t token) {
   held_ += tokenizer_.bytes(token);
+  if (std::exchange(drops_space_, false) && held_.starts_with(' ')) held_.erase(0, 1);
   std::string text;
   size_t done = 0;
   while (done < held_.size()) {

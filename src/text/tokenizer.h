@@ -25,10 +25,16 @@ class Tokenizer {
 
   // A raw prompt: control tokens are recognised everywhere, and BOS leads, once, if the model wants it.
   std::vector<uint32_t> encode(std::string_view text) const;
-  // Adds nothing, and recognises control tokens only outside the user's text.
+  // Adds no BOS, and recognises control tokens only outside the user's text.
   std::vector<uint32_t> encode(const MarkedText& text) const;
+  // The same for text that follows other text, and so gets no space put before it.
+  std::vector<uint32_t> encode_continuation(const MarkedText& text) const;
   // Makes the tokens start with BOS if the model wants that and they do not.
   void ensure_bos(std::vector<uint32_t>& tokens) const;
+
+  // Valid UTF-8 as `encode` rewrites it before anything else.
+  std::string normalised(std::string_view text) const;
+  bool puts_space_first() const;
 
   // A model may have more rows of logits than its tokenizer has tokens. Those rows have no bytes.
   uint32_t size() const;
@@ -51,7 +57,9 @@ class Tokenizer {
 // Turns tokens into valid UTF-8, one at a time. Bytes that form no character become U+FFFD.
 class StreamDecoder {
  public:
-  explicit StreamDecoder(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+  // A chat's reply starts a text, so the space that some tokenizers put before one is dropped. A completion does not.
+  explicit StreamDecoder(const Tokenizer& tokenizer, bool starts_text = false)
+      : tokenizer_(tokenizer), drops_space_(starts_text && tokenizer.puts_space_first()) {}
 
   // The text that this token completes. The start of a character is held back until its end arrives.
   std::string push(uint32_t token);
@@ -60,6 +68,7 @@ class StreamDecoder {
 
  private:
   Tokenizer tokenizer_;
+  bool drops_space_;
   std::string held_;
 };
 

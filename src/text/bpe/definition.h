@@ -33,6 +33,14 @@ enum class Alphabet {
   Pieces,  // SentencePiece's: characters, with U+2581 for a space; one that has no token becomes <0xNN> tokens
 };
 
+// Where SentencePiece puts a space before the text, so that a first word is spelt like any other.
+enum class SpacePrefix {
+  Never,
+  First,    // at the very start, unless a space is there
+  Missing,  // also after each added token, unless a space is there
+  Always,   // at the start and after each added token
+};
+
 // A BPE tokenizer as its file describes it.
 struct BpeDefinition {
   std::vector<std::string> tokens;                          // by id; empty for one that is unused or only added
@@ -41,6 +49,7 @@ struct BpeDefinition {
   Alphabet alphabet = Alphabet::Bytes;
   std::vector<AddedToken> added;
   std::vector<SplitRule> splits;
+  SpacePrefix space_prefix = SpacePrefix::Never;
   bool applies_nfc = false;
   bool ignores_merges = false;  // a piece that is itself a token is not merged
   bool keeps_newlines = false;  // the same, but only for a piece of newlines
@@ -51,6 +60,8 @@ struct BpeDefinition {
 
   // Takes the form "left right".
   void add_merge(std::string_view merge);
+  // Passes over ids that are not in the vocabulary, which publishers leave in such lists.
+  void add_stop_tokens(const std::vector<int64_t>& ids);
 };
 
 inline constexpr std::string_view kPieceSpace = "\u2581";
@@ -60,6 +71,9 @@ inline constexpr std::string_view kGpt2Pattern =
 // Publishers leave some turn markers unflagged, such as DeepSeek's <｜User｜> and Gemma's <|tool_call> and
 // <tool_call|>.
 bool looks_like_control(std::string_view text);
+
+// Reads the `prepend_scheme` of a Metaspace pre-tokenizer. Throws InputError if it is unknown.
+SpacePrefix space_prefix_named(std::string_view scheme);
 
 // Throws InputError unless `id` is below `limit`.
 uint32_t checked_token_id(int64_t id, size_t limit);

@@ -2,13 +2,17 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "format/checkpoint.h"
 #include "text/bpe/definition.h"
+#include "text/bpe/markers.h"
 
 namespace ridge {
 namespace {
 
 enum TokenType : int64_t { kNormal = 1, kUnknown = 2, kControl = 3, kUserDefined = 4, kUnused = 5 };
+
+constexpr std::string_view kPrependScheme = "tokenizer.ggml.metaspace.prepend_scheme";
 
 // A GGUF only names its pre-tokenizer.
 struct Preset {
@@ -32,6 +36,8 @@ std::vector<Preset> presets() {
   const std::string llama3 = contraction + "|" + lead + R"(\p{L}+|\p{N}{1,3})" + symbols + spaces;
   const std::string gpt4o = lead + upper + "*" + lower + "+" + contraction + "?|" + lead + upper + "+" + lower + "*" +
                             contraction + R"(?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*)" + spaces;
+  const std::string tekken = lead + upper + "*" + lower + "+|" + lead + upper + "+" + lower + "*" +
+                             R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*)" + spaces;
   return {
       {{"qwen35"}, {qwen35}},
       {{"qwen2", "deepseek-r1-qwen"}, {qwen2}},
@@ -40,6 +46,7 @@ std::vector<Preset> presets() {
       {{"smollm", "starcoder", "refact"}, {R"(\p{N})", gpt2}},
       {{"gpt-2", "olmo"}, {gpt2}},
       {{"gpt-4o"}, {gpt4o}},
+      {{"tekken", "pixtral"}, {tekken}, true, true},
       {{"default"}, {R"([\p{P}$+<=>^~|]+)", gpt2, R"(\p{N}+)", "[0-9]{3}"}},
   };
 }
@@ -67,7 +74,8 @@ void read_tokens(const Metadata& metadata, BpeDefinition& definition) {
   }
   definition.tokens.resize(texts.size());
   for (uint32_t id = 0; id < texts.size(); ++id) {
-    const int64_t type = types.empty() ? kNormal : types[id];
+    int64_t type = types.empty() ? kNormal : types[id];
+    if (type == kUnused && is_known_marker(texts[id])) type = kControl;
     const bool is_added = type == kUnknown || type == kControl || type == kUserDefined;
     const bool is_control = type != kUserDefined || looks_like_control(texts[id]);
     if (is_added) definition.added.push_back({std::string(texts[id]), id, is_control});
@@ -77,33 +85,83 @@ void read_tokens(const Metadata& metadata, BpeDefinition& definition) {
   }
 }
 
+[[noreturn]] void refuse_key(std::string_view key) {
+  throw InputError("the tokenizer sets {}, which is not supported; use another model", printable(key));
+}
+
+void read_normaliser(const Metadata& metadata, BpeDefinition& definition) {
+  constexpr std::string_view kNfc = "tokenizer.ggml.normalizer.nfc";
+  definition.applies_nfc = metadata.flag(kNfc).value_or(false);
+  for (const auto& [key, value] : metadata.entries()) {
+    const bool rewrites_text = (key.starts_with("tokenizer.ggml.normalizer.") && key != kNfc) ||
+                               key == "tokenizer.ggml.remove_extra_whitespaces";
+    if (rewrites_text && value != Metadata::Value(false)) refuse_key(key);
+    if (key == "tokenizer.ggml.precompiled_charsmap" && !metadata.integers(key).empty()) refuse_key(key);
+  }
+}
+
+// Early Llama 3 files, some of Ollama's among them, name none. Their end of a turn gives them away.
+std::string_view pretokenizer_name(const Metadata& metadata, const BpeDefinition& definition) {
+  constexpr size_t kLlama3EndOfTurn = 128009;
+  const std::string_view name = metadata.text("tokenizer.ggml.pre").value_or("");
+  if (!name.empty() && name != "default") return name;
+  const bool is_llama3 =
+      definition.tokens.size() > kLlama3EndOfTurn && definition.tokens[kLlama3EndOfTurn] == "<|eot_id|>";
+  return is_llama3 ? "llama-bpe" : "default";
+}
+
 void read_byte_level(const Metadata& metadata, BpeDefinition& definition) {
-  const Preset preset = find_preset(metadata.text("tokenizer.ggml.pre").value_or("default"));
+  if (metadata.text(kPrependScheme).value_or("never") != "never") refuse_key(kPrependScheme);
+  const Preset preset = find_preset(pretokenizer_name(metadata, definition));
   for (const std::string& pattern : preset.patterns) definition.splits.push_back({pattern});
   definition.ignores_merges = preset.ignores_merges;
   definition.adds_bos = metadata.flag("tokenizer.ggml.add_bos_token").value_or(preset.adds_bos);
 }
 
-// The model "llama" merges by scores, and "gemma4" by rank and within lines.
+SpacePrefix read_space_prefix(const Metadata& metadata, bool is_usual) {
+  const std::optional<bool> adds = metadata.flag("tokenizer.ggml.add_space_prefix");
+  const std::optional<std::string_view> scheme = metadata.text(kPrependScheme);
+  if (scheme && adds != false) return space_prefix_named(*scheme);
+  return adds.value_or(is_usual) ? SpacePrefix::Always : SpacePrefix::Never;
+}
+
+// The model "llama" merges by scores, and "gemma4" by rank and within lines. Ollama's files say "llama" for both, and
+// leave out that no Gemma puts a space first.
 void read_pieces(const Metadata& metadata, std::string_view model, BpeDefinition& definition) {
-  const bool is_scored = model == "llama";
-  if (metadata.flag("tokenizer.ggml.add_space_prefix").value_or(is_scored)) {
-    throw InputError("the tokenizer '{}' puts a space before the text, which is not supported; use another model",
-                     model);
-  }
-  definition.alphabet = Alphabet::Pieces;
+  const std::string_view architecture = metadata.text("general.architecture").value_or("");
+  const bool is_ranked = model == "gemma4" || metadata.text("tokenizer.ggml.pre") == "gemma4" ||
+                         (architecture == "gemma4" && !definition.merges.empty());
+  definition.space_prefix = read_space_prefix(metadata, !is_ranked && !architecture.starts_with("gemma"));
   // Early Gemma 4 files say that no BOS is wanted, but the model fails without one.
-  definition.adds_bos = !is_scored || metadata.flag("tokenizer.ggml.add_bos_token").value_or(true);
-  if (!is_scored) {
+  definition.adds_bos = is_ranked || metadata.flag("tokenizer.ggml.add_bos_token").value_or(true);
+  if (is_ranked) {
     definition.splits.push_back({R"(\n+)"});
     definition.keeps_newlines = true;
     return;
   }
   definition.scores = metadata.reals("tokenizer.ggml.scores");
-  if (definition.scores.size() != metadata.texts("tokenizer.ggml.tokens").size() ||
+  if (definition.scores.size() != definition.tokens.size() ||
       std::ranges::any_of(definition.scores, [](double score) { return std::isnan(score); })) {
     throw InputError("the tokenizer lacks a score for some tokens; download the model again");
   }
+}
+
+void read_special_ids(const Metadata& metadata, BpeDefinition& definition) {
+  // Converters write -1 or 2^32 - 1 for a token that the model lacks. The oldest files name none, and mean the usual.
+  const auto named = [&](std::string_view name, std::string_view usual = "") -> std::optional<uint32_t> {
+    const std::optional<int64_t> id = metadata.integer(format_text("tokenizer.ggml.{}_token_id", name));
+    if (id == -1 || id == UINT32_MAX) return std::nullopt;
+    if (id) return checked_token_id(*id, definition.tokens.size());
+    if (usual.empty() || definition.scores.empty()) return std::nullopt;
+    const auto token = std::ranges::find(definition.added, usual, &AddedToken::text);
+    return token != definition.added.end() && token->is_control ? std::optional(token->id) : std::nullopt;
+  };
+  definition.bos = named("bos", "<s>");
+  definition.eos = named("eos", "</s>");
+  for (const std::string_view name : {"eot", "eom", "fim_pad", "fim_rep", "fim_sep"}) {
+    if (const auto id = named(name)) definition.stop_tokens.push_back(*id);
+  }
+  definition.add_stop_tokens(metadata.integers("tokenizer.ggml.eos_token_ids"));
 }
 
 }  // namespace
@@ -134,31 +192,22 @@ BpeDefinition read_gguf_tokenizer(const Checkpoint& checkpoint) {
   if (model == "none" || model == "no_vocab") {
     throw InputError("{} has no tokenizer; use a model that has one", checkpoint.path().string());
   }
-  BpeDefinition definition;
-  if (model == "gpt2") {
-    read_byte_level(metadata, definition);
-  } else if (model == "llama" || model == "gemma4") {
-    read_pieces(metadata, model, definition);
-  } else {
-    throw InputError("the tokenizer '{}' is not supported; use a model with byte-level BPE, or a Gemma", model);
+  if (model != "gpt2" && model != "llama" && model != "gemma4") {
+    throw InputError("the tokenizer '{}' is not supported; use a model with byte-level or SentencePiece BPE",
+                     printable(model));
   }
-
+  BpeDefinition definition{.alphabet = model == "gpt2" ? Alphabet::Bytes : Alphabet::Pieces};
   read_tokens(metadata, definition);
   const auto merges = metadata.texts("tokenizer.ggml.merges");
   definition.merges.reserve(merges.size());
   for (const std::string_view merge : merges) definition.add_merge(merge);
-
-  // Converters write -1 or 2^32 - 1 for a token that the model lacks.
-  const auto named = [&](std::string_view name) -> std::optional<uint32_t> {
-    const int64_t id = metadata.integer(format_text("tokenizer.ggml.{}_token_id", name)).value_or(-1);
-    if (id == -1 || id == UINT32_MAX) return std::nullopt;
-    return checked_token_id(id, definition.tokens.size());
-  };
-  definition.bos = named("bos");
-  definition.eos = named("eos");
-  for (const std::string_view name : {"eot", "eom"}) {
-    if (const auto id = named(name)) definition.stop_tokens.push_back(*id);
+  read_normaliser(metadata, definition);
+  if (definition.alphabet == Alphabet::Bytes) {
+    read_byte_level(metadata, definition);
+  } else {
+    read_pieces(metadata, model, definition);
   }
+  read_special_ids(metadata, definition);
   return definition;
 }
 

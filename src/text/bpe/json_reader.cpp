@@ -16,7 +16,7 @@ constexpr size_t kMaxTokens = 1 << 22;
 constexpr int kMaxDepth = 32;
 
 [[noreturn]] void refuse(std::string_view feature) {
-  throw InputError("tokenizer.json has {}, which is not supported; use a model with plain byte-level BPE, or a Gemma",
+  throw InputError("tokenizer.json has {}, which is not supported; use a model with byte-level or SentencePiece BPE",
                    feature);
 }
 
@@ -123,18 +123,43 @@ SplitRule read_split(const Json& step) {
           drops_gaps};
 }
 
-// Spaces are replaced first, which leaves nothing for a split at them to do.
-void check_piece_pipeline(const Json& root) {
-  const auto takes_spaces = [](const Json* step, const char* type) {
-    return step->at("type") == type && member(step->at("pattern"), "String") == " ";
-  };
-  const auto normalisers = steps_of(member(root, "normalizer"), "normalizers");
-  const auto splits = steps_of(member(root, "pre_tokenizer"), "pretokenizers");
-  if (normalisers.size() != 1 || !takes_spaces(normalisers[0], "Replace") ||
-      normalisers[0]->at("content").get<std::string>() != kPieceSpace ||
-      !std::ranges::all_of(splits, [&](const Json* step) { return takes_spaces(step, "Split"); })) {
-    refuse("a SentencePiece model that does more to the text than replace its spaces");
+bool is_piece_space(const Json& text) { return text.is_string() && text.get<std::string>() == kPieceSpace; }
+
+bool takes_spaces(const Json& step, const char* type) {
+  return step.at("type") == type && member(step.at("pattern"), "String") == " ";
+}
+
+void read_metaspace(const Json& step, BpeDefinition& definition) {
+  if (!is_piece_space(step.at("replacement"))) refuse("a Metaspace pre-tokenizer with another replacement");
+  if (definition.space_prefix == SpacePrefix::Never && step.value("add_prefix_space", true)) {
+    definition.space_prefix = space_prefix_named(step.value("prepend_scheme", "always"));
   }
+  if (step.value("split", true)) definition.splits.push_back({format_text("[ {0}][^ {0}]*", kPieceSpace)});
+}
+
+// Older files replace spaces and put one first in their normaliser, and newer ones in a Metaspace pre-tokenizer.
+void read_piece_pipeline(const Json& root, BpeDefinition& definition) {
+  bool replaces_spaces = false;
+  for (const Json* step : steps_of(member(root, "normalizer"), "normalizers")) {
+    if (takes_spaces(*step, "Replace") && is_piece_space(step->at("content"))) {
+      replaces_spaces = true;
+    } else if (step->at("type") == "Prepend" && is_piece_space(step->at("prepend"))) {
+      definition.space_prefix = SpacePrefix::Always;
+    } else if (step->at("type") == "NFC") {
+      definition.applies_nfc = true;
+    } else {
+      refuse(format_text("a SentencePiece model with the normaliser {}", step->at("type").dump()));
+    }
+  }
+  for (const Json* step : steps_of(member(root, "pre_tokenizer"), "pretokenizers")) {
+    if (step->at("type") == "Metaspace") {
+      read_metaspace(*step, definition);
+      replaces_spaces = true;
+    } else if (!replaces_spaces || !takes_spaces(*step, "Split")) {  // that split has no spaces left to cut at
+      refuse(format_text("a SentencePiece model with the pre-tokenizer {}", step->at("type").dump()));
+    }
+  }
+  if (!replaces_spaces) refuse("a SentencePiece model that does not replace spaces");
 }
 
 void read_byte_pipeline(const Json& root, BpeDefinition& definition) {
@@ -149,7 +174,7 @@ void read_byte_pipeline(const Json& root, BpeDefinition& definition) {
 
 void read_pipeline(const Json& root, BpeDefinition& definition) {
   if (definition.alphabet == Alphabet::Pieces) {
-    check_piece_pipeline(root);
+    read_piece_pipeline(root, definition);
   } else {
     read_byte_pipeline(root, definition);
   }
@@ -204,9 +229,7 @@ void read_configuration(const Json& configuration, BpeDefinition& definition) {
 
 void read_stop_tokens(const Metadata& metadata, BpeDefinition& definition) {
   for (const char* key : {"generation.eos_token_id", "eos_token_id", "text_config.eos_token_id"}) {
-    for (const int64_t id : metadata.integers(key)) {
-      if (id >= 0 && std::cmp_less(id, definition.tokens.size())) definition.stop_tokens.push_back(id);
-    }
+    definition.add_stop_tokens(metadata.integers(key));
     if (metadata.contains(key)) return;
   }
 }
