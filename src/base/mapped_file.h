@@ -1,5 +1,7 @@
 #pragma once
 
+// Files mapped into memory, and the check that no other program has changed them.
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -8,6 +10,9 @@
 namespace ridge {
 
 // A regular file, mapped read-only. Throws InputError if it cannot be.
+//
+// A mapping shows what other programs write to its file. If part of the file is cut off or cannot be read, the mapping
+// shows zeros instead of killing the process. So call `require_unchanged_files` before relying on what was read.
 class MappedFile {
  public:
   explicit MappedFile(const std::filesystem::path& path);
@@ -22,5 +27,9 @@ class MappedFile {
   void* address_ = nullptr;
   size_t size_ = 0;
 };
+
+// Throws Error if a file that is mapped now has changed since it was opened. If it returns, all that was read before
+// the call was the original. A file may be renamed, removed or replaced by renaming. It takes a system call a file.
+void require_unchanged_files();
 
 }  // namespace ridge
