@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <utility>
 
@@ -18,6 +19,7 @@ AppendFile::AppendFile(std::filesystem::path path, Readers readers)
       descriptor_(
           ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, readers == Readers::Owner ? 0600 : 0666)) {
   check(descriptor_);
+  std::signal(SIGXFSZ, SIG_IGN);  // a write past `ulimit -f` then fails, instead of killing the process
 }
 
 AppendFile::~AppendFile() { ::close(descriptor_); }
@@ -50,9 +52,12 @@ void AppendFile::check(int64_t result) const {
 }
 
 void refuse_write(const std::filesystem::path& path, std::error_code error) {
-  const bool full = error.value() == ENOSPC || error.value() == EDQUOT || error.value() == EFBIG;
-  throw InputError("cannot write {}: {}; {}", printable_path(path), error.message(),
-                   full ? "make room there and try again" : "check the folder and its permissions");
+  const bool is_full = error.value() == ENOSPC || error.value() == EDQUOT;
+  const std::string message = format_text(
+      "cannot write {}: {}; {}", printable_path(path), error.message(),
+      is_full || error.value() == EFBIG ? "make room there and try again" : "check the folder and its permissions");
+  if (is_full) throw DiskFull("{}", message);
+  throw InputError("{}", message);
 }
 
 }  // namespace ridge

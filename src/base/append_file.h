@@ -5,6 +5,8 @@
 #include <string_view>
 #include <system_error>
 
+#include "base/error.h"
+
 namespace ridge {
 
 // A file that grows at its end, made if need be. Nothing is buffered, so a killed process loses nothing it appended.
@@ -29,6 +31,12 @@ class AppendFile {
 
   std::filesystem::path path_;
   int descriptor_;
+};
+
+// A write failed because the disk, or the user's quota on it, is full.
+class DiskFull : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 // Throws the InputError for a failed write.

@@ -184,9 +184,28 @@ void StateFolder::remove_oldest_foreign() {
 
 void StateFolder::write(const StateKey& key, StateBytes bytes) {
   const uint64_t size = bytes->size();
-  enqueue(size, [this, key, bytes = std::move(bytes)] {
-    write_file(path_of(key), header_of(key, identity_, *bytes), *bytes);
-  });
+  enqueue(size, [this, key, bytes = std::move(bytes)] { write_now(key, *bytes); });
+}
+
+void StateFolder::write_now(const StateKey& key, std::span<const std::byte> state) {
+  std::optional<Failure> failure;
+  try {
+    write_file(path_of(key), header_of(key, identity_, state), state);
+  } catch (const DiskFull&) {
+    failure = Failure::DiskFull;
+    if (reported_.insert(*failure).second) {
+      log_(format_text("the disk of {} is full, so the oldest state makes room; free some space, or lower --cache-disk",
+                       printable_path(path_)));
+    }
+  } catch (const std::exception& error) {
+    failure = Failure::Other;
+    if (reported_.insert(*failure).second) log_(format_text("state is not being saved: {}", error.what()));
+  }
+  const std::lock_guard lock(mutex_);
+  failed_bytes_ -= failures_.erase(key) * state.size();
+  if (!failure) return;
+  failures_.emplace(key, *failure);
+  failed_bytes_ += state.size();
 }
 
 void StateFolder::remove(const StateKey& key) {
@@ -196,6 +215,33 @@ void StateFolder::remove(const StateKey& key) {
 bool StateFolder::busy() const {
   const std::lock_guard lock(mutex_);
   return queued_bytes_ > kMostQueuedBytes;
+}
+
+StateFolder::Failures StateFolder::take_failures() {
+  const std::lock_guard lock(mutex_);
+  failed_bytes_ = 0;
+  return std::exchange(failures_, {});
+}
+
+bool StateFolder::has_failures() const {
+  const std::lock_guard lock(mutex_);
+  return !failures_.empty();
+}
+
+bool StateFolder::is_writing() const {
+  const std::lock_guard lock(mutex_);
+  return !tasks_.empty();
+}
+
+uint64_t StateFolder::unsettled_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return queued_bytes_ + failed_bytes_;
+}
+
+uint64_t StateFolder::free_bytes() const {
+  std::error_code error;
+  const fs::space_info space = fs::space(path_, error);
+  return error ? 0 : space.available;
 }
 
 StateBytes StateFolder::read(const StateKey& key, size_t size) {
@@ -228,18 +274,13 @@ void StateFolder::enqueue(uint64_t bytes, std::function<void()> task) {
 }
 
 void StateFolder::work() {
-  bool complained = false;
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [this] { return closing_ || !tasks_.empty(); });
     if (tasks_.empty()) return;
     const auto [bytes, task] = std::move(tasks_.front());
     lock.unlock();
-    try {
-      task();
-    } catch (const std::exception& error) {
-      if (!std::exchange(complained, true)) log_(format_text("state is not being saved: {}", error.what()));
-    }
+    task();
     lock.lock();
     queued_bytes_ -= bytes;
     tasks_.pop_front();

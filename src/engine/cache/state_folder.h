@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -42,6 +44,16 @@ class StateFolder {
   void remove(const StateKey& key);
   bool busy() const;
 
+  // A write that failed, and was not made again since.
+  enum class Failure { DiskFull, Other };
+  using Failures = std::map<StateKey, Failure>;
+  Failures take_failures();
+  bool has_failures() const;
+
+  bool is_writing() const;
+  uint64_t unsettled_bytes() const;  // of the writes that are queued, and the failures that have not been taken
+  uint64_t free_bytes() const;       // on its disk
+
   // Null if the file is missing or damaged. A draft head's state comes last, and the identity does not cover it: that
   // part is dropped, or filled with zeros, to make `size` bytes.
   StateBytes read(const StateKey& key, size_t size);
@@ -56,6 +68,7 @@ class StateFolder {
   std::string path_of(const StateKey& key) const;
   void enqueue(uint64_t bytes, std::function<void()> task);
   void work();
+  void write_now(const StateKey& key, std::span<const std::byte> state);
 
   std::string path_;
   Digest identity_;
@@ -69,7 +82,10 @@ class StateFolder {
   std::condition_variable changed_;
   std::deque<std::pair<uint64_t, std::function<void()>>> tasks_;  // the first may be running
   uint64_t queued_bytes_ = 0;
+  Failures failures_;
+  uint64_t failed_bytes_ = 0;
   bool closing_ = false;
+  std::set<Failure> reported_;  // only the writer uses it
   std::thread writer_;
 };
 

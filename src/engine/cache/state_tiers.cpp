@@ -1,5 +1,6 @@
 #include "engine/cache/state_tiers.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ridge {
@@ -13,6 +14,7 @@ constexpr uint32_t kSlotsKeptReady = 4;
 StateTiers::StateTiers(StateStore& store, const CacheLimits& limits)
     : store_(store),
       limits_(limits),
+      disk_room_(limits.disk_bytes),
       sizes_{store.program.state_bytes(StatePart::Page), store.program.state_bytes(StatePart::Slot)} {
   if (limits.folder == nullptr) return;
   for (StateKey& key : limits.folder->take_inventory()) {
@@ -31,7 +33,7 @@ CacheBytes StateTiers::bytes() const {
   return {.device = lists_[kDevicePages].bytes + lists_[kDeviceSlots].bytes,
           .ram = lists_[kRam].bytes,
           .disk = lists_[kDisk].bytes + (limits_.folder == nullptr ? 0 : limits_.folder->foreign_bytes()),
-          .unsaved = lists_[kUnsaved].bytes};
+          .unsaved = lists_[kUnsaved].bytes + (limits_.folder == nullptr ? 0 : limits_.folder->unsettled_bytes())};
 }
 
 uint32_t StateTiers::spare_pages() const {
@@ -187,8 +189,8 @@ bool StateTiers::keep_in_ram(Entry entry) {
 }
 
 bool StateTiers::make_room_on_disk(uint64_t wanted, uint64_t spared) {
-  if (wanted > limits_.disk_bytes) return false;
-  while (bytes().disk + wanted > limits_.disk_bytes) {
+  if (wanted > disk_room_) return false;
+  while (bytes().disk + wanted > disk_room_) {
     if (limits_.folder->foreign_bytes() > 0) {
       limits_.folder->remove_oldest_foreign();
     } else if (lists_[kDisk].has_older(spared)) {
@@ -207,7 +209,31 @@ void StateTiers::save(Entry entry) {
   change(entry, [fits](Piece& piece) { (fits ? piece.on_disk : piece.refused_by_disk) = true; });
 }
 
+// After a full disk, the room is set below what the failed writes needed, so saving them again displaces older state.
+void StateTiers::take_back_failed_saves() {
+  std::optional<uint64_t> least_refused;
+  for (const auto& [key, failure] : limits_.folder->take_failures()) {
+    const auto entry = pieces_.find(key);
+    if (entry == pieces_.end() || !entry->second.on_disk) continue;
+    const bool is_full = failure == StateFolder::Failure::DiskFull;
+    if (is_full) least_refused = std::min(least_refused.value_or(UINT64_MAX), size(entry));
+    change(entry, [is_full](Piece& piece) {
+      piece.on_disk = false;
+      piece.refused_by_disk = !is_full;
+    });
+  }
+  if (!least_refused) return;
+  disk_room_ = std::min(disk_room_, bytes().disk + std::min(limits_.folder->free_bytes(), *least_refused));
+}
+
 StateTiers::Chores StateTiers::tidy() {
+  // Asked first, so that no write can fail unseen between the two questions.
+  const bool is_writing = limits_.folder != nullptr && limits_.folder->is_writing();
+  if (limits_.folder != nullptr && limits_.folder->has_failures()) {
+    if (is_writing) return Chores::DiskBusy;
+    take_back_failed_saves();
+    return Chores::More;
+  }
   // The latest first: a page is used later than all that builds on it, so a save that is cut short is still of use.
   if (const auto& unsaved = lists_[kUnsaved].by_use; !unsaved.empty()) {
     if (limits_.folder->busy()) return Chores::DiskBusy;
@@ -221,6 +247,8 @@ StateTiers::Chores StateTiers::tidy() {
     if (ready++ >= kSlotsKeptReady) break;
     if (!entry->second.ram && keep_in_ram(Entry(entry))) return Chores::More;
   }
+  if (is_writing) return Chores::DiskBusy;
+  disk_room_ = limits_.disk_bytes;  // other programs may have made room since
   return Chores::Done;
 }
 

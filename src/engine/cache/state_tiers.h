@@ -63,7 +63,8 @@ class StateTiers {
   // Copies it to the device. If it turns out damaged, it is erased and the result is false.
   bool load(Entry entry, uint32_t index);
 
-  // Does one piece of what can wait: saving, and copying out the snapshots that will be displaced next.
+  // Does one piece of what can wait: saving, and copying out the snapshots that will be displaced next. It is done only
+  // when every write has ended.
   enum class Chores { Done, More, DiskBusy };
   Chores tidy();
 
@@ -89,10 +90,12 @@ class StateTiers {
   bool keep_in_ram(Entry entry);
   bool make_room_on_disk(uint64_t bytes, uint64_t spared);
   void save(Entry entry);
+  void take_back_failed_saves();
   void retire_shorter_pages(Entry entry);
 
   StateStore& store_;
   CacheLimits limits_;
+  uint64_t disk_room_;  // the limit, or less while the disk is full
   std::array<uint64_t, 2> sizes_;
   Pieces pieces_;
   std::array<Queue, kLists> lists_;
