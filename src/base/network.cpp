@@ -1,5 +1,8 @@
 #include "base/network.h"
 
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -24,6 +27,13 @@ TrustedCertificates trusted_certificates() {
     if (std::filesystem::exists(bundle, ignored)) return {.file = bundle};
   }
   return {.folder = "/etc/ssl/certs"};
+}
+
+size_t raise_open_file_limit(size_t wanted) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{std::clamp<rlim_t>(wanted, limit.rlim_cur, limit.rlim_max), limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
 }
 
 BrokenPipeGuard::BrokenPipeGuard() : previous_(std::signal(SIGPIPE, SIG_IGN)) {}

@@ -1,7 +1,8 @@
 #pragma once
 
-// What an HTTPS client needs from the operating system.
+// What an HTTPS client and an HTTP server need from the operating system.
 
+#include <cstddef>
 #include <string>
 
 namespace ridge {
@@ -14,6 +15,9 @@ struct TrustedCertificates {
 
 // Those that the standard variables name, or else the distribution's: a static OpenSSL knows only its build machine's.
 TrustedCertificates trusted_certificates();
+
+// Lets the process have `wanted` files and sockets open, as far as the system allows. Returns how many it may have.
+size_t raise_open_file_limit(size_t wanted);
 
 // While it lives, writing to a closed socket fails instead of ending the process.
 class BrokenPipeGuard {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
-#include <mutex>
 
+#include "base/background_log.h"
 #include "base/error.h"
 #include "base/resources.h"
 #include "base/stop_signal.h"
@@ -20,24 +20,14 @@ namespace {
 constexpr uint64_t kLargestDefaultRam = uint64_t{8} << 30;
 constexpr uint64_t kDefaultDisk = uint64_t{32} << 30;
 constexpr size_t kTableSample = 1 << 16;
-
-// Qwen publishes a set of values for each mode, but a file has room for one.
-constexpr SamplingDefaults kQwenThinking{.temperature = 0.6F, .top_k = 20, .top_p = 0.95F};
-constexpr SamplingDefaults kQwenDirect{.temperature = 0.7F, .top_k = 20, .top_p = 0.8F};
-
-void log_line(std::string_view line) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  note(line);
-}
+constexpr double kSecondsForLastWords = 2;  // in which clients can read that their requests were cancelled
 
 server::Access read_access(const Options& options) {
-  server::Access access{options.host, options.api_key, options.allowed_hosts, options.allowed_origins};
-  if (!options.api_key_file.empty()) {
-    std::string key = read_text_file(options.api_key_file);
-    access.api_key = key.erase(key.find_last_not_of(" \r\n") + 1);
+  server::Access access{options.host, std::nullopt, options.allowed_hosts, options.allowed_origins};
+  if (options.api_key) access.api_key = server::clean_api_key(*options.api_key, "--api-key");
+  if (const std::string& path = options.api_key_file; !path.empty()) {
+    access.api_key = server::clean_api_key(read_text_file(path), text_file_name(path));
   }
-  if (access.api_key == "") throw InputError("the API key is empty; give one, or leave the flag out");
   return access;
 }
 
@@ -75,10 +65,10 @@ server::ModelCard model_card(const Options& options, const Checkpoint& checkpoin
   card.quantisation = std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
 
   card.thinking_sampling = card.direct_sampling = sampling_settings(options, model);
-  if (thinks && model.architecture.starts_with("qwen3")) {
-    const SamplingSettings published = with_values(with_values(card.thinking_sampling, kQwenThinking), model.sampling);
-    card.thinking_sampling = with_values(published, options.sampling);
-    card.direct_sampling = with_values(with_values(published, kQwenDirect), options.sampling);
+  if (thinks) {
+    card.thinking_sampling =
+        with_values(with_values(card.thinking_sampling, model.thinking_sampling), options.sampling);
+    card.direct_sampling = with_values(with_values(card.direct_sampling, model.direct_sampling), options.sampling);
   }
   return card;
 }
@@ -122,15 +112,24 @@ void announce(const Options& options, const server::ModelCard& card, const Engin
     print(server::Json{{"url", address}, {"model", card.name}, {"context", card.context}}.dump() + "\n");
 }
 
-int serve_until_stopped(server::HttpServer& http, server::Service& service, Scheduler& scheduler, StopSignal& stop) {
+int serve_until_stopped(const Options& options, server::HttpServer& http, server::Service& service,
+                        Scheduler& scheduler, StopSignal& stop, BackgroundLog& log) {
   http.start({[&](const server::HttpRequest& request) { return service.screen(request); },
-              [&](const server::HttpRequest& request) { return service.answer(request); }});
+              [&](server::HttpRequest& request) { return service.admit(request); },
+              [&](const server::HttpRequest& request) { return service.answer(request); }},
+             size_t{options.parallel} + options.queue);
   const StopReason reason = stop.wait();
-  if (reason == StopReason::Terminate) log_line("finishing the open requests; a second signal stops at once");
-  scheduler.close(reason == StopReason::Terminate ? Scheduler::OpenJobs::Finish : Scheduler::OpenJobs::Cancel);
-  http.stop();
+  const Stopwatch stopping;
+  const uint32_t patience = reason == StopReason::Terminate ? options.stop_timeout_seconds : 0;
+  if (patience > 0) {
+    log.add(format_text("the open requests have {} s to finish; a second signal stops at once", patience));
+  }
+  scheduler.close(std::chrono::seconds(patience));
+  http.stop(std::chrono::duration<double>(std::max(patience - stopping.seconds(), kSecondsForLastWords)));
   if (const Scheduler::Status status = scheduler.status(); status.state == Scheduler::State::Failed) {
-    throw Error("{}", status.failure);
+    // An exception would be printed directly, and an unread log would then keep the process from ending.
+    log.add("ridge: " + status.failure);
+    return 1;
   }
   return reason == StopReason::Interrupt ? kInterruptedStatus : 0;
 }
@@ -154,6 +153,8 @@ int serve_command(const Options& options) {
   placement.warm_up();
   const server::ModelCard card = model_card(options, checkpoint, drafting.model(), placement, prompter.thinks());
 
+  BackgroundLog log(note);
+  const auto log_line = [&log](std::string_view line) { log.add(line); };
   std::optional<StateFolder> folder;
   if (!options.state_folder.empty()) {
     folder.emplace(options.state_folder, state_identity(checkpoint, placement, engine), log_line);
@@ -163,10 +164,11 @@ int serve_command(const Options& options) {
                           .folder = folder ? &*folder : nullptr};
   StopSignal stop;
   Scheduler scheduler(engine, {cache, options.queue, [&stop] { stop.request(); }, speculation_of(options)});
-  server::Service service({card, engine.vocabulary_size(), access, options.seed, options.logs_requests, log_line},
-                          tokenizer, prompter, scheduler);
+  server::Service service(
+      {card, engine.vocabulary_size(), access, options.seed, options.logs_requests, log_line, options.max_tokens},
+      tokenizer, prompter, scheduler);
   announce(options, card, engine, cache, http.port());
-  return serve_until_stopped(http, service, scheduler, stop);
+  return serve_until_stopped(options, http, service, scheduler, stop, log);
 }
 
 }  // namespace ridge

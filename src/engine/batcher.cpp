@@ -1,11 +1,12 @@
 #include "engine/batcher.h"
 
 #include <algorithm>
-#include <array>
+#include <chrono>
+#include <thread>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
+#include "engine/marks.h"
 
 namespace ridge {
 namespace {
@@ -18,42 +19,21 @@ constexpr uint32_t kFewestChunkRows = 16;
 constexpr uint32_t kChunkRowsMultiple = 128;  // of the kernels' tiles
 constexpr double kDecodingShare = 0.25;       // of the time spent on prompts, while there are both
 constexpr double kFetchSeconds = 0.2;
+constexpr double kReviewsPerTurn = 20;
+constexpr std::chrono::microseconds kWaitForAJob(200);
 
-// A mark ends a chunk early, so a long history that comes at once gets only so many.
-constexpr size_t kLatestMarks = 8;
-constexpr size_t kSpreadMarks = 8;
-constexpr uint32_t kLeastWorthAMark = kPageTokens;
-
-// Where a later prompt is likely to leave this one, beyond `cached`.
-std::set<uint32_t> choose_marks(const Prompt& prompt, uint32_t cached, uint32_t branch) {
-  const std::span<const uint32_t> ahead(std::ranges::upper_bound(prompt.boundaries, cached), prompt.boundaries.end());
-  const size_t earlier = ahead.size() - std::min(ahead.size(), kLatestMarks);
-  std::set<uint32_t> marks(ahead.begin() + earlier, ahead.end());
-  for (size_t i = 0; i < earlier; i += ceil_div(earlier, kSpreadMarks)) marks.insert(ahead[i]);
-  if (const auto after = std::ranges::upper_bound(ahead, prompt.stable_length); after != ahead.begin()) {
-    marks.insert(*std::prev(after));
-  }
-  // Also where it leaves a known prompt, and at the end of a last message that is more than a role's name.
-  for (const uint32_t length : {branch, static_cast<uint32_t>(prompt.tokens.size() - 1)}) {
-    const auto after = marks.upper_bound(length);
-    const uint32_t previous = after == marks.begin() ? cached : *std::prev(after);
-    if (length >= previous + kLeastWorthAMark) marks.insert(length);
-  }
-  marks.erase(marks.lower_bound(prompt.tokens.size()), marks.end());
-  return marks;
-}
-
-// The end of the system's text, and the place to which the user's next message will send the history back.
-std::array<uint32_t, 2> lasting_lengths(const Prompt& prompt) {
-  if (prompt.boundaries.empty()) return {};
-  const auto after = std::ranges::upper_bound(prompt.boundaries, prompt.stable_length);
-  return {prompt.boundaries.front(), after == prompt.boundaries.begin() ? 0 : *std::prev(after)};
+// How many rows it can read before its prompt ends or a snapshot is due.
+uint32_t rows_to_next_stop(const Task& task) {
+  const uint32_t length = task.sequence->length();
+  const auto mark = task.marks.upper_bound(length);
+  return std::min<size_t>(task.unread().size(), mark == task.marks.end() ? UINT32_MAX : *mark - length);
 }
 
 }  // namespace
 
 void Batcher::add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted) {
-  waiting_.push_back({std::move(job), std::move(prompt), since_submitted});
+  waiting_.push_back({std::move(job), std::move(prompt), since_submitted, ++tickets_});
+  review_is_due_ = true;
 }
 
 WorkCounts Batcher::counts() const {
@@ -67,14 +47,18 @@ WorkCounts Batcher::counts() const {
 
 void Batcher::step() {
   drop_cancelled();
-  admit();
+  if (review_is_due_ || since_review_.seconds() >= turns_.seconds() / kReviewsPerTurn) admit();
   while (!running_.empty()) {
-    const size_t replies = std::ranges::count_if(running_, &Task::decodes);
-    const bool decoding = replies == running_.size() || (replies > 0 && owed_to_decoding_ > 0);
-    const Step step = compose(decoding);
+    std::vector<Tasks::iterator> replies, prompts;
+    for (auto task = running_.begin(); task != running_.end(); ++task) {
+      if (task->job->is_ready()) (task->decodes() ? replies : prompts).push_back(task);
+    }
+    if (replies.empty() && prompts.empty()) return std::this_thread::sleep_for(kWaitForAJob);
+    const bool decoding = prompts.empty() || (!replies.empty() && owed_to_decoding_ > 0);
+    const Step step = compose(decoding ? replies : prompts, decoding);
     if (step.feeds.empty()) return;
     if (!cache_.free_pages(step.pages)) {
-      pause_youngest();
+      pause(std::prev(running_.end()));
       continue;
     }
     if (decoding) return decode(step);
@@ -82,6 +66,7 @@ void Batcher::step() {
     const std::vector<Candidates> found = engine_.step(step.feeds);
     pace(false, step.rows, stopwatch.seconds());
     collect(step, found);
+    review_is_due_ = true;
     return;
   }
 }
@@ -98,8 +83,10 @@ void Batcher::abandon(const std::string& failure) {
   running_.clear();
 }
 
-void Batcher::move(Tasks::iterator task, Tasks& from, Tasks& to, Tasks::iterator before) {
-  to.splice(before, from, task);
+void Batcher::move(Tasks::iterator task, Tasks& from, Tasks& to) {
+  to.splice(std::ranges::upper_bound(to, task->ticket, {}, &Task::ticket), from, task);
+  task->since_move.lap();
+  review_is_due_ = true;
   if (on_move_) on_move_();
 }
 
@@ -111,26 +98,48 @@ void Batcher::drop_cancelled() {
   }
 }
 
+// It looks up every waiting prompt in the cache, which is too slow to do for each token.
 void Batcher::admit() {
-  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < engine_.capacity().spans;) {
-    const auto task = next++;
-    const PrefixCache::Match match = cache_.match(task->reusable());
-    if (follows_another(*task, match.length)) continue;
-    if (!running_.empty() && !has_room(*task, match)) return;
+  review_is_due_ = false;
+  since_review_.lap();
+  for (auto task = waiting_.begin(); task != waiting_.end();) {
+    const std::optional<PrefixCache::Match> match = clear_way(*task);
+    if (!match) {
+      ++task;
+      continue;
+    }
     const double waited = task->stopwatch.seconds();
-    std::optional<Sequence> sequence = cache_.resume(task->reusable(), kFetchSeconds);
-    if (!sequence) return;
+    std::optional<Sequence> sequence = cache_.resume(task->reusable(), task->prompt.salt, kFetchSeconds);
+    if (!sequence) {
+      review_is_due_ = true;
+      return;
+    }
     task->sequence.emplace(std::move(*sequence));
     if (!task->started) task->report.queue_seconds = waited;
-    start(*task, match);
-    move(task, waiting_, running_, running_.end());
+    start(*task, *match);
+    move(task++, waiting_, running_);
   }
+}
+
+// Pauses those that must give way, and returns what the cache has for the task; or nothing if it has to wait.
+std::optional<PrefixCache::Match> Batcher::clear_way(const Task& task) {
+  if (!turns_.may_start(task, running_)) return std::nullopt;
+  PrefixCache::Match match = cache_.match(task.reusable(), task.prompt.salt);
+  if (follows_another(task, match.length)) return std::nullopt;
+  const std::optional<Turns::Chosen> leaving = turns_.make_way(task, match.pages, running_);
+  if (!leaving) return std::nullopt;
+  for (const auto other : *leaving) {
+    // One that had only passed keeps its place in the line; one that has had its turn goes to the back.
+    if (other->ticket < task.ticket) other->ticket = ++tickets_;
+    pause(other);
+  }
+  return match;
 }
 
 // If a running job is about to read the same start, this one waits and takes it from the cache.
 bool Batcher::follows_another(const Task& task, uint32_t cached) {
   for (Task& other : running_) {
-    if (other.replying) continue;
+    if (other.replying || other.prompt.salt != task.prompt.salt) continue;
     const uint32_t shared = common_prefix(task.reusable(), other.reusable());
     const bool is_worth_it = shared >= cached + kLeastWorthAMark || (shared > cached && other.marks.contains(shared));
     if (shared <= other.sequence->length() || !is_worth_it) continue;
@@ -138,14 +147,6 @@ bool Batcher::follows_another(const Task& task, uint32_t cached) {
     return true;
   }
   return false;
-}
-
-// Replies may be of any length, so each is promised only a page; `pause_youngest` deals with those that outgrow the
-// pool.
-bool Batcher::has_room(const Task& task, const PrefixCache::Match& match) const {
-  size_t pages = ceil_div(task.prompt.tokens.size(), kPageTokens) + 1 - match.pages_in_use;
-  for (const Task& other : running_) pages += other.sequence->pages_needed(other.unread().size()) + 1;
-  return pages <= cache_.spare_pages();
 }
 
 void Batcher::start(Task& task, const PrefixCache::Match& match) {
@@ -156,24 +157,21 @@ void Batcher::start(Task& task, const PrefixCache::Match& match) {
   counts_.cached_tokens += cached;
 }
 
-Batcher::Step Batcher::compose(bool decoding) {
-  std::vector<Tasks::iterator> ready;
-  for (auto task = running_.begin(); task != running_.end(); ++task) {
-    if (task->decodes() == decoding) ready.push_back(task);
-  }
-  // A short prompt need not wait for a long one.
-  std::ranges::stable_sort(ready, {}, [](Tasks::iterator task) { return task->unread().size(); });
+Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) {
+  // The first prompt in the line is owed half of each chunk. The rest goes to the shortest, which end soonest.
+  // Replies are left out of a step if their penalties do not all fit, and are then the first in the next.
+  const Task* const first = &*ready.front();
+  std::ranges::stable_sort(ready, {}, [](auto task) { return std::pair(task->unread().size(), task->last_step); });
 
   Step step;
+  ++steps_;
   // However short, a chunk copies all uncached experts, so shorter ones would hardly end sooner.
   const bool paced = !decoding && !engine_.offload();
   const uint32_t room = std::min(engine_.capacity().rows, paced ? chunk_rows_ : UINT32_MAX);
+  uint32_t owed = decoding ? 0 : std::min(rows_to_next_stop(*first), room - room / 2);
   for (const auto task : ready) {
-    uint32_t rows = std::min<size_t>(task->unread().size(), room - step.rows);
-    const uint32_t length = task->sequence->length();
-    if (const auto mark = task->marks.upper_bound(length); mark != task->marks.end()) {
-      rows = std::min(rows, *mark - length);
-    }
+    if (&*task == first) owed = 0;
+    const uint32_t rows = std::min(rows_to_next_stop(*task), room - owed - step.rows);
     if (rows > 0) add_feed(step, task, rows);
   }
   return step;
@@ -189,6 +187,7 @@ void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows) {
     if (step.adjustments + output.adjustments.size() > kMaxAdjustments) return;
     step.adjustments += output.adjustments.size();
   }
+  task->last_step = steps_;
   step.rows += rows;
   step.pages += feed.sequence.pages_needed(rows);
   step.feeds.push_back(std::move(feed));
@@ -196,12 +195,12 @@ void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows) {
 }
 
 // Its state moves to the cache, from which it resumes when there is room.
-void Batcher::pause_youngest() {
-  const auto task = std::prev(running_.end());
+void Batcher::pause(Tasks::iterator task) {
   cache_.store(*task->sequence);
   task->sequence.reset();
+  task->turn.reset();
   ++counts_.pauses;
-  move(task, running_, waiting_, waiting_.begin());
+  move(task, running_, waiting_);
 }
 
 void Batcher::pace(bool decoding, uint32_t rows, double seconds) {
@@ -246,7 +245,8 @@ void Batcher::decode(const Step& step) {
     if (!task.drafter) task.drafter.emplace(speculator_.new_drafter());
     pages += speculator_.pages_wanted(*task.sequence);
     writers.push_back({*task.sequence, *task.drafter, task.prompt.tokens.back(), step.feeds[i].outputs[0],
-                       std::bind_front(&Batcher::draw, this, std::ref(task)), [&task] { return request(task); }});
+                       std::bind_front(&Batcher::draw, this, std::ref(task)),
+                       [&task] { return task.job->is_ready() ? request(task) : std::nullopt; }});
   }
   cache_.free_pages(pages);
   const Stopwatch stopwatch;
@@ -277,6 +277,7 @@ std::optional<uint32_t> Batcher::draw(Task& task, const Candidates& candidates,
     return std::nullopt;
   }
   ++counts_.generated_tokens;
+  if (!task.turn) turns_.begin(task);
   if (!std::exchange(task.replying, true))
     task.report.prefill_seconds = task.stopwatch.lap() - task.report.queue_seconds;
   std::vector<uint32_t>& tokens = task.prompt.tokens;
@@ -295,7 +296,7 @@ void Batcher::fail(Task& task, const std::exception& error) {
 
 void Batcher::finish(Tasks::iterator task, Status status) {
   Tasks ended;
-  move(task, task->sequence ? running_ : waiting_, ended, ended.end());
+  move(task, task->sequence ? running_ : waiting_, ended);
   task->report.status = status;
   if (task->replying) task->report.decode_seconds = task->stopwatch.seconds();
   if (task->drafter) task->report.drafts = task->drafter->counts;
@@ -303,10 +304,10 @@ void Batcher::finish(Tasks::iterator task, Status status) {
   if (!task->sequence) return;
   if (status == Status::Failed) {
     // What made the logits overflow may lie in any of its state.
-    cache_.forget(task->sequence->tokens());
+    cache_.forget(*task->sequence);
   } else {
     cache_.store(*task->sequence);
-    cache_.rank(task->sequence->tokens(), lasting_lengths(task->prompt));
+    cache_.rank(*task->sequence, lasting_lengths(task->prompt));
   }
 }
 

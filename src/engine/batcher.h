@@ -2,16 +2,16 @@
 
 #include <cstdint>
 #include <functional>
-#include <list>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "engine/cache/prefix_cache.h"
 #include "engine/job.h"
 #include "engine/speculation/speculator.h"
+#include "engine/task.h"
+#include "engine/turns.h"
 #include "measure/stopwatch.h"
 
 namespace ridge {
@@ -33,8 +33,13 @@ struct WorkCounts {
 class Batcher {
  public:
   // `on_move` is called when a job starts, pauses or ends, before the job hears of it: a step may take seconds.
-  Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_move = {}, Speculation speculation = {})
-      : engine_(engine), speculator_(engine, speculation), cache_(engine, limits), on_move_(std::move(on_move)) {}
+  Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_move = {}, Speculation speculation = {},
+          double turn_seconds = kTurnSeconds)
+      : engine_(engine),
+        speculator_(engine, speculation),
+        cache_(engine, limits),
+        turns_(engine, limits, turn_seconds),
+        on_move_(std::move(on_move)) {}
 
   void add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted = {});
   bool idle() const { return running_.empty() && waiting_.empty(); }
@@ -48,24 +53,6 @@ class Batcher {
   WorkCounts counts() const;
 
  private:
-  struct Task {
-    std::shared_ptr<Job> job;
-    Prompt prompt;  // its tokens grow with the reply
-    Stopwatch stopwatch;
-    std::optional<Sequence> sequence;  // while it runs
-    std::set<uint32_t> marks;          // lengths at which to store the sequence
-    std::optional<Drafter> drafter;    // once it decodes
-    JobReport report;
-    std::optional<JobReport::Status> ending;  // until the step that found it is over
-    bool started = false;
-    bool replying = false;
-
-    std::span<const uint32_t> unread() const { return std::span(prompt.tokens).subspan(sequence->length()); }
-    std::span<const uint32_t> reusable() const { return std::span(prompt.tokens).first(prompt.tokens.size() - 1); }
-    bool decodes() const { return replying && unread().size() == 1; }
-  };
-  using Tasks = std::list<Task>;
-
   struct Step {
     std::vector<Feed> feeds;
     std::vector<Tasks::iterator> tasks;
@@ -74,16 +61,16 @@ class Batcher {
     size_t adjustments = 0;
   };
 
-  void move(Tasks::iterator task, Tasks& from, Tasks& to, Tasks::iterator before);
+  void move(Tasks::iterator task, Tasks& from, Tasks& to);
   void drop_cancelled();
   void admit();
+  std::optional<PrefixCache::Match> clear_way(const Task& task);
   bool follows_another(const Task& task, uint32_t cached);
-  bool has_room(const Task& task, const PrefixCache::Match& match) const;
   void start(Task& task, const PrefixCache::Match& match);
 
-  Step compose(bool decoding);
+  Step compose(std::span<Tasks::iterator> ready, bool decoding);
   void add_feed(Step& step, Tasks::iterator task, uint32_t rows);
-  void pause_youngest();
+  void pause(Tasks::iterator task);
   void collect(const Step& step, std::span<const Candidates> found);
   void decode(const Step& step);
   static std::optional<Output> request(Task& task);
@@ -95,9 +82,14 @@ class Batcher {
   Engine& engine_;
   Speculator speculator_;
   PrefixCache cache_;
+  Turns turns_;
   std::function<void()> on_move_;
   Tasks waiting_;
-  Tasks running_;  // the oldest first
+  Tasks running_;
+  uint64_t tickets_ = 0;
+  uint64_t steps_ = 0;
+  bool review_is_due_ = false;  // of the waiting tasks
+  Stopwatch since_review_;
   uint32_t chunk_rows_ = 128;
   double owed_to_decoding_ = 0;  // seconds
   WorkCounts counts_;

@@ -14,6 +14,10 @@ constexpr std::chrono::milliseconds kDiskPatience(5);
 
 }  // namespace
 
+QueuePlace::~QueuePlace() {
+  if (scheduler_ != nullptr) scheduler_->release_place();
+}
+
 Scheduler::Scheduler(Engine& engine, SchedulerOptions options)
     : options_(std::move(options)),
       most_jobs_(size_t{engine.capacity().spans} + options_.queue),
@@ -22,22 +26,41 @@ Scheduler::Scheduler(Engine& engine, SchedulerOptions options)
       status_{.counts = batcher_.counts()},
       thread_([this] { serve(); }) {}
 
-Scheduler::Admission Scheduler::submit(std::shared_ptr<Job> job, Prompt prompt) {
-  const std::lock_guard lock(mutex_);
-  if (status_.state != State::Serving) return Admission::Closed;
-  if (status_.counts.running + status_.counts.waiting >= most_jobs_) return Admission::Full;
-  ++status_.counts.waiting;
-  submitted_.push_back({std::move(job), std::move(prompt)});
-  wake_.notify_one();
-  return Admission::Accepted;
-}
-
-void Scheduler::close(OpenJobs open_jobs) {
-  if (!thread_.joinable()) return;
+std::shared_ptr<QueuePlace> Scheduler::reserve() {
   {
     const std::lock_guard lock(mutex_);
+    const size_t jobs = size_t{status_.counts.running} + status_.counts.waiting + reserved_;
+    if (status_.state != State::Serving || jobs >= most_jobs_) return nullptr;
+    ++reserved_;
+  }
+  return std::shared_ptr<QueuePlace>(new QueuePlace(*this));
+}
+
+void Scheduler::release_place() {
+  const std::lock_guard lock(mutex_);
+  --reserved_;
+  wake_.notify_one();
+}
+
+bool Scheduler::submit(QueuePlace& place, std::shared_ptr<Job> job, Prompt prompt) {
+  const std::lock_guard lock(mutex_);
+  if (status_.state == State::Failed || cancels_) return false;
+  submitted_.push_back({std::move(job), std::move(prompt)});
+  place.scheduler_ = nullptr;
+  --reserved_;
+  ++status_.counts.waiting;
+  wake_.notify_one();
+  return true;
+}
+
+void Scheduler::close(std::chrono::seconds patience) {
+  if (!thread_.joinable()) return;
+  {
+    std::unique_lock lock(mutex_);
     if (status_.state == State::Serving) status_.state = State::Closing;
-    cancels_ = open_jobs == OpenJobs::Cancel;
+    wake_.notify_one();
+    ended_.wait_for(lock, patience, [this] { return has_ended_; });
+    cancels_ = true;
   }
   wake_.notify_one();
   thread_.join();
@@ -45,7 +68,9 @@ void Scheduler::close(OpenJobs open_jobs) {
 
 Scheduler::Status Scheduler::status() const {
   const std::lock_guard lock(mutex_);
-  return status_;
+  Status status = status_;
+  status.counts.waiting += reserved_;
+  return status;
 }
 
 void Scheduler::serve() {
@@ -66,6 +91,9 @@ void Scheduler::serve() {
   } catch (const std::exception& error) {
     fail(error.what());
   }
+  const std::lock_guard lock(mutex_);
+  has_ended_ = true;
+  ended_.notify_one();
 }
 
 void Scheduler::publish() {
@@ -81,7 +109,8 @@ bool Scheduler::exchange(Chores chores) {
   if (batcher_.idle() && chores == Chores::DiskBusy) {
     wake_.wait_for(lock, kDiskPatience, [this] { return !submitted_.empty(); });
   } else if (batcher_.idle() && chores == Chores::Done) {
-    wake_.wait(lock, [this] { return !submitted_.empty() || status_.state != State::Serving; });
+    const auto is_over = [this] { return cancels_ || (status_.state != State::Serving && reserved_ == 0); };
+    wake_.wait(lock, [&] { return !submitted_.empty() || is_over(); });
     if (submitted_.empty()) return false;
   }
   for (Submitted& one : submitted_) batcher_.add(std::move(one.job), std::move(one.prompt), one.stopwatch);

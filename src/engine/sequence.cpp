@@ -21,7 +21,8 @@ Sequence::Sequence(Sequence&& other) noexcept
     : store_(std::exchange(other.store_, nullptr)),
       slot_(other.slot_),
       tokens_(std::move(other.tokens_)),
-      pages_(std::move(other.pages_)) {}
+      pages_(std::move(other.pages_)),
+      salt_(other.salt_) {}
 
 Sequence::~Sequence() {
   if (store_ == nullptr) return;
@@ -56,6 +57,7 @@ void Sequence::copy_from(const Sequence& source) {
   if (store_->recurrent && source.length() > 0) store_->program.copy_slot(source.slot_, slot_);
   tokens_ = source.tokens_;
   pages_ = source.pages_;
+  salt_ = source.salt_;
   for (const uint32_t page : pages_) store_->pages.share(page);
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/digest.h"
 #include "engine/pool.h"
 #include "graph/backend.h"
 
@@ -31,6 +32,7 @@ class Sequence {
 
   std::span<const uint32_t> tokens() const { return tokens_; }
   uint32_t length() const { return tokens_.size(); }
+  std::span<const uint32_t> pages() const { return pages_; }
 
   // Recurrent state cannot be wound back: it can only start again, or be restored from a snapshot.
   bool can_truncate(uint32_t new_length) const;
@@ -60,6 +62,7 @@ class Sequence {
   uint32_t slot_ = 0;
   std::vector<uint32_t> tokens_;
   std::vector<uint32_t> pages_;
+  Digest salt_;  // under which the cache files it
 };
 
 // A sequence that no longer changes.

@@ -6,6 +6,14 @@ find_package(OpenSSL 3 REQUIRED)
 target_include_directories(ridge_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 target_link_libraries(ridge_server PRIVATE OpenSSL::SSL)
 
+# For compressed request bodies.
+find_path(ZLIB_INCLUDE_DIR zlib.h REQUIRED)
+find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
+find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
+find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+target_include_directories(ridge_server SYSTEM PRIVATE ${ZLIB_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
+target_link_libraries(ridge_server PRIVATE ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
+
 # These are slow to optimise and gain nothing by it.
 file(GLOB adapters CONFIGURE_DEPENDS api/*.cpp)
 set_source_files_properties(http.cpp ${adapters} PROPERTIES COMPILE_OPTIONS -Og)

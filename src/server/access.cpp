@@ -4,6 +4,7 @@
 
 #include "base/letter_case.h"
 #include "base/printable.h"
+#include "text/unicode/utf8.h"
 
 namespace ridge::server {
 namespace {
@@ -54,7 +55,33 @@ std::string key_in(std::string_view authorization) {
   return pair.substr(pair.find(':') + 1);
 }
 
+// Text that was copied from a page often carries characters of no width.
+bool is_blank(char32_t code) {
+  return unicode::is_white_space(code) || code == 0x200B || code == 0x2060 || code == 0xFEFF;
+}
+
 }  // namespace
+
+std::string clean_api_key(std::string_view text, std::string_view source) {
+  size_t start = text.size(), end = 0;
+  for (size_t at = 0; at < text.size();) {
+    const unicode::Character character = unicode::decode(text, at);
+    if (!is_blank(character.code)) {
+      start = std::min(start, at);
+      end = at + character.size;
+    }
+    at += character.size;
+  }
+  if (end == 0) throw InputError("the API key is empty in {}; give one, or leave the flag out", source);
+  const std::string_view key = text.substr(start, end - start);
+  if (key.find_first_of("\r\n") != std::string_view::npos) {
+    throw InputError("{} holds several lines; leave only the API key in it", source);
+  }
+  if (std::ranges::any_of(key, [](unsigned char byte) { return (byte < ' ' && byte != '\t') || byte == 0x7F; })) {
+    throw InputError("the API key in {} holds a control character; write it as plain text in UTF-8", source);
+  }
+  return std::string(key);
+}
 
 bool is_loopback(std::string_view host) {
   return host == "localhost" || host.ends_with(".localhost") || host == "::1" ||

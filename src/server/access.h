@@ -24,6 +24,9 @@ struct Access {
   Headers sharing_headers(const HttpRequest& request) const;
 };
 
+// Without the white space around it. Throws InputError, naming `source`, if no client could send what is left.
+std::string clean_api_key(std::string_view text, std::string_view source);
+
 bool is_loopback(std::string_view host);
 
 }  // namespace ridge::server

@@ -37,28 +37,29 @@ std::optional<Update> Delivery::next_update() {
   }
 }
 
-void Delivery::stream(const HttpResponse::Write& write) {
+bool Delivery::stream(const HttpResponse::Write& write) {
   Responder& responder = *route_.responder;
   for (std::string text = responder.begin(prompt_tokens_); write(text);) {
     if (!text.empty()) silence_.lap();
     std::optional<Update> update = next_update();
-    if (!update) return;
+    if (!update) return false;
     const std::optional<Outcome> outcome = update->outcome;
     text = responder.pass_on(std::move(*update));
     if (outcome) {
       const std::optional<Refusal> refusal = refusal_in(*outcome);
-      write(text + (refusal ? responder.fail(*refusal) : responder.end(*outcome)));
-      return;
+      return write(text + (refusal ? responder.fail(*refusal) : responder.end(*outcome)));
     }
     if (text.empty() && silence_.seconds() > kLongestSilence) text = responder.keep_alive();
   }
   note_departure();
+  return false;
 }
 
 HttpResponse Delivery::streamed(const std::shared_ptr<Delivery>& delivery) {
-  return {.content_type = std::string(delivery->route_.responder->stream_type()),
+  // Without a charset, some clients read text as Latin-1.
+  return {.content_type = std::string(delivery->route_.responder->stream_type()) + "; charset=utf-8",
           .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
-          .stream = [delivery](const HttpResponse::Write& write) { delivery->stream(write); }};
+          .stream = [delivery](const HttpResponse::Write& write) { return delivery->stream(write); }};
 }
 
 HttpResponse Delivery::conclude(Update last) {
@@ -67,23 +68,24 @@ HttpResponse Delivery::conclude(Update last) {
   return json_response(route_.responder->whole(std::move(last)));
 }
 
+bool Delivery::send_late(const HttpResponse::Write& write) {
+  while (write(" ")) {
+    silence_.lap();
+    std::optional<Update> update = next_update();
+    if (!update) return false;
+    if (update->outcome) return !refusal_in(*update->outcome) && write(conclude(std::move(*update)).body);
+  }
+  note_departure();
+  return false;
+}
+
 HttpResponse Delivery::whole(const std::shared_ptr<Delivery>& delivery) {
-  constexpr int kClientLeft = 499;  // as nginx logs it
   std::optional<Update> first = delivery->next_update();
   if (!first) return {kClientLeft};
   if (first->outcome) return delivery->conclude(std::move(*first));
-  const auto wait = [delivery](const HttpResponse::Write& write) {
-    while (write(" ")) {
-      delivery->silence_.lap();
-      std::optional<Update> update = delivery->next_update();
-      if (!update) return;
-      if (!update->outcome) continue;
-      write(delivery->conclude(std::move(*update)).body);
-      return;
-    }
-    delivery->note_departure();
-  };
-  return {.content_type = std::string(kJsonType), .headers = {{"X-Accel-Buffering", "no"}}, .stream = wait};
+  return {.content_type = std::string(kJsonType),
+          .headers = {{"X-Accel-Buffering", "no"}},
+          .stream = [delivery](const HttpResponse::Write& write) { return delivery->send_late(write); }};
 }
 
 }  // namespace ridge::server

@@ -27,12 +27,14 @@ class Delivery {
   static HttpResponse streamed(const std::shared_ptr<Delivery>& delivery);
 
   // Waits a few seconds for the reply. After that the headers go out, and spaces before the JSON keep the line alive.
+  // If the reply then fails, the connection is broken: under status 200, clients would take an error for a reply.
   static HttpResponse whole(const std::shared_ptr<Delivery>& delivery);
 
  private:
   void note_departure() const { route_.on_end({.prompt_tokens = prompt_tokens_}); }
   std::optional<Update> next_update();
-  void stream(const HttpResponse::Write& write);
+  bool stream(const HttpResponse::Write& write);
+  bool send_late(const HttpResponse::Write& write);
   HttpResponse conclude(Update last);
 
   std::shared_ptr<Generation> generation_;

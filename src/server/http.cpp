@@ -1,52 +1,33 @@
 #include "server/http.h"
 
 #define CPPHTTPLIB_OPENSSL_SUPPORT
-#define CPPHTTPLIB_LISTEN_BACKLOG 512
 #include <httplib.h>
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "base/error.h"
 #include "base/network.h"
 #include "base/printable.h"
+#include "server/connections.h"
 
 namespace ridge::server {
 namespace {
 
+using State = Connections::State;
+
 constexpr time_t kStalledRequestSeconds = 15;
 constexpr time_t kStalledClientSeconds = 60;
+constexpr size_t kSpareConnections = 512;  // beyond those whose requests are running or waiting
+constexpr size_t kOtherOpenFiles = 128;
 
-// A reply holds its thread for minutes, so a fixed pool would make /health wait behind the streams.
-class ThreadPerConnection final : public httplib::TaskQueue {
+// The library hands over each new connection as a task, and Connections makes the threads.
+class RunAtOnce final : public httplib::TaskQueue {
  public:
-  bool enqueue(std::function<void()> serve) override {
-    const std::lock_guard lock(mutex_);
-    if (open_ == kMostConnections) return false;
-    try {
-      std::thread([this, serve = std::move(serve)] {
-        serve();
-        const std::lock_guard closing(mutex_);
-        --open_;
-        closed_.notify_all();
-      }).detach();
-    } catch (const std::system_error&) {
-      return false;
-    }
-    ++open_;
+  bool enqueue(std::function<void()> task) override {
+    task();
     return true;
   }
-
-  void shutdown() override {
-    std::unique_lock lock(mutex_);
-    closed_.wait(lock, [this] { return open_ == 0; });
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable closed_;
-  size_t open_ = 0;
+  void shutdown() override {}
 };
 
 HttpRequest without_body(const httplib::Request& given) {
@@ -58,70 +39,130 @@ HttpRequest without_body(const httplib::Request& given) {
   return request;
 }
 
-void send(HttpResponse response, httplib::Response& out) {
-  out.status = response.status;
-  for (const auto& [name, value] : response.headers) out.set_header(name, value);
-  if (response.stream) {
-    const auto provide = [stream = std::move(response.stream)](size_t /*offset*/, httplib::DataSink& sink) {
-      // To the library, an empty write is the end.
-      stream([&sink](std::string_view text) { return text.empty() || sink.write(text.data(), text.size()); });
-      sink.done();
-      return true;
-    };
-    out.set_chunked_content_provider(response.content_type, provide);
-  } else if (!response.content_type.empty()) {
-    out.set_content(std::move(response.body), response.content_type);
-  }
-}
-
 }  // namespace
 
-struct HttpServer::Listener {
-  httplib::Server::HandlerResponse before_body(const httplib::Request& given, httplib::Response& out) const {
-    const HttpRequest request = without_body(given);
-    std::optional<HttpResponse> response = handlers.screen(request);
-    if (!response && request.method == "POST" && !given.is_multipart_form_data()) {
-      return httplib::Server::HandlerResponse::Unhandled;
+class HttpServer::Listener final : public httplib::Server {
+ public:
+  Listener() {
+    new_task_queue = [] { return new RunAtOnce; };
+    set_tcp_nodelay(true);
+    // The default, SO_REUSEPORT, would let a second server take half of the first one's requests.
+    set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+    set_read_timeout(kStalledRequestSeconds);
+    set_write_timeout(kStalledClientSeconds);
+    set_keep_alive_timeout(kStalledClientSeconds);
+    set_keep_alive_max_count(SIZE_MAX);
+    set_pre_routing_handler([this](const auto& given, auto& out) { return before_body(given, out); });
+    Post(".*",
+         [this](const auto& given, auto& out, const httplib::ContentReader& read) { with_body(given, out, read); });
+  }
+
+  // Returns the port, or -1.
+  int open(const std::string& host, uint16_t port) {
+    const int bound = port == 0 ? bind_to_any_port(host) : bind_to_port(host, port) ? port : -1;
+    // The library's backlog is 5, which a burst of clients overruns.
+    return bound >= 0 && ::listen(svr_sock_, SOMAXCONN) == 0 ? bound : -1;
+  }
+
+  void start(HttpHandlers handlers, size_t most_answers) {
+    handlers_ = std::move(handlers);
+    const size_t wanted = most_answers + kSpareConnections;
+    const size_t files = raise_open_file_limit(wanted + kOtherOpenFiles);
+    connections_.emplace(std::min(wanted, files - std::min(files / 2, kOtherOpenFiles)));
+    thread_ = std::thread([this] { listen_after_bind(); });
+    wait_until_ready();
+  }
+
+  void finish(std::chrono::duration<double> patience) {
+    if (!thread_.joinable()) return;
+    // Once stopped, the library sends no stream that has yet to begin.
+    connections_->wait_for_responses(patience);
+    stop();
+    thread_.join();
+    connections_->cut_all();
+  }
+
+ private:
+  bool process_and_close_socket(socket_t socket) override {
+    connections_->add({.serve = [this, socket] { serve(socket); },
+                       .cut = [socket] { httplib::detail::shutdown_socket(socket); },
+                       .close = [socket] { httplib::detail::close_socket(socket); }});
+    return true;
+  }
+
+  // The library's own loop would wake each idle connection a hundred times a second.
+  void serve(socket_t socket) {
+    for (bool closed = false; !closed && httplib::detail::select_read(socket, kStalledClientSeconds, 0) > 0;) {
+      connections_->enter(State::Receiving);
+      httplib::detail::SocketStream stream(socket, kStalledRequestSeconds, 0, kStalledClientSeconds, 0);
+      if (!process_request(stream, "", 0, "", 0, false, closed, nullptr)) break;
+      connections_->enter(State::Receiving);
     }
-    send(response ? std::move(*response) : handlers.answer(request), out);
-    return httplib::Server::HandlerResponse::Handled;
+    httplib::detail::shutdown_socket(socket);
+  }
+
+  HandlerResponse before_body(const httplib::Request& given, httplib::Response& out) {
+    const HttpRequest request = without_body(given);
+    std::optional<HttpResponse> response = handlers_.screen(request);
+    if (!response && request.method == "POST" && !given.is_multipart_form_data()) return HandlerResponse::Unhandled;
+    send(response ? std::move(*response) : handlers_.answer(request), out);
+    return HandlerResponse::Handled;
   }
 
   // The library's own reader would take `curl -d` for a form, and refuse it beyond 8 KiB.
-  void with_body(const httplib::Request& given, httplib::Response& out, const httplib::ContentReader& read) const {
+  void with_body(const httplib::Request& given, httplib::Response& out, const httplib::ContentReader& read) {
     HttpRequest request = without_body(given);
-    request.body.reserve(std::min(given.get_header_value_u64("Content-Length"), kLargestBody));
-    const bool whole = read([&request](const char* bytes, size_t size) {
-      request.oversized = request.body.size() + size > kLargestBody;
-      if (!request.oversized) request.body.append(bytes, size);
+    // Built without decompressors, the library would refuse the body. With them it would compress our streams too.
+    const_cast<httplib::Request&>(given).headers.erase("Content-Encoding");
+    std::optional<HttpResponse> response;
+    size_t total = 0;
+    const bool whole = read([&](const char* bytes, size_t size) {
+      if (total <= kLargestSmallBody && total + size > kLargestSmallBody) response = handlers_.admit(request);
+      total += size;
+      request.oversized = total > kLargestBody;
+      if (!response && !request.oversized) request.body.append(bytes, size);
       return !request.oversized;
     });
     if (!whole) request.body.clear();
-    const std::shared_ptr<void> open = open_answers;
-    HttpResponse response = request.oversized ? *handlers.screen(request) : handlers.answer(request);
-    if (response.stream)
-      response.stream = [open, stream = std::move(response.stream)](const auto& write) { stream(write); };
-    send(std::move(response), out);
+    connections_->enter(State::Working);
+    if (!response) response = request.oversized ? *handlers_.screen(request) : handlers_.answer(request);
+    connections_->enter(State::Sending);
+    send(std::move(*response), out);
   }
 
-  BrokenPipeGuard broken_pipes;
-  std::shared_ptr<void> open_answers = std::make_shared<int>();  // each holds a copy
-  HttpHandlers handlers;
-  httplib::Server server;
-  std::thread thread;
+  void send(HttpResponse response, httplib::Response& out) {
+    out.status = response.status;
+    for (const auto& [name, value] : response.headers) out.set_header(name, value);
+    if (response.stream) {
+      out.set_chunked_content_provider(response.content_type, [this, stream = std::move(response.stream)](
+                                                                  size_t /*offset*/, httplib::DataSink& sink) {
+        connections_->enter(State::Working);
+        const bool whole = stream([&](std::string_view text) { return send_piece(text, sink); });
+        connections_->enter(State::Sending);
+        if (whole) sink.done();
+        return whole;
+      });
+    } else if (!response.content_type.empty()) {
+      out.set_content(std::move(response.body), response.content_type);
+    }
+  }
+
+  bool send_piece(std::string_view text, httplib::DataSink& sink) {
+    if (text.empty()) return true;  // to the library, an empty write is the end
+    connections_->enter(State::Sending);
+    const bool sent = sink.write(text.data(), text.size());
+    connections_->enter(State::Working);
+    return sent;
+  }
+
+  BrokenPipeGuard broken_pipes_;
+  HttpHandlers handlers_;
+  std::optional<Connections> connections_;
+  std::thread thread_;
 };
 
-HttpServer::HttpServer(const std::string& host, uint16_t port) : listener_(std::make_unique<Listener>()), port_(port) {
-  httplib::Server& server = listener_->server;
-  server.new_task_queue = [] { return new ThreadPerConnection; };
-  server.set_tcp_nodelay(true);
-  // The default, SO_REUSEPORT, would let a second server take half of the first one's requests.
-  server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-  server.set_read_timeout(kStalledRequestSeconds);
-  server.set_write_timeout(kStalledClientSeconds);
-  server.set_keep_alive_timeout(kStalledClientSeconds);
-  server.set_keep_alive_max_count(SIZE_MAX);
-  const int bound = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
+HttpServer::HttpServer(const std::string& host, uint16_t port) : listener_(std::make_unique<Listener>()) {
+  const int bound = listener_->open(host, port);
   if (bound < 0) {
     throw InputError("cannot listen on {} port {}; stop the program that uses it, or give another --port or --host",
                      printable(host), port);
@@ -129,25 +170,12 @@ HttpServer::HttpServer(const std::string& host, uint16_t port) : listener_(std::
   port_ = bound;
 }
 
-HttpServer::~HttpServer() { stop(); }
+HttpServer::~HttpServer() { stop({}); }
 
-void HttpServer::stop() {
-  if (!listener_->thread.joinable()) return;
-  // Once stopped, the library sends no stream that has yet to begin.
-  while (listener_->open_answers.use_count() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  listener_->server.stop();
-  listener_->thread.join();
+void HttpServer::start(HttpHandlers handlers, size_t most_answers) {
+  listener_->start(std::move(handlers), most_answers);
 }
 
-void HttpServer::start(HttpHandlers handlers) {
-  Listener& listener = *listener_;
-  listener.handlers = std::move(handlers);
-  listener.server.set_pre_routing_handler(
-      [&](const httplib::Request& given, httplib::Response& out) { return listener.before_body(given, out); });
-  listener.server.Post(".*", [&](const httplib::Request& given, httplib::Response& out,
-                                 const httplib::ContentReader& read) { listener.with_body(given, out, read); });
-  listener.thread = std::thread([&] { listener.server.listen_after_bind(); });
-  listener.server.wait_until_ready();
-}
+void HttpServer::stop(std::chrono::duration<double> patience) { listener_->finish(patience); }
 
 }  // namespace ridge::server

@@ -2,6 +2,7 @@
 
 // The little of HTTP that the service sees.
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -11,20 +12,26 @@
 #include <string>
 #include <string_view>
 
+namespace ridge {
+class QueuePlace;
+}  // namespace ridge
+
 namespace ridge::server {
 
 inline constexpr size_t kLargestBody = size_t{32} << 20;
-inline constexpr size_t kMostConnections = 512;
+inline constexpr size_t kLargestSmallBody = size_t{1} << 20;
+inline constexpr int kClientLeft = 499;  // a status that nobody receives, as nginx logs it
 
 using Headers = std::map<std::string, std::string, std::less<>>;
 
 struct HttpRequest {
   std::string method;
   std::string path;
-  Headers headers;  // names in lower case
-  std::string body;
+  Headers headers;         // names in lower case
+  std::string body;        // as it was sent, which may be compressed
   bool oversized = false;  // the body passes kLargestBody, and is left out
   std::function<bool()> client_left;
+  std::shared_ptr<QueuePlace> place;  // if `admit` gave it one
 
   // Empty if absent.
   std::string_view header(std::string_view name) const {
@@ -40,13 +47,17 @@ struct HttpResponse {
   std::string content_type;
   std::string body;
   Headers headers;
-  std::function<void(const Write&)> stream;  // if set, it writes the body after the headers have gone out
+  // If set, it writes the body after the headers have gone out. By returning false it breaks the connection, so that
+  // the client cannot take what it got for a whole body.
+  std::function<bool(const Write&)> stream;
 };
 
-// Both are called on the connection's own thread.
+// All are called on the connection's own thread.
 struct HttpHandlers {
   // Sees each request before its body is read, and again if that turns out oversized. A response ends the request.
   std::function<std::optional<HttpResponse>(const HttpRequest&)> screen;
+  // Sees a request whose body grows past kLargestSmallBody. After a response, the body is thrown away.
+  std::function<std::optional<HttpResponse>(HttpRequest&)> admit;
   std::function<HttpResponse(const HttpRequest&)> answer;
 };
 
@@ -58,15 +69,15 @@ class HttpServer {
 
   uint16_t port() const { return port_; }
 
-  // Connections wait until this is called.
-  void start(HttpHandlers handlers);
-  // Waits for the responses that have begun.
-  void stop();
+  // Connections wait until this is called. `most_answers` is how many requests `answer` may keep waiting at once.
+  void start(HttpHandlers handlers, size_t most_answers);
+  // Gives the responses that have begun so much time, and then breaks all connections.
+  void stop(std::chrono::duration<double> patience);
 
  private:
-  struct Listener;
+  class Listener;
   std::unique_ptr<Listener> listener_;
-  uint16_t port_;
+  uint16_t port_ = 0;
 };
 
 }  // namespace ridge::server

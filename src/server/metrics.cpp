@@ -43,8 +43,8 @@ void Metrics::count_first_token(double seconds) {
 std::string Metrics::report(const WorkCounts& work) const {
   Exposition out;
   out.single("requests_running", "Requests that hold a sequence.", work.running);
-  out.single("requests_waiting", "Requests in the queue.", work.waiting);
-  out.single("requests_paused_total", "Times that a request gave way because the pool was full.", work.pauses);
+  out.single("requests_waiting", "Requests that are being tokenized or are in the queue.", work.waiting);
+  out.single("requests_paused_total", "Times that a request gave way to another.", work.pauses);
   out.single("prompt_tokens_cached_total", "Prompt tokens taken from the cache.", work.cached_tokens);
   out.single("prompt_tokens_computed_total", "Prompt tokens that the model read.", work.computed_tokens);
   out.single("generated_tokens_total", "Tokens drawn.", work.generated_tokens);

@@ -5,8 +5,9 @@
 #include <random>
 #include <utility>
 
+#include "base/letter_case.h"
 #include "base/printable.h"
-#include "server/delivery.h"
+#include "server/content_coding.h"
 #include "server/page/page.h"
 
 namespace ridge::server {
@@ -52,6 +53,16 @@ DescribeRefusal dialect_of(const HttpRequest& request) {
   return is_anthropic ? anthropic_refusal : openai_refusal;
 }
 
+// What is wrong with the way in which a request is sent, as far as its headers tell.
+std::optional<Refusal> check_transport(const HttpRequest& request) {
+  // Only this status sends Codex straight to plain HTTP.
+  if (lower_case(request.header("upgrade")).find("websocket") != std::string::npos) {
+    return Refusal{426, "this server has no WebSockets; send the request over plain HTTP"};
+  }
+  if (request.oversized) return body_too_large();
+  return check_content_coding(request.header("content-encoding"));
+}
+
 std::string summary(const Outcome& outcome) {
   constexpr std::string_view kReasons[] = {"stop", "stop string", "tool calls", "length", "context full"};
   const JobReport& report = outcome.report;
@@ -78,11 +89,20 @@ std::optional<HttpResponse> Service::screen(const HttpRequest& request) {
   std::optional<Refusal> refusal = options_.access.check_site(request);
   if (!refusal && request.method == "OPTIONS") return finish(request, {204});
   if (!refusal && canonical_path(request.path) != "/health") refusal = options_.access.check_key(request);
-  if (!refusal && request.oversized) {
-    refusal = {413, format_text("the body is larger than {}; shorten it", format_bytes(kLargestBody))};
-  }
+  if (!refusal) refusal = check_transport(request);
   if (!refusal) return std::nullopt;
   return finish(request, refuse(request, *refusal));
+}
+
+std::optional<HttpResponse> Service::admit(HttpRequest& request) {
+  request.place = scheduler_.reserve();
+  if (request.place) return std::nullopt;
+  return finish(request, refuse(request, no_place()));
+}
+
+Refusal Service::no_place() const {
+  if (scheduler_.status().state != Scheduler::State::Serving) return stopping();
+  return {429, "the queue is full; try again, or raise --queue"};
 }
 
 HttpResponse Service::answer(const HttpRequest& request) {
@@ -108,6 +128,8 @@ HttpResponse Service::refuse(const HttpRequest& request, const Refusal& refusal)
   HttpResponse response = json_response(dialect_of(request)(sent), refusal.status);
   if (refusal.status == 401)
     response.headers["WWW-Authenticate"] = request.path == "/" ? R"(Basic realm="Ridge")" : "Bearer";
+  if (refusal.status == 415) response.headers["Accept-Encoding"] = kContentCodings;
+  if (refusal.status == 426) response.headers["Upgrade"] = "HTTP/1.1";
   return response;
 }
 
@@ -123,15 +145,27 @@ HttpResponse Service::route(const HttpRequest& request) {
   const std::string path = canonical_path(request.path);
   if (std::optional<HttpResponse> response = inform(path)) return std::move(*response);
   if (!kGenerators.contains(path) && !kCounters.contains(path)) {
-    throw Refused(
-        {404, format_text("there is nothing at {}; docs/server.md lists the routes", printable(request.path))});
+    throw Refused({404, format_text("there is nothing at {}; docs/apis.md lists the routes", printable(request.path))});
   }
   if (request.method != "POST") {
     HttpResponse response = refuse(request, {405, "this route takes a JSON body; send it with POST"});
     response.headers["Allow"] = "POST";
     return response;
   }
-  const Json body = Json::parse(request.body);
+  return answer_body(request, path);
+}
+
+HttpResponse Service::answer_body(const HttpRequest& request, const std::string& path) {
+  const std::shared_ptr<QueuePlace> place = request.place ? request.place : scheduler_.reserve();
+  if (!place) throw Refused(no_place());
+  const std::optional<std::string> expanded = decompress(request.body, request.header("content-encoding"));
+  const std::string& text = expanded ? *expanded : request.body;
+  std::unique_lock turn(large_bodies_, std::defer_lock);
+  if (text.size() > kLargestSmallBody) {
+    turn.lock();
+    if (request.client_left()) return {kClientLeft};
+  }
+  const Json body = Json::parse(text);
   if (!body.is_object()) throw InputError("the body is not a JSON object; make it one");
   if (options_.logs_requests) options_.log(format_text("{} {}", path, body.dump()));
 
@@ -143,7 +177,11 @@ HttpResponse Service::route(const HttpRequest& request) {
   if (const Json loaded = path.starts_with("/api/") ? ollama_loaded(body, options_.model) : Json(); !loaded.is_null()) {
     return json_response(loaded);
   }
-  return generate(request, kGenerators.at(path)(body, options_.model));
+  Exchange exchange = kGenerators.at(path)(body, options_.model);
+  const bool streams = exchange.request.stream;
+  const std::shared_ptr<Delivery> delivery = generate(request, std::move(exchange), *place);
+  if (turn) turn.unlock();
+  return streams ? Delivery::streamed(delivery) : Delivery::whole(delivery);
 }
 
 // The routes that need no body.
@@ -198,9 +236,9 @@ void Service::require_fit(const Request& request, const Prompt& prompt) const {
   }
 }
 
-Sampler Service::make_sampler(const Request& request, const ReplyRules& rules) const {
+Sampler Service::make_sampler(const Request& request, bool thinks) const {
   const ModelCard& model = options_.model;
-  SamplingSettings settings = rules.thought == ThoughtStart::Never ? model.direct_sampling : model.thinking_sampling;
+  SamplingSettings settings = thinks ? model.thinking_sampling : model.direct_sampling;
   settings = with_values(settings, request.sampling);
   settings.seed = request.seed.value_or(options_.seed.value_or(std::random_device()()));
   settings.logit_bias = request.logit_bias;
@@ -214,30 +252,31 @@ Sampler Service::make_sampler(const Request& request, const ReplyRules& rules) c
   return {settings, options_.vocabulary_size};
 }
 
-HttpResponse Service::generate(const HttpRequest& http, Exchange exchange) {
+std::shared_ptr<Delivery> Service::generate(const HttpRequest& http, Exchange exchange, QueuePlace& place) {
+  exchange.request.max_tokens = std::min(exchange.request.max_tokens, options_.max_tokens);
   const Request& request = exchange.request;
   const std::string path = canonical_path(http.path);
   for (const std::string& line : request.log_lines) options_.log(format_text("{}: {}", path, printable(line, 300)));
   refuse_if_far_too_long(request);
   Prepared prepared = prompter_.prepare(request);
+  prepared.prompt.salt = cache_salt(request.cache_salt);
   require_fit(request, prepared.prompt);
   const auto generation =
-      std::make_shared<Generation>(request, prepared, tokenizer_, make_sampler(request, prepared.rules),
+      std::make_shared<Generation>(request, prepared, tokenizer_, make_sampler(request, prepared.thinks),
                                    options_.vocabulary_size, grammars_.compile(prepared.rules));
-  const auto delivery =
+  auto delivery =
       std::make_shared<Delivery>(generation, prepared.prompt.tokens.size(),
                                  Delivery::Route{std::move(exchange.responder), dialect_of(http), http.client_left,
                                                  [this, path](const Outcome& outcome) { record(path, outcome); }});
 
-  const Scheduler::Admission admission = scheduler_.submit(generation, std::move(prepared.prompt));
-  if (admission == Scheduler::Admission::Full) throw Refused({429, "the queue is full; try again, or raise --queue"});
-  if (admission == Scheduler::Admission::Closed) throw Refused(stopping());
-  return request.stream ? Delivery::streamed(delivery) : Delivery::whole(delivery);
+  if (!scheduler_.submit(place, generation, std::move(prepared.prompt))) throw Refused(stopping());
+  return delivery;
 }
 
 void Service::record(std::string_view path, const Outcome& outcome) {
   if (outcome.reply_tokens > 0)
     metrics_.count_first_token(outcome.report.queue_seconds + outcome.report.prefill_seconds);
+  for (const std::string& line : outcome.log_lines) options_.log(format_text("{}: {}", path, line));
   options_.log(format_text("{}: {}", path, summary(outcome)));
 }
 

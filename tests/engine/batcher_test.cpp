@@ -25,6 +25,7 @@ using Status = JobReport::Status;
 
 constexpr uint32_t kContext = 512;
 constexpr uint64_t kPlenty = 1 << 30;
+constexpr double kNoTurnEnds = 1e9;  // seconds
 
 Tokens joined(Tokens first, const Tokens& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -36,7 +37,8 @@ class Recital : public Job {
  public:
   Recital(Tokens given_prompt, Tokens given_reply) : prompt(std::move(given_prompt)), reply(std::move(given_reply)) {}
 
-  Output request() override { return {}; }
+  bool is_ready() override { return ready; }
+  Output request() override { return wanted; }
 
   Tokens advance(const Candidates& /*candidates*/, const Sampler::ReadLogits& read_logits) override {
     read_logits(rows.emplace_back(kSmallVocabulary));
@@ -48,6 +50,8 @@ class Recital : public Job {
 
   Tokens prompt;
   Tokens reply;
+  Output wanted;
+  bool ready = true;
   bool fails = false;
   std::vector<std::vector<float>> rows;
   std::optional<JobReport> report;
@@ -80,7 +84,7 @@ class BatcherTest : public BackendTest {
   }
 
   // The pool holds one context and no more.
-  void load(Kind kind, uint32_t sequences, uint64_t ram_bytes) {
+  void load(Kind kind, uint32_t sequences, uint64_t ram_bytes, double turn_seconds = kNoTurnEnds) {
     batcher_.reset();
     engine_.reset();
     cold_.reset();
@@ -92,7 +96,7 @@ class BatcherTest : public BackendTest {
     workload.cache_bytes = 0;
     engine_.emplace(*backend_, plan_, plan_memory(*backend_, plan_, workload));
     engine_->store().program.poison();
-    batcher_.emplace(*engine_, CacheLimits{ram_bytes});
+    batcher_.emplace(*engine_, CacheLimits{ram_bytes}, nullptr, Speculation(), turn_seconds);
   }
 
   void restart(uint64_t disk_bytes, std::string_view model = "one") {
@@ -239,6 +243,122 @@ TEST_P(CpuBatcherTest, RepliesGoOnDuringALongPromptAndItsRetryResumes) {
   expect_as_cold(*talker);
 }
 
+TEST_P(CpuBatcherTest, ALongPromptGetsHalfOfTheRowsWhileShortOnesKeepComing) {
+  load(Kind::Attention, 3, 0);
+  const auto long_one = add({fresh(240)}, 0);
+  std::array<std::shared_ptr<Recital>, 2> short_ones;
+  uint32_t passed = 0;
+  while (!long_one->report && passed < 100) {
+    for (auto& job : short_ones) {
+      passed += job && job->report;
+      if (!job || job->report) job = add({fresh(40)}, 0);
+    }
+    batcher_->step();
+  }
+  EXPECT_GE(passed, 2);
+  EXPECT_LE(passed, 240 / 40);
+  expect_as_cold(*long_one);
+}
+
+TEST_P(CpuBatcherTest, AJobThatFitsPassesOneThatWaitsForRoomButNeverDelaysIt) {
+  for (const Kind kind : {Kind::Hybrid, Kind::Attention}) {
+    load(kind, 3, kPlenty);
+    const auto holder = add({fresh(130)}, 30), large = add({fresh(440)}), brief = add({fresh(10)});
+    const auto lengthy = add({fresh(10)}, 150);
+    while (!holder->report) batcher_->step();
+    EXPECT_TRUE(brief->report);
+    EXPECT_FALSE(lengthy->rows.empty());
+    EXPECT_TRUE(large->rows.empty());
+
+    const size_t written = lengthy->rows.size();
+    while (large->rows.empty()) batcher_->step();
+    EXPECT_EQ(lengthy->rows.size(), written);
+    run();
+    EXPECT_EQ(batcher_->counts().computed_tokens, 130 + 440 + 10 + 10);
+    for (const auto& job : {holder, large, brief, lengthy}) expect_as_cold(*job);
+  }
+}
+
+TEST_P(CpuBatcherTest, RepliesThatHaveHadTheirTurnGiveTheirPlaceOrTheirPagesToANewJob) {
+  for (const uint32_t prompt_tokens : {5, 440}) {
+    load(Kind::Hybrid, prompt_tokens == 5 ? 2 : 3, kPlenty, 0);
+    const std::array lengthy{add({fresh(5)}, 100), add({fresh(5)}, 100)};
+    while (lengthy[1]->rows.size() < 3) batcher_->step();
+    EXPECT_EQ(batcher_->counts().pauses, 0);
+    const auto newcomer = add({fresh(prompt_tokens)});
+    batcher_->step();
+    EXPECT_GT(batcher_->counts().pauses, 0);
+    while (newcomer->rows.empty()) batcher_->step();
+    EXPECT_FALSE(lengthy[0]->report || lengthy[1]->report);
+    run();
+    EXPECT_EQ(batcher_->counts().computed_tokens, 5 + 5 + prompt_tokens);
+    for (const auto& job : {lengthy[0], lengthy[1], newcomer}) expect_as_cold(*job);
+  }
+}
+
+TEST_P(CpuBatcherTest, WithinItsTurnAReplyKeepsItsPlace) {
+  load(Kind::Hybrid, 1, kPlenty);
+  const auto first = add({fresh(5)}, 20), second = add({fresh(5)});
+  while (!first->report) batcher_->step();
+  EXPECT_TRUE(second->rows.empty());
+}
+
+TEST_P(CpuBatcherTest, RepliesWhosePenaltiesDoNotFitOneStepAlternate) {
+  load(Kind::Attention, 2, 0);
+  const std::array jobs{add({fresh(5)}, 20), add({fresh(5)}, 20)};
+  for (const auto& job : jobs) job->wanted.adjustments.resize(kMaxAdjustments);
+  while (!jobs[0]->report) batcher_->step();
+  EXPECT_GE(jobs[1]->rows.size(), 19);
+}
+
+TEST_P(CpuBatcherTest, AJobThatIsNotReadyHoldsUpNoOther) {
+  load(Kind::Hybrid, 2, 0);
+  const auto slow = add({fresh(5)}, 5);
+  batcher_->step();
+  slow->ready = false;
+  batcher_->step();
+  const auto other = add({fresh(100)}, 5);
+  while (!other->report) batcher_->step();
+  EXPECT_EQ(slow->rows.size(), 1);
+  slow->ready = true;
+  run();
+  expect_as_cold(*slow);
+}
+
+TEST_P(CpuBatcherTest, SaltsKeepClientsApartOnTheDeviceInRamAndOnDisk) {
+  enum class Place { Device, Ram, Disk };
+  for (const Place place : {Place::Device, Place::Ram, Place::Disk}) {
+    load(Kind::Hybrid, 1, place == Place::Ram ? kPlenty : 0);
+    if (place == Place::Disk) restart(kPlenty);
+    Prompt prompt = History().with(fresh(70)).with(fresh(3)).prompt;
+    for (const std::string_view salt : {"", "one", "two"}) {
+      prompt.salt = cache_salt(salt);
+      EXPECT_EQ(ask(prompt), 0);
+      if (place == Place::Ram) ask({fresh(kContext - 10)});
+      if (place == Place::Disk) restart(kPlenty);
+      EXPECT_EQ(ask(prompt), 70);
+    }
+  }
+}
+
+TEST_P(CpuBatcherTest, AJobNeitherWaitsForNorSharesAStartUnderAnotherSalt) {
+  load(Kind::Attention, 2, 0);
+  const Tokens tokens = fresh(100);
+  add({tokens});
+  const auto salted = add({.tokens = tokens, .salt = cache_salt("one")});
+  batcher_->step();
+  EXPECT_EQ(batcher_->counts().running, 2);
+  run();
+  EXPECT_EQ(batcher_->counts().computed_tokens, 200);
+  expect_as_cold(*salted);
+}
+
+TEST(CacheSalt, IsZeroIfEmptyAndNeverStandsForAPage) {
+  EXPECT_EQ(cache_salt(""), Digest());
+  const StateKey page{.tokens = Tokens(kPageTokens, 0x41414141)};
+  EXPECT_NE(cache_salt(std::string(kPageTokens * sizeof(uint32_t), 'A')), page.after());
+}
+
 TEST_P(CpuBatcherTest, AFailedJobLeavesNothingInTheCache) {
   load(Kind::Hybrid, 2, kPlenty);
   const Prompt prompt = History().with(fresh(100)).with(fresh(9)).prompt;
@@ -268,7 +388,8 @@ TEST_P(CpuBatcherTest, RandomTrafficKeepsEveryLimitAndLeaksNoState) {
   for (const Kind kind : {Kind::Hybrid, Kind::Attention}) {
     load(kind, 3, 0);
     restart(kDisk, kind == Kind::Hybrid ? "one" : "two");
-    batcher_.emplace(*engine_, CacheLimits{kRam, kDisk, &*folder_});
+    batcher_.emplace(*engine_, CacheLimits{kRam, kDisk, &*folder_}, nullptr, Speculation(),
+                     kind == Kind::Hybrid ? 0 : kNoTurnEnds);
     std::mt19937 random(++seed_);
     std::vector<History> histories(5, History().with(fresh(70)));
     std::vector<std::shared_ptr<Recital>> jobs;
@@ -302,7 +423,7 @@ TEST_P(CpuBatcherTest, DamagedOrForeignFilesAreNeverUsed) {
   restart(kPlenty);
   ask(prompt);
   restart(kPlenty, "another");
-  EXPECT_EQ(batcher_->cache().match(prompt.tokens).paged_length, 0);
+  EXPECT_EQ(batcher_->cache().match(prompt.tokens, {}).paged_length, 0);
   restart(kPlenty);
 
   const std::vector<fs::directory_entry> files(fs::directory_iterator(path_), {});

@@ -41,14 +41,48 @@ class Onlooker final : public Job {
   const Scheduler& scheduler_;
 };
 
-TEST(Scheduler, AJobCountsAsRunningFromBeforeItsFirstStepUntilItEnds) {
-  const Plan plan = SmallModel::plan(SmallModel::Kind::Hybrid);
-  const std::unique_ptr<Backend> cpu = make_cpu_backend(1);
-  Engine engine(*cpu, plan, plan_memory(*cpu, plan, {.context = {64, true}}));
-  Scheduler scheduler(engine, {});
-  const auto job = std::make_shared<Onlooker>(scheduler);
-  ASSERT_EQ(scheduler.submit(job, {{1, 2, 3}}), Scheduler::Admission::Accepted);
-  scheduler.close(Scheduler::OpenJobs::Finish);
+class SchedulerTest : public testing::Test {
+ protected:
+  static constexpr std::chrono::seconds kAmpleTime{600};
+
+  Plan plan_ = SmallModel::plan(SmallModel::Kind::Hybrid);
+  std::unique_ptr<Backend> cpu_ = make_cpu_backend(1);
+  Engine engine_{*cpu_, plan_, plan_memory(*cpu_, plan_, {.context = {64, true}})};
+  Scheduler scheduler_{engine_, {.queue = 1}};
+};
+
+TEST_F(SchedulerTest, APlaceCountsAgainstTheQueueUntilItIsDropped) {
+  std::shared_ptr<QueuePlace> first = scheduler_.reserve();
+  const std::shared_ptr<QueuePlace> second = scheduler_.reserve();
+  ASSERT_TRUE(first && second);
+  EXPECT_EQ(scheduler_.status().counts.waiting, 2);
+  EXPECT_FALSE(scheduler_.reserve());
+  first.reset();
+  EXPECT_TRUE(scheduler_.reserve());
+}
+
+TEST_F(SchedulerTest, ClosingWaitsForARequestThatIsStillBeingTokenized) {
+  const std::shared_ptr<QueuePlace> place = scheduler_.reserve();
+  const auto job = std::make_shared<Onlooker>(scheduler_);
+  {
+    const std::jthread closer([this] { scheduler_.close(kAmpleTime); });
+    while (scheduler_.status().state == Scheduler::State::Serving) std::this_thread::yield();
+    EXPECT_FALSE(scheduler_.reserve());
+    EXPECT_TRUE(scheduler_.submit(*place, job, {{1, 2, 3}}));
+  }
+  EXPECT_TRUE(job->at_first_token);
+}
+
+TEST_F(SchedulerTest, AfterTheDeadlineAPlaceIsOfNoUse) {
+  const std::shared_ptr<QueuePlace> place = scheduler_.reserve();
+  scheduler_.close(std::chrono::seconds(0));
+  EXPECT_FALSE(scheduler_.submit(*place, std::make_shared<Onlooker>(scheduler_), {{1, 2, 3}}));
+}
+
+TEST_F(SchedulerTest, AJobCountsAsRunningFromBeforeItsFirstStepUntilItEnds) {
+  const auto job = std::make_shared<Onlooker>(scheduler_);
+  ASSERT_TRUE(scheduler_.submit(*scheduler_.reserve(), job, {{1, 2, 3}}));
+  scheduler_.close(kAmpleTime);
 
   EXPECT_EQ(job->before_reading, (RunningAndWaiting{1, 0}));
   EXPECT_EQ(job->at_first_token, (RunningAndWaiting{1, 0}));

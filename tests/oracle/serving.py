@@ -27,10 +27,11 @@ def wait_for(condition):
 class Server:
     """Listens on a free port of the loopback address until the `with` block ends."""
 
-    def __init__(self, model, *arguments, device="cpu"):
+    def __init__(self, model, *arguments, device="cpu", **popen):
         self.errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
         command = [ROOT / "build" / "ridge", "serve", model, "--port", 0, "--json", "--device", device, "-t", 1]
-        self.process = subprocess.Popen([*map(str, [*command, *arguments])], stdout=subprocess.PIPE, stderr=self.errors)
+        popen = {"stdout": subprocess.PIPE, "stderr": self.errors} | popen
+        self.process = subprocess.Popen([*map(str, [*command, *arguments])], **popen)
         line = self.process.stdout.readline()
         assert line, self.log()
         self.url = json.loads(line)["url"]

@@ -14,11 +14,11 @@ constexpr size_t kLatestSnapshots = 4;
 
 uint32_t length_of(const StateKey& key) { return key.page * kPageTokens + key.tokens.size(); }
 
-std::vector<StateKey> page_keys(std::span<const uint32_t> tokens) {
+std::vector<StateKey> page_keys(std::span<const uint32_t> tokens, Digest salt) {
   std::vector<StateKey> keys;
   for (uint32_t page = 0; !tokens.empty(); ++page) {
     const auto own = tokens.first(std::min<size_t>(tokens.size(), kPageTokens));
-    keys.push_back({page == 0 ? Digest() : keys.back().after(), StatePart::Page, {own.begin(), own.end()}, page});
+    keys.push_back({page == 0 ? salt : keys.back().after(), StatePart::Page, {own.begin(), own.end()}, page});
     tokens = tokens.subspan(own.size());
   }
   return keys;
@@ -52,9 +52,9 @@ void PrefixCache::find_snapshots(StateKey key, std::vector<Entry>& found) {
   }
 }
 
-PrefixCache::Path PrefixCache::follow(Tokens tokens) {
+PrefixCache::Path PrefixCache::follow(Tokens tokens, Digest salt) {
   Path path;
-  for (StateKey& key : page_keys(tokens)) {
+  for (StateKey& key : page_keys(tokens, salt)) {
     const auto [entry, shared] = closest_page(key);
     if (shared == 0) break;
     path.pages.push_back(entry);
@@ -73,11 +73,11 @@ void PrefixCache::touch(std::span<const Entry> pages) {
   for (const Entry entry : std::views::reverse(pages)) tiers_.touch(entry);
 }
 
-PrefixCache::Match PrefixCache::match(Tokens tokens) {
-  const Path path = follow(tokens);
+PrefixCache::Match PrefixCache::match(Tokens tokens, Digest salt) {
+  const Path path = follow(tokens, salt);
   Match match{path.length, path.paged_length};
   for (const Entry page : std::span(path.pages).first(path.length / kPageTokens)) {
-    match.pages_in_use += page->second.device && store_.pages.shared(*page->second.device);
+    if (page->second.device) match.pages.push_back(*page->second.device);
   }
   return match;
 }
@@ -98,10 +98,10 @@ PrefixCache::Fetch PrefixCache::fetch(std::span<const Entry> pages, uint64_t spa
   return Fetch::Done;
 }
 
-std::optional<Sequence> PrefixCache::resume(Tokens tokens, double seconds) {
+std::optional<Sequence> PrefixCache::resume(Tokens tokens, Digest salt, double seconds) {
   const Stopwatch stopwatch;
   for (;;) {
-    Path path = follow(tokens);
+    Path path = follow(tokens, salt);
     path.pages.resize(ceil_div(path.length, kPageTokens));
     const bool has_snapshot = !path.snapshots.empty();
     if (has_snapshot) tiers_.touch(path.snapshots.back());
@@ -118,6 +118,7 @@ std::optional<Sequence> PrefixCache::resume(Tokens tokens, double seconds) {
       if (!tiers_.load(path.snapshots.back(), sequence.slot_)) continue;
       ++path.snapshots.back()->second.resumes;
     }
+    sequence.salt_ = salt;
     sequence.tokens_.assign(tokens.begin(), tokens.begin() + path.length);
     for (const Entry page : path.pages) store_.pages.share(sequence.pages_.emplace_back(*page->second.device));
     return sequence;
@@ -125,7 +126,7 @@ std::optional<Sequence> PrefixCache::resume(Tokens tokens, double seconds) {
 }
 
 void PrefixCache::store(const Sequence& sequence) {
-  const std::vector<StateKey> keys = page_keys(sequence.tokens());
+  const std::vector<StateKey> keys = page_keys(sequence.tokens(), sequence.salt_);
   if (keys.empty()) return;
   if (store_.recurrent) {
     StateKey key = keys.back();
@@ -148,9 +149,9 @@ void PrefixCache::store(const Sequence& sequence) {
   }
 }
 
-void PrefixCache::rank(Tokens tokens, std::span<const uint32_t> lasting) {
+void PrefixCache::rank(const Sequence& sequence, std::span<const uint32_t> lasting) {
   if (!store_.recurrent) return;
-  const Path path = follow(tokens);
+  const Path path = follow(sequence.tokens(), sequence.salt_);
   for (size_t i = 0; i < path.snapshots.size(); ++i) {
     const Entry entry = path.snapshots[i];
     if (i + kLatestSnapshots >= path.snapshots.size() || std::ranges::count(lasting, length_of(entry->first)) > 0) {
@@ -162,8 +163,8 @@ void PrefixCache::rank(Tokens tokens, std::span<const uint32_t> lasting) {
   touch(path.pages);
 }
 
-void PrefixCache::forget(Tokens tokens) {
-  const Path path = follow(tokens);
+void PrefixCache::forget(const Sequence& sequence) {
+  const Path path = follow(sequence.tokens(), sequence.salt_);
   for (const Entry entry : path.snapshots) tiers_.erase(entry);
   for (const Entry entry : path.pages) tiers_.erase(entry);
 }

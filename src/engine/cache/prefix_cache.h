@@ -11,7 +11,8 @@
 namespace ridge {
 
 // Remembers what sequences have read, so that another that starts alike need not. Pages serve up to any token, but
-// recurrent state only where a sequence was stored. The engine must outlive it.
+// recurrent state only where a sequence was stored. State is shared only under the same salt. The engine must outlive
+// it.
 class PrefixCache {
  public:
   using Tokens = std::span<const uint32_t>;
@@ -19,27 +20,26 @@ class PrefixCache {
   PrefixCache(Engine& engine, const CacheLimits& limits) : store_(engine.store()), tiers_(store_, limits) {}
 
   struct Match {
-    uint32_t length = 0;        // where `resume` would start
-    uint32_t paged_length = 0;  // how far the pages alone go
-    uint32_t pages_in_use = 0;  // whole ones within `length` that a sequence holds already
+    uint32_t length = 0;          // where `resume` would start
+    uint32_t paged_length = 0;    // how far the pages alone go
+    std::vector<uint32_t> pages;  // the whole ones within `length` that are on the device
   };
-  Match match(Tokens tokens);
+  Match match(Tokens tokens, Digest salt);
 
   // A new sequence that has read as many of the tokens as the cache knows. Fetching them may take more than `seconds`;
   // there is then no result, and the next call goes on.
-  std::optional<Sequence> resume(Tokens tokens, double seconds);
+  std::optional<Sequence> resume(Tokens tokens, Digest salt, double seconds);
 
   void store(const Sequence& sequence);
 
-  // Ranks the snapshots along the tokens. Those at `lasting` lengths, the last few and those at which several sequences
-  // have branched are kept longest; the rest serve only if old history is edited, and go first.
-  void rank(Tokens tokens, std::span<const uint32_t> lasting);
+  // Ranks the snapshots along the sequence. Those at `lasting` lengths, the last few and those at which several
+  // sequences have branched are kept longest; the rest serve only if old history is edited, and go first.
+  void rank(const Sequence& sequence, std::span<const uint32_t> lasting);
 
-  // Erases all that lies along the tokens.
-  void forget(Tokens tokens);
+  // Erases all that lies along the sequence.
+  void forget(const Sequence& sequence);
 
   bool free_pages(uint32_t count) { return tiers_.make_room(StatePart::Page, count); }
-  uint32_t spare_pages() const { return tiers_.spare_pages(); }
   StateTiers::Chores tidy() { return tiers_.tidy(); }
   CacheBytes bytes() const { return tiers_.bytes(); }
 
@@ -54,7 +54,7 @@ class PrefixCache {
   };
   enum class Fetch { Done, Damaged, Unfinished };
 
-  Path follow(Tokens tokens);
+  Path follow(Tokens tokens, Digest salt);
   std::pair<Entry, size_t> closest_page(const StateKey& key);
   void find_snapshots(StateKey key, std::vector<Entry>& found);
   void touch(std::span<const Entry> pages);

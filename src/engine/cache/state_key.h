@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/digest.h"
@@ -10,10 +11,14 @@
 
 namespace ridge {
 
+// The root of one client's tree of keys. That of no salt is zero. The others grow from another seed, so that no salt,
+// whatever its bytes, can stand for a page of tokens.
+inline Digest cache_salt(std::string_view text) { return text.empty() ? Digest() : Digest{.high = 1}.then(text); }
+
 // Names a page, or a snapshot of recurrent state, by the tokens that made it. The keys form a tree, in which `before`
 // stands for the parent; in their sorted order siblings are neighbours.
 struct StateKey {
-  Digest before;  // of the whole pages that precede it
+  Digest before;  // of the salt, and the whole pages that precede it
   StatePart part = StatePart::Page;
   std::vector<uint32_t> tokens;  // 1 to kPageTokens: those in the page, or those in it up to the snapshot
   uint32_t page = 0;             // how many pages precede it

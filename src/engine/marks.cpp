@@ -1,0 +1,40 @@
+#include "engine/marks.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace ridge {
+namespace {
+
+// A mark ends a chunk early, so a long history that comes at once gets only so many.
+constexpr size_t kLatestMarks = 8;
+constexpr size_t kSpreadMarks = 8;
+
+}  // namespace
+
+std::set<uint32_t> choose_marks(const Prompt& prompt, uint32_t cached, uint32_t branch) {
+  const std::span<const uint32_t> ahead(std::ranges::upper_bound(prompt.boundaries, cached), prompt.boundaries.end());
+  const size_t earlier = ahead.size() - std::min(ahead.size(), kLatestMarks);
+  std::set<uint32_t> marks(ahead.begin() + earlier, ahead.end());
+  for (size_t i = 0; i < earlier; i += ceil_div(earlier, kSpreadMarks)) marks.insert(ahead[i]);
+  if (const auto after = std::ranges::upper_bound(ahead, prompt.stable_length); after != ahead.begin()) {
+    marks.insert(*std::prev(after));
+  }
+  // Also where it leaves a known prompt, and at the end of a last message that is more than a role's name.
+  for (const uint32_t length : {branch, static_cast<uint32_t>(prompt.tokens.size() - 1)}) {
+    const auto after = marks.upper_bound(length);
+    const uint32_t previous = after == marks.begin() ? cached : *std::prev(after);
+    if (length >= previous + kLeastWorthAMark) marks.insert(length);
+  }
+  marks.erase(marks.lower_bound(prompt.tokens.size()), marks.end());
+  return marks;
+}
+
+std::array<uint32_t, 2> lasting_lengths(const Prompt& prompt) {
+  if (prompt.boundaries.empty()) return {};
+  const auto after = std::ranges::upper_bound(prompt.boundaries, prompt.stable_length);
+  return {prompt.boundaries.front(), after == prompt.boundaries.begin() ? 0 : *std::prev(after)};
+}
+
+}  // namespace ridge
