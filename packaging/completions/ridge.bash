@@ -11,7 +11,7 @@ _ridge() {
     words=$("$ridge" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -E '^ {2,11}-' | cut -c1-34 | grep -oE -- '--[a-z0-9-]+')
   elif [ "$previous" = --device ]; then
     words=$'auto\ncpu\nvulkan'
-  elif [[ $previous != -* ]]; then
+  elif [[ $previous != -* || $previous == --mtp ]]; then
     words=$("$ridge" list 2>/dev/null | cut -d' ' -f1)
   fi
   COMPREPLY=()

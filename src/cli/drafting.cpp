@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/console.h"
+#include "cli/downloads.h"
 #include "engine/speculation/draft_vocabulary.h"
 #include "model/mtp.h"
 
@@ -18,9 +19,15 @@ std::vector<uint32_t> draft_vocabulary(const Options& options, const Checkpoint&
   return frequent_tokens(std::stoul(name));
 }
 
+Checkpoint open_head(const Options& options, const Checkpoint& checkpoint) {
+  DownloadHooks hooks = download_reporter();
+  hooks.check_headers = [&](const Checkpoint& head) { load_model(checkpoint, {head, {}}); };
+  return open_named(options, options.draft_head_file, Wanted::DraftHead, hooks);
+}
+
 Model load_with_head(const Options& options, const Checkpoint& checkpoint) {
   std::optional<Checkpoint> apart;
-  if (!options.draft_head_file.empty()) apart.emplace(Checkpoint::open(options.draft_head_file));
+  if (!options.draft_head_file.empty()) apart.emplace(open_head(options, checkpoint));
   return load_model(checkpoint, {apart ? *apart : checkpoint, draft_vocabulary(options, checkpoint)});
 }
 

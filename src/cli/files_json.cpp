@@ -14,6 +14,7 @@ void print_json(std::span<const hub::ListedModel> models) {
   Json list = Json::array();
   for (const hub::ListedModel& model : models) {
     list.push_back({{"name", model.name},
+                    {"kind", model.companion.empty() ? "model" : model.companion},
                     {"bytes", model.bytes},
                     {"state", presence_name(model.presence)},
                     {"path", model.path.empty() ? Json() : Json(model.path.string())}});

@@ -11,15 +11,19 @@
 namespace ridge {
 
 int pull_command(const Options& options) {
-  const std::filesystem::path path = pull_model(options.model, download_reporter());
-  Checkpoint::open(path);  // a checksum does not show that the publisher's upload was whole
+  const auto [path, is_companion] =
+      pull_model(options.model, options.force ? download_reporter() : checked_download(options));
+  if (!is_companion) {
+    const Checkpoint checkpoint = Checkpoint::open(path);  // a checksum does not show that the upload was whole
+    if (!options.force) refuse_unsupported(checkpoint);
+  }
   options.json ? print_json_path(path) : print(path.string() + "\n");
   return 0;
 }
 
 int list_command(const Options& options) {
   const std::vector<hub::ListedModel> models =
-      options.model.empty() ? hub::cached_models() : hub::offered_models(options.model);
+      options.model.empty() ? hub::cached_models() : hub::offered_models(options.model, download_reporter());
   if (options.json) {
     print_json(models);
     return 0;
@@ -29,9 +33,10 @@ int list_command(const Options& options) {
   table.reserve(models.size());
   for (const hub::ListedModel& model : models) {
     const bool usual = model.presence == (options.model.empty() ? hub::Presence::Cached : hub::Presence::Absent);
-    table.push_back({model.name, format_bytes(model.bytes), usual ? "" : presence_name(model.presence)});
+    table.push_back(
+        {model.name, format_bytes(model.bytes), model.companion, usual ? "" : presence_name(model.presence)});
   }
-  print_table(std::move(table), "lrl");
+  print_table(std::move(table), "lrll");
   return 0;
 }
 

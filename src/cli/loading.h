@@ -15,7 +15,7 @@
 
 namespace ridge {
 
-// Downloads it first if need be.
+// Downloads it first if need be. For a command that reads no weights, the tensors may be blank.
 Checkpoint open_checkpoint(const Options& options);
 
 // Each value comes from its flag, else from the model's publisher, else from SamplingSettings.

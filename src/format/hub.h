@@ -1,9 +1,13 @@
+// From a model's name on the Hugging Face hub to its files.
+
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string_view>
+
+#include "format/checkpoint.h"
 
 namespace ridge {
 
@@ -16,11 +20,33 @@ struct DownloadProgress {
 // Called often while a file arrives. It may throw to stop the download, which the next attempt resumes.
 using ProgressCallback = std::function<void(const DownloadProgress&)>;
 
+// Any of them may be left out.
+struct DownloadHooks {
+  ProgressCallback progress;
+  std::function<void(std::string_view)> note;  // a line for the user, such as why nothing is arriving
+
+  // These throw to refuse a model before its weights are downloaded. The first gets only a folder's config.json, and
+  // the second a checkpoint of blank tensors.
+  std::function<void(const Checkpoint&)> check_settings;
+  std::function<void(const Checkpoint&)> check_headers;
+};
+
+// What a name without a file stands for.
+enum class Wanted { Model, DraftHead };
+
 // Turns MODEL as users write it into a path for Checkpoint::open. A local path stays as it is. owner/repo[:quant] is
 // taken from the Hugging Face cache without using the network, or else downloaded into that cache.
-std::filesystem::path locate_model(std::string_view model, const ProgressCallback& progress = {});
+std::filesystem::path locate_model(std::string_view model, Wanted wanted, const DownloadHooks& hooks);
+
+// Opens a local or cached model. Of any other, only the headers are fetched, and its tensors are blank.
+Checkpoint open_without_download(std::string_view model, Wanted wanted, const DownloadHooks& hooks);
+
+struct PulledFile {
+  std::filesystem::path path;
+  bool is_companion = false;  // a draft head, a projector or the like, on which no check was run
+};
 
 // Asks the hub even if the model is cached, and downloads what has changed.
-std::filesystem::path pull_model(std::string_view model, const ProgressCallback& progress = {});
+PulledFile pull_model(std::string_view model, const DownloadHooks& hooks);
 
 }  // namespace ridge

@@ -52,6 +52,70 @@ TEST(ModelName, PathsAreNotRepositories) {
   }
 }
 
+TEST(ModelName, AddressesNameARevisionAndAFile) {
+  const auto read = [](const char* text) {
+    const std::optional<ModelName> name = ModelName::parse(text);
+    return name ? format_text("{} {} {}", name->repository, name->revision, name->quant) : "refused";
+  };
+  for (const char* text : {"hf.co/a/b", "HF.co/a/b:latest", "https://www.huggingface.co/a/b/", "hf.co/a/b/tree/main",
+                           "https://huggingface.co/a/b?library=x#usage"}) {
+    EXPECT_EQ(read(text), "a/b main ") << text;
+  }
+  EXPECT_EQ(read("huggingface.co/a/b:sub/c d.gguf"), "a/b main sub/c d.gguf");
+  EXPECT_EQ(read("hf.co/a/b/tree/v2/Q8_0"), "a/b v2 Q8_0/");
+  EXPECT_EQ(read("hf.co/a/b/resolve/refs%2Fpr%2F1/c%2Bd.gguf?download=true"), "a/b refs/pr/1 c+d.gguf");
+  EXPECT_EQ(read("hf.co/a/b?show_file_info=c.gguf"), "a/b main c.gguf");
+  for (const char* text : {"hf.co/a", "hf.co/datasets/a/b", "hf.co/a/b/discussions/1", "hf.co/a/b/tree",
+                           "hf.co/a/b/blob/..%2F..%2Fx/c.gguf", "https://hf.co.other.test/a/b", "models/m.mq4-xt"}) {
+    EXPECT_EQ(read(text), "refused") << text;
+  }
+}
+
+TEST(Selection, AUdFileStandsInForThePlainOne) {
+  Paths paths{"b-Q4_0.gguf", "b-Q8_0.gguf", "b-UD-Q4_K_XL.gguf", "cloud-Q6_K.gguf"};
+  EXPECT_EQ(choose_file({"a/b"}, paths), Paths{"b-UD-Q4_K_XL.gguf"});
+  EXPECT_EQ(choose_file({"a/b", "q4_k_xl"}, paths), Paths{"b-UD-Q4_K_XL.gguf"});
+  EXPECT_THROW(choose_file({"a/b", "UD-Q6_K"}, paths), InputError);
+  paths.emplace_back("b-UD-Q4_K_M.gguf");
+  EXPECT_EQ(choose_file({"a/b"}, paths), Paths{"b-UD-Q4_K_M.gguf"});
+  paths.emplace_back("b-Q4_K_M.gguf");
+  EXPECT_EQ(choose_file({"a/b", "Q4_K_M"}, paths), Paths{"b-Q4_K_M.gguf"});
+  EXPECT_EQ(better_matches({"a/b", "Q6_K"}, "UD-Q6_K/b-UD-Q6_K.gguf", Wanted::Model), Paths{"Q6_K/b-Q6_K.gguf"});
+}
+
+TEST(Selection, ACompanionIsNeverTheModel) {
+  for (const char* companion : {"dflash-b-Q4_0.gguf", "b-EAGLE3-Q4_0.gguf", "b.dspark.Q4_0.gguf", "b-mtp-Q4_0.gguf",
+                                "MTP/b-Q4_0.gguf", "b-dflash-mq4.hfq", "b.mtp", "b-BF16.imatrix.gguf", "b.imatrix"}) {
+    const Paths paths{companion, "b-IQ4_XS.gguf"};
+    EXPECT_EQ(choose_file({"a/b"}, paths), Paths{"b-IQ4_XS.gguf"}) << companion;
+    EXPECT_THROW(choose_file({"a/b", "Q4_0"}, paths), InputError) << companion;
+    EXPECT_EQ(choose_file({"a/b", companion}, paths), Paths{companion});
+  }
+  EXPECT_THROW(choose_file({"a/b"}, Paths{"dflash-b-Q4_0.gguf"}), InputError);
+}
+
+TEST(Selection, AModelMayMentionItsHeadOrItsMatrix) {
+  for (const char* model : {"b-MTP-Q4_K_M.gguf", "b-Q4_K_M-imatrix.gguf", "b-imatrix-UD-Q4_K_M.gguf"}) {
+    EXPECT_EQ(choose_file({"a/b"}, Paths{model, "mmproj-F16.gguf"}), Paths{model});
+  }
+}
+
+TEST(Selection, ADraftHeadIsChosenAmongHeads) {
+  const Paths paths{"b-Q4_0.gguf", "b-Q8_0.gguf", "dflash-b-Q8_0.gguf", "mtp-b-Q4_0.gguf", "mtp-b-Q8_0.gguf"};
+  EXPECT_EQ(choose_file({"a/b"}, paths, Wanted::DraftHead), Paths{"mtp-b-Q8_0.gguf"});
+  EXPECT_EQ(choose_file({"a/b", "q4_0"}, paths, Wanted::DraftHead), Paths{"mtp-b-Q4_0.gguf"});
+  EXPECT_THROW(choose_file({"a/b"}, Paths{"b-Q8_0.gguf"}, Wanted::DraftHead), InputError);
+}
+
+TEST(Selection, HipfireNamesItsQuantisationsByTheirEndings) {
+  for (const std::string ending : {"mq4-xt", "mq4-xts", "mq4-pro", "mq4r", "mq4p", "mq3", "mq5", "mfp4", "hf6"}) {
+    const Paths paths{"b-3.8." + ending, "b-3.8.mq4", "b-3.8.mq4.triattn.bin"};
+    EXPECT_EQ(choose_file({"a/b", ending}, paths), Paths{paths[0]});
+    EXPECT_EQ(choose_file({"a/b"}, paths), Paths{paths[1]});
+  }
+  EXPECT_EQ(choose_file({"a/b"}, Paths{"b.mq2", "b.mq4p", "b.mtp"}), Paths{"b.mq4p"});
+}
+
 TEST(Selection, TheDefaultIsTheUsualQuantisationThenTheFolder) {
   const ModelName name{"a/b"};
   Paths paths{"mmproj-Q4_K_M.gguf", "mtp-b-Q4_K_M.gguf", "b.gguf"};

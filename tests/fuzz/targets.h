@@ -20,6 +20,7 @@ void schema(std::string_view input);
 void request(std::string_view input);
 void saved_state(std::string_view input);
 void tuning_record(std::string_view input);
+void hub_name(std::string_view input);
 
 inline void require(bool holds, const char* promise) {
   if (!holds) throw std::logic_error(promise);
@@ -66,6 +67,7 @@ inline constexpr Target kTargets[] = {
     {"request", request},
     {"state", saved_state},
     {"tuning", tuning_record},
+    {"hub", hub_name},
 };
 
 }  // namespace ridge::fuzz

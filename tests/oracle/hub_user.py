@@ -33,8 +33,13 @@ class User:
         done = self.ridge(*arguments, env=self.env | env, status=status)
         return done.stderr.splitlines()[-1] if status else done.stdout
 
-    def open(self, model="owner/repo", **options):
+    def tensors(self, model="owner/repo", **options):
         return self.run("inspect", model, "--tensors", **options)
+
+    def open(self, model="owner/repo", **options):
+        """Pulls the model, and lists its tensors."""
+        printed = self.run("pull", model, **options)
+        return printed if options.get("status") else self.tensors(printed.strip())
 
     def snapshot(self):
         """The files that huggingface_hub finds in the cache, with their contents."""

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 PAGE = 4  # files in one answer
+SIGNED = "Policy=a%3Bb%27c%2Fd+e%20f~&Empty=&Bare&Signature=s3cret%3D"  # any other spelling of it is refused
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -30,16 +31,19 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":
+            self.server.sent_bytes += len(body[:cut_at])
             self.wfile.write(body[:cut_at])
 
     @property
     def first_byte(self):
-        return int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        return int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").split("-")[0])
 
     def send_file(self, content, headers=None, cut_at=None):
-        start = self.first_byte
-        part = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"} if start else {}
-        self.reply(206 if start else 200, content[start:], part | (headers or {}), cut_at)
+        if "Range" not in self.headers:
+            return self.reply(200, content, headers, cut_at)
+        start, end = self.first_byte, int(self.headers["Range"].split("-")[1] or len(content) - 1) + 1
+        part = {"Content-Range": f"bytes {start}-{end - 1}/{len(content)}"}
+        return self.reply(206, content[start:end], part | (headers or {}), cut_at)
 
     def log_message(self, *_):
         pass
@@ -48,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     def __init__(self, answer, certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.answer, self.requests = answer, []
+        self.answer, self.requests, self.sent_bytes = answer, [], 0
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -65,7 +69,7 @@ class Server(ThreadingHTTPServer):
 
 
 def is_large(path):
-    return path.endswith((".gguf", ".safetensors"))
+    return path.endswith((".gguf", ".safetensors", ".mq4"))
 
 
 def object_id(path, content):
@@ -74,12 +78,18 @@ def object_id(path, content):
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
+def xet_hash(content):
+    return hashlib.sha256(b"xet" + content).hexdigest()
+
+
 class Hub(Server):
     """Serves `files` as owner/repo. As on the real hub, large files are behind a redirect to another host."""
 
     def __init__(self, files, certificate=None):
         super().__init__(self.route, certificate)
         self.files, self.commit = dict(files), "1" * 40
+        self.branch = "main"  # the one that is at that commit
+        self.has_xet = False  # with it, huggingface_hub would not download over HTTP
         self.faults = []  # each answers one request for a large file, given the request and the file's content
         self.storage = Server(self.send_large_file, certificate)
 
@@ -93,7 +103,9 @@ class Hub(Server):
 
     def send_large_file(self, request):
         path = unquote(urlsplit(request.path).path[1:])
-        if self.faults:
+        if urlsplit(request.path).query != SIGNED:
+            request.reply(403)
+        elif self.faults:
             self.faults.pop(0)(request, self.files[path])
         else:
             self.send(request, path)
@@ -101,14 +113,20 @@ class Hub(Server):
     def entry(self, path):
         size, oid = len(self.files[path]), object_id(path, self.files[path])
         large = {"oid": "2" * 40, "lfs": {"oid": oid, "size": size, "pointerSize": 134}} if is_large(path) else {}
-        return {"type": "file", "path": path, "size": size, "oid": oid} | large
+        shared = {"xetHash": xet_hash(self.files[path])} if large and self.has_xet else {}
+        return {"type": "file", "path": path, "size": size, "oid": oid} | large | shared
 
     def route(self, request):
         url = urlsplit(request.path)
         match unquote(url.path).split("/", 5)[1:]:
-            case ["api", "models", "owner", "repo", "revision/main"]:
+            case ["api", "models", "owner", "repo", revision] if revision in (
+                f"revision/{self.branch}",
+                f"revision/{self.commit}",
+            ):
                 model = {"id": "owner/repo", "sha": self.commit, "siblings": [{"rfilename": f} for f in self.files]}
                 request.reply(200, json.dumps(model).encode())
+            case ["api", "models", "owner", "repo", revision] if revision.startswith("revision/"):
+                request.reply(404, headers={"X-Error-Code": "RevisionNotFound"})
             case ["api", "models", "owner", "repo", tree] if tree == f"tree/{self.commit}":
                 end = int(parse_qs(url.query).get("cursor", [0])[0]) + PAGE
                 more = {"Link": f'<{self.url}{url.path}?cursor={end}>; rel="next"'} if end < len(self.files) else {}
@@ -120,7 +138,7 @@ class Hub(Server):
 
     def resolve(self, request, path):
         if is_large(path):
-            request.reply(302, headers={"Location": f"{self.storage.url}/{quote(path)}?Signature=s3cret"})
+            request.reply(302, headers={"Location": f"{self.storage.url}/{quote(path)}?{SIGNED}"})
         else:
             self.send(request, path)
 

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -41,7 +42,7 @@ def test_huggingface_hub_reads_what_ridge_downloads(hub, user):
     assert {request.command for request in hub.requests + hub.storage.requests[2:]} == {"HEAD"}
 
     hub.requests.clear()
-    user.open()
+    user.tensors()
     assert not hub.requests
 
 
@@ -84,7 +85,7 @@ def test_the_cache_works_without_the_hub_and_outlasts_a_new_commit(hub, user, mo
     hub.files, hub.commit = {"m-Q8_0.gguf": model("newer")}, "3" * 40
     assert "newer" in user.open("owner/repo:Q8_0")
     hub.__exit__()
-    assert "wanted" in user.open("owner/repo:Q4_K_M")
+    assert "wanted" in user.tensors("owner/repo:Q4_K_M")
     assert f"cannot reach {hub.url}" in user.open("owner/repo:Q6_K", status=1)
 
 
@@ -104,6 +105,69 @@ def test_a_broken_download_resumes(hub, user):
     user.open()
     assert [request.first_byte for request in hub.storage.requests] == [0, 1000, 1000, 1500, 1500]
     assert user.snapshot() == hub.files
+
+
+def test_every_download_names_a_range(hub, user):
+    user.open()
+    assert [request.headers["Range"] for request in hub.storage.requests] == ["bytes=0-"]
+
+
+def test_the_hub_says_how_long_to_wait(ridge, hub, user):
+    asked = []
+
+    def limited(request):
+        asked.append(time.monotonic())
+        if len(asked) == 1:
+            return request.reply(429, headers={"RateLimit": '"resolvers";r=7;t=250, "api";r=0;t=1'})
+        return hub.route(request)
+
+    hub.answer = limited
+    assert "waiting 2 s" in ridge("pull", "owner/repo", env=user.env).stderr
+    assert asked[1] - asked[0] >= 2
+    hub.answer = status(429, RateLimit='"api"; r=0; t=3599')
+    assert user.run("list", "owner/repo", status=1).endswith("try again in 3600 s")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "hf.co/owner/repo:Q8_0",
+        "https://huggingface.co/owner/repo/tree/main/big",
+        "https://huggingface.co/owner/repo/blob/main/big/two%20words-Q8_0.gguf",
+        "{mirror}/owner/repo/resolve/main/big/two%20words-Q8_0.gguf?download=true",
+    ],
+)
+def test_an_address_names_a_model(hub, user, model, address):
+    hub.files["big/two words-Q8_0.gguf"] = model("named")
+    address = address.format(mirror=hub.url)
+    assert "named" in user.open(address)
+    user.run("rm", address)
+    assert not user.stored.exists()
+
+
+def test_an_address_keeps_its_branch_or_commit(hub, user, model):
+    user.open()
+    hub.branch, hub.commit, hub.files[FILE] = "refs/pr/1", "3" * 40, model("proposed")
+    address = "hf.co/owner/repo/blob/{}/" + FILE
+    assert "proposed" in user.open(address.format("refs%2Fpr%2F1"))
+    assert "no such branch" in user.open(address.format("other"), status=2)
+    hub.requests.clear()
+    assert "wanted" in user.tensors()
+    assert all("proposed" in user.tensors(address.format(revision)) for revision in ("refs%2Fpr%2F1", hub.commit))
+    assert "is not the Hugging Face hub" in user.tensors(f"{hub.storage.url}/owner/repo", status=2)
+    assert not hub.requests
+    assert set(next(iter(huggingface_hub.scan_cache_dir(user.cache).repos)).refs) == {"main", "refs/pr/1"}
+
+
+def test_a_ud_file_stands_in_only_where_the_hub_has_no_other(hub, user, model):
+    hub.files = {f"m-{quant}.gguf": model(f"<{quant}>") for quant in ["Q4_0", "Q6_K", "UD-Q6_K", "UD-Q4_K_M"]}
+    assert "<UD-Q4_K_M>" in user.open("owner/repo:Q4_K_M") and "<UD-Q6_K>" in user.open("owner/repo:UD-Q6_K")
+    hub.requests.clear()
+    assert "<UD-Q4_K_M>" in user.tensors("owner/repo:Q4_K_M") and "<UD-Q4_K_M>" in user.tensors()
+    assert not hub.requests
+    assert "<Q6_K>" in user.tensors("owner/repo:Q6_K")
+    user.run("rm", "owner/repo:Q4_K_M")
+    assert list(user.snapshot()) == ["m-UD-Q6_K.gguf"]
 
 
 def test_a_server_may_ignore_the_range(hub, user):
@@ -176,7 +240,7 @@ def test_refusals_name_their_cause(hub, user):
     assert "holds characters" in user.open(status=2, HF_TOKEN="hf_a\r\nX-Other: b")
     assert "HF_ENDPOINT is not a web address" in user.open(status=2, HF_ENDPOINT="nonsense")
     hub.requests.clear()
-    assert "does not exist" in user.open("models/absent.gguf", status=2)
+    assert "does not exist" in user.tensors("models/absent.gguf", status=2)
     assert not hub.requests
 
     hub.resolve = status(401, X_Error_Code="GatedRepo")

@@ -8,7 +8,8 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 from hub_user import FILE, FOLDER, SHARDS, User, cut_at, gguf_bytes, status
-from mock_hub import Hub
+from huggingface_hub.utils import _shared_blobs as shared_blobs
+from mock_hub import Hub, object_id, xet_hash
 
 PARTS = [f"Q8_0/m-0000{number}-of-00002.gguf" for number in (1, 2)]
 
@@ -46,7 +47,7 @@ def test_pull_prints_the_path_and_list_shows_names_that_work_offline(hub, user):
     assert [entry["name"] for entry in listed] == ["owner/repo:Q4_K_M", "owner/repo:Q8_0", "owner/repo:safetensors"]
     assert sum(entry["bytes"] for entry in listed) == sum(map(len, hub.files.values()))
     for entry in listed:
-        assert user.open(entry["name"]) == user.open(entry["path"])
+        assert user.tensors(entry["name"]) == user.tensors(entry["path"])
         assert json.loads(user.run("pull", entry["name"], "--json", HF_HUB_OFFLINE=1)) == {"path": entry["path"]}
     assert not hub.requests
 
@@ -55,9 +56,10 @@ def test_list_shows_what_a_repository_offers(hub, user):
     hub.files |= {name: hub.files[FILE] for name in ["a-F16.gguf", "b-F16.gguf", "mmproj-F16.gguf", "m.mq4"]}
     user.run("pull", "owner/repo:Q8_0")
     absent = [f"owner/repo:{quant}" for quant in ["safetensors", "Q4_K_M", "a-F16.gguf", "b-F16.gguf", "mq4"]]
+    absent.append("owner/repo:mmproj-F16.gguf")
     assert states(user, "owner/repo") == dict.fromkeys(absent, "absent") | {"owner/repo:Q8_0": "cached"}
     size = sum(len(hub.files[part]) for part in PARTS) / 1024
-    largest = user.run("list", "owner/repo").splitlines()[-1]
+    largest = user.run("list", "owner/repo").splitlines()[-2]
     assert largest.split() == [
         "owner/repo:Q8_0",
         f"{size:.1f}",
@@ -73,7 +75,7 @@ def test_pull_takes_a_new_revision_and_fetches_only_what_changed(hub, user, tmp_
     hub.files[PARTS[1]] = gguf_bytes(tmp_path, "newer", {"split.no": 1, "split.count": 2})
     hub.storage.requests.clear()
     user.run("pull", "owner/repo:Q8_0")
-    assert "newer" in user.open("owner/repo:Q8_0") and len(hub.storage.requests) == 1
+    assert "newer" in user.tensors("owner/repo:Q8_0") and len(hub.storage.requests) == 1
 
     [entry] = json.loads(user.run("list", "--json"))
     assert entry["bytes"] == stored_bytes(user)
@@ -88,7 +90,7 @@ def test_a_pull_that_fails_says_so_and_loses_nothing(hub, user, tmp_path):
     assert "wrong checksum" in user.run("pull", "owner/repo", status=1)
     hub.faults = [cut_at(1000), status(429, Retry_After=3600)]
     assert "limiting requests" in user.run("pull", "owner/repo", status=1)
-    assert "wanted" in user.open()
+    assert "wanted" in user.tensors()
     assert states(user) == {"owner/repo:Q4_K_M": "cached", "owner/repo": "unfinished"}
 
     hub.storage.requests.clear()
@@ -157,3 +159,61 @@ def test_rm_touches_nothing_outside_the_cache(hub, user, tmp_path):
         assert "give it as owner/repo" in user.run("rm", name, "--all", status=2)
     user.run("rm", "owner/repo", "--all")
     assert (outside / "mine-Q6_K.gguf").read_text() == "precious" and not user.stored.exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("mtp", "mtp-m-Q4_K_M.gguf"),
+        ("mtp", "MTP/m-MTP-Q4_K_M.gguf"),
+        ("mmproj", "mmproj-m-Q4_K_M.gguf"),
+        ("dflash", "m-dflash-Q4_K_M.gguf"),
+        ("imatrix", "imatrix.dat"),
+    ],
+)
+def test_a_companion_is_pulled_listed_and_removed_but_never_taken_for_the_model(hub, user, kind, name):
+    hub.files[name] = b"anything"
+    assert user.run("pull", f"owner/repo:{kind}") == user.run("pull", f"owner/repo:{name}")
+    assert user.snapshot() == {name: b"anything"}
+    assert "wanted" in user.tensors() and "wanted" in user.tensors("owner/repo:Q4_K_M")
+    user.run("pull", "owner/repo")
+    kinds = {entry["name"]: entry["kind"] for entry in json.loads(user.run("list", "--json"))}
+    assert kinds == {"owner/repo:Q4_K_M": "model", f"owner/repo:{name}": kind}
+    user.run("rm", "owner/repo")
+    assert list(user.snapshot()) == [name]
+    user.run("rm", f"owner/repo:{name}")
+    assert not user.stored.exists()
+
+
+def share(user, folder, content, stored_as=None):
+    """Has huggingface_hub move a repository's blob into its shared store. Returns the blob and the store's file."""
+    blob, name = user.cache / folder / "blobs" / object_id(FILE, content), xet_hash(content)
+    blob.parent.mkdir(parents=True, exist_ok=True)
+    blob.write_bytes(stored_as or content)
+    assert shared_blobs.publish_blob_to_shared_store(
+        blob_path=str(blob), xet_hash=name, cache_dir=user.cache, expected_size=len(content)
+    )
+    return blob, blob.resolve()
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_rm_frees_a_shared_file_with_its_last_link(hub, user, flags):
+    content = hub.files[FILE]
+    other, stored = share(user, "datasets--someone--else", content)
+    hub.has_xet = True
+    for is_last in (False, True):
+        user.run("pull", "owner/repo")
+        assert not hub.storage.requests and [entry["bytes"] for entry in json.loads(user.run("list", "--json"))] == [
+            len(content)
+        ]
+        if is_last:
+            other.unlink()
+            assert shared_blobs.sweep_shared_blob(stored, cache_dir=user.cache) == 0, "it must know of Ridge's link"
+        freed = json.loads(user.run("rm", "owner/repo", "--json", *flags))["freed_bytes"]
+        assert (freed >= len(content), stored.exists(), user.stored.exists()) == (is_last, not is_last, False)
+
+
+def test_a_damaged_shared_file_is_not_used(hub, user):
+    content, hub.has_xet = hub.files[FILE], True
+    share(user, "models--someone--else", content, stored_as=content[:-1] + b"!")
+    assert Path(user.run("pull", "owner/repo").strip()).read_bytes() == content

@@ -8,6 +8,7 @@
 #include "base/printable.h"
 #include "format/hub/ascii.h"
 #include "format/hub/checksum.h"
+#include "format/hub/model_name.h"
 
 namespace ridge::hub {
 namespace {
@@ -129,7 +130,7 @@ void link(const fs::path& blob, const fs::path& name) {
 
 }  // namespace
 
-Cache::Cache(const fs::path& root, std::string_view repository) {
+Cache::Cache(const fs::path& root, std::string_view repository) : shared_(root) {
   const std::string_view owner = take_until(repository, '/');
   const std::string name = format_text("{}{}--{}", kFolderPrefix, owner, repository);
   folder_ = root / name;
@@ -158,9 +159,15 @@ bool Cache::known_absent(std::string_view commit, std::string_view path) const {
   return size_of(folder_ / ".no_exist" / commit / path).has_value();
 }
 
-std::optional<std::string> Cache::main_commit() const { return read_commit(folder_ / "refs" / "main"); }
+std::optional<std::string> Cache::commit_of(std::string_view revision) const {
+  return is_hash(revision, 40) ? std::string(revision) : read_commit(folder_ / "refs" / revision);
+}
 
-std::vector<std::string> Cache::main_history() const {
+std::vector<std::string> Cache::history(std::string_view revision) const {
+  std::vector<std::string> commits;
+  if (const std::optional<std::string> latest = commit_of(revision)) commits.push_back(*latest);
+  if (revision != kMainBranch) return commits;
+
   std::set<std::optional<std::string>> claimed;
   for (const std::string& ref : files_under(folder_ / "refs")) claimed.insert(read_commit(folder_ / "refs" / ref));
 
@@ -170,18 +177,22 @@ std::vector<std::string> Cache::main_history() const {
     const std::string commit = folder.filename().string();
     if (!claimed.contains(commit)) others.emplace(fs::last_write_time(folder, ignored), commit);
   }
-  std::vector<std::string> commits;
-  if (const std::optional<std::string> main = main_commit()) commits.push_back(*main);
   for (const auto& [time, commit] : others) commits.push_back(commit);
   return commits;
 }
 
-void Cache::require_room(std::string_view commit, const std::vector<RemoteFile>& files) const {
+uint64_t Cache::missing_bytes(std::string_view commit, const std::vector<RemoteFile>& files) const {
   uint64_t needed = 0;
   for (const RemoteFile& file : files) {
     if (size_of(blob(file)) == file.size || size_of(snapshot(commit) / file.path) == file.size) continue;
+    if (shared_.holds(file)) continue;
     needed += std::min(file.size - std::min(size_of(partial(file)).value_or(0), file.size), UINT64_MAX - needed);
   }
+  return needed;
+}
+
+void Cache::require_room(std::string_view commit, const std::vector<RemoteFile>& files) const {
+  const uint64_t needed = missing_bytes(commit, files);
   std::error_code error;
   const fs::space_info space = fs::space(with_folder(folder_).parent_path(), error);
   if (!error && space.capacity > 0 && needed > space.available) {
@@ -201,11 +212,11 @@ void Cache::store(const Repository& repository, std::string_view commit, const R
     reported = true;
   });
 
-  if (size_of(name) != file.size && size_of(blob(file)) != file.size) {
+  if (size_of(name) != file.size && size_of(blob(file)) != file.size && !shared_.link(file, with_folder(blob(file)))) {
     PartialBlob sink(with_folder(partial(file)), file, progress);
     // What an earlier run left may be the damaged part, so that earns one fresh start.
     for (bool resumed = sink.size() > 0;; resumed = false) {
-      repository.fetch(commit, file, sink);
+      repository.fetch(commit, file, sink, file.size);
       if (sink.publish(blob(file))) break;
       if (!resumed) throw Error("{} arrived with the wrong checksum; try again", printable(file.path));
     }
@@ -219,13 +230,13 @@ void Cache::store_absence(std::string_view commit, std::string_view path) const 
   const AppendFile marker(with_folder(folder_ / ".no_exist" / commit / path));
 }
 
-void Cache::store_main_commit(std::string_view commit) const {
-  if (main_commit() == commit) return;
+void Cache::store_commit(std::string_view revision, std::string_view commit) const {
+  if (commit_of(revision) == commit) return;
   const LockFile lock(with_folder(locks_ / "main.lock"), [] {});
   AppendFile ref(folder_ / "main.incomplete");
   ref.clear();
   ref.append(commit);
-  ref.publish(with_folder(folder_ / "refs" / "main"));
+  ref.publish(with_folder(folder_ / "refs" / revision));
 }
 
 std::vector<fs::path> Cache::unfinished() const {
@@ -240,13 +251,13 @@ uint64_t Cache::remove(const std::vector<fs::path>& files) const {
   uint64_t freed = 0;
   for (const fs::path& file : files) {
     if (const fs::path name = blob_name(file); is_hash(name.string(), 40) || is_hash(name.string(), 64)) {
-      blobs.insert(name);
+      blobs.insert(folder_ / "blobs" / name);
     }
     freed += erase(file);
   }
   const fs::path snapshots = folder_ / "snapshots";
-  for (const std::string& kept : files_under(snapshots)) blobs.erase(blob_name(snapshots / kept));
-  for (const fs::path& name : blobs) freed += erase(folder_ / "blobs" / name);
+  for (const std::string& kept : files_under(snapshots)) blobs.erase(folder_ / "blobs" / blob_name(snapshots / kept));
+  freed += erase_blobs({blobs.begin(), blobs.end()});
   drop_empty_snapshots();
   if (entries_of(snapshots).empty() && entries_of(folder_ / "blobs").empty()) erase(folder_);
   return freed;
@@ -254,7 +265,21 @@ uint64_t Cache::remove(const std::vector<fs::path>& files) const {
 
 uint64_t Cache::remove_all() const {
   const std::list<LockFile> locks = lock_unfinished(unfinished());
-  return erase(folder_);
+  // A linked folder may lie outside the cache.
+  std::error_code ignored;
+  const bool linked = fs::is_symlink(folder_, ignored) || fs::is_symlink(folder_ / "blobs", ignored);
+  const uint64_t freed = linked ? 0 : erase_blobs(entries_of(folder_ / "blobs"));
+  return freed + erase(folder_);
+}
+
+uint64_t Cache::erase_blobs(const std::vector<fs::path>& blobs) const {
+  uint64_t freed = 0;
+  for (const fs::path& blob : blobs) {
+    const std::optional<fs::path> stored = shared_.target_of(blob);
+    freed += erase(blob);
+    if (stored) freed += shared_.release(*stored);
+  }
+  return freed;
 }
 
 std::list<LockFile> Cache::lock_unfinished(const std::vector<fs::path>& files) const {

@@ -10,14 +10,16 @@
 #include "base/lock_file.h"
 #include "format/hub.h"
 #include "format/hub/repository.h"
+#include "format/hub/shared_store.h"
 
 namespace ridge::hub {
 
 // One repository's part of the cache, in huggingface_hub's layout:
 //   models--OWNER--REPO/blobs/HASH                a file's bytes; HASH.incomplete while they arrive
+//                                                 or a link into the shared store
 //                      /snapshots/COMMIT/PATH     a link to its blob
 //                      /.no_exist/COMMIT/PATH     an empty file: the commit has no such path
-//                      /refs/main                 the commit that the branch was last seen at
+//                      /refs/BRANCH               the commit that the branch was last seen at
 //   .locks/models--OWNER--REPO/HASH.lock
 class Cache {
  public:
@@ -31,10 +33,13 @@ class Cache {
   std::vector<std::string> files(std::string_view commit) const;
   bool known_absent(std::string_view commit, std::string_view path) const;
 
-  std::optional<std::string> main_commit() const;
+  // Where a branch or a tag was last seen. A commit stands for itself.
+  std::optional<std::string> commit_of(std::string_view revision) const;
 
-  // The main branch's commit, then those that no other branch or tag claims, newest first.
-  std::vector<std::string> main_history() const;
+  // The revision's commit. For the main branch, those that no other branch or tag claims follow, newest first.
+  std::vector<std::string> history(std::string_view revision) const;
+
+  uint64_t missing_bytes(std::string_view commit, const std::vector<RemoteFile>& files) const;
 
   // Refuses a download for which the disk has no room, before it starts.
   void require_room(std::string_view commit, const std::vector<RemoteFile>& files) const;
@@ -43,7 +48,7 @@ class Cache {
   void store(const Repository& repository, std::string_view commit, const RemoteFile& file,
              const ProgressCallback& progress) const;
   void store_absence(std::string_view commit, std::string_view path) const;
-  void store_main_commit(std::string_view commit) const;
+  void store_commit(std::string_view revision, std::string_view commit) const;
 
   // The blobs that have not arrived whole.
   std::vector<std::filesystem::path> unfinished() const;
@@ -55,12 +60,14 @@ class Cache {
 
  private:
   std::list<LockFile> lock_unfinished(const std::vector<std::filesystem::path>& files) const;
+  uint64_t erase_blobs(const std::vector<std::filesystem::path>& blobs) const;
   void drop_empty_snapshots() const;
   std::filesystem::path blob(const RemoteFile& file) const { return folder_ / "blobs" / file.hash; }
   std::filesystem::path partial(const RemoteFile& file) const { return blob(file) += ".incomplete"; }
 
   std::filesystem::path folder_;
   std::filesystem::path locks_;
+  SharedStore shared_;
 };
 
 }  // namespace ridge::hub

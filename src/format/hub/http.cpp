@@ -19,16 +19,34 @@ constexpr int kMaxRedirects = 10;
 constexpr time_t kConnectSeconds = 15;
 constexpr time_t kSilenceSeconds = 60;
 
-void use_proxy(httplib::Client& client, const Url& proxy, bool tunnel) {
+void use_proxy(httplib::Client& client, const Url& proxy) {
   const bool bracketed = proxy.host.starts_with('[');
   client.set_proxy(bracketed ? proxy.host.substr(1, proxy.host.size() - 2) : proxy.host, proxy.port);
   client.set_proxy_basic_auth(proxy.user, proxy.password);
-  if (!tunnel) return;
-  // cpp-httplib would repeat the proxy's password inside the tunnel, to the far server. Its own CONNECT
-  // request is the one without our user agent.
-  client.set_header_writer([](httplib::Stream& stream, httplib::Headers& headers) {
-    const auto agent = headers.find("User-Agent");
-    if (agent != headers.end() && agent->second == kUserAgent) headers.erase("Proxy-Authorization");
+}
+
+// cpp-httplib decodes a query and encodes it again in its own way, which breaks a signature over it. So far the stream
+// holds only the request line.
+void restore_query(httplib::Stream& stream, std::string_view target) {
+  auto* buffer = dynamic_cast<httplib::detail::BufferStream*>(&stream);
+  const size_t query = target.find('?');
+  if (buffer == nullptr || query == std::string_view::npos) return;
+  std::string line = buffer->get_buffer();
+  const size_t end = line.rfind(" HTTP/");
+  const size_t start = std::min(line.find('?'), end);
+  line.replace(start, end - start, target.substr(query));
+  *buffer = {};
+  buffer->write(line.data(), line.size());
+}
+
+void write_heads_for(httplib::Client& client, const Url& url) {
+  client.set_header_writer([&url](httplib::Stream& stream, httplib::Headers& headers) {
+    // cpp-httplib's own CONNECT request is the one without our user agent.
+    if (const auto agent = headers.find("User-Agent"); agent != headers.end() && agent->second == kUserAgent) {
+      restore_query(stream, url.target);
+      // It would repeat the proxy's password inside the tunnel, to the far server.
+      if (url.secure) headers.erase("Proxy-Authorization");
+    }
     return httplib::detail::write_headers(stream, headers);
   });
 }
@@ -62,7 +80,7 @@ void use_proxy(httplib::Client& client, const Url& proxy, bool tunnel) {
 
 httplib::Headers headers_for(const Request& request, const Url& url) {
   httplib::Headers headers{{"User-Agent", kUserAgent}, {"Accept-Encoding", "identity"}};
-  if (request.first_byte > 0) headers.emplace("Range", format_text("bytes={}-", request.first_byte));
+  if (!request.range.empty()) headers.emplace("Range", request.range);
   if (!request.token.empty() && url.origin() == request.token_origin) {
     headers.emplace("Authorization", "Bearer " + request.token);
   }
@@ -78,7 +96,8 @@ Response get_once(const Request& request, const Url& url) {
   client.set_path_encode(false);
   client.set_basic_auth(url.user, url.password);
   const std::optional<Url> proxy = request.avoids_proxy ? std::nullopt : proxy_for(url);
-  if (proxy) use_proxy(client, *proxy, url.secure);
+  if (proxy) use_proxy(client, *proxy);
+  write_heads_for(client, url);
 
   Response response{.url = url};
   std::exception_ptr thrown;  // kept from unwinding through the library

@@ -34,7 +34,7 @@ struct Response {
 
 struct Request {
   Url url;
-  uint64_t first_byte = 0;
+  std::string range;  // "bytes=0-", or empty for none
   std::string token;
   std::string token_origin;  // the only one that is sent the token
   bool avoids_proxy = false;

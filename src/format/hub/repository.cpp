@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "base/printable.h"
+#include "base/split.h"
 #include "format/hub/ascii.h"
+#include "format/hub/file_names.h"
 #include "format/hub/settings.h"
 
 namespace ridge::hub {
@@ -20,38 +22,44 @@ constexpr size_t kMaxAnswerBytes = size_t{8} << 20;
 constexpr int kMaxPages = 100;  // of a thousand files
 constexpr int kMaxAttempts = 5;
 constexpr milliseconds kFirstPause{250};
-constexpr uint32_t kMaxPauseSeconds = 60;
+constexpr uint32_t kMaxPauseSeconds = 330;  // the hub counts requests in windows of five minutes
+
+uint32_t leading_number(std::string_view text) {
+  uint32_t number = 0;
+  text = trimmed(text);
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+// In `RateLimit: "api";r=0;t=11`, r requests remain of a quota that is renewed in t seconds.
+uint32_t seconds_to_wait(const Response& response) {
+  uint32_t seconds = leading_number(response.header("retry-after"));
+  for (const std::string_view quota : split(response.header("ratelimit"), ',')) {
+    std::map<std::string_view, uint32_t> values;
+    for (std::string_view parameter : split(quota, ';')) {
+      const std::string_view name = trimmed(take_until(parameter, '='));
+      values[name] = leading_number(parameter);
+    }
+    // The hub rounds the time down.
+    if (values["r"] == 0 && values.contains("t"))
+      seconds = std::max(seconds, std::min(values["t"], UINT32_MAX - 1) + 1);
+  }
+  return seconds;
+}
 
 class BusyError : public TransientError {
  public:
-  explicit BusyError(const Response& response)
-      : TransientError("{} is {} (HTTP {}); try again later", response.url.origin(),
-                       response.status == 429 ? "limiting requests" : "out of order", response.status) {
-    const std::string_view wait = response.header("retry-after");
-    std::from_chars(wait.data(), wait.data() + wait.size(), seconds);
-  }
+  BusyError(const Response& response, uint32_t wait)
+      : TransientError("{} is {} (HTTP {}); try again {}", response.url.origin(),
+                       response.status == 429 ? "limiting requests" : "out of order", response.status,
+                       wait > 0 ? format_text("in {} s", wait) : "later"),
+        seconds(wait) {}
 
-  uint32_t seconds = 0;
+  uint32_t seconds;
 };
 
-// Waits before the next attempt, or returns false if there should be none.
-bool back_off(const TransientError& error, int failures) {
-  const auto* busy = dynamic_cast<const BusyError*>(&error);
-  const uint32_t asked = busy != nullptr ? busy->seconds : 0;
-  if (failures >= kMaxAttempts || asked > kMaxPauseSeconds) return false;
-  std::this_thread::sleep_for(std::max(milliseconds(asked * 1000), kFirstPause * (1 << (failures - 1))));
-  return true;
-}
-
-bool stays_inside(std::string_view path) {
-  const auto is_odd = [](unsigned char c) { return c < ' ' || c == 0x7f || c == '\\'; };
-  if (path.empty() || path.ends_with('/') || std::ranges::any_of(path, is_odd)) return false;
-  while (!path.empty()) {
-    const std::string_view step = take_until(path, '/');
-    if (step.empty() || step == "." || step == "..") return false;
-  }
-  return true;
-}
+// Ends a transfer from a server that sends more than the range.
+struct Enough {};
 
 std::string text_member(const Json& object, const char* name) {
   const auto member = object.find(name);
@@ -72,6 +80,7 @@ std::optional<RemoteFile> read_entry(const Json& entry) {
   } else if (!is_hash(file.hash, large ? 64 : 40)) {
     return std::nullopt;
   }
+  if (std::string shared = text_member(entry, "xetHash"); is_hash(shared, 64)) file.shared_hash = std::move(shared);
   return file;
 }
 
@@ -95,12 +104,13 @@ std::vector<std::string> Listing::paths() const {
   return result;
 }
 
-Repository::Repository(std::string name) : name_(std::move(name)), endpoint_(endpoint()), token_(access_token()) {}
+Repository::Repository(std::string name, std::function<void(std::string_view)> note)
+    : name_(std::move(name)), note_(std::move(note)), endpoint_(endpoint()), token_(access_token()) {}
 
-Listing Repository::list_main_branch() const {
+Listing Repository::list(std::string_view revision) const {
   std::string text;
   const auto parsed = [&] { return Json::parse(text, nullptr, /*allow_exceptions=*/false); };
-  get_text(address(format_text("api/models/{}/revision/main", name_)), text);
+  get_text(address(format_text("api/models/{}/revision/{}", name_, encode_step(revision))), text);
   Listing listing{.commit = text_member(parsed(), "sha")};
   if (!is_hash(listing.commit, 40)) refuse_answer();
 
@@ -117,7 +127,7 @@ Listing Repository::list_main_branch() const {
   return listing;
 }
 
-void Repository::fetch(std::string_view commit, const RemoteFile& file, Sink& sink) const {
+void Repository::fetch(std::string_view commit, const RemoteFile& file, Sink& sink, uint64_t end) const {
   Request request{.url = address(format_text("{}/resolve/{}/{}", name_, commit, encode_path(file.path)))};
   request.on_start = [&](const Response& response) {
     if (response.status == 200) return sink.clear();  // a server may ignore the range
@@ -128,17 +138,22 @@ void Repository::fetch(std::string_view commit, const RemoteFile& file, Sink& si
       sink.clear();
       throw Error("{} is longer than the hub says; check HF_ENDPOINT and any proxy", printable(file.path));
     }
-    sink.append(bytes);
+    const uint64_t room = end - sink.size();
+    sink.append(bytes.substr(0, room));
+    if (bytes.size() > room) throw Enough();
   };
 
   uint64_t furthest = sink.size();
-  for (int failures = 0; sink.size() < file.size;) {
+  for (int failures = 0; sink.size() < end;) {
     try {
-      request.first_byte = sink.size();
+      // Some file hosts refuse a request for a large file that has no range.
+      request.range = format_text("bytes={}-{}", sink.size(), end < file.size ? std::to_string(end - 1) : "");
       get(request);
-      if (sink.size() < file.size) {
+      if (sink.size() < end) {
         throw TransientError("{} arrives cut short; try again, which resumes the download", printable(file.path));
       }
+    } catch (const Enough&) {
+      return;
     } catch (const TransientError& error) {
       failures = sink.size() > furthest ? 1 : failures + 1;
       furthest = std::max(furthest, sink.size());
@@ -164,12 +179,15 @@ Response Repository::get(Request request) const {
   Response response = http_get(request);
   const int status = response.status;
   if (response.succeeded()) return response;
-  if (status == 408 || status == 429 || status >= 500) throw BusyError(response);
+  if (status == 408 || status == 429 || status >= 500) throw BusyError(response, seconds_to_wait(response));
   if (status == 407) throw InputError("the proxy wants a password; give it as http://USER:PASSWORD@HOST:PORT");
 
   const bool from_hub = response.url.origin() == endpoint_.origin();
   const std::string_view code = response.header("x-error-code");
   if (from_hub && (status == 403 || code == "GatedRepo")) refuse_access();
+  if (from_hub && code == "RevisionNotFound") {
+    throw InputError("{} has no such branch, tag or commit; check the address", name_);
+  }
   // The hub answers 401 for a repository that does not exist, so as not to reveal the private ones.
   if (from_hub && (status == 401 || status == 404) && code != "EntryNotFound") {
     throw InputError("{} is neither a path here nor a repository that {} shows you; check the spelling, and {}", name_,
@@ -193,6 +211,18 @@ Response Repository::get_text(const Url& url, std::string& text) const {
       if (!back_off(error, failures)) throw;
     }
   }
+}
+
+// Waits before the next attempt, or returns false if there should be none.
+bool Repository::back_off(const TransientError& error, int failures) const {
+  const auto* busy = dynamic_cast<const BusyError*>(&error);
+  const uint32_t asked = busy != nullptr ? busy->seconds : 0;
+  if (failures >= kMaxAttempts || asked > kMaxPauseSeconds) return false;
+  if (asked > 0 && note_) {
+    note_(format_text("waiting {} s, as the hub asks{}", asked, token_.empty() ? "; HF_TOKEN raises its limits" : ""));
+  }
+  std::this_thread::sleep_for(std::max(milliseconds(asked * 1000), kFirstPause * (1 << (failures - 1))));
+  return true;
 }
 
 void Repository::refuse_answer() const {

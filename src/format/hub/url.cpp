@@ -18,17 +18,6 @@ bool parse_whole(std::string_view text, T& value, int base) {
   return error == std::errc{} && end == text.data() + text.size();
 }
 
-std::string decode(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    uint8_t byte = 0;
-    const bool escape = text.size() >= 3 && text[0] == '%' && parse_whole(text.substr(1, 2), byte, 16);
-    result += escape ? static_cast<char>(byte) : text[0];
-    text.remove_prefix(escape ? 3 : 1);
-  }
-  return result;
-}
-
 std::string encode(std::string_view text, bool (*is_kept)(char)) {
   std::string result;
   for (const char c : text) result += is_kept(c) ? std::string(1, c) : format_text("%{:02X}", static_cast<uint8_t>(c));
@@ -62,8 +51,8 @@ std::optional<Url> Url::parse(std::string_view text) {
 
   if (const size_t at = authority.rfind('@'); at != kNone) {
     std::string_view credentials = authority.substr(0, at);
-    url.user = decode(take_until(credentials, ':'));
-    url.password = decode(credentials);
+    url.user = decode_escapes(take_until(credentials, ':'));
+    url.password = decode_escapes(credentials);
     authority.remove_prefix(at + 1);
   }
   url.port = url.secure ? 443 : 80;
@@ -92,6 +81,19 @@ std::string Url::origin() const {
   const std::string name = (secure ? "https://" : "http://") + host;
   return port == (secure ? 443 : 80) ? name : format_text("{}:{}", name, port);
 }
+
+std::string decode_escapes(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    uint8_t byte = 0;
+    const bool escape = text.size() >= 3 && text[0] == '%' && parse_whole(text.substr(1, 2), byte, 16);
+    result += escape ? static_cast<char>(byte) : text[0];
+    text.remove_prefix(escape ? 3 : 1);
+  }
+  return result;
+}
+
+std::string encode_step(std::string_view step) { return encode(step, is_name_character); }
 
 std::string encode_path(std::string_view path) {
   return encode(path, [](char c) { return is_name_character(c) || c == '/'; });

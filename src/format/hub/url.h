@@ -25,8 +25,10 @@ struct Url {
   std::string origin() const;
 };
 
-// Percent-encodes a path, keeping its slashes.
+// Percent-encoding. A path keeps its slashes, and one step of a path does not.
 std::string encode_path(std::string_view path);
+std::string encode_step(std::string_view step);
+std::string decode_escapes(std::string_view text);
 
 // Whether a list in the form of `no_proxy` covers the address.
 bool bypasses_proxy(const Url& url, std::string_view list);
