@@ -1,10 +1,13 @@
 #include "base/line_reader.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <clocale>
 #include <cstdio>
+#include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/terminal.h"
 #include "base/text_file.h"
@@ -12,7 +15,44 @@
 namespace ridge {
 namespace {
 
-const char* shown_prompt = "";  // libedit asks for it through a callback without a context
+// In bracketed paste mode, a terminal sends what is pasted between two marks.
+constexpr std::string_view kBracketsOn = "\x1b[?2004h";
+constexpr std::string_view kBracketsOff = "\x1b[?2004l";
+constexpr std::string_view kPasteStart = "\x1b[200~";
+constexpr std::string_view kPasteEnd = "\x1b[201~";
+
+// libedit's callbacks have no context.
+const char* shown_prompt = "";
+int (*insert_text)(void*, const char*) = nullptr;
+
+// Written to the terminal that is read, wherever the output goes.
+void set_terminal_mode(std::string_view sequence) {
+  if (!is_terminal(Stream::Input) || environment_variable("TERM") == "dumb") return;
+  [[maybe_unused]] const ssize_t written = write(STDIN_FILENO, sequence.data(), sequence.size());
+}
+
+// Terminals send a line's end as CR, LF or both, and libedit has the two swapped.
+std::string with_line_feeds(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool ends_line = text[i] == '\r' || text[i] == '\n';
+    result += ends_line ? '\n' : text[i];
+    if (text.substr(i, 2) == "\r\n" || text.substr(i, 2) == "\n\r") ++i;
+  }
+  return result;
+}
+
+// Bound to the mark that starts a paste, so that its tabs and line ends are text and not keys.
+unsigned char insert_paste(void* editor, int /*key*/) {
+  constexpr unsigned char kRedraw = 4;
+  constexpr unsigned char kBeep = 6;
+  std::string text;
+  for (char byte = 0; !text.ends_with(kPasteEnd); text += byte) {
+    if (read(STDIN_FILENO, &byte, 1) != 1) return kBeep;
+  }
+  text.resize(text.size() - kPasteEnd.size());
+  return insert_text(editor, with_line_feeds(text).c_str()) == 0 ? kRedraw : kBeep;
+}
 
 std::string read_plain_line() {
   std::string line;
@@ -24,6 +64,29 @@ std::string read_plain_line() {
   }
   std::clearerr(stdin);
   return line;
+}
+
+// Without libedit the marks arrive as text, and the line goes on until the paste has ended.
+std::string with_rest_of_paste(std::string text, const InterruptWatch& watch) {
+  for (size_t start = 0; (start = text.find(kPasteStart, start)) != std::string::npos;) {
+    text.erase(start, kPasteStart.size());
+    while ((start = text.find(kPasteEnd, start)) == std::string::npos) {
+      start = text.size();
+      const std::string more = watch.interrupted() ? "" : read_plain_line();
+      if (more.empty()) return text;
+      text += more;
+    }
+    text.erase(start, kPasteEnd.size());
+  }
+  return text;
+}
+
+// As editors on Windows start a file.
+std::string without_byte_order_mark(std::string line) {
+  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {
+    throw InputError("standard input is UTF-16, which a chat cannot read line by line; save it as UTF-8");
+  }
+  return line.starts_with("\xEF\xBB\xBF") ? line.substr(3) : std::move(line);
 }
 
 Line entered(std::string text) {
@@ -48,6 +111,9 @@ class LineReader::Editor {
     set(editor_, kSetPrompt, +[](void*) { return shown_prompt; });
     set(editor_, kSetKeys, "emacs");
     set(editor_, kSetHistory, dlsym(library_, "history"), history_);
+    insert_text = function<int(void*, const char*)>("el_insertstr");
+    set(editor_, kAddFunction, "insert-paste", "Insert pasted text", insert_paste);
+    set(editor_, kBind, kPasteStart.data(), "insert-paste", nullptr);
   }
 
   Editor(const Editor&) = delete;
@@ -70,6 +136,8 @@ class LineReader::Editor {
  private:
   static constexpr int kSetPrompt = 0;
   static constexpr int kSetKeys = 2;
+  static constexpr int kBind = 4;
+  static constexpr int kAddFunction = 9;
   static constexpr int kSetHistory = 10;
   static constexpr int kHistorySetSize = 1;
   static constexpr int kHistoryEnter = 10;
@@ -103,13 +171,17 @@ LineReader::LineReader() {
   }
 }
 
-LineReader::~LineReader() = default;
+LineReader::~LineReader() { set_terminal_mode(kBracketsOff); }
 
 Line LineReader::read(const char* prompt) {
-  if (!is_terminal(Stream::Input)) return entered(read_plain_line());
+  if (!is_terminal(Stream::Input)) {
+    return entered(std::exchange(has_read_, true) ? read_plain_line() : without_byte_order_mark(read_plain_line()));
+  }
   const InterruptWatch watch;
+  // It stays on during replies, for what is pasted then. A shell switches it off if Ridge is suspended.
+  set_terminal_mode(kBracketsOn);
   if (!editor_) write_to(Stream::Errors, prompt);
-  std::string text = editor_ ? editor_->read(prompt) : read_plain_line();
+  std::string text = with_rest_of_paste(editor_ ? editor_->read(prompt) : read_plain_line(), watch);
   if (!text.ends_with('\n')) write_to(Stream::Errors, "\n");
   return watch.interrupted() ? Line{Line::Outcome::Interrupted} : entered(std::move(text));
 }

@@ -8,11 +8,11 @@ namespace ridge {
 struct Line {
   enum class Outcome { Entered, Interrupted, Ended };
   Outcome outcome = Outcome::Entered;
-  std::string text;  // without its line ending
+  std::string text;  // without its line ending; it holds others if lines were pasted into it
 };
 
-// Reads lines from standard input. On a terminal it prompts on standard error, takes Ctrl-C for giving up the line, and
-// offers editing and history if the system has libedit.
+// Reads lines from standard input. On a terminal it prompts on standard error, takes Ctrl-C for giving up the line,
+// keeps a paste whole, and offers editing and history if the system has libedit.
 class LineReader {
  public:
   LineReader();
@@ -23,6 +23,7 @@ class LineReader {
  private:
   class Editor;
   std::unique_ptr<Editor> editor_;
+  bool has_read_ = false;
 };
 
 }  // namespace ridge

@@ -1,5 +1,7 @@
 #include "base/terminal.h"
 
+#include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -18,6 +20,17 @@ int watches = 0;
 }  // namespace
 
 bool is_terminal(Stream stream) { return isatty(static_cast<int>(stream)) == 1; }
+
+bool input_is_piped() {
+  struct stat status{};
+  if (fstat(STDIN_FILENO, &status) != 0) return false;
+  return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || S_ISREG(status.st_mode);
+}
+
+bool await_input(std::chrono::milliseconds patience) {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  return poll(&input, 1, static_cast<int>(patience.count())) != 0;
+}
 
 void write_to(Stream stream, std::string_view text) {
   while (!text.empty()) {

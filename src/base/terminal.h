@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string_view>
 
 namespace ridge {
@@ -7,6 +8,12 @@ namespace ridge {
 enum class Stream { Input = 0, Output = 1, Errors = 2 };
 
 bool is_terminal(Stream stream);
+
+// Whether standard input is a pipe, a socket or a file, and not a terminal, another device or closed.
+bool input_is_piped();
+
+// Returns false if standard input has neither brought anything nor ended by then.
+bool await_input(std::chrono::milliseconds patience);
 
 // Unbuffered. Throws Error if standard output cannot take the text; a failure of standard error is ignored.
 void write_to(Stream stream, std::string_view text);

@@ -23,7 +23,8 @@ void declare_offload(Flags& flags, Options& options) {
 }  // namespace
 
 CLI::Option* declare_model(Flags& flags, Options& options) {
-  return flags.path("MODEL", options.model, "A GGUF or HFQ file, a Hugging Face folder, or owner/repo[:quant]");
+  return flags.path("MODEL", options.model,
+                    "A GGUF or HFQ file, a Hugging Face folder, owner/repo[:quant] or its address");
 }
 
 void declare_json(Flags& flags, Options& options) { flags.toggle("--json", options.json, true, "Print JSON"); }
@@ -80,9 +81,11 @@ void declare_sampling(Flags& flags, Options& options) {
   flags.real("--top-p", sampling.top_p, 0, 1, "1 keeps all [0.95]");
   flags.real("--min-p", sampling.min_p, 0, 1, "Relative to the likeliest token [0]");
   flags.real("--repeat-penalty", sampling.repeat_penalty, 0.01F, 100, "Divides a recent token's logit [1]");
-  flags.real("--presence-penalty", sampling.presence_penalty, -100, 100, "Taken from it once [0]");
+  flags.real("--presence-penalty", sampling.presence_penalty, -100, 100,
+             "Taken once from a token that the reply has used [0]");
   flags.real("--frequency-penalty", sampling.frequency_penalty, -100, 100, "Taken from it for each use [0]");
-  flags.whole("--repeat-last-n", options.penalty_window, 0, kMaxAdjustments, "Tokens that count as recent [64]");
+  flags.whole("--repeat-last-n", options.penalty_window, 0, kMaxAdjustments,
+              "Tokens that --repeat-penalty counts as recent [64]");
   flags.whole("--seed", options.seed, 0, UINT64_MAX, "Makes the reply repeatable [random]");
 }
 
@@ -99,7 +102,7 @@ void declare_speculation(Flags& flags, Options& options, bool several) {
     flags.value("--spec", "MODE", "Tokens to draft for a pass: auto, off or a number [auto]",
                 [&](FlagValue given) { options.speculations = {parse_speculation(given)}; });
   }
-  flags.path("--mtp", options.draft_head_file, "The MTP head, if the model's own file lacks it");
+  flags.path("--mtp", options.draft_head_file, "The MTP head's file or owner/repo[:quant], if the model lacks it");
   flags.value("--draft-vocab", "SET", "Its tokens: frequent, a number of them, en, cyrillic, cjk or all [frequent]",
               [&](FlagValue given) { options.draft_vocabulary = parse_draft_vocabulary(given); });
 }

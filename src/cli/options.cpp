@@ -2,12 +2,14 @@
 
 #include <array>
 #include <memory>
+#include <span>
 
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/flag_groups.h"
+#include "cli/llama_flags.h"
 #include "cli/version.h"
 #include "lab/builds/benchmark.h"
 
@@ -27,7 +29,7 @@ struct ShortHelp : CLI::Formatter {
 
 void declare_run(Flags& flags, Options& options) {
   declare_model(flags, options)->required();
-  CLI::Option* prompt = flags.text("PROMPT", options.prompt, "Without it: standard input, or a chat on a terminal");
+  CLI::Option* prompt = flags.text("PROMPT", options.prompt, "Piped input follows it. With neither, a chat begins");
   CLI::Option* file = flags.path("--file,-f", options.prompt_file, "Text to follow the prompt; - is standard input");
   flags.whole("-n,--max-tokens", options.max_tokens, 0, UINT32_MAX, "The longest reply [until the context is full]");
   CLI::Option* raw = flags.toggle("--raw", options.raw, true, "Continue the text, without a chat template");
@@ -212,9 +214,14 @@ void declare_convert(Flags& flags, Options& options) {
   declare_json(flags, options);
 }
 
-void declare_pull(Flags& flags, Options& options) {
-  flags.path("MODEL", options.model, "owner/repo[:quant]")->required();
+void declare_hub_model(Flags& flags, Options& options) {
+  flags.path("MODEL", options.model, "owner/repo[:quant], or its address on the hub")->required();
   declare_json(flags, options);
+}
+
+void declare_pull(Flags& flags, Options& options) {
+  declare_hub_model(flags, options);
+  flags.toggle("--force", options.force, true, "Download it even if Ridge cannot run it");
 }
 
 void declare_list(Flags& flags, Options& options) {
@@ -223,7 +230,7 @@ void declare_list(Flags& flags, Options& options) {
 }
 
 void declare_remove(Flags& flags, Options& options) {
-  declare_pull(flags, options);
+  declare_hub_model(flags, options);
   flags.toggle("--all", options.all, true, "Remove all that is cached of the repository");
 }
 
@@ -302,6 +309,22 @@ std::string help_with_example(const CLI::App& app) {
   throw InputError("'{}' is one argument too many; put text with spaces in quotes, or {}", extra, help);
 }
 
+// Before parsing, which would read -fa as the file "a" and -ngl as -n gl.
+void refuse_llama_flags(const CLI::App& subcommand, std::span<const char* const> words) {
+  const auto find = [&](std::string_view flag) { return subcommand.get_option_no_throw(std::string(flag)); };
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string_view word = words[i];
+    if (word == "--" || word == "--help" || word == "-h") return;
+    if (!word.starts_with('-')) continue;
+    const std::string_view flag = word.substr(0, word.find('='));
+    if (const CLI::Option* ours = find(flag)) {
+      if (flag == word && ours->get_expected_min() > 0) ++i;  // its value may look like a flag
+    } else {
+      refuse_llama_flag(flag, subcommand.get_name(), [&](std::string_view name) { return find(name) != nullptr; });
+    }
+  }
+}
+
 }  // namespace
 
 Options parse_options(int count, const char* const* arguments) {
@@ -317,6 +340,7 @@ Options parse_options(int count, const char* const* arguments) {
     subcommand.declare(flags, options);
     if (subcommand.takes_device) declare_common(flags, options);
     if (subcommand.samples) declare_sampling(flags, options);
+    if (count > 1 && child.get_name() == arguments[1]) refuse_llama_flags(child, {arguments + 2, arguments + count});
   }
 
   std::vector<const char*> words(arguments, arguments + count);

@@ -1,9 +1,10 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/line_reader.h"
+#include "base/printable.h"
 #include "base/terminal.h"
 #include "base/text_file.h"
+#include "cli/chat_input.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/drafting.h"
@@ -15,9 +16,7 @@ namespace ridge {
 namespace {
 
 constexpr uint32_t kRoomForReply = 4096;  // after a prompt that outgrows the default context
-constexpr std::string_view kQuotes = R"(""")";
-constexpr std::string_view kChatHelp =
-    R"(Ctrl-C stops a reply; """ opens and closes a message of several lines; /clear starts again; /exit or Ctrl-D leaves.)";
+constexpr std::chrono::seconds kPatienceForInput{3};
 
 Chat open_chat(const Options& options, const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
   if (options.template_file.empty() && !ChatTemplate::exists_in(checkpoint)) {
@@ -60,18 +59,28 @@ Reply answer(const Options& options, Conversation& conversation, const Tokenizer
   return reply;
 }
 
-std::string read_prompt(const Options& options) {
+bool names_standard_input(const std::string& path) {
+  std::error_code ignored;
+  return path == "-" || path == "/dev/stdin" || path == "/dev/fd/0" ||
+         std::filesystem::equivalent(path, "/dev/stdin", ignored);
+}
+
+// Its parts, with a blank line between them: the argument, the file, and what is piped in.
+std::string read_prompt(const Options& options, bool is_piped) {
   std::string text = options.prompt.value_or("");
-  if (!options.prompt || !options.prompt_file.empty()) {
-    if (!text.empty()) text += "\n\n";
-    text += read_text_file(options.prompt_file.empty() ? "-" : options.prompt_file);
+  const auto add = [&](const std::string& part) { text += (text.empty() || part.empty() ? "" : "\n\n") + part; };
+  if (!options.prompt_file.empty()) add(read_text_file(options.prompt_file));
+  if (is_piped && !names_standard_input(options.prompt_file) && !names_standard_input(options.template_file)) {
+    // A slow producer cannot be told from a parent that never closes the pipe, and its text must not be lost.
+    if (!await_input(kPatienceForInput)) note("waiting for standard input; add < /dev/null if it brings nothing");
+    add(read_text_file("-"));
   }
   if (text.empty()) throw InputError("the prompt is empty; give it after the model, or on standard input");
   return text;
 }
 
-int answer_once(const Options& options, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer) {
-  const std::string text = read_prompt(options);
+int answer_once(const Options& options, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer,
+                const std::string& text) {
   const std::vector<uint32_t> prompt =
       options.raw ? tokenizer.encode(text) : open_chat(options, checkpoint, tokenizer).prompt(text);
   require_room(options, model, "the prompt", prompt.size());
@@ -94,22 +103,6 @@ int answer_once(const Options& options, const Checkpoint& checkpoint, const Mode
   return answer(options, conversation, tokenizer, turn).report.ending == Ending::Cancelled ? kInterruptedStatus : 0;
 }
 
-// One line, or those between triple quotes. Empty after Ctrl-C, and nothing at the end of the input.
-std::optional<std::string> read_message(LineReader& reader) {
-  Line line = reader.read("> ");
-  if (line.outcome == Line::Outcome::Ended) return std::nullopt;
-  if (!line.text.starts_with(kQuotes)) return line.text;
-  std::string message = line.text.substr(kQuotes.size());
-  while (!message.ends_with(kQuotes)) {
-    line = reader.read(". ");
-    if (line.outcome == Line::Outcome::Interrupted) return "";
-    message += "\n" + (line.outcome == Line::Outcome::Ended ? std::string(kQuotes) : line.text);
-  }
-  message.resize(message.size() - kQuotes.size());
-  message.erase(0, message.find_first_not_of('\n'));
-  return message.erase(message.find_last_not_of('\n') + 1);
-}
-
 int converse(const Options& options, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer) {
   const Chat empty_chat = open_chat(options, checkpoint, tokenizer);
   const uint32_t snapshots = model.plan.state().recurrent_bytes_per_slot > 0 ? 1 : 0;
@@ -122,36 +115,45 @@ int converse(const Options& options, const Checkpoint& checkpoint, const Model& 
   Chat chat = empty_chat;
   SamplingSettings sampling = sampling_settings(options, model);
   LineReader reader;
-  for (std::optional<std::string> message; (message = read_message(reader)) && message != "/exit";) {
-    if (message == "/clear") chat = empty_chat;
-    if (message == "/help") note(kChatHelp);
-    if (message == "/clear" || message == "/help" || message->empty()) continue;
+  int status = 0;
+  for (ChatInput input; (input = read_chat_input(reader)).kind != ChatInput::Kind::Exit;) {
+    if (input.kind == ChatInput::Kind::Clear) chat = empty_chat;
+    if (input.kind == ChatInput::Kind::Help) note(kChatHelp);
+    if (input.kind == ChatInput::Kind::Unknown) {
+      complain(format_text("'{}' is not a command; use /clear, /help or /exit, or start with a space to send it",
+                           printable(input.text)));
+      if (!interactive) status = 2;
+    }
+    if (input.kind != ChatInput::Kind::Message) continue;
+    const std::string& message = input.text;
     try {
-      const std::vector<uint32_t> prompt = chat.prompt(*message);
-      const uint32_t stable = snapshots > 0 ? chat.stable_length(*message, prompt) : 0;
+      const std::vector<uint32_t> prompt = chat.prompt(message);
+      const uint32_t stable = snapshots > 0 ? chat.stable_length(message, prompt) : 0;
       const Reply reply = answer(options, conversation, tokenizer, {prompt, stable, sampling});
       ++sampling.seed;
       const bool stopped_unanswered = reply.report.ending == Ending::Cancelled && reply.tokens.empty();
-      if (!stopped_unanswered) chat.add(*message, prompt, reply);
+      if (!stopped_unanswered) chat.add(message, prompt, reply);
       if (!interactive && reply.report.ending == Ending::Cancelled) return kInterruptedStatus;
     } catch (const InputError& error) {
       if (!interactive) throw;
       complain(format_text("{} (the chat so far is kept; /clear starts again)", error.what()));
     }
   }
-  return 0;
+  return status;
 }
 
 }  // namespace
 
 int run_command(const Options& options) {
+  const bool is_piped = input_is_piped();  // before any file could take the place of a closed one
   const Checkpoint checkpoint = open_checkpoint(options);
   const Model model = load_model(checkpoint);
   const Tokenizer tokenizer(checkpoint);
   const bool has_prompt = options.prompt || !options.prompt_file.empty();
   const bool chats = options.chat || (!has_prompt && is_terminal(Stream::Input));
   if (chats && options.raw) throw InputError("--raw has no text to continue; give a prompt after the model");
-  return (chats ? converse : answer_once)(options, checkpoint, model, tokenizer);
+  if (chats) return converse(options, checkpoint, model, tokenizer);
+  return answer_once(options, checkpoint, model, tokenizer, read_prompt(options, is_piped));
 }
 
 }  // namespace ridge

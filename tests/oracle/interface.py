@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from conftest import Ridge
+from hybrid_model import write_hybrid
 from serving import Server, user
-from test_cli import write_hybrid
 
 RECORD = Path(__file__).parents[1] / "samples" / "interface.json"
 KINDS = {bool: "flag", int: "number", float: "number", str: "text"}

@@ -1,89 +1,19 @@
 """The command line, as a user at a terminal and a script meet it."""
 
 import json
-import os
-import pty
 import re
-import select
 import signal
 import struct
 import subprocess
-import sys
-import time
 
 import gguf
-import gguf_writer
 import numpy as np
 import pytest
+from hybrid_model import TOKENS, write_hybrid
+from terminal import Terminal
 
-LETTERS = "abcdefgh"
-PAIRS = [first + second for first in LETTERS for second in LETTERS]
-# Byte-level BPE spells 188 bytes as themselves, and the other 68 from U+0100 on.
-TOKENS = [*map(chr, [*range(33, 127), *range(161, 173), *range(174, 256 + 68)]), *PAIRS, "<|im_start|>", "<|im_end|>"]
 ESCAPE = "\x1b]0;title\x07\x9b2J"
-TURNS = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
-)
-# Like Qwen3.5's, this opens a thought that the next turn's prompt leaves out.
-THINKING = TURNS + "{% if enable_thinking is not false %}<think>{% endif %}"
 GREEDY = ("--temp", 0, "--device", "cpu")
-
-
-def write_hybrid(path, keys=None, tensors=None):
-    """A random qwen35 of two layers that writes the letters a to h, singly and in pairs, and never stops."""
-    random = np.random.default_rng(1)
-
-    def matrix(rows, columns=64):
-        return (random.normal(size=(rows, columns)) / columns**0.5).astype(np.float32)
-
-    ones = np.ones(64, np.float32)
-    spoken = np.array([token in PAIRS or token in LETTERS for token in TOKENS])
-    weights = {
-        "token_embd.weight": 8 * matrix(len(TOKENS)),
-        "output_norm.weight": ones,
-        "output.weight": 3 * matrix(len(TOKENS)) * spoken[:, None],
-        "blk.0.ssm_conv1d.weight": matrix(128, 4),
-        "blk.0.ssm_dt.bias": ones[:2],
-        "blk.0.ssm_a": ones[:2] * -0.01,
-    }
-    rows = {"0.attn_qkv": 128, "0.attn_gate": 64, "0.ssm_alpha": 2, "0.ssm_beta": 2, "0.ssm_out": 64}
-    rows |= {"1.attn_q": 128, "1.attn_k": 32, "1.attn_v": 32, "1.attn_output": 64}
-    rows |= {f"{layer}.ffn_{name}": 64 for layer in (0, 1) for name in ("gate", "up", "down")}
-    weights |= {f"blk.{name}.weight": matrix(count) for name, count in rows.items()}
-    weights |= {f"blk.{name}_norm.weight": ones[:32] for name in ("0.ssm", "1.attn_q", "1.attn_k")}
-    weights |= {f"blk.{layer}.{name}_norm.weight": ones for layer in (0, 1) for name in ("attn", "post_attention")}
-    shape = {
-        "block_count": 2,
-        "context_length": 262144,
-        "embedding_length": 64,
-        "feed_forward_length": 64,
-        "attention.head_count": 2,
-        "attention.head_count_kv": 1,
-        "attention.key_length": 32,
-        "attention.value_length": 32,
-        "attention.layer_norm_rms_epsilon": 1e-6,
-        "rope.freq_base": 1e4,
-        "rope.dimension_count": 8,
-        "ssm.conv_kernel": 4,
-        "ssm.state_size": 32,
-        "ssm.group_count": 1,
-        "ssm.time_step_rank": 2,
-        "ssm.inner_size": 64,
-        "full_attention_interval": 2,
-    }
-    settings = {f"qwen35.{key}": value for key, value in shape.items()} | {
-        "general.architecture": "qwen35",
-        "tokenizer.ggml.model": "gpt2",
-        "tokenizer.ggml.pre": "qwen35",
-        "tokenizer.ggml.tokens": TOKENS,
-        "tokenizer.ggml.token_type": [3 if token.startswith("<|") else 1 for token in TOKENS],
-        "tokenizer.ggml.merges": [" ".join(pair) for pair in PAIRS],
-        "tokenizer.ggml.eos_token_id": len(TOKENS) - 1,
-        "tokenizer.chat_template": THINKING,
-    }
-    settings = {key: value for key, value in (settings | (keys or {})).items() if value is not None}
-    gguf_writer.write(path, settings, weights | (tensors or {}))
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +71,7 @@ def test_a_prompt_comes_from_the_line_a_file_or_standard_input(ridge, model, tmp
     assert re.fullmatch("[a-h]{20,}\n", expected)
     assert ridge("run", model, *flags, stdin="one\n\ntwo").stdout == expected
     assert ridge("run", model, "one", "--file", "tail", *flags).stdout == expected
-    assert ridge("run", model, "one", *flags, stdin="two").stdout != expected
+    assert ridge("run", model, "one", *flags, stdin="two").stdout == expected
 
 
 def test_flags_shape_the_prompt_and_a_message_cannot_forge_a_turn(ridge, model):
@@ -191,47 +121,6 @@ def test_a_chat_resumes_where_the_template_rewrites_and_agrees_with_a_cold_run(r
         assert (turn["tokens"], turn["reused_tokens"]) == (cold["tokens"], stable)
         stable = cold["read_tokens"] - len("\n<think>")
         messages.append({"role": "assistant", "content": turn["reply"]})
-
-
-class Terminal:
-    """A program on a pseudo-terminal of its own, so that typing Ctrl-C sends the signal."""
-
-    TAKE_TERMINAL = "import os, sys; os.close(os.open(os.ttyname(0), os.O_RDWR)); os.execv(sys.argv[1], sys.argv[1:])"
-
-    def __init__(self, *command, piped_errors=False):
-        self.keyboard, screen = pty.openpty()
-        command = [sys.executable, "-c", self.TAKE_TERMINAL, *map(str, command)]
-        streams = {"stdin": screen, "stdout": screen, "stderr": subprocess.PIPE if piped_errors else screen}
-        self.process = subprocess.Popen(command, start_new_session=True, env=os.environ | {"TERM": "xterm"}, **streams)
-        self.sources = [self.keyboard, *([self.process.stderr.fileno()] if piped_errors else [])]
-        os.close(screen)
-        self.unread = ""
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.communicate()
-        os.close(self.keyboard)
-
-    def type(self, text):
-        os.write(self.keyboard, text.encode())
-
-    def expect(self, pattern):
-        while not (found := re.search(pattern, self.unread)):
-            ready = select.select(self.sources, [], [], 60)[0]
-            assert ready, self.unread[-500:]
-            self.unread += os.read(ready[0], 1 << 16).decode(errors="replace")
-        self.unread = self.unread[found.end() :]
-        return found
-
-    def await_prompt(self):
-        """Until the program sleeps in its read: a signal that came sooner would not end the read."""
-        self.expect("> ")
-        with open(f"/proc/{self.process.pid}/stat") as status:
-            while os.pread(status.fileno(), 200, 0).split()[2] != b"S":
-                time.sleep(0.01)
 
 
 @pytest.mark.parametrize("piped_errors", [False, True], ids=["libedit if present", "plain lines"])

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 from conftest import ROOT
+from hybrid_model import write_hybrid
 from interface import commands, flags
-from test_cli import write_hybrid
 
 
 def output(*command, **options):

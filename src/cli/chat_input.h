@@ -1,0 +1,24 @@
+// Sorts what is typed in a chat into messages and commands.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/line_reader.h"
+
+namespace ridge {
+
+inline constexpr std::string_view kChatHelp =
+    R"(Ctrl-C stops a reply; """ opens and closes a message of several lines; /clear starts again; /exit or Ctrl-D leaves.)";
+
+struct ChatInput {
+  enum class Kind { Message, Clear, Help, Exit, Unknown };
+  Kind kind = Kind::Message;
+  std::string text;  // the message, never empty; or the unknown command
+};
+
+// A message is one line, a paste, or the lines between triple quotes. The end of the input is Exit.
+ChatInput read_chat_input(LineReader& reader);
+
+}  // namespace ridge
