@@ -45,6 +45,7 @@ void change_llama(SourceTensor& tensor, const Attention& op, bool to_gguf) {
 // Hugging Face puts the value heads of one key head together, and GGUF deals them out in turn.
 void change_delta_net(SourceTensor& tensor, const DeltaNet& op, bool to_gguf) {
   const auto order = [&](uint32_t kept, uint32_t size) {
+    if (!to_gguf && op.order == HeadOrder::Grouped) return Order();
     return transposed(kept + op.value_heads * size, kept, op.key_heads, op.value_heads / op.key_heads, size, to_gguf);
   };
   const auto has = [&](std::string_view stem) { return tensor.role.substr(0, tensor.role.find('.')) == stem; };

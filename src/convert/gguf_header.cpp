@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <type_traits>
 
 #include "base/arithmetic.h"
@@ -154,17 +155,23 @@ void add_tokenizer(const Checkpoint& checkpoint, const Model& model, Keys& keys)
   }
   keys.set("tokenizer.ggml.model", "gpt2");
   keys.set("tokenizer.ggml.pre", *pretokenizer);
+  if (definition.applies_nfc) keys.set("tokenizer.ggml.normalizer.nfc", true);
   add_tokens(definition, model.vocabulary_size, keys);
   keys.set("tokenizer.ggml.add_bos_token", definition.adds_bos);
   if (definition.bos) keys.set("tokenizer.ggml.bos_token_id", *definition.bos);
 
   std::vector<uint32_t> stops = definition.stop_tokens;
   if (definition.eos) stops.insert(stops.begin(), *definition.eos);
+  const std::set<int32_t> all_stops(stops.begin(), stops.end());
   for (const char* name : {"eos", "eot", "eom"}) {
     if (stops.empty()) break;
     const uint32_t token = stops[0];
     keys.set(format_text("tokenizer.ggml.{}_token_id", name), token);
     std::erase(stops, token);
+  }
+  if (!stops.empty()) keys.set("tokenizer.ggml.eos_token_ids", std::vector(all_stops.begin(), all_stops.end()));
+  if (const std::vector<uint32_t>& barred = model.suppressed_tokens; !barred.empty()) {
+    keys.set("tokenizer.ggml.suppress_tokens", std::vector<int32_t>(barred.begin(), barred.end()));
   }
 
   if (const auto source = find_template(checkpoint, kDefaultTemplate)) keys.set("tokenizer.chat_template", *source);

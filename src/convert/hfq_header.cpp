@@ -78,6 +78,7 @@ Json generation_configuration(const SharedSettings& shared, const Model& model, 
   if (definition.eos) config["eos_token_id"].push_back(*definition.eos);
   for (const auto& [names, value] : shared.sampling) config[names.hugging_face] = value;
   if (model.sampling.top_k) config["top_k"] = *model.sampling.top_k;
+  if (!model.suppressed_tokens.empty()) config["suppress_tokens"] = model.suppressed_tokens;
   return config;
 }
 
@@ -136,6 +137,7 @@ std::string tokenizer_json(const BpeDefinition& definition) {
             {"pre_tokenizer", {{"type", "Sequence"}, {"pretokenizers", steps}}},
             {"post_processor", post_processor(definition)},
             {"decoder", byte_level}};
+  if (definition.applies_nfc) root["normalizer"] = {{"type", "NFC"}};
   root["model"] = std::move(model);
   return dump(root);
 }

@@ -79,13 +79,14 @@ std::string name_in_gguf(const TensorPlace& place) {
 }
 
 std::optional<TensorPlace> place_in_folder(std::string_view name, const Model& model) {
+  take(name, "language_model.");
   if (name == "lm_head.weight") return TensorPlace{"output.weight"};
   if (is_qwen35(model) && take(name, "mtp.")) {
     if (const auto layer = take_number(name, "layers.")) return place_in_layer(name, model.layers + *layer, model);
     const std::optional<std::string> role = translate(name, draft_names(), true);
     return role ? std::optional(TensorPlace{*role, model.layers}) : std::nullopt;
   }
-  if (!take(name, "model.") || name.starts_with("visual.") || name.ends_with(".inv_freq")) return std::nullopt;
+  if (!take(name, "model.") || name.starts_with("mtp.")) return std::nullopt;
   take(name, "language_model.");
   if (const auto layer = take_number(name, "layers.")) return place_in_layer(name, *layer, model);
   return TensorPlace{translate(name, tensor_names(), true).value_or(std::string(name))};

@@ -21,7 +21,7 @@ struct TensorPlace {
 TensorPlace place_in_gguf(std::string_view name);
 std::string name_in_gguf(const TensorPlace& place);
 
-// Nothing for a tensor that is no part of the language model, such as the vision tower's.
+// Nothing for a tensor of an MTP head that the model cannot use.
 std::optional<TensorPlace> place_in_folder(std::string_view name, const Model& model);
 
 // Empty for a draft layer's own copies of the embedding and the head, which a folder does without.

@@ -29,11 +29,11 @@ constexpr std::array<Names, 13> kCounts{{
 }};
 
 constexpr Names kBase{"rope.freq_base", "rope_theta"};
-constexpr std::array<Names, 3> kYarnReals{{
+constexpr std::array<Names, 2> kYarnReals{{
     {"rope.scaling.yarn_beta_fast", "beta_fast"},
     {"rope.scaling.yarn_beta_slow", "beta_slow"},
-    {"rope.scaling.yarn_attn_factor", "attention_factor"},
 }};
+constexpr Names kYarnMagnitude{"rope.scaling.yarn_attn_factor", "attention_factor"};
 
 void read_scaling(const Settings& settings, RopeSettings& keys, SharedSettings& shared) {
   constexpr Names kMagnitude{"rope.scaling.attn_factor", ""};
@@ -43,12 +43,15 @@ void read_scaling(const Settings& settings, RopeSettings& keys, SharedSettings& 
   shared.rope_kind = scaled ? kind : "default";
   if (scaled) shared.rope_reals.emplace_back(Names{"rope.scaling.factor", "factor"}, keys.factor());
   if (kind != "yarn") return;
-  if (const Names key = keys("", "truncate"); settings.flag(key) == false)
-    settings.refuse(key, "a GGUF cannot state that");
+  if (const Names key = keys.truncation_key(); settings.flag(key) == false)
+    settings.refuse(key, "other readers would pass over that");
   shared.original_context = keys.original_context();
   for (const Names& names : kYarnReals) {
     const Names key = keys(names.gguf, names.hugging_face);
     if (settings.contains(key)) shared.rope_reals.emplace_back(names, settings.positive(key));
+  }
+  if (settings.contains(keys(kYarnMagnitude.gguf, kYarnMagnitude.hugging_face))) {
+    shared.rope_reals.emplace_back(kYarnMagnitude, keys.yarn_magnitude());
   }
 }
 
@@ -99,6 +102,10 @@ SharedSettings read_shared_settings(const Checkpoint& checkpoint, const Model& m
     // llama.cpp would renormalise all the same, and answer wrongly.
     throw InputError(
         "the model does not renormalise its experts' weights, which other readers assume; run it as it is");
+  }
+  if (const auto* attention = find_op<Attention>(model); attention != nullptr && attention->window > 0) {
+    throw InputError(
+        "the model attends within a window, which a llama GGUF cannot state; run it as it is, or write MQ4");
   }
   read_rope_settings(settings, model, shared);
   shared.sampling = sampling_settings(model.sampling);

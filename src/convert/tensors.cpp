@@ -16,6 +16,7 @@
 #include "convert/shared_settings.h"
 #include "format/codecs.h"
 #include "format/matrix_views.h"
+#include "model/plain_tensors.h"
 
 namespace ridge {
 namespace {
@@ -135,7 +136,7 @@ std::vector<SourceTensor> source_tensors(const Checkpoint& checkpoint, const Mod
   const bool to_gguf = container == Container::Gguf;
   std::vector<SourceTensor> tensors;
   std::map<uint32_t, Experts> experts;
-  for (const Tensor& stored : checkpoint.tensors()) {
+  for (const Tensor& stored : plain_tensors(checkpoint, is_qwen35(model))) {
     const auto place = from_gguf ? place_in_gguf(stored.name) : place_in_folder(stored.name, model);
     if (!place) continue;
     if (place->layer && place->role.ends_with("_exps.weight")) {

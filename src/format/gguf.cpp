@@ -74,6 +74,7 @@ class Parser : HeaderReader {
     }
     std::vector<TensorEntry> entries;
     while (entries.size() < tensor_count) entries.push_back(tensor_entry(alignment));
+    refuse_gaps(entries, alignment);
     file_.attach_data(std::move(entries), round_up(position(), alignment), contents.tensors);
     return contents;
   }
@@ -153,6 +154,17 @@ class Parser : HeaderReader {
     const auto offset = number<uint64_t>();
     if (offset % alignment != 0) file_.refuse_damaged(format_text("tensor {} is not aligned", printable(tensor.name)));
     return {std::move(tensor), offset, bytes};
+  }
+
+  // A gap after a tensor shows that its data is larger than its stated type and shape.
+  void refuse_gaps(std::vector<TensorEntry>& entries, uint64_t alignment) const {
+    std::ranges::sort(entries, {}, &TensorEntry::offset);
+    for (size_t i = 0; i + 1 < entries.size(); ++i) {
+      const TensorEntry& entry = entries[i];
+      if (entry.bytes == 0 || entries[i + 1].offset - entry.offset <= round_up(entry.bytes, alignment)) continue;
+      file_.refuse_damaged(
+          format_text("tensor {} has more data than its type and shape call for", printable(entry.tensor.name)));
+    }
   }
 
   // Returns the tensor's size in bytes, or 0 for an unknown type.

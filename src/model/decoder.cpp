@@ -14,7 +14,7 @@ Decoder::Decoder(const Shape& shape, Weights& weights)
 void Decoder::add_attention(const Weights::Scope& layer, Norm norm, AttentionStyle style) {
   const uint32_t d = shape_.width;
   std::vector<Project::Part> parts{
-      layer.part("attn_q", shape_.query_width() * (style.gated ? 2 : 1), d),
+      layer.part("attn_q", shape_.query_width() * (shape_.gated_queries ? 2 : 1), d),
       layer.part("attn_k", shape_.kv_width(), d),
       layer.part("attn_v", shape_.kv_width(), d),
   };
@@ -26,10 +26,11 @@ void Decoder::add_attention(const Weights::Scope& layer, Norm norm, AttentionSty
       .heads = shape_.heads,
       .kv_heads = shape_.kv_heads,
       .head_size = shape_.head_size,
-      .gated = style.gated,
+      .gated = shape_.gated_queries,
       .query_norm = std::move(style.query_norm),
       .key_norm = std::move(style.key_norm),
       .rope = std::move(style.rope),
+      .window = shape_.window,
   });
   plan_.add_projection(x_, mixed, layer.matrix("attn_output", d, mixed.width));
 }

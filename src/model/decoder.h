@@ -16,7 +16,6 @@ struct AttentionStyle {
   Rope rope;
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;
-  bool gated = false;
 };
 
 // Builds the plan of a decoder whose blocks each add to a residual x, which starts as token_embd[token].

@@ -1,5 +1,7 @@
 #include "model/delta_layers.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -8,6 +10,9 @@
 namespace ridge {
 namespace {
 
+// Versions of transformers differ in what they call Flash-Next's layers.
+constexpr std::array<std::string_view, 3> kAttending{"full_attention", "qwen_sparse_attention", "indexed_attention"};
+
 // The op without its weights. GGUF borrows Mamba's names for these settings.
 DeltaNet delta_net_shape(const Settings& settings) {
   constexpr Names kValueHeads{"ssm.time_step_rank", "linear_num_value_heads"};
@@ -15,11 +20,13 @@ DeltaNet delta_net_shape(const Settings& settings) {
   constexpr Names kValues{"ssm.inner_size", "linear_value_head_dim"};  // of all heads, and of one
   constexpr Names kTaps{"ssm.conv_kernel", "linear_conv_kernel_dim"};
   constexpr Names kGate{"", "output_gate_type"};
+  // llama.cpp's converter always reorders the value heads, and Ollama's says whether it has.
+  const bool tiled = settings.flag({"ssm.v_head_reordered", ""}).value_or(settings.from_gguf());
   DeltaNet op{
       .key_heads = settings.count({"ssm.group_count", "linear_num_key_heads"}, kMaxHeads),
       .value_heads = settings.count(kValueHeads, kMaxHeads),
       .key_size = settings.count(kKeySize, 128),
-      .order = settings.from_gguf() ? HeadOrder::Tiled : HeadOrder::Grouped,
+      .order = tiled ? HeadOrder::Tiled : HeadOrder::Grouped,
       .taps = settings.count(kTaps, 8),
   };
   const uint32_t heads_counted = settings.from_gguf() ? op.value_heads : 1;
@@ -44,7 +51,7 @@ DeltaNet with_weights(DeltaNet op, const Weights::Scope& layer, bool from_gguf) 
   op.decay_rate = layer.floats("ssm_a", {op.value_heads});
   for (float& rate : op.decay_rate) {
     if (!from_gguf) rate = -std::exp(rate);  // stored as A_log
-    if (rate > 0 || std::isinf(rate)) {
+    if (!layer.is_blank("ssm_a") && (rate > 0 || std::isinf(rate))) {
       throw InputError("the model has a decay rate of {}, which cannot be right; download or convert it again", rate);
     }
   }
@@ -56,14 +63,17 @@ DeltaNet with_weights(DeltaNet op, const Weights::Scope& layer, bool from_gguf) 
 std::vector<bool> recurrent_layers(const Settings& settings, const Shape& shape) {
   constexpr Names kKinds{"attention.recurrent_layers", "layer_types"};
   std::vector<bool> recurrent;
-  if (!settings.contains(kKinds)) {
+  const std::vector<int64_t> kv_heads = settings.metadata().integers(settings.key({"attention.head_count_kv", ""}));
+  if (!settings.contains(kKinds) && kv_heads.size() >= shape.layers && std::ranges::count(kv_heads, 0) > 0) {
+    for (const int64_t heads : kv_heads) recurrent.push_back(heads == 0);  // as Ollama states it
+  } else if (!settings.contains(kKinds)) {
     const uint32_t interval = settings.count({"full_attention_interval", "full_attention_interval"}, kMaxLayers, 4);
     for (uint32_t l = 0; l < shape.layers; ++l) recurrent.push_back((l + 1) % interval != 0);
   } else if (settings.from_gguf()) {
     for (const int64_t flag : settings.metadata().integers(settings.key(kKinds))) recurrent.push_back(flag != 0);
   } else {
     for (const std::string_view kind : settings.metadata().texts(settings.key(kKinds))) {
-      if (kind != "linear_attention" && kind != "full_attention" && kind != "qwen_sparse_attention")
+      if (kind != "linear_attention" && std::ranges::count(kAttending, kind) == 0)
         settings.refuse(kKinds, "one kind is unknown");
       recurrent.push_back(kind == "linear_attention");
     }

@@ -1,6 +1,7 @@
 #include "model/gemma.h"
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "model/rope.h"
 
 namespace ridge {
@@ -9,20 +10,29 @@ namespace {
 constexpr uint32_t kLargeHead = 512;
 
 void refuse_other_computations(const Settings& settings) {
-  constexpr Names kCausal{"attention.causal", "is_causal"};
-  constexpr Names kBothWays{"", "use_bidirectional_attention"};
-  constexpr Names kActivation{"", "hidden_activation"};
-  constexpr Names kScoreCap{"", "attn_logit_softcapping"};
-  if (settings.flag(kCausal) == false) settings.refuse(kCausal, "Ridge runs only models that generate text");
-  if (const auto entry = settings.metadata().entries().find(settings.key(kBothWays));
-      entry != settings.metadata().entries().end() && entry->second != Metadata::Value(false) &&
-      entry->second != Metadata::Value(std::string_view("vision"))) {
-    settings.refuse(kBothWays, "Ridge runs only models that generate text");
-  }
+  constexpr Names kActivation{"hidden_activation", "hidden_activation"};
   if (settings.text(kActivation).value_or("gelu_pytorch_tanh") != "gelu_pytorch_tanh") {
     settings.refuse(kActivation, "Ridge computes only gelu_pytorch_tanh in this architecture");
   }
-  if (settings.contains(kScoreCap)) settings.refuse(kScoreCap, "Ridge caps only the final logits");
+  if (settings.from_gguf()) return;
+  // A layer's own sizes are read from its tensors, but nothing else would be.
+  const std::string overrides = settings.key({"", "per_layer_config."});
+  for (const auto& [key, value] : settings.metadata().entries()) {
+    if (!key.starts_with(overrides) || key.ends_with(".head_dim") || key.ends_with(".num_key_value_heads") ||
+        key.ends_with(".intermediate_size")) {
+      continue;
+    }
+    throw InputError("the model has {} = {}, but Ridge lets only a layer's sizes differ; use another model",
+                     printable(key), describe(value));
+  }
+}
+
+// Heads of another size than the settings give this kind of layer show that the layers' kinds are misstated.
+void check_head_size(const Settings& settings, const Attention& op, uint32_t layer) {
+  constexpr Names kWindowed{"attention.key_length_swa", "head_dim"};
+  const Names key = op.window > 0 && settings.contains(kWindowed) ? kWindowed : Names{"attention.key_length", ""};
+  if (settings.integer(key).value_or(op.head_size) == op.head_size) return;
+  settings.refuse(key, format_text("layer {} has heads of {}", layer, op.head_size));
 }
 
 // A list with a flag or a name for each layer, or a period at whose end a layer sees everything.
@@ -69,11 +79,10 @@ Shape read_gemma_shape(const Settings& settings) {
 
 std::vector<uint32_t> read_windows(const Settings& settings, const Shape& shape) {
   constexpr Names kWindow{"attention.sliding_window", "sliding_window"};
-  constexpr uint32_t kLongestWindow = 1 << 20;
   std::vector<uint32_t> windows(shape.layers);
   if (settings.from_gguf() && settings.integer(kWindow).value_or(0) == 0) return windows;
   const std::vector<bool> windowed = windowed_layers(settings, shape);
-  for (uint32_t l = 0; l < shape.layers; ++l) windows[l] = windowed[l] ? settings.count(kWindow, kLongestWindow) : 0;
+  for (uint32_t l = 0; l < shape.layers; ++l) windows[l] = windowed[l] ? settings.count(kWindow, kMaxWindow) : 0;
   return windows;
 }
 
@@ -91,6 +100,7 @@ Attention attention_shape(const Settings& settings, const Shape& shape, Weights&
     throw InputError("layer {} has {} heads of keys for {} of queries; download or convert the model again", layer,
                      op.kv_heads, op.heads);
   }
+  check_head_size(settings, op, layer);
   op.rope = read_layer_rope(settings, op, weights);
   return op;
 }

@@ -5,10 +5,12 @@
 //                x += N(ffn_down (gelu(ffn_gate n) * ffn_up n); post_ffw_norm),  n = N(x; ffn_norm)
 //   logits = output N(x; output_norm)
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/plan.h"
 #include "model/architectures.h"
+#include "model/foreign_settings.h"
 #include "model/gemma.h"
 
 namespace ridge {
@@ -20,14 +22,34 @@ double score_divisor(const Settings& settings, const Shape& shape, uint32_t head
   return shape.layers == 62 ? static_cast<double>(shape.width) / shape.heads : head_size;
 }
 
+bool written_by_ollama(const Settings& settings) {
+  const auto has = [&](std::string_view key) { return settings.contains({key, ""}); };
+  const auto sees = [](const Tensor& each) { return each.name.starts_with("v.") || each.name.starts_with("mm."); };
+  return has("mm.tokens_per_image") || has("rope.global.freq_base") || has("rope.local.freq_base") ||
+         !has("rope.freq_base") || !has("attention.layer_norm_rms_epsilon") ||
+         settings.metadata().contains("tokenizer.ggml.add_padding_token") ||
+         settings.metadata().contains("tokenizer.ggml.add_unknown_token") ||
+         std::ranges::any_of(settings.checkpoint().tensors(), sees);
+}
+
+// The sizes with a long context slow RoPE by 8 in the layers without a window, which Ollama's files do not say.
+float unstated_stretch(const Settings& settings) {
+  const bool stated = settings.contains({"rope.scaling.factor", ""}) || settings.contains({"rope.scale_linear", ""}) ||
+                      settings.text({"rope.scaling.type", ""}).value_or("linear") != "linear";
+  const bool is_long = settings.integer({"context_length", ""}) >= 131072;
+  return is_long && !stated && written_by_ollama(settings) ? 8 : 1;
+}
+
 }  // namespace
 
 Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights) {
+  refuse_if_set(settings, {"attention.shared_kv_layers", "num_kv_shared_layers"}, "share keys between layers");
   weights.add_names(kGemmaNames);
   const uint32_t d = shape.width;
   const std::vector<uint32_t> windows = read_windows(settings, shape);
   // Every norm multiplies by 1 + w. Conversion to GGUF has added the 1.
   const float offset = settings.from_gguf() ? 0 : 1;
+  const float stretch = unstated_stretch(settings);
 
   PlanBuilder plan;
   const Slice x = plan.embed(weights.embedding(), std::sqrt(d));
@@ -39,6 +61,7 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
     };
 
     Attention op = attention_shape(settings, shape, weights, l, windows[l]);
+    for (float& frequency : op.rope.frequencies) frequency /= op.window == 0 ? stretch : 1;
     const std::vector<Slice> heads = plan.project(x, layer.norm("attn_norm", d, offset),
                                                   {{layer.matrix("attn_q", op.heads * op.head_size, d)},
                                                    {layer.matrix("attn_k", op.kv_heads * op.head_size, d)},

@@ -38,6 +38,8 @@ constexpr std::array<Names, 15> kNames{{
     {"post_norm", "post_per_layer_input_norm"},
 }};
 
+constexpr Names kOwnInputWidth{"embedding_length_per_layer_input", "hidden_size_per_layer_input"};
+
 class Gemma4 {
  public:
   Gemma4(const Settings& settings, const Shape& shape, Weights& weights)
@@ -47,7 +49,7 @@ class Gemma4 {
         d_(shape.width),
         x_(plan_.embed(weights.embedding(), std::sqrt(d_))) {
     if (shape.experts > 0) expert_sums_ = plan_.input(d_);
-    if (weights.global().contains("per_layer_token_embd.weight")) find_own_inputs();
+    if (settings.integer(kOwnInputWidth) > 0 || weights.global().contains(kLayerTable)) find_own_inputs();
   }
 
   void add_layer(uint32_t l, uint32_t window, bool borrows) {
@@ -78,6 +80,12 @@ class Gemma4 {
     return plan_.project(input, std::nullopt, {{scope.matrix(stem, rows, input.width)}})[0];
   }
 
+  // Only a layer without a window may use its keys as values. A folder says whether it does, and a GGUF shows it.
+  bool has_values(const Weights::Scope& layer, uint32_t window) const {
+    if (window > 0) return true;
+    return settings_.from_gguf() ? layer.contains("attn_v.weight") : settings_.flag({"", "attention_k_eq_v"}) != true;
+  }
+
   // Scores are not scaled, values are normalised, and without attn_v they are the keys as projected.
   Slice attention(uint32_t l, uint32_t window, bool borrows) {
     const Weights::Scope layer = weights_.layer(l);
@@ -85,13 +93,14 @@ class Gemma4 {
       throw InputError("layer {} shares the keys of a layer that the model lacks; download or convert it again", l);
     }
     Attention op = attention_shape(settings_, shape_, weights_, l, window, borrows ? &lenders_[window] : nullptr);
-    std::vector<Project::Part> parts{{layer.matrix("attn_q", op.heads * op.head_size, d_)}};
+    std::vector<Project::Part> parts;
+    parts.push_back({layer.matrix("attn_q", op.heads * op.head_size, d_)});
     op.query_norm = times(std::sqrt(op.head_size), layer.norm("attn_q_norm", op.head_size));
     if (borrows) {
       for (const std::string_view unused : {"attn_k", "attn_v", "attn_k_norm"}) layer.ignore(unused);
     } else {
       parts.push_back({layer.matrix("attn_k", op.kv_heads * op.head_size, d_)});
-      if (layer.contains("attn_v.weight")) parts.push_back({layer.matrix("attn_v", op.kv_heads * op.head_size, d_)});
+      if (has_values(layer, window)) parts.push_back({layer.matrix("attn_v", op.kv_heads * op.head_size, d_)});
       op.key_norm = layer.norm("attn_k_norm", op.head_size);
       op.value_epsilon = shape_.epsilon;
       lenders_[window] = op;
@@ -120,6 +129,7 @@ class Gemma4 {
     op.router_norm = times(1 / std::sqrt(d_), {layer.floats("ffn_gate_inp.scale", {d_}), shape_.epsilon});
     op.expert_scales = layer.floats("ffn_down_exps.scale", {shape_.experts});
     op.gating = Epilogue::GeluGated;
+    op.renormalised = settings_.flag({"expert_weights_norm", ""}).value_or(true);
     op.output = *expert_sums_;
     plan_.add_mixture(std::move(op));
     return {{*expert_sums_, layer.norm("post_ffw_norm_1", d_), layer.norm("post_ffw_norm_2", d_)}};
@@ -128,10 +138,9 @@ class Gemma4 {
   // Layer l's own input is its P values of each term of
   //   (sqrt(P) per_layer_token_embd[token] + N(per_layer_model_proj x / sqrt(d); per_layer_proj_norm)) / sqrt(2)
   void find_own_inputs() {
-    constexpr Names kWidth{"embedding_length_per_layer_input", "hidden_size_per_layer_input"};
     const Weights::Scope global = weights_.global();
-    const uint32_t p = settings_.count(kWidth, kMaxWidth / shape_.layers, 256);
-    if (p % 4 != 0) settings_.refuse(kWidth, "Ridge needs a multiple of 4");
+    const uint32_t p = settings_.count(kOwnInputWidth, kMaxWidth / shape_.layers, 256);
+    if (p % 4 != 0) settings_.refuse(kOwnInputWidth, "Ridge needs a multiple of 4");
     const Matrix table = global.matrix("per_layer_token_embd", weights_.embedding().rows, shape_.layers * p);
     own_inputs_ = {.input = product(global, "per_layer_model_proj", table.columns, x_),
                    .norm = global.norm("per_layer_proj_norm", p),
@@ -166,8 +175,13 @@ class Gemma4 {
 
 Plan plan_gemma4(const Settings& settings, const Shape& shape, Weights& weights) {
   constexpr Names kBorrowers{"attention.shared_kv_layers", "num_kv_shared_layers"};
-  // The usual default would be wrong, so the setting must be there.
+  // Gemma 3's defaults would be wrong, so these must be there.
   settings.positive({"rope.freq_base", "rope_parameters.full_attention.rope_theta"});
+  for (const Names key : {Names{"attention.sliding_window", "sliding_window"},
+                          Names{"attention.sliding_window_pattern", "layer_types"}}) {
+    settings.require(key);
+  }
+  if (settings.from_gguf()) weights.global().rows("rope_freqs", kMaxWidth);
   weights.add_names(kGemmaNames);
   weights.add_names(kNames);
   const std::vector<uint32_t> windows = read_windows(settings, shape);

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "base/error.h"
 #include "base/printable.h"
 #include "model/architectures.h"
+#include "model/foreign_settings.h"
 #include "model/gemma.h"
 #include "model/mtp.h"
 #include "model/sampling_defaults.h"
@@ -25,19 +27,29 @@ struct Architecture {
 Shape dense(const Settings& settings) { return read_shape(settings, false); }
 Shape with_experts(const Settings& settings) { return read_shape(settings, true); }
 
+template <Shape (*kRead)(const Settings&)>
+Shape gated(const Settings& settings) {
+  Shape shape = kRead(settings);
+  shape.gated_queries = true;
+  return shape;
+}
+
 constexpr ModeSampling kQwenModes{.thinking = {.temperature = 0.6F, .top_k = 20, .top_p = 0.95F},
                                   .direct = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F}};
 
+// A GGUF takes the first row with its name.
 constexpr auto kArchitectures = std::to_array<Architecture>({
-    {"qwen35", "qwen3_5", plan_qwen35, dense, kQwenModes, plan_qwen35_with_head},
-    {"qwen35moe", "qwen3_5_moe", plan_qwen35, with_experts, kQwenModes, plan_qwen35_with_head},
-    {"qwen4exp", "qwen4_exp", plan_qwen4exp, with_experts, kQwenModes, plan_qwen4exp_with_head},
+    {"qwen35", "qwen3_5", plan_qwen35, gated<dense>, kQwenModes, plan_qwen35_with_head},
+    {"qwen35moe", "qwen3_5_moe", plan_qwen35, gated<with_experts>, kQwenModes, plan_qwen35_with_head},
+    {"qwen4exp", "qwen4_exp", plan_qwen4exp, gated<with_experts>, kQwenModes, plan_qwen4exp_with_head},
     {"qwen3", "qwen3", plan_qwen3, dense, kQwenModes},
     {"qwen3moe", "qwen3_moe", plan_qwen3, with_experts, kQwenModes},
     {"qwen2", "qwen2", plan_qwen2, dense},
     {"llama", "llama", plan_llama, dense},
+    {"llama", "mistral", plan_llama, read_mistral_shape},
     {"gemma3", "gemma3", plan_gemma3, read_gemma_shape},
     {"gemma4", "gemma4", plan_gemma4, read_gemma_shape},
+    {"gemma4", "gemma4_unified", plan_gemma4, read_gemma_shape},
 });
 
 // Files that are published beside a model and mistaken for it.
@@ -59,6 +71,8 @@ void refuse_companion_by_keys(const Checkpoint& checkpoint) {
 void refuse_companion_by_tensors(const Checkpoint& checkpoint) {
   const auto refuse = [&](std::string_view what) { refuse_companion(checkpoint, what); };
   if (checkpoint.tensors().empty()) refuse("metadata without weights");
+  if (checkpoint.tensors().size() == 1 && checkpoint.find(kLayerTable) != nullptr)
+    refuse("a table of embeddings (PLE)");
   const auto any_name = [&](auto test) { return std::ranges::any_of(checkpoint.tensors(), test, &Tensor::name); };
   if (any_name([](std::string_view name) { return name.find(".nextn.") != std::string_view::npos; }) &&
       !any_name([](std::string_view name) { return name.starts_with("blk.0."); })) {
@@ -75,6 +89,17 @@ void refuse_quantised_folder(const Checkpoint& checkpoint) {
   }
 }
 
+// MLX adds the 1 to these models' norms as it saves them. Only its order of the convolution's axes shows that.
+void refuse_mlx_folder(const Checkpoint& checkpoint) {
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (!tensor.name.ends_with("linear_attn.conv1d.weight") || tensor.shape.size() != 3 || tensor.shape[2] != 1)
+      continue;
+    throw InputError(
+        "{} was saved by MLX, which changes this model's norms; use a GGUF of the model, or its original folder",
+        printable_path(checkpoint.path()));
+  }
+}
+
 const Architecture& find_architecture(const Checkpoint& checkpoint) {
   const bool gguf = checkpoint.container() == Container::Gguf;
   const std::string_view key = gguf ? "general.architecture" : "model_type";
@@ -83,11 +108,15 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
     throw InputError("{} names no architecture in {}; download or convert the model again",
                      printable_path(checkpoint.path()), key);
   }
-  std::string known;
+  std::vector<std::string_view> names;
   for (const Architecture& each : kArchitectures) {
     if (gguf ? name == each.name : name == each.model_type || name == format_text("{}_text", each.model_type))
       return each;
-    known += format_text("{}{}", known.empty() ? "" : &each == &kArchitectures.back() ? " or " : ", ", each.name);
+    if (names.empty() || names.back() != each.name) names.push_back(each.name);
+  }
+  std::string known;
+  for (const std::string_view each : names) {
+    known += format_text("{}{}", known.empty() ? "" : each == names.back() ? " or " : ", ", each);
   }
   throw InputError("Ridge cannot run the architecture \"{}\"; use a {} model", printable(*name), known);
 }
@@ -95,6 +124,7 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
 Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   refuse_unsupported(checkpoint);
   if (checkpoint.container() == Container::Gguf) refuse_companion_by_tensors(checkpoint);
+  refuse_mlx_folder(checkpoint);
   const Architecture& architecture = find_architecture(checkpoint);
   if (head != nullptr && architecture.plan_with_head == nullptr) {
     throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.name);
@@ -123,7 +153,7 @@ void refuse_unsupported(const Checkpoint& checkpoint) {
   if (checkpoint.container() == Container::Gguf) refuse_companion_by_keys(checkpoint);
   // An HFQ file may keep the configuration of the quantised folder that it was made from.
   if (checkpoint.container() == Container::Safetensors) refuse_quantised_folder(checkpoint);
-  find_architecture(checkpoint);
+  refuse_foreign_settings(Settings(checkpoint, find_architecture(checkpoint).name));
 }
 
 Model load_model(const Checkpoint& checkpoint) { return load(checkpoint, nullptr); }

@@ -27,9 +27,9 @@ Matrix rows_of(Matrix matrix, std::span<const uint32_t> rows) {
 }  // namespace
 
 bool has_draft_head(const Checkpoint& checkpoint) {
-  return std::ranges::any_of(checkpoint.tensors(), [](const Tensor& tensor) {
-    return tensor.name.ends_with(".nextn.eh_proj.weight") || tensor.name == "mtp.fc.weight" ||
-           tensor.name == "mtp.fc_hidden.weight";
+  return std::ranges::any_of(checkpoint.tensors(), [&](const Tensor& tensor) {
+    if (checkpoint.container() == Container::Gguf) return tensor.name.ends_with(".nextn.eh_proj.weight");
+    return tensor.name == "mtp.fc.weight" || tensor.name == "mtp.fc_hidden.weight";
   });
 }
 

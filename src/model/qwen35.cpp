@@ -16,6 +16,7 @@ Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights
   const std::vector<bool> recurrent = recurrent_layers(settings, shape);
   constexpr Names kGate{"", "output_gate_type"};
   if (settings.text(kGate) == "sigmoid") settings.refuse(kGate, "Ridge knows this architecture only with silu");
+  const bool renormalised = settings.flag({"expert_weights_norm", ""}).value_or(true);
 
   Decoder decoder(shape, weights);
   const auto add_layer = [&](const Weights::Scope& layer, float offset, bool is_recurrent) {
@@ -28,10 +29,9 @@ Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights
                                 .rope = rope,
                                 .query_norm = layer.norm("attn_q_norm", shape.head_size, offset),
                                 .key_norm = layer.norm("attn_k_norm", shape.head_size, offset),
-                                .gated = true,
                             });
     }
-    decoder.add_feed_forward(layer, layer.norm("post_attention_norm", shape.width, offset));
+    decoder.add_feed_forward(layer, layer.norm("post_attention_norm", shape.width, offset), renormalised);
   };
   // Every norm but ssm_norm multiplies by 1 + w. Conversion to GGUF has added the 1.
   const float offset = settings.from_gguf() ? 0 : 1;

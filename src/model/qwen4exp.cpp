@@ -69,8 +69,8 @@ Sizes read_sizes(const Settings& settings, const Shape& shape, const Rope& rope)
     settings.refuse(kIndexSize, "Ridge needs a multiple of 8 that has room for RoPE");
   if (settings.integer(kBudget) != sizes.budget * kIndexBlock) settings.refuse(kBudget, "Ridge needs a multiple of 4");
   const std::vector<int64_t> blocks = settings.metadata().integers(settings.key(kBlock));
-  const auto sparse = std::ranges::count(blocks, kIndexBlock);
-  if (sparse == 0 || sparse + std::ranges::count(blocks, 0) < std::ssize(blocks))
+  // A converter may list 0 for every layer, though it writes the indexer's tensors.
+  if (blocks.empty() || std::ranges::count(blocks, kIndexBlock) + std::ranges::count(blocks, 0) < std::ssize(blocks))
     settings.refuse(kBlock, "Ridge needs blocks of 4 tokens");
   return sizes;
 }
@@ -166,7 +166,7 @@ class FlashNext {
     Mixture experts = read_mixture(shape_, layer);
     experts.input = connect(layer, "hc_ffn");
     experts.output = trunk_.branch;
-    experts.renormalised = settings_.flag({"", "norm_topk_prob"}).value_or(true);
+    experts.renormalised = settings_.flag({"expert_weights_norm", "norm_topk_prob"}).value_or(true);
     plan_.add_mixture(std::move(experts));
   }
 

@@ -35,13 +35,18 @@ double scale_yarn(const Settings& settings, RopeSettings& keys, double base, std
   if (const Names key = keys("rope.scaling.yarn_log_multiplier", "mscale_all_dim"); settings.contains(key)) {
     settings.refuse(key, "Ridge computes only plain YaRN");
   }
+  // llama.cpp has -1 for "as usual".
+  const Names blend = keys("rope.scaling.yarn_ext_factor", "extrapolation_factor");
+  if (std::abs(settings.metadata().real(settings.key(blend)).value_or(1)) != 1) {
+    settings.refuse(blend, "Ridge computes only plain YaRN");
+  }
   const double pairs = frequencies.size();
   const auto pair_that_turns = [&](double times) {
     return pairs * std::log(keys.original_context() / (kTurn * times)) / std::log(base);
   };
   double first = pair_that_turns(settings.positive(keys("rope.scaling.yarn_beta_fast", "beta_fast"), 32));
   double last = pair_that_turns(settings.positive(keys("rope.scaling.yarn_beta_slow", "beta_slow"), 1));
-  if (settings.flag(keys("", "truncate")).value_or(true)) {
+  if (settings.flag(keys.truncation_key()).value_or(true)) {
     first = std::floor(first);
     last = std::ceil(last);
   }
@@ -50,8 +55,7 @@ double scale_yarn(const Settings& settings, RopeSettings& keys, double base, std
   const double span = last == first ? 0.001 : last - first;
   const double factor = keys.factor();
   for (size_t m = 0; m < frequencies.size(); ++m) frequencies[m] = stretch(frequencies[m], factor, (m - first) / span);
-  return settings.positive(keys("rope.scaling.yarn_attn_factor", "attention_factor"),
-                           1 + 0.1 * std::log(std::max(factor, 1.0)));
+  return keys.yarn_magnitude();
 }
 
 uint32_t turned_values(const Settings& settings, RopeSettings& keys, uint32_t head_size, double default_share) {
@@ -67,6 +71,10 @@ uint32_t turned_values(const Settings& settings, RopeSettings& keys, uint32_t he
 Rope read_layers_rope(const Settings& settings, RopeLayers layers, uint32_t head_size, Weights& weights,
                       RopePairing pairing, double default_share) {
   RopeSettings keys(settings, layers);
+  // Text gives the same position to the first three sections of multimodal RoPE, but not to a fourth.
+  const Names sections_key = keys("rope.dimension_sections", "mrope_section");
+  const std::vector<int64_t> sections = settings.metadata().integers(settings.key(sections_key));
+  if (sections.size() > 3 && sections[3] != 0) settings.refuse(sections_key, "Ridge knows only three sections");
   const double base = keys.base();
   const std::string_view kind = keys.kind();
   const uint32_t turned = turned_values(settings, keys, head_size, default_share) / 2;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
 #include <string>
 
@@ -35,7 +37,7 @@ class RopeSettings {
   std::string_view kind() { return settings_.text(kind_key()).value_or(settings_.from_gguf() ? "linear" : "default"); }
 
   double base() {
-    const double usual = layers_ == RopeLayers::Full && !settings_.from_gguf() ? 1e6 : 1e4;
+    const double usual = layers_ == RopeLayers::Full ? 1e6 : 1e4;
     return settings_.positive((*this)("rope.freq_base", "rope_theta"), usual);
   }
 
@@ -44,6 +46,17 @@ class RopeSettings {
     if (!settings_.from_gguf()) return settings_.positive(key);
     if (settings_.metadata().real(settings_.key(key)) == 0) return 1;
     return settings_.positive(key, settings_.positive((*this)("rope.scale_linear", ""), 1));
+  }
+
+  Names truncation_key() { return (*this)("rope.scaling.yarn_truncate", "truncate"); }
+
+  double yarn_magnitude() {
+    const double usual = 1 + 0.1 * std::log(std::max(factor(), 1.0));
+    const double stated = settings_.positive((*this)("rope.scaling.yarn_attn_factor", "attention_factor"), usual);
+    // The converter also fills this key from "attn_factor", a multiplier that transformers and llama.cpp pass over.
+    // Published models set that to the inverse of the usual magnitude, by which it can be told from a magnitude.
+    const bool is_multiplier = settings_.from_gguf() && std::abs(stated * usual - 1) < 1e-5;
+    return is_multiplier ? usual : stated;
   }
 
   uint32_t original_context() {

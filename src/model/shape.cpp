@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/foreign_settings.h"
 #include "model/rope.h"
 
 namespace ridge {
@@ -13,28 +14,31 @@ constexpr Names kFeedForward{"feed_forward_length", "intermediate_size"};
 constexpr Names kExperts{"expert_count", "num_experts"};
 constexpr Names kKvHeads{"attention.head_count_kv", "num_key_value_heads"};
 constexpr Names kHeadSize{"attention.key_length", "head_dim"};
+constexpr Names kWindow{"attention.sliding_window", "sliding_window"};
+constexpr Names kKinds{"", "layer_types"};
 
 void refuse_other_computations(const Settings& settings) {
-  constexpr Names kCausal{"attention.causal", "is_causal"};
-  constexpr Names kActivation{"", "hidden_act"};
-  constexpr Names kScale{"attention.scale", ""};
-  if (settings.flag(kCausal) == false) settings.refuse(kCausal, "Ridge runs only models that generate text");
-  if (settings.contains(kScale)) settings.refuse(kScale, "Ridge scales attention only by the size of a head");
+  constexpr Names kActivation{"hidden_activation", "hidden_act"};
   const std::string_view activation = settings.text(kActivation).value_or("silu");
   if (activation != "silu" && activation != "swish") settings.refuse(kActivation, "Ridge computes only silu");
+  refuse_if_set(settings, {"final_logit_softcapping", "final_logit_softcapping"}, "cap the logits");
+  refuse_if_set(settings, {"attention.shared_kv_layers", "num_kv_shared_layers"}, "share keys between layers");
+}
+
+bool has_short_window(const Settings& settings, const Shape& shape) {
+  const int64_t window = settings.integer(kWindow).value_or(0);
+  return window > 0 && window < shape.context;
 }
 
 // Many configurations name a window that no layer uses.
 void refuse_sliding_window(const Settings& settings, const Shape& shape) {
-  constexpr Names kWindow{"attention.sliding_window", "sliding_window"};
-  const int64_t window = settings.integer(kWindow).value_or(0);
-  if (window <= 0 || window >= shape.context) return;
+  if (!has_short_window(settings, shape)) return;
   if (!settings.from_gguf()) {
     if (settings.flag({"", "use_sliding_window"}) != true) return;
-    const std::vector<std::string_view> kinds = settings.metadata().texts(settings.key({"", "layer_types"}));
+    const std::vector<std::string_view> kinds = settings.metadata().texts(settings.key(kKinds));
     const bool used = kinds.empty() ? settings.integer({"", "max_window_layers"}) < shape.layers
                                     : std::ranges::count(kinds, "sliding_attention") > 0;
-    if (!used) return;
+    if (!used && shape.experts == 0) return;  // with experts, transformers gives every layer the window
   }
   settings.refuse(kWindow, "Ridge knows this architecture only without a sliding window");
 }
@@ -88,7 +92,19 @@ Shape read_shape(const Settings& settings, bool has_experts) {
     settings.refuse(settings.contains(kHeadSize) ? kHeadSize : kWidth,
                     "Ridge needs attention heads whose size is a multiple of 8, up to 256");
   }
+  constexpr Names kValueSize{"attention.value_length", ""};
+  if (settings.integer(kValueSize).value_or(shape.head_size) != shape.head_size) {
+    settings.refuse(kValueSize, "Ridge needs values of the same size as keys");
+  }
   refuse_sliding_window(settings, shape);
+  return shape;
+}
+
+Shape read_mistral_shape(const Settings& settings) {
+  Shape shape = read_shape(settings, false);
+  if (!has_short_window(settings, shape)) return shape;
+  if (settings.contains(kKinds)) settings.refuse(kKinds, "Ridge needs one window for all layers in this architecture");
+  shape.window = settings.count(kWindow, kMaxWindow);
   return shape;
 }
 

@@ -11,6 +11,7 @@ inline constexpr uint32_t kMaxLayers = 1024;
 inline constexpr uint32_t kMaxHeads = 1024;
 inline constexpr uint32_t kMaxWidth = 1 << 20;
 inline constexpr uint32_t kMaxContext = 1 << 24;  // positions are exact in f32
+inline constexpr uint32_t kMaxWindow = 1 << 20;
 
 // The dimensions that all architectures share.
 struct Shape {
@@ -26,7 +27,9 @@ struct Shape {
   uint32_t kv_heads = 0;
   uint32_t head_size = 0;
   uint32_t context = 0;
+  uint32_t window = 0;  // of every layer, if they share one
   float epsilon = 0;
+  bool gated_queries = false;  // attn_q also gives a gate for each value of a head
 
   uint32_t query_width() const { return heads * head_size; }
   uint32_t kv_width() const { return kv_heads * head_size; }
@@ -37,5 +40,8 @@ void read_experts(const Settings& settings, Shape& shape);
 
 // Also refuses the settings that ask for something no architecture here computes.
 Shape read_shape(const Settings& settings, bool has_experts);
+
+// A Mistral folder is a Llama one whose layers may all have a window.
+Shape read_mistral_shape(const Settings& settings);
 
 }  // namespace ridge

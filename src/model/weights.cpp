@@ -52,10 +52,6 @@ constexpr std::array<Names, 34> kTensorNames{{
     {"nextn.shared_head_norm", "norm"},
 }};
 
-// Where a multimodal checkpoint keeps what reads images and sound.
-constexpr std::array<std::string_view, 6> kOtherSenses{
-    "visual.", "vision_tower.", "audio_tower.", "multi_modal_projector.", "embed_vision.", "embed_audio."};
-
 std::string hugging_face_name(std::string_view name, std::span<const Names> own_names) {
   for (const std::span<const Names> table : {own_names, std::span<const Names>(kTensorNames)}) {
     for (const auto& [gguf, hugging_face] : table) {
@@ -79,6 +75,10 @@ std::string describe_shape(std::span<const uint64_t> shape) {
   return text.empty() ? "1" : printable(text);
 }
 
+std::string label(const PlainTensor& tensor) {
+  return printable(tensor.name) + (tensor.stack.empty() ? "" : format_text(" (in {})", printable(tensor.stack)));
+}
+
 Matrix view(const Tensor& tensor, uint32_t rows, uint32_t columns) {
   Matrix matrix = tensor.matrix();
   matrix.rows = rows;
@@ -94,9 +94,9 @@ std::string Weights::Scope::stored_name(std::string_view name) const {
   return prefix_ + (weights_.from_gguf_ ? std::string(name) : hugging_face_name(name, weights_.own_names_));
 }
 
-bool Weights::Scope::contains(std::string_view name) const {
-  return weights_.checkpoint_.find(stored_name(name)) != nullptr;
-}
+bool Weights::Scope::contains(std::string_view name) const { return weights_.find(stored_name(name)) != nullptr; }
+
+bool Weights::Scope::is_blank(std::string_view name) const { return weights_.require(stored_name(name)).blank; }
 
 uint32_t Weights::Scope::rows(std::string_view stem, uint32_t limit) const {
   const Tensor& tensor = weights_.require(stored_name(stem) + ".weight");
@@ -106,7 +106,7 @@ uint32_t Weights::Scope::rows(std::string_view stem, uint32_t limit) const {
 }
 
 void Weights::Scope::ignore(std::string_view stem) const {
-  weights_.ignored_.insert(weights_.checkpoint_.find(stored_name(stem) + ".weight"));
+  weights_.ignored_.insert(weights_.find(stored_name(stem) + ".weight"));
 }
 
 Matrix Weights::Scope::matrix(std::string_view stem, uint32_t rows, uint32_t columns) const {
@@ -150,7 +150,10 @@ Norm Weights::Scope::norm(std::string_view stem, uint32_t size, float offset) co
 }
 
 Weights::Weights(const Checkpoint& checkpoint, const Shape& shape)
-    : checkpoint_(checkpoint), shape_(shape), from_gguf_(checkpoint.container() == Container::Gguf) {
+    : checkpoint_(checkpoint),
+      tensors_(plain_tensors(checkpoint, shape.gated_queries)),
+      shape_(shape),
+      from_gguf_(checkpoint.container() == Container::Gguf) {
   if (from_gguf_) return;
   root_ = "model.";
   for (const std::string multimodal : {"model.language_model.", "language_model.model."}) {
@@ -181,7 +184,7 @@ Matrix Weights::output() {
   const bool untied =
       metadata.flag("tie_word_embeddings") == false && metadata.flag("text_config.tie_word_embeddings") != true;
   Matrix table = embedding();
-  if (checkpoint_.find(name) == nullptr && !untied) return table;
+  if (find(name) == nullptr && !untied) return table;
   return view(use(name, {table.rows, table.columns}), table.rows, table.columns);
 }
 
@@ -192,38 +195,54 @@ uint64_t Weights::parameters_used() const {
 }
 
 void Weights::refuse_unused() const {
-  for (const Tensor& tensor : checkpoint_.tensors()) {
-    if (used_.contains(&tensor) || ignored_.contains(&tensor) || may_go_unused(tensor.name)) continue;
+  // Were the setting wrong, the model's last layer would be passed over as if it were an MTP block.
+  const std::string joint = format_text("blk.{}.nextn.", shape_.layers);
+  const bool has_head =
+      !from_gguf_ || std::ranges::any_of(tensors_, [&](const Tensor& each) { return each.name.starts_with(joint); });
+  for (const PlainTensor& tensor : tensors_) {
+    if (used_.contains(&tensor) || ignored_.contains(&tensor)) continue;
+    if (!is_of_draft_layer(tensor.name)) {
+      throw InputError(
+          "the model has a tensor {} that Ridge would leave out, so its answers would be wrong; use a plain "
+          "quantisation of a supported model",
+          label(tensor));
+    }
+    if (has_head) continue;
     throw InputError(
-        "the model has a tensor {} that Ridge would leave out, so its answers would be wrong; use a plain "
-        "quantisation of a supported model",
-        printable(tensor.name));
+        "the model has nextn_predict_layers = {}, but blk.{} is an ordinary layer and no MTP head; download or "
+        "convert the model again",
+        shape_.draft_layers, shape_.layers);
   }
 }
 
-const Tensor& Weights::require(const std::string& name) const {
-  if (const Tensor* tensor = checkpoint_.find(name)) return *tensor;
+const PlainTensor* Weights::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(tensors_, name, std::less{}, &Tensor::name);
+  return found != tensors_.end() && found->name == name ? &*found : nullptr;
+}
+
+const PlainTensor& Weights::require(const std::string& name) const {
+  if (const PlainTensor* tensor = find(name)) return *tensor;
+  if (name == kLayerTable) {
+    throw InputError(
+        "{} lacks the tensor {}, and Ridge cannot take it from a second file; convert the model without --no-ple",
+        printable_path(checkpoint_.path()), name);
+  }
   throw InputError("{} lacks the tensor {}; download or convert the model again", printable_path(checkpoint_.path()),
                    name);
 }
 
 const Tensor& Weights::use(const std::string& name, std::initializer_list<uint64_t> shape) {
-  const Tensor& tensor = require(name);
+  const PlainTensor& tensor = require(name);
   if (squeezed(tensor.shape) != squeezed(shape)) {
-    throw InputError("tensor {} is {}, but the model's settings call for {}; download or convert the model again", name,
-                     describe_shape(tensor.shape), describe_shape(shape));
+    throw InputError("tensor {} is {}, but the model's settings call for {}; download or convert the model again",
+                     label(tensor), describe_shape(tensor.shape), describe_shape(shape));
   }
   used_.insert(&tensor);
   return tensor;
 }
 
-// Multi-token prediction blocks, other senses, and the table of frequencies that old checkpoints saved.
-bool Weights::may_go_unused(std::string_view name) const {
-  if (!from_gguf_) {
-    if (name.starts_with("mtp.") || name.ends_with(".rotary_emb.inv_freq")) return true;
-    if (name.starts_with("model.")) name.remove_prefix(name.find('.') + 1);
-    return std::ranges::any_of(kOtherSenses, [&](std::string_view part) { return name.starts_with(part); });
-  }
+bool Weights::is_of_draft_layer(std::string_view name) const {
+  if (!from_gguf_) return name.starts_with("mtp.") || name.starts_with("model.mtp.");
   constexpr std::string_view kBlock = "blk.";
   uint32_t block = 0;
   if (name.starts_with(kBlock)) std::from_chars(name.data() + kBlock.size(), name.data() + name.size(), block);

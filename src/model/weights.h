@@ -10,9 +10,13 @@
 
 #include "format/checkpoint.h"
 #include "graph/ops.h"
+#include "model/plain_tensors.h"
 #include "model/shape.h"
 
 namespace ridge {
+
+// In a GGUF, the table of Flash-Next's n-grams or of Gemma 4's inputs for each layer.
+inline constexpr std::string_view kLayerTable = "per_layer_token_embd.weight";
 
 // What both conventions call a tensor within its layer, before any ".weight" or ".bias".
 std::span<const Names> tensor_names();
@@ -24,6 +28,7 @@ class Weights {
   class Scope {
    public:
     bool contains(std::string_view name) const;
+    bool is_blank(std::string_view name) const;  // as Tensor::blank
     // The slowest extent of a weight, from 1 to `limit`.
     uint32_t rows(std::string_view stem, uint32_t limit) const;
     // Lets a weight go unused, if there is one.
@@ -48,6 +53,7 @@ class Weights {
   };
 
   Weights(const Checkpoint& checkpoint, const Shape& shape);
+  Weights(const Weights&) = delete;
 
   // Adds an architecture's own names, which go before those of tensor_names() and must outlast this.
   void add_names(std::span<const Names> names) { own_names_.insert(own_names_.end(), names.begin(), names.end()); }
@@ -68,11 +74,13 @@ class Weights {
   void refuse_unused() const;
 
  private:
-  const Tensor& require(const std::string& name) const;
+  const PlainTensor* find(std::string_view name) const;  // or null
+  const PlainTensor& require(const std::string& name) const;
   const Tensor& use(const std::string& name, std::initializer_list<uint64_t> shape);
-  bool may_go_unused(std::string_view name) const;
+  bool is_of_draft_layer(std::string_view name) const;
 
   const Checkpoint& checkpoint_;
+  std::vector<PlainTensor> tensors_;
   Shape shape_;
   bool from_gguf_;
   std::string root_;
