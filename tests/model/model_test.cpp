@@ -54,11 +54,13 @@ struct Draft {
     }
   }
 
-  Model load() const {
+  Checkpoint checkpoint() const {
     Checkpoint::Contents contents;
     contents.metadata.add("general.architecture", std::string_view("qwen35"));
-    for (const auto& [key, value] : keys)
-      contents.metadata.add((key.starts_with("general.") ? "" : "qwen35.") + key, value);
+    for (const auto& [key, value] : keys) {
+      const bool whole = key.starts_with("general.") || key.starts_with("tokenizer.") || key.starts_with("prism.");
+      contents.metadata.add((whole ? "" : "qwen35.") + key, value);
+    }
     for (const auto& [name, shape] : shapes) {
       Tensor tensor{.name = name, .shape = shape, .type_name = "F32", .type = WeightType::F32};
       const auto values = std::make_shared<std::vector<float>>(tensor.elements(), -1.0F);
@@ -66,7 +68,15 @@ struct Draft {
       tensor.owner = values;
       contents.tensors.push_back(std::move(tensor));
     }
-    return load_model(Checkpoint(std::move(contents)));
+    return Checkpoint(std::move(contents));
+  }
+
+  Model load() const { return load_model(checkpoint()); }
+
+  void stack(const std::string& block, const std::string& stem, std::initializer_list<std::string> parts) {
+    uint64_t rows = 0;
+    for (const std::string& part : parts) rows += shapes.extract(block + part + ".weight").mapped()[0];
+    shapes[block + stem + ".weight"] = {rows, 32};
   }
 
   std::string refusal() const {
@@ -99,6 +109,118 @@ TEST(Model, LeavesTheDraftBlockOut) {
   EXPECT_EQ(draft.load().plan.ops.size(), ops);
   std::erase_if(draft.shapes, [](const auto& entry) { return entry.first.starts_with("blk.0."); });
   EXPECT_NE(draft.refusal().find("(MTP) head"), std::string::npos);
+}
+
+TEST(Model, DoesNotTakeItsLastLayerForADraftBlock) {
+  Draft draft;
+  draft.keys["nextn_predict_layers"] = 1;
+  EXPECT_NE(draft.refusal().find("nextn_predict_layers = 1, but blk.1 is an ordinary layer"), std::string::npos);
+  draft.keys["block_count"] = 3;  // a head that was taken out is no loss
+  EXPECT_EQ(draft.load().layers, 2U);
+}
+
+Draft stacked_draft() {
+  Draft draft;
+  draft.stack("blk.0.", "attn_qkv_gate", {"attn_qkv", "attn_gate"});
+  draft.stack("blk.0.", "ssm_beta_alpha", {"ssm_beta", "ssm_alpha"});
+  draft.stack("blk.1.", "attn_qkv", {"attn_q", "attn_k", "attn_v"});
+  return draft;
+}
+
+TEST(Model, CutsStacksByRowsWithoutCopying) {
+  const Checkpoint checkpoint = stacked_draft().checkpoint();
+  const Model model = load_model(checkpoint);
+  EXPECT_EQ(model.parameters, Draft().load().parameters);
+  std::vector<const std::byte*> found;
+  for (const Op& op : model.plan.ops) {
+    const auto* project = std::get_if<Project>(&op);
+    if (project == nullptr || project->parts.size() < 3) continue;
+    for (const Project::Part& part : project->parts) found.push_back(part.weight.data);
+  }
+  const auto row = [&](const std::string& stem, uint32_t index) {
+    return checkpoint.find(stem + ".weight")->matrix().row(index);
+  };
+  EXPECT_EQ(found, (std::vector{row("blk.0.attn_qkv_gate", 0), row("blk.0.attn_qkv_gate", 80),
+                                row("blk.0.ssm_beta_alpha", 6), row("blk.0.ssm_beta_alpha", 0),
+                                row("blk.1.attn_qkv", 0), row("blk.1.attn_qkv", 128), row("blk.1.attn_qkv", 160)}));
+}
+
+TEST(Model, NamesAStackOfTheWrongSize) {
+  for (const std::string name :
+       {"blk.0.attn_qkv_gate.weight", "blk.0.ssm_beta_alpha.weight", "blk.1.attn_qkv.weight"}) {
+    const uint64_t rows = stacked_draft().shapes[name][0];
+    for (const uint64_t wrong : {uint64_t{1}, rows - 1, rows + 1, rows + 2, 2 * rows}) {
+      Draft draft = stacked_draft();
+      draft.shapes[name][0] = wrong;
+      EXPECT_NE(draft.refusal().find(name), std::string::npos) << name << ' ' << wrong << ' ' << draft.refusal();
+    }
+  }
+  Draft draft = stacked_draft();
+  draft.shapes["blk.1.attn_k.weight"] = {32, 32};
+  EXPECT_NE(draft.refusal().find("blk.1.attn_k.weight in two forms"), std::string::npos);
+}
+
+TEST(Model, ASettingThatItDoesNotComputeIsRefusedUnlessItChangesNothing) {
+  using Flags = std::vector<int64_t>;
+  const std::vector<std::tuple<std::string, Metadata::Value, Metadata::Value>> settings{
+      {"embedding_scale", 1.0, 12.0},
+      {"residual_scale", 0.0, 0.22},
+      {"logit_scale", 1.0, 0.125},
+      {"final_logit_softcapping", 0.0, 30.0},
+      {"attn_logit_softcapping", 0.0, 50.0},
+      {"attention.scale", 0.0, 0.5},
+      {"attention.clamp_kqv", 0.0, 8.0},
+      {"attention.max_alibi_bias", 0.0, 8.0},
+      {"attention.causal", true, false},
+      {"attention.sliding_window", 128, 64},
+      {"attention.shared_kv_layers", 0, 1},
+      {"attention.value_length", 16, 8},
+      {"attention.rope_pattern", Flags{1, 1}, Flags{1, 0}},
+      {"attention.head_count", Flags{4, 4}, Flags{2, 4}},
+      {"rope.dimension_sections", Flags{1, 1, 0, 0}, Flags{1, 0, 0, 1}},
+      {"pooling_type", int64_t{UINT32_MAX}, 3},
+      {"hidden_activation", std::string_view("silu"), std::string_view("gelu")},
+      {"swiglu_clamp", std::vector<double>{0, 0}, std::vector<double>{0, 7}},
+      {"use_parallel_residual", false, true},
+      {"num_loops", 1, 2},
+      {"expert_gating_func", 1, 2},
+      {"expert_weights_scale", 1.0, 2.5},
+      {"prism.hadamard.block_size", 0, 32},
+  };
+  for (const auto& [key, neutral, other] : settings) {
+    Draft draft;
+    draft.keys[key] = neutral;
+    EXPECT_EQ(draft.refusal(), "");
+    draft.keys[key] = other;
+    EXPECT_NE(draft.refusal().find(key), std::string::npos) << key;
+  }
+}
+
+TEST(Model, FoldedWeightsAreRefusedFromTheKeysAlone) {
+  Draft draft;
+  draft.shapes.clear();
+  EXPECT_NO_THROW(refuse_unsupported(draft.checkpoint()));
+  draft.keys["prism.hadamard.version"] = 1;
+  EXPECT_THROW(refuse_unsupported(draft.checkpoint()), InputError);
+}
+
+TEST(Model, QwenHasSamplingValuesForEachMode) {
+  Draft draft;
+  draft.keys["general.sampling.temp"] = 1.0;
+  draft.keys["general.sampling.min_p"] = 0.25;
+  const Model model = draft.load();
+  const auto values = [](const SamplingDefaults& s) {
+    return std::tuple(*s.temperature, *s.top_k, *s.top_p, *s.min_p);
+  };
+  EXPECT_EQ(values(model.thinking_sampling), std::tuple(1.0F, 20U, 0.95F, 0.25F));
+  EXPECT_EQ(values(model.direct_sampling), std::tuple(0.7F, 20U, 0.8F, 0.25F));
+  EXPECT_EQ(model.sampling.top_k, std::nullopt);
+}
+
+TEST(Model, SuppressesOnlyTokensThatItHas) {
+  Draft draft;
+  draft.keys["tokenizer.ggml.suppress_tokens"] = std::vector<int64_t>{49, -1, 3, 50, 3};
+  EXPECT_EQ(draft.load().suppressed_tokens, (std::vector<uint32_t>{3, 49}));
 }
 
 TEST(Model, FlagsForTheLayersOverrideTheInterval) {

@@ -123,8 +123,11 @@ class Head:
         for name, parameter in self.parts.named_parameters():
             tiny_models.randomise(name, parameter.data)
 
-    def stored(self):
-        return {f"mtp.{name}": tensor for name, tensor in self.parts.state_dict().items()}
+    def add_to(self, folder):
+        from safetensors.torch import load_file, save_file
+
+        own = {f"mtp.{name}": tensor for name, tensor in self.parts.state_dict().items()}
+        save_file(load_file(folder / "model.safetensors") | own, folder / "model.safetensors", {"format": "pt"})
 
     def as_block(self):
         state, prefix = self.parts.state_dict(), f"blk.{LAYERS}."

@@ -68,6 +68,20 @@ def tokenizer_keys(tokenizer, model):
 
 
 TOKENIZER = tokenizer_of(["▁", "\n", "t", "h", "th", "▁t"], [("t", "h"), ("▁", "t")])
+GEMMA3 = {"num_hidden_layers": 6, "head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 21}
+GEMMA4 = {
+    "num_hidden_layers": 2,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "head_dim": 32,
+    "global_head_dim": 64,
+    "sliding_window": 21,
+    "hidden_size_per_layer_input": 0,
+    "final_logit_softcapping": 2.0,
+}
+ROPE3 = {
+    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e6},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
+}
 
 
 def write(folder, model_type, seed=1, **settings):
@@ -87,6 +101,10 @@ def write(folder, model_type, seed=1, **settings):
         vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "position_embedding_size": 8}
         config = transformers.Gemma4Config(text_config=settings, vision_config=vision)
         model = transformers.Gemma4ForConditionalGeneration(config)
+    elif model_type == "gemma4_unified":
+        vision = {"mm_embed_dim": 8, "output_proj_dims": 8, "mm_posemb_size": 8, "patch_size": 2}
+        config = transformers.Gemma4UnifiedConfig(text_config=settings, vision_config=vision)
+        model = transformers.Gemma4UnifiedForConditionalGeneration(config)
     else:
         model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(model_type, **settings))
     for name, tensor in model.state_dict().items():

@@ -234,10 +234,14 @@ def test_templates_stop_tokens_and_sampling_are_carried_over(ridge, convert, fol
     (folder / "additional_chat_templates").mkdir()
     (folder / "additional_chat_templates" / "tool_use.jinja").write_text("{{ tools[0].function.name }}")
     published = {"do_sample": True, "temperature": 0.25, "top_k": 7, "eos_token_id": [258, 257]}
+    published["suppress_tokens"] = [5, 9]
+    tiny_models.edit_json(folder / "tokenizer.json", normalizer={"type": "NFC"})
     tiny_models.edit_json(folder / "generation_config.json", **published)
     first = convert(folder, "first-Q8_0.gguf")
     last = convert(convert(first, "second.mq4"), "last-Q8_0.gguf")
     assert keys_of(last) == keys_of(first) and keys_of(first)["tokenizer.ggml.eot_token_id"][1] == 257
+    assert keys_of(first)["tokenizer.ggml.suppress_tokens"][1] == [5, 9]
+    assert keys_of(first)["tokenizer.ggml.normalizer.nfc"][1] is True
 
     request = {"messages": [{"role": "user", "content": "Hi"}]}
     with_tools = request | {"tools": [{"type": "function", "function": {"name": "look"}}]}

@@ -194,6 +194,11 @@ def test_tensors_that_ridge_cannot_use_are_named(ridge, refusal, altered):
     entry = name.encode() + struct.pack("<IQQ", 2, 256, 256)
     path.write_bytes(path.read_bytes().replace(entry + struct.pack("<I", Type.Q8_K), entry + struct.pack("<I", 999)))
     assert f"{name} is stored as type 999" in refusal(path)
+    path.write_bytes(path.read_bytes().replace(entry + struct.pack("<I", 999), entry + struct.pack("<I", Type.Q4_0)))
+    assert f"{name} has more data than its type" in refusal(path)
+    path = altered(tensors={name: np.zeros((256, 256), np.int8)})
+    path.write_bytes(path.read_bytes().replace(entry + struct.pack("<I", Type.I8), entry + struct.pack("<I", 43)))
+    assert f"{name} is stored as F8_E4M3" in refusal(path)
     assert "blk.1.ffn_up.scale" in refusal(altered(tensors={"blk.1.ffn_up.scale": np.ones(1, np.float32)}))
     assert "not finite" in refusal(altered(tensors={"output_norm.weight": np.full(256, np.nan, np.float32)}))
 
@@ -202,6 +207,10 @@ def test_tensors_that_ridge_cannot_use_are_named(ridge, refusal, altered):
     ("changes", "cause"),
     [
         ({"model_type": "gpt2"}, 'architecture "gpt2"'),
+        ({"model_type": "mistral3"}, 'architecture "mistral3"'),
+        ({"embedding_multiplier": 12.0}, "embedding_multiplier = 12"),
+        ({"no_rope_layers": [1, 0]}, "no_rope_layers = [1, 0]"),
+        ({"use_bidirectional_attention": True}, "generate text"),
         ({"hidden_act": "gelu"}, "only silu"),
         ({"quantization_config": {"quant_method": "awq"}}, "another engine (awq)"),
         ({"use_sliding_window": True, "sliding_window": 16, "max_window_layers": 0}, "sliding window"),

@@ -36,13 +36,11 @@ def slow(*values):
 @pytest.fixture(scope="module")
 def case(tmp_path_factory):
     """As a folder and as a split GGUF, each with an MTP head; and as a GGUF without."""
-    from safetensors.torch import load_file, save_file
-
     root = tmp_path_factory.mktemp("flash")
     folder = root / "model"
     model = flash_next.write(folder)
     head = flash_next.Head(model)
-    save_file(load_file(folder / "model.safetensors") | head.stored(), folder / "model.safetensors", {"format": "pt"})
+    head.add_to(folder)
     keys, tensors = flash_next.gguf_contents(folder, model)
     gguf_writer.write(root / "bare.gguf", keys, tensors)
     more = {"block_count": 5, "nextn_predict_layers": 1, "attention.compress_ratios": [0, 4, 0, 4, 4]}
@@ -98,6 +96,12 @@ def test_the_limit_catches_one_more_block_or_a_missed_boundary_on_cpu(ridge, cas
     folder = shutil.copytree(case.folder, tmp_path / "wrong")
     tiny_models.edit_json(folder / "config.json", **change)
     assert mean_kl(case.logits, ridge.logits(folder, case.tokens, *EXACT, *CPU)) > 10 * SYNTHETIC_LIMIT
+
+
+def test_the_layers_as_newer_transformers_names_them_on_cpu(ridge, case, tmp_path):
+    folder = shutil.copytree(case.folder, tmp_path / "newer")
+    tiny_models.edit_json(folder / "config.json", layer_types=["linear_attention", "indexed_attention"] * 2)
+    assert_same(case.logits, ridge.logits(folder, case.tokens, *EXACT, *CPU))
 
 
 def test_tiny_gguf_matches_llama_cpp_on_cpu(ridge, case, tmp_path):

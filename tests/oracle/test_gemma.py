@@ -12,6 +12,7 @@ import pytest
 import test_tokenizer
 import tiny_models
 from api_cases import CODE, EDIT, THOUGHT, TOOLS
+from gemma_models import GEMMA3, GEMMA4, ROPE3
 from serving import STRICT_XML, Server, cached, user, write_reciter
 from test_architectures import SYNTHETIC_LIMIT, TEXT, Case, mean_kl, transformers_logits
 from test_templates import PUBLISHED
@@ -20,20 +21,6 @@ from tokenizers import Tokenizer, models, normalizers, trainers
 # A window of 21 has a ring of 128 tokens, which this text goes round more than twice.
 LONG_TEXT = TEXT * 3 + " 天"
 CHANNELS = STRICT_XML.with_name("channels.jinja")
-GEMMA3 = {"num_hidden_layers": 6, "head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 21}
-GEMMA4 = {
-    "num_hidden_layers": 2,
-    "layer_types": ["sliding_attention", "full_attention"],
-    "head_dim": 32,
-    "global_head_dim": 64,
-    "sliding_window": 21,
-    "hidden_size_per_layer_input": 0,
-    "final_logit_softcapping": 2.0,
-}
-ROPE3 = {
-    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e6},
-    "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
-}
 CASES = {
     "gemma3-text": {"model_type": "gemma3_text", **GEMMA3},
     "gemma3-vision-scaled": {"model_type": "gemma3", **GEMMA3, "rope_parameters": ROPE3},
