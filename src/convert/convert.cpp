@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "base/printable.h"
 #include "base/thread_pool.h"
 #include "convert/conventions.h"
@@ -90,6 +91,7 @@ Conversion convert_model(const Checkpoint& checkpoint, const Recipe& recipe, New
   for (const SourceTensor& tensor : tensors) {
     writer.write(tensor, header.alignment, [&](uint64_t more) { progress(tensor.name, (done += more) / weights); });
   }
+  require_unchanged_files();
   file.publish();
   return result;
 }
