@@ -101,7 +101,9 @@ void announce(const Options& options, const server::ModelCard& card, const Engin
                    uint64_t{capacity.pages} * kPageTokens,
                    engine.recurrent() ? format_text(" and {} recurrent states", capacity.slots) : "",
                    format_bytes(cache.ram_bytes),
-                   cache.folder == nullptr ? "" : format_text(" and {} of disk", format_bytes(cache.disk_bytes))));
+                   cache.folder == nullptr
+                       ? ""
+                       : format_text(" and {} of disk", format_bytes(options.cache_disk.value_or(kDefaultDisk)))));
   if (!server::is_loopback(options.host) && !options.api_key && options.api_key_file.empty()) {
     note("anyone who can reach this address can use the model; guard it with --api-key");
   }
@@ -156,17 +158,21 @@ int serve_command(const Options& options) {
   BackgroundLog log(note);
   const auto log_line = [&log](std::string_view line) { log.add(line); };
   std::optional<StateFolder> folder;
+  const uint64_t disk_bytes = options.cache_disk.value_or(kDefaultDisk);
+  server::SpellingFile spellings;
   if (!options.state_folder.empty()) {
-    folder.emplace(options.state_folder, state_identity(checkpoint, placement, engine), log_line);
+    const Digest identity = state_identity(checkpoint, placement, engine);
+    folder.emplace(options.state_folder, identity, log_line);
+    spellings = {options.state_folder, identity, server::spelling_file_bytes(disk_bytes)};
   }
   const CacheLimits cache{.ram_bytes = options.cache_ram.value_or(std::min(available_memory() / 4, kLargestDefaultRam)),
-                          .disk_bytes = options.cache_disk.value_or(kDefaultDisk),
+                          .disk_bytes = disk_bytes - spellings.bytes,
                           .folder = folder ? &*folder : nullptr};
   StopSignal stop;
   Scheduler scheduler(engine, {cache, options.queue, [&stop] { stop.request(); }, speculation_of(options)});
-  server::Service service(
-      {card, engine.vocabulary_size(), access, options.seed, options.logs_requests, log_line, options.max_tokens},
-      tokenizer, prompter, scheduler);
+  server::Service service({card, engine.vocabulary_size(), access, options.seed, options.logs_requests, log_line,
+                           options.max_tokens, spellings},
+                          tokenizer, prompter, scheduler);
   announce(options, card, engine, cache, http.port());
   return serve_until_stopped(options, http, service, scheduler, stop, log);
 }

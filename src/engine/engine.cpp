@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 
 namespace ridge {
 
@@ -12,10 +13,14 @@ Engine::Engine(Backend& backend, const Plan& plan, const LoadOptions& options)
       logits_(plan.logits()),
       capacity_(options.capacity),
       program_(backend.load(plan, options)),
-      store_{*program_, plan.state().recurrent_bytes_per_slot > 0, Pool(capacity_.pages), Pool(capacity_.slots)} {}
+      store_{*program_, plan.state().recurrent_bytes_per_slot > 0, Pool(capacity_.pages), Pool(capacity_.slots)} {
+  require_unchanged_files();
+}
 
 std::vector<Candidates> Engine::step(std::span<const Feed> feeds, Pass pass) {
-  return program_->run(assemble(feeds, pass));
+  std::vector<Candidates> found = program_->run(assemble(feeds, pass));
+  require_unchanged_files();  // before anything is drawn from the step, or cached
+  return found;
 }
 
 void Engine::keep(std::span<const Feed> feeds, std::span<const uint32_t> counts) {
@@ -23,6 +28,7 @@ void Engine::keep(std::span<const Feed> feeds, std::span<const uint32_t> counts)
   batch_.outputs.clear();
   for (size_t i = 0; i < feeds.size(); ++i) batch_.spans[i].kept = counts[i];
   if (recurrent()) program_->run(batch_);
+  require_unchanged_files();
   for (size_t i = 0; i < feeds.size(); ++i) take_back(feeds[i].sequence, feeds[i].tokens.size() - counts[i]);
 }
 

@@ -53,6 +53,12 @@ class HttpServer::Listener final : public httplib::Server {
     set_keep_alive_timeout(kStalledClientSeconds);
     set_keep_alive_max_count(SIZE_MAX);
     set_pre_routing_handler([this](const auto& given, auto& out) { return before_body(given, out); });
+    // The library refuses a WebSocket without a length, and the client would wait for the rest.
+    set_post_routing_handler([](const httplib::Request& /*given*/, httplib::Response& out) {
+      if (!out.body.empty() && !out.has_header("Content-Length")) {
+        out.set_header("Content-Length", std::to_string(out.body.size()));
+      }
+    });
     Post(".*",
          [this](const auto& given, auto& out, const httplib::ContentReader& read) { with_body(given, out, read); });
   }

@@ -82,6 +82,7 @@ Service::Service(ServiceOptions options, const Tokenizer& tokenizer, Prompter pr
     : options_(std::move(options)),
       tokenizer_(tokenizer),
       prompter_(std::move(prompter)),
+      spellings_(tokenizer, options_.spellings),
       grammars_(tokenizer),
       scheduler_(scheduler) {}
 
@@ -171,8 +172,10 @@ HttpResponse Service::answer_body(const HttpRequest& request, const std::string&
 
   if (kCounters.contains(path)) {
     const Exchange exchange = kCounters.at(path)(body, options_.model);
+    Prepared prepared = prompter_.prepare(exchange.request);
+    spellings_.respell(exchange.request, prepared);
     return json_response({{"object", path.starts_with("/v1/responses") ? "response.input_tokens" : Json()},
-                          {"input_tokens", prompter_.prepare(exchange.request).prompt.tokens.size()}});
+                          {"input_tokens", prepared.prompt.tokens.size()}});
   }
   if (const Json loaded = path.starts_with("/api/") ? ollama_loaded(body, options_.model) : Json(); !loaded.is_null()) {
     return json_response(loaded);
@@ -259,15 +262,19 @@ std::shared_ptr<Delivery> Service::generate(const HttpRequest& http, Exchange ex
   for (const std::string& line : request.log_lines) options_.log(format_text("{}: {}", path, printable(line, 300)));
   refuse_if_far_too_long(request);
   Prepared prepared = prompter_.prepare(request);
+  Spellings::Opening opening = spellings_.respell(request, prepared);
   prepared.prompt.salt = cache_salt(request.cache_salt);
   require_fit(request, prepared.prompt);
   const auto generation =
       std::make_shared<Generation>(request, prepared, tokenizer_, make_sampler(request, prepared.thinks),
                                    options_.vocabulary_size, grammars_.compile(prepared.rules));
-  auto delivery =
-      std::make_shared<Delivery>(generation, prepared.prompt.tokens.size(),
-                                 Delivery::Route{std::move(exchange.responder), dialect_of(http), http.client_left,
-                                                 [this, path](const Outcome& outcome) { record(path, outcome); }});
+  auto on_end = [this, path, opening = std::move(opening)](const Outcome& outcome) {
+    spellings_.remember(opening, outcome.tokens);
+    record(path, outcome);
+  };
+  auto delivery = std::make_shared<Delivery>(
+      generation, prepared.prompt.tokens.size(),
+      Delivery::Route{std::move(exchange.responder), dialect_of(http), http.client_left, std::move(on_end)});
 
   if (!scheduler_.submit(place, generation, std::move(prepared.prompt))) throw Refused(stopping());
   return delivery;

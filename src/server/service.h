@@ -13,6 +13,7 @@
 #include "server/http.h"
 #include "server/metrics.h"
 #include "server/prompter.h"
+#include "server/spellings.h"
 
 namespace ridge::server {
 
@@ -24,6 +25,7 @@ struct ServiceOptions {
   bool logs_requests = false;    // their bodies
   std::function<void(std::string_view)> log;
   uint32_t max_tokens = UINT32_MAX;  // of any reply
+  SpellingFile spellings;
 };
 
 // The routes. Any number of threads may use it at once.
@@ -53,6 +55,7 @@ class Service {
   ServiceOptions options_;
   Tokenizer tokenizer_;
   Prompter prompter_;
+  Spellings spellings_;
   GrammarCompiler grammars_;
   Scheduler& scheduler_;
   Metrics metrics_;

@@ -114,13 +114,14 @@ def test_sigterm_finishes_the_open_requests_and_ctrl_c_does_not(model):
 
 
 def test_at_sigterms_deadline_replies_end_and_their_state_is_saved(model, tmp_path):
-    messages = [user("a" * 200), {"role": "assistant", "content": "b"}, user("c")]
-    with Server(model, "--stop-timeout", 1, "--state-dir", tmp_path) as server:
-        with connect(server), connect(server, b"POST /v1/me"), connect(server, post_head(2**22) + b" " * 2**21):
-            stream = server.send(CHAT, ENDLESS | {"messages": messages}).getresponse()
-            wait_for(lambda: server.metric("generated_tokens_total") > 0)
-            server.process.terminate()
-            assert b"the server is stopping" in stream.read() and server.process.wait(60) == 0
+    messages = [user("x" * 200), {"role": "assistant", "content": "b"}, user("c")]
+    with Server(model, "--stop-timeout", 1, "--state-dir", tmp_path) as server, ExitStack() as stack:
+        for start in (b"", b"POST /v1/me", post_head(2**22) + b" " * 2**21):
+            stack.enter_context(connect(server, start))
+        stream = server.send(CHAT, ENDLESS | {"messages": messages}).getresponse()
+        wait_for(lambda: server.metric("generated_tokens_total") > 0)
+        server.process.terminate()
+        assert b"the server is stopping" in stream.read() and server.process.wait(60) == 0
     with Server(model, "--state-dir", tmp_path) as server:
         assert cached(server.chat(messages, max_tokens=1)) > 200
 
@@ -212,7 +213,8 @@ def test_a_websocket_is_refused_with_426_and_an_offer_of_http2_is_ignored(server
     upgrade = {"Connection": "Upgrade", "Upgrade": "WebSocket"}
     handshake = upgrade | {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "A" * 22 + "=="}
     for path in ("/v1/responses", "/responses", "/v1/realtime"):
-        assert server.ask(path, None, upgrade).status == server.ask(path, None, handshake).status == 426
+        for response in (server.ask(path, None, upgrade), server.ask(path, None, handshake)):
+            assert response.status == 426 and response.headers.get_all("Content-Length") == [str(len(response.text))]
     assert server.ask(CHAT, BRIEF, upgrade | {"Upgrade": "h2c"}).status == 200
 
 
@@ -230,9 +232,9 @@ def test_a_key_file_is_read_as_people_save_it(ridge, model, tmp_path):
 @pytest.mark.parametrize("path", ROUTES)
 def test_a_salt_keeps_clients_apart(server, path):
     def reused(**fields):
-        text = path + "a" * 200
+        text = path + "x" * 200
         before = server.metric("prompt_tokens_cached_total")
-        assert server.ask(path, BRIEF | {"messages": [user(text)], "input": text, "prompt": text} | fields).status == 200
+        server.json(path, BRIEF | {"messages": [user(text)], "input": text, "prompt": text, "stream": False} | fields)
         return server.metric("prompt_tokens_cached_total") - before
 
     salts = ({"cache_salt": path}, {"cache_salt": path + "2"})
