@@ -13,9 +13,10 @@
 namespace ridge {
 namespace {
 
-// DeviceKind lists the fastest kind first.
-bool preferred(const DeviceInfo& a, const DeviceInfo& b) {
-  return std::tie(a.kind, b.free_memory) < std::tie(b.kind, a.free_memory);
+bool has_better_driver(const DeviceInfo& device, const std::vector<DeviceInfo>& devices) {
+  return device.lesser_driver && std::ranges::any_of(devices, [&](const DeviceInfo& other) {
+           return !other.lesser_driver && other.pci_address == device.pci_address;
+         });
 }
 
 std::string numbered(const std::vector<DeviceInfo>& devices) {
@@ -27,8 +28,16 @@ std::string numbered(const std::vector<DeviceInfo>& devices) {
 
 }  // namespace
 
+const std::vector<DeviceInfo>& vulkan_devices() {
+  static const std::vector<DeviceInfo> devices = list_vulkan_devices();
+  return devices;
+}
+
 std::optional<uint32_t> choose_device(const DeviceChoice& choice, const std::vector<DeviceInfo>& devices) {
-  const auto best = std::ranges::min_element(devices, preferred);
+  // DeviceKind lists the fastest kind first.
+  const auto best = std::ranges::min_element(devices, {}, [&](const DeviceInfo& device) {
+    return std::tuple(has_better_driver(device, devices), device.kind, UINT64_MAX - device.free_memory);
+  });
   if (choice.api == DeviceChoice::Api::Auto && (devices.empty() || best->kind == DeviceKind::SoftwareGpu)) return {};
   if (devices.empty()) {
     throw InputError("no Vulkan device was found; install a Vulkan 1.3 driver for your GPU, or use --device cpu");
@@ -43,7 +52,7 @@ std::optional<uint32_t> choose_device(const DeviceChoice& choice, const std::vec
 std::unique_ptr<Backend> open_backend(const DeviceChoice& choice, unsigned threads, std::optional<QueueMode> queue,
                                       CopyMode copies) {
   if (choice.api == DeviceChoice::Api::Cpu) return make_cpu_backend(threads);
-  const std::optional<uint32_t> index = choose_device(choice, list_vulkan_devices());
+  const std::optional<uint32_t> index = choose_device(choice, vulkan_devices());
   if (!index) return make_cpu_backend(threads);
   VulkanOptions options{.queue = queue.value_or(QueueMode::Compute),
                         .copies = copies,

@@ -71,6 +71,7 @@ int doctor_command(const Options& options) {
   if (!options.model.empty()) agreements = check_model(options);
   Diagnosis diagnosis =
       diagnose(*open_backend(options.device, options.threads, options.queue_mode), "/", tuning_folder());
+  for (Finding& finding : examine_offer(vulkan_devices(), "/")) diagnosis.findings.push_back(std::move(finding));
   diagnosis.agreements = agreements;
   for (const Agreement& agreement : agreements) {
     for (Finding& finding : examine_agreement(agreement)) diagnosis.findings.push_back(std::move(finding));

@@ -9,7 +9,7 @@ namespace ridge {
 
 std::filesystem::path tuning_folder();
 
-// Runs the tuner with its progress on standard error. Ctrl-C throws Interrupted, and blames no variant.
+// Runs the tuner with its progress on standard error. Ctrl-C throws Interrupted.
 Tuning tune_aloud(const Options& options, Backend& backend, const Plan& plan, const LoadOptions& load,
                   TuneSettings::Scope scope, const SearchEffort& effort = quick_effort());
 

@@ -82,6 +82,7 @@ struct LoadOptions {
   // By index into Plan::ops. If eligible, they replace the back end's defaults; they yield to forced variants.
   std::map<uint32_t, std::vector<VariantChoice>> chosen_variants;
   OffloadOptions offload;
+  bool keeps_expanded_weights = true;  // if memory is to spare; they are a second copy, which speeds up prefill
 };
 
 struct MemoryNeed {
@@ -151,12 +152,23 @@ enum class CopyMode {
   Separate,  // on a queue of their own, beside them; its mere presence slows some drivers
 };
 
+// How the free memory of an integrated GPU relates to the system's RAM.
+struct SharedRam {
+  uint64_t reserved = 0;      // the part of it that a default plan leaves to the system
+  uint64_t beyond_limit = 0;  // spare RAM that the driver will not give to the GPU
+  std::string raising_limit;  // how the user can change that, if it is known
+};
+
 struct DeviceInfo {
   std::string name;
   std::string driver;
   DeviceKind kind = DeviceKind::Cpu;
   uint64_t free_memory = 0;
   std::string memory = "RAM";  // where weights and state go, for the user
+  std::string pci_address;     // if the driver tells
+  bool lesser_driver = false;  // another driver for the same GPU is known to be faster
+  bool has_matrix_units = false;
+  SharedRam shared_ram;
 };
 
 // As measured; 0 if the back end cannot tell.

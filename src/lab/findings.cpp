@@ -14,6 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kCards = "sys/bus/pci/drivers/amdgpu";
 constexpr int kClockReadings = 5;
 constexpr uint64_t kNotableEviction = uint64_t{64} << 20;
 
@@ -49,6 +50,10 @@ std::vector<fs::path> entries(const fs::path& folder) {
   }
   return paths;
 }
+
+bool is_card(const fs::path& path) { return !read(path / "mem_info_vram_total").empty(); }
+
+bool has_card(const fs::path& root) { return std::ranges::any_of(entries(root / kCards), is_card); }
 
 void examine_power_level(const fs::path& card, Findings& findings) {
   const std::string level = read(card / "power_dpm_force_performance_level");
@@ -195,16 +200,25 @@ constexpr std::array kHarmfulSettings{
 
 }  // namespace
 
+Findings examine_offer(std::span<const DeviceInfo> vulkan_devices, const fs::path& root) {
+  const auto is_gpu = [](const DeviceInfo& device) { return device.kind != DeviceKind::SoftwareGpu; };
+  if (std::ranges::any_of(vulkan_devices, is_gpu) || has_card(root)) return {};
+  return {{"no-gpu",
+           vulkan_devices.empty() ? "no GPU with a Vulkan 1.3 driver was found, so models run on the CPU"
+                                  : "no GPU was found, only a software Vulkan driver, so models run on the CPU",
+           "most of the speed",
+           "if this machine has a GPU, install its firmware and its Vulkan driver (for a Radeon, Mesa's) and join the "
+           "'render' group; give a container /dev/dri"}};
+}
+
 Findings examine_card(const CardQuery& query) {
-  const fs::path cards = query.root / "sys/bus/pci/drivers/amdgpu";
-  const auto is_card = [](const fs::path& path) { return !read(path / "mem_info_vram_total").empty(); };
   if (query.kind == DeviceKind::Cpu || query.kind == DeviceKind::SoftwareGpu) {
-    if (std::ranges::none_of(entries(cards), is_card)) return {};
+    if (!has_card(query.root)) return {};
     return {{"unused-gpu", "this machine has an AMD GPU, but the work would go to the CPU", "most of the speed",
              "unless --device asked for that, install Mesa's Vulkan drivers and join the 'render' group; "
              "give a container /dev/dri"}};
   }
-  const fs::path card = cards / query.pci_address;
+  const fs::path card = query.root / kCards / query.pci_address;
   if (!is_card(card)) return {};
 
   Findings findings;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,9 @@ struct CardQuery {
   // Keeps the device busy for a moment, because clocks and links rest when it is idle.
   std::function<void()> load = [] {};
 };
+
+// Says why the work would go to the CPU, unless one of the Vulkan devices is a GPU.
+Findings examine_offer(std::span<const DeviceInfo> vulkan_devices, const std::filesystem::path& root);
 
 // From the amdgpu driver's files.
 Findings examine_card(const CardQuery& query);

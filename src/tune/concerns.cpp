@@ -52,7 +52,8 @@ std::vector<Concern> find_concerns(const Record& record) {
   using enum Concern::Kind;
   std::vector<Concern> concerns;
   concerns.reserve(record.fatal.size());
-  for (const std::string& name : record.fatal) concerns.push_back({Fatal, name, "was being tried when Ridge died"});
+  for (const std::string& name : record.fatal)
+    concerns.push_back({Fatal, name, "was being tried twice when Ridge died"});
   for (const auto& [name, evidence] : variants) {
     if (record.fatal.contains(name)) continue;
     if (!evidence.fault.empty()) concerns.push_back({Rejected, name, evidence.fault});

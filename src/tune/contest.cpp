@@ -177,7 +177,8 @@ void Contest::try_variant(size_t rival, bool first_time, const std::function<voi
     store_->end();
     throw;
   } catch (const Error& error) {
-    throw Error("{}, while trying {}; start again to go on without it", error.what(), label(rival));
+    throw Error("{}, while trying {}; start again, and if it fails there twice Ridge goes on without it", error.what(),
+                label(rival));
   }
   store_->end();
 }

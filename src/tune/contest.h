@@ -14,9 +14,6 @@
 
 namespace ridge {
 
-// What the journal says while many variants compile at once.
-inline constexpr std::string_view kCompiling = "compiling";
-
 struct SearchEffort {
   std::vector<uint32_t> widths;  // rising. The winner at one takes all since the last
   uint32_t depth = 0;

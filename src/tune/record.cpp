@@ -38,6 +38,8 @@ bool parse_device_line(const Fields& fields, Record& record) {
     record.copies = fields[1] == copies_name(CopyMode::Separate) ? CopyMode::Separate : CopyMode::Shared;
   } else if (fields[0] == "fatal" && fields.size() == 2) {
     record.fatal.emplace(fields[1]);
+  } else if (fields[0] == "suspect" && fields.size() == 2) {
+    record.suspects.emplace(fields[1]);
   } else if (fields[0] == "compiler has crashed") {
     record.compiler_has_crashed = true;
   } else {
@@ -87,6 +89,7 @@ std::string to_text(const Record& record) {
   if (record.queue) text += line({"queue", queue_name(*record.queue)});
   if (record.copies) text += line({"copies", copies_name(*record.copies)});
   for (const std::string& name : record.fatal) text += line({"fatal", name});
+  for (const std::string& name : record.suspects) text += line({"suspect", name});
   if (record.compiler_has_crashed) text += line({"compiler has crashed"});
   for (const auto& [key, shape] : record.shapes) {
     text += line({"shape", key, shape.op});

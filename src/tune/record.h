@@ -40,7 +40,8 @@ struct Record {
   std::string previous_driver;
   std::optional<QueueMode> queue;
   std::optional<CopyMode> copies;
-  std::set<std::string> fatal;        // "op=variant" of each in which a process has died
+  std::set<std::string> fatal;        // "op=variant" of each in which a process has died twice
+  std::set<std::string> suspects;     // and of each in which one has died once since tuning last finished
   bool compiler_has_crashed = false;  // so variants are compiled one at a time, to learn which is at fault
   std::map<std::string, ShapeResult> shapes;
 };

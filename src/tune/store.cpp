@@ -58,6 +58,7 @@ bool Store::lock(const std::function<void()>& while_waiting) {
   try {
     lock_.emplace(file(kLock), while_waiting);
     journal_.emplace(file(kJournal));
+    journal_remover_.emplace(file(kJournal));
     return true;
   } catch (const InputError&) {
     return false;

@@ -7,13 +7,15 @@
 
 #include "base/append_file.h"
 #include "base/lock_file.h"
+#include "base/removed_on_stop.h"
 #include "graph/instruments.h"
 #include "tune/record.h"
 
 namespace ridge {
 
 // The files of one device, driver and build: the record, a lock, and a journal that names what is being tried, so that
-// a process that dies leaves the cause behind. If the folder is empty or cannot be written, nothing is kept.
+// a process that dies leaves the cause behind. One that is told to stop leaves no journal. If the folder is empty or
+// cannot be written, nothing is kept.
 class Store {
  public:
   Store(const std::filesystem::path& folder, const DeviceDetails& device);
@@ -44,6 +46,7 @@ class Store {
   Record blank_;
   std::optional<LockFile> lock_;
   std::optional<AppendFile> journal_;
+  std::optional<RemovedOnStop> journal_remover_;
 };
 
 }  // namespace ridge

@@ -17,6 +17,10 @@ namespace {
 
 using Keys = std::vector<std::string>;
 
+// What the journal says while variants compile. The second is followed by a variant's label.
+constexpr std::string_view kCompilingAll = "compiling";
+constexpr std::string_view kCompilingOne = "compiling ";
+
 // A stretch of the progress bar.
 struct Stretch {
   double start = 0;
@@ -122,15 +126,20 @@ void Tuner::complete_record() {
                                       "can, or skip tuning with --no-tune"));
 }
 
+// One death proves nothing: a GPU that another program resets is lost in the same way, and a process may be killed.
 void Tuner::learn_from_death() {
   const std::string activity = store_.read_journal();
   if (activity.empty()) return;
-  if (activity == kCompiling) {
+  const bool compiled_alone = activity.starts_with(kCompilingOne);
+  const std::string variant = activity.substr(compiled_alone ? kCompilingOne.size() : 0);
+  if (activity == kCompilingAll) {
     record_.compiler_has_crashed = true;
-  } else {
-    record_.fatal.insert(activity);
+  } else if (compiled_alone || record_.suspects.erase(variant) > 0) {
+    record_.fatal.insert(variant);
     settings_.note(format_text(
-        "Ridge died while trying {}, and will do without it; `ridge tune --reset` tries it again", activity));
+        "Ridge died twice while trying {}, and will do without it; `ridge tune --reset` tries it again", variant));
+  } else {
+    record_.suspects.insert(variant);
   }
   save();
   store_.end();
@@ -162,6 +171,7 @@ void Tuner::measure(std::map<std::string_view, Keys> wanted) {
     if (!finals.empty()) hold({{finals}}, {0.6, 1});
   }
   record_.compiler_has_crashed = false;
+  record_.suspects.clear();
   save();
 }
 
@@ -200,15 +210,15 @@ void Tuner::compile(std::list<Contest>& contests, Stretch stretch) {
   for (const Contest& contest : contests)
     all.insert(all.end(), contest.rehearsals().begin(), contest.rehearsals().end());
   std::vector<std::string> errors;
-  if (!record_.compiler_has_crashed) errors = compile(all, kCompiling, stretch);
+  if (!record_.compiler_has_crashed) errors = compile(all, kCompilingAll, stretch);
 
   size_t index = 0;
   for (Contest& contest : contests) {
     for (size_t rival = 0; rival < contest.rehearsals().size(); ++rival, ++index) {
       if (record_.compiler_has_crashed) {
         const double step = 1.0 / all.size();
-        errors.push_back(
-            compile({&all[index], 1}, contest.label(rival), stretch.part(index * step, (index + 1) * step))[0]);
+        const std::string activity = std::string(kCompilingOne) + contest.label(rival);
+        errors.push_back(compile({&all[index], 1}, activity, stretch.part(index * step, (index + 1) * step))[0]);
       }
       if (!errors[index].empty()) contest.disqualify(rival, "is refused by the driver: " + errors[index]);
     }

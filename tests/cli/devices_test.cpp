@@ -23,6 +23,16 @@ TEST(Devices, ADiscreteGpuWinsInAnyOrderThoughOthersHaveMoreMemory) {
   } while (std::ranges::next_permutation(devices, {}, &DeviceInfo::name).found);
 }
 
+TEST(Devices, TheBetterDriverOfACardWinsButNotOverABetterCard) {
+  const DeviceInfo lesser{"card", "lesser", DiscreteGpu, 24, "VRAM", "0000:03:00.0", true};
+  const DeviceInfo better{"card", "better", DiscreteGpu, 23, "VRAM", "0000:03:00.0"};
+  const DeviceInfo integrated{"processor", "better", IntegratedGpu, 96, "shared memory", "0000:c5:00.0"};
+  EXPECT_EQ(choose_device({kAuto}, {lesser, better}), 1U);
+  EXPECT_EQ(choose_device({kAuto}, {better, lesser}), 0U);
+  EXPECT_EQ(choose_device({kAuto}, {integrated, lesser}), 1U);
+  EXPECT_EQ(choose_device({kVulkan, 0}, {lesser, better}), 0U);
+}
+
 TEST(Devices, ASoftwareDriverMustBeAskedFor) {
   const std::vector<DeviceInfo> devices{{"llvmpipe", "", SoftwareGpu, 128}};
   EXPECT_EQ(choose_device({kAuto}, devices), std::nullopt);

@@ -184,6 +184,13 @@ def test_doctor_reports_without_names_or_paths(ridge, tmp_path):
     assert str(tmp_path) not in text and os.path.expanduser("~") + "/" not in text
 
 
+def test_doctor_without_a_gpu_says_so(ridge, tmp_path):
+    text = ridge("doctor", env={"VK_DRIVER_FILES": tmp_path / "none.json", "VK_ICD_FILENAMES": None}).stdout
+    # The second is for a machine whose Radeon this test has hidden.
+    assert "no GPU with a Vulkan 1.3 driver was found" in text or "the work would go to the CPU" in text
+    assert "Nothing was found" not in text
+
+
 def test_doctor_and_the_trace_on_a_real_model(ridge, smol_q4_0, tmp_path):
     report = json.loads(ridge("doctor", "--device", "cpu", "--model", smol_q4_0, "--json").stdout)
     assert [agreement["kv"] for agreement in report["agreements"]] == ["f16", "q8", "asym4", "asym3", "asym2"]

@@ -19,7 +19,7 @@ enum class Fault {
   Wrong,
   NotFinite,
   WritesNothing,
-  KillsProcess,
+  RaisesSignal,
   LosesDevice,
   KillsCompiler,
   IsRefused,
@@ -37,6 +37,7 @@ struct FakeVariant {
   uint32_t slow_columns = 0;    // a projection to so many takes `slowdown` times as long
   uint32_t faulty_depth = 0;    // the fault shows only in batches that start at least so deep
   double slowdown = 25;
+  int signal = SIGKILL;  // of RaisesSignal and KillsCompiler
 };
 
 class FakeGpu final : public Backend, public Instruments {
@@ -94,7 +95,7 @@ class FakeGpu final : public Backend, public Instruments {
   std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, const Progress& progress) override {
     std::vector<std::string> errors;
     for (const Rehearsal& rehearsal : rehearsals) {
-      if (forced(rehearsal.options).fault == Fault::KillsCompiler) std::raise(SIGKILL);
+      if (forced(rehearsal.options).fault == Fault::KillsCompiler) std::raise(forced(rehearsal.options).signal);
       errors.emplace_back(forced(rehearsal.options).fault == Fault::IsRefused ? "no registers" : "");
     }
     progress(1);
@@ -130,7 +131,7 @@ class FakeGpu final : public Backend, public Instruments {
       const Fault fault =
           deep && (variant.faulty_rows == 0 || variant.faulty_rows == rows) ? variant.fault : Fault::None;
       run_timed(batch);
-      if (fault == Fault::KillsProcess) std::raise(SIGKILL);
+      if (fault == Fault::RaisesSignal) std::raise(variant.signal);
       if (fault == Fault::LosesDevice) throw Error("the GPU stopped responding");
       if (fault == Fault::WritesNothing) return {};
       std::vector<Candidates> picked = inner->run(batch);

@@ -147,6 +147,15 @@ TEST_F(Sysfs, ACardThatVulkanDoesNotOffer) {
     EXPECT_TRUE(found(kind).starts_with("unused-gpu"));
 }
 
+TEST_F(Sysfs, AMachineWithoutAGpuIsToldSoOnce) {
+  const DeviceInfo software{.kind = DeviceKind::SoftwareGpu};
+  EXPECT_TRUE(examine_offer({}, root_.path).empty());  // its card is named by unused-gpu
+  fs::remove_all(root_.path / "sys");
+  EXPECT_EQ(examine_offer({}, root_.path).at(0).id, "no-gpu");
+  EXPECT_NE(examine_offer({&software, 1}, root_.path).at(0).what.find("software"), std::string::npos);
+  EXPECT_TRUE(examine_offer(std::vector{software, DeviceInfo{.kind = DeviceKind::IntegratedGpu}}, root_.path).empty());
+}
+
 TEST_F(Sysfs, PinnedClocksAreRestoredEvenAfterADeath) {
   const fs::path memo = root_.path / "memo";
   const auto level = [&] { return read_text_file(root_.path / kCard / "power_dpm_force_performance_level"); };

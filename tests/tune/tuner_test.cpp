@@ -248,9 +248,10 @@ TEST_F(Tuner, OnlyEligibleVariantsRun) {
   EXPECT_EQ(gpu_.tried, (Names{"vector_b", "tiles_b", "plain"}));
 }
 
-TEST_F(Tuner, AProcessKilledInsideAVariantStartsNextTimeWithoutIt) {
+TEST_F(Tuner, AProcessKilledTwiceInsideAVariantStartsNextTimeWithoutIt) {
   use_one_projection();
-  gpu_.variant("tiles").fault = Fault::KillsProcess;
+  gpu_.variant("tiles").fault = Fault::RaisesSignal;
+  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
   EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
   EXPECT_EQ(choices(start()), without_tiles_);
   EXPECT_EQ(choices(start(Scope::Everything)), without_tiles_);
@@ -264,7 +265,46 @@ TEST_F(Tuner, ADeathAlsoVoidsEarlierChoicesOfThatVariant) {
   start();
   gpu_.variant("tiles").fault = Fault::LosesDevice;
   EXPECT_THROW(start(Scope::Everything), Error);
+  EXPECT_THROW(start(Scope::Everything), Error);
   EXPECT_EQ(choices(start()), without_tiles_);
+}
+
+TEST_F(Tuner, ResetsByAnotherProgramBanNothing) {
+  use_one_projection();
+  for (int reset = 0; reset < 2; ++reset) {
+    gpu_.variant("tiles").fault = Fault::LosesDevice;
+    EXPECT_THROW(start(Scope::Everything), Error);
+    gpu_.variant("tiles").fault = Fault::None;
+    EXPECT_EQ(choices(start(Scope::Everything)), usual_);
+    EXPECT_EQ(diagnosis(), "");
+  }
+}
+
+TEST_F(Tuner, BeingToldToStopBansNothingHoweverOften) {
+  use_one_projection();
+  for (const Fault moment : {Fault::RaisesSignal, Fault::KillsCompiler}) {
+    for (const int signal : {SIGTERM, SIGTERM, SIGHUP, SIGHUP, SIGINT, SIGINT, SIGPIPE, SIGPIPE}) {
+      gpu_.variant("tiles").fault = moment;
+      gpu_.variant("tiles").signal = signal;
+      EXPECT_EXIT((std::signal(signal, SIG_DFL), start()), testing::KilledBySignal(signal), "");
+    }
+  }
+  gpu_.variant("tiles").fault = Fault::None;
+  EXPECT_EQ(choices(start()), usual_);
+  EXPECT_EQ(diagnosis(), "");
+}
+
+TEST_F(Tuner, ASignalThatIsIgnoredOrHandledStaysSo) {
+  use_one_projection();
+  gpu_.variant("tiles").fault = Fault::RaisesSignal;
+  gpu_.variant("tiles").signal = SIGHUP;
+  static std::atomic<bool> handled = false;
+  const auto before = std::signal(SIGHUP, SIG_IGN);
+  EXPECT_EQ(choices(start()), usual_);
+  EXPECT_EQ(std::signal(SIGHUP, [](int) { handled = true; }), SIG_IGN);
+  EXPECT_EQ(choices(start(Scope::Everything)), usual_);
+  EXPECT_TRUE(handled);
+  std::signal(SIGHUP, before);
 }
 
 TEST_F(Tuner, AVariantThatKillsTheCompilerIsFoundByTheSecondDeath) {
@@ -318,7 +358,9 @@ TEST_F(Tuner, ADamagedRecordIsReplaced) {
 
 TEST_F(Tuner, ARecordSurvivesBeingWrittenAndAnotherVersionIsNotRead) {
   gpu_.variant("plain").fault = Fault::Wrong;
-  std::string text = to_text(start().record);
+  Record record = start().record;
+  record.suspects = {"project=tiles"};
+  std::string text = to_text(record);
   EXPECT_EQ(to_text(parse_record(text).value()), text);
   EXPECT_FALSE(parse_record(text + "choice\t64\tunknown\n"));
   EXPECT_FALSE(parse_record(text.replace(text.find("version 1"), 9, "version 2")));

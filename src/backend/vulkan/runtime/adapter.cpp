@@ -133,6 +133,11 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
         find_matrix_shape(api, device, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
   }
   adapter.details = identify(api, adapter, offers(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME));
+  adapter.driver = v12.driverID;
+  adapter.info.pci_address = adapter.details.pci_address;
+  adapter.info.lesser_driver =
+      adapter.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE || adapter.driver == VK_DRIVER_ID_AMD_PROPRIETARY;
+  adapter.info.has_matrix_units = adapter.features.f16_matrix || adapter.features.int8_matrix;
   std::ranges::copy(limits.maxComputeWorkGroupCount, adapter.features.workgroups.begin());
   const Heaps heaps = read_heaps(api, adapter);
   adapter.info.free_memory = heaps.unused();

@@ -19,6 +19,7 @@ struct Adapter {
   std::optional<uint32_t> compute_family;  // of queues that cannot draw
   std::optional<uint32_t> graphics_family;
   std::vector<VkQueueFamilyProperties> families;
+  VkDriverId driver{};
   double seconds_per_tick = 0;
   bool reports_budget = false;
   bool takes_priorities = false;
