@@ -3,35 +3,21 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <fstream>
 #include <optional>
 #include <set>
 #include <sstream>
-#include <string_view>
 #include <thread>
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/system_files.h"
 
 namespace ridge {
 namespace {
 
 using std::filesystem::path;
 
-// The rest of the file's first line that starts with `key`, or nothing.
-std::string line_after(const path& file, std::string_view key = "") {
-  std::ifstream lines(file);
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with(key)) return line.substr(key.size());
-  }
-  return {};
-}
-
-std::optional<uint64_t> number_after(const path& file, std::string_view key = "") {
-  uint64_t number = 0;
-  if (std::istringstream(line_after(file, key)) >> number) return number;
-  return std::nullopt;
-}
+constexpr uint64_t kLeastReserve = uint64_t{4} << 30;
 
 // The folders of this process's control group and of its ancestors, whose limits all apply.
 std::vector<path> control_groups(const path& root) {
@@ -52,6 +38,11 @@ uint64_t allowed_physical_cores(const path& root) {
   return cores.size();
 }
 
+std::optional<uint64_t> memory_figure(const path& root, const char* key) {
+  const std::optional<uint64_t> kibibytes = number_after(root / "proc/meminfo", key);
+  return kibibytes ? std::optional(*kibibytes * 1024) : std::nullopt;
+}
+
 }  // namespace
 
 unsigned usable_cores(const path& root) {
@@ -67,8 +58,7 @@ unsigned usable_cores(const path& root) {
 }
 
 uint64_t available_memory(const path& root) {
-  const std::optional<uint64_t> kibibytes = number_after(root / "proc/meminfo", "MemAvailable:");
-  uint64_t bytes = kibibytes ? *kibibytes * 1024 : UINT64_MAX;
+  uint64_t bytes = memory_figure(root, "MemAvailable:").value_or(UINT64_MAX);
   for (const path& group : control_groups(root)) {
     if (const std::optional<uint64_t> limit = number_after(group / "memory.max")) {
       // Cached files also count against the limit, but they give way.
@@ -79,23 +69,31 @@ uint64_t available_memory(const path& root) {
   return bytes;
 }
 
-uint64_t unused_carve_out(const std::string& pci_address, const path& root) {
-  const path device = root / "sys/bus/pci/devices" / pci_address;
-  const uint64_t total = number_after(device / "mem_info_vram_total").value_or(0);
-  return total - std::min(total, number_after(device / "mem_info_vram_used").value_or(0));
+uint64_t total_memory(const path& root) {
+  uint64_t bytes = memory_figure(root, "MemTotal:").value_or(0);
+  for (const path& group : control_groups(root))
+    bytes = std::min(bytes, number_after(group / "memory.max").value_or(bytes));
+  return bytes;
 }
 
-uint64_t evicted_gpu_memory(const path& root) {
-  uint64_t most = 0;  // several descriptors may stand for one client
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(root / "proc/self/fdinfo", error)) {
-    most = std::max(most, number_after(entry.path(), "amd-evicted-vram:").value_or(0) * 1024);
-  }
-  return most;
+uint64_t lockable_memory(const path& root) {
+  // The CMA region counts as available, but takes only pages that can be moved.
+  const uint64_t available = memory_figure(root, "MemAvailable:").value_or(UINT64_MAX);
+  return std::min(available_memory(root), available - std::min(available, memory_figure(root, "CmaFree:").value_or(0)));
+}
+
+uint64_t reserved_memory(const path& root) {
+  const uint64_t total = total_memory(root);
+  return std::max(total / 8, std::min(total / 3, kLeastReserve));
+}
+
+uint64_t spare_memory(const path& root) {
+  const uint64_t lockable = lockable_memory(root);
+  return lockable - std::min(lockable, reserved_memory(root));
 }
 
 std::string processor_name(const path& root) {
-  const std::string name = line_after(root / "proc/cpuinfo", "model name\t: ");
+  const std::string name = line_after(root / "proc/cpuinfo", "model name\t:");
   return name.empty() ? "CPU" : name.substr(0, name.find_last_not_of(' ') + 1);
 }
 

@@ -16,11 +16,17 @@ unsigned usable_cores(const std::filesystem::path& root = "/");
 // Bytes that can be taken without swapping, capped by the control group's limit.
 uint64_t available_memory(const std::filesystem::path& root = "/");
 
-// What is free of the memory that the firmware has set aside for the GPU at this PCI address; 0 if there is none.
-uint64_t unused_carve_out(const std::string& pci_address, const std::filesystem::path& root = "/");
+// The RAM of the machine, or of the control group if that has less.
+uint64_t total_memory(const std::filesystem::path& root = "/");
 
-// What the driver has moved out of the GPU's own memory, of all that this process put there.
-uint64_t evicted_gpu_memory(const std::filesystem::path& root = "/");
+// The part of available_memory that a GPU can take. Its pages can be neither moved nor swapped out.
+uint64_t lockable_memory(const std::filesystem::path& root = "/");
+
+// What such a GPU should leave to the system: an eighth of the RAM, and at least 4 GiB or a small machine's third.
+uint64_t reserved_memory(const std::filesystem::path& root = "/");
+
+// What is lockable beyond that.
+uint64_t spare_memory(const std::filesystem::path& root = "/");
 
 std::string processor_name(const std::filesystem::path& root = "/");
 

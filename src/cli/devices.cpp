@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/cpu_experts.h"
@@ -12,6 +13,8 @@
 
 namespace ridge {
 namespace {
+
+std::function<void(std::string_view)> device_log = note;
 
 bool has_better_driver(const DeviceInfo& device, const std::vector<DeviceInfo>& devices) {
   return device.lesser_driver && std::ranges::any_of(devices, [&](const DeviceInfo& other) {
@@ -27,6 +30,10 @@ std::string numbered(const std::vector<DeviceInfo>& devices) {
 }
 
 }  // namespace
+
+DeviceLog::DeviceLog(std::function<void(std::string_view)> log) { device_log = std::move(log); }
+
+DeviceLog::~DeviceLog() { device_log = note; }
 
 const std::vector<DeviceInfo>& vulkan_devices() {
   static const std::vector<DeviceInfo> devices = list_vulkan_devices();
@@ -50,7 +57,7 @@ std::optional<uint32_t> choose_device(const DeviceChoice& choice, const std::vec
 }
 
 std::unique_ptr<Backend> open_backend(const DeviceChoice& choice, unsigned threads, std::optional<QueueMode> queue,
-                                      CopyMode copies) {
+                                      CopyMode copies, uint32_t keep_awake_seconds) {
   if (choice.api == DeviceChoice::Api::Cpu) return make_cpu_backend(threads);
   const std::optional<uint32_t> index = choose_device(choice, vulkan_devices());
   if (!index) return make_cpu_backend(threads);
@@ -58,7 +65,8 @@ std::unique_ptr<Backend> open_backend(const DeviceChoice& choice, unsigned threa
                         .copies = copies,
                         .make_host_experts = [threads] { return make_cpu_experts(threads); },
                         .cache_folder = cache_subfolder("pipelines"),
-                        .on_warning = [](std::string_view message) { note(message); }};
+                        .on_warning = [](std::string_view message) { device_log(message); },
+                        .keep_awake_seconds = static_cast<double>(keep_awake_seconds)};
   if (choice.submission_milliseconds) options.submission_seconds = 1e-3 * *choice.submission_milliseconds;
   return make_vulkan_backend(*index, options);
 }

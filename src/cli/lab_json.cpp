@@ -1,7 +1,9 @@
 #include "cli/lab_json.h"
 
+#include "base/resources.h"
 #include "base/text_format.h"
 #include "cli/json_line.h"
+#include "cli/version.h"
 
 namespace ridge {
 
@@ -22,6 +24,25 @@ Json to_json(const TestComparison& test) {
           {"ratio", ratio.estimate},
           {"interval", {ratio.interval.low, ratio.interval.high}},
           {"verdict", verdict_name(ratio)}};
+}
+
+Json to_json(const DeviceReport& report) {
+  Json checks = Json::array();
+  for (const auto& [op, variants] : report.checks) {
+    for (const auto& [name, fault] : variants)
+      checks.push_back({{"op", op}, {"variant", name}, {"fault", fault.empty() ? Json() : Json(fault)}});
+  }
+  Json speeds = Json::array();
+  for (const BenchResult& result : report.speeds) {
+    speeds.push_back({{"test", result.test},
+                      {"depth", result.depth},
+                      {"tokens_per_second", result.tokens_per_second.median},
+                      {"gigabytes_per_second", or_null(result.gigabytes_per_second)}});
+  }
+  return {{"ridge", kVersion},          {"processor", processor_name()},
+          {"ram", total_memory()},      {"layers", report.size.layers},
+          {"width", report.size.width}, {"weight_bytes", report.weight_bytes},
+          {"checks", checks},           {"speeds", speeds}};
 }
 
 }  // namespace
@@ -81,7 +102,7 @@ void print_json(const Tuning& tuning) {
               {"shapes", shapes}});
 }
 
-void print_json(const Diagnosis& diagnosis) {
+void print_json(const Diagnosis& diagnosis, const std::optional<DeviceReport>& device_report) {
   Json report{{"version", 1},
               {"device", diagnosis.device.name},
               {"driver", diagnosis.device.driver},
@@ -112,6 +133,7 @@ void print_json(const Diagnosis& diagnosis) {
   for (const Finding& each : diagnosis.findings) {
     report["findings"].push_back({{"id", each.id}, {"what", each.what}, {"cost", each.cost}, {"remedy", each.remedy}});
   }
+  if (device_report) report["report"] = to_json(*device_report);
   print_line(report);
 }
 

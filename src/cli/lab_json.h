@@ -6,6 +6,7 @@
 
 #include "lab/audit.h"
 #include "lab/builds/bisect.h"
+#include "lab/device_report.h"
 #include "lab/doctor.h"
 #include "lab/profile.h"
 #include "tune/tuner.h"
@@ -14,7 +15,7 @@ namespace ridge {
 
 void print_json(std::span<const AuditRow> rows, const DeviceInfo& device);
 void print_json(const Tuning& tuning);
-void print_json(const Diagnosis& diagnosis);
+void print_json(const Diagnosis& diagnosis, const std::optional<DeviceReport>& device_report);
 void print_json(std::span<const TestComparison> tests);
 void print_json(const Bisection& bisection);
 

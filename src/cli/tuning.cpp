@@ -13,12 +13,12 @@ namespace ridge {
 std::filesystem::path tuning_folder() { return cache_subfolder("tuning"); }
 
 Tuning tune_aloud(const Options& options, Backend& backend, const Plan& plan, const LoadOptions& load,
-                  TuneSettings::Scope scope, const SearchEffort& effort) {
+                  TuneSettings::Scope scope, const SearchEffort& effort, const std::filesystem::path& folder) {
   const InterruptWatch watch;
   const Stopwatch stopwatch;
   ProgressLine line;
   std::string last_stage;
-  TuneSettings settings{.folder = tuning_folder(), .scope = scope, .effort = effort};
+  TuneSettings settings{.folder = folder, .scope = scope, .effort = effort};
   if (backend.device().kind == DeviceKind::SoftwareGpu) {
     // Wide and deep batches would take it hours.
     settings.effort.widths = {1, 4, 16, 64};

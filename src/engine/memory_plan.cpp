@@ -6,7 +6,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/resources.h"
 #include "engine/layer_split.h"
+#include "engine/memory_budget.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
@@ -19,8 +21,9 @@ constexpr uint32_t kAmpleContext = 65536;
 constexpr uint32_t kLongestDefaultContext = 1 << 20;
 constexpr uint32_t kShortestUsefulContext = 8192;
 
-constexpr uint64_t kMostForDesktop = uint64_t{512} << 20;
-constexpr uint64_t kMostForDriver = uint64_t{384} << 20;
+// An integrated GPU's memory is the system's RAM, so a context beyond the ample one and the cache get only these parts.
+constexpr uint64_t kSharedPartForContext = 8;
+constexpr uint64_t kSharedPartForCache = 16;
 
 // Narrower chunks read prompts much more slowly, so only a context that is required may push them below 256.
 constexpr uint32_t kFewestRowsForWishedContext = 256;
@@ -31,20 +34,6 @@ constexpr uint32_t kFewestCacheSlots = 2;
 constexpr uint64_t kMostSpareSlots = 32;
 constexpr uint64_t kMostDefaultPages = 4096;
 constexpr uint64_t kMostPages = 1 << 16;
-
-struct Budget {
-  uint64_t allowed = 0;
-  uint64_t usable = 0;
-  bool by_flag = false;
-};
-
-// A device that is overdrawn spills silently. The desktop may grow, and a GPU's driver allocates on our behalf.
-Budget memory_budget(const DeviceInfo& device, std::optional<uint64_t> limit) {
-  const Budget own{device.free_memory, device.free_memory - std::min(device.free_memory / 16, kMostForDesktop)};
-  if (!limit) return own;
-  const uint64_t usable = *limit - (device.kind == DeviceKind::Cpu ? 0 : std::min(*limit / 32, kMostForDriver));
-  return usable < own.usable ? Budget{*limit, usable, true} : own;
-}
 
 // The last of low..high for which `holds`, which is true up to some point. `low` itself is not tried.
 template <class Test>
@@ -98,12 +87,27 @@ class Fitter {
         plan_(plan),
         workload_(workload),
         split_(plan, workload.gpu_layers),
-        budget_(memory_budget(backend.device(), workload.memory_limit)) {
+        device_(backend.device()),
+        budget_(memory_budget(device_, workload.memory_limit)) {
     base_.precision = workload.precision.value_or(default_precision(plan));
     base_.forced_variants = workload.forced_variants;
     base_.chosen_variants = workload.chosen_variants;
     base_.offload = workload.offload;
     base_.memory_limit = budget_.usable;
+    base_.keeps_expanded_weights = !shares_ram();
+  }
+
+  bool shares_ram() const { return device_.kind == DeviceKind::IntegratedGpu; }
+  uint64_t usable() const { return budget_.usable; }
+
+  // Of the device's memory.
+  uint64_t taken(const MemoryNeed& sizes) const { return sizes.total() + (shares_ram() ? sizes.host_state : 0); }
+  uint64_t taken(uint32_t context, uint32_t rows) const { return taken(need(options(context, rows))); }
+
+  // The limit that a load gets is for its total.
+  LoadOptions finish(LoadOptions options) const {
+    if (shares_ram()) options.memory_limit -= need(options).host_state;
+    return options;
   }
 
   LoadOptions options(uint32_t context, uint32_t rows) const {
@@ -129,20 +133,20 @@ class Fitter {
 
   bool fits(uint32_t context, uint32_t rows) const {
     const MemoryNeed sizes = need(options(context, rows));
-    return sizes.within_limits && sizes.total() <= budget_.usable;
+    return sizes.within_limits && taken(sizes) <= budget_.usable;
   }
 
   bool runs_at_full_speed(uint32_t context, uint32_t rows) const {
     LoadOptions unlimited = options(context, rows);
     unlimited.memory_limit = UINT64_MAX;
     const MemoryNeed wanted = need(unlimited);
-    return wanted.total() + wanted.for_speed <= budget_.usable;
+    return taken(wanted) + wanted.for_speed <= budget_.usable;
   }
 
   // What is left if every expert that may be on the device is there.
   std::optional<uint64_t> spare_beside_experts(LoadOptions options) const {
     options.offload.cpu_layers = options.offload.cpu_layers.value_or(0);
-    const uint64_t total = need(options).total();
+    const uint64_t total = taken(need(options));
     return total <= budget_.usable ? std::optional(budget_.usable - total) : std::nullopt;
   }
 
@@ -154,8 +158,8 @@ class Fitter {
 
   [[noreturn]] void refuse(uint32_t context, uint32_t rows) const {
     const MemoryNeed sizes = need(options(context, rows));
-    const std::string name = backend_.device().name;
-    if (sizes.total() <= budget_.usable) {
+    const std::string& name = device_.name;
+    if (taken(sizes) <= budget_.usable) {
       throw InputError("at a context of {} and a prefill of {}, a buffer or a dispatch is larger than {} allows; {}",
                        context, rows, name, remedies(context, rows));
     }
@@ -164,9 +168,10 @@ class Fitter {
     if (budget_.by_flag && budget_.usable < budget_.allowed) {
       room += format_text(", less {} of headroom", format_bytes(budget_.allowed - budget_.usable));
     }
-    throw InputError("the model needs {} at a context of {} (weights {}, state {}, scratch {}) but {}; {}",
-                     format_bytes(sizes.total()), context, format_bytes(sizes.weights), format_bytes(sizes.state),
-                     format_bytes(sizes.scratch), room, remedies(context, rows));
+    throw InputError("the model needs {} at a context of {} (weights {}, state {}, scratch {}) but {}; {}{}",
+                     format_bytes(taken(sizes)), context, format_bytes(sizes.weights),
+                     format_bytes(taken(sizes) - sizes.weights - sizes.scratch), format_bytes(sizes.scratch), room,
+                     remedies(context, rows), more_shared_ram(taken(sizes)));
   }
 
  private:
@@ -192,6 +197,17 @@ class Fitter {
     return text;
   }
 
+  // How an integrated GPU could be given so many bytes, if the RAM has them.
+  std::string more_shared_ram(uint64_t bytes) const {
+    const SharedRam& ram = device_.shared_ram;
+    if (budget_.by_flag) return {};
+    if (!ram.raising_limit.empty() && bytes <= budget_.usable + ram.beyond_limit)
+      return "; or let the GPU use more of the RAM: " + ram.raising_limit;
+    if (bytes > memory_budget(device_, UINT64_MAX).usable) return {};
+    return format_text("; or take RAM that is otherwise left to the system, with --vram {}M",
+                       ceil_div(limit_that_allows(bytes), uint64_t{1} << 20));
+  }
+
   std::optional<KvMode> finest_kv_mode(uint32_t context, uint32_t rows) const {
     for (const KvModeInfo& mode : kv_modes()) {
       if (mode.mode <= kv_mode_of(plan_) || !allows_kv_mode(plan_, mode.mode)) continue;
@@ -201,7 +217,7 @@ class Fitter {
   }
 
   uint32_t most_gpu_layers(uint32_t context, uint32_t rows) const {
-    if (backend_.device().kind == DeviceKind::Cpu) return 0;
+    if (device_.kind == DeviceKind::Cpu) return 0;
     Workload fewer = workload_;
     return last_that(0, std::min(count_layers(plan_), workload_.gpu_layers), [&](uint32_t layers) {
       fewer.gpu_layers = layers;
@@ -213,7 +229,8 @@ class Fitter {
   const Plan& plan_;
   const Workload& workload_;
   LayerSplit split_;
-  Budget budget_;
+  DeviceInfo device_;
+  MemoryBudget budget_;
   LoadOptions base_;
 };
 
@@ -241,8 +258,12 @@ LoadOptions fit(const Fitter& fitter, const Workload& workload, DeviceKind devic
   if (largest < wish.size && wish.required) fitter.refuse(wish.size, rows);
   if (largest == 0) fitter.refuse(std::min(wish.size, kShortestUsefulContext), rows);
   if (const uint32_t ample = std::max(kAmpleContext, wish.needed); largest > ample && !wish.required) {
-    largest = longest_context_that(
-        largest, [&](uint32_t tokens) { return tokens <= ample || fitter.runs_at_full_speed(tokens, rows); });
+    const auto costs_little = [&](uint32_t tokens) {
+      if (!fitter.runs_at_full_speed(tokens, rows)) return false;
+      return !fitter.shares_ram() ||
+             fitter.taken(tokens, rows) <= fitter.taken(ample, rows) + fitter.usable() / kSharedPartForContext;
+    };
+    largest = longest_context_that(largest, [&](uint32_t tokens) { return tokens <= ample || costs_little(tokens); });
     largest = std::max(largest, ample);
   }
   // Offloading even one expert makes every layer wait for the host.
@@ -261,22 +282,23 @@ LoadOptions fit_shared(const Backend& backend, const Plan& plan, Workload worklo
   const Fitter fitter(backend, plan, workload);
   LoadOptions options = fit(fitter, workload, backend.device().kind);
 
-  const uint64_t spare = options.memory_limit - fitter.need(options).total();
+  const uint64_t spare = fitter.usable() - fitter.taken(fitter.need(options));
   if (cache_bytes > spare) {
     throw InputError("only {} is left for the cache at a context of {}; lower --cache-vram or -c", format_bytes(spare),
                      options.capacity.context);
   }
   const uint64_t full_contexts = uint64_t{workload.sequences + 1} * options.capacity.pages;
+  uint64_t usual_bytes = fitter.spare_beside_experts(options).value_or(spare / 4) / 4;
+  if (fitter.shares_ram()) usual_bytes = std::min(usual_bytes, fitter.usable() / kSharedPartForCache);
   // Buffers have limits of their own, and a device's pages may be padded.
-  for (uint64_t bytes = cache_bytes.value_or(fitter.spare_beside_experts(options).value_or(spare / 4) / 4); bytes > 0;
-       bytes = bytes * 7 / 8) {
+  for (uint64_t bytes = cache_bytes.value_or(usual_bytes); bytes > 0; bytes = bytes * 7 / 8) {
     LoadOptions larger = options;
     enlarge_pools(larger.capacity, fitter.device_state(), bytes,
                   cache_bytes ? kMostPages : std::min(full_contexts, kMostDefaultPages));
     const MemoryNeed need = fitter.need(larger);
-    if (need.within_limits && need.total() <= options.memory_limit) return larger;
+    if (need.within_limits && fitter.taken(need) <= fitter.usable()) return fitter.finish(larger);
   }
-  return options;
+  return fitter.finish(options);
 }
 
 }  // namespace
@@ -294,14 +316,15 @@ Precision default_precision(const Plan& plan) {
 LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload) {
   for (const auto& [op, variant] : workload.forced_variants) check_forced_variant(backend, plan, op, variant);
   if (workload.shares_pages) return fit_shared(backend, plan, workload);
-  return fit(Fitter(backend, plan, workload), workload, backend.device().kind);
+  const Fitter fitter(backend, plan, workload);
+  return fitter.finish(fit(fitter, workload, backend.device().kind));
 }
 
 MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
                            const LoadOptions& options) {
   const LayerSplit split(plan, workload.gpu_layers);
   const MemoryNeed need = backend.memory_need(split.device, split.device_options(options));
-  const Budget budget = memory_budget(backend.device(), workload.memory_limit);
+  const MemoryBudget budget = memory_budget(backend.device(), workload.memory_limit);
   LoadOptions one_more = split.device_options(options);
   ++one_more.capacity.slots;
   const uint64_t recurrent = (backend.memory_need(split.device, one_more).state - need.state) * options.capacity.slots;
@@ -313,6 +336,13 @@ MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workl
           .for_speed = need.for_speed,
           .headroom = budget.allowed - budget.usable,
           .allowed = budget.allowed};
+}
+
+uint64_t ram_beside(const DeviceInfo& device, const MemoryReport& memory) {
+  if (device.kind != DeviceKind::IntegratedGpu) return available_memory();
+  const uint64_t for_gpu = std::max(memory.allowed - memory.headroom, device.free_memory - device.shared_ram.reserved);
+  const uint64_t for_both = for_gpu + device.shared_ram.beyond_limit;
+  return std::min(available_memory(), for_both - std::min(for_both, memory.total()));
 }
 
 }  // namespace ridge

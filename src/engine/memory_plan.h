@@ -31,7 +31,7 @@ struct Workload {
   std::optional<Precision> precision;  // default_precision if absent
   std::map<std::string, std::string, std::less<>> forced_variants;
   std::map<uint32_t, std::vector<VariantChoice>> chosen_variants;
-  std::optional<uint64_t> memory_limit;  // lowers what the device has free
+  std::optional<uint64_t> memory_limit;  // as memory_budget takes it
   OffloadOptions offload;
   uint32_t gpu_layers = UINT32_MAX;  // the layers before these last ones are the CPU's
 };
@@ -44,7 +44,7 @@ struct MemoryReport {
   uint64_t recurrent = 0;
   uint64_t scratch = 0;
   uint64_t for_speed = 0;  // expanded weights or cached experts
-  uint64_t headroom = 0;   // for the driver and the desktop
+  uint64_t headroom = 0;   // for the driver, the desktop and, in shared memory, the system
   uint64_t allowed = 0;    // by the driver, or by the workload's limit
 
   uint64_t total() const { return weights + kv + recurrent + scratch + for_speed; }
@@ -63,5 +63,8 @@ LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload
 // For options that plan_memory has just returned.
 MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
                            const LoadOptions& options);
+
+// The RAM that is left for the CPU's layers and for `host_kv` once the device has taken that memory.
+uint64_t ram_beside(const DeviceInfo& device, const MemoryReport& memory);
 
 }  // namespace ridge

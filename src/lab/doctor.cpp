@@ -67,6 +67,7 @@ Diagnosis diagnose(Backend& backend, const std::filesystem::path& root, const st
   }
 
   diagnosis.details = instruments->details();
+  append(diagnosis.findings, examine_driver(diagnosis.device, root));
   // A software driver has no clock of its own.
   if (diagnosis.device.kind != DeviceKind::SoftwareGpu) {
     diagnosis.ramp = measure_ramp(*instruments);
@@ -87,7 +88,7 @@ Diagnosis diagnose(Backend& backend, const std::filesystem::path& root, const st
 }
 
 Findings examine_record(const Record& record) {
-  constexpr const char* kReport = "try another version of the driver, and report it with `ridge doctor --json`";
+  constexpr const char* kReport = "try another version of the driver, and send us what `ridge doctor --report` prints";
   constexpr const char* kAvoided =
       "the tuner avoids it, but --no-tune and --kernel do not; the next best may be slower";
   Findings findings;

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
-#include <map>
+#include <future>
 
+#include "base/amdgpu.h"
 #include "base/error.h"
+#include "base/resources.h"
 #include "base/split.h"
+#include "base/system_files.h"
 #include "base/text_file.h"
 
 namespace ridge {
@@ -14,9 +18,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kCards = "sys/bus/pci/drivers/amdgpu";
-constexpr int kClockReadings = 5;
-constexpr uint64_t kNotableEviction = uint64_t{64} << 20;
+constexpr int kLoads = 5;
+constexpr std::chrono::milliseconds kReadingInterval{30};
+constexpr uint64_t kFirstGenerationWithMatrices = 11;
 
 // Empty if the file is absent or unreadable, as many are on other kernels and cards.
 std::string read(const fs::path& path) {
@@ -28,32 +32,8 @@ std::string read(const fs::path& path) {
   }
 }
 
-// What follows the key at the start of a line.
-std::string value_of(std::string_view text, std::string_view key) {
-  for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with(key))
-      return std::string(line.substr(std::min(line.find_first_not_of(" \t", key.size()), line.size())));
-  }
-  return {};
-}
-
 // The number that the text starts with, decimal or 0x..., or 0.
 double number(const std::string& text) { return std::strtod(text.c_str(), nullptr); }
-
-// Processes come and go while /proc is listed.
-std::vector<fs::path> entries(const fs::path& folder) {
-  std::error_code error;
-  std::vector<fs::path> paths;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  return paths;
-}
-
-bool is_card(const fs::path& path) { return !read(path / "mem_info_vram_total").empty(); }
-
-bool has_card(const fs::path& root) { return std::ranges::any_of(entries(root / kCards), is_card); }
 
 void examine_power_level(const fs::path& card, Findings& findings) {
   const std::string level = read(card / "power_dpm_force_performance_level");
@@ -80,14 +60,7 @@ struct Clock {
   }
 };
 
-void examine_clocks(const fs::path& card, const std::function<void()>& load, Findings& findings) {
-  Clock shader;
-  Clock memory;
-  for (int reading = 0; reading < kClockReadings; ++reading) {
-    load();
-    shader.read_from(card / "pp_dpm_sclk");
-    memory.read_from(card / "pp_dpm_mclk");
-  }
+void examine_clocks(const Clock& shader, const Clock& memory, Findings& findings) {
   const auto report = [&](const char* name, const Clock& clock, double least_share, const char* work) {
     if (clock.present == 0 || clock.present >= least_share * clock.top) return;
     findings.push_back(
@@ -111,66 +84,100 @@ void examine_bar(const fs::path& card, Findings& findings) {
                       "turn on Above 4G Decoding and Resizable BAR in the firmware's setup"});
 }
 
+struct Link {
+  double speed = 0;  // GT/s
+  double lanes = 0;
+
+  double capacity() const { return speed * lanes; }
+};
+
 // A Radeon sits behind a switch on its own board and always reports a full link to it, so every bridge above counts.
-void examine_link(const fs::path& card, Findings& findings) {
-  const auto link = [](const fs::path& device, const std::string& which) {
-    return std::pair(number(read(device / (which + "_link_speed"))), number(read(device / (which + "_link_width"))));
-  };
-  const auto capacity = [](std::pair<double, double> speed_and_width) {
-    return speed_and_width.first * speed_and_width.second;
-  };
-  const auto best = link(card, "max");
-  auto narrowest = best;
+// `which` is "current" or "max". With `on_board`, only the card's own switch counts, which has the GPU's vendor.
+Link narrowest_link(const fs::path& card, const std::string& which, bool on_board) {
+  Link narrowest;
   std::error_code ignored;
   for (fs::path device = fs::canonical(card, ignored); device.has_relative_path(); device = device.parent_path()) {
-    const auto present = link(device, "current");
-    if (capacity(present) > 0 && capacity(present) < capacity(narrowest)) narrowest = present;
+    if (on_board && read(device / "vendor") != read(card / "vendor")) break;
+    const Link link{number(read(device / (which + "_link_speed"))), number(read(device / (which + "_link_width")))};
+    if (link.capacity() > 0 && (narrowest.capacity() == 0 || link.capacity() < narrowest.capacity())) narrowest = link;
   }
-  if (2 * capacity(narrowest) >= capacity(best)) return;
-  findings.push_back({"pcie-link",
-                      format_text("the PCIe link runs at {} GT/s x{}, and the card can do {} GT/s x{}", narrowest.first,
-                                  narrowest.second, best.first, best.second),
-                      format_text("loading weights and saved state takes up to {:.0f} times as long",
-                                  capacity(best) / capacity(narrowest)),
-                      "move the card to a slot that is wired to the CPU with 16 lanes, and check any riser"});
+  return narrowest;
 }
+
+void examine_link(const fs::path& card, Link present, Findings& findings) {
+  const Link best = narrowest_link(card, "max", true);
+  if (present.capacity() == 0 || 2 * present.capacity() >= best.capacity()) return;
+  findings.push_back(
+      {"pcie-link",
+       format_text("the PCIe link runs at {} GT/s x{}, and the card can do {} GT/s x{}", present.speed, present.lanes,
+                   best.speed, best.lanes),
+       format_text("loading weights and copying offloaded experts take up to {:.0f} times as long",
+                   best.capacity() / present.capacity()),
+       present.lanes < best.lanes
+           ? format_text("move the card to a slot that is wired to the CPU with {} lanes, and check any riser",
+                         best.lanes)
+           : "check the slot's PCIe generation in the firmware's setup, and any riser; an older board has no faster "
+             "one"});
+}
+
+// The highest that were seen while the card worked. They fall within moments of its becoming idle.
+struct Peaks {
+  Clock shader;
+  Clock memory;
+  Link link;
+
+  Peaks(const fs::path& card, const std::function<void()>& load) {
+    for (int i = 0; i < kLoads; ++i) {
+      std::future<void> loading = std::async(std::launch::async, load);
+      for (bool ended = false; !ended;) {
+        ended = loading.wait_for(kReadingInterval) == std::future_status::ready;
+        shader.read_from(card / "pp_dpm_sclk");
+        memory.read_from(card / "pp_dpm_mclk");
+        link = std::ranges::max(link, narrowest_link(card, "current", false), {}, &Link::capacity);
+      }
+      loading.get();
+    }
+  }
+};
 
 void examine_ecc(const fs::path& card, Findings& findings) {
   constexpr uint64_t kMemoryController = 1;
-  const auto features = static_cast<uint64_t>(number(value_of(read(card / "ras" / "features"), "feature mask:")));
+  const auto features = static_cast<uint64_t>(number(line_after(card / "ras" / "features", "feature mask:")));
   if ((features & kMemoryController) == 0) return;
   findings.push_back({"ecc", "error correction is on for the card's memory",
                       "some VRAM, and by others' reports about 9% of decode speed on RDNA4",
                       "if you can do without it, boot with amdgpu.ras_enable=0"});
 }
 
-void examine_gtt(const fs::path& root, const fs::path& card, Findings& findings) {
-  const double gtt = number(read(card / "mem_info_gtt_total"));
-  const double memory = 1024 * number(value_of(read(root / "proc" / "meminfo"), "MemTotal:"));
-  if (gtt == 0 || gtt >= 0.7 * memory) return;
+// The carve-out is part of the same RAM, but the system does not count it.
+void examine_gtt(const fs::path& root, const Amdgpu& gpu, Findings& findings) {
+  const uint64_t usable = gpu.vram_bytes() + gpu.usable_gtt();
+  const uint64_t memory = gpu.vram_bytes() + total_memory(root);
+  if (gpu.usable_gtt() == 0 || usable >= 0.7 * memory) return;
   findings.push_back(
-      {"gtt-size", format_text("the GPU may use only {} of the {} of RAM", format_bytes(gtt), format_bytes(memory)),
-       "a model or a context that would fit the RAM is refused",
-       format_text("boot with ttm.pages_limit={:.0f}, and without amdgpu.gttsize", 0.85 * memory / 4096)});
+      {"gtt-size", format_text("the GPU may use only {} of the {} of RAM", format_bytes(usable), format_bytes(memory)),
+       "a model or a context that would fit the RAM is refused, or its experts go to the CPU", gpu.raising_gtt()});
 }
 
-void examine_eviction(const CardQuery& query, Findings& findings) {
-  std::map<std::string, uint64_t> clients;  // several descriptors can share one
-  for (const fs::path& process : entries(query.root / "proc")) {
-    if (read(process / "comm") != "ridge") continue;
-    for (const fs::path& descriptor : entries(process / "fdinfo")) {
-      const std::string info = read(descriptor);
-      if (value_of(info, "drm-pdev:") != query.pci_address) continue;
-      clients[value_of(info, "drm-client-id:")] = 1024 * number(value_of(info, "amd-evicted-vram:"));
-    }
+void examine_eviction(const fs::path& root, const Amdgpu& card, Findings& findings) {
+  uint64_t displaced = 0;
+  for (const fs::path& process : folder_entries(root / "proc")) {
+    const bool is_link = number(process.filename().string()) == 0;  // "self" would count twice
+    if (!is_link && read(process / "comm") == "ridge") displaced += card.displaced_bytes(process.filename());
   }
-  uint64_t evicted = 0;
-  for (const auto& [client, bytes] : clients) evicted += bytes;
-  if (evicted < kNotableEviction) return;
+  if (displaced <= kHarmlessDisplacement) return;
   findings.push_back({"evicted",
-                      format_text("the driver has moved {} of a running Ridge out of VRAM", format_bytes(evicted)),
+                      format_text("the driver has moved {} of a running Ridge out of VRAM", format_bytes(displaced)),
                       "those bytes cross the bus for every token, at a tenth of VRAM's speed or less",
-                      "close other programs that use the card, or lower --vram; then restart Ridge"});
+                      "Ridge brings them back at its next request if it can make room; otherwise close other programs "
+                      "that use the card, or start it with a lower --vram"});
+}
+
+void examine_suspension(const Amdgpu& card, Findings& findings) {
+  if (!card.may_suspend() || !card.has_suspended()) return;
+  findings.push_back({"runtime-suspend", "the card powers down when it is idle, and its VRAM is moved to RAM",
+                      "after a pause longer than --keep-awake, a request waits for the whole model to be copied back",
+                      "raise --keep-awake or, at the price of idle power, write 'on' to the card's power/control"});
 }
 
 struct HarmfulSetting {
@@ -202,7 +209,7 @@ constexpr std::array kHarmfulSettings{
 
 Findings examine_offer(std::span<const DeviceInfo> vulkan_devices, const fs::path& root) {
   const auto is_gpu = [](const DeviceInfo& device) { return device.kind != DeviceKind::SoftwareGpu; };
-  if (std::ranges::any_of(vulkan_devices, is_gpu) || has_card(root)) return {};
+  if (std::ranges::any_of(vulkan_devices, is_gpu) || Amdgpu::drives_any(root)) return {};
   return {{"no-gpu",
            vulkan_devices.empty() ? "no GPU with a Vulkan 1.3 driver was found, so models run on the CPU"
                                   : "no GPU was found, only a software Vulkan driver, so models run on the CPU",
@@ -213,26 +220,43 @@ Findings examine_offer(std::span<const DeviceInfo> vulkan_devices, const fs::pat
 
 Findings examine_card(const CardQuery& query) {
   if (query.kind == DeviceKind::Cpu || query.kind == DeviceKind::SoftwareGpu) {
-    if (!has_card(query.root)) return {};
+    if (!Amdgpu::drives_any(query.root)) return {};
     return {{"unused-gpu", "this machine has an AMD GPU, but the work would go to the CPU", "most of the speed",
              "unless --device asked for that, install Mesa's Vulkan drivers and join the 'render' group; "
              "give a container /dev/dri"}};
   }
-  const fs::path card = query.root / kCards / query.pci_address;
-  if (!is_card(card)) return {};
+  const Amdgpu gpu(query.pci_address, query.root);
+  if (!gpu.exists()) return {};
+  const fs::path& card = gpu.folder();
+  const Peaks peaks(card, query.load);
 
   Findings findings;
   examine_power_level(card, findings);
-  examine_clocks(card, query.load, findings);
+  examine_clocks(peaks.shader, peaks.memory, findings);
   if (query.kind == DeviceKind::IntegratedGpu) {
-    examine_gtt(query.root, card, findings);
+    examine_gtt(query.root, gpu, findings);
     return findings;
   }
-  examine_link(card, findings);
+  examine_link(card, peaks.link, findings);
   examine_bar(card, findings);
   examine_ecc(card, findings);
-  examine_eviction(query, findings);
+  examine_eviction(query.root, gpu, findings);
+  examine_suspension(gpu, findings);
   return findings;
+}
+
+Findings examine_driver(const DeviceInfo& device, const fs::path& root) {
+  const Amdgpu gpu(device.pci_address, root);
+  if (!gpu.exists()) return {};
+  if (device.lesser_driver) {
+    return {{"amdvlk", "the Vulkan driver is AMD's own (AMDVLK), and not Mesa's RADV",
+             "it offers kernels half the shared memory, so prefill is slower",
+             "install Mesa's Vulkan drivers, and remove AMDVLK or set AMD_VULKAN_ICD=RADV"}};
+  }
+  if (device.has_matrix_units || gpu.generation() < kFirstGenerationWithMatrices) return {};
+  return {{"no-matrix-units", "this GPU has matrix units, but its Vulkan driver does not offer them",
+           "prefill may be several times slower",
+           "install a newer Mesa, such as 26.1; Debian 13 has it in trixie-backports"}};
 }
 
 Findings examine_environment(const std::function<std::optional<std::string>(const char*)>& variable) {

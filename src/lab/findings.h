@@ -26,7 +26,7 @@ struct CardQuery {
   std::filesystem::path root = "/";  // where /sys and /proc are
   std::string pci_address;           // of the device in use, if known
   DeviceKind kind = DeviceKind::Cpu;
-  // Keeps the device busy for a moment, because clocks and links rest when it is idle.
+  // Keeps the device busy for a moment, on another thread, because clocks and links rest when it is idle.
   std::function<void()> load = [] {};
 };
 
@@ -35,6 +35,9 @@ Findings examine_offer(std::span<const DeviceInfo> vulkan_devices, const std::fi
 
 // From the amdgpu driver's files.
 Findings examine_card(const CardQuery& query);
+
+// What is wrong with the Vulkan driver of a Radeon. It is quick enough to ask at every start.
+Findings examine_driver(const DeviceInfo& device, const std::filesystem::path& root);
 
 Findings examine_environment(const std::function<std::optional<std::string>(const char*)>& variable);
 

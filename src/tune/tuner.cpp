@@ -38,7 +38,7 @@ class Tuner {
         options_(options),
         settings_(settings),
         device_(backend.instruments()->details()),
-        spare_memory_(has_spare_memory(backend, plan, options)),
+        spare_memory_(options.keeps_expanded_weights && has_spare_memory(backend, plan, options)),
         shapes_(find_shapes(backend, plan, options.precision, spare_memory_)),
         store_(settings.folder, device_),
         record_(store_.read()) {}

@@ -11,23 +11,6 @@ namespace {
 
 constexpr uint32_t kTrained = 262144;
 
-std::string refusal(const Backend& card, const Plan& plan, const Workload& workload) {
-  try {
-    plan_memory(card, plan, workload);
-  } catch (const InputError& error) {
-    return error.what();
-  }
-  return "";
-}
-
-uint32_t number_after(const std::string& text, const std::string& flag) {
-  return std::stoul(text.substr(text.rfind(flag) + flag.size()));
-}
-
-MemoryReport planned(const Backend& card, const Plan& plan, const Workload& workload) {
-  return report_memory(card, plan, workload, plan_memory(card, plan, workload));
-}
-
 uint32_t default_context_on(uint64_t vram, const Plan& plan, const Workload& workload = {.context = {kTrained}}) {
   return plan_memory(MockRadeon(card_heaps(vram)), plan, workload).capacity.context;
 }
@@ -139,61 +122,41 @@ TEST(Heaps, OtherProgramsLowerTheBudget) {
   EXPECT_EQ(heaps.unused(), 7 * kGiB);
 }
 
-// RADV shows the carve-out and what the kernel would lend as one sum, two thirds of it marked local.
-bool loads_on_strix_halo(uint64_t carve_out, uint64_t lendable, uint64_t free_ram, uint32_t model_gibibytes) {
-  const uint64_t sum = carve_out + lendable;
-  const MockRadeon halo({DeviceKind::IntegratedGpu,
-                         kPciAddress,
-                         {heap(sum / 3, false), heap(sum - sum / 3, true)},
-                         {{1, false}, {0, true}, {1, true}}});
-  const std::string device = format_text("sys/bus/pci/devices/{}/", kPciAddress);
-  halo.system.write(device + "mem_info_vram_total", std::to_string(carve_out));
-  halo.system.write(device + "mem_info_vram_used", std::to_string(200 * kMiB));
-  halo.system.write("proc/meminfo", format_text("MemTotal: 1 kB\nMemAvailable: {} kB\n", free_ram / 1024));
-  EXPECT_EQ(halo.heaps.resident_types() & 0b111, 0b111U);
-  PlanBuilder builder;
-  const Slice input = builder.input(16384);
-  const std::vector<std::byte> addresses(model_gibibytes);
-  for (const std::byte& address : addresses)
-    builder.add_projection(builder.input(32768), input, {WeightType::F16, 32768, 16384, &address});
-  return refusal(halo, std::move(builder).finish(), {.context = {1, true}}).empty();
+TEST(Heaps, PinnedMemoryComesFromWhatIsLeftOfTheHostsHeap) {
+  vulkan::Heaps heaps = card_heaps(16 * kGiB);
+  EXPECT_EQ(heaps.room_for_host_buffers(), 16 * kGiB);
+  heaps.heaps[0].used = 27 * kGiB;
+  EXPECT_EQ(heaps.room_for_host_buffers(), 5 * kGiB);
 }
 
-TEST(Heaps, StrixHaloWithASmallCarveOut) {
-  EXPECT_TRUE(loads_on_strix_halo(512 * kMiB, 62 * kGiB, 120 * kGiB, 55));
-  EXPECT_FALSE(loads_on_strix_halo(512 * kMiB, 62 * kGiB, 120 * kGiB, 66));
-  EXPECT_TRUE(loads_on_strix_halo(512 * kMiB, 124 * kGiB, 120 * kGiB, 110));
-  EXPECT_FALSE(loads_on_strix_halo(512 * kMiB, 124 * kGiB, 50 * kGiB, 55));
+TEST(Heaps, ASpillIsSeenThoughNeitherTheBudgetNorTheEvictedCountShowsIt) {
+  MockRadeon card(card_heaps(24 * kGiB));
+  card.heaps.heaps[1].used = 23 * kGiB;
+  card.write_driver_file("mem_info_vram_total", 24 * kGiB);
+  card.write_driver_file("mem_info_vram_used", 24 * kGiB - 5 * kMiB);
+  const auto displaced_with = [&](const char* address, uint64_t present, uint64_t evicted) {
+    for (const char* descriptor : {"5", "6"}) {
+      card.system.write(format_text("proc/self/fdinfo/{}", descriptor),
+                        format_text("drm-client-id:\t7\ndrm-pdev:\t{}\ndrm-memory-vram:\t{} KiB\n"
+                                    "amd-evicted-vram:\t{} KiB\namd-requested-vram:\t{} KiB\n",
+                                    address, present / 1024, evicted / 1024, 23 * kGiB / 1024));
+    }
+    return card.heaps.vram_state(card.system.path).displaced;
+  };
+  card.system.write("proc/self/fdinfo/0", "pos:\t0\n");
+  EXPECT_EQ(displaced_with(kPciAddress, 23 * kGiB, 0), 0U);
+  EXPECT_EQ(displaced_with(kPciAddress, 21 * kGiB, 0), 2 * kGiB);
+  EXPECT_EQ(displaced_with(kPciAddress, 21 * kGiB, 2 * kGiB), 2 * kGiB);
+  EXPECT_EQ(displaced_with("0000:04:00.0", 0, 0), 0U);
+  EXPECT_EQ(card.heaps.vram_state(card.system.path).vacant, 5 * kMiB);
 }
 
-TEST(Heaps, StrixHaloWithALargeCarveOut) {
-  EXPECT_TRUE(loads_on_strix_halo(96 * kGiB, 15 * kGiB, 28 * kGiB, 100));
-  EXPECT_TRUE(loads_on_strix_halo(96 * kGiB, 120 * kGiB, 28 * kGiB, 115));
-  EXPECT_FALSE(loads_on_strix_halo(96 * kGiB, 120 * kGiB, 28 * kGiB, 130));
-}
-
-TEST(Heaps, EvictionIsReportedOnce) {
+TEST(Heaps, OtherDriversLowerTheBudgetInstead) {
   MockRadeon card(card_heaps(16 * kGiB));
   card.heaps.heaps[1].used = 12 * kGiB;
-  vulkan::EvictionWatch watch;
-  const auto news = [&] { return watch.news(card.heaps.displaced(card.system.path)).value_or(""); };
-  card.system.write("proc/self/fdinfo/0", "pos:\t0\n");
-  card.system.write("proc/self/fdinfo/5", "drm-driver:\tamdgpu\namd-evicted-vram:\t0 KiB\n");
-  EXPECT_EQ(news(), "");
-  card.system.write("proc/self/fdinfo/5", "amd-evicted-visible-vram:\t4 KiB\namd-evicted-vram:\t3145728 KiB\n");
-  EXPECT_TRUE(news().starts_with("the driver has moved 3.0 GiB of the model out of VRAM"));
-  EXPECT_EQ(news(), "");
-  card.system.write("proc/self/fdinfo/5", "amd-evicted-vram:\t0 KiB\n");
-  EXPECT_EQ(news(), "the model is back in VRAM");
-
-  // Other drivers lower the budget instead.
+  EXPECT_EQ(card.heaps.vram_state(card.system.path).vacant, 4 * kGiB);
   card.heaps.heaps[1].budget = 10 * kGiB;
-  EXPECT_TRUE(news().starts_with("the driver has moved 2.0 GiB"));
-
-  const auto now = std::chrono::steady_clock::now();
-  EXPECT_TRUE(watch.is_due(now));
-  EXPECT_FALSE(watch.is_due(now + std::chrono::seconds(1)));
-  EXPECT_TRUE(watch.is_due(now + std::chrono::minutes(10)));
+  EXPECT_EQ(card.heaps.vram_state(card.system.path).displaced, 2 * kGiB);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "backend/vulkan/runtime/heaps.h"
 #include "backend/vulkan/sizing.h"
 #include "base/error.h"
+#include "engine/memory_plan.h"
 #include "support/scratch_folder.h"
 
 namespace ridge::test {
@@ -33,7 +34,11 @@ class MockRadeon final : public Backend {
   explicit MockRadeon(vulkan::Heaps memory, vulkan::Features features = kRdna3)
       : heaps(std::move(memory)), features_(features) {}
 
-  DeviceInfo device() const override { return {"Radeon", "mock", heaps.kind, heaps.unused(system.path), heaps.name()}; }
+  DeviceInfo device() const override {
+    DeviceInfo info{"Radeon", "mock", heaps.kind};
+    heaps.describe(info, system.path);
+    return info;
+  }
   std::vector<VariantInfo> variants(const Op& /*op*/) const override { return {}; }
 
   MemoryNeed memory_need(const Plan& plan, const LoadOptions& options) const override {
@@ -44,12 +49,34 @@ class MockRadeon final : public Backend {
     throw Error("planning must not allocate");
   }
 
+  void write_driver_file(const std::string& name, uint64_t number) const {
+    system.write(format_text("sys/bus/pci/drivers/amdgpu/{}/{}", kPciAddress, name), std::to_string(number) + "\n");
+  }
+
   vulkan::Heaps heaps;
   ScratchFolder system;  // its /proc and /sys
 
  private:
   vulkan::Features features_;
 };
+
+// Why the workload does not fit, or nothing.
+inline std::string refusal(const Backend& card, const Plan& plan, const Workload& workload) {
+  try {
+    plan_memory(card, plan, workload);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+inline uint32_t number_after(const std::string& text, const std::string& flag) {
+  return std::stoul(text.substr(text.rfind(flag) + flag.size()));
+}
+
+inline MemoryReport planned(const Backend& card, const Plan& plan, const Workload& workload) {
+  return report_memory(card, plan, workload, plan_memory(card, plan, workload));
+}
 
 // The shapes of Qwen3.5 9B in Q4_K, with `layers` of its layers and no data.
 inline Plan shapes_of_9b(uint32_t layers = 32) {

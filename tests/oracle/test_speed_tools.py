@@ -184,6 +184,16 @@ def test_doctor_reports_without_names_or_paths(ridge, tmp_path):
     assert str(tmp_path) not in text and os.path.expanduser("~") + "/" not in text
 
 
+def test_the_report_makes_a_model_that_fits_and_names_no_path(ridge, tmp_path):
+    flags = ["doctor", "--report", "--device", "cpu", "--threads", 1, "--vram", "24M"]
+    environment = {"HOME": tmp_path, "XDG_CACHE_HOME": None, "HF_HUB_OFFLINE": 1}
+    page = ridge(*flags, env=environment).stdout
+    assert "of Qwen3.5 9B's 32 layers" in page and page.count("tok/s") == 2 and str(tmp_path) not in page
+    report = json.loads(ridge(*flags, "--json", env=environment).stdout)["report"]
+    assert 0 < report["weight_bytes"] < 24 << 20
+    assert [speed["test"] for speed in report["speeds"] if speed["tokens_per_second"] > 0] == ["pp64", "tg8"]
+
+
 def test_doctor_without_a_gpu_says_so(ridge, tmp_path):
     text = ridge("doctor", env={"VK_DRIVER_FILES": tmp_path / "none.json", "VK_ICD_FILENAMES": None}).stdout
     # The second is for a machine whose Radeon this test has hidden.

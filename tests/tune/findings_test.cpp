@@ -4,8 +4,10 @@
 
 #include <csignal>
 #include <map>
+#include <thread>
 
 #include "base/text_file.h"
+#include "base/text_format.h"
 #include "lab/builds/pinned_clocks.h"
 #include "support/scratch_folder.h"
 
@@ -15,11 +17,15 @@ namespace {
 namespace fs = std::filesystem;
 
 const fs::path kRootPort = "sys/devices/pci0000:00/0000:00:01.1";
-const fs::path kCard = kRootPort / "0000:01:00.0/0000:02:00.0/0000:03:00.0";
+const fs::path kSwitch = kRootPort / "0000:01:00.0";
+const fs::path kCard = kSwitch / "0000:02:00.0/0000:03:00.0";
 
-std::string fdinfo(const char* address, const char* evicted) {
-  return std::string("pos:\t0\ndrm-driver:\tamdgpu\ndrm-client-id:\t26\ndrm-pdev:\t") + address +
-         "\namd-evicted-vram:\t" + evicted + " KiB\namd-requested-vram:\t9000000 KiB\n";
+// As with RADV's buffers, which may lie in RAM, nothing counts as evicted.
+std::string fdinfo(const char* address, uint64_t displaced_kibibytes) {
+  return format_text(
+      "pos:\t0\ndrm-driver:\tamdgpu\ndrm-client-id:\t26\ndrm-pdev:\t{}\ndrm-memory-vram:\t{} KiB\n"
+      "amd-evicted-vram:\t0 KiB\namd-requested-vram:\t9000000 KiB\n",
+      address, 9000000 - displaced_kibibytes);
 }
 
 // A healthy card with 16 GiB, in the files and formats of the kernel's amdgpu and PCI drivers.
@@ -30,6 +36,10 @@ class Sysfs : public testing::Test {
       for (const char* name : {"current_link_speed", "max_link_speed"}) root_.write(device / name, "16.0 GT/s PCIe\n");
       for (const char* name : {"current_link_width", "max_link_width"}) root_.write(device / name, "16\n");
     }
+    root_.write(kRootPort / "vendor", "0x1022\n");
+    for (const fs::path& device : {kCard, kCard.parent_path(), kSwitch}) root_.write(device / "vendor", "0x1002\n");
+    root_.write(kCard / "power/control", "auto\n");
+    root_.write(kCard / "power/runtime_suspended_time", "0\n");
     root_.write(kCard / "power_dpm_force_performance_level", "auto\n");
     root_.write(kCard / "pp_dpm_sclk", "0: 500Mhz \n1: 2750Mhz *\n2: 2920Mhz \n");
     root_.write(kCard / "pp_dpm_mclk", "0: 96Mhz \n1: 772Mhz \n2: 1258Mhz *\n");
@@ -39,10 +49,10 @@ class Sysfs : public testing::Test {
     root_.write(kCard / "ras/features", "feature mask: 0x0\n");
     root_.write("proc/meminfo", "MemTotal:       131072000 kB\nMemFree:         1000 kB\n");
     root_.write("proc/41/comm", "ridge\n");
-    root_.write("proc/41/fdinfo/5", fdinfo("0000:03:00.0", "12"));
-    root_.write("proc/41/fdinfo/6", fdinfo("0000:04:00.0", "999999"));
+    root_.write("proc/41/fdinfo/5", fdinfo("0000:03:00.0", 12));
+    root_.write("proc/41/fdinfo/6", fdinfo("0000:04:00.0", 999999));
     root_.write("proc/42/comm", "game\n");
-    root_.write("proc/42/fdinfo/5", fdinfo("0000:03:00.0", "999999"));
+    root_.write("proc/42/fdinfo/5", fdinfo("0000:03:00.0", 999999));
     root_.write("sys/bus/pci/drivers/amdgpu/bind", "");
     fs::create_directory_symlink(root_.path / kCard, root_.path / "sys/bus/pci/drivers/amdgpu/0000:03:00.0");
   }
@@ -61,6 +71,8 @@ class Sysfs : public testing::Test {
     root_.write(file, content);
     return found(kind);
   }
+
+  std::string remedy() { return examine_card({root_.path, "0000:03:00.0", DeviceKind::DiscreteGpu}).at(0).remedy; }
 
   ScratchFolder root_;
   std::function<void()> load_ = [] {};
@@ -112,6 +124,15 @@ TEST_F(Sysfs, ClocksAndLinksThatRiseUnderLoadAreFine) {
   EXPECT_EQ(found(), "");
 }
 
+TEST_F(Sysfs, ClocksThatFallAsSoonAsTheLoadEndsAreFine) {
+  load_ = [&] {
+    root_.write(kCard / "pp_dpm_sclk", "0: 500Mhz \n1: 2920Mhz *\n");
+    std::this_thread::sleep_for(std::chrono::milliseconds(150));
+    root_.write(kCard / "pp_dpm_sclk", "0: 500Mhz *\n1: 2920Mhz \n");
+  };
+  EXPECT_EQ(found(), "");
+}
+
 TEST_F(Sysfs, ResizableBar) {
   EXPECT_EQ(found_with(kCard / "mem_info_vis_vram_total", "268435456\n"),
             "resizable-bar: the CPU can reach only 256.0 MiB of 16.0 GiB of VRAM");
@@ -124,6 +145,36 @@ TEST_F(Sysfs, ANarrowLinkAboveTheCardsOwnSwitch) {
             "pcie-link: the PCIe link runs at 16 GT/s x4, and the card can do 16 GT/s x16");
 }
 
+TEST_F(Sysfs, TheRemedyOfASlowLinkNamesItsCause) {
+  root_.write(kSwitch / "max_link_speed", "16.0 GT/s PCIe\n");
+  root_.write(kSwitch / "max_link_width", "8\n");  // the card has no more
+  EXPECT_EQ(found_with(kRootPort / "current_link_width", "4\n"), "");
+  root_.write(kRootPort / "current_link_width", "2\n");
+  EXPECT_NE(remedy().find("with 8 lanes"), std::string::npos);
+  root_.write(kRootPort / "current_link_width", "8\n");
+  root_.write(kRootPort / "current_link_speed", "5.0 GT/s PCIe\n");
+  EXPECT_NE(remedy().find("PCIe generation"), std::string::npos);
+}
+
+TEST_F(Sysfs, ACardThatHasPoweredDown) {
+  EXPECT_TRUE(found_with(kCard / "power/runtime_suspended_time", "81234\n").starts_with("runtime-suspend"));
+  EXPECT_EQ(found_with(kCard / "power/control", "on\n"), "");
+}
+
+TEST_F(Sysfs, ADriverThatHoldsTheCardBack) {
+  const auto id_for = [&](const char* generation, bool matrices, bool lesser, const char* address = "0000:03:00.0") {
+    root_.write(kCard / "ip_discovery/die/0/GC/0/major", generation);
+    const Findings findings =
+        examine_driver({.pci_address = address, .lesser_driver = lesser, .has_matrix_units = matrices}, root_.path);
+    return findings.empty() ? "" : findings[0].id;
+  };
+  EXPECT_EQ(id_for("12\n", true, false), "");
+  EXPECT_EQ(id_for("12\n", false, false), "no-matrix-units");
+  EXPECT_EQ(id_for("10\n", false, false), "");
+  EXPECT_EQ(id_for("11\n", true, true), "amdvlk");
+  EXPECT_EQ(id_for("12\n", false, false, "0000:04:00.0"), "");
+}
+
 TEST_F(Sysfs, Ecc) {
   EXPECT_EQ(found_with(kCard / "ras/features", "feature mask: 0x100\n"), "");
   EXPECT_EQ(found_with(kCard / "ras/features", "feature mask: 0x101\n"),
@@ -131,14 +182,24 @@ TEST_F(Sysfs, Ecc) {
 }
 
 TEST_F(Sysfs, GttSize) {
-  EXPECT_EQ(found_with(kCard / "mem_info_gtt_total", "67108864000\n", DeviceKind::IntegratedGpu),
-            "gtt-size: the GPU may use only 62.5 GiB of the 125.0 GiB of RAM");
+  root_.write(kCard / "mem_info_vram_total", "536870912\n");
+  const std::string half = "gtt-size: the GPU may use only 63.0 GiB of the 125.5 GiB of RAM";
+  EXPECT_EQ(found_with("sys/module/ttm/parameters/pages_limit", "16384000\n", DeviceKind::IntegratedGpu), half);
+  fs::remove_all(root_.path / "sys/module");
+  EXPECT_EQ(found_with(kCard / "mem_info_gtt_total", "67108864000\n", DeviceKind::IntegratedGpu), half);
   EXPECT_EQ(found(), "");
 }
 
+TEST_F(Sysfs, ALargeCarveOutMakesUpForASmallGtt) {
+  root_.write("proc/meminfo", "MemTotal:       33554432 kB\n");
+  root_.write(kCard / "mem_info_gtt_total", "17179869184\n");
+  EXPECT_EQ(found_with(kCard / "mem_info_vram_total", "103079215104\n", DeviceKind::IntegratedGpu), "");
+}
+
 TEST_F(Sysfs, EvictedWeightsCountOnceForEachClient) {
-  root_.write("proc/41/fdinfo/5", fdinfo("0000:03:00.0", "2097152"));
-  EXPECT_EQ(found_with("proc/41/fdinfo/7", fdinfo("0000:03:00.0", "2097152")),
+  root_.write("proc/41/fdinfo/5", fdinfo("0000:03:00.0", 2097152));
+  fs::create_directory_symlink("41", root_.path / "proc/self");
+  EXPECT_EQ(found_with("proc/41/fdinfo/7", fdinfo("0000:03:00.0", 2097152)),
             "evicted: the driver has moved 2.0 GiB of a running Ridge out of VRAM");
 }
 

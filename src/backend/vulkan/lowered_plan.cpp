@@ -13,6 +13,7 @@ void LoweredPlan::spend_spare_memory(uint64_t free_memory) {
   const uint64_t limit = std::min(context_.options.memory_limit, free_memory);
   uint64_t spare = limit - std::min(limit, context_.resources.need().total());
   context_.experts.spend(spare);
+  if (!context_.options.keeps_expanded_weights) return;
   for (const auto& kernel : kernels_) kernel->spend(spare);
 }
 

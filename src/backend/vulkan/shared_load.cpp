@@ -59,6 +59,14 @@ class Merger {
 
 }  // namespace
 
+std::unique_ptr<Program> start_program(const Device& device, Pipelines& pipelines, std::unique_ptr<LoweredPlan> lowered,
+                                       Buffers buffers) {
+  Commands commands(device);
+  commands.dispatch(lowered->preparation(), pipelines, buffers);
+  commands.run();
+  return std::make_unique<VulkanProgram>(device, pipelines, std::move(lowered), std::move(buffers));
+}
+
 std::vector<std::unique_ptr<Program>> load_programs(const Device& device, Pipelines& pipelines, const Plan& plan,
                                                     std::span<const LoadOptions> options) {
   const uint64_t available = free_memory(device.api(), device.adapter());
@@ -76,10 +84,7 @@ std::vector<std::unique_ptr<Program>> load_programs(const Device& device, Pipeli
   for (auto& [lowered, ids] : lowerings) {
     Buffers buffers;
     for (const BufferId id : ids) buffers.push_back(all[id]);
-    Commands commands(device);
-    commands.dispatch(lowered->preparation(), pipelines, buffers);
-    commands.run();
-    programs.push_back(std::make_unique<VulkanProgram>(device, pipelines, std::move(lowered), std::move(buffers)));
+    programs.push_back(start_program(device, pipelines, std::move(lowered), std::move(buffers)));
   }
   return programs;
 }

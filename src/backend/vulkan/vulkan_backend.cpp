@@ -1,9 +1,10 @@
 #include "backend/vulkan/vulkan_backend.h"
 
 #include "backend/vulkan/kernels/kernel.h"
-#include "backend/vulkan/shared_load.h"
+#include "backend/vulkan/resident_program.h"
 #include "backend/vulkan/sizing.h"
 #include "backend/vulkan/vulkan_instruments.h"
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace ridge {
@@ -18,17 +19,35 @@ Adapter adapter_at(const Instance& instance, uint32_t index) {
   return std::move(adapters[index]);
 }
 
+// RADV lets every buffer settle in RAM for good, unless a flag that it reads when an instance is made says otherwise.
+// An integrated GPU needs that freedom. Live instances must agree, so the flag stays. Returns whether it is new.
+bool forbid_spilling(const Adapter& adapter) {
+  constexpr const char* kVariable = "RADV_PERFTEST";
+  constexpr const char* kFlag = "nogttspill";
+  if (adapter.driver != VK_DRIVER_ID_MESA_RADV || adapter.info.kind != DeviceKind::DiscreteGpu) return false;
+  const std::optional<std::string> flags = environment_variable(kVariable);
+  if (flags && flags->find(kFlag) != std::string::npos) return false;
+  set_environment_variable(kVariable, flags ? *flags + "," + kFlag : kFlag);
+  return true;
+}
+
+Adapter open_adapter(std::optional<Instance>& instance, uint32_t index, const VulkanOptions& options) {
+  Adapter adapter = adapter_at(instance.emplace(options.on_validation), index);
+  return forbid_spilling(adapter) ? adapter_at(instance.emplace(options.on_validation), index) : adapter;
+}
+
 class VulkanBackend final : public Backend {
  public:
   VulkanBackend(uint32_t index, const VulkanOptions& options)
-      : instance_(options.on_validation),
-        device_(instance_, adapter_at(instance_, index), options),
+      : settings_(options),
+        adapter_(open_adapter(instance_, index, options)),
+        device_(*instance_, adapter_, options),
         pipelines_(device_, options.cache_folder),
         instruments_(device_, pipelines_) {}
 
   DeviceInfo device() const override {
     DeviceInfo info = device_.adapter().info;
-    info.free_memory = free_memory(device_.api(), device_.adapter());
+    read_heaps(device_.api(), device_.adapter()).describe(info);
     return info;
   }
 
@@ -41,12 +60,12 @@ class VulkanBackend final : public Backend {
   }
 
   std::unique_ptr<Program> load(const Plan& plan, const LoadOptions& options) override {
-    std::unique_ptr<Program> program = std::move(load_programs(device_, pipelines_, plan, {&options, 1}).front());
+    std::unique_ptr<Program> program = load_resident(device_, pipelines_, plan, options, settings_);
     device_.pacer().forget_longest();
     return program;
   }
 
-  // A program frees nothing while it lives, so what it holds is its peak.
+  // A program frees nothing unless its card is crowded, so what it holds is its peak.
   DeviceUsage usage() const override {
     return {read_heaps(device_.api(), device_.adapter()).used(), device_.pacer().longest_submission()};
   }
@@ -54,7 +73,9 @@ class VulkanBackend final : public Backend {
   Instruments* instruments() override { return &instruments_; }
 
  private:
-  Instance instance_;
+  VulkanOptions settings_;
+  std::optional<Instance> instance_;
+  Adapter adapter_;
   Device device_;
   Pipelines pipelines_;
   VulkanInstruments instruments_;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/vulkan/runtime/residency.h"
 #include "graph/backend.h"
 #include "graph/host_experts.h"
 
@@ -27,7 +28,12 @@ struct VulkanOptions {
   // How long one submission may keep the GPU. Drivers reset it after 2 to 10 seconds.
   double submission_seconds = 0.2;
   // Receives word of anything that slows the device while it works.
-  std::function<void(std::string_view message)> on_warning;
+  std::function<void(std::string_view message)> on_warning = [](std::string_view) {};
+  // How long after a program's last step its card is kept from powering down.
+  double keep_awake_seconds = 0;
+  // How often a working program looks whether it is still in VRAM, and whom it asks if not the driver.
+  double vram_watch_seconds = 10;
+  std::function<vulkan::VramState()> read_vram;
   // These lower the driver's limits.
   uint64_t largest_buffer = UINT64_MAX;
   uint32_t most_workgroups = UINT32_MAX;

@@ -207,7 +207,6 @@ std::vector<Candidates> VulkanProgram::replay(const BatchShape& shape, std::span
   bool outdated = false;
   for (const Segment& segment : recording->second) outdated = segment.commands->review() || outdated;
   if (outdated) recordings_.erase(recording);
-  device_.watch_memory();
 
   if (!std::holds_alternative<Pick>(context_.plan.ops.back())) return {};
   std::vector<Candidates> picked;

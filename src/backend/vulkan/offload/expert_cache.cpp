@@ -16,11 +16,11 @@ std::vector<const Mixture*> ops_of(const ExpertStore& store) {
   return ops;
 }
 
-// Half of the host's heap, because other programs' buffers must fit there too when they leave the device's own memory.
-double pinnable_bytes(const Device& device) {
-  const Heaps memory = read_heaps(device.api(), device.adapter());
-  const auto rank = [](const Heaps::Heap& heap) { return std::pair(!heap.local, heap.size); };
-  return std::ranges::max(memory.heaps, {}, rank).size / 2.0;
+// A layer's misses, or in tight memory as many as fit; then a prompt's copies go in more pieces.
+uint64_t staging_bytes(const ExpertStore& store, uint64_t stream_bytes, uint64_t room) {
+  uint64_t bytes = room / 4;
+  for (const ExpertLayer& layer : store.layers()) bytes = std::max(bytes, layer.layout.routed_bytes());
+  return std::min(bytes, stream_bytes);
 }
 
 template <class Work>
@@ -44,13 +44,16 @@ ExpertCache::ExpertCache(const Device& device, const ExpertStore& store, const B
       buffers_(buffers),
       cpu_(device.host_experts()),
       precision_(options.precision),
+      shares_ram_(device.adapter().info.kind == DeviceKind::IntegratedGpu),
       usage_(ops_of(store), options.offload.usage_folder),
       cached_(store.layers().size()),
       copies_(store.layers().size()) {
-  const HostBudget budget = plan_host_memory(options.offload);
+  const uint64_t room = read_heaps(device.api(), device.adapter()).room_for_host_buffers();
+  const uint64_t each_staging = staging_bytes(store, buffers[store.stream(0)]->bytes(), room);
+  const HostBudget budget = plan_host_memory(options.offload, room, staging_.size() * each_staging);
   report_ = {.cache_bytes = store.bytes(), .reads_file = budget.reads_file};
   for (Staging& staging : staging_) {
-    staging.buffer = std::make_unique<Buffer>(device, buffers[store.stream(0)]->bytes(), Placement::Host);
+    staging.buffer = std::make_unique<Buffer>(device, each_staging, Placement::Host);
     report_.pinned_bytes += staging.buffer->bytes();
   }
   report_.host_bytes = report_.pinned_bytes;
@@ -66,7 +69,8 @@ ExpertCache::ExpertCache(const Device& device, const ExpertStore& store, const B
 }
 
 LayerState ExpertCache::state(size_t layer) const {
-  return {cached_[layer], copies_[layer]->pinned(), copies_[layer]->packed_for_cpu(), usage_.scores(layer)};
+  return {cached_[layer], copies_[layer]->pinned(), copies_[layer]->packed_for_cpu(), usage_.scores(layer),
+          !shares_ram_};
 }
 
 Timeline::Ticket ExpertCache::upload(size_t layer, std::span<const MissPlan::Upload> uploads, Timeline& timeline,
@@ -127,7 +131,7 @@ void ExpertCache::compute(size_t layer, std::vector<ExpertJob> jobs, const Deman
   cpu_.run(op, jobs, precision_, inputs, sums);
 }
 
-HostBudget ExpertCache::plan_host_memory(const OffloadOptions& options) const {
+HostBudget ExpertCache::plan_host_memory(const OffloadOptions& options, double pinnable, double staging) const {
   double all = 0;
   double uncached = 0;
   for (const ExpertLayer& layer : store_.layers()) {
@@ -135,10 +139,11 @@ HostBudget ExpertCache::plan_host_memory(const OffloadOptions& options) const {
     all += 1.0 * layer.op->routed() * layer.layout.routed_bytes();
     uncached += 1.0 * (layer.op->routed() - layer.slots) * layer.layout.routed_bytes();
   }
-  const double staging = 1.0 * staging_.size() * buffers_[store_.stream(0)]->bytes();
+  if (shares_ram_)
+    return one_host_copy(all, uncached / all, std::min<double>(spare_memory(), options.host_bytes) - staging);
   return share_host_memory(all, uncached / all,
                            std::min<double>(0.875 * available_memory(), options.host_bytes) - staging,
-                           std::min<double>(pinnable_bytes(device_), options.pinned_bytes) - staging);
+                           std::min<double>(pinnable, options.pinned_bytes) - staging);
 }
 
 void ExpertCache::fill(size_t layer, const HostBudget& budget, Timeline& copies) {
@@ -173,7 +178,7 @@ void ExpertCache::measure_costs(size_t layer, Timeline& copies) {
   std::vector<uint32_t> unpinned = usage_.ranking(layer);
   std::rotate(unpinned.begin(), unpinned.begin() + each.slots, unpinned.end());
   std::ranges::stable_partition(unpinned, [&](uint32_t expert) { return !copies_[layer]->pinned().holds(expert); });
-  const uint32_t together = std::min<uint64_t>(cpu_.threads().size(), stream.bytes() / bytes);
+  const uint32_t together = std::min<uint64_t>(cpu_.threads().size(), staging.bytes() / bytes);
   const auto stage = [&](uint32_t run) {
     const size_t first = run * size_t{together} % (op.routed() - together + 1);
     copies_[layer]->stage(std::span(unpinned).subspan(first, together), staging.mapped<std::byte>().data());
@@ -181,7 +186,7 @@ void ExpertCache::measure_costs(size_t layer, Timeline& copies) {
   costs_.stage = median_seconds(stage) / together;
   costs_.pack = median_seconds(
       [&](uint32_t run) { cpu_.pack(op.experts[run % op.routed()], spare_expert_.data(), cpu_.threads()); });
-  const BufferCopy copy{&staging, &stream, {0, 0, std::min(stream.bytes(), 64 * bytes)}};
+  const BufferCopy copy{&staging, &stream, {0, 0, std::min(staging.bytes(), 64 * bytes)}};
   report_.link_bytes_per_second =
       copy.region.size / median_seconds([&](uint32_t /*run*/) { copies.wait(copies.copy({&copy, 1}, {})); });
   costs_.copy = bytes / report_.link_bytes_per_second;

@@ -37,7 +37,7 @@ class ExpertCache {
     Timeline::Ticket read;
   };
 
-  HostBudget plan_host_memory(const OffloadOptions& options) const;
+  HostBudget plan_host_memory(const OffloadOptions& options, double pinnable, double staging) const;
   void fill(size_t layer, const HostBudget& budget, Timeline& copies);
   void measure_costs(size_t layer, Timeline& copies);
 
@@ -46,6 +46,7 @@ class ExpertCache {
   const Buffers& buffers_;
   HostExperts& cpu_;
   Precision precision_;
+  bool shares_ram_;  // the GPU with the CPU
   ExpertUsage usage_;
   std::vector<Shelf> cached_;
   std::vector<std::unique_ptr<HostCopies>> copies_;

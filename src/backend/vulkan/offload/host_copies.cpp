@@ -27,6 +27,11 @@ HostBudget share_host_memory(double all_bytes, double uncached, double host_byte
   return {each, each, std::clamp(pinned_bytes / all_bytes, 0.0, each)};
 }
 
+HostBudget one_host_copy(double all_bytes, double uncached, double host_bytes) {
+  const double room = std::max(host_bytes, 0.0) / all_bytes;
+  return {.for_cpu = std::min(room, uncached), .reads_file = room < uncached};
+}
+
 HostCopies::HostCopies(const Device& device, const ExpertLayer& layer, std::span<const uint32_t> priority,
                        const HostBudget& budget)
     : layer_(&layer), cpu_(&device.host_experts()), cpu_bytes_(cpu_->packed_bytes(layer.op->experts[0])) {

@@ -23,6 +23,9 @@ struct HostBudget {
 // without enough memory is the file's own pages.
 HostBudget share_host_memory(double all_bytes, double uncached, double host_bytes, double pinned_bytes);
 
+// For a GPU that shares the host's RAM: only the experts that it lacks, and only for the CPU.
+HostBudget one_host_copy(double all_bytes, double uncached, double host_bytes);
+
 // One layer's experts in the host's memory. The mapped file has them all; these copies only save repacking.
 class HostCopies {
  public:

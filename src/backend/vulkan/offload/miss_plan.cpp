@@ -46,7 +46,7 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
   double link = 0;
   for (const uint32_t expert : misses) host += cpu_seconds(expert);
 
-  const std::vector<uint32_t> slots = idle_slots(demand, layer, streams ? 0 : misses.size());
+  const std::vector<uint32_t> slots = idle_slots(demand, layer, streams || !layer.swaps ? 0 : misses.size());
   for (const uint32_t expert : misses) {
     const double stage = layer.pinned.holds(expert) ? 0 : costs.stage;
     const double host_after = host - cpu_seconds(expert) + stage;

@@ -30,6 +30,7 @@ struct LayerState {
   const Shelf& pinned;
   const Shelf& packed_for_cpu;
   std::span<const float> scores;
+  bool swaps = true;  // otherwise the cache keeps the experts that it has
 };
 
 // Seconds for a layer. The host stages and then computes, while the link copies.

@@ -30,6 +30,7 @@ class Offloader {
   OffloadReport report() const;
 
  private:
+  using Jobs = Timeline::Jobs;
   using Ticket = Timeline::Ticket;
 
   struct Delivery {

@@ -139,9 +139,7 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
       adapter.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE || adapter.driver == VK_DRIVER_ID_AMD_PROPRIETARY;
   adapter.info.has_matrix_units = adapter.features.f16_matrix || adapter.features.int8_matrix;
   std::ranges::copy(limits.maxComputeWorkGroupCount, adapter.features.workgroups.begin());
-  const Heaps heaps = read_heaps(api, adapter);
-  adapter.info.free_memory = heaps.unused();
-  adapter.info.memory = heaps.name();
+  read_heaps(api, adapter).describe(adapter.info);
   return adapter;
 }
 

@@ -6,7 +6,7 @@
 
 namespace ridge::vulkan {
 
-Buffer::Buffer(const Device& device, uint64_t bytes, Placement placement) : device_(device), bytes_(bytes) {
+Buffer::Buffer(const Device& device, uint64_t bytes, Placement placement, bool alone) : device_(device), bytes_(bytes) {
   const std::vector<uint32_t> families = device.sharing_families();
   const VkBufferCreateInfo buffer{
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
@@ -19,16 +19,18 @@ Buffer::Buffer(const Device& device, uint64_t bytes, Placement placement) : devi
                                                                        : VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
   if (placement == Placement::Device) {
     memory.memoryTypeBits = device.resident_types();
-    memory.priority = 1;  // the last to be moved out of a crowded card
+    memory.priority = 1;  // for drivers that evict by it; amdgpu does not
   } else {
     memory.requiredFlags = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     memory.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT |
                    (placement == Placement::Host ? VMA_ALLOCATION_CREATE_HOST_ACCESS_RANDOM_BIT
                                                  : VMA_ALLOCATION_CREATE_HOST_ACCESS_SEQUENTIAL_WRITE_BIT);
   }
+  if (alone) memory.flags |= VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT;
   VmaAllocationInfo info{};
   check(vmaCreateBuffer(device.allocator(), &buffer, &memory, &buffer_, &allocation_, &info),
         format_text("allocate {} on {}", format_bytes(bytes), device.adapter().info.name));
+  block_ = info.deviceMemory;
   mapped_ = info.pMappedData;
 }
 

@@ -12,13 +12,15 @@ namespace ridge::vulkan {
 
 class Buffer {
  public:
-  Buffer(const Device& device, uint64_t bytes, Placement placement);
+  // Small buffers share blocks of memory, unless they ask to be `alone`.
+  Buffer(const Device& device, uint64_t bytes, Placement placement, bool alone = false);
   ~Buffer();
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
   VkBuffer handle() const { return buffer_; }
   uint64_t bytes() const { return bytes_; }
+  VkDeviceMemory block() const { return block_; }
 
   // Coherent with the device. Not for Placement::Device.
   template <class T>
@@ -31,6 +33,7 @@ class Buffer {
   uint64_t bytes_;
   VkBuffer buffer_ = VK_NULL_HANDLE;
   VmaAllocation_T* allocation_ = nullptr;
+  VkDeviceMemory block_ = VK_NULL_HANDLE;
   void* mapped_ = nullptr;
 };
 

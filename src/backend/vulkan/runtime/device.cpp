@@ -25,7 +25,6 @@ Device::Device(const Instance& instance, Adapter adapter, const VulkanOptions& o
       copy_place_(options.copies == CopyMode::Separate ? find_copy_queue(adapter_, queue_family_) : std::nullopt),
       make_host_experts_(options.make_host_experts),
       resident_types_(read_heaps(api_, adapter_).resident_types()),
-      on_warning_(options.on_warning),
       pacer_(options.submission_seconds) {
   Features& features = adapter_.features;
   features.buffer_bytes = std::min(features.buffer_bytes, options.largest_buffer);
@@ -38,11 +37,6 @@ Device::~Device() {
   copy_queue_.reset();
   vmaDestroyAllocator(allocator_);
   api_.vkDestroyDevice(device_, nullptr);
-}
-
-void Device::watch_memory() const {
-  if (!on_warning_ || !eviction_watch_.is_due(std::chrono::steady_clock::now())) return;
-  if (const auto news = eviction_watch_.news(read_heaps(api_, adapter_).displaced())) on_warning_(*news);
 }
 
 Queue& Device::queue() const {

@@ -25,9 +25,6 @@ class Device {
   uint32_t resident_types() const { return resident_types_; }
   Pacer& pacer() const { return pacer_; }
 
-  // Warns if the driver has moved memory out of the card. Cheap enough to call after every run.
-  void watch_memory() const;
-
   // These are made on first use, because a driver that only compiles has neither.
   Queue& queue() const;
   VmaAllocator_T* allocator() const;
@@ -50,9 +47,7 @@ class Device {
   std::optional<QueuePlace> copy_place_;
   std::function<std::unique_ptr<HostExperts>()> make_host_experts_;
   uint32_t resident_types_;
-  std::function<void(std::string_view)> on_warning_;
   mutable Pacer pacer_;
-  mutable EvictionWatch eviction_watch_;
   VkDevice device_ = VK_NULL_HANDLE;
   mutable std::unique_ptr<Queue> queue_;
   mutable std::unique_ptr<Queue> copy_queue_;

@@ -1,15 +1,13 @@
 #include "backend/vulkan/runtime/heaps.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/amdgpu.h"
 #include "base/resources.h"
-#include "base/text_format.h"
 
 namespace ridge::vulkan {
 namespace {
-
-constexpr std::chrono::seconds kLookInterval{10};
-constexpr uint64_t kHarmlessBytes = uint64_t{32} << 20;
 
 // A card without resizable BAR has a second local heap: the 256 MiB that the host can map.
 uint32_t main_heap(const Heaps& memory) {
@@ -29,16 +27,28 @@ uint64_t room_in(const Heaps::Heap& heap) { return heap.budget - std::min(heap.b
 
 bool is_card(const Heaps& memory) { return memory.kind == DeviceKind::DiscreteGpu && !memory.heaps.empty(); }
 
+// An integrated GPU reaches all its heaps equally fast. They are a carve-out and some of the system's memory, cut up as
+// the driver likes, and the second part is only a permission, which may be for more than there is.
+struct SharedRoom {
+  uint64_t carve_out = 0;
+  uint64_t permitted = 0;
+
+  SharedRoom(const Heaps& memory, const std::filesystem::path& root) {
+    const Amdgpu driver(memory.pci_address, root);
+    uint64_t sum = 0;
+    for (const Heaps::Heap& heap : memory.heaps) sum += room_in(heap);
+    carve_out = std::min(sum, driver.unused_vram());
+    permitted = sum - carve_out - std::min(sum - carve_out, driver.gtt_bytes() - driver.usable_gtt());
+  }
+
+  uint64_t with_ram(uint64_t bytes) const { return carve_out + std::min(permitted, bytes); }
+};
+
 }  // namespace
 
 uint64_t Heaps::unused(const std::filesystem::path& root) const {
   if (is_card(*this)) return room_in(heaps[main_heap(*this)]);
-  // An integrated GPU reaches all its heaps equally fast. They are a carve-out and some of the system's memory, cut up
-  // as the driver likes, and the second part is only a permission, which may be for more than there is.
-  uint64_t sum = 0;
-  for (const Heap& heap : heaps) sum += room_in(heap);
-  const uint64_t carve_out = std::min(sum, unused_carve_out(pci_address, root));
-  return carve_out + std::min(sum - carve_out, available_memory(root));
+  return SharedRoom(*this, root).with_ram(lockable_memory(root));
 }
 
 uint64_t Heaps::used() const {
@@ -49,7 +59,7 @@ uint64_t Heaps::used() const {
 
 uint32_t Heaps::resident_types() const {
   if (!is_card(*this)) return UINT32_MAX;
-  // No other heap is allowed, so a full card gives an error instead of a model behind PCIe.
+  // No other heap is allowed, so the allocator never chooses a place behind PCIe. The driver still may.
   const uint32_t plain = types_in(*this, main_heap(*this), false);
   return plain != 0 ? plain : types_in(*this, main_heap(*this), true);
 }
@@ -59,27 +69,31 @@ std::string Heaps::name() const {
   return types_in(*this, main_heap(*this), true) != 0 ? "VRAM" : "VRAM (no resizable BAR)";
 }
 
-uint64_t Heaps::displaced(const std::filesystem::path& root) const {
-  if (!is_card(*this)) return 0;
+void Heaps::describe(DeviceInfo& device, const std::filesystem::path& root) const {
+  device.free_memory = unused(root);
+  device.memory = name();
+  if (kind != DeviceKind::IntegratedGpu) return;
+  const SharedRoom room(*this, root);
+  const uint64_t spare = spare_memory(root);
+  device.shared_ram = {.reserved = device.free_memory - std::min(device.free_memory, room.with_ram(spare)),
+                       .beyond_limit = spare - std::min(spare, room.permitted),
+                       .raising_limit = Amdgpu(pci_address, root).raising_gtt()};
+}
+
+uint64_t Heaps::room_for_host_buffers(const std::filesystem::path& root) const {
+  if (kind == DeviceKind::IntegratedGpu) return SharedRoom(*this, root).with_ram(spare_memory(root));
+  const Heap heap = std::ranges::max(heaps, {}, [](const Heap& each) { return std::pair(!each.local, each.size); });
+  // Other programs' buffers must fit there too, when they leave the card.
+  return std::min(heap.size / 2, room_in(heap));
+}
+
+VramState Heaps::vram_state(const std::filesystem::path& root) const {
+  if (!is_card(*this)) return {};
+  // Some drivers lower the budget. RADV's counts all that it has allocated as present, wherever that lies.
   const Heap& heap = heaps[main_heap(*this)];
-  return std::max(heap.used - std::min(heap.used, heap.budget), evicted_gpu_memory(root));
-}
-
-bool EvictionWatch::is_due(std::chrono::steady_clock::time_point now) {
-  if (now < next_look_) return false;
-  next_look_ = now + kLookInterval;
-  return true;
-}
-
-std::optional<std::string> EvictionWatch::news(uint64_t displaced_bytes) {
-  const bool harmful = displaced_bytes > kHarmlessBytes;
-  if (harmful == warned_) return {};
-  warned_ = harmful;
-  if (!harmful) return "the model is back in VRAM";
-  return format_text(
-      "the driver has moved {} of the model out of VRAM, which slows it; close other programs that use the GPU, or "
-      "start again with a lower --vram",
-      format_bytes(displaced_bytes));
+  const Amdgpu driver(pci_address, root);
+  return {.displaced = std::max(heap.used - std::min(heap.used, heap.budget), driver.displaced_bytes()),
+          .vacant = driver.exists() ? driver.unused_vram() : room_in(heap)};
 }
 
 }  // namespace ridge::vulkan

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "backend/vulkan/runtime/residency.h"
 #include "graph/backend.h"
 
 namespace ridge::vulkan {
@@ -35,22 +34,14 @@ struct Heaps {
   uint32_t resident_types() const;
   std::string name() const;
 
-  // What this process put in a card's own memory, but is no longer there.
-  uint64_t displaced(const std::filesystem::path& root = "/") const;
-};
+  // The device's fields about memory.
+  void describe(DeviceInfo& device, const std::filesystem::path& root = "/") const;
 
-// Notices when the driver moves a model out of a card, during a long idle or for another program.
-class EvictionWatch {
- public:
-  // Looking takes some system calls, so most runs do without.
-  bool is_due(std::chrono::steady_clock::time_point now);
+  // What may still go into buffers in the host's memory that the device reaches.
+  uint64_t room_for_host_buffers(const std::filesystem::path& root = "/") const;
 
-  // A message, if that is news.
-  std::optional<std::string> news(uint64_t displaced_bytes);
-
- private:
-  std::chrono::steady_clock::time_point next_look_;
-  bool warned_ = false;
+  // All 0 unless the device is a card.
+  VramState vram_state(const std::filesystem::path& root = "/") const;
 };
 
 }  // namespace ridge::vulkan

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <vector>
 
@@ -27,7 +28,9 @@ class Timeline {
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
 
-  Ticket submit(std::span<const VkCommandBuffer> jobs, Ticket after);
+  // Each job is a submission, except that a recording's last job goes together with the next one's first.
+  using Jobs = std::span<const VkCommandBuffer>;
+  Ticket submit(std::initializer_list<Jobs> recordings, Ticket after);
 
   // Comes after all earlier work of the same queue.
   Ticket copy(std::span<const BufferCopy> copies, Ticket after);
@@ -38,8 +41,8 @@ class Timeline {
   // Waits for everything, and reports no failure, so that it can run while one is being reported.
   void drain() noexcept;
 
-  // From now, notes when each of so many calls of `submit` starts and ends.
-  void start_stamps(uint32_t submissions);
+  // From now, notes when each of so many submitted recordings starts and ends.
+  void start_stamps(uint32_t recordings);
 
   // Those times in seconds, once all have ended.
   std::vector<double> take_stamps();

@@ -1,0 +1,24 @@
+#pragma once
+
+// How much of a device's free memory a model may take.
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/backend.h"
+
+namespace ridge {
+
+struct MemoryBudget {
+  uint64_t allowed = 0;
+  uint64_t usable = 0;  // the rest is headroom
+  bool by_flag = false;
+};
+
+// A `limit` lowers what the device has free. It also replaces the reserve that an integrated GPU leaves to the system.
+MemoryBudget memory_budget(const DeviceInfo& device, std::optional<uint64_t> limit);
+
+// A limit under which a GPU may use so many bytes, if it has them.
+uint64_t limit_that_allows(uint64_t bytes);
+
+}  // namespace ridge
