@@ -3,13 +3,27 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/thought_guard.h"
+
 namespace ridge {
+namespace {
+
+constexpr size_t kLongestPromptEnding = 32;  // in tokens: a thought's tag, and the white space after it
+
+}  // namespace
 
 Reply reply_in_text(Conversation& conversation, const Tokenizer& tokenizer, Turn turn,
                     const std::function<bool(std::string_view)>& on_text) {
   Reply reply;
-  StreamDecoder decoder(tokenizer);
+  const ReplyRules& rules = turn.rules;
+  StreamDecoder decoder(tokenizer, rules.starts_text());
+  ReplyParser parser(rules);
+  ThoughtGuard guard(tokenizer, rules.thought_tags);
+  turn.draw = [&](Sampler& sampler, const Candidates& candidates, const Sampler::ReadLogits& read_logits) {
+    return guard.draw(sampler, candidates, read_logits, parser);
+  };
   const auto pass_on = [&](const std::string& text) {
+    parser.push(text);
     reply.text += text;
     return on_text(text);
   };
@@ -57,11 +71,25 @@ std::vector<uint32_t> respell(std::span<const uint32_t> prompt, std::span<const 
 
 Chat::Chat(Tokenizer tokenizer, ChatTemplate chat_template, const std::optional<std::string>& system,
            std::optional<bool> thinking)
-    : tokenizer_(std::move(tokenizer)), template_(std::move(chat_template)), thinking_(thinking) {
+    : tokenizer_(std::move(tokenizer)),
+      template_(std::move(chat_template)),
+      format_(detect_reply_format(template_)),
+      thinking_(thinking) {
   if (system) messages_.push_back({"system", *system});
 }
 
 std::vector<uint32_t> Chat::prompt(const std::string& message) const { return encode_with({{"user", message}}); }
+
+ReplyRules Chat::rules(std::span<const uint32_t> prompt) const {
+  std::string ending;
+  for (const uint32_t token : prompt.last(std::min(prompt.size(), kLongestPromptEnding)))
+    ending += tokenizer_.bytes(token);
+  return {.thought = thought_start(format_, ending), .thought_tags = format_.thought_tags};
+}
+
+bool Chat::thinks(std::span<const uint32_t> prompt) const {
+  return format_.thinks && thinking_ != false && rules(prompt).thought != ThoughtStart::Never;
+}
 
 // A template may rewrite the last turn once another follows, as by dropping the opening of the thought. Rendering a
 // made-up next turn finds the place without knowing the template.
@@ -82,7 +110,14 @@ std::vector<uint32_t> Chat::encode_with(std::initializer_list<ChatMessage> more)
   messages.insert(messages.end(), more);
   ChatRequest request = ChatRequest::from_messages(messages);
   if (thinking_) request.set_flag("enable_thinking", *thinking_);
-  return respell(template_.encode(request, tokenizer_), tokens_, tokenizer_);
+  MarkedText text = template_.render(request);
+  // Some templates open a thought whatever they are asked.
+  if (thinking_ == false && thought_start(format_, text.str()) == ThoughtStart::Open) {
+    text.append(format_.thought_tags.ending);
+  }
+  std::vector<uint32_t> tokens = tokenizer_.encode(text);
+  tokenizer_.ensure_bos(tokens);
+  return respell(tokens, tokens_, tokenizer_);
 }
 
 }  // namespace ridge

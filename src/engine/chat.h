@@ -20,8 +20,8 @@ struct Reply {
   TurnReport report;
 };
 
-// Runs a turn, whose stop tokens and `on_token` it supplies. `on_text` gets the whole characters that each token
-// completes, and cancels the turn by returning false.
+// Runs a turn, whose stop tokens, `on_token` and `draw` it supplies. `on_text` gets the whole characters that each
+// token completes, and cancels the turn by returning false.
 Reply reply_in_text(Conversation& conversation, const Tokenizer& tokenizer, Turn turn,
                     const std::function<bool(std::string_view)>& on_text);
 
@@ -39,6 +39,11 @@ class Chat {
   // The prompt that asks for a reply to one more message.
   std::vector<uint32_t> prompt(const std::string& message) const;
 
+  // How the reply to such a prompt starts, and whether a thought is expected there.
+  ReplyRules rules(std::span<const uint32_t> prompt) const;
+  bool thinks(std::span<const uint32_t> prompt) const;
+  bool can_think() const { return format_.thinks; }
+
   // How many tokens of that prompt the next one will repeat, whatever the reply.
   uint32_t stable_length(const std::string& message, std::span<const uint32_t> prompt) const;
 
@@ -49,6 +54,7 @@ class Chat {
 
   Tokenizer tokenizer_;
   ChatTemplate template_;
+  ReplyFormat format_;
   std::optional<bool> thinking_;
   std::vector<ChatMessage> messages_;
   std::vector<uint32_t> tokens_;  // of the last prompt and its reply

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "engine/generation.h"
 #include "measure/stopwatch.h"
 
 namespace ridge {
@@ -58,7 +57,7 @@ std::optional<uint32_t> Conversation::read_prompt(const Turn& turn, Sampler& sam
     snapshot_.emplace(sequence_.snapshot());
   }
   sampler.observe(sequence_.tokens());
-  return advance(engine_, sequence_, sampler, turn.prompt.subspan(sequence_.length()), keep_going);
+  return advance(engine_, sequence_, sampler, turn.prompt.subspan(sequence_.length()), keep_going, turn.draw);
 }
 
 Ending Conversation::write_reply(const Turn& turn, Sampler& sampler, uint32_t token, TurnReport& report) {
@@ -72,11 +71,12 @@ Ending Conversation::write_reply(const Turn& turn, Sampler& sampler, uint32_t to
   };
   std::optional<Ending> ending = pass_on(token);
   if (ending) return *ending;
-  report.drafts = write_tokens(speculator_, sequence_, sampler, token, [&](uint32_t drawn) {
+  const auto on_token = [&](uint32_t drawn) {
     ++report.decode_steps;
     ending = pass_on(drawn);
     return !ending;
-  });
+  };
+  report.drafts = write_tokens(speculator_, sequence_, sampler, token, on_token, turn.draw);
   return ending.value_or(Ending::ContextFull);
 }
 

@@ -6,8 +6,10 @@
 #include <span>
 
 #include "engine/engine.h"
+#include "engine/generation.h"
 #include "engine/sampler.h"
 #include "engine/speculation/speculator.h"
+#include "text/reply/reply_rules.h"
 
 namespace ridge {
 
@@ -22,6 +24,8 @@ struct Turn {
   // Either cancels the turn by returning false. The stop token is not passed on.
   std::function<bool(uint32_t tokens_read)> on_progress;
   std::function<bool(uint32_t token)> on_token;
+  Draw draw = &Sampler::draw;
+  ReplyRules rules;  // for reply_in_text
 };
 
 enum class Ending { StopToken, TokenLimit, ContextFull, Cancelled };

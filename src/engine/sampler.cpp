@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <vector>
 
 #include "base/error.h"
@@ -15,6 +16,13 @@ constexpr uint32_t kOpenEndedCandidates = 32;
 
 // Below this, scaled logits outgrow f32's precision and the draw is all but certain.
 constexpr float kLowestTemperature = 1e-4F;
+
+// Streams share a batch's adjustments. One that has more than this applies them itself, to the whole row.
+constexpr size_t kMostAdjustmentsOnDevice = 4096;
+static_assert(kMostAdjustmentsOnDevice <= kMaxAdjustments);
+
+// Finite, so that a grammar that allows nothing else still gets its token.
+constexpr float kSuppressingBias = -1e4F;
 
 // A token's probability relative to the likeliest token's.
 struct Weighted {
@@ -52,6 +60,20 @@ uint32_t token_at(std::span<const Weighted> tokens, double point) {
   return tokens[0].token;  // reached only through rounding
 }
 
+// What the device would find in this row.
+Candidates candidates_in(std::span<const float> logits, const Output& wanted) {
+  const auto candidate = [&](uint32_t token) { return Candidate{token, logits[token]}; };
+  const auto rank = [](const Candidate& one) { return std::pair(-one.logit, one.token); };
+  Candidates found{std::vector<Candidate>(wanted.candidates)};
+  const auto all = std::views::iota(0U, static_cast<uint32_t>(logits.size())) | std::views::transform(candidate);
+  std::ranges::partial_sort_copy(all, found.best, {}, rank, rank);
+  const float top = found.best[0].logit;
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp((logit - top) * wanted.inverse_temperature);
+  found.log_sum_exp = static_cast<float>(top * wanted.inverse_temperature + std::log(sum));
+  return found;
+}
+
 }  // namespace
 
 SamplingSettings with_values(SamplingSettings settings, const SamplingDefaults& given) {
@@ -70,10 +92,12 @@ Sampler::Sampler(const SamplingSettings& settings, uint32_t vocabulary_size)
       vocabulary_size_(vocabulary_size),
       top_k_(settings.top_k == 0 ? vocabulary_size : std::min(settings.top_k, vocabulary_size)),
       random_(settings.seed) {
-  if (settings.repeat_penalty == 1 && settings.presence_penalty == 0 && settings.frequency_penalty == 0) {
-    settings_.penalty_window = 0;
-  }
+  if (settings.repeat_penalty == 1) settings_.penalty_window = 0;
+  for (const auto& [token, bias] : settings.logit_bias) marks_[token].bias = bias;
+  for (const uint32_t token : settings.suppressed_tokens) marks_[token].bias = kSuppressingBias;
 }
+
+bool Sampler::adjusts_on_host() const { return marks_.size() > kMostAdjustmentsOnDevice; }
 
 bool Sampler::greedy() const { return settings_.temperature < kLowestTemperature || top_k_ == 1; }
 
@@ -81,41 +105,77 @@ bool Sampler::greedy() const { return settings_.temperature < kLowestTemperature
 double Sampler::uniform() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
 
 void Sampler::observe(std::span<const uint32_t> tokens) {
+  if (is_replying_ && (settings_.presence_penalty != 0 || settings_.frequency_penalty != 0)) {
+    for (const uint32_t token : tokens) ++marks_[token].in_reply;
+  }
   for (const uint32_t token : tokens.last(std::min<size_t>(tokens.size(), settings_.penalty_window))) {
     window_.push_back(token);
-    ++counts_[token];
+    ++marks_[token].in_window;
     if (window_.size() <= settings_.penalty_window) continue;
-    if (--counts_[window_.front()] == 0) counts_.erase(window_.front());
+    Marks& oldest = marks_[window_.front()];
+    if (--oldest.in_window == 0 && oldest.in_reply == 0 && oldest.bias == 0) marks_.erase(window_.front());
     window_.pop_front();
   }
 }
 
-Output Sampler::request(uint32_t row) const {
+Adjustment Sampler::adjustment(uint32_t token, const Marks& marks) const {
+  const float presence = marks.in_reply > 0 ? settings_.presence_penalty : 0;
+  return {token, marks.in_window > 0 ? settings_.repeat_penalty : 1,
+          marks.bias - presence - settings_.frequency_penalty * marks.in_reply};
+}
+
+Output Sampler::plain_request(uint32_t row) const {
   Output output{.row = row};
   if (!greedy()) {
     output.candidates = top_k_ <= kMaxCandidates ? top_k_ : kOpenEndedCandidates;
     output.inverse_temperature = 1 / settings_.temperature;
   }
-  const std::map<uint32_t, float>& biases = settings_.logit_bias;
-  output.adjustments.reserve(counts_.size() + biases.size());
-  for (const auto& [token, count] : counts_) {
-    const float bias = biases.contains(token) ? biases.at(token) : 0;
-    output.adjustments.push_back(
-        {token, settings_.repeat_penalty, bias - settings_.presence_penalty - settings_.frequency_penalty * count});
-  }
-  for (const auto& [token, bias] : biases) {
-    if (!counts_.contains(token)) output.adjustments.push_back({token, 1, bias});
-  }
   return output;
+}
+
+Output Sampler::request(uint32_t row) const {
+  Output output = plain_request(row);
+  if (adjusts_on_host()) return output;
+  output.adjustments.reserve(marks_.size());
+  for (const auto& [token, marks] : marks_) output.adjustments.push_back(adjustment(token, marks));
+  return output;
+}
+
+std::vector<float> Sampler::adjusted_row(const ReadLogits& read_logits) const {
+  std::vector<float> logits(vocabulary_size_);
+  read_logits(logits);
+  if (!adjusts_on_host()) return logits;
+  for (const auto& [token, marks] : marks_) {
+    const Adjustment change = adjustment(token, marks);
+    float& logit = logits[token];
+    logit = (logit > 0 ? logit / change.penalty : logit * change.penalty) + change.bias;
+  }
+  return logits;
+}
+
+uint32_t Sampler::draw(const Candidates& candidates, const ReadLogits& read_logits) {
+  if (!std::isfinite(candidates.log_sum_exp)) {
+    throw Error("the model's logits are not finite; check that its file is whole, or try --precision exact");
+  }
+  is_replying_ = true;
+  if (!adjusts_on_host()) return choose(candidates, read_logits);
+  return draw_other({}, read_logits).value_or(candidates.best[0].token);
+}
+
+std::optional<uint32_t> Sampler::draw_other(std::span<const uint32_t> barred, const ReadLogits& read_logits) {
+  std::vector<float> logits = adjusted_row(read_logits);
+  for (const uint32_t token : barred) {
+    if (token < logits.size()) logits[token] = -INFINITY;
+  }
+  const Candidates found = candidates_in(logits, plain_request(0));
+  if (!std::isfinite(found.log_sum_exp)) return std::nullopt;
+  return choose(found, [&](std::span<float> row) { std::ranges::copy(logits, row.begin()); });
 }
 
 // Throws a point on a line that is at least as long as the mass of all kept tokens, and that begins with the candidates
 // that are sure to be kept. A point beyond those is settled on the whole row, and thrown again if it misses the kept
 // tokens altogether. That is rejection sampling, so each token's chance is in proportion to its weight.
-uint32_t Sampler::draw(const Candidates& candidates, const ReadLogits& read_logits) {
-  if (!std::isfinite(candidates.log_sum_exp)) {
-    throw Error("the model's logits are not finite; check that its file is whole, or try --precision exact");
-  }
+uint32_t Sampler::choose(const Candidates& candidates, const ReadLogits& read_logits) {
   if (greedy()) return candidates.best[0].token;
 
   const double scale = 1 / settings_.temperature;

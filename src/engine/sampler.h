@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -20,11 +21,11 @@ struct SamplingSettings {
   float top_p = 0.95F;
   float min_p = 0;
   float repeat_penalty = 1;
-  float presence_penalty = 0;
+  float presence_penalty = 0;  // this and the next count the whole reply, and not the prompt
   float frequency_penalty = 0;
-  uint32_t penalty_window = 64;  // the latest tokens, prompt included; at most kMaxAdjustments
+  uint32_t penalty_window = 64;  // the latest tokens, prompt included, which the repeat penalty counts
   uint64_t seed = 0;
-  std::map<uint32_t, float> logit_bias;     // with the window, at most kMaxAdjustments
+  std::map<uint32_t, float> logit_bias;
   std::vector<uint32_t> suppressed_tokens;  // never drawn, whatever their bias
 };
 
@@ -33,7 +34,7 @@ struct SamplingDefaults;
 // The settings, with those values that are given.
 SamplingSettings with_values(SamplingSettings settings, const SamplingDefaults& given);
 
-// Draws one sequence's tokens. The device finds a few candidates, which nearly always settle the draw; the whole row
+// Draws one reply's tokens. The device finds a few candidates, which nearly always settle the draw; the whole row
 // of logits is read only when they do not, so the distribution is exact either way.
 class Sampler {
  public:
@@ -41,7 +42,7 @@ class Sampler {
 
   Sampler(const SamplingSettings& settings, uint32_t vocabulary_size);
 
-  // Tells the penalties of tokens that the sequence has gained.
+  // Tells the penalties of tokens that the sequence has gained. Those before the first draw are the prompt.
   void observe(std::span<const uint32_t> tokens);
 
   // What to ask of the device for this row.
@@ -50,8 +51,24 @@ class Sampler {
   // Throws Error if the logits are not finite.
   uint32_t draw(const Candidates& candidates, const ReadLogits& read_logits);
 
+  // Draws again from the same row, without some tokens. Empty if the mask leaves no other.
+  std::optional<uint32_t> draw_other(std::span<const uint32_t> barred, const ReadLogits& read_logits);
+
+  // The row's logits with all penalties and biases, also those that the device was not asked for.
+  std::vector<float> adjusted_row(const ReadLogits& read_logits) const;
+
  private:
+  struct Marks {
+    uint32_t in_window = 0;
+    uint32_t in_reply = 0;
+    float bias = 0;
+  };
+
   bool greedy() const;
+  bool adjusts_on_host() const;
+  Adjustment adjustment(uint32_t token, const Marks& marks) const;
+  Output plain_request(uint32_t row) const;
+  uint32_t choose(const Candidates& candidates, const ReadLogits& read_logits);
   uint32_t draw_from_row(std::span<const float> logits, size_t leading, double point);
   double uniform();
 
@@ -59,8 +76,9 @@ class Sampler {
   uint32_t vocabulary_size_;
   uint32_t top_k_;  // 1 to the vocabulary's size
   std::mt19937_64 random_;
+  bool is_replying_ = false;
   std::deque<uint32_t> window_;
-  std::map<uint32_t, uint32_t> counts_;  // of the tokens in the window
+  std::map<uint32_t, Marks> marks_;  // of the tokens whose logits change
 };
 
 }  // namespace ridge

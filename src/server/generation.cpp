@@ -10,6 +10,12 @@ namespace {
 
 constexpr double kImpossible = -9999;  // JSON has no infinity
 
+std::string describe(const std::set<std::string>& passed_over) {
+  std::string keywords;
+  for (const std::string& keyword : passed_over) keywords += (keywords.empty() ? "" : ", ") + keyword;
+  return "passed over what cannot be enforced in a schema: " + keywords;
+}
+
 }  // namespace
 
 Generation::Generation(const Request& request, const Prepared& prepared, const Tokenizer& tokenizer, Sampler sampler,
@@ -17,42 +23,43 @@ Generation::Generation(const Request& request, const Prepared& prepared, const T
     : tokenizer_(tokenizer),
       sampler_(std::move(sampler)),
       vocabulary_size_(vocabulary_size),
-      grammar_(std::move(grammar)),
-      decoder_(tokenizer),
+      guard_(tokenizer, prepared.rules.thought_tags),
+      decoder_(tokenizer, prepared.rules.starts_text()),
       parser_(prepared.rules),
-      thought_ending_(prepared.rules.thought_tags.ending),
       max_tokens_(request.max_tokens),
       thinking_budget_(prepared.thinking_budget),
       alternatives_(request.alternatives),
       streams_(request.stream),
       outcome_{.prompt_tokens = static_cast<uint32_t>(prepared.prompt.tokens.size())} {
   sampler_.observe(prepared.prompt.tokens);
+  parser_.read_schemas();
+  if (grammar) masks_.emplace(std::move(grammar));
 }
 
 Output Generation::request() {
   Output output = sampler_.request(0);
-  if (grammar_) output.mask = grammar_->mask();
+  if (masks_) output.mask = masks_->mask();
   return output;
 }
 
 std::vector<uint32_t> Generation::advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits) {
-  std::vector<uint32_t> tokens{sampler_.draw(candidates, read_logits)};
+  const uint32_t token = guard_.draw(sampler_, candidates, read_logits, parser_);
   if (max_tokens_ == 0) return {};
-  if (grammar_ && !grammar_->accept(tokens[0])) throw Error("the device drew a token that the grammar forbids");
-  stopped_ = tokenizer_.is_stop(tokens[0]);
+  stopped_ = tokenizer_.is_stop(token);
   if (stopped_) {
     ++outcome_.reply_tokens;
     return {};
   }
   if (alternatives_) {
-    TokenChances chances = chances_of(tokens[0], read_logits);
+    TokenChances chances = chances_of(token, read_logits);
     const std::lock_guard lock(mutex_);
     pending_.chances.push_back(std::move(chances));
   }
-  if (!write(tokens[0])) return {};
-  if (parser_.is_thinking() && !in_call_ && outcome_.thinking_tokens >= thinking_budget_) close_thought(tokens);
-  sampler_.observe(tokens);
-  return tokens;
+  if (!write(token)) return {};
+  if (has_spent_thinking_budget()) guard_.close_thought();
+  if (masks_) masks_->accept(token);
+  sampler_.observe({&token, 1});
+  return {token};
 }
 
 // False if the reply ends with it.
@@ -64,14 +71,10 @@ bool Generation::write(uint32_t token) {
   return outcome_.reply_tokens < max_tokens_ && !parser_.stop_string();
 }
 
-void Generation::close_thought(std::vector<uint32_t>& tokens) {
-  const std::vector<uint32_t> closing = tokenizer_.encode(MarkedText::trusted(thought_ending_));
-  if (outcome_.reply_tokens + closing.size() >= max_tokens_) return;
-  for (const uint32_t token : closing) {
-    if (grammar_ && !grammar_->accept(token)) return;
-    write(token);
-    tokens.push_back(token);
-  }
+// Closing a thought is of no use unless there is room for an answer.
+bool Generation::has_spent_thinking_budget() const {
+  return parser_.is_thinking() && outcome_.thinking_tokens >= thinking_budget_ &&
+         outcome_.reply_tokens + guard_.closing_size() < max_tokens_;
 }
 
 void Generation::add_events(ReplyEvents events) {
@@ -87,8 +90,7 @@ void Generation::add_events(ReplyEvents events) {
 
 // After the grammar, the biases and the penalties, but before the temperature.
 TokenChances Generation::chances_of(uint32_t token, const Sampler::ReadLogits& read_logits) const {
-  std::vector<float> logits(vocabulary_size_);
-  read_logits(logits);
+  const std::vector<float> logits = sampler_.adjusted_row(read_logits);
   const float top = std::ranges::max(logits);
   double sum = 0;
   for (const float logit : logits) sum += std::exp(logit - top);
@@ -96,7 +98,7 @@ TokenChances Generation::chances_of(uint32_t token, const Sampler::ReadLogits& r
     return Chance{std::string(tokenizer_.bytes(id)), std::max(logits[id] - top - std::log(sum), kImpossible)};
   };
 
-  std::vector<uint32_t> order(logits.size());
+  std::vector<uint32_t> order(vocabulary_size_);
   std::iota(order.begin(), order.end(), 0);
   const std::span likeliest = std::span(order).first(std::min<size_t>(*alternatives_, order.size()));
   std::ranges::partial_sort(order, order.begin() + likeliest.size(), {},
@@ -118,7 +120,8 @@ Outcome::Reason Generation::reason_for(const JobReport& report) const {
 
 void Generation::finish(const JobReport& report) {
   add_events(parser_.push(decoder_.finish()));
-  add_events(parser_.finish());
+  add_events(parser_.finish(!stopped_));
+  if (masks_ && !masks_->passed_over().empty()) outcome_.log_lines.push_back(describe(masks_->passed_over()));
   outcome_.reason = reason_for(report);
   outcome_.stop_string = parser_.stop_string().value_or("");
   outcome_.report = report;

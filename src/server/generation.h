@@ -9,8 +9,9 @@
 #include <vector>
 
 #include "engine/job.h"
+#include "engine/thought_guard.h"
 #include "server/prompter.h"
-#include "text/grammar/grammar.h"
+#include "text/grammar/mask_maker.h"
 #include "text/reply/reply_parser.h"
 
 namespace ridge::server {
@@ -53,6 +54,7 @@ class Generation final : public Job {
   Generation(const Request& request, const Prepared& prepared, const Tokenizer& tokenizer, Sampler sampler,
              uint32_t vocabulary_size, std::unique_ptr<Grammar> grammar);
 
+  bool is_ready() override { return !masks_ || masks_->is_ready(); }
   Output request() override;
   std::vector<uint32_t> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits) override;
   void finish(const JobReport& report) override;
@@ -63,17 +65,17 @@ class Generation final : public Job {
  private:
   TokenChances chances_of(uint32_t token, const Sampler::ReadLogits& read_logits) const;
   bool write(uint32_t token);
-  void close_thought(std::vector<uint32_t>& tokens);
+  bool has_spent_thinking_budget() const;
   void add_events(ReplyEvents events);
   Outcome::Reason reason_for(const JobReport& report) const;
 
   Tokenizer tokenizer_;
   Sampler sampler_;
   uint32_t vocabulary_size_;
-  std::unique_ptr<Grammar> grammar_;
+  ThoughtGuard guard_;
+  std::optional<MaskMaker> masks_;
   StreamDecoder decoder_;
   ReplyParser parser_;
-  std::string thought_ending_;
   uint32_t max_tokens_;
   uint32_t thinking_budget_;
   std::optional<uint32_t> alternatives_;

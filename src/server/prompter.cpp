@@ -33,13 +33,14 @@ ReplyRules rules_for(const Request& request) {
   ReplyRules rules{.tool_choice = request.tool_choice, .parallel_calls = request.parallel_calls, .stop = request.stop};
   for (const Function& tool : request.tools) {
     if (request.required_tool.value_or(tool.name) == tool.name)
-      rules.tools.push_back({tool.name, tool.parameters.dump()});
+      rules.tools.push_back({tool.name, tool.parameters.dump(), tool.strict});
   }
   if (request.required_tool && rules.tools.empty()) {
     throw InputError("tool_choice names '{}', which is not among the tools; declare it",
                      printable(*request.required_tool));
   }
   if (!request.schema.is_null()) rules.schema = request.schema.dump();
+  rules.strict_schema = request.strict_schema;
   return rules;
 }
 
@@ -146,15 +147,15 @@ Prepared Prompter::prepare_chat(const Request& request) const {
   prepared.rules.call_format = rendered.calls;
   const ThoughtTags& tags = prepared.rules.thought_tags = format_.thought_tags;
   prepared.rules.thought = thought_start(format_, rendered.text.str());
-  if (thinking == false && prepared.rules.thought != ThoughtStart::Never) {
+  if (thinking == false && prepared.rules.thought == ThoughtStart::Open) {
     // The template has no switch, so the thought is closed for it.
-    if (prepared.rules.thought == ThoughtStart::Optional) rendered.text.append(format_text("{}\n", tags.opening));
     rendered.text.append(tags.ending);
     prepared.rules.thought = ThoughtStart::Never;
   }
   rendered.text.append(opening, true);
+  if (!opening.empty()) prepared.rules.thought = ThoughtStart::Never;
   prepared.thinks = format_.thinks && prepared.rules.thought != ThoughtStart::Never;
-  prepared.thinking_budget = thinking == false ? 0 : request.thinking_budget;
+  prepared.thinking_budget = thinking == false && format_.thinks ? 0 : request.thinking_budget;
 
   Prompt& prompt = prepared.prompt;
   prompt.tokens = tokenizer_.encode(rendered.text);

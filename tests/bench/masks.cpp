@@ -9,7 +9,7 @@
 #include "format/checkpoint.h"
 #include "measure/samples.h"
 #include "text/grammar/characters.h"
-#include "text/grammar/grammar.h"
+#include "text/grammar/mask_maker.h"
 
 namespace ridge {
 namespace {
@@ -17,6 +17,12 @@ namespace {
 constexpr uint32_t kRepetitions = 9;
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+double thread_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
 
 struct Case {
   const char* name;
@@ -54,6 +60,15 @@ std::vector<Case> cases(const std::string& text) {
   const std::string limited =
       records_schema(R"(, "minimum": 0, "maximum": 100000)", R"(, "pattern": "^[a-z0-9-]+$", "maxLength": 40)",
                      R"(, "maxLength": 500)");
+  const auto call_with = [](std::string_view schema) {
+    return ReplyRules{.call_format = CallFormat::Xml,
+                      .tools = {{"f", format_text(R"({{"properties": {{"v": {{"type": "string", {}}}}}}})", schema)}}};
+  };
+  const auto call_of = [](const std::string& value) {
+    return "<tool_call>\n<function=f>\n<parameter=v>\n" + value + "\n</parameter>\n</function>\n</tool_call>";
+  };
+  std::string names = R"("")";
+  for (int i = 0; i < 50'000; ++i) names += format_text(R"(, "item-{}")", i * 7919 % 1'000'003);
   return {
       {"JSON mode", {.schema = R"({"type": "object"})"}, records(text)},
       {"records", {.schema = records_schema("", "", "")}, records(text)},
@@ -65,6 +80,16 @@ std::vector<Case> cases(const std::string& text) {
       {"the same with a pattern that bars a word",
        {.schema = R"({"type": "string", "maxLength": 1000000, "pattern": "^(?![^$]*TODO).*"})"},
        quoted},
+      {"a URL's pattern with a maxLength",
+       call_with(R"("maxLength": 2083, "pattern": "https?://(www\\.)?[-a-zA-Z0-9@:%._+~#=]{1,256}\\.[a-z()]{1,6}")"),
+       call_of("https://docs.example.org/manual/chapter-one.html?from=the-first-page")},
+      {"a pattern with counts, and both lengths",
+       call_with(R"("minLength": 20, "maxLength": 2048, "pattern": "^arn:[a-z-]*:[a-z0-9-]{1,63}:\\d{12}:.{1,1023}$")"),
+       call_of("arn:cloud:storage:123456789012:bucket/some folder/a file with a long name.txt")},
+      {"an enum of 50,000", call_with(R"("enum": [)" + names + "]"), call_of("item-7919")},
+      {"50 tools, prose",
+       {CallFormat::Xml, ThoughtStart::Never, tools},
+       "Here is `a`:\n```\n" + text + "\n```\n" + text},
       {"50 tools, a thought and an XML call",
        {CallFormat::Xml, ThoughtStart::Open, tools},
        "I write it.\n</think>\n\n<tool_call>\n<function=write7>\n<parameter=path>\na.txt\n</parameter>\n"
@@ -78,20 +103,28 @@ std::vector<Case> cases(const std::string& text) {
   };
 }
 
-// Each run starts with a new grammar, as a request does, and includes making it.
+// Each run starts with a new grammar, as a request does, and includes making it. The hold is the longest that a token
+// kept the calling thread busy, which in a server is the scheduler's.
 void measure(const Case& test, const Tokenizer& tokenizer, const GrammarCompiler& compiler) {
   const std::vector<uint32_t> tokens = tokenizer.encode(MarkedText::trusted(test.reply));
-  const Summary mean = summarise(WarmUp().take_samples(kRepetitions, [&] {
+  double hold = 0;
+  bool is_whole = true;
+  const Summary total = summarise(WarmUp().take_samples(kRepetitions, [&] {
     const double start = cpu_seconds();
-    const auto grammar = compiler.compile(test.rules);
+    MaskMaker masks(compiler.compile(test.rules));
     for (const uint32_t token : tokens) {
-      const bool is_in_mask = grammar->mask()[token / 32] >> token % 32 & 1;
-      if (!is_in_mask || !grammar->accept(token)) throw Error("{}: the reply breaks its grammar", test.name);
+      const double before = thread_seconds();
+      if (!(masks.mask()[token / 32] >> token % 32 & 1)) throw Error("{}: the reply breaks its grammar", test.name);
+      masks.accept(token);
+      hold = std::max(hold, thread_seconds() - before);
     }
-    return (cpu_seconds() - start) / tokens.size();
+    masks.mask();
+    is_whole = masks.passed_over().empty();
+    return cpu_seconds() - start;
   }));
-  std::printf("%-44s %6zu tokens %7.1f us a token, spread %.0f%%\n", test.name, tokens.size(), mean.median * 1e6,
-              mean.spread() * 100);
+  std::printf("%-44s %6zu tokens %7.1f us a token, spread %3.0f%%, longest hold %.1f ms%s\n", test.name, tokens.size(),
+              total.median * 1e6 / tokens.size(), total.spread() * 100, hold * 1e3,
+              is_whole ? "" : ", not all enforced");
 }
 
 }  // namespace

@@ -150,15 +150,67 @@ TEST(Sampler, TheSeedDecidesTheDraws) {
   EXPECT_NE(draw(logits, {.seed = 7}, 50).tokens, draw(logits, {.seed = 8}, 50).tokens);
 }
 
-TEST(Sampler, PenalisesTheWindowAndNothingUnasked) {
-  Sampler sampler({.repeat_penalty = 1.5F, .presence_penalty = 1, .frequency_penalty = 0.25F, .penalty_window = 3}, 10);
-  sampler.observe(std::vector<uint32_t>{9, 8, 7, 4});
-  sampler.observe(std::vector<uint32_t>{2, 4});
-  const std::vector<Adjustment> adjustments = sampler.request(0).adjustments;
-  ASSERT_EQ(adjustments.size(), 2);
-  EXPECT_EQ(std::tuple(adjustments[0].token, adjustments[0].penalty, adjustments[0].bias),
-            std::tuple(2U, 1.5F, -1.25F));
-  EXPECT_EQ(std::tuple(adjustments[1].token, adjustments[1].penalty, adjustments[1].bias), std::tuple(4U, 1.5F, -1.5F));
+using Change = std::tuple<uint32_t, float, float>;
+
+std::vector<Change> changes_of(const Sampler& sampler) {
+  std::vector<Change> changes;
+  for (const auto& [token, penalty, bias] : sampler.request(0).adjustments) changes.emplace_back(token, penalty, bias);
+  return changes;
+}
+
+// Draws as from a device, which applies what it is asked to.
+uint32_t draw_once(Sampler& sampler, std::vector<float> logits) {
+  const Output output = sampler.request(0);
+  EXPECT_LE(output.adjustments.size(), kMaxAdjustments);
+  for (const auto& [token, penalty, bias] : output.adjustments) {
+    logits[token] = (logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty) + bias;
+  }
+  return sampler.draw(candidates_for(logits, output),
+                      [&](std::span<float> row) { std::ranges::copy(logits, row.begin()); });
+}
+
+TEST(Sampler, PenalisesAReplyWithMoreTokensThanABatchCanAdjust) {
+  const uint32_t size = kMaxAdjustments + 2;
+  std::vector<uint32_t> reply(size - 1);
+  std::iota(reply.begin(), reply.end(), 0);
+  std::vector<float> logits(size, 1);
+  logits.back() = 0;
+  for (const float temperature : {0.0F, 0.01F}) {
+    Sampler sampler({.temperature = temperature, .presence_penalty = 1.5F}, size);
+    draw_once(sampler, logits);
+    sampler.observe(reply);
+    EXPECT_EQ(draw_once(sampler, logits), size - 1);
+  }
+}
+
+TEST(Sampler, DrawsTheSameWhereverTheAdjustmentsAreApplied) {
+  std::vector<float> logits = random_logits(1, 1);
+  logits.resize(8000, -100);
+  const SamplingSettings few{.temperature = 1, .top_k = 0, .repeat_penalty = 1.3F, .frequency_penalty = 0.5F};
+  SamplingSettings many = few;
+  for (uint32_t token = kVocabulary; token < logits.size(); ++token) many.logit_bias[token] = -1;
+  Sampler on_device(few, logits.size()), on_host(many, logits.size());
+  ASSERT_TRUE(on_host.request(0).adjustments.empty());
+  for (int i = 0; i < 100; ++i) {
+    const uint32_t token = draw_once(on_device, logits);
+    ASSERT_EQ(draw_once(on_host, logits), token) << i;
+    on_device.observe({&token, 1});
+    on_host.observe({&token, 1});
+  }
+}
+
+TEST(Sampler, NeverDrawsASuppressedToken) {
+  Sampler sampler({.temperature = 0, .logit_bias = {{1, 100}}, .suppressed_tokens = {0, 1}}, 3);
+  EXPECT_EQ(draw_once(sampler, {9, 9, -9}), 2);
+}
+
+TEST(Sampler, RepeatsCountInTheWindowAndPresenceInTheReply) {
+  Sampler sampler({.repeat_penalty = 1.5F, .presence_penalty = 1, .frequency_penalty = 0.25F, .penalty_window = 2}, 50);
+  sampler.observe(std::vector<uint32_t>{9, 8, 7});
+  EXPECT_EQ(changes_of(sampler), (std::vector<Change>{{7, 1.5F, 0}, {8, 1.5F, 0}}));
+  draw_once(sampler, std::vector<float>(50));
+  sampler.observe(std::vector<uint32_t>{4, 5, 4, 2});
+  EXPECT_EQ(changes_of(sampler), (std::vector<Change>{{2, 1.5F, -1.25F}, {4, 1.5F, -1.5F}, {5, 1, -1.25F}}));
 
   Sampler plain({}, 10);
   plain.observe(std::vector<uint32_t>{1, 2});

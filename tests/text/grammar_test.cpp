@@ -1,130 +1,14 @@
 // What grammars allow and bar. tests/oracle/test_schemas.py checks random schemas against the jsonschema package.
 
-#include "text/grammar/grammar.h"
-
-#include <gtest/gtest.h>
-
 #include <cmath>
-#include <random>
 
-#include "base/error.h"
-#include "reply_cases.h"
-#include "text/bpe/definition.h"
+#include "grammar_cases.h"
 #include "text/grammar/schema.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::test {
 namespace {
 
 using enum CallFormat;
-using Texts = std::initializer_list<std::string>;
-
-constexpr uint32_t kStop = 256, kControl = 257;
-
-// A byte's token is its value. The longer tokens straddle the borders that masks must get right.
-const Tokenizer& tokenizer() {
-  static const Tokenizer kTokenizer = [] {
-    BpeDefinition definition{.splits = {{std::string(kGpt2Pattern)}}};
-    for (char32_t byte = 0, spare = 256; byte < 256; ++byte) {
-      const bool is_printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
-      unicode::append(definition.tokens.emplace_back(), is_printable ? byte : spare++);
-    }
-    std::vector<std::string> longer = {"<|im_end|>",
-                                       "<|im_start|>",
-                                       "<|python_tag|>",
-                                       "<think>",
-                                       "</think>",
-                                       "<tool_call>",
-                                       "</tool_call>",
-                                       "ab",
-                                       "ab",
-                                       "abc",
-                                       "abcd",
-                                       "日本",
-                                       "é",
-                                       "a\xE6",
-                                       "\x97\xA5",
-                                       "\":",
-                                       "\",",
-                                       "\"}",
-                                       "a\"",
-                                       "{\"",
-                                       "\\n",
-                                       "\n\n",
-                                       ">\n",
-                                       "</",
-                                       "12",
-                                       "0.",
-                                       "true",
-                                       "path",
-                                       "<function=",
-                                       "</parameter>\n",
-                                       "\n</parameter>\n",
-                                       "</function>",
-                                       std::string(24, 'a'),
-                                       std::string(25, 'a')};
-    for (std::string& text : longer) {
-      const auto id = static_cast<uint32_t>(definition.tokens.size());
-      definition.added.push_back({std::move(text), id, id < kStop + 3});
-      definition.tokens.emplace_back();
-    }
-    return Tokenizer(definition);
-  }();
-  return kTokenizer;
-}
-
-std::unique_ptr<Grammar> compile(const ReplyRules& rules) {
-  static const GrammarCompiler kCompiler(tokenizer());
-  return kCompiler.compile(rules);
-}
-
-bool allows(const ReplyRules& rules, std::string_view reply) {
-  const auto grammar = compile(rules);
-  for (const char byte : reply) {
-    if (!grammar->accept(static_cast<uint8_t>(byte))) return false;
-  }
-  return grammar->allows(kStop);
-}
-
-void expect_rules(const ReplyRules& rules, Texts allowed, Texts barred) {
-  for (const std::string& text : allowed) EXPECT_TRUE(allows(rules, text)) << rules.schema.value_or("") << " " << text;
-  for (const std::string& text : barred) EXPECT_FALSE(allows(rules, text)) << rules.schema.value_or("") << " " << text;
-}
-
-void expect_schema(const std::string& schema, Texts allowed, Texts barred) {
-  expect_rules({.schema = schema}, allowed, barred);
-}
-
-std::string refusal_of(const ReplyRules& rules) {
-  try {
-    compile(rules);
-  } catch (const InputError& error) {
-    return error.what();
-  }
-  return "no refusal";
-}
-
-// Draws tokens from the masks, and holds each mask to allows(). Empty if the reply does not end in time.
-std::optional<std::string> random_reply(const ReplyRules& rules, std::mt19937& random) {
-  const auto grammar = compile(rules);
-  StreamDecoder decoder(tokenizer());
-  std::string reply;
-  for (int length = 0; length < 400; ++length) {
-    const std::span<const uint32_t> mask = grammar->mask();
-    const bool checks = length < 4 || random() % 8 == 0;
-    std::vector<uint32_t> tokens;
-    for (uint32_t token = 0; token < tokenizer().size(); ++token) {
-      const bool is_set = mask[token / 32] >> token % 32 & 1;
-      if (checks && is_set != grammar->allows(token)) ADD_FAILURE() << "token " << token << " after " << reply;
-      if (is_set) tokens.insert(tokens.end(), token >= kStop ? 10 : 1, token);
-    }
-    const uint32_t token = tokens.at(random() % tokens.size());
-    if (token == kStop) return reply + decoder.finish();
-    EXPECT_TRUE(grammar->accept(token));
-    reply += decoder.push(token);
-  }
-  return std::nullopt;
-}
 
 TEST(Grammar, IsNeededOnlyForToolsOrASchema) {
   EXPECT_EQ(compile({.thought = ThoughtStart::Open, .stop = {"a"}}), nullptr);
@@ -206,7 +90,7 @@ TEST(Grammar, NumbersAreThoseWithinTheirBounds) {
                 {"-14", "0", "9007199254740988"}, {"15", "9007199254740995", "7.5"});
 }
 
-TEST(Grammar, RefusesAnAnswersSchemaThatItCannotKeep) {
+TEST(Grammar, RefusesAStrictSchemaThatItCannotKeep) {
   const std::pair<std::string, std::string_view> cases[] = {
       {"{", "cannot be read"},
       {R"({"if": {}})", "\"if\""},
@@ -220,10 +104,44 @@ TEST(Grammar, RefusesAnAnswersSchemaThatItCannotKeep) {
       {R"({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no value"},
       {R"({"type": "string", "pattern": "a[ab]{40}$", "minLength": 1000000})", "intricate"}};
   for (const auto& [schema, cause] : cases) {
-    const std::string refusal = refusal_of({.schema = schema});
+    const std::string refusal = refusal_of({.schema = schema, .strict_schema = true});
     EXPECT_NE(refusal.find(cause), std::string::npos) << schema << ": " << refusal;
   }
   EXPECT_NE(refusal_of({.tool_choice = ToolChoice::Required}).find("no tools"), std::string::npos);
+}
+
+TEST(Grammar, PassesOverWhatItCannotKeepUnlessStrict) {
+  const std::string set = R"({"type": "array", "items": {"type": "integer"}, "uniqueItems": true, "if": {}})";
+  const std::set<std::string> keywords{"if", "uniqueItems"};
+  expect_schema(set, {"[1, 1]"}, {R"(["a"])"});
+  EXPECT_EQ(compile({.schema = set})->passed_over(), keywords);
+  EXPECT_TRUE(compile(with_tools(Xml))->passed_over().empty());
+  ReplyRules rules{.tools = {{"f", R"({"properties": {"a": )" + set + "}}"}}};
+  EXPECT_EQ(compile(rules)->passed_over(), keywords);
+  rules.tools[0].strict = true;
+  EXPECT_TRUE(refusal_of(rules).starts_with(R"(in the tool 'f', the schema's "if")")) << refusal_of(rules);
+  rules.tools[0].parameters = "false";
+  EXPECT_TRUE(refusal_of(rules).starts_with("no arguments can meet"));
+
+  expect_schema(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", {"1"}, {"null"});
+  expect_schema(R"({"type": "string", "pattern": "a[ab]{40}$", "minLength": 1000000})", {}, {R"("a")"});
+  for (const char* mistake : {"{", R"({"type": "text"})", R"({"$ref": "#/nowhere"})", "false"}) {
+    EXPECT_NE(refusal_of({.schema = mistake}), "no refusal") << mistake;
+  }
+}
+
+TEST(Grammar, HoldsMistralsForms) {
+  const auto named = [](const std::string& id, const std::string& arguments) {
+    return joined({"[TOOL_CALLS]edit", id, "[ARGS]", arguments});
+  };
+  const auto item = [](const std::string& rest) { return R"({"name": "edit", "arguments": )" + rest + "}"; };
+  const std::string path = R"({"path": "a"})";
+  const std::string two = joined({"[TOOL_CALLS][", item(path + R"(, "id": "abcDEF123")"), ", ", item(path), "]"});
+  ReplyRules rules = with_tools(Mistral);
+  expect_rules(rules, {named("", path), "So" + named("[CALL_ID]abcDEF123", path) + named("", path), two, "[a]"},
+               {named("", "{}"), "[TOOL_CALLS]other[ARGS]{}", "[TOOL_CALLS][]", "[TOOL_CALLS][" + item("{}") + "]"});
+  rules.parallel_calls = false;
+  expect_rules(rules, {"[TOOL_CALLS] [" + item(path) + "]"}, {two});
 }
 
 TEST(Grammar, LeavesFreeWhatAToolsSchemaCannotEnforce) {
@@ -256,11 +174,8 @@ TEST(Grammar, GemmasCallsHaveBareNamesAndRawStrings) {
 }
 
 TEST(Grammar, HoldsEachToolChoice) {
-  for (const CallFormat format : {Xml, Hermes, Llama, Gemma}) {
-    const std::string call = format == Gemma    ? gemma_call("now")
-                             : format == Xml    ? xml_call("now")
-                             : format == Hermes ? hermes_call("now", "{}")
-                                                : R"({"name": "now", "parameters": {}})";
+  for (const CallFormat format : kFormats) {
+    const std::string call = call_without_arguments(format, "now");
     const std::string two = (call + "\n").append(call), thought = "Hm.\n</think>\n\n";
     ReplyRules rules = with_tools(format, ThoughtStart::Open);
     expect_rules(rules, {thought + "Hi", thought + call, thought + two, "Hm. " + call}, {});
@@ -269,10 +184,13 @@ TEST(Grammar, HoldsEachToolChoice) {
     rules.tool_choice = ToolChoice::Required;
     expect_rules(rules, {thought + call, thought + two},
                  {"Hm.", thought, (thought + "Hi").append(call), thought + call + "Hi"});
+    EXPECT_EQ(allows(rules, "Hm. " + call), format != Llama);
     rules.parallel_calls = false;
     expect_rules(rules, {thought + call}, {thought + two});
     rules = {.call_format = format, .thought = ThoughtStart::Optional, .tools = kTools, .schema = R"({"const": 1})"};
     expect_rules(rules, {"1", call, "<think>" + thought + "1"}, {"Hi", "<think>1"});
+    rules.thought = ThoughtStart::Unasked;
+    expect_rules(rules, {"1"}, {"<think>" + thought + "1"});
   }
 }
 
@@ -301,12 +219,12 @@ TEST(Grammar, TheParserReadsWhatItAllowsAsValidCalls) {
   std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed)
   const grammar::Schema schema = grammar::Schema::exact(kTools[0].parameters);
   int calls = 0;
-  for (int trial = 0; trial < 240; ++trial) {
-    const ReplyRules rules{.call_format = static_cast<CallFormat>(trial % 4),
-                           .thought = static_cast<ThoughtStart>(trial / 4 % 3),
+  for (int trial = 0; trial < 300; ++trial) {
+    const ReplyRules rules{.call_format = kFormats[trial % 5],
+                           .thought = static_cast<ThoughtStart>(trial / 5 % 3),
                            .tools = {kTools[0]},
                            .tool_choice = ToolChoice::Required,
-                           .parallel_calls = trial / 12 % 2 == 0};
+                           .parallel_calls = trial / 15 % 2 == 0};
     const auto reply = random_reply(rules, random);
     if (!reply) continue;
     const ReplyEvents events = parse(rules, {*reply});

@@ -20,6 +20,15 @@ inline const std::vector<Tool> kTools = {
     {"now", R"({"type": "object", "additionalProperties": false})"},
 };
 
+inline constexpr CallFormat kFormats[] = {CallFormat::Hermes, CallFormat::Xml, CallFormat::Llama, CallFormat::Gemma,
+                                          CallFormat::Mistral};
+
+inline std::string joined(std::initializer_list<std::string_view> parts) {
+  std::string all;
+  for (const std::string_view part : parts) all += part;
+  return all;
+}
+
 inline ReplyRules with_tools(CallFormat format, ThoughtStart thought = ThoughtStart::Never) {
   return {.call_format = format, .thought = thought, .tools = kTools};
 }
@@ -43,20 +52,27 @@ inline std::string gemma_call(const std::string& name, const std::string& argume
   return call + "}<tool_call|>";
 }
 
+inline std::string call_without_arguments(CallFormat format, const std::string& name) {
+  if (format == CallFormat::Llama) return R"({"name": ")" + name + R"(", "parameters": {}})";
+  if (format == CallFormat::Mistral) return "[TOOL_CALLS]" + name + "[ARGS]{}";
+  if (format == CallFormat::Gemma) return gemma_call(name);
+  return format == CallFormat::Xml ? xml_call(name) : hermes_call(name, "{}");
+}
+
 // The events of a reply that arrives in these pieces, with neighbours of one kind joined.
 inline ReplyEvents parse(const ReplyRules& rules, const std::vector<std::string_view>& pieces) {
   ReplyParser parser(rules);
-  ReplyEvents joined;
+  ReplyEvents all;
   const auto add = [&](const ReplyEvents& events) {
     for (const ReplyEvent& event : events) {
-      const bool continues = !joined.empty() && joined.back().kind == event.kind && joined.back().call == event.call;
-      if (continues) joined.back().text += event.text;
-      if (!continues) joined.push_back(event);
+      const bool continues = !all.empty() && all.back().kind == event.kind && all.back().call == event.call;
+      if (continues) all.back().text += event.text;
+      if (!continues) all.push_back(event);
     }
   };
   for (const std::string_view piece : pieces) add(parser.push(piece));
   add(parser.finish());
-  return joined;
+  return all;
 }
 
 }  // namespace ridge::test

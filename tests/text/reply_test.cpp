@@ -4,61 +4,13 @@
 
 #include <random>
 
-#include "reply_cases.h"
+#include "reply_reading.h"
 #include "text/chat_template.h"
-#include "text/grammar/schema.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::test {
 namespace {
 
-using Kind = ReplyEvent::Kind;
 using enum CallFormat;
-
-// think[...] text[...] 0:name{...}. with a full stop for a call's end.
-std::string summary(const ReplyEvents& events) {
-  std::string result;
-  for (const auto& [kind, text, call] : events) {
-    if (kind == Kind::Thinking) result += "think[" + text + "]";
-    if (kind == Kind::Text) result += "text[" + text + "]";
-    if (kind == Kind::CallStart) result += std::to_string(call) + ":" + text;
-    if (kind == Kind::CallArguments) result += text;
-    if (kind == Kind::CallEnd) result += ".";
-  }
-  return result;
-}
-
-std::vector<std::string_view> characters_of(std::string_view text) {
-  std::vector<std::string_view> characters;
-  for (size_t at = 0; at < text.size(); at += characters.back().size()) {
-    characters.push_back(text.substr(at, unicode::decode(text, at).size));
-  }
-  return characters;
-}
-
-// Text is valid UTF-8, and a call that has ended is a JSON object.
-bool is_well_formed(const ReplyEvents& events) {
-  for (size_t i = 0; i < events.size(); ++i) {
-    if (unicode::valid_prefix_size(events[i].text) != events[i].text.size()) return false;
-    if (events[i].kind != Kind::CallEnd) continue;
-    const auto arguments = grammar::read_json(events.at(i - 1).text);
-    if (!arguments || !arguments->is_dict()) return false;
-  }
-  return true;
-}
-
-// The summary, if it is the same however the reply is cut, and wherever it is broken off what there is is well formed.
-std::string read(const ReplyRules& rules, std::string_view reply) {
-  std::string whole = summary(parse(rules, {reply}));
-  const std::vector<std::string_view> characters = characters_of(reply);
-  EXPECT_EQ(summary(parse(rules, characters)), whole) << "character by character: " << reply;
-  for (const std::string_view character : characters) {
-    const size_t cut = character.data() - reply.data();
-    EXPECT_EQ(summary(parse(rules, {reply.substr(0, cut), reply.substr(cut)})), whole) << cut << " of " << reply;
-    EXPECT_TRUE(is_well_formed(parse(rules, {reply.substr(0, cut)}))) << cut << " of " << reply;
-  }
-  return whole;
-}
 
 std::string value_of(const std::string& name, const std::string& text) {
   const std::string all = read(with_tools(Xml), xml_call("edit", parameter(name, text)));
@@ -146,11 +98,63 @@ TEST(ReplyParser, StreamsAStringBeforeItEnds) {
 TEST(ReplyParser, DeliversACompleteCallFromInsideAThought) {
   const ReplyRules rules = with_tools(Xml, ThoughtStart::Open);
   EXPECT_EQ(read(rules, "I need it.\n" + xml_call("now")), "think[I need it.]0:now{}.");
-  EXPECT_EQ(read(rules, "So\n" + xml_call("now") + "\n</think>\n\nDone"), "think[So]0:now{}.text[Done]");
+  EXPECT_EQ(read(rules, "So\n" + xml_call("now") + "\n</think>\n\n"), "think[So]0:now{}.");
+  EXPECT_EQ(read(rules, xml_call("now") + "\n" + xml_call("edit_all") + "\n"), "0:now{}.1:edit_all{}.");
   EXPECT_EQ(read(with_tools(Hermes, ThoughtStart::Open), "So " + hermes_call("now", "{}")), "think[So]0:now{}.");
   EXPECT_EQ(read(rules, xml_call("other") + "</think>No"), "think[" + xml_call("other") + "]text[No]");
   const std::string draft = "<tool_call>\n<function=edit>\n<parameter=path>\nor not";
   EXPECT_EQ(read(rules, draft + "</think>No"), "think[" + draft + "]text[No]");
+  EXPECT_EQ(read(rules, draft + "\n" + xml_call("edit", parameter("path", "a"))),
+            "think[" + draft + R"(]0:edit{"path": "a"}.)");
+}
+
+TEST(ReplyParser, ReadsMistralsForms) {
+  const ReplyRules rules = with_tools(Mistral);
+  const std::string path = R"({"path": "]ü"})", expected = "0:edit" + path + ".1:now{}.";
+  EXPECT_EQ(read(rules, "So[TOOL_CALLS]edit[ARGS]" + path + "[TOOL_CALLS]now[ARGS]{}"), "text[So]" + expected);
+  EXPECT_EQ(read(rules, "[TOOL_CALLS]edit[CALL_ID]abcDEF123[ARGS]" + path + "[TOOL_CALLS]now[CALL_ID]2[ARGS]{}"),
+            expected);
+  EXPECT_EQ(read(rules, R"([TOOL_CALLS] [{"name": "edit", "arguments": )" + path +
+                            R"(, "id": "abcDEF123"}, {"arguments": {}, "id": "b", "name": "now"}] Done)"),
+            expected + "text[ Done]");
+  EXPECT_EQ(read(rules, "[TOOL_CALLS]edit_all[ARGS]{}"), "0:edit_all{}.");
+  EXPECT_EQ(read(rules, "[a] [TOOL_CALLS]other[ARGS]{}"), "text[[a] [TOOL_CALLS]other[ARGS]{}]");
+  EXPECT_EQ(summary(ReplyParser(rules).push(R"([TOOL_CALLS]edit[ARGS]{"text": "in)")), R"(0:edit{"text": "in)");
+  ReplyRules thinking = with_tools(Mistral, ThoughtStart::Optional);
+  thinking.thought_tags = kBracketTags;
+  EXPECT_EQ(read(thinking, "[THINK]Hm[/THINK][TOOL_CALLS]now[ARGS]{}"), "think[Hm]0:now{}.");
+}
+
+TEST(ReplyParser, TakesJsonThatIsTheWholeAnswerForCalls) {
+  const std::string now = R"({"name": "now", "arguments": {}})";
+  const std::string edit = "{\n  \"name\": \"edit\",\n  \"arguments\": {\"path\": \"```\"}\n}";
+  const std::string both = R"(0:now{}.1:edit{"path": "```"}.)";
+  for (const CallFormat format : kFormats) {
+    const ReplyRules rules = with_tools(format, ThoughtStart::Unasked);
+    EXPECT_EQ(read(rules, "\n" + now + "\n"), "0:now{}.");
+    EXPECT_EQ(read(rules, "<think>Hm</think>\n```json\n" + now + "\n```\n"), "think[Hm]0:now{}.");
+    EXPECT_EQ(read(rules, joined({"[", now, ", ", edit, "]"})), both);
+    EXPECT_EQ(read(rules, joined({"~~~\n", now, "\n~~~\n````xml\n", edit, "\n````"})), both);
+    for (const std::string& text : {"Like " + now, "```json\n" + now + "\n```\nis how.", "`" + now + "`",
+                                    std::string(R"({"name": "other", "arguments": {}})"), std::string("[1] {}")}) {
+      EXPECT_EQ(read(rules, text), "text[" + text + "]");
+    }
+  }
+  for (const std::string& text : {now + " is how.", std::string(R"({"name": "now"})"),
+                                  std::string(R"({"name": "now", "description": "", "parameters": {}})")}) {
+    EXPECT_EQ(read(with_tools(Hermes), text), "text[" + text + "]");
+  }
+  EXPECT_EQ(read({.tools = kTools, .schema = "{}"}, now), "text[" + now + "]");
+  EXPECT_EQ(read({.tools = kTools, .tool_choice = ToolChoice::None}, now), "text[" + now + "]");
+  EXPECT_EQ(read({.tools = kTools, .parallel_calls = false}, now + edit), "0:now{}.");
+  EXPECT_EQ(summary(ReplyParser(with_tools(Hermes)).push("```json\n{\"age")), "text[```json\n{\"age]");
+}
+
+TEST(ReplyParser, HoldsToAStrictSchemaTheCallsThatNoGrammarHeld) {
+  ReplyRules rules = with_tools(Hermes, ThoughtStart::Open);
+  rules.tools[0].strict = true;
+  EXPECT_EQ(read(rules, hermes_call("edit", R"({"path": "a"})")), R"(0:edit{"path": "a"}.)");
+  EXPECT_EQ(read(rules, hermes_call("edit", "{}")), "think[" + hermes_call("edit", "{}") + "]");
 }
 
 TEST(ReplyParser, KeepsStringsByteForByte) {
@@ -245,6 +249,15 @@ TEST(ReplyParser, ReadsAnyJumbleTheSameWayHoweverItIsCut) {
                                            "<parameter=id>",
                                            "</parameter>",
                                            "<|python_tag|>",
+                                           "[TOOL_CALLS]",
+                                           "now[ARGS]{",
+                                           R"(, "id": "a")",
+                                           "]",
+                                           "`",
+                                           "```",
+                                           "~~~",
+                                           "> ",
+                                           R"({"name": "now", "arguments": {}})",
                                            "<|tool_call>call:edit{",
                                            "<|\"|>",
                                            "id:",
@@ -268,8 +281,8 @@ TEST(ReplyParser, ReadsAnyJumbleTheSameWayHoweverItIsCut) {
                                            xml_call("now"),
                                            hermes_call("now", "{}")};
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  for (int trial = 0; trial < 4000 && !HasFailure(); ++trial) {
-    ReplyRules rules = with_tools(static_cast<CallFormat>(trial % 4), static_cast<ThoughtStart>(trial / 4 % 3));
+  for (int trial = 0; trial < 10000 && !HasFailure(); ++trial) {
+    ReplyRules rules = with_tools(kFormats[trial % 5], static_cast<ThoughtStart>(trial / 5 % 3));
     rules.parallel_calls = random() % 4 != 0;
     if (random() % 4 == 0) rules.stop = {"end\n", "\n\n", "é<"};
     std::string reply;
@@ -295,6 +308,11 @@ TEST(ReplyFormat, IsReadOffTheTemplate) {
   const ReplyFormat hermes = format_of("<tool_call>\n{{ f|tojson }}");
   EXPECT_TRUE(hermes.calls == Hermes && hermes.shows_calls && !hermes.thinks);
   EXPECT_EQ(format_of(R"({"name": "{{ f.name }}", "parameters": {{ f.arguments|tojson }}})").calls, Llama);
+  for (const char* call : {R"([TOOL_CALLS][{{ (f|tojson)[:-1] }}, "id": "{{ c.id }}"}])",
+                           "[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments|tojson }}",
+                           "[TOOL_CALLS]{{ f.name }}[CALL_ID]{{ c.id }}[ARGS]{{ f.arguments|tojson }}"}) {
+    EXPECT_EQ(format_of(call).calls, Mistral) << call;
+  }
   EXPECT_FALSE(format_of("{{ raise_exception('no tools') }}").shows_calls);
 
   const ReplyFormat gemma = format_of(R"(<|tool_call>call:{{ f.name }}{depth:<|"|>{{ f.arguments.depth }}<|"|>})",
@@ -305,7 +323,22 @@ TEST(ReplyFormat, IsReadOffTheTemplate) {
   EXPECT_EQ(thought_start(xml, "assistant\n<think>\n"), ThoughtStart::Open);
   EXPECT_EQ(thought_start(xml, "assistant\n<think>\n\n</think>\n\n"), ThoughtStart::Never);
   EXPECT_EQ(thought_start(xml, "assistant\n"), ThoughtStart::Optional);
-  EXPECT_EQ(thought_start(hermes, "<think>"), ThoughtStart::Never);
+  EXPECT_EQ(thought_start(hermes, "assistant\n"), ThoughtStart::Unasked);
+  EXPECT_EQ(thought_start(hermes, "assistant\n<think>"), ThoughtStart::Open);
+}
+
+TEST(ReplyFormat, ThoughtsInPastTurnsAloneDoNotMakeAModelThink) {
+  const auto format_of = [](const std::string& ending) {
+    return detect_reply_format(ChatTemplate(
+        "{% for m in messages %}{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+        "{{ m.content }}{% endfor %}" +
+        ending));
+  };
+  EXPECT_FALSE(format_of("").thinks);
+  EXPECT_TRUE(format_of("{% if enable_thinking is false %}<think></think>{% endif %}").thinks);
+  EXPECT_TRUE(format_of("{% if enable_thinking %}Think first.{% endif %}").thinks);
+  EXPECT_EQ(format_of("Think between [THINK] and [/THINK].").thought_tags.closing, "[/THINK]");
+  EXPECT_EQ(read({.thought = ThoughtStart::Unasked}, "<think>\nHm.\n</think>\n\nYes"), "think[Hm.]text[Yes]");
 }
 
 }  // namespace

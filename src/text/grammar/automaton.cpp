@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-
 namespace ridge::grammar {
 namespace {
 
@@ -11,6 +9,12 @@ constexpr size_t kKeptStates = 2048;
 constexpr size_t kMaxStates = 65'536;
 constexpr size_t kMaxPlainStates = 256;
 constexpr size_t kFewLetters = 16;  // the trie is then quicker than the masks of all the others
+
+// What the work here counts as, in the steps of Terms.
+constexpr uint64_t kWorkOfLearning = 16;
+constexpr uint64_t kWorkOfSpread = 128;
+constexpr uint64_t kNodesInAStretch = 1024;
+constexpr uint64_t kWorkOfStretch = 256;
 
 // The well-formed characters of UTF-8. Bytes after the second are 0x80 to 0xBF.
 struct Form {
@@ -59,7 +63,8 @@ Automaton::State Automaton::state_of(Term term) {
 }
 
 Automaton::State Automaton::learn(State state, uint8_t byte) {
-  if (state_terms_.size() > kMaxStates) throw InputError("the schema's patterns are too intricate; simplify them");
+  if (state_terms_.size() > kMaxStates) throw TooIntricate();
+  terms_.spend(kWorkOfLearning);
   const auto [rest, alike] = terms_.step(state_terms_[state], byte);
   const State result = state_of(rest);
   for (size_t other = 0; other < 256; ++other) {
@@ -70,6 +75,7 @@ Automaton::State Automaton::learn(State state, uint8_t byte) {
 
 const Automaton::Spread& Automaton::spread(State state) {
   if (const auto known = spreads_.find(state); known != spreads_.end()) return known->second;
+  terms_.spend(kWorkOfSpread);
   Spread result;
   for (const Form& form : kForms) {
     std::vector<State> reached{state};
@@ -111,7 +117,8 @@ std::optional<uint32_t> Automaton::longest_plain_token(State start, const Letter
 
 void Automaton::walk(std::span<const TokenIndex::Node> trie, State start, TokenMask& mask) {
   std::vector<State> path(index_.longest() + 1, start);
-  for (size_t i = 0; i < trie.size();) {
+  for (size_t i = 0, visits = 1; i < trie.size(); ++visits) {
+    if (visits % kNodesInAStretch == 0) terms_.spend(kWorkOfStretch);
     const TokenIndex::Node node = trie[i];
     const State state = next(path[node.depth], node.byte);
     if (state == kDead) {
@@ -124,9 +131,27 @@ void Automaton::walk(std::span<const TokenIndex::Node> trie, State start, TokenM
   }
 }
 
+Automaton::State Automaton::start_at(Term term) {
+  if (state_terms_.size() > kKeptStates) {
+    terms_.spend(state_terms_.size());
+    forget();
+  }
+  return state_of(term);
+}
+
+TokenMask Automaton::bytes_after(Term term) {
+  const State start = start_at(term);
+  TokenMask mask = index_.plain_up_to(0);
+  for (const std::span<const TokenIndex::Node> trie : {index_.plain_trie(), index_.other_trie()}) {
+    for (size_t i = 0; i < trie.size(); i = trie[i].end) {
+      if (trie[i].token != TokenIndex::kNone && next(start, trie[i].byte) != kDead) allow(mask, trie[i].token);
+    }
+  }
+  return mask;
+}
+
 TokenMask Automaton::tokens_after(Term term) {
-  if (state_terms_.size() > kKeptStates) forget();
-  const State start = state_of(term);
+  const State start = start_at(term);
   const Spread& first = spread(start);
   const std::optional<uint32_t> longest = longest_plain_token(start, first.living);
   TokenMask mask = index_.plain_up_to(longest.value_or(0));

@@ -17,6 +17,8 @@ class Automaton {
 
   // The tokens whose bytes may follow. Stop tokens are not among them.
   TokenMask tokens_after(Term term);
+  // Those of them that are a single byte.
+  TokenMask bytes_after(Term term);
 
  private:
   using State = uint32_t;
@@ -33,6 +35,7 @@ class Automaton {
 
   void forget();
   State state_of(Term term);
+  State start_at(Term term);
   State learn(State state, uint8_t byte);
   State next(State state, uint8_t byte) {
     const State known = table_[size_t{state} * 256 + byte];

@@ -8,51 +8,152 @@
 namespace ridge {
 namespace {
 
+using grammar::Fidelity;
+using grammar::kNothing;
 using grammar::Term;
+using grammar::TooIntricate;
 
 constexpr size_t kKeptMasks = 64;
+constexpr size_t kKeptTerms = 1'000'000;  // beyond those that the reply so far needs
+
+// All that is worked out for a reply. It can be thrown away, and made again from the reply's text.
+struct Match {
+  Match(const TokenIndex& index, const ReplyRules& rules, const grammar::ReplySchemas& schemas, Fidelity fidelity)
+      : reply(terms, rules, schemas, fidelity), automaton(terms, index), rest(reply.reply()) {}
+
+  bool is_overgrown() const { return terms.size() > needed_terms + kKeptTerms; }
+
+  grammar::Terms terms;
+  grammar::ReplyTerms reply;
+  grammar::Automaton automaton;
+  Term rest;  // what may still come
+  size_t needed_terms = 0;
+  std::unordered_map<Term, std::shared_ptr<const TokenMask>> masks;
+};
 
 class ReplyGrammar final : public Grammar {
  public:
-  ReplyGrammar(std::shared_ptr<const TokenIndex> index, const ReplyRules& rules)
-      : index_(std::move(index)), reply_(terms_, rules), automaton_(terms_, *index_), rest_(reply_.reply()) {}
-
-  std::span<const uint32_t> mask() override {
-    if (const auto known = masks_.find(rest_); known != masks_.end()) return known->second;
-    terms_.renew_allowance();
-    TokenMask mask = automaton_.tokens_after(rest_);
-    if (terms_.may_end(rest_)) {
-      for (const uint32_t token : index_->tokenizer().stop_tokens()) allow(mask, token);
-    }
-    if (std::ranges::all_of(mask, [](uint32_t word) { return word == 0; })) {
-      throw InputError("the model has no token for what the schema needs next; use another schema or model");
-    }
-    if (masks_.size() == kKeptMasks) masks_.clear();
-    return masks_[rest_] = std::move(mask);
+  ReplyGrammar(std::shared_ptr<const TokenIndex> index, ReplyRules rules)
+      : index_(std::move(index)), rules_(std::move(rules)), schemas_(rules_) {
+    persevere([] { return true; });
   }
 
-  bool allows(uint32_t token) override { return after(token) != grammar::kNothing; }
+  std::span<const uint32_t> mask() override {
+    mask_ = persevere([&] { return mask_of(match_->rest); });
+    return *mask_;
+  }
+
+  bool allows(uint32_t token) override {
+    return persevere([&] { return after(token); }) != kNothing;
+  }
 
   bool accept(uint32_t token) override {
-    const Term rest = after(token);
-    if (rest != grammar::kNothing) rest_ = rest;
-    return rest != grammar::kNothing;
+    return move_on(token, persevere([&] { return after(token); }));
+  }
+
+  bool accept_if_quick(uint32_t token) override {
+    if (!match_) return false;
+    match_->terms.renew_allowance(grammar::kBriefWork);
+    try {
+      const Term rest = after(token);
+      return rest != kNothing && mask_of(rest) && !match_->is_overgrown() && move_on(token, rest);
+    } catch (const TooIntricate&) {
+      return false;
+    }
+  }
+
+  std::set<std::string> passed_over() const override {
+    std::set<std::string> keywords = schemas_.passed_over;
+    if (fidelity_ >= Fidelity::NoPatterns) keywords.insert({"format", "pattern"});
+    if (fidelity_ == Fidelity::AnyArguments || resort_ == Resort::AnyText) keywords.emplace(grammar::kWholeSchema);
+    return keywords;
   }
 
  private:
+  // For when even the loosest schemas are too much.
+  enum class Resort {
+    None,
+    SingleBytes,  // the masks allow no longer tokens, which keeps the reply valid and costs little
+    AnyText,
+  };
+
+  template <class Work>
+  std::invoke_result_t<Work> persevere(const Work& work) {
+    while (true) {
+      try {
+        if (!match_ || match_->is_overgrown()) match_again();
+        match_->terms.renew_allowance();
+        return work();
+      } catch (const TooIntricate&) {
+        match_.reset();
+        if (!give_way()) throw;
+      }
+    }
+  }
+
+  void match_again() {
+    match_.reset();
+    match_ = std::make_unique<Match>(*index_, rules_, schemas_, fidelity_);
+    if (resort_ == Resort::AnyText) match_->rest = grammar::kAnything;
+    for (const char byte : text_) {
+      match_->terms.renew_allowance();
+      match_->rest = match_->terms.step(match_->rest, byte).rest;
+    }
+    if (match_->rest == kNothing) throw TooIntricate();
+    match_->needed_terms = match_->terms.size();
+  }
+
+  // Asks for less, one step at a time. False if what is left was promised.
+  bool give_way() {
+    const bool has_loose_tool = !std::ranges::all_of(rules_.tools, &Tool::strict);
+    if (fidelity_ == Fidelity::Whole && (has_loose_tool || (rules_.schema && !rules_.strict_schema))) {
+      fidelity_ = Fidelity::NoPatterns;
+    } else if (fidelity_ == Fidelity::NoPatterns && has_loose_tool) {
+      fidelity_ = Fidelity::AnyArguments;
+    } else if (resort_ == Resort::None) {
+      resort_ =
+          rules_.schema || std::ranges::any_of(rules_.tools, &Tool::strict) ? Resort::SingleBytes : Resort::AnyText;
+    } else {
+      return false;
+    }
+    return true;
+  }
+
   Term after(uint32_t token) {
     const Tokenizer& tokenizer = index_->tokenizer();
-    if (tokenizer.is_stop(token)) return terms_.may_end(rest_) ? rest_ : grammar::kNothing;
-    terms_.renew_allowance();
-    return index_->is_text(token) ? terms_.after(rest_, tokenizer.bytes(token)) : grammar::kNothing;
+    if (tokenizer.is_stop(token)) return match_->terms.may_end(match_->rest) ? match_->rest : kNothing;
+    return index_->is_text(token) ? match_->terms.after(match_->rest, tokenizer.bytes(token)) : kNothing;
+  }
+
+  bool move_on(uint32_t token, Term rest) {
+    if (rest == kNothing) return false;
+    match_->rest = rest;
+    if (index_->is_text(token)) text_ += index_->tokenizer().bytes(token);
+    return true;
+  }
+
+  std::shared_ptr<const TokenMask> mask_of(Term term) {
+    if (const auto known = match_->masks.find(term); known != match_->masks.end()) return known->second;
+    grammar::Automaton& automaton = match_->automaton;
+    TokenMask mask = resort_ == Resort::SingleBytes ? automaton.bytes_after(term) : automaton.tokens_after(term);
+    if (match_->terms.may_end(term)) {
+      for (const uint32_t token : index_->tokenizer().stop_tokens()) allow(mask, token);
+    }
+    if (std::ranges::all_of(mask, [](uint32_t word) { return word == 0; })) {
+      throw TooIntricate("the model has no token for what the schema needs next; use another schema or model");
+    }
+    if (match_->masks.size() == kKeptMasks) match_->masks.clear();
+    return match_->masks[term] = std::make_shared<const TokenMask>(std::move(mask));
   }
 
   std::shared_ptr<const TokenIndex> index_;
-  grammar::Terms terms_;
-  grammar::ReplyTerms reply_;
-  grammar::Automaton automaton_;
-  Term rest_;  // what may still come
-  std::unordered_map<Term, TokenMask> masks_;
+  ReplyRules rules_;
+  grammar::ReplySchemas schemas_;
+  Fidelity fidelity_ = Fidelity::Whole;
+  Resort resort_ = Resort::None;
+  std::string text_;  // all that was accepted
+  std::unique_ptr<Match> match_;
+  std::shared_ptr<const TokenMask> mask_;  // the one that the caller has
 };
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
+#include <string>
 
 #include "text/reply/reply_rules.h"
 #include "text/tokenizer.h"
@@ -12,7 +14,8 @@ namespace ridge {
 class TokenIndex;
 
 // Holds one reply to its rules, token by token, thought included. One thread may use it at a time.
-// Each method throws InputError if the schema turns out too intricate to follow; that ends only this reply.
+// Of a schema that turns out too intricate to follow, it enforces less. The methods throw InputError only if even the
+// next byte cannot be worked out under a strict schema, or an answer's; that ends only this reply.
 class Grammar {
  public:
   virtual ~Grammar() = default;
@@ -23,6 +26,11 @@ class Grammar {
   virtual bool allows(uint32_t token) = 0;
   // Returns false, and changes nothing, if the token is not allowed.
   virtual bool accept(uint32_t token) = 0;
+  // The same, but it also makes the next mask, and returns false too if that would take more than a millisecond or so.
+  virtual bool accept_if_quick(uint32_t token) = 0;
+
+  // The schemas' keywords that are not enforced.
+  virtual std::set<std::string> passed_over() const = 0;
 };
 
 // Indexes a vocabulary, so make one for a model. Copies are cheap, and any number of threads may use one at once.
@@ -30,8 +38,8 @@ class GrammarCompiler {
  public:
   explicit GrammarCompiler(const Tokenizer& tokenizer);
 
-  // Null if the rules allow any text. Throws InputError if the answer's schema cannot be enforced or met, or a call is
-  // required without a tool. Tools' schemas are never refused: what cannot be enforced there is left free.
+  // Null if the rules allow any text. Throws InputError if a strict schema cannot be enforced, the answer's is
+  // malformed or cannot be met, or a call is required without a tool. Other schemas are never refused.
   std::unique_ptr<Grammar> compile(const ReplyRules& rules) const;
 
  private:

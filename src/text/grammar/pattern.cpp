@@ -66,7 +66,9 @@ class PatternReader {
         if (!is_needed) barred = terms_.choice({barred, ahead});
       }
       const Term match = sequence();
-      const Term whole = terms_.sequence({is_anchored ? kEmpty : any_text_, match, take("$") ? kEmpty : any_text_});
+      Term whole = terms_.sequence(is_anchored ? kEmpty : any_text_, match);
+      // After a match nothing is left to follow, which kAnything lets the terms see.
+      if (!take("$")) whole = terms_.may_end(match) ? kAnything : terms_.sequence(whole, kAnything);
       options.push_back(terms_.except(terms_.both(whole, needed), barred));
     } while (take("|"));
     return terms_.choice(std::move(options));

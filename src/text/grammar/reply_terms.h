@@ -1,36 +1,43 @@
 #pragma once
 
-#include <deque>
+#include <map>
+#include <optional>
 
-#include "text/grammar/value_terms.h"
-#include "text/reply/reply_rules.h"
+#include "text/grammar/call_terms.h"
+#include "text/reply/quoting.h"
 
 namespace ridge::grammar {
 
-// All that a reply may be under its rules. Text that ReplyParser would take for a call is allowed only as a valid one.
+// All that a reply may be under its rules. Text that ReplyParser would at once take for a call is allowed only as a
+// valid one. Where it would wait or see a quotation, the model stays free.
 class ReplyTerms {
  public:
-  ReplyTerms(Terms& terms, ReplyRules rules);
-  ReplyTerms(const ReplyTerms&) = delete;
-  ReplyTerms& operator=(const ReplyTerms&) = delete;
+  // All three must outlive it, and it must outlive all matches against its terms.
+  ReplyTerms(Terms& terms, const ReplyRules& rules, const ReplySchemas& schemas, Fidelity fidelity);
 
   Term reply();
 
  private:
+  Term answer(Term barred);
   Term answer_in_json();
-  Term tool_names(Spelling spelling);
-  Term call_trigger();
-  Term call(bool may_be_bare);
-  Term named_arguments();
-  Term arguments(const Tool& tool);
-  Term xml_parameters(ValueTerms& values);
-  Term xml_value(ValueTerms& values, SchemaId id);
+  Term prose_with_calls(Term barred);
+  Term calls_alone();
+  Term thought(Term answer);
+  Term unquoted(const Quoting& quoting = {});
   Term text_without(Term barred) { return terms_.except(kAnything, terms_.containing(barred)); }
 
   Terms& terms_;
-  ReplyRules rules_;
-  Term spaces_;  // any run of white space
-  std::deque<ValueTerms> values_;
+  const ReplyRules& rules_;
+  const ReplySchemas& schemas_;
+  Fidelity fidelity_;
+  bool allows_prose_;
+  Term spaces_;    // any run of white space
+  Term newlines_;  // a few
+  CallTerms calls_;
+  Term call_;
+  Term thought_opening_;  // with the white space that may come before it
+  std::optional<ValueTerms> answer_values_;
+  std::map<Quoting, Term> unquoted_;
 };
 
 }  // namespace ridge::grammar

@@ -13,7 +13,6 @@
 namespace ridge::grammar {
 namespace {
 
-constexpr uint64_t kMaxWork = 5'000'000;
 constexpr int kMaxComparisonDepth = 8;
 
 // Unlike in Python, true is not 1.
@@ -77,8 +76,19 @@ SchemaId Shape::schema_of(std::string_view name) const {
 }
 
 void Schema::spend(uint64_t steps) const {
-  work_ += steps;
-  if (work_ > kMaxWork) throw InputError("the schema is too large to enforce; simplify it");
+  if (steps > allowance_) throw TooIntricate("the schema is too large to enforce; simplify it");
+  allowance_ -= steps;
+}
+
+void Schema::renew_allowance(uint64_t steps) const {
+  allowance_ = steps;
+  patterns_.renew_allowance(steps);
+}
+
+std::optional<Term> Schema::compiled(const std::string& pattern) const {
+  if (const auto known = compiled_.find(pattern); known != compiled_.end()) return known->second;
+  const std::optional<Term> term = pattern_term(patterns_, pattern, Spelling::Raw);
+  return compiled_[pattern] = term;
 }
 
 std::vector<std::string> Schema::names_holding(std::string_view bytes) const {
@@ -121,7 +131,7 @@ bool Schema::fits(const Shape& shape, const Json& value) const {
 bool Schema::fits_string(const Shape& shape, const std::string& text) const {
   return shape.length.holds(unicode::count_characters(text)) &&
          std::ranges::all_of(shape.patterns, [&](const std::string& pattern) {
-           return patterns_.may_end(patterns_.after(*pattern_term(patterns_, pattern, Spelling::Raw), text));
+           return patterns_.may_end(patterns_.after(*compiled(pattern), text));
          });
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,13 +64,24 @@ struct Shape {
   SchemaId schema_of_item(size_t index) const { return index < leading_items.size() ? leading_items[index] : items; }
 };
 
+// Stands among the keywords that were passed over if none of a tool's is enforced.
+inline constexpr std::string_view kWholeSchema = "a tool's parameters";
+
 // A JSON Schema and all that it refers to, each part as a union of shapes.
 class Schema {
  public:
   // Throws InputError if the schema is malformed or has a keyword that cannot be enforced.
-  static Schema exact(std::string_view text);
-  // Leaves out what exact() refuses.
+  static Schema exact(std::string_view text, uint64_t most_work = kMaxWork);
+  // Throws InputError if it is malformed, and passes over what cannot be enforced.
+  static Schema tolerant(std::string_view text);
+  // Passes over all that exact() refuses.
   static Schema lenient(std::string_view text);
+
+  // A request may declare thousands of tools, so each may multiply out only in proportion to its size.
+  static uint64_t work_for_tool(std::string_view text) { return std::min(kMaxWork, 2000 + 8 * uint64_t{text.size()}); }
+
+  // The keywords that are not enforced.
+  const std::set<std::string>& passed_over() const { return passed_over_; }
 
   SchemaId root() const { return root_; }
   SchemaId size() const { return static_cast<SchemaId>(parts_.size()); }
@@ -76,7 +90,8 @@ class Schema {
   // The names of properties, at any depth, that hold one of those bytes. Each comes before its own prefixes.
   std::vector<std::string> names_holding(std::string_view bytes) const;
 
-  // Both throw InputError if they take too long.
+  // The checks below throw TooIntricate once they have used up the allowance.
+  void renew_allowance(uint64_t steps = kMaxWork) const;
   bool admits(SchemaId id, const Json& value) const;
   bool admits(const Shape& shape, const Json& value) const;
   // Whether the shape admits a member of its own `values`, without searching them.
@@ -85,6 +100,7 @@ class Schema {
  private:
   friend class SchemaReader;
 
+  std::optional<Term> compiled(const std::string& pattern) const;
   bool fits_object(const Shape& shape, const jinja::Dict& members) const;
   bool fits_string(const Shape& shape, const std::string& text) const;
   // False only if `judge` surely admits nothing that is written for the other shape.
@@ -94,8 +110,10 @@ class Schema {
 
   std::vector<std::vector<Shape>> parts_{{Shape{}}};
   SchemaId root_ = kAnySchema;
+  std::set<std::string> passed_over_;
   mutable Terms patterns_;
-  mutable uint64_t work_ = 0;
+  mutable std::map<std::string, std::optional<Term>> compiled_;
+  mutable uint64_t allowance_ = kMaxWork;
 };
 
 }  // namespace ridge::grammar

@@ -1,12 +1,12 @@
 // Turns a JSON Schema into unions of shapes: references and allOf are flattened, anyOf and oneOf multiplied out.
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <numeric>
 #include <unordered_set>
 
 #include "base/printable.h"
+#include "text/grammar/json_pointer.h"
 #include "text/grammar/pattern.h"
 #include "text/grammar/schema.h"
 
@@ -17,6 +17,7 @@ constexpr size_t kMaxSchemaBytes = 1 << 20;
 constexpr size_t kMaxShapes = 20'000;
 constexpr size_t kMaxProperties = 5000;
 constexpr size_t kMaxConjunction = 256;
+constexpr uint64_t kWorkOfPatterns = 100;  // for each step that the rest of the schema may take
 
 constexpr std::string_view kUnenforced[] = {"if",
                                             "contains",
@@ -36,35 +37,29 @@ constexpr std::pair<std::string_view, Types> kTypeNames[] = {
 // Schemas that a value must all meet. They point into the document.
 using Conjunction = std::vector<const Json*>;
 
-const Json* member(const Json& schema, std::string_view name) {
-  return schema.is_dict() ? schema.dict().find(name) : nullptr;
-}
+enum class Rigour { Exact, Tolerant, Lenient };
 
 bool is_false(const Json& value) { return type_of(value) == kBoolean && !value.is_true(); }
-
-// One step of a JSON pointer in a URI's fragment.
-std::string unescaped(std::string_view step) {
-  std::string name;
-  for (size_t i = 0; i < step.size(); ++i) {
-    uint8_t byte = step[i];
-    if (byte == '%' && i + 2 < step.size()) {
-      std::from_chars(&step[i + 1], &step[i + 2] + 1, byte, 16);
-      i += 2;
-    } else if (byte == '~' && i + 1 < step.size()) {
-      byte = step[++i] == '1' ? '/' : '~';
-    }
-    name += static_cast<char>(byte);
-  }
-  return name;
-}
 
 }  // namespace
 
 class SchemaReader {
  public:
-  SchemaReader(const Json& document, bool is_exact) : document_(document), is_exact_(is_exact) {}
+  static Schema read(std::string_view text, Rigour rigour, uint64_t most_work) {
+    if (text.size() > kMaxSchemaBytes) {
+      throw InputError("the schema is larger than {}; shorten it", format_bytes(kMaxSchemaBytes));
+    }
+    const std::optional<Json> document = read_json(text);
+    if (!document) throw InputError("the schema cannot be read as JSON; correct it");
+    return SchemaReader(*document, rigour).read_parts(most_work);
+  }
 
-  Schema read() && {
+ private:
+  SchemaReader(const Json& document, Rigour rigour) : document_(document), rigour_(rigour) {}
+
+  Schema read_parts(uint64_t most_work) && {
+    schema_.allowance_ = most_work;
+    schema_.patterns_.renew_allowance(std::min(kMaxWork, kWorkOfPatterns * most_work));
     schema_.root_ = id_of({&document_});
     for (size_t id = 1; id < conjunctions_.size(); ++id) {
       std::vector<Shape> shapes;
@@ -72,11 +67,13 @@ class SchemaReader {
       expand({.pending = conjunctions_[id]}, shapes);
       schema_.parts_.push_back(std::move(shapes));
     }
-    for (SchemaId id = 1; is_exact_ && id < schema_.size(); ++id) require_exclusive_choices(id);
+    if (choices_may_overlap()) cannot_enforce("oneOf", ", whose branches may overlap,");
+    schema_.patterns_ = {};
+    schema_.compiled_.clear();
+    schema_.renew_allowance();
     return std::move(schema_);
   }
 
- private:
   // The branch taken at each oneOf.
   using Choices = std::map<const Json*, const Json*>;
 
@@ -87,15 +84,21 @@ class SchemaReader {
     Choices choices;
   };
 
-  void cannot_enforce(std::string_view what) const {
-    if (is_exact_) throw InputError("the schema's {} cannot be enforced; leave it out", what);
+  bool refuses_mistakes() const { return rigour_ != Rigour::Lenient; }
+
+  void cannot_enforce(std::string_view keyword, std::string_view detail = "") {
+    if (rigour_ == Rigour::Exact) {
+      throw InputError(R"(the schema's "{}"{} cannot be enforced; leave it out, or do not ask for "strict")", keyword,
+                       detail);
+    }
+    schema_.passed_over_.emplace(keyword);
   }
 
   // Null if absent or of another type.
   const Json* keyword(const Json& schema, std::string_view name, Types types) const {
     const Json* value = member(schema, name);
     if (!value || type_of(*value) & types) return value;
-    if (is_exact_) throw InputError("the schema's \"{}\" has the wrong type; correct it", name);
+    if (refuses_mistakes()) throw InputError("the schema's \"{}\" has the wrong type; correct it", name);
     return nullptr;
   }
 
@@ -111,20 +114,14 @@ class SchemaReader {
     return entry->second;
   }
 
-  const Json* resolve(std::string_view reference) const {
-    const Json* at = reference == "#" || reference.starts_with("#/") ? &document_ : nullptr;
-    for (size_t start = 2; at && start <= reference.size();) {
-      const size_t end = std::min(reference.find('/', start), reference.size());
-      const std::string name = unescaped(reference.substr(start, end - start));
-      size_t index = SIZE_MAX;
-      std::from_chars(name.data(), name.data() + name.size(), index);
-      at = at->is_list() && index < at->list().size() ? &at->list()[index] : member(*at, name);
-      start = end + 1;
-    }
-    if (!at && is_exact_) {
+  const Json* resolve(std::string_view reference) {
+    const bool is_pointer = reference == "#" || reference.starts_with("#/");
+    const Json* at = is_pointer ? follow_pointer(document_, reference.substr(1)) : nullptr;
+    if (!at && is_pointer && refuses_mistakes()) {
       throw InputError("the schema refers to {}, which is not in it; use a reference such as #/$defs/name",
                        printable(reference));
     }
+    if (!at) cannot_enforce("$ref", " to " + printable(reference));
     return at;
   }
 
@@ -134,7 +131,7 @@ class SchemaReader {
       schema_.spend();
       const Json& schema = *path.pending[i];
       if (is_false(schema)) return false;
-      if (is_exact_ && !(type_of(schema) & (kObject | kBoolean))) {
+      if (refuses_mistakes() && !(type_of(schema) & (kObject | kBoolean))) {
         throw InputError("a part of the schema is not an object; correct it");
       }
       if (std::ranges::count(path.met, &schema) != 0) continue;
@@ -142,7 +139,7 @@ class SchemaReader {
       path.met.push_back(&schema);
       if (const Json* barred = subschema(schema, "not"); barred && !is_false(*barred)) {
         if (!barred->is_dict() || barred->dict().size() == 0) return false;
-        cannot_enforce("\"not\"");
+        cannot_enforce("not");
       }
       if (const Json* reference = keyword(schema, "$ref", kString)) {
         if (const Json* target = resolve(reference->str())) path.pending.push_back(target);
@@ -177,7 +174,7 @@ class SchemaReader {
     Shape shape;
     for (const Json* schema : all) {
       for (const std::string_view name : kUnenforced) {
-        if (member(*schema, name)) cannot_enforce(json_string(name));
+        if (member(*schema, name)) cannot_enforce(name);
       }
       read_types(*schema, shape);
       read_values(*schema, shape);
@@ -198,11 +195,13 @@ class SchemaReader {
     for (const Json& name : given->is_list() ? given->list() : jinja::List{*given}) {
       const auto* known = std::ranges::find_if(
           kTypeNames, [&](const auto& entry) { return name.is_text() && entry.first == name.str(); });
-      if (known == std::end(kTypeNames)) cannot_enforce("type " + printable(write_json(name)));
+      if (known == std::end(kTypeNames) && refuses_mistakes()) {
+        throw InputError("the schema's type {} is not one of JSON's; correct it", printable(write_json(name)));
+      }
       types |= known == std::end(kTypeNames) ? kAllTypes : known->second;
     }
     // OpenAPI's way to allow null, which JSON Schema does not know.
-    if (const Json* nullable = member(schema, "nullable"); !is_exact_ && nullable && nullable->is_true())
+    if (const Json* nullable = member(schema, "nullable"); !refuses_mistakes() && nullable && nullable->is_true())
       types |= kNull;
     shape.types &= types;
   }
@@ -232,7 +231,7 @@ class SchemaReader {
       tighten(*number_in(*value), is_flag && exclusive->is_true());
   }
 
-  void read_number(const Json& schema, NumberLimits& limits) const {
+  void read_number(const Json& schema, NumberLimits& limits) {
     read_bound(schema, "minimum", "exclusiveMinimum", 1, limits.low);
     read_bound(schema, "maximum", "exclusiveMaximum", -1, limits.high);
     const Json* given = keyword(schema, "multipleOf", kNumber);
@@ -240,7 +239,7 @@ class SchemaReader {
     const long double divisor = *number_in(*given);
     const bool is_small = type_of(*given) == kInteger && divisor >= 1 && divisor <= kMaxMultiple;
     const uint32_t multiple = is_small ? std::lcm(std::max(limits.multiple, 1U), static_cast<uint32_t>(divisor)) : 0;
-    if (multiple == 0 || multiple > kMaxMultiple) return cannot_enforce("\"multipleOf\" of " + write_json(*given));
+    if (multiple == 0 || multiple > kMaxMultiple) return cannot_enforce("multipleOf", " of " + write_json(*given));
     limits.multiple = multiple;
   }
 
@@ -252,13 +251,21 @@ class SchemaReader {
     count = {std::max(count.least, read(least, 0)), std::min(count.most, read(most, kUnbounded))};
   }
 
-  void read_string(const Json& schema, Shape& shape) const {
+  bool can_follow(const std::string& pattern) const {
+    try {
+      return schema_.compiled(pattern).has_value();
+    } catch (const TooIntricate&) {
+      return false;
+    }
+  }
+
+  void read_string(const Json& schema, Shape& shape) {
     read_count(schema, "minLength", "maxLength", shape.length);
     if (const Json* pattern = keyword(schema, "pattern", kString)) {
-      if (pattern_term(schema_.patterns_, pattern->str(), Spelling::Raw)) {
+      if (can_follow(pattern->str())) {
         shape.patterns.push_back(pattern->str());
       } else {
-        cannot_enforce("pattern " + printable(pattern->str()));
+        cannot_enforce("pattern", " " + printable(pattern->str()));
       }
     }
     if (const Json* format = keyword(schema, "format", kString)) {
@@ -280,7 +287,7 @@ class SchemaReader {
       rest.push_back(is_old_tuple ? subschema(*schema, "additionalItems") : items);
       longest = std::max(longest, listed ? listed->list().size() : 0);
       const Json* unique = keyword(*schema, "uniqueItems", kBoolean);
-      if (unique && unique->is_true() && shape.item_count.most > 1) cannot_enforce("\"uniqueItems\"");
+      if (unique && unique->is_true() && shape.item_count.most > 1) cannot_enforce("uniqueItems");
     }
     for (size_t index = 0; index < longest; ++index) {
       Conjunction item = rest;
@@ -330,13 +337,24 @@ class SchemaReader {
     shape.names = id_of(std::move(names));
     // Unlisted names may repeat, so together they count as one.
     if (shape.property_count.least > seen.size() + 1) {
-      cannot_enforce("\"minProperties\"");
+      cannot_enforce("minProperties");
       shape.property_count.least = 0;
     }
   }
 
   // oneOf is written as anyOf, which is right only if no branch admits what another writes.
-  void require_exclusive_choices(SchemaId id) const {
+  bool choices_may_overlap() const {
+    try {
+      for (SchemaId id = 1; id < schema_.size(); ++id) {
+        if (choices_may_overlap(id)) return true;
+      }
+      return false;
+    } catch (const TooIntricate&) {
+      return true;
+    }
+  }
+
+  bool choices_may_overlap(SchemaId id) const {
     const std::vector<Shape>& shapes = schema_.shapes(id);
     const std::vector<Choices>& choices = choices_[id];
     for (size_t a = 0; a < shapes.size(); ++a) {
@@ -346,15 +364,14 @@ class SchemaReader {
           const auto other = choices[b].find(choice.first);
           return other != choices[b].end() && other->second != choice.second;
         });
-        if (are_rivals && schema_.may_admit(shapes[b], shapes[a], 0)) {
-          throw InputError("the branches of the schema's \"oneOf\" may overlap; use \"anyOf\"");
-        }
+        if (are_rivals && schema_.may_admit(shapes[b], shapes[a], 0)) return true;
       }
     }
+    return false;
   }
 
   const Json& document_;
-  bool is_exact_;
+  Rigour rigour_;
   Schema schema_;
   std::map<Conjunction, SchemaId> ids_;
   std::vector<Conjunction> conjunctions_{1};      // by id
@@ -362,21 +379,18 @@ class SchemaReader {
   size_t shape_count_ = 0;
 };
 
-Schema Schema::exact(std::string_view text) {
-  if (text.size() > kMaxSchemaBytes) {
-    throw InputError("the schema is larger than {}; shorten it", format_bytes(kMaxSchemaBytes));
-  }
-  const std::optional<Json> document = read_json(text);
-  if (!document) throw InputError("the schema cannot be read as JSON; correct it");
-  return SchemaReader(*document, true).read();
+Schema Schema::exact(std::string_view text, uint64_t most_work) {
+  return SchemaReader::read(text, Rigour::Exact, most_work);
 }
+Schema Schema::tolerant(std::string_view text) { return SchemaReader::read(text, Rigour::Tolerant, kMaxWork); }
 
 Schema Schema::lenient(std::string_view text) {
-  const std::optional<Json> document = text.size() > kMaxSchemaBytes ? std::nullopt : read_json(text);
+  Schema any;
   try {
-    return document ? SchemaReader(*document, false).read() : Schema();
+    return text.empty() ? any : SchemaReader::read(text, Rigour::Lenient, work_for_tool(text));
   } catch (const InputError&) {
-    return {};
+    any.passed_over_.emplace(kWholeSchema);
+    return any;
   }
 }
 

@@ -1,56 +1,75 @@
 #include "text/grammar/terms.h"
 
 #include <algorithm>
-#include <unordered_set>
-
-#include "base/error.h"
+#include <tuple>
 
 namespace ridge::grammar {
 namespace {
 
 constexpr size_t kMaxTerms = 2'000'000;
-constexpr uint64_t kMaxWork = 5'000'000;
-constexpr int kMaxDepth = 1000;
+constexpr size_t kFirstSlots = 64;
+constexpr Term kFreeSlot = UINT32_MAX;
 
-[[noreturn]] void refuse() { throw InputError("the schema is too intricate to enforce; simplify it"); }
-
-Count one_fewer(Count count) {
-  return {count.least == 0 ? 0 : count.least - 1, count.most == kUnbounded ? kUnbounded : count.most - 1};
-}
+uint32_t saturated(uint64_t number) { return std::min<uint64_t>(number, UINT32_MAX); }
 
 }  // namespace
 
-// The derivation of one term by one byte.
-struct Terms::Pass {
-  uint8_t byte = 0;
-  uint64_t number = 0;
-  ByteSet alike = ByteSet().set();
-  int depth = 0;
-};
-
-size_t Terms::HashKey::operator()(const Key& key) const {
-  auto hash = static_cast<uint64_t>(key.kind);
-  for (const uint32_t part : {key.first, key.second, key.count.least, key.count.most}) {
-    hash = (hash ^ part) * 0x9E3779B97F4A7C15;
-  }
-  return hash ^ hash >> 32;
-}
-
-Terms::Terms() {
+Terms::Terms() : slots_(kFirstSlots, kFreeSlot) {
   intern({Kind::Nothing}, false);
   intern({Kind::Empty}, true);
   repeat(range(0, 255));
 }
 
-void Terms::spend() {
-  if (++work_ > kMaxWork || nodes_.size() > kMaxTerms) refuse();
+void Terms::spend(uint64_t steps) {
+  if (steps > allowance_ || nodes_.size() > kMaxTerms) throw TooIntricate();
+  allowance_ -= steps;
+}
+
+size_t Terms::slot_of(const Key& key) const {
+  auto hash = static_cast<uint64_t>(key.kind);
+  for (const uint32_t part : {key.first, key.second, key.count.least, key.count.most}) {
+    hash = (hash ^ part) * 0x9E3779B97F4A7C15;
+    hash ^= hash >> 32;
+  }
+  while (true) {
+    const size_t slot = hash++ & (slots_.size() - 1);
+    if (slots_[slot] == kFreeSlot || nodes_[slots_[slot]].key == key) return slot;
+  }
+}
+
+void Terms::grow() {
+  spend(nodes_.size());
+  nodes_.reserve(slots_.size());
+  slots_.assign(2 * slots_.size(), kFreeSlot);
+  for (Term term = 0; term < nodes_.size(); ++term) slots_[slot_of(nodes_[term].key)] = term;
 }
 
 Term Terms::intern(const Key& key, bool may_end) {
   spend();
-  const auto [entry, is_new] = terms_.try_emplace(key, nodes_.size());
-  if (is_new) nodes_.push_back({key, may_end});
-  return entry->second;
+  if (2 * nodes_.size() == slots_.size()) grow();
+  Term& term = slots_[slot_of(key)];
+  if (term == kFreeSlot) {
+    nodes_.push_back(node_for(key, may_end));
+    term = nodes_.size() - 1;
+  }
+  return term;
+}
+
+Terms::Node Terms::node_for(const Key& key, bool may_end) const {
+  if (may_end) return {key, true, Content::Some};
+  if (key.kind == Kind::Nothing) return {key, false, Content::None};
+  if (key.kind == Kind::Bytes || key.kind == Kind::Later || key.kind == Kind::Unless) {
+    return {key, false, Content::Some, 1};
+  }
+  const Node &first = nodes_[key.first], &second = nodes_[key.second];
+  const bool has_first = first.content == Content::Some, has_second = second.content == Content::Some;
+  const auto node = [&](bool has_some, uint64_t distance) {
+    return Node{key, false, has_some ? Content::Some : Content::Unknown, saturated(distance)};
+  };
+  if (key.kind == Kind::Choice) return node(has_first || has_second, std::min(first.distance, second.distance));
+  if (key.kind == Kind::Repeat) return node(has_first, uint64_t{first.distance} * key.count.least);
+  if (key.kind == Kind::Except) return node(false, first.distance);
+  return node(key.kind == Kind::Sequence && has_first && has_second, uint64_t{first.distance} + second.distance);
 }
 
 Term Terms::byte_set(const ByteSet& bytes) {
@@ -74,6 +93,26 @@ Term Terms::text(std::string_view bytes) {
   Term rest = kEmpty;
   for (size_t i = bytes.size(); i-- > 0;) rest = sequence(one_of(bytes.substr(i, 1)), rest);
   return rest;
+}
+
+// Shared beginnings are written once, so that a byte costs no more among thousands of texts than among a few.
+Term Terms::one_of_texts(std::vector<std::string> texts) {
+  std::ranges::sort(texts);
+  return texts.empty() ? kNothing : trie(texts, 0);
+}
+
+Term Terms::trie(std::span<const std::string> sorted, size_t start) {
+  const std::string_view first = sorted.front();
+  if (first == sorted.back()) return text(first.substr(start));
+  const size_t fork = std::ranges::mismatch(first, sorted.back()).in1 - first.begin();
+  std::vector<Term> options;
+  while (!sorted.empty()) {
+    const auto is_alike = [&](const std::string& other) { return other.compare(fork, 1, sorted[0], fork, 1) == 0; };
+    const size_t count = std::ranges::partition_point(sorted, is_alike) - sorted.begin();
+    options.push_back(trie(sorted.first(count), fork));
+    sorted = sorted.subspan(count);
+  }
+  return sequence(text(first.substr(start, fork - start)), choice(std::move(options)));
 }
 
 Term Terms::sequence(Term first, Term second) {
@@ -106,6 +145,7 @@ Term Terms::choice(std::vector<Term> options) {
       options.push_back(key.second);
     }
   }
+  if (options.size() > 1) join_counts(options);
   std::sort(options.begin(), options.end());
   options.erase(std::unique(options.begin(), options.end()), options.end());
   Term rest = kNothing;
@@ -113,6 +153,35 @@ Term Terms::choice(std::vector<Term> options) {
     rest = rest == kNothing ? option : intern({Kind::Choice, option, rest}, may_end(option) || may_end(rest));
   }
   return rest;
+}
+
+// A search for x{1,256} may have begun at any of 256 places. Options that differ only in what is left of such a count
+// become one.
+void Terms::join_counts(std::vector<Term>& options) {
+  struct Counted {
+    Term part;
+    Term rest;
+    Count count;
+    Term whole;  // kNothing once the count has changed
+  };
+  std::vector<Counted> counted;
+  std::erase_if(options, [&](Term option) {
+    const Key& key = nodes_[option].key;
+    const bool is_list = key.kind == Kind::Sequence;
+    const Key& head = is_list ? nodes_[key.first].key : key;
+    if (head.kind == Kind::Repeat) counted.push_back({head.first, is_list ? key.second : kEmpty, head.count, option});
+    return head.kind == Kind::Repeat;
+  });
+  std::ranges::sort(counted, {}, [](const Counted& one) { return std::tuple(one.part, one.rest, one.count.least); });
+  for (size_t i = 0; i < counted.size(); ++i) {
+    const auto [part, rest, count, whole] = counted[i];
+    Counted* next = i + 1 < counted.size() ? &counted[i + 1] : nullptr;
+    if (next && next->part == part && next->rest == rest && next->count.least <= uint64_t{count.most} + 1) {
+      *next = {part, rest, {count.least, std::max(count.most, next->count.most)}, kNothing};
+    } else {
+      options.push_back(whole != kNothing ? whole : sequence(repeat(part, count), rest));
+    }
+  }
 }
 
 Term Terms::repeat(Term part, Count count) {
@@ -135,140 +204,9 @@ Term Terms::combine(Kind kind, Term first, Term second) {
   return intern({kind, first, second}, may_end(first) && may_end(second) == is_both);
 }
 
-// Searches breadth first for a string of the term.
-Term Terms::nothing_if_empty(Term term) {
-  using Content = Node::Content;
-  const auto has_some = [&](Term found) {
-    const Node& node = nodes_[found];
-    const bool is_pair = node.key.kind == Kind::Both || node.key.kind == Kind::Except;
-    return is_pair ? node.may_end || node.content == Content::Some : found != kNothing;
-  };
-  if (term == kNothing || has_some(term)) return term;
-  if (nodes_[term].content == Content::None) return kNothing;
-
-  struct Visit {
-    Term term;
-    size_t from;
-  };
-  std::vector<Visit> visits{{term, 0}};
-  std::unordered_set<Term> seen{kNothing, term};
-  for (size_t i = 0; i < visits.size(); ++i) {
-    ByteSet tried;
-    for (int byte = 0; byte < 256; ++byte) {
-      if (tried[byte]) continue;
-      Pass pass{static_cast<uint8_t>(byte), ++passes_};
-      const Term rest = derive_pair(visits[i].term, pass);
-      tried |= pass.alike;
-      if (has_some(rest)) {
-        for (size_t on_path = i; on_path != 0; on_path = visits[on_path].from) {
-          nodes_[visits[on_path].term].content = Content::Some;
-        }
-        nodes_[term].content = Content::Some;
-        return term;
-      }
-      if (nodes_[rest].content != Content::None && seen.insert(rest).second) visits.push_back({rest, i});
-    }
-  }
-  for (const Visit& visit : visits) nodes_[visit.term].content = Content::None;
-  return kNothing;
-}
-
 Term Terms::later(std::function<Term()> make, bool may_end) {
   makers_.push_back(std::move(make));
   return intern({Kind::Later, static_cast<uint32_t>(makers_.size() - 1)}, may_end);
-}
-
-Term Terms::made(Term later) {
-  if (nodes_[later].result == kNothing) {
-    const std::function<Term()> make = makers_[nodes_[later].key.first];  // a copy, as it may add makers
-    const Term result = make();
-    nodes_[later].result = result;
-  }
-  return nodes_[later].result;
-}
-
-Terms::Step Terms::step(Term term, uint8_t byte) {
-  Pass pass{byte, ++passes_};
-  const Term rest = derive(term, pass);
-  return {rest, pass.alike};
-}
-
-Term Terms::after(Term term, std::string_view bytes) {
-  for (size_t i = 0; i < bytes.size() && term != kNothing; ++i) term = step(term, bytes[i]).rest;
-  return term;
-}
-
-Term Terms::derive(Term term, Pass& pass) {
-  spend();
-  if (++pass.depth > kMaxDepth) refuse();
-  const Key key = nodes_[term].key;
-  Term rest = kNothing;
-  switch (key.kind) {
-    case Kind::Nothing:
-    case Kind::Empty:
-      break;
-    case Kind::Bytes: {
-      const ByteSet& set = byte_sets_[key.first];
-      pass.alike &= set[pass.byte] ? set : ~set;
-      rest = set[pass.byte] ? kEmpty : kNothing;
-      break;
-    }
-    case Kind::Sequence:
-      rest = derive_sequence(term, pass);
-      break;
-    case Kind::Choice:
-      rest = derive_choice(term, pass);
-      break;
-    case Kind::Repeat:
-      rest = derive(key.first, pass);
-      if (rest != kNothing) rest = sequence(rest, repeat(key.first, one_fewer(key.count)));
-      break;
-    case Kind::Both:
-    case Kind::Except:
-      rest = nothing_if_empty(derive_pair(term, pass));
-      break;
-    case Kind::Later:
-      rest = derive(made(term), pass);
-      break;
-  }
-  --pass.depth;
-  return rest;
-}
-
-// For Both and Except. Like combine(), it may give a term without a string.
-Term Terms::derive_pair(Term term, Pass& pass) {
-  const Key key = nodes_[term].key;
-  const Term first = derive(key.first, pass);
-  return first == kNothing ? kNothing : combine(key.kind, first, derive(key.second, pass));
-}
-
-Term Terms::derive_sequence(Term term, Pass& pass) {
-  std::vector<Term> options;
-  while (term != kEmpty) {
-    const Key key = nodes_[term].key;
-    const Term head = key.kind == Kind::Sequence ? key.first : term;
-    term = key.kind == Kind::Sequence ? key.second : kEmpty;
-    const Term rest = sequence(derive(head, pass), term);
-    if (!may_end(head) && options.empty()) return rest;
-    if (rest != kNothing) options.push_back(rest);
-    if (!may_end(head)) break;
-  }
-  return choice(std::move(options));
-}
-
-// Ambiguous schemas share choices between branches, which would double the work at each level if not remembered.
-Term Terms::derive_choice(Term term, Pass& pass) {
-  if (nodes_[term].pass == pass.number) return nodes_[term].result;
-  std::vector<Term> options;
-  for (Term left = term; left != kNothing;) {
-    const Key key = nodes_[left].key;
-    const Term rest = derive(key.kind == Kind::Choice ? key.first : left, pass);
-    if (rest != kNothing) options.push_back(rest);
-    left = key.kind == Kind::Choice ? key.second : kNothing;
-  }
-  const Term result = choice(std::move(options));
-  nodes_[term].pass = pass.number;
-  return nodes_[term].result = result;
 }
 
 }  // namespace ridge::grammar

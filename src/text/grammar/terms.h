@@ -4,9 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <span>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
+
+#include "base/error.h"
 
 namespace ridge::grammar {
 
@@ -29,8 +33,18 @@ struct Count {
   bool operator==(const Count&) const = default;
 };
 
-// Makes terms and owns them. Terms that are built alike are the same number. Anything here throws InputError once the
-// work or the memory passes its limit.
+// Work is counted in steps of some tens of nanoseconds, and not timed, so that a seed always gives the same reply.
+inline constexpr uint64_t kMaxWork = 5'000'000;
+inline constexpr uint64_t kBriefWork = 30'000;  // little enough for a thread that others wait for
+
+class TooIntricate : public InputError {
+ public:
+  using InputError::InputError;
+  TooIntricate() : InputError("the schema is too intricate to enforce; simplify it") {}
+};
+
+// Makes terms and owns them. Terms that are built alike are the same number. Anything here throws TooIntricate once
+// the work or the memory passes its limit, and can be tried again after that.
 class Terms {
  public:
   struct Step {
@@ -43,6 +57,7 @@ class Terms {
   Term one_of(std::string_view bytes);
   Term range(uint8_t first, uint8_t last);
   Term text(std::string_view bytes);
+  Term one_of_texts(std::vector<std::string> texts);
   Term sequence(Term first, Term second);
   Term sequence(std::initializer_list<Term> parts);
   Term choice(std::vector<Term> options);
@@ -52,6 +67,8 @@ class Terms {
   // These two take only regular terms, which do not nest without end.
   Term both(Term first, Term second);
   Term except(Term kept, Term barred);
+  // As `except`, for any terms. It may have dead ends, so use it only beside an option that goes on for longer.
+  Term unless(Term kept, Term barred) { return combine(Kind::Unless, kept, barred); }
   // A term that is made when a match first reaches it, which allows recursion and sets too large to spell out. The
   // caller vouches that it is not kNothing, and says whether it holds the empty string.
   Term later(std::function<Term()> make, bool may_end = false);
@@ -60,10 +77,12 @@ class Terms {
   Step step(Term term, uint8_t byte);
   Term after(Term term, std::string_view bytes);
   // Work is limited from one call of this to the next.
-  void renew_allowance() { work_ = 0; }
+  void renew_allowance(uint64_t steps = kMaxWork) { allowance_ = steps; }
+  void spend(uint64_t steps = 1);
+  size_t size() const { return nodes_.size(); }
 
  private:
-  enum class Kind : uint8_t { Nothing, Empty, Bytes, Sequence, Choice, Repeat, Both, Except, Later };
+  enum class Kind : uint8_t { Nothing, Empty, Bytes, Sequence, Choice, Repeat, Both, Except, Unless, Later };
 
   // Sequences and choices are lists: `first` is never of the same kind, and `second` is the rest.
   struct Key {
@@ -74,19 +93,23 @@ class Terms {
 
     bool operator==(const Key&) const = default;
   };
-  struct HashKey {
-    size_t operator()(const Key& key) const;
-  };
+  enum class Content : uint8_t { Unknown, Some, None };
   struct Node {
     Key key;
     bool may_end = false;
-    enum class Content : uint8_t { Unknown, Some, None } content = Content::Unknown;
+    Content content = Content::Unknown;
+    uint32_t distance = 0;   // a guess at the length of its shortest string
     Term result = kNothing;  // of Later once made; of Choice, its derivative in the pass `pass`
     uint64_t pass = 0;
   };
   struct Pass;
 
   Term intern(const Key& key, bool may_end);
+  size_t slot_of(const Key& key) const;
+  void grow();
+  Node node_for(const Key& key, bool may_end) const;
+  Term trie(std::span<const std::string> sorted, size_t start);
+  void join_counts(std::vector<Term>& options);
   Term byte_set(const ByteSet& bytes);
   Term combine(Kind kind, Term first, Term second);
   Term nothing_if_empty(Term term);
@@ -95,15 +118,14 @@ class Terms {
   Term derive_sequence(Term term, Pass& pass);
   Term derive_choice(Term term, Pass& pass);
   Term made(Term later);
-  void spend();
 
   std::vector<Node> nodes_;
-  std::unordered_map<Key, Term, HashKey> terms_;
+  std::vector<Term> slots_;  // a flat hash table of the nodes, so that freeing millions takes no time
   std::vector<ByteSet> byte_sets_;
   std::unordered_map<ByteSet, Term> byte_terms_;
   std::vector<std::function<Term()>> makers_;
   uint64_t passes_ = 0;
-  uint64_t work_ = 0;
+  uint64_t allowance_ = kMaxWork;
 };
 
 }  // namespace ridge::grammar

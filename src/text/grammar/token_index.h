@@ -11,7 +11,8 @@ namespace ridge {
 using TokenMask = std::vector<uint32_t>;
 
 // A vocabulary arranged for making masks. Nearly all tokens are plain: a few whole characters, none of which can end a
-// string or a tag. Where any text may come they are allowed all at once, and only the others are tried one by one.
+// string, or mark a tag or code. Where any text may come they are allowed all at once, and only the others are tried
+// one by one.
 class TokenIndex {
  public:
   static constexpr uint32_t kLongestPlain = 24;  // in characters
@@ -29,7 +30,7 @@ class TokenIndex {
   explicit TokenIndex(const Tokenizer& tokenizer);
 
   static constexpr bool is_plain(char32_t code) {
-    return code >= ' ' && code != '"' && code != '\\' && code != '<' && code != '>';
+    return code >= ' ' && code != '"' && code != '\\' && code != '<' && code != '>' && code != '`' && code != '~';
   }
 
   const Tokenizer& tokenizer() const { return tokenizer_; }

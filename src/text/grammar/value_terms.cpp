@@ -13,6 +13,7 @@ constexpr uint32_t kMaxIndent = 40;
 // Unlisted properties ahead of a required one, where the order is free. A model that cannot guess the name would add
 // them for ever.
 constexpr uint32_t kMaxEarlyOthers = 8;
+constexpr uint64_t kWorkOfListedValue = 4;
 
 }  // namespace
 
@@ -40,21 +41,23 @@ struct ValueTerms::Progress {
   uint32_t others = 0;
 };
 
-ValueTerms::ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notation notation)
+ValueTerms::ValueTerms(Terms& terms, const Schema& schema, ValueStyle style)
     : terms_(terms),
-      schema_(std::move(schema)),
-      order_(order),
-      notation_(notation),
-      spelling_(notation == Notation::Standard ? Spelling::Escaped : Spelling::Raw),
-      gap_(notation == Notation::Standard ? gap(terms) : kEmpty),
+      schema_(schema),
+      order_(style.order),
+      notation_(style.notation),
+      follows_patterns_(style.follows_patterns),
+      spelling_(notation_ == Notation::Standard ? Spelling::Escaped : Spelling::Raw),
+      gap_(notation_ == Notation::Standard ? gap(terms) : kEmpty),
       values_(schema_.size(), kNothing) {
+  schema_.renew_allowance();
   object_syntax_ = {
       .member = [this](Term name, SchemaId value) { return terms_.sequence({named(name), gap_, values_[value]}); },
       .names = spelling_,
       .separator = terms.text(","),
       .closing = terms.sequence(gap_, terms.text("}")),
   };
-  if (notation == Notation::Gemma) {
+  if (notation_ == Notation::Gemma) {
     const CharacterSet barred{{0, ' '}, {',', ','}, {':', ':'}, {'<', '<'}, {'{', '{'}, {'}', '}'}};
     object_syntax_.other_names = terms.repeat(character_in(terms, complement(barred), Spelling::Raw), {1});
   }
@@ -110,9 +113,15 @@ Term ValueTerms::scalars(const Shape& shape, Types types) {
   std::vector<Term> options;
   if (types & kString) options.push_back(quoted(strings(shape, spelling_)));
   if (shape.values) {
-    for (const Json& value : *shape.values) {
-      if (type_of(value) & types & ~kString && schema_.fits(shape, value)) options.push_back(literal(value));
+    std::vector<std::string> words;
+    for (const Json* value : listed_values(shape, types & ~kString)) {
+      if (type_of(*value) & (kArray | kObject)) {
+        options.push_back(literal(*value));
+      } else {
+        words.push_back(write_json(*value));
+      }
     }
+    options.push_back(terms_.one_of_texts(std::move(words)));
     return terms_.choice(std::move(options));
   }
   if (types & kNull) options.push_back(terms_.text("null"));
@@ -131,17 +140,26 @@ Term ValueTerms::strings(SchemaId id, Spelling spelling) {
 
 Term ValueTerms::strings(const Shape& shape, Spelling spelling) {
   if (shape.values) {
-    std::vector<Term> options;
-    for (const Json& value : *shape.values) {
-      if (!value.is_text() || !schema_.fits(shape, value)) continue;
-      options.push_back(terms_.text(spelt(value.str(), spelling)));
-    }
-    return terms_.choice(std::move(options));
+    std::vector<std::string> texts;
+    for (const Json* value : listed_values(shape, kString)) texts.push_back(spelt(value->str(), spelling));
+    return terms_.one_of_texts(std::move(texts));
   }
-  const Term character = spelling == Spelling::Escaped ? any_json_character(terms_) : any_character(terms_, spelling);
-  Term text = shape.length == Count{} && !shape.patterns.empty() ? kAnything : terms_.repeat(character, shape.length);
+  const bool has_patterns = follows_patterns_ && !shape.patterns.empty();
+  // With one spelling for each character, no escape can slip past a pattern.
+  const bool is_any_json = spelling == Spelling::Escaped && !has_patterns;
+  Term text = terms_.repeat(is_any_json ? any_json_character(terms_) : any_character(terms_, spelling), shape.length);
+  if (!has_patterns) return text;
   for (const std::string& pattern : shape.patterns) text = terms_.both(text, *pattern_term(terms_, pattern, spelling));
   return text;
+}
+
+std::vector<const Json*> ValueTerms::listed_values(const Shape& shape, Types types) {
+  terms_.spend(kWorkOfListedValue * shape.values->size());
+  std::vector<const Json*> values;
+  for (const Json& value : *shape.values) {
+    if (type_of(value) & types && schema_.fits(shape, value)) values.push_back(&value);
+  }
+  return values;
 }
 
 Term ValueTerms::literal(const Json& value) {
@@ -183,13 +201,13 @@ Term ValueTerms::objects(SchemaId id, const ObjectSyntax& syntax) {
 
 Term ValueTerms::other_names(const Shape& shape, const ObjectSyntax& syntax) {
   if (!shape.invites_others || values_[shape.other_values] == kNothing) return kNothing;
-  std::vector<Term> listed;
+  std::vector<std::string> listed;
   listed.reserve(shape.properties.size());
-  for (const Property& property : shape.properties) listed.push_back(terms_.text(spelt(property.name, syntax.names)));
+  for (const Property& property : shape.properties) listed.push_back(spelt(property.name, syntax.names));
   // With one spelling for each name, no escape can disguise a listed one.
   Term names = terms_.repeat(any_character(terms_, syntax.names));
   if (shape.names != kAnySchema) names = terms_.both(names, strings(shape.names, syntax.names));
-  return terms_.except(terms_.both(names, syntax.other_names), terms_.choice(std::move(listed)));
+  return terms_.except(terms_.both(names, syntax.other_names), terms_.one_of_texts(std::move(listed)));
 }
 
 Term ValueTerms::object(const Shape& shape, const ObjectSyntax& syntax) {

@@ -18,6 +18,13 @@ enum class Notation {
   Gemma,     // bare names, unescaped strings between kGemmaQuote, and no white space
 };
 
+// How values are written, and how closely they follow their schema.
+struct ValueStyle {
+  PropertyOrder order = PropertyOrder::AsListed;
+  Notation notation = Notation::Standard;
+  bool follows_patterns = true;
+};
+
 // How an object is written, after its opening.
 struct ObjectSyntax {
   std::function<Term(Term name, SchemaId value)> member;
@@ -27,10 +34,10 @@ struct ObjectSyntax {
   Term closing = kNothing;
 };
 
-// The texts of the values that a schema admits. It must outlive all matches against its terms.
+// The texts of the values that a schema admits. It and the schema must outlive all matches against its terms.
 class ValueTerms {
  public:
-  ValueTerms(Terms& terms, Schema schema, PropertyOrder order, Notation notation = Notation::Standard);
+  ValueTerms(Terms& terms, const Schema& schema, ValueStyle style);
   ValueTerms(const ValueTerms&) = delete;
   ValueTerms& operator=(const ValueTerms&) = delete;
 
@@ -52,6 +59,7 @@ class ValueTerms {
   bool has_container(const Shape& shape);
   Term scalars(const Shape& shape, Types types);
   Term strings(const Shape& shape, Spelling spelling);
+  std::vector<const Json*> listed_values(const Shape& shape, Types types);
   Term quoted(Term text);
   Term named(Term name);
   Term literal(const Json& value);
@@ -61,9 +69,10 @@ class ValueTerms {
   Term members(const std::shared_ptr<const Object>& object, const Progress& progress);
 
   Terms& terms_;
-  Schema schema_;
+  const Schema& schema_;
   PropertyOrder order_;
   Notation notation_;
+  bool follows_patterns_;
   Spelling spelling_;
   Term gap_;
   ObjectSyntax object_syntax_;  // in the notation

@@ -18,6 +18,12 @@ inline constexpr std::string_view kParameterClosing = "</parameter>";
 
 inline constexpr std::string_view kGemmaCallWord = "call:";
 
+constexpr std::string_view opening_of(CallFormat format) {
+  if (format == CallFormat::Llama) return kLlamaCallOpening;
+  if (format == CallFormat::Gemma) return kGemmaCallOpening;
+  return format == CallFormat::Mistral ? kMistralCallOpening : kCallOpening;
+}
+
 // kParameterClosing ends a value only before one of these, so that a value can hold XML.
 inline constexpr std::string_view kTagsAfterValue[] = {kParameterOpening, kFunctionClosing, kCallClosing};
 

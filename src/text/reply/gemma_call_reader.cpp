@@ -1,10 +1,7 @@
 // Gemma's arguments are JSON but for two things: names are bare, and strings stand unescaped between quoting tokens.
 
-#include "text/reply/gemma_call_reader.h"
-
 #include "text/grammar/characters.h"
-#include "text/grammar/schema.h"
-#include "text/reply/cursor.h"
+#include "text/reply/call_reader.h"
 
 namespace ridge {
 namespace {
@@ -13,17 +10,23 @@ constexpr std::string_view kAfterWord = ":,}]< \t\r\n";  // what ends a number, 
 
 class GemmaCallReader final : public CallReader {
  public:
-  explicit GemmaCallReader(std::span<const Tool> tools) : tools_(tools) {}
+  explicit GemmaCallReader(DeclaredTools tools) : tools_(tools) {}
 
   // A step that fails has written nothing, and is tried again when there is more text.
   Status read(std::string_view text) override {
     while (tool_ == nullptr || !closers_.empty()) {
       Cursor cursor{text, position_};
-      if (!step(cursor)) return cursor.is_starved ? Status::Unfinished : Status::Broken;
+      if (!step(cursor)) return failure_of(cursor);
       position_ = cursor.position;
     }
     // Each step was well formed, but the whole may nest deeper than JSON is read.
     return grammar::read_json(arguments_, kDeepestArguments) ? Status::Complete : Status::Broken;
+  }
+
+  std::unique_ptr<CallReader> read_ending(Cursor& cursor) const override {
+    cursor.take_after_space("}");
+    cursor.take_after_space(kGemmaCallClosing);
+    return nullptr;
   }
 
  private:
@@ -58,7 +61,7 @@ class GemmaCallReader final : public CallReader {
     const auto tool = std::ranges::find_if(tools_, [&](const Tool& known) { return cursor.take(known.name + '{'); });
     if (tool == tools_.end()) return false;
     tool_ = &*tool;
-    odd_names_ = grammar::Schema::lenient(tool->parameters).names_holding(":<");
+    odd_names_ = tool->schema().names_holding(":<");
     return open("{}");
   }
 
@@ -111,7 +114,7 @@ class GemmaCallReader final : public CallReader {
     return write(spelt(piece, grammar::Spelling::Escaped), Next::String);
   }
 
-  std::span<const Tool> tools_;
+  DeclaredTools tools_;
   std::vector<std::string> odd_names_;  // which only the schema can tell from what follows them
   Next next_ = Next::Head;
   std::string closers_;  // of the open objects and arrays
@@ -119,7 +122,7 @@ class GemmaCallReader final : public CallReader {
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_gemma_call_reader(std::span<const Tool> tools) {
+std::unique_ptr<CallReader> make_gemma_call_reader(DeclaredTools tools) {
   return std::make_unique<GemmaCallReader>(tools);
 }
 

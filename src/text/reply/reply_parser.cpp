@@ -3,17 +3,13 @@
 #include <utility>
 
 #include "text/reply/call_reader.h"
-#include "text/reply/cursor.h"
+#include "text/reply/held_calls.h"
+#include "text/reply/quoting.h"
 
 namespace ridge {
 namespace {
 
 using Kind = ReplyEvent::Kind;
-
-std::string_view text_after_call(CallFormat format) {
-  if (format == CallFormat::Llama) return ";";
-  return format == CallFormat::Gemma ? kGemmaCallClosing : kCallClosing;
-}
 
 // Passes text on up to the stop string that ends first, holding back what may begin one.
 class StopFilter {
@@ -57,37 +53,52 @@ class ReplyParser::Reader {
  public:
   explicit Reader(const ReplyRules& rules)
       : rules_(rules), stops_(rules.stop), is_in_thought_(rules.thought == ThoughtStart::Open) {
-    if (rules.tool_choice == ToolChoice::None) rules_.tools.clear();
+    if (rules.tool_choice != ToolChoice::None) {
+      for (Tool& tool : rules_.tools) tools_.emplace_back(std::move(tool));
+    }
+    rules_.tools.clear();
   }
 
-  ReplyEvents read(std::string_view text, bool is_last) {
+  enum class Supply { More, Ended, Cut };
+
+  void read_schemas() const {
+    const bool needs_all = rules_.call_format == CallFormat::Xml || rules_.call_format == CallFormat::Gemma;
+    for (const DeclaredTool& tool : tools_) {
+      if (needs_all || tool.strict) tool.schema();
+    }
+  }
+
+  ReplyEvents read(std::string_view text, Supply supply) {
     if (stops_.found()) return {};
     unread_ += text;
-    is_last_ = is_last;
+    supply_ = supply;
     while (!stops_.found() && advance()) {
     }
-    if (is_last && !stops_.found()) {
+    if (supply != Supply::More && !stops_.found()) {
       if (!is_in_thought_ && !follows_call_) add_answer(spaces_);
       add(Kind::Text, stops_.flush());
     }
     return std::exchange(events_, {});
   }
 
-  bool is_thinking() const { return is_in_thought_ && !call_; }
+  bool is_thinking() const { return is_in_thought_ && !held_; }
+  bool may_end() const { return !is_in_thought_ || (held_ && held_->is_whole()); }
+  bool has_answer() const { return has_answer_ || started_calls_ > 0 || held_; }
   const std::optional<std::string>& stop_string() const { return stops_.found(); }
   uint32_t complete_calls() const { return complete_calls_; }
 
  private:
-  enum class Place { Start, Prose, AfterCall };
+  enum class Place { Start, Prose, Call, AfterCall };
 
   // Each step returns false when it needs more text.
   bool advance() {
-    if (call_) return read_call();
+    if (held_) return read_held();
+    if (place_ == Place::Call) return read_call();
     if (place_ == Place::Start) return read_start();
     return place_ == Place::AfterCall ? read_after_call() : read_prose();
   }
 
-  bool must_wait(const Cursor& cursor) const { return cursor.is_starved && !is_last_; }
+  bool must_wait(const Cursor& cursor) const { return cursor.is_starved && supply_ == Supply::More; }
 
   bool read_start() {
     Cursor cursor{unread_};
@@ -101,31 +112,43 @@ class ReplyParser::Reader {
 
   // Llama's calls, and any beside a JSON answer, stand in the answer's place rather than within it.
   bool may_call() const {
-    if (rules_.tools.empty() || (!rules_.parallel_calls && started_calls_ > 0)) return false;
+    if (tools_.empty() || (!rules_.parallel_calls && started_calls_ > 0)) return false;
     const bool is_llama = rules_.call_format == CallFormat::Llama;
     return is_in_thought_ ? !is_llama : !has_answer_ || !(is_llama || rules_.schema);
   }
 
-  bool sees_call(Cursor& cursor) const {
-    if (rules_.call_format == CallFormat::Llama) return cursor.sees(kLlamaCallOpening) || cursor.sees("{");
-    if (rules_.call_format == CallFormat::Gemma) return cursor.sees(kGemmaCallOpening);
-    return cursor.sees(kCallOpening) || (rules_.call_format == CallFormat::Xml && cursor.sees(kFunctionOpening));
+  bool may_be_bare_call() const {
+    return may_call() && !is_in_thought_ && !has_answer_ && started_calls_ == 0 && !rules_.schema;
+  }
+
+  // Where an answer can hold no prose, it can quote nothing.
+  Quoted how_quoted() const {
+    const bool has_prose =
+        rules_.tool_choice != ToolChoice::Required && !rules_.schema && rules_.call_format != CallFormat::Llama;
+    return is_in_thought_ || has_prose ? quoting_.of_call() : Quoted::No;
   }
 
   bool read_prose() {
-    take_prose(std::min(unread_.find_first_of("<{"), unread_.size()));
+    take_prose(std::min(unread_.find_first_of("<{[`~"), unread_.size()));
     if (unread_.empty() || stops_.found()) return false;
     Cursor cursor{unread_};
+    const Quoted quoted = how_quoted();
     if (is_in_thought_ && cursor.take(rules_.thought_tags.closing)) {
       unread_.erase(0, cursor.position);
       spaces_.clear();
+      quoting_ = {};
       is_in_thought_ = false;
       trims_answer_ = true;
-    } else if (may_call() && sees_call(cursor)) {
-      call_ = CallReader::make(rules_.call_format, rules_.tools);
-      sent_.reset();
+    } else if (may_call() && quoted != Quoted::Yes && CallReader::sees_opening(rules_.call_format, cursor)) {
+      if (is_in_thought_ || quoted == Quoted::Perhaps) {
+        held_.emplace(tools_, rules_.call_format, is_in_thought_ ? rules_.thought_tags.closing : "");
+      } else {
+        open_call(CallReader::make(rules_.call_format, tools_));
+      }
     } else if (must_wait(cursor)) {
       return false;
+    } else if (may_be_bare_call()) {
+      held_.emplace(tools_);
     } else {
       take_prose(1);
     }
@@ -135,6 +158,7 @@ class ReplyParser::Reader {
   // White space that frames a thought or a call is the template's, so it waits until more prose follows.
   void take_prose(size_t size) {
     std::string_view text = std::string_view(unread_).substr(0, size);
+    for (const char byte : text) quoting_.read(byte);
     const size_t kept = text.find_last_not_of(kWhiteSpace) + 1;
     if (is_in_thought_) {
       if (kept > 0) add(Kind::Thinking, joined(text.substr(0, kept), !std::exchange(has_thought_, true)));
@@ -158,45 +182,69 @@ class ReplyParser::Reader {
     if (!stops_.found() && (has_answer_ || !trims_answer_)) add(Kind::Text, stops_.pass(text));
   }
 
-  // A thought may only be musing about a call, so there it counts once it is complete.
+  bool read_held() {
+    const bool may_be_calls = held_->read(unread_);
+    if (may_be_calls && supply_ == Supply::More) return false;
+    if (may_be_calls && supply_ == Supply::Ended && held_->is_whole()) {
+      for (const auto& [name, arguments] : held_->calls()) {
+        start_call(name);
+        add(Kind::CallArguments, arguments, started_calls_ - 1);
+        end_call();
+        if (!rules_.parallel_calls) break;
+      }
+      unread_.clear();
+    } else {
+      take_prose(1);
+    }
+    held_.reset();
+    return true;
+  }
+
+  void open_call(std::unique_ptr<CallReader> call) {
+    call_ = std::move(call);
+    sent_.reset();
+    place_ = Place::Call;
+  }
+
   bool read_call() {
     const CallReader::Status status = call_->read(unread_);
-    const bool is_complete = status == CallReader::Status::Complete;
-    if (call_->tool() && (is_complete || !is_in_thought_)) send_call();
-    if (status == CallReader::Status::Unfinished && !is_last_) return false;
-    const size_t size = status == CallReader::Status::Unfinished ? unread_.size() : call_->position();
-    call_.reset();
+    if (call_->tool()) {
+      if (!sent_) start_call(call_->tool()->name);
+      add(Kind::CallArguments, std::string_view(call_->arguments()).substr(sent_.value_or(0)), started_calls_ - 1);
+      sent_ = call_->arguments().size();
+    }
+    if (status == CallReader::Status::Unfinished && supply_ == Supply::More) return false;
     if (!sent_) {
-      take_prose(1);
+      take_prose(std::min<size_t>(unread_.size(), 1));
+      place_ = Place::Prose;
       return true;
     }
-    if (is_complete) {
-      events_.push_back({Kind::CallEnd, "", started_calls_ - 1});
-      ++complete_calls_;
-    }
-    unread_.erase(0, size);
+    if (status == CallReader::Status::Complete) end_call();
+    unread_.erase(0, status == CallReader::Status::Unfinished ? unread_.size() : call_->position());
     place_ = Place::AfterCall;
     return true;
   }
 
-  void send_call() {
-    if (!sent_) {
-      add(Kind::Text, stops_.flush());
-      events_.push_back({Kind::CallStart, call_->tool()->name, started_calls_++});
-      spaces_.clear();
-      follows_call_ = trims_answer_ = true;
-    }
-    add(Kind::CallArguments, std::string_view(call_->arguments()).substr(sent_.value_or(0)), started_calls_ - 1);
-    sent_ = call_->arguments().size();
+  void start_call(const std::string& name) {
+    add(Kind::Text, stops_.flush());
+    events_.push_back({Kind::CallStart, name, started_calls_++});
+    spaces_.clear();
+    quoting_ = {};
+    follows_call_ = trims_answer_ = true;
+  }
+
+  void end_call() {
+    events_.push_back({Kind::CallEnd, "", started_calls_ - 1});
+    ++complete_calls_;
   }
 
   bool read_after_call() {
     Cursor cursor{unread_};
-    if (rules_.call_format != CallFormat::Xml) cursor.take_after_space("}");
-    cursor.take_after_space(text_after_call(rules_.call_format));
+    std::unique_ptr<CallReader> next = call_->read_ending(cursor);
     if (must_wait(cursor)) return false;
     unread_.erase(0, cursor.is_starved ? unread_.size() : cursor.position);
     place_ = Place::Prose;
+    if (next && rules_.parallel_calls) open_call(std::move(next));
     return true;
   }
 
@@ -207,21 +255,25 @@ class ReplyParser::Reader {
   }
 
   ReplyRules rules_;
+  std::vector<DeclaredTool> tools_;  // those that may be called
   StopFilter stops_;
   std::string unread_;
-  bool is_last_ = false;
+  Supply supply_ = Supply::More;
   ReplyEvents events_;
 
   Place place_ = Place::Start;
   bool is_in_thought_;
+  Quoting quoting_;
   std::string spaces_;  // read, but not yet passed on
   bool has_thought_ = false;
   bool has_answer_ = false;
   bool trims_answer_ = false;
   bool follows_call_ = false;
 
-  std::unique_ptr<CallReader> call_;  // while `unread_` starts with what may be a call
-  std::optional<size_t> sent_;        // of its arguments, once it has been announced
+  // `unread_` starts with the text of either.
+  std::optional<HeldCalls> held_;
+  std::unique_ptr<CallReader> call_;
+  std::optional<size_t> sent_;  // of its arguments, once it has been announced
   uint32_t started_calls_ = 0;
   uint32_t complete_calls_ = 0;
 };
@@ -231,10 +283,17 @@ ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
 ReplyParser::~ReplyParser() = default;
 
-ReplyEvents ReplyParser::push(std::string_view text) { return reader_->read(text, false); }
-ReplyEvents ReplyParser::finish() { return reader_->read("", true); }
+void ReplyParser::read_schemas() { reader_->read_schemas(); }
+
+ReplyEvents ReplyParser::push(std::string_view text) { return reader_->read(text, Reader::Supply::More); }
+
+ReplyEvents ReplyParser::finish(bool is_cut) {
+  return reader_->read("", is_cut ? Reader::Supply::Cut : Reader::Supply::Ended);
+}
 
 bool ReplyParser::is_thinking() const { return reader_->is_thinking(); }
+bool ReplyParser::may_end() const { return reader_->may_end(); }
+bool ReplyParser::has_answer() const { return reader_->has_answer(); }
 const std::optional<std::string>& ReplyParser::stop_string() const { return reader_->stop_string(); }
 uint32_t ReplyParser::complete_calls() const { return reader_->complete_calls(); }
 

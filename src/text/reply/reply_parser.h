@@ -28,7 +28,7 @@ struct ReplyEvent {
 using ReplyEvents = std::vector<ReplyEvent>;
 
 // Splits a reply into thinking, text and tool calls as it arrives. Joined events do not depend on where the text was
-// cut. No text is an error: what cannot be read as a call stays text.
+// cut. No text is an error: what cannot be read as a call stays text, and so does a call that is only quoted.
 class ReplyParser {
  public:
   explicit ReplyParser(const ReplyRules& rules);
@@ -36,12 +36,20 @@ class ReplyParser {
   ReplyParser& operator=(ReplyParser&&) noexcept;
   ~ReplyParser();
 
+  // A large schema takes a while to read. This does it now, and not when its tool is called.
+  void read_schemas();
+
   // Takes whole UTF-8 characters, as a StreamDecoder gives them, and cuts none.
   ReplyEvents push(std::string_view text);
-  // What was held back. Call it once, however the reply ended.
-  ReplyEvents finish();
+  // What was held back. Call it once, however the reply ended. If the model did not end it, a call that had yet to show
+  // that it was meant stays text.
+  ReplyEvents finish(bool is_cut = false);
 
   bool is_thinking() const;
+  // False inside a thought, unless complete calls end it.
+  bool may_end() const;
+  // Whether there is more than thinking and white space.
+  bool has_answer() const;
   // The stop string that ended the reply. Later text is ignored.
   const std::optional<std::string>& stop_string() const;
   uint32_t complete_calls() const;

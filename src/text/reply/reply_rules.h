@@ -84,6 +84,9 @@ struct ReplyRules {
   std::vector<std::string> stop;      // these end the answer's text, not a thought or a call
   ThoughtTags thought_tags = kThinkTags;
   bool strict_schema = false;  // as Tool::strict
+
+  // False for a completion, and where the prompt has begun the model's turn with a thought or with text.
+  bool starts_text() const { return thought == ThoughtStart::Optional || thought == ThoughtStart::Unasked; }
 };
 
 }  // namespace ridge

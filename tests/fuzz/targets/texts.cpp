@@ -16,7 +16,7 @@ constexpr size_t kLongestReply = 96;
 bool is_utf8(std::string_view text) { return unicode::valid_prefix_size(text) == text.size(); }
 
 ReplyRules rules_for(uint8_t choice) {
-  return test::with_tools(static_cast<CallFormat>(choice % 3), static_cast<ThoughtStart>(choice / 3 % 3));
+  return test::with_tools(test::kFormats[choice % 5], static_cast<ThoughtStart>(choice / 5 % 4));
 }
 
 void require_whole_calls(const ReplyEvents& events) {
@@ -95,10 +95,12 @@ void schema(std::string_view input) {
   ReplyRules call{.call_format = rules_for(wishes.size()).call_format,
                   .tools = {{"f", std::string(text)}},
                   .tool_choice = ToolChoice::Required};
-  may_refuse([&] {
+  try {
     if (const auto written = write_reply(call, wishes)) require_whole_calls(test::parse(call, {*written}));
-  });
-  if (const auto answer = write_reply({.schema = std::string(text)}, wishes)) {
+  } catch (const InputError&) {
+    require(false, "a tool's schema ends no reply");
+  }
+  if (const auto answer = write_reply({.schema = std::string(text), .strict_schema = true}, wishes)) {
     const auto value = grammar::read_json(*answer);
     const grammar::Schema exact = grammar::Schema::exact(text);
     require(value && exact.admits(exact.root(), *value), "an answer meets its schema");
