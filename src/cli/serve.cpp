@@ -8,6 +8,7 @@
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/devices.h"
 #include "cli/drafting.h"
 #include "engine/speculation/head_state.h"
 #include "graph/kv_modes.h"
@@ -157,6 +158,7 @@ int serve_command(const Options& options) {
 
   BackgroundLog log(note);
   const auto log_line = [&log](std::string_view line) { log.add(line); };
+  const DeviceLog device_log(log_line);
   std::optional<StateFolder> folder;
   const uint64_t disk_bytes = options.cache_disk.value_or(kDefaultDisk);
   server::SpellingFile spellings;
@@ -165,7 +167,9 @@ int serve_command(const Options& options) {
     folder.emplace(options.state_folder, identity, log_line);
     spellings = {options.state_folder, identity, server::spelling_file_bytes(disk_bytes)};
   }
-  const CacheLimits cache{.ram_bytes = options.cache_ram.value_or(std::min(available_memory() / 4, kLargestDefaultRam)),
+  const bool shares_ram = placement.backend().device().kind == DeviceKind::IntegratedGpu;
+  const uint64_t free_ram = shares_ram ? spare_memory() : available_memory();
+  const CacheLimits cache{.ram_bytes = options.cache_ram.value_or(std::min(free_ram / 4, kLargestDefaultRam)),
                           .disk_bytes = disk_bytes - spellings.bytes,
                           .folder = folder ? &*folder : nullptr};
   StopSignal stop;

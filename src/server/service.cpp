@@ -250,8 +250,7 @@ Sampler Service::make_sampler(const Request& request, bool thinks) const {
       if (token < options_.vocabulary_size) settings.logit_bias[token] = kForbiddingBias;
     }
   }
-  settings.penalty_window = std::min<size_t>(request.penalty_window.value_or(settings.penalty_window),
-                                             kMaxAdjustments - settings.logit_bias.size());
+  settings.penalty_window = request.penalty_window.value_or(settings.penalty_window);
   return {settings, options_.vocabulary_size};
 }
 
