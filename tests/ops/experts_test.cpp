@@ -86,12 +86,12 @@ class Experts : public testing::TestWithParam<std::string> {
   void check_variants(const MixtureShape& shape, const std::vector<uint32_t>& widths, std::string_view prefix = "") {
     const Plan plan = plan_of(shape);
     const uint32_t most = std::ranges::max(widths);
-    std::vector<VariantInfo> variants = backend_->variants(plan.ops[0]);
-    if (prefix.empty() && backend_->device().kind == DeviceKind::SoftwareGpu)
-      variants = one_of_each_kernel(variants, 1);
-    for (const VariantInfo& variant : variants) {
+    const Random start = random_;
+    for (const VariantInfo& variant :
+         prefix.empty() ? variants_to_test(*backend_, plan.ops[0], 1) : backend_->variants(plan.ops[0])) {
       if (GetParam() != "cpu" && !variant.name.starts_with(prefix)) continue;
       SCOPED_TRACE(variant.name);
+      random_ = start;
       Comparison comparison(*backend_, plan,
                             {{.rows = most, .context = most}, variant.precision, {{"experts", variant.name}}});
       for (const uint32_t rows : widths)

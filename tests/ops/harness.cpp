@@ -136,13 +136,16 @@ void Comparison::expect_close(Slice slice, uint32_t rows, double tolerance) {
   }
 }
 
-std::vector<VariantInfo> one_of_each_kernel(const std::vector<VariantInfo>& variants, size_t turn) {
+std::vector<VariantInfo> variants_to_test(const Backend& backend, const Op& op, std::optional<size_t> turn) {
+  std::vector<VariantInfo> variants = backend.variants(op);
+  if (!requested_share && !(turn && backend.device().kind == DeviceKind::SoftwareGpu)) return variants;
+  const size_t place = turn.value_or(0) + requested_share.value_or(0);
   std::map<std::string, std::vector<VariantInfo>> kernels;
   for (const VariantInfo& variant : variants)
     kernels[variant.name.substr(0, variant.name.find('_', variant.name.starts_with("vec") ? 4 : 0))].push_back(variant);
   std::vector<VariantInfo> taken;
   taken.reserve(kernels.size());
-  for (const auto& [kernel, all] : kernels) taken.push_back(all[turn % all.size()]);
+  for (const auto& [kernel, all] : kernels) taken.push_back(all[place % all.size()]);
   return taken;
 }
 

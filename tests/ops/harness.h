@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -48,8 +49,12 @@ class Comparison {
 inline constexpr double kExactTolerance = 0.004;
 inline constexpr double kFastTolerance = 0.09;
 
-// Of each kernel's variants, such as all "int8_...", the one whose turn it is.
-std::vector<VariantInfo> one_of_each_kernel(const std::vector<VariantInfo>& variants, size_t turn);
+// From --share=N, which makes the tests quicker by sharing out the variants between them. Each N gives another share.
+inline std::optional<size_t> requested_share;
+
+// All of an op's variants, or of each kernel's, such as all "int8_...", the one whose turn it is. A software driver
+// compiles slowly, so there the tests that have a `turn` always take turns.
+std::vector<VariantInfo> variants_to_test(const Backend& backend, const Op& op, std::optional<size_t> turn = {});
 
 // One span for each size, each in a slot of its own, at position 0.
 Batch batch_of(const std::vector<uint32_t>& span_rows);

@@ -14,15 +14,15 @@ using enum WeightType;
 
 class Ops : public testing::TestWithParam<std::string> {
  protected:
-  // Calls check(comparison, tolerance) for each variant of the plan's first op. A software driver compiles slowly, so
-  // there the tests that have a `turn` share out the variants of each kernel.
+  // Calls check(comparison, tolerance) for each variant of the plan's first op. All draw the same inputs.
   template <class Check>
   void for_each_variant(const Plan& plan, const Capacity& capacity, Check check, std::optional<size_t> turn = {}) {
-    std::vector<VariantInfo> variants = backend_->variants(plan.ops[0]);
-    if (turn && backend_->device().kind == DeviceKind::SoftwareGpu) variants = one_of_each_kernel(variants, *turn);
+    const std::vector<VariantInfo> variants = variants_to_test(*backend_, plan.ops[0], turn);
     ASSERT_FALSE(variants.empty());
+    const Random start = random_;
     for (const VariantInfo& variant : variants) {
       SCOPED_TRACE(variant.name);
+      random_ = start;
       Comparison comparison(*backend_, plan,
                             {capacity, variant.precision, {{std::string(op_name(plan.ops[0])), variant.name}}});
       check(comparison, variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance);

@@ -45,8 +45,10 @@ class SparseOps : public testing::TestWithParam<std::string> {
   void check(const SparseAttention& op, double tolerance) {
     const Slice output = builder_.attend_sparsely(op);
     const Plan plan = std::move(builder_).finish();
-    for (const VariantInfo& variant : backend_->variants(plan.ops[0])) {
+    const Random start = random_;
+    for (const VariantInfo& variant : variants_to_test(*backend_, plan.ops[0])) {
       SCOPED_TRACE(variant.name);
+      random_ = start;
       const Capacity capacity{.rows = 100, .spans = 2, .context = 192, .pages = 6, .slots = 3, .verified_rows = 8};
       Comparison comparison(*backend_, plan, {capacity, Precision::Exact, {{"sparse", variant.name}}});
       const auto run = [&](std::vector<Span> spans, Pass pass = Pass::Read) {

@@ -32,11 +32,13 @@ class Types : public testing::TestWithParam<std::string> {
     std::vector<VariantInfo> variants = backend_->variants(op);
     std::ranges::reverse(variants);
     std::set<std::string> kernels;
+    const Random start = random_;
     for (const VariantInfo& variant : variants) {
       const std::string kernel =
           variant.name.substr(0, variant.name.find_first_of('_', variant.name.starts_with("vec") ? 4 : 0));
       if (!kernels.insert(kernel).second || (compiles_slowly() && !few.contains(kernel))) continue;
       SCOPED_TRACE(variant.name);
+      random_ = start;
       const uint32_t rows = kernel.starts_with("vec") ? 1 : 5;
       Comparison comparison(*backend_, plan,
                             {{.rows = rows, .context = rows}, variant.precision, {{"project", variant.name}}});

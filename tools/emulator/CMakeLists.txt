@@ -22,9 +22,18 @@ add_library(emulator_core STATIC ${core_sources})
 target_compile_options(emulator_core PRIVATE -O3 -march=native -mtune=native -mprefer-vector-width=512 -fno-math-errno
                                              -fno-trapping-math -fno-strict-aliasing -fno-stack-protector -Wno-psabi)
 
+include_directories(SYSTEM ${VULKAN_HEADERS} ${DRM_HEADERS})
 file(GLOB amdgpu_sources amdgpu/*.cpp)
-add_library(radeon_emulator MODULE ${amdgpu_sources} loader/kernel_names.cpp loader/vulkan_driver.cpp)
-target_include_directories(radeon_emulator SYSTEM PRIVATE ${VULKAN_HEADERS} ${DRM_HEADERS})
-target_link_libraries(radeon_emulator PRIVATE emulator_core)
+add_library(emulator_amdgpu STATIC ${amdgpu_sources} loader/kernel_names.cpp)
+target_link_libraries(emulator_amdgpu PUBLIC emulator_core)
 
+add_library(radeon_emulator MODULE loader/hooks.cpp loader/vulkan_driver.cpp)
+target_link_libraries(radeon_emulator PRIVATE emulator_amdgpu)
 add_library(radeon_entry MODULE loader/entry.cpp)
+
+# The emulator's own tests plant their faults through these.
+find_library(VULKAN_LOADER vulkan REQUIRED)
+add_executable(run_packets testing/run_packets.cpp)
+target_link_libraries(run_packets PRIVATE emulator_amdgpu)
+add_executable(run_shader testing/run_shader.cpp)
+target_link_libraries(run_shader PRIVATE ${VULKAN_LOADER})

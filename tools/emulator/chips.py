@@ -1,4 +1,4 @@
-"""The emulated GPUs: an RX 6900 XT, an RX 7900 XTX, a Strix Halo and an RX 9070 XT."""
+"""The emulated GPUs: an RX 6800, an RX 7900 XTX, a Strix Halo and an RX 9070 XT."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Chip:
 
 
 CHIPS = {
-    "gfx1030": Chip("navi21", (10, 3, 0), 16 * GIB, 40, 1024),
+    "gfx1030": Chip("navi21", (10, 3, 0), 16 * GIB, 30, 1024),
     "gfx1100": Chip("navi31", (11, 0, 0), 24 * GIB, 48, 1536),
     "gfx1151": Chip("strix1", (11, 5, 1), 512 * MIB, 20, 1536, integrated=True),
     "gfx1201": Chip("gfx1201", (12, 0, 1), 16 * GIB, 32, 1536),

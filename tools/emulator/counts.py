@@ -54,7 +54,7 @@ def read_log(log: Path) -> list[Dispatch]:
 
 
 def last_step(dispatches: list[Dispatch]) -> tuple[list[Dispatch], Dispatch]:
-    """What lies between the last two runs of the head, and the head, which reads the most of a step's closing kernels."""
+    """What lies between the last two runs of the head, and the head: of the closing kernels, it reads the most."""
     closing = range(max(len(dispatches) - CLOSING_DISPATCHES, 0), len(dispatches))
     end = max(closing, key=lambda index: dispatches[index].total("bytes"))
     head = dispatches[end]

@@ -14,6 +14,7 @@ from debian import CACHE, made_once, mesa_libraries
 
 SOURCES = Path(__file__).resolve().parent
 ROOT = SOURCES.parents[1]
+SHADERS = ROOT / "build/src/backend/vulkan"
 
 
 @dataclass
@@ -65,7 +66,7 @@ def on_radeon(run: Run, command: list[str]) -> tuple[list[str], dict[str, str]]:
         "PRELOAD": f"{emulator / 'libradeon_emulator.so'}:{newest / 'libamdgpu_noop_drm_shim.so'}",
         "DRIVER": mesa / "libvulkan_radeon.so",
         "LLVM": max(newest.glob("libLLVM.so.*")),
-        "SHADERS": ROOT / "build/src/backend/vulkan",
+        "SHADERS": SHADERS,
     }
     environment = {
         "MESA_SHADER_CACHE_DIR": str(CACHE / "shaders"),
@@ -75,6 +76,7 @@ def on_radeon(run: Run, command: list[str]) -> tuple[list[str], dict[str, str]]:
         "AMDGPU_GPU_ID": CHIPS[run.gpu].shim_name,
         "VK_DRIVER_FILES": str(emulator / "driver.json"),
         "VK_LOADER_LAYERS_DISABLE": "~implicit~",
+        "MESA_VK_IGNORE_CONFORMANCE_WARNING": "true",
     }
     program = shutil.which(command[0])
     if program is None:

@@ -7,6 +7,7 @@
 #include "core/assembly.h"
 #include "core/checks/recent_writes.h"
 #include "core/checks/shared_memory.h"
+#include "core/checks/store_journal.h"
 #include "core/decoder.h"
 #include "core/faults.h"
 #include "core/wave.h"
@@ -16,6 +17,10 @@ namespace {
 
 constexpr unsigned kMostThreads = 1024;
 constexpr uint32_t kMostCodeWords = 1 << 24;
+
+// What unwritten shared memory holds: at first NaN or -1, and in further runs a large number and 0.
+constexpr std::byte kFirstFiller{0xFF};
+constexpr std::array kOtherFillers{std::byte{0x7B}, std::byte{0}};
 
 // A kernel's instructions by their place, each decoded when a wave first comes to it.
 class Program {
@@ -129,7 +134,9 @@ class Gpu::Processor {
     for (id[2] = launch.first_group[2]; more(2); ++id[2]) {
       for (id[1] = launch.first_group[1]; more(1); ++id[1]) {
         for (id[0] = launch.first_group[0]; more(0); ++id[0]) {
-          run_workgroup(start_workgroup(launch, id, sampled ? &counts : nullptr), program, kernel, counts);
+          run_workgroup(start_workgroup(launch, id, sampled ? &counts : nullptr, kFirstFiller), program, kernel,
+                        counts);
+          if (shared_.unwritten_reader != nullptr) check_unwritten_reads(launch, id, program, kernel);
         }
       }
     }
@@ -140,7 +147,23 @@ class Gpu::Processor {
   void barrier() { recent_writes_.pass_barrier(); }
 
  private:
-  std::span<Wave> start_workgroup(const Launch& launch, const Extent& id, Counts* traffic) {
+  // Kernels often read padding and drop it. So the workgroup runs again with other bytes there, and must store the
+  // same.
+  void check_unwritten_reads(const Launch& launch, const Extent& id, Program& program, RunningKernel& kernel) {
+    const std::string reader = shared_.unwritten_reader->text;
+    const std::vector<StoreJournal::Entry> outcome = journal_.outcome();
+    for (const std::byte filler : kOtherFillers) {
+      journal_.undo();
+      Counts ignored;
+      run_workgroup(start_workgroup(launch, id, nullptr, filler), program, kernel, ignored);
+      kernel.wave = nullptr;
+      if (journal_.outcome() != outcome)
+        report(Hazard::Unwritten,
+               "a result depends on shared memory that nothing has written, first read by " + reader);
+    }
+  }
+
+  std::span<Wave> start_workgroup(const Launch& launch, const Extent& id, Counts* traffic, std::byte filler) {
     Workgroup group{id, launch.threads};
     for (unsigned axis = 0; axis < 3; ++axis) {
       if (launch.last_threads[axis] != 0 && id[axis] + 1 == launch.end_group[axis])
@@ -150,7 +173,8 @@ class Gpu::Processor {
       stop("no workgroup can have this size");
     const bool shares_registers = generation_ == 10 && bit_field(launch.resources[2], 0, 4) != 0;
     const uint32_t count = (group.size() + launch.wave_size - 1) / launch.wave_size;
-    shared_.start_workgroup(launch.shared_bytes(), traffic == nullptr);
+    shared_.start_workgroup(launch.shared_bytes(), traffic == nullptr, filler);
+    journal_.clear();
     for (uint32_t number = 0; number < count; ++number) {
       Wave& wave = waves_[number];
       wave.halves = launch.wave_size / kLanes;
@@ -163,6 +187,7 @@ class Gpu::Processor {
       wave.pending.clear();
       wave.shared = &shared_;
       wave.recent_writes = traffic == nullptr ? &recent_writes_ : nullptr;
+      wave.journal = &journal_;
       wave.traffic = traffic;
       set_scalar_registers(wave, generation_, launch, group, number, count);
       set_thread_ids(wave, generation_, group, number * launch.wave_size);
@@ -189,6 +214,7 @@ class Gpu::Processor {
   std::array<Wave, kMostThreads / kLanes> waves_;
   SharedMemory shared_;
   RecentWrites recent_writes_;
+  StoreJournal journal_;
 };
 
 Gpu::Gpu(const std::string& chip, const std::string& llvm_library)

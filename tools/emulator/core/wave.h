@@ -12,6 +12,7 @@ namespace emulator {
 
 class RecentWrites;
 class SharedMemory;
+class StoreJournal;
 struct Counts;
 
 struct Wave {
@@ -68,7 +69,8 @@ struct Wave {
   std::vector<uint8_t> scratch;
   SharedMemory* shared = nullptr;
   RecentWrites* recent_writes = nullptr;  // null where hazards are not checked
-  Counts* traffic = nullptr;              // null where memory traffic is not counted
+  StoreJournal* journal = nullptr;
+  Counts* traffic = nullptr;  // null where memory traffic is not counted
 };
 
 }  // namespace emulator

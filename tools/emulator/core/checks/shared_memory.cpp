@@ -22,22 +22,18 @@ constexpr Word in_each_byte(uint8_t flags) {
   return static_cast<Word>(UINT64_MAX / 0xFF * flags);
 }
 
-void report_race(std::string_view deed, uint32_t offset) {
+[[gnu::noinline]] void report_race(std::string_view deed, uint32_t offset) {
   report(Hazard::Race, "two waves use shared memory at " + hex(offset) +
                            " with no barrier between them, and this one " + std::string(deed));
 }
 
-void report_unwritten(uint32_t offset) {
-  report(Hazard::Unwritten, "shared memory at " + hex(offset) + " is read before anything has written it");
-}
-
 }  // namespace
 
-void SharedMemory::start_workgroup(uint32_t bytes, bool checked) {
+void SharedMemory::start_workgroup(uint32_t bytes, bool checked, std::byte filler) {
   size_ = bytes;
   checked_ = checked;
-  // Where such reads are tolerated, they get NaN.
-  std::fill_n(data_.begin(), size_, std::byte{0xFF});
+  unwritten_reader = nullptr;
+  std::fill_n(data_.begin(), size_, filler);
   std::fill_n(flags_.begin(), size_, kUnwritten);
   std::fill_n(loaded_.begin(), size_, 0);
 }
@@ -56,35 +52,28 @@ void SharedMemory::pass_barrier() {
 }
 
 template <class Word>
-void SharedMemory::note_loaded_words(const Row& offsets, uint32_t lanes, unsigned start) {
-  constexpr Word kRaces = in_each_byte<Word>(kOthersStored | kOthersUpdated);
-  constexpr Word kNeverWritten = in_each_byte<Word>(kUnwritten);
-  const auto flags_at = [&](uint32_t offset) {
-    Word flags = 0;
-    std::memcpy(&flags, &flags_[offset + start], sizeof flags);
-    return flags;
-  };
+bool SharedMemory::note_loaded_words(const Row& offsets, uint32_t lanes, unsigned start) {
   Word seen = 0;
   for_each_lane(lanes, [&](unsigned lane) {
-    seen |= flags_at(offsets[lane]);
-    std::memset(&loaded_[offsets[lane] + start], kOthersLoaded, sizeof(Word));
+    const size_t offset = offsets[lane] + start;
+    Word flags = 0;
+    std::memcpy(&flags, &flags_[offset], sizeof flags);
+    if ((flags & in_each_byte<Word>(kOthersStored | kOthersUpdated)) != 0) [[unlikely]]
+      report_race("reads what the other writes", offset);
+    seen |= flags;
+    std::memset(&loaded_[offset], kOthersLoaded, sizeof flags);
   });
-  if ((seen & (kRaces | kNeverWritten)) == 0) return;
-  const auto first_with = [&](Word flags) {
-    const uint32_t found =
-        lanes_where([&](unsigned lane) { return (lanes >> lane & 1) != 0 && (flags_at(offsets[lane]) & flags) != 0; });
-    return offsets[std::countr_zero(found)] + start;
-  };
-  if ((seen & kRaces) != 0) report_race("reads what the other writes", first_with(kRaces));
-  if ((seen & kNeverWritten) != 0) report_unwritten(first_with(kNeverWritten));
+  return (seen & in_each_byte<Word>(kUnwritten)) != 0;
 }
 
-void SharedMemory::note_load(const Row& offsets, uint32_t lanes, unsigned bytes) {
+bool SharedMemory::note_load(const Row& offsets, uint32_t lanes, unsigned bytes) {
   used_in_turn_ = true;
-  if (bytes == 1) note_loaded_words<uint8_t>(offsets, lanes, 0);
-  if (bytes == 2) note_loaded_words<uint16_t>(offsets, lanes, 0);
-  if (bytes % 8 == 4) note_loaded_words<uint32_t>(offsets, lanes, bytes - 4);
-  for (unsigned start = 0; start + 8 <= bytes; start += 8) note_loaded_words<uint64_t>(offsets, lanes, start);
+  if (bytes == 1) return note_loaded_words<uint8_t>(offsets, lanes, 0);
+  if (bytes == 2) return note_loaded_words<uint16_t>(offsets, lanes, 0);
+  bool unwritten = bytes % 8 == 4 && note_loaded_words<uint32_t>(offsets, lanes, bytes - 4);
+  for (unsigned start = 0; start + 8 <= bytes; start += 8)
+    unwritten |= note_loaded_words<uint64_t>(offsets, lanes, start);
+  return unwritten;
 }
 
 template <class Word>
@@ -112,13 +101,13 @@ void SharedMemory::note_store(const Row& offsets, uint32_t lanes, unsigned start
   if (bytes == 4) note_stored_words<uint32_t>(offsets, lanes, start, data, shift);
 }
 
-void SharedMemory::note_atomic(uint32_t offset) {
+bool SharedMemory::note_atomic(uint32_t offset) {
   used_in_turn_ = true;
   for (uint32_t i = offset; i < offset + 4; ++i) {
     if ((flags_[i] & (kOthersStored | kOthersLoaded)) != 0) report_race("updates what the other uses", offset);
-    if ((flags_[i] & kUnwritten) != 0) report_unwritten(offset);
     flags_[i] |= kUpdated;
   }
+  return (flags_[offset] & kUnwritten) != 0;
 }
 
 }  // namespace emulator

@@ -16,7 +16,8 @@ class SharedMemory {
  public:
   static constexpr uint32_t kMostBytes = 65536;
 
-  void start_workgroup(uint32_t bytes, bool checked);
+  // Unwritten bytes read as `filler`.
+  void start_workgroup(uint32_t bytes, bool checked, std::byte filler);
   void end_turn();
   void pass_barrier();
 
@@ -24,14 +25,18 @@ class SharedMemory {
   uint32_t size() const { return size_; }
   bool is_checked() const { return checked_; }
 
-  // These take only lanes that lie within the memory. A store is noted before it happens, a register at a time.
-  void note_load(const Row& offsets, uint32_t lanes, unsigned bytes);
+  // The first instruction that has read an unwritten byte.
+  const Instruction* unwritten_reader = nullptr;
+
+  // Loads and atomics say whether they read one. These take only lanes that lie within the memory. A store is noted
+  // before it happens, a register at a time.
+  bool note_load(const Row& offsets, uint32_t lanes, unsigned bytes);
   void note_store(const Row& offsets, uint32_t lanes, unsigned start, unsigned bytes, const Row& data, unsigned shift);
-  void note_atomic(uint32_t offset);
+  bool note_atomic(uint32_t offset);
 
  private:
   template <class Word>
-  void note_loaded_words(const Row& offsets, uint32_t lanes, unsigned start);
+  bool note_loaded_words(const Row& offsets, uint32_t lanes, unsigned start);
   template <class Word>
   void note_stored_words(const Row& offsets, uint32_t lanes, unsigned start, const Row& data, unsigned shift);
 

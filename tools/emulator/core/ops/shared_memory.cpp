@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/counts.h"
-#include "core/faults.h"
 #include "core/opcodes.h"
 #include "core/transfer.h"
 
@@ -40,17 +39,19 @@ void check(Wave& wave, const Instruction& instruction, unsigned half, const Row&
   SharedMemory& memory = *wave.shared;
   const unsigned bytes = instruction.transfer.bytes;
   const Operand& data = instruction.sources[kDataSource];
+  bool unwritten = false;
   switch (instruction.transfer.kind) {
     case Kind::Load:
-      if (lanes != wave.exec(half)) report(Hazard::Unwritten, "a lane reads beyond the workgroup's shared memory");
-      return memory.note_load(offsets, lanes, bytes);
+      unwritten = memory.note_load(offsets, lanes, bytes);
+      break;
     case Kind::Store:
       for (unsigned word = 0; word < data.registers; ++word)
         memory.note_store(offsets, lanes, 4 * word, std::min(bytes, 4U), wave.row(data.index + word, half), data.shift);
-      return;
+      break;
     case Kind::Atomic:
-      return for_each_lane(lanes, [&](unsigned lane) { memory.note_atomic(offsets[lane]); });
+      for_each_lane(lanes, [&](unsigned lane) { unwritten |= memory.note_atomic(offsets[lane]); });
   }
+  if (unwritten && memory.unwritten_reader == nullptr) memory.unwritten_reader = wave.current;
 }
 
 void access_shared(Wave& wave, const Instruction& instruction) {
@@ -62,6 +63,7 @@ void access_shared(Wave& wave, const Instruction& instruction) {
     Row offsets = wave.row(instruction.sources[kAddressSource].index, half);
     for (uint32_t& offset : offsets) offset += instruction.immediate;
     Access access;
+    // As in hardware, a lane beyond the end loads 0 and stores nothing.
     access.lanes = wave.exec(half) & lanes_where([&](unsigned lane) { return offsets[lane] < end; });
     for (unsigned lane = 0; lane < kLanes; ++lane) access.addresses[lane] = start + offsets[lane];
     if (memory.is_checked()) check(wave, instruction, half, offsets, access.lanes);

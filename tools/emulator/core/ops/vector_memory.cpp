@@ -5,6 +5,7 @@
 
 #include "core/address_space.h"
 #include "core/checks/recent_writes.h"
+#include "core/checks/store_journal.h"
 #include "core/counts.h"
 #include "core/faults.h"
 #include "core/opcodes.h"
@@ -36,7 +37,10 @@ void observe(Wave& wave, Kind kind, const Access& access, unsigned bytes) {
   RecentWrites* writes = wave.recent_writes;
   if (writes == nullptr) return;
   if (kind != Kind::Load) {
-    for_each_lane(access.lanes, [&](unsigned lane) { writes->note_store(access.addresses[lane], bytes); });
+    for_each_lane(access.lanes, [&](unsigned lane) {
+      writes->note_store(access.addresses[lane], bytes);
+      wave.journal->note(access.pointer(lane), bytes);
+    });
   } else if (writes->has_earlier_dispatch()) {
     check_loads(*writes, access, bytes);
   }

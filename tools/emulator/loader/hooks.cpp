@@ -90,5 +90,5 @@ HOOK(int, __lxstat, (int /*version*/, const char* path, void* status)) { return 
 
 }  // namespace emulator
 
-// For loader/entry.cpp.
+// For entry.cpp.
 extern "C" [[gnu::visibility("default")]] void radeon_emulator_is_loaded() {}

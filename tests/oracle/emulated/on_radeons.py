@@ -1,0 +1,104 @@
+"""The pytest plugin behind ./dev test-radeons, which runs this folder's tests and some of its parent's on each chip.
+
+Within a test that has the `radeon` fixture, every program that is started runs on that emulated GPU.
+"""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from chips import CHIPS
+from launch import Run, on_radeon
+from machine import Memory, write_machine
+
+HERE = Path(__file__).parent
+# Of the parent folder's tests: patterns for those of the usual share, and one for those that --all runs.
+BORROWED = {
+    "test_accuracy_gate.py": (
+        [r"test_synthetic_model\[.*loud-exact-vulkan-512", r"test_synthetic_model\[.*even-fast-vulkan-512"],
+        r"synthetic.*vulkan|every_way.*vulkan",
+    ),
+    "test_experts.py": (
+        [r"test_the_gate\[.*vulkan-512-fast", r"with_offloaded_experts\[.*cache-33-exact"],
+        r"test_the_gate.*vulkan|with_offloaded_experts",
+    ),
+    "test_gemma.py": ([r"on_vulkan\[.*gemma4-experts-gguf-150"], r"on_vulkan"),
+    "test_flash_next.py": (
+        [r"test_tiny_model_matches_transformers\[.*folder-flags5", r"test_drafts_leave_greedy_text_alone\[.*place1"],
+        r"test_tiny_model_matches_transformers|test_the_head_matches|test_drafts_leave",
+    ),
+    "test_speculation.py": ([r"test_the_head_matches_numpy\[.*vulkan"], r"vulkan"),
+}
+
+
+@dataclass
+class Radeon:
+    gpu: str
+    mesa: str
+    log: Path
+
+    @property
+    def generation(self):
+        return CHIPS[self.gpu].version[0]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="every variant and case, which takes hours")
+    parser.addoption("--gpu", action="append", choices=CHIPS, help="only this chip")
+    parser.addoption("--mesa", default="newest", help="the version of the driver")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only_on(*gpus): the usual share runs it on these chips alone")
+    config.addinivalue_line("markers", "last: runs after all other tests")
+    if config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.args[:] = [str(HERE), *(str(HERE.parent / name) for name in BORROWED)]
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.path.parent != HERE or "radeon" in metafunc.fixturenames:
+        metafunc.parametrize("chosen_gpu", metafunc.config.option.gpu or list(CHIPS), indirect=True)
+
+
+def is_wanted(item, everything):
+    if item.path.parent == HERE:
+        chips = item.get_closest_marker("only_on")
+        return everything or chips is None or item.callspec.params["chosen_gpu"] in chips.args
+    share, whole = BORROWED.get(item.path.name, ([""], ""))
+    return any(re.search(pattern, item.name) for pattern in [*share, *[whole] * everything])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for name in BORROWED.keys() & {item.path.name for item in items if "::" not in "".join(config.args)}:
+        for pattern in BORROWED[name][0]:
+            if not any(item.path.name == name and re.search(pattern, item.name) for item in items):
+                raise pytest.UsageError(f"no test of {name} matches {pattern}; correct it in {__file__}")
+    wanted = [item for item in items if is_wanted(item, config.option.all)]
+    items[:] = sorted(wanted, key=lambda item: item.get_closest_marker("last") is not None)
+
+
+@pytest.fixture(scope="session")
+def logs(tmp_path_factory):
+    return tmp_path_factory.mktemp("dispatches")
+
+
+@pytest.fixture(autouse=True)
+def chosen_gpu(request, logs, monkeypatch, tmp_path_factory):
+    if not hasattr(request, "param"):
+        return None
+    run = Run(request.param, tmp_path_factory.mktemp("machine"), request.config.option.mesa, log=logs / request.param)
+    write_machine(run.machine, CHIPS[run.gpu], Memory())
+    _, environment = on_radeon(run, ["true"])
+    for name in os.environ.keys() - environment.keys():
+        monkeypatch.delenv(name)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    return Radeon(run.gpu, run.mesa, run.log)
+
+
+@pytest.fixture
+def radeon(chosen_gpu):
+    return chosen_gpu

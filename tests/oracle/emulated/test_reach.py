@@ -1,0 +1,23 @@
+"""The other tests together run every shader that a chip can."""
+
+import re
+
+import pytest
+from counts import read_log
+from launch import SHADERS
+
+COOPERATIVE_MATRIX_CAPABILITY = re.compile(r"0x00020011,\s*0x00001786")
+
+
+@pytest.mark.last
+def test_every_shader_has_run(radeon, pytestconfig):
+    if pytestconfig.option.keyword or pytestconfig.option.file_or_dir:
+        pytest.skip("only some of the tests were asked for")
+    built = re.findall(r'\{"(\w+)", ', (SHADERS / "shaders.cpp").read_text())
+    on_matrices = {
+        name for name in built if COOPERATIVE_MATRIX_CAPABILITY.search((SHADERS / f"{name}.inc").read_text())
+    }
+    assert on_matrices
+    has_matrices = radeon.gpu != "gfx1030" and (radeon.gpu, radeon.mesa) != ("gfx1201", "25.0")
+    runnable = set(built) if has_matrices else set(built) - on_matrices
+    assert sorted(runnable - {dispatch.kernel for dispatch in read_log(radeon.log)}) == []

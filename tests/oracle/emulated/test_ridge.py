@@ -1,0 +1,38 @@
+"""Ridge's op tests, a real model and the server on each chip."""
+
+import json
+import subprocess
+
+import pytest
+from api_cases import EXPECTED_CALLS, SCRIPTS, TOOLS
+from chips import CHIPS
+from launch import ROOT
+from serving import STRICT_XML, Server, user, write_reciter
+
+ON_VULKAN = "*/vulkan:*EachType*/vulkan_*"
+# These try more types and sizes, but no more shaders.
+LEFT_TO_ALL = "*EachType*:*BufferLimit*:*NoSpareMemory*:*LongRows*:*AmongMany*"
+
+
+def test_ops(radeon, pytestconfig):
+    share = [f"--gtest_filter={ON_VULKAN}-{LEFT_TO_ALL}", f"--share={list(CHIPS).index(radeon.gpu)}"]
+    flags = [f"--gtest_filter={ON_VULKAN}"] if pytestconfig.option.all else share
+    done = subprocess.run([ROOT / "build/test_ops", "--gtest_brief=1", *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_real_model_writes_the_text_that_it_does_on_the_cpu(radeon, ridge, smol_q4_0):
+    def tokens(*flags):
+        command = ("run", smol_q4_0, "The capital of France is", "--raw", "--temp", 0, "-n", 4, "-c", 64, "--json")
+        return json.loads(ridge(*command, *flags).stdout)["tokens"]
+
+    assert tokens("--device", "vulkan", "--no-tune") == tokens("--device", "cpu", "-t", 1)
+
+
+@pytest.mark.only_on("gfx1201")
+def test_the_server_answers_with_tool_calls(radeon, tmp_path):
+    model = write_reciter(tmp_path / "reciter.gguf", SCRIPTS, STRICT_XML.read_text())
+    with Server(model, "-c", 2048, "--no-tune", device="vulkan") as server:
+        calls = server.chat([user("[calls]")], tools=TOOLS)["choices"][0]["message"]["tool_calls"]
+        assert "RADV" in server.log()
+    assert [(call["function"]["name"], json.loads(call["function"]["arguments"])) for call in calls] == EXPECTED_CALLS
