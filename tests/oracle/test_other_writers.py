@@ -149,7 +149,9 @@ def mistral(tmp_path_factory):
 def test_mistrals_window(ridge, mistral, device):
     folder, model = mistral
     tokens = encode(folder, 2 * TEXT)
-    assert mean_kl(transformers_logits(model, tokens), exact_logits(ridge, folder, tokens, device)) <= SYNTHETIC_LIMIT
+    quick = ("--kernel", "project=vec_f32_4", "--kernel", "attention=plain_16") if device == "vulkan" else ()
+    found = ridge.logits(folder, tokens, "--precision", "exact", "--device", device, *quick)
+    assert mean_kl(transformers_logits(model, tokens), found) <= SYNTHETIC_LIMIT
 
 
 def test_a_model_of_only_windows_is_served_and_not_written_without_them(ridge, mistral, tmp_path):

@@ -20,8 +20,13 @@ from numpy_head import NumpyHead
 # Past Gemma's window and Flash-Next's budget.
 TOKENS = np.random.default_rng(1).integers(tiny_models.VOCABULARY, size=40).tolist()
 FORMS = {"default": [], "fused": ["--fuse-qkv"]}
-# A software driver runs these many times faster than the kernels for matrix units.
-QUICK = ["project=vec_f32_4", "attention=plain_16", "experts=vec_f32", "delta=recurrent"]
+# A software driver runs these many times faster than the kernels for matrix units. A tensor shows that the op is there.
+QUICK = {
+    "attn_output": "project=vec_f32_4",
+    "attn_norm": "attention=plain_16",
+    "ffn_gate_inp": "experts=vec_f32",
+    "ssm_a": "delta=recurrent",
+}
 
 STRETCHED = {"rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 64}
 YARN = STRETCHED | {"rope_type": "yarn"}
@@ -129,8 +134,9 @@ def stems(path):
 
 
 def divergence(ridge, expected, path, device, *flags):
-    kernels = [word for kernel in QUICK for word in ("--kernel", kernel)] if device == "vulkan" else []
-    return mean_kl(expected, ridge.logits(path, TOKENS, "--precision", "exact", "--device", device, *kernels, *flags))
+    if device == "vulkan":
+        flags += tuple(word for stem in stems(path) & QUICK.keys() for word in ("--kernel", QUICK[stem]))
+    return mean_kl(expected, ridge.logits(path, TOKENS, "--precision", "exact", "--device", device, *flags))
 
 
 def test_the_converter_stacks_what_these_tests_are_about(cases):
