@@ -52,6 +52,11 @@ def test_unwritten_padding_may_be_read_and_dropped(radeon, tmp_path):
     assert output_of(run_shader(tmp_path, body))[:THREADS] == [1 + own * (own < 200) for own in range(THREADS)]
 
 
+def test_waves_may_share_an_atomic_counter(radeon, tmp_path):
+    body = "if (own == 0) tile[0] = 0; barrier(); if (own % 3 == 0) data[atomicAdd(tile[0], 1)] = own + 1;"
+    assert sorted(filter(None, output_of(run_shader(tmp_path, body)))) == list(range(1, THREADS + 1, 3))
+
+
 def test_a_shuffle_across_a_wave_of_64(radeon, tmp_path):
     found = output_of(run_shader(tmp_path, "data[own] = subgroupShuffle(own, far * 5 % 64);"))
     assert found[:THREADS] == [own // 64 * 64 + far * 5 % 64 for own, far in enumerate(REVERSED)]

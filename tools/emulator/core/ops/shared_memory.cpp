@@ -35,6 +35,10 @@ void count_cycles(const Row& offsets, uint32_t lanes, unsigned bytes, Counts& co
   }
 }
 
+void note_unwritten_read(Wave& wave) {
+  if (wave.shared->unwritten_reader == nullptr) wave.shared->unwritten_reader = wave.current;
+}
+
 void check(Wave& wave, const Instruction& instruction, unsigned half, const Row& offsets, uint32_t lanes) {
   SharedMemory& memory = *wave.shared;
   const unsigned bytes = instruction.transfer.bytes;
@@ -51,7 +55,7 @@ void check(Wave& wave, const Instruction& instruction, unsigned half, const Row&
     case Kind::Atomic:
       for_each_lane(lanes, [&](unsigned lane) { unwritten |= memory.note_atomic(offsets[lane]); });
   }
-  if (unwritten && memory.unwritten_reader == nullptr) memory.unwritten_reader = wave.current;
+  if (unwritten) note_unwritten_read(wave);
 }
 
 void access_shared(Wave& wave, const Instruction& instruction) {
@@ -70,6 +74,31 @@ void access_shared(Wave& wave, const Instruction& instruction) {
     if (wave.traffic != nullptr) count_cycles(offsets, wave.exec(half), bytes, *wave.traffic);
     transfer(wave, instruction, half, access, bytes);
   }
+}
+
+// Adds the number of active lanes to a counter, or takes it off, and gives every lane the old count.
+template <int Sign>
+void count_lanes(Wave& wave, const Instruction& instruction) {
+  SharedMemory& memory = *wave.shared;
+  const uint32_t offset = instruction.immediate;
+  Row old{};
+  if (wave.exec() != 0 && offset + sizeof(uint32_t) <= memory.size()) {
+    if (memory.is_checked() && memory.note_atomic(offset)) note_unwritten_read(wave);
+    if (wave.traffic != nullptr) ++wave.traffic->shared_cycles;
+    auto& counter = *reinterpret_cast<uint32_t*>(memory.data() + offset);
+    old.fill(counter);
+    counter += Sign * std::popcount(wave.exec());
+  }
+  for (unsigned half = 0; half < wave.halves; ++half)
+    copy_lanes(old, wave.exec(half), wave.row(instruction.result.index, half));
+}
+
+template <int Sign>
+void build_lane_count(const Assembly& assembly, Instruction& instruction) {
+  instruction.run = count_lanes<Sign>;
+  instruction.counter = Counter::SharedMemory;
+  instruction.immediate = assembly.number("offset");
+  instruction.result = assembly.result(0);
 }
 
 // The operands are any result, the lanes' offsets, and any data.
@@ -118,6 +147,8 @@ void define_shared_memory(Opcodes& opcodes) {
       });
     }
   }
+  opcodes.define({"ds_append"}, build_lane_count<1>);
+  opcodes.define({"ds_consume"}, build_lane_count<-1>);
   for (const uint8_t bytes : {4, 8}) {
     const std::string type = "_b" + std::to_string(8 * bytes);
     opcodes.define({"ds_load_2addr" + type, "ds_read2" + type}, two_accesses(Kind::Load, bytes, bytes));
