@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "server/request.h"
 #include "text/reply/call_syntax.h"
@@ -51,30 +52,52 @@ bool shows_call_ids(std::string_view text, const ReplyRules& rules) {
          (text.find(kMistralCallId) != std::string_view::npos || text.find(R"(}, "id": ")") != std::string_view::npos);
 }
 
-// What a client gets of a reply. `tokens` are those that `text` came from.
-std::optional<Message> parse_reply(std::string_view text, Tokens tokens, const ReplyRules& rules,
-                                   const Tokenizer& tokenizer) {
+// What a client gets of a reply.
+struct Parsed {
+  std::string thinking;
+  std::vector<std::string> texts{""};  // before each call, and after the last
+  std::vector<Call> calls;
+};
+
+// A message has one text, so those around the calls come back joined, by any white space.
+bool is_same_text(const Parsed& written, const Parsed& shown) {
+  std::string joined;
+  for (const std::string& text : shown.texts) joined += text;
+  std::string_view rest = trimmed(joined);
+  for (const std::string& text : written.texts) {
+    if (!rest.starts_with(trimmed(text))) return false;
+    rest = trimmed(rest.substr(trimmed(text).size()));
+  }
+  return rest.empty();
+}
+
+// `tokens` are those that `text` came from.
+std::optional<Parsed> parse_reply(std::string_view text, Tokens tokens, const ReplyRules& rules,
+                                  const Tokenizer& tokenizer) {
   ReplyParser parser(rules);
   ReplyEvents events = parser.push(tokenizer.normalised(as_utf8(text)));
   std::ranges::move(parser.finish(), std::back_inserter(events));
-  Message message;
+  Parsed reply;
   std::string arguments, everything;
   for (const ReplyEvent& event : events) {
     using Kind = ReplyEvent::Kind;
     everything += event.text;
-    if (event.kind == Kind::Thinking) message.thinking += event.text;
-    if (event.kind == Kind::Text) message.text += event.text;
-    if (event.kind == Kind::CallStart) message.calls.push_back({.name = event.text});
+    if (event.kind == Kind::Thinking) reply.thinking += event.text;
+    if (event.kind == Kind::Text) reply.texts.back() += event.text;
+    if (event.kind == Kind::CallStart) {
+      reply.calls.push_back({.name = event.text});
+      reply.texts.emplace_back();
+    }
     if (event.kind == Kind::CallArguments) arguments += event.text;
-    if (event.kind == Kind::CallEnd) message.calls.back().arguments = Json::parse_object(std::exchange(arguments, {}));
+    if (event.kind == Kind::CallEnd) reply.calls.back().arguments = Json::parse_object(std::exchange(arguments, {}));
   }
   const auto is_cut = [](const Call& call) { return call.arguments.is_null(); };
   // What a client sends is text, and must not turn back into a control token.
   const auto is_shown_control = [&](uint32_t token) {
     return tokenizer.is_control(token) && everything.find(tokenizer.bytes(token)) != std::string::npos;
   };
-  if (std::ranges::any_of(message.calls, is_cut) || std::ranges::any_of(tokens, is_shown_control)) return std::nullopt;
-  return message;
+  if (std::ranges::any_of(reply.calls, is_cut) || std::ranges::any_of(tokens, is_shown_control)) return std::nullopt;
+  return reply;
 }
 
 }  // namespace
@@ -91,10 +114,10 @@ bool is_same_reply(const Spelling& written, Tokens shown, const ReplyRules& rule
   };
   if ((has_thought(ours) && !has_thought(theirs)) || shows_call_ids(theirs, rules)) return false;
 
-  const std::optional<Message> one = parse_reply(ours, written.tokens, rules, tokenizer);
-  const std::optional<Message> other = parse_reply(theirs, shown, rules, tokenizer);
-  return one && other && trimmed(one->thinking) == trimmed(other->thinking) &&
-         trimmed(one->text) == trimmed(other->text) && std::ranges::equal(one->calls, other->calls, is_same_call);
+  const std::optional<Parsed> one = parse_reply(ours, written.tokens, rules, tokenizer);
+  const std::optional<Parsed> other = parse_reply(theirs, shown, rules, tokenizer);
+  return one && other && trimmed(one->thinking) == trimmed(other->thinking) && is_same_text(*one, *other) &&
+         std::ranges::equal(one->calls, other->calls, is_same_call);
 }
 
 }  // namespace ridge::server

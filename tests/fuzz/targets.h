@@ -19,6 +19,7 @@ void reply(std::string_view input);
 void schema(std::string_view input);
 void request(std::string_view input);
 void saved_state(std::string_view input);
+void saved_spellings(std::string_view input);
 void tuning_record(std::string_view input);
 void hub_name(std::string_view input);
 
@@ -66,6 +67,7 @@ inline constexpr Target kTargets[] = {
     {"schema", schema},
     {"request", request},
     {"state", saved_state},
+    {"spellings", saved_spellings},
     {"tuning", tuning_record},
     {"hub", hub_name},
 };

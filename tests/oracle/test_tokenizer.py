@@ -1,13 +1,16 @@
-"""`ridge tokenize` against the tokenizers package."""
+"""`ridge tokenize` against tokenizers, sentencepiece and llama.cpp."""
 
+import io
 import json
 import random
+import subprocess
 import unicodedata
 from pathlib import Path
 
-import gguf
+import gguf_writer
 import numpy as np
 import pytest
+import sentencepiece
 from safetensors.numpy import save_file
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
@@ -55,22 +58,23 @@ PATTERNS = {
         r" ?[^\s\p{L}\p{N}]+[\r\n/]*",
         SPACES,
     ],
+    "tekken": [f"{LEAD}{UPPER}*{LOWER}+", f"{LEAD}{UPPER}+{LOWER}*", r"\p{N}", r" ?[^\s\p{L}\p{N}]+[\r\n/]*", SPACES],
 }
+SAMPLES = [text[i : i + 40] for text in TEXTS.values() for i in range(0, min(len(text), 5000), 40)]
 
 
 def train(style):
     """Merges are learnt across the pattern's cuts, so that a cut in the wrong place changes the ids."""
-    tokenizer = Tokenizer(models.BPE(ignore_merges=style == "llama-bpe"))
+    tokenizer = Tokenizer(models.BPE(ignore_merges=style in ("llama-bpe", "tekken")))
     to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.pre_tokenizer = to_bytes
-    samples = [text[i : i + 40] for text in TEXTS.values() for i in range(0, min(len(text), 5000), 40)]
     trainer = trainers.BpeTrainer(vocab_size=3000, initial_alphabet=to_bytes.alphabet(), show_progress=False)
-    tokenizer.train_from_iterator(samples, trainer)
+    tokenizer.train_from_iterator(SAMPLES, trainer)
     split = pre_tokenizers.Split(Regex("|".join(PATTERNS[style])), "isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, to_bytes])
     tokenizer.add_special_tokens(["<|begin|>", "<|im_end|>"])
     tokenizer.add_tokens([AddedToken("<think>", normalized=False)])
-    if style == "llama-bpe":
+    if tokenizer.model.ignore_merges:
         first = [("<|begin|>", tokenizer.token_to_id("<|begin|>"))]
         tokenizer.post_processor = processors.TemplateProcessing(single="<|begin|> $A", special_tokens=first)
     return tokenizer
@@ -83,30 +87,38 @@ def write_folder(folder, description):
     return folder
 
 
-def write_gguf(path, tokenizer, style, model="gpt2"):
+def merges_of(tokenizer):
+    return [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
+
+
+def byte_level_keys(tokenizer, style):
     added = tokenizer.get_added_tokens_decoder()
     ids = range(tokenizer.get_vocab_size())
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model(model)
-    writer.add_tokenizer_pre(style)
-    writer.add_token_list([tokenizer.id_to_token(i) for i in ids])
-    writer.add_token_types([1 if i not in added else 3 if added[i].special else 4 for i in ids])
-    writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
-    writer.add_bos_token_id(tokenizer.token_to_id("<|begin|>"))
-    writer.add_tensor("unused", np.zeros(8, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    return {
+        "model": "gpt2",
+        "pre": style,
+        "tokens": [tokenizer.id_to_token(i) for i in ids],
+        "token_type": [1 if i not in added else 3 if added[i].special else 4 for i in ids],
+        "merges": merges_of(tokenizer),
+        "bos_token_id": tokenizer.token_to_id("<|begin|>"),
+    }
+
+
+def write_gguf(path, keys, architecture="llama"):
+    keys = {"general.architecture": architecture} | {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+    gguf_writer.write(path, keys, {"unused": np.zeros(8, np.float32)})
     return path
+
+
+def token_ids(ridge, model, text):
+    return [*map(int, ridge("tokenize", model, "--text", "-", stdin=text).stdout.split())]
 
 
 def check(ridge, tokenizer, *files):
     for name, text in TEXTS.items():
-        expected = np.array(tokenizer.encode(text).ids)
+        expected = tokenizer.encode(text).ids
         for model in files:
-            ids = np.array(ridge("tokenize", model, "--text", "-", stdin=text).stdout.split(), dtype=int)
-            np.testing.assert_array_equal(ids, expected, err_msg=f"{name} with {model.name}")
+            np.testing.assert_array_equal(token_ids(ridge, model, text), expected, err_msg=f"{name} with {model.name}")
 
 
 def test_the_real_model(ridge, smol_folder, smol_f16):
@@ -117,7 +129,7 @@ def test_the_real_model(ridge, smol_folder, smol_f16):
 def test_pre_tokenizer(ridge, tmp_path, style):
     tokenizer = train(style)
     folder = write_folder(tmp_path, json.loads(tokenizer.to_str()))
-    check(ridge, tokenizer, folder, write_gguf(tmp_path / "model.gguf", tokenizer, style))
+    check(ridge, tokenizer, folder, write_gguf(tmp_path / "model.gguf", byte_level_keys(tokenizer, style)))
 
 
 def test_nfc_and_merges_in_their_older_form(ridge, tmp_path):
@@ -125,7 +137,8 @@ def test_nfc_and_merges_in_their_older_form(ridge, tmp_path):
     tokenizer.normalizer = normalizers.NFC()
     description = json.loads(tokenizer.to_str())
     description["model"]["merges"] = [" ".join(pair) for pair in description["model"]["merges"]]
-    check(ridge, tokenizer, write_folder(tmp_path, description))
+    model = write_gguf(tmp_path / "model.gguf", byte_level_keys(tokenizer, "qwen2") | {"normalizer.nfc": True})
+    check(ridge, tokenizer, write_folder(tmp_path, description), model)
 
 
 def test_prefix_space_and_tokens_that_swallow_spaces(ridge, tmp_path):
@@ -135,13 +148,103 @@ def test_prefix_space_and_tokens_that_swallow_spaces(ridge, tmp_path):
     check(ridge, tokenizer, write_folder(tmp_path, json.loads(tokenizer.to_str())))
 
 
+@pytest.fixture(scope="module")
+def pieces():
+    """Trained with Llama 2's settings. Rare characters have no token."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TEXTS[name][:4000] for name in ("prose", "code", "scripts", "white space", "marks")),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=900,
+        character_coverage=0.98,
+        byte_fallback=True,
+        split_digits=True,
+        allow_whitespace_only_pieces=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        num_threads=1,
+        minloglevel=2,
+    )
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+
+
+def piece_keys(pieces):
+    ids = range(pieces.vocab_size())
+    return {
+        "model": "llama",
+        "tokens": [pieces.id_to_piece(i) for i in ids],
+        "scores": [pieces.get_score(i) for i in ids],
+        "token_type": [2, 3, 3] + [6 if pieces.is_byte(i) else 1 for i in ids[3:]],
+    }
+
+
+def as_tokenizer(pieces):
+    """With a merge for every way of making a piece, as transformers converts it, and no pipeline yet."""
+    ids = {pieces.id_to_piece(i): i for i in range(pieces.vocab_size())}
+    cuts = ((piece[:at], piece[at:]) for piece in ids for at in range(1, len(piece)))
+    merges = [(left, right) for left, right in cuts if left in ids and right in ids]
+    tokenizer = Tokenizer(models.BPE(ids, merges, unk_token="<unk>", byte_fallback=True))
+    tokenizer.add_special_tokens([AddedToken(token, normalized=False) for token in ("<unk>", "<s>", "</s>")])
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return tokenizer
+
+
+TURNS = ["[INST] the [/INST]the</s><s>the</s> the</s>▁the</s>\n", " the</s>", "</s>the", "▁the"]
+
+
+def test_sentencepiece_in_a_gguf(ridge, pieces, tmp_path):
+    model = write_gguf(tmp_path / "model.gguf", piece_keys(pieces))
+    for name, text in TEXTS.items():
+        assert token_ids(ridge, model, text) == pieces.encode(text, add_bos=True), name
+    text = "</s>".join([*TURNS, TEXTS["prose"], TEXTS["emoji"]])
+    command = ["llama-tokenize", "-m", model, "-p", text, "--ids", "--no-escape", "--log-disable"]
+    assert token_ids(ridge, model, text) == json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+@pytest.mark.parametrize("scheme", ["legacy", "first", "always", "never", "split"])
+def test_where_sentencepiece_puts_a_space(ridge, pieces, tmp_path, scheme):
+    tokenizer, keys = as_tokenizer(pieces), piece_keys(pieces)
+    if scheme == "legacy":
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    elif scheme == "split":
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(split=True)
+    else:
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)
+        keys["metaspace.prepend_scheme"] = scheme
+    folder = write_folder(tmp_path, json.loads(tokenizer.to_str()))
+    for model in [folder] if scheme == "split" else [folder, write_gguf(tmp_path / "model.gguf", keys)]:
+        for text in [*TURNS, TEXTS["code"] + TEXTS["emoji"]]:
+            assert token_ids(ridge, model, text) == tokenizer.encode(text).ids, (text, model)
+
+
+@pytest.mark.parametrize("architecture", ["gemma3", "gemma4"])
+def test_ollamas_gemma_files(ridge, pieces, tmp_path, architecture):
+    """They call every tokenizer "llama", and do not say that no space is put first."""
+    tokenizer, keys = as_tokenizer(pieces), piece_keys(pieces)
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    if architecture == "gemma4":  # merged by rank, whatever the scores
+        keys |= {"pre": "gemma4", "merges": merges_of(tokenizer), "scores": keys["scores"][::-1], "bos_token_id": 1}
+    model = write_gguf(tmp_path / "model.gguf", keys, architecture)
+    text = TEXTS["code"].replace("\n", "")
+    assert token_ids(ridge, model, text) == tokenizer.encode(text).ids
+
+
 def test_other_kinds_are_refused(ridge, tmp_path):
     def refusal(model):
         return ridge.refusal("tokenize", model, "--text", "-", stdin="text")
 
     tokenizer = train("qwen2")
-    assert "'llama'" in refusal(write_gguf(tmp_path / "pieces.gguf", tokenizer, "default", model="llama"))
-    assert "'novel'" in refusal(write_gguf(tmp_path / "novel.gguf", tokenizer, "novel"))
+    for key, value, cause in [
+        ("model", "t5", "'t5'"),
+        ("pre", "novel", "'novel'"),
+        ("normalizer.lowercase", True, "normalizer.lowercase"),
+        ("normalizer.strip_accents", True, "normalizer.strip_accents"),
+        ("remove_extra_whitespaces", True, "remove_extra_whitespaces"),
+        ("precompiled_charsmap", [1, 2], "precompiled_charsmap"),
+        ("metaspace.prepend_scheme", "first", "prepend_scheme"),
+    ]:
+        assert cause in refusal(write_gguf(tmp_path / "other.gguf", byte_level_keys(tokenizer, "qwen2") | {key: value}))
     usual = json.loads(tokenizer.to_str())
     for change, cause in [
         ({"model": {"type": "Unigram", "vocab": [["a", 0.0]]}}, "Unigram"),

@@ -36,12 +36,6 @@ CacheBytes StateTiers::bytes() const {
           .unsaved = lists_[kUnsaved].bytes + (limits_.folder == nullptr ? 0 : limits_.folder->unsettled_bytes())};
 }
 
-uint32_t StateTiers::spare_pages() const {
-  uint32_t count = store_.pages.available();
-  for (const auto& [used, entry] : lists_[kDevicePages].by_use) count += !store_.pages.shared(*entry->second.device);
-  return count;
-}
-
 void StateTiers::relist(Entry entry, bool listed) {
   const Piece& piece = entry->second;
   const auto update = [&](List list, uint64_t bytes) {

@@ -47,9 +47,6 @@ class StateTiers {
   Pieces& pieces() { return pieces_; }
   CacheBytes bytes() const;
 
-  // Pages that are free, or held by nothing but the cache.
-  uint32_t spare_pages() const;
-
   // Takes over one hold of the page or slot, unless the key already has one.
   Entry add(const StateKey& key, uint32_t index);
   void touch(Entry entry);

@@ -33,11 +33,11 @@ constexpr std::string_view kOtherMarkers[] = {
     "[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]",
     "[TOOL_RESULTS]", "[/TOOL_RESULTS]"};
 
-// The letter sets it apart from an operator such as <|>.
+// One name in brackets. The letter sets it apart from an operator such as <|>.
 bool is_tag(std::string_view text) {
   const auto is_letter = [](char byte) { return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z'); };
   return ((text.starts_with('<') && text.ends_with('>')) || (text.starts_with('[') && text.ends_with(']'))) &&
-         std::ranges::any_of(text, is_letter);
+         text.find_first_of("<>[] \t\n", 1) == text.size() - 1 && std::ranges::any_of(text, is_letter);
 }
 
 // Empty if the template fails, which is reported where a chat needs it.

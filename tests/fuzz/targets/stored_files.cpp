@@ -1,5 +1,6 @@
 #include "engine/cache/state_folder.h"
 #include "fuzz/targets.h"
+#include "server/spelling_store.h"
 #include "support/scratch_folder.h"
 #include "tune/record.h"
 
@@ -23,6 +24,20 @@ void saved_state(std::string_view input) {
   const StateBytes found = folder.read(key, saved->size());
   if (!found) throw InputError("the state is damaged; read its tokens again");
   require(*found == *saved, "a damaged state is never used");
+}
+
+// The input follows a record that was saved.
+void saved_spellings(std::string_view input) {
+  static const test::ScratchFolder scratch;
+  const server::SpellingFile file{scratch.path, Digest().then("model"), 1 << 20};
+  const server::Spelling first{.tokens = {1, 2}}, second{.tokens = {3}};
+  scratch.write("spellings", "");
+  server::SpellingStore(file).add(first);
+  AppendFile(scratch.path / "spellings").append(input);
+  server::SpellingStore(file).add(second);
+  const auto found = server::SpellingStore(file).find({});
+  require(found.size() == 2 && *found[0].spelling == first && *found[1].spelling == second,
+          "damage loses nothing else");
 }
 
 void tuning_record(std::string_view input) {
