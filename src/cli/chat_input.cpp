@@ -43,7 +43,7 @@ ChatInput read_chat_input(LineReader& reader) {
   for (;;) {
     const Line line = reader.read("> ");
     if (line.outcome == Line::Outcome::Ended) return {ChatInput::Kind::Exit};
-    if (line.text.empty()) continue;
+    if (line.text.find_first_not_of(" \t\n") == std::string::npos) continue;
     // Pasted lines may well start with a slash or a docstring.
     if (line.text.find('\n') != std::string::npos) return {ChatInput::Kind::Message, line.text};
     if (!line.text.starts_with(kQuotes)) return sort_line(line.text);

@@ -22,8 +22,8 @@ Checkpoint open_checkpoint(const Options& options) {
   return open_named(options, options.model, Wanted::Model, checked_download(options));
 }
 
-SamplingSettings sampling_settings(const Options& options, const Model& model) {
-  SamplingSettings settings = with_values(with_values({}, model.sampling), options.sampling);
+SamplingSettings sampling_settings(const Options& options, const Model& model, const SamplingDefaults& mode) {
+  SamplingSettings settings = with_values(with_values(with_values({}, model.sampling), mode), options.sampling);
   settings.penalty_window = options.penalty_window.value_or(settings.penalty_window);
   settings.suppressed_tokens = model.suppressed_tokens;
   settings.seed = options.seed.value_or(std::random_device()());

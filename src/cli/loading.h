@@ -18,8 +18,8 @@ namespace ridge {
 // Downloads it first if need be. For a command that reads no weights, the tensors may be blank.
 Checkpoint open_checkpoint(const Options& options);
 
-// Each value comes from its flag, else from the model's publisher, else from SamplingSettings.
-SamplingSettings sampling_settings(const Options& options, const Model& model);
+// Each value comes from its flag, else from `mode`, else from the model's file, else from SamplingSettings.
+SamplingSettings sampling_settings(const Options& options, const Model& model, const SamplingDefaults& mode = {});
 
 // What a command may take without -c.
 uint32_t longest_context(const Model& model);

@@ -28,6 +28,14 @@ Chat open_chat(const Options& options, const Checkpoint& checkpoint, const Token
           options.system, options.thinking};
 }
 
+// As in `serve`, a model that can think has sampling values for each mode.
+Turn chat_turn(const Options& options, const Model& model, const Chat& chat, std::span<const uint32_t> prompt) {
+  const SamplingDefaults& mode = chat.thinks(prompt) ? model.thinking_sampling : model.direct_sampling;
+  return {.prompt = prompt,
+          .sampling = sampling_settings(options, model, chat.can_think() ? mode : model.sampling),
+          .rules = chat.rules(prompt)};
+}
+
 void note_speed(const TurnReport& report) {
   std::string line =
       format_text("prompt: {} tokens, {:.1f} tok/s", report.read_tokens, report.read_tokens / report.prefill_seconds);
@@ -81,8 +89,9 @@ std::string read_prompt(const Options& options, bool is_piped) {
 
 int answer_once(const Options& options, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer,
                 const std::string& text) {
-  const std::vector<uint32_t> prompt =
-      options.raw ? tokenizer.encode(text) : open_chat(options, checkpoint, tokenizer).prompt(text);
+  const std::optional<Chat> chat =
+      options.raw ? std::nullopt : std::optional(open_chat(options, checkpoint, tokenizer));
+  const std::vector<uint32_t> prompt = chat ? chat->prompt(text) : tokenizer.encode(text);
   require_room(options, model, "the prompt", prompt.size());
 
   const auto length = static_cast<uint32_t>(prompt.size());
@@ -99,7 +108,8 @@ int answer_once(const Options& options, const Checkpoint& checkpoint, const Mode
   }
   note_if_not_utf8(text, "the prompt");
   Conversation conversation(placement.load(), speculation_of(options));
-  const Turn turn{.prompt = prompt, .sampling = sampling_settings(options, model)};
+  const Turn turn = chat ? chat_turn(options, model, *chat, prompt)
+                         : Turn{.prompt = prompt, .sampling = sampling_settings(options, model)};
   return answer(options, conversation, tokenizer, turn).report.ending == Ending::Cancelled ? kInterruptedStatus : 0;
 }
 
@@ -113,7 +123,7 @@ int converse(const Options& options, const Checkpoint& checkpoint, const Model& 
   if (interactive) note(kChatHelp);
 
   Chat chat = empty_chat;
-  SamplingSettings sampling = sampling_settings(options, model);
+  uint64_t seed = sampling_settings(options, model).seed;
   LineReader reader;
   int status = 0;
   for (ChatInput input; (input = read_chat_input(reader)).kind != ChatInput::Kind::Exit;) {
@@ -128,9 +138,12 @@ int converse(const Options& options, const Checkpoint& checkpoint, const Model& 
     const std::string& message = input.text;
     try {
       const std::vector<uint32_t> prompt = chat.prompt(message);
-      const uint32_t stable = snapshots > 0 ? chat.stable_length(message, prompt) : 0;
-      const Reply reply = answer(options, conversation, tokenizer, {prompt, stable, sampling});
-      ++sampling.seed;
+      note_if_not_utf8(message, "the message");
+      Turn turn = chat_turn(options, model, chat, prompt);
+      turn.stable_length = snapshots > 0 ? chat.stable_length(message, prompt) : 0;
+      turn.sampling.seed = seed;
+      const Reply reply = answer(options, conversation, tokenizer, std::move(turn));
+      ++seed;
       const bool stopped_unanswered = reply.report.ending == Ending::Cancelled && reply.tokens.empty();
       if (!stopped_unanswered) chat.add(message, prompt, reply);
       if (!interactive && reply.report.ending == Ending::Cancelled) return kInterruptedStatus;

@@ -95,6 +95,25 @@ def test_sampling_follows_the_model_then_the_flags_and_the_seed(ridge, tmp_path)
     assert reply("--top-k", 0, "--seed", free["seed"])["tokens"] == free["tokens"] != reply("--top-k", 0)["tokens"]
 
 
+@pytest.mark.parametrize("way", [["x"], ["--chat"]], ids=["once", "chat"])
+def test_qwen_samples_by_its_mode(ridge, model, way):
+    def tokens(*flags):
+        done = ridge("run", model, *way, "-n", 200, "--seed", 1, "--json", "--device", "cpu", *flags, stdin="y")
+        return replies(done)[0]["tokens"]
+
+    thinking, direct = ("--temp", 0.6, "--top-p", 0.95, "--top-k", 20), ("--temp", 0.7, "--top-p", 0.8, "--top-k", 20)
+    assert tokens() == tokens(*thinking) != tokens(*direct)
+    assert tokens("--no-think") == tokens("--no-think", *direct) != tokens("--no-think", *thinking)
+
+
+def test_a_suppressed_token_is_never_drawn(ridge, model, tmp_path):
+    flags = ("x", "-n", 40, "--json", *GREEDY)
+    usual = set(replies(ridge("run", model, *flags))[0]["tokens"])
+    strict = write_hybrid(tmp_path / "m.gguf", {"tokenizer.ggml.suppress_tokens": sorted(usual)})
+    drawn = replies(ridge("run", strict, *flags))[0]["tokens"]
+    assert len(drawn) == 40 and not usual & set(drawn)
+
+
 def test_a_full_context_ends_the_reply(ridge, model):
     done = ridge("run", model, "xyz", "--raw", "-c", 10, "--json", *GREEDY)
     assert [(reply["ending"], len(reply["tokens"])) for reply in replies(done)] == [("context", 8)]

@@ -106,8 +106,8 @@ def test_other_slashes_are_sent(ridge, model, expected, line):
     assert outcome(ridge("run", model, "--chat", *QUICK, stdin=line).stdout) == expected(line.strip('"'))
 
 
-def test_a_chat_from_a_file_may_start_with_a_byte_order_mark(ridge, model, expected):
-    assert outcome(ridge("run", model, "--chat", *QUICK, stdin="\ufeffx\r\n").stdout) == expected("x")
+def test_a_chat_from_a_file_may_have_a_byte_order_mark_and_blank_lines(ridge, model, expected):
+    assert outcome(ridge("run", model, "--chat", *QUICK, stdin="\ufeffx\r\n \r\n").stdout) == expected("x")
 
 
 @pytest.mark.parametrize(
