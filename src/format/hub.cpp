@@ -44,10 +44,15 @@ class Search {
     if (offline()) return use(require_cached());
     try {
       return ask_hub();
-    } catch (const Error&) {
+    } catch (const Error& error) {
       // No network, no access any more, or a cache that is read-only.
-      if (const std::optional<Cached> fallback = find_fallback()) return use(fallback->path);
-      throw;
+      const std::optional<Cached> fallback = find_fallback();
+      if (!fallback) throw;
+      const std::string_view cause = error.what();
+      if (hooks_.note) {
+        hooks_.note(format_text("using {}, since {}", fallback->path.string(), cause.substr(0, cause.find(';'))));
+      }
+      return use(fallback->path);
     }
   }
 

@@ -85,7 +85,8 @@ def test_the_cache_works_without_the_hub_and_outlasts_a_new_commit(hub, user, mo
     hub.files, hub.commit = {"m-Q8_0.gguf": model("newer")}, "3" * 40
     assert "newer" in user.open("owner/repo:Q8_0")
     hub.__exit__()
-    assert "wanted" in user.tensors("owner/repo:Q4_K_M")
+    done = user.ridge("inspect", "owner/repo:Q4_K_M", "--tensors", env=user.env)
+    assert "wanted" in done.stdout and f"{FILE}, since cannot reach" in done.stderr
     assert f"cannot reach {hub.url}" in user.open("owner/repo:Q6_K", status=1)
 
 
