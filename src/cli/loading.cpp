@@ -5,8 +5,8 @@
 
 #include "base/cache_file.h"
 #include "base/error.h"
-#include "base/resources.h"
 #include "cli/console.h"
+#include "cli/device_notes.h"
 #include "cli/devices.h"
 #include "cli/downloads.h"
 #include "cli/offloading.h"
@@ -45,7 +45,8 @@ Placement::Placement(const Options& options, const Model& model, Workload worklo
     : options_(options),
       model_(model),
       plan_(with_kv_mode(model.plan, options.kv_mode.value_or(KvMode::F16))),
-      backend_(open_backend(options.device, options.threads, options.queue_mode)) {
+      backend_(open_backend(options.device, options.threads, options.queue_mode, CopyMode::Shared,
+                            options.keep_awake_seconds)) {
   if (options.resident_kv) plan_ = with_resident_kv(std::move(plan_), *options.resident_kv);
   if (options.context) workload.context = {*options.context, true};
   if (options.rows) workload.rows = {*options.rows, true};
@@ -75,7 +76,7 @@ void Placement::fit() {
   memory_ = report_memory(*backend_, plan_, workload_, load_options_);
   if (host_) host_bytes_ = host_->memory_need(LayerSplit(plan_, workload_.gpu_layers).host, load_options_).total();
   const uint64_t need = host_bytes_ + memory_.host_kv;
-  const uint64_t room = available_memory();
+  const uint64_t room = ram_beside(backend_->device(), memory_);
   if (need <= room) return;
   const uint32_t context = load_options_.capacity.context;
   if (!workload_.context.required && context > kPageTokens) {
@@ -105,8 +106,8 @@ void Placement::apply_tuning() {
                               : options_.copy_mode.value_or(tuning.record.copies.value_or(CopyMode::Separate));
   if (graphics || copies == CopyMode::Separate) {
     backend_.reset();
-    backend_ =
-        open_backend(options_.device, options_.threads, graphics ? QueueMode::Graphics : options_.queue_mode, copies);
+    backend_ = open_backend(options_.device, options_.threads, graphics ? QueueMode::Graphics : options_.queue_mode,
+                            copies, options_.keep_awake_seconds);
   }
   if (tuning.variants.empty()) return;
   workload_.chosen_variants = tuning.variants;
@@ -144,6 +145,7 @@ Engine& Placement::load() {
                    precision_name(load_options_.precision)));
   note(describe_memory());
   if (const std::optional<OffloadReport> offload = engine_->offload()) note_offload(*offload);
+  note_device(backend_->device(), engine_->offload().has_value());
   if (model_.trained_context > 0 && capacity.context > model_.trained_context) {
     note(format_text("the model was trained on a context of {}; expect worse text beyond it", model_.trained_context));
   }
