@@ -80,6 +80,24 @@ TEST(HardSchemas, APatternThatExplodesIsDroppedAndTheRestKept) {
   EXPECT_NE(refusal_of(call_with(value, Hermes, true)).find("intricate"), std::string::npos);
 }
 
+TEST(HardSchemas, AStrictOneThatExplodesLaterGoesOnAByteAtATime) {
+  // Each of the long tokens leads to a state of its own.
+  BpeDefinition definition{.tokens = {"\"", "a", "b", ""}, .added = {{"<|im_end|>", 3, true}}};
+  for (uint32_t bits = 0; bits < 1 << 16; ++bits) {
+    std::string& token = definition.tokens.emplace_back();
+    for (int place = 0; place < 16; ++place) token += "ab"[bits >> place & 1];
+  }
+  const std::string schema = R"({"type": "string", "pattern": "^[ab]*a[ab]{20}$"})";
+  const auto grammar = GrammarCompiler(Tokenizer(definition)).compile({.schema = schema, .strict_schema = true});
+  ASSERT_TRUE(grammar->accept(0));
+  for (int length = 0; length < 21; ++length) {
+    ASSERT_EQ(grammar->mask()[0], 0b0110);
+    ASSERT_TRUE(grammar->accept(1));
+  }
+  EXPECT_EQ(grammar->mask()[0], 0b0111);
+  EXPECT_TRUE(grammar->passed_over().empty());
+}
+
 TEST(HardSchemas, ThoseThatNothingMeetsLeaveTheArgumentsFree) {
   for (const char* value : {R"({"$ref": "#"})", R"({"enum": []})", R"({"type": "integer", "minimum": 2, "maximum": 1})",
                             R"({"type": "string", "pattern": "^a{5}$", "maxLength": 4})"}) {
