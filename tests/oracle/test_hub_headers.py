@@ -162,7 +162,8 @@ def test_mtp_takes_a_name_on_the_hub(hub, user, tmp_path):
     local = json.loads(
         user.run("run", tmp_path / "published" / FILE, "--mtp", tmp_path / "published/mtp-m-Q8_0.gguf", *flags)
     )
-    assert (remote["tokens"], remote["speculation"]) == (local["tokens"], local["speculation"])
+    assert (remote["tokens"], remote["speculation"]["mtp"]) == (local["tokens"], local["speculation"]["mtp"])
+    assert remote["speculation"]["mtp"]["drafted"] > 0
 
 
 def write_model_and_head(folder):
