@@ -275,8 +275,8 @@ TEST_P(EngineTest, AReplyEndsAtAStopTokenALimitOrAFullContext) {
 
 TEST_P(EngineTest, PenaltiesReachTheDevice) {
   Conversation conversation(load(Kind::Hybrid, 1, 0));
-  Tokens seen{5, 6, 7};
-  const Tokens prompt = seen;
+  const Tokens prompt{5, 6, 7};
+  Tokens seen;
   conversation.reply({.prompt = prompt,
                       .sampling = {.temperature = 1, .top_k = 0, .presence_penalty = 100},
                       .max_tokens = 60,
@@ -285,7 +285,7 @@ TEST_P(EngineTest, PenaltiesReachTheDevice) {
                         seen.push_back(token);
                         return true;
                       }});
-  EXPECT_EQ(seen.size(), 63);
+  EXPECT_EQ(seen.size(), 60);
 }
 
 }  // namespace

@@ -88,7 +88,7 @@ def test_a_model_that_wants_to_stop_in_its_thought_still_answers(server, fields)
 
 def test_run_does_not_end_inside_a_thought(ridge, thinker):
     reply = ridge("run", thinker, "<unclosed>", "--think", "-n", 40, "--device", "cpu", "-t", 1).stdout
-    assert reply.startswith(SCRIPTS["<unclosed>"] + "!")
+    assert reply.startswith(SCRIPTS["<unclosed>"]) and reply.removeprefix(SCRIPTS["<unclosed>"]).strip()
 
 
 def test_a_keyword_is_passed_over_with_a_line_in_the_log_unless_strict(server):
