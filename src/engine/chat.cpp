@@ -75,6 +75,7 @@ Chat::Chat(Tokenizer tokenizer, ChatTemplate chat_template, const std::optional<
       template_(std::move(chat_template)),
       format_(detect_reply_format(template_)),
       thinking_(thinking) {
+  template_.require_messages_shown();
   if (system) messages_.push_back({"system", *system});
 }
 

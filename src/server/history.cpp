@@ -1,20 +1,17 @@
 #include "server/history.h"
 
 #include <algorithm>
-#include <deque>
-#include <map>
-#include <span>
+#include <cctype>
 #include <utility>
+
+#include "base/digest.h"
+#include "server/results.h"
 
 namespace ridge::server {
 namespace {
 
-constexpr std::string_view kMissingResult = "[no result was recorded for this call]";
-
-void add_paragraph(std::string& text, std::string_view more) {
-  if (!text.empty() && !more.empty()) text += "\n\n";
-  text += more;
-}
+constexpr std::string_view kMissingAnswer = "[no answer was given]";
+constexpr size_t kShortId = 9;
 
 std::string result_as_text(const Message& result) {
   return format_text("<tool_response>\n{}\n</tool_response>", result.text);
@@ -44,61 +41,28 @@ std::vector<Message> with_system_placed(std::vector<Message> messages) {
   return placed;
 }
 
-// Many templates show no ids, so a result's place is all that ties it to its call. One without a known id takes the
-// first free place, and one that is left over becomes the user's text.
-void add_results(const std::vector<Call>& calls, std::span<Message> results, std::vector<Message>& history) {
-  std::multimap<std::string_view, Message*> by_id;
-  for (Message& result : results) by_id.emplace(result.call_id, &result);
-  std::vector<Message*> answers(calls.size());
-  std::vector<bool> taken(results.size());
-  for (size_t i = 0; i < calls.size(); ++i) {
-    const auto found = by_id.lower_bound(calls[i].id);
-    if (found == by_id.end() || found->first != calls[i].id) continue;
-    answers[i] = found->second;
-    taken[found->second - results.data()] = true;
-    by_id.erase(found);
-  }
-  std::deque<Message*> others;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (!taken[i]) others.push_back(&results[i]);
-  }
-  for (size_t i = 0; i < calls.size(); ++i) {
-    if (answers[i] == nullptr && !others.empty()) {
-      answers[i] = others.front();
-      others.pop_front();
-    }
-    history.push_back({.role = Role::Tool,
-                       .text = answers[i] == nullptr ? std::string(kMissingResult) : std::move(answers[i]->text),
-                       .call_id = calls[i].id,
-                       .tool = calls[i].name});
-  }
-  for (const Message* stray : others) history.push_back({Role::User, "A tool returned:\n" + stray->text});
-}
-
-std::vector<Message> with_results_matched(std::vector<Message> messages) {
-  std::vector<Message> history;
-  for (auto next = messages.begin(); next != messages.end();) {
-    std::vector<Call> calls;
-    if (next->role != Role::Tool) {
-      calls = next->calls;
-      history.push_back(std::move(*next++));
-      if (next == messages.end()) break;
-    }
-    const auto end = std::find_if(next, messages.end(), [](const Message& one) { return one.role != Role::Tool; });
-    add_results(calls, {next, end}, history);
-    next = end;
-  }
-  return history;
-}
-
-std::string declare_tools(const std::vector<Function>& tools) {
-  std::string text = "You can call these functions:\n<tools>\n";
-  for (const Function& tool : tools) text += describe_tool(tool).dump() + "\n";
-  return text + format_text("</tools>\nTo call one, write:\n{}\n{{\"name\": NAME, \"arguments\": {{...}}}}\n{}",
-                            kCallOpening, kCallClosing);
+void shorten(std::string& id) {
+  if (id.size() == kShortId && std::ranges::all_of(id, [](unsigned char byte) { return std::isalnum(byte) != 0; }))
+    return;
+  id = format_text("{:016x}", Digest().then(id).low).substr(0, kShortId);
 }
 
 }  // namespace
+
+void add_paragraph(std::string& text, std::string_view more) {
+  if (!text.empty() && !more.empty()) text += "\n\n";
+  text += more;
+}
+
+std::string how_to_call(CallFormat calls) {
+  constexpr std::string_view kLead = "To call one, write:\n";
+  if (calls == CallFormat::Llama) return format_text(R"({}{{"name": NAME, "parameters": {{...}}}})", kLead);
+  if (calls != CallFormat::Hermes && calls != CallFormat::Xml) return "";
+  return format_text("{}{}\n{}\n{}", kLead, kCallOpening,
+                     calls == CallFormat::Xml ? "<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>"
+                                              : R"({"name": NAME, "arguments": {...}})",
+                     kCallClosing);
+}
 
 Json describe_tool(const Function& tool) {
   const Json function{{"name", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}};
@@ -112,11 +76,82 @@ std::vector<Message> repair_history(std::vector<Message> messages) {
   return history;
 }
 
-std::vector<Message> with_tools_as_text(std::vector<Message> repaired, const std::vector<Function>& tools) {
-  if (!tools.empty()) {
-    if (repaired[0].role != Role::System) repaired.insert(repaired.begin(), {Role::System});
-    add_paragraph(repaired[0].text, declare_tools(tools));
+std::vector<Message> with_one_call_a_turn(std::vector<Message> repaired) {
+  std::vector<Message> history;
+  for (auto next = repaired.begin(); next != repaired.end();) {
+    std::vector<Call> calls = std::exchange(next->calls, {});
+    history.push_back(std::move(*next++));
+    for (size_t i = 0; i < calls.size(); ++i) {
+      if (i > 0) history.push_back({Role::Assistant});
+      history.back().calls.push_back(std::move(calls[i]));
+      if (next != repaired.end()) history.push_back(std::move(*next++));
+    }
   }
+  return history;
+}
+
+std::vector<Message> with_neighbours_merged(std::vector<Message> repaired) {
+  std::vector<Message> history;
+  for (Message& message : repaired) {
+    if (history.empty() || history.back().role != message.role || message.role == Role::Tool) {
+      history.push_back(std::move(message));
+      continue;
+    }
+    add_paragraph(history.back().text, message.text);
+    add_paragraph(history.back().thinking, message.thinking);
+    history.back().calls = std::move(message.calls);  // a message with calls is followed by results
+  }
+  return history;
+}
+
+std::vector<Message> with_results_answered(std::vector<Message> repaired) {
+  std::vector<Message> history;
+  for (Message& message : repaired) {
+    if (message.role == Role::User && !history.empty() && history.back().role == Role::Tool) {
+      history.push_back({Role::Assistant, std::string(kMissingAnswer)});
+    }
+    history.push_back(std::move(message));
+  }
+  return history;
+}
+
+std::vector<Message> with_answers_filled(std::vector<Message> repaired) {
+  for (Message& message : repaired) {
+    if (message.role == Role::Assistant && message.text.empty() && message.calls.empty()) message.text = kMissingAnswer;
+  }
+  return repaired;
+}
+
+std::vector<Message> with_short_ids(std::vector<Message> repaired) {
+  for (Message& message : repaired) {
+    if (message.role == Role::Tool) shorten(message.call_id);
+    for (Call& call : message.calls) shorten(call.id);
+  }
+  return repaired;
+}
+
+std::vector<Message> with_system_as_user(std::vector<Message> repaired, bool in_last) {
+  if (repaired[0].role != Role::System) return repaired;
+  Message& user =
+      in_last ? *std::ranges::find(repaired.rbegin(), repaired.rend(), Role::User, &Message::role) : repaired[1];
+  add_paragraph(repaired[0].text, user.text);
+  user.text = std::move(repaired[0].text);
+  repaired.erase(repaired.begin());
+  return repaired;
+}
+
+std::vector<Message> with_tools_declared(std::vector<Message> repaired, const std::vector<Function>& tools,
+                                         CallFormat calls) {
+  if (tools.empty()) return repaired;
+  std::string text = "You can call these functions:\n<tools>\n";
+  for (const Function& tool : tools) text += describe_tool(tool).dump() + "\n";
+  if (repaired[0].role != Role::System) repaired.insert(repaired.begin(), {Role::System});
+  add_paragraph(repaired[0].text, text + "</tools>\n" + how_to_call(calls));
+  return repaired;
+}
+
+std::vector<Message> with_tools_as_text(std::vector<Message> repaired, const std::vector<Function>& tools) {
+  repaired = with_tools_declared(std::move(repaired), tools, CallFormat::Hermes);
   std::vector<Message> history;
   bool follows_result = false;
   for (Message& message : repaired) {

@@ -1,5 +1,6 @@
 #include "server/json.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "text/jinja/json.h"
@@ -120,6 +121,15 @@ Json Json::with(const Json& other) const {
   jinja::Dict entries = is_object() ? value_.dict() : jinja::Dict();
   if (other.is_object()) {
     for (const auto& [name, value] : other.value_.dict()) entries.set(name, value);
+  }
+  return Json(jinja::Value(std::move(entries)));
+}
+
+Json Json::without(std::initializer_list<std::string_view> names) const {
+  if (!is_object()) return *this;
+  jinja::Dict entries;
+  for (const auto& [name, value] : value_.dict()) {
+    if (std::ranges::count(names, name.str()) == 0) entries.set(name, value);
   }
   return Json(jinja::Value(std::move(entries)));
 }

@@ -64,6 +64,7 @@ class Json {
 
   // This object with the other's members added or replaced.
   Json with(const Json& other) const;
+  Json without(std::initializer_list<std::string_view> names) const;
 
  private:
   explicit Json(jinja::Value value) : value_(std::move(value)) {}

@@ -12,21 +12,8 @@ namespace {
 // A control token this soon after one that opens a message belongs to the same heading.
 constexpr uint32_t kLongestHeading = 8;
 
-Json describe_message(const Message& message) {
-  constexpr std::string_view kRoles[] = {"system", "user", "assistant", "tool"};
-  std::vector<Json> calls;
-  calls.reserve(message.calls.size());
-  for (const Call& call : message.calls) {
-    calls.push_back(
-        {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}});
-  }
-  const bool is_result = message.role == Role::Tool;
-  return {{"role", kRoles[static_cast<size_t>(message.role)]},
-          {"content", message.text},
-          {"reasoning_content", message.thinking.empty() ? Json() : message.thinking},
-          {"tool_calls", calls.empty() ? Json() : calls},
-          {"tool_call_id", is_result ? message.call_id : Json()},
-          {"name", is_result ? message.tool : Json()}};
+std::string_view without_trailing_space(std::string_view text) {
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
 }
 
 ReplyRules rules_for(const Request& request) {
@@ -59,6 +46,7 @@ Prompter::Prompter(Tokenizer tokenizer, std::optional<ChatTemplate> chat_templat
     : tokenizer_(std::move(tokenizer)), template_(std::move(chat_template)), thinking_(thinking) {
   if (!template_) return;
   format_ = detect_reply_format(*template_);
+  habits_ = observe_habits(*template_);
   map_efforts();
 }
 
@@ -67,7 +55,7 @@ void Prompter::map_efforts() {
   std::vector<int> known;
   for (int effort = 0; effort < std::ssize(kEffortNames); ++effort) {
     try {
-      render({{Role::User, "A"}}, {{"reasoning_effort", kEffortNames[effort]}});
+      render_history(*template_, {{Role::User, "A"}}, {{"reasoning_effort", kEffortNames[effort]}});
       known.insert(known.begin(), effort);  // so that a tie goes to the greater
     } catch (const InputError&) {
       continue;
@@ -84,32 +72,46 @@ Json Prompter::variables(const Request& request, std::optional<bool> thinking) c
   return request.template_variables.with(fitted);
 }
 
-MarkedText Prompter::render(const std::vector<Message>& history, const Json& variables) const {
-  std::vector<Json> messages;
-  messages.reserve(history.size());
-  for (const Message& message : history) messages.push_back(describe_message(message));
-  const Json request{{"messages", messages}, {"chat_template_kwargs", variables}};
-  return template_->render(ChatRequest::from_json(request.dump()));
+std::vector<Message> Prompter::fitted(Form form, std::vector<Message> history, const Request& request) const {
+  if (form != Form::AsGiven) {
+    history = with_tools_as_text(std::move(history), request.listed_tools);
+  } else if (!habits_.lists_tools) {
+    history = with_tools_declared(std::move(history), request.listed_tools, format_.calls);
+  }
+  if (form == Form::StrictTurns) history = in_strict_turns(std::move(history));
+  return fit_habits(std::move(history), habits_);
+}
+
+// Gemma's templates end the model's turn after a call's result if the call came with text, and open no other.
+void Prompter::reopen_turn(MarkedText& text, const Json& variables) const {
+  std::string_view before = without_trailing_space(text.str());
+  const bool opens_thought = before.ends_with(format_.thought_tags.opening);
+  if (opens_thought) before.remove_suffix(format_.thought_tags.opening.size());
+  const std::string_view ending = without_trailing_space(habits_.turn_ending);
+  if (ending.empty() || !without_trailing_space(before).ends_with(ending)) return;
+
+  const MarkedText opening = turn_opening(*template_, variables);
+  const size_t place = opens_thought ? before.size() : text.size();
+  MarkedText reopened = text.slice(0, place);
+  reopened.append(opening);
+  if (opening.str().find(format_.thought_tags.opening) == std::string::npos) reopened.append(text, place, text.size());
+  text = std::move(reopened);
 }
 
 Prompter::Rendered Prompter::render_in(Form form, std::vector<Message> history, const Request& request,
                                        Json variables) const {
-  if (form != Form::AsGiven) history = with_tools_as_text(std::move(history), request.tools);
-  if (form == Form::StrictTurns) history = in_strict_turns(std::move(history));
-  if (form == Form::AsGiven && !request.tools.empty()) {
-    std::vector<Json> tools;
-    tools.reserve(request.tools.size());
-    for (const Function& tool : request.tools) tools.push_back(describe_tool(tool));
-    variables = variables.with({{"tools", tools}});
-  }
-  Rendered rendered{.text = render(history, variables),
+  if (form == Form::AsGiven && !request.listed_tools.empty())
+    variables = variables.with(tool_variables(request.listed_tools));
+  Rendered rendered{.text = render_history(*template_, fitted(form, history, request), variables),
                     .calls = form == Form::AsGiven ? format_.calls : CallFormat::Hermes};
+  const bool follows_results = form == Form::AsGiven && history.back().role == Role::Tool;
+  if (follows_results) reopen_turn(rendered.text, variables);
   rendered.stable_bytes = rendered.text.size();
 
   // Some templates drop the thoughts of a run of tool calls once the user speaks again.
-  if (history.back().role == Role::Tool && format_.thinks) {
+  if (follows_results) {
     history.insert(history.end(), {{Role::Assistant, "A"}, {Role::User, "B"}});
-    const MarkedText later = render(history, variables);
+    const MarkedText later = render_history(*template_, fitted(form, std::move(history), request), variables);
     rendered.stable_bytes = std::ranges::mismatch(later.str(), rendered.text.str()).in1 - later.str().begin();
   }
   return rendered;
@@ -119,7 +121,7 @@ Prompter::Rendered Prompter::render_somehow(const std::vector<Message>& history,
                                             const Json& variables) const {
   std::string complaint;
   for (const Form form : {Form::AsGiven, Form::ToolsAsText, Form::StrictTurns}) {
-    if (form == Form::AsGiven && !format_.shows_calls) continue;
+    if (form == Form::AsGiven && !(format_.shows_calls && habits_.shows_results)) continue;
     try {
       return render_in(form, history, request, variables);
     } catch (const InputError& error) {
@@ -129,33 +131,59 @@ Prompter::Rendered Prompter::render_somehow(const std::vector<Message>& history,
   throw InputError("{}", complaint);
 }
 
+std::vector<Message> Prompter::history_of(const Request& request) const {
+  std::vector<Message> messages = request.messages;
+  // A template explains calls only beside its list of tools.
+  const auto loader = std::ranges::find_if(messages, &Message::loads_tools);
+  if (request.listed_tools.empty() && loader != messages.end()) {
+    add_paragraph(loader->text, how_to_call(habits_.shows_results ? format_.calls : CallFormat::Hermes));
+  }
+  return repair_history(std::move(messages));
+}
+
+// Adds what the client has written of the reply. A thought that the template opens is closed if there must be none, but
+// none is made up: a model that was never trained on an empty thought may answer nothing after one.
+void Prompter::begin_reply(const Message& begun, bool may_think, MarkedText& text, ReplyRules& rules) const {
+  const ThoughtTags& tags = rules.thought_tags = format_.thought_tags;
+  rules.thought = thought_start(format_, text.str());
+  if (!begun.thinking.empty() && format_.thinks && rules.thought != ThoughtStart::Never) {
+    if (rules.thought == ThoughtStart::Optional) text.append(format_text("{}\n", tags.opening));
+    text.append(begun.thinking, true);
+    rules.thought = ThoughtStart::Open;
+  }
+  if (rules.thought == ThoughtStart::Open && !may_think) {
+    text.append(tags.ending);
+    rules.thought = ThoughtStart::Never;
+  }
+  text.append(begun.text, true);
+  if (!begun.text.empty()) rules.thought = ThoughtStart::Never;
+}
+
 Prepared Prompter::prepare_chat(const Request& request) const {
   if (!template_) {
     throw InputError("this model has no chat template; use /v1/completions, or start the server with --template FILE");
   }
-  std::vector<Message> history = repair_history(request.messages);
-  std::string opening;
+  template_->require_messages_shown();
+  std::vector<Message> history = history_of(request);
+  Message begun;
   if (request.continues_last && history.back().role == Role::Assistant && history.back().calls.empty()) {
-    opening = std::move(history.back().text);
+    begun = std::move(history.back());
     history.pop_back();
   }
+  if (habits_.drops_turns && std::ranges::count(history, Role::Assistant, &Message::role) > 0) {
+    throw InputError("the chat template prints only part of a conversation; start the server with --template FILE");
+  }
   std::optional<bool> thinking = request.thinking ? request.thinking : thinking_;
-  if (!opening.empty() || request.thinking_budget == 0) thinking = false;
+  if (request.thinking_budget == 0 || (!begun.text.empty() && begun.thinking.empty())) thinking = false;
+  const bool may_think = thinking != false && begun.text.empty();
 
   Rendered rendered = render_somehow(history, request, variables(request, thinking));
-  Prepared prepared{.rules = rules_for(request)};
+  Prepared prepared{.rules = rules_for(request), .thinking_budget = request.thinking_budget};
+  // Where the template shows no thinking, nothing tells that the model could answer without the thought that it opens.
+  if (!may_think && format_.thinks) prepared.thinking_budget = 0;
   prepared.rules.call_format = rendered.calls;
-  const ThoughtTags& tags = prepared.rules.thought_tags = format_.thought_tags;
-  prepared.rules.thought = thought_start(format_, rendered.text.str());
-  if (thinking == false && prepared.rules.thought == ThoughtStart::Open) {
-    // The template has no switch, so the thought is closed for it.
-    rendered.text.append(tags.ending);
-    prepared.rules.thought = ThoughtStart::Never;
-  }
-  rendered.text.append(opening, true);
-  if (!opening.empty()) prepared.rules.thought = ThoughtStart::Never;
-  prepared.thinks = format_.thinks && prepared.rules.thought != ThoughtStart::Never;
-  prepared.thinking_budget = thinking == false && format_.thinks ? 0 : request.thinking_budget;
+  begin_reply(begun, may_think, rendered.text, prepared.rules);
+  prepared.thinks = may_think && format_.thinks && prepared.rules.thought != ThoughtStart::Never;
 
   Prompt& prompt = prepared.prompt;
   prompt.tokens = tokenizer_.encode(rendered.text);

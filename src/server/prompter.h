@@ -7,6 +7,7 @@
 
 #include "engine/job.h"
 #include "server/request.h"
+#include "server/template_habits.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -41,9 +42,12 @@ class Prompter {
 
   void map_efforts();
   Json variables(const Request& request, std::optional<bool> thinking) const;
-  MarkedText render(const std::vector<Message>& history, const Json& variables) const;
+  std::vector<Message> fitted(Form form, std::vector<Message> history, const Request& request) const;
+  void reopen_turn(MarkedText& text, const Json& variables) const;
   Rendered render_in(Form form, std::vector<Message> history, const Request& request, Json variables) const;
   Rendered render_somehow(const std::vector<Message>& history, const Request& request, const Json& variables) const;
+  std::vector<Message> history_of(const Request& request) const;
+  void begin_reply(const Message& begun, bool may_think, MarkedText& text, ReplyRules& rules) const;
   Prepared prepare_chat(const Request& request) const;
   std::vector<uint32_t> boundaries(std::span<const uint32_t> tokens) const;
 
@@ -51,6 +55,7 @@ class Prompter {
   std::optional<ChatTemplate> template_;
   std::optional<bool> thinking_;
   ReplyFormat format_;
+  TemplateHabits habits_;
   std::array<Json, std::size(kEffortNames)> efforts_;  // the nearest that the template takes, if any
 };
 

@@ -27,8 +27,10 @@ struct Message {
   std::string text;
   std::string thinking;
   std::vector<Call> calls;
-  std::string call_id;  // of a tool's result
-  std::string tool;     // likewise
+  std::string call_id;       // of a tool's result
+  std::string tool;          // likewise
+  std::string_view unseen;   // the kind of a part that is not text, such as "image"
+  bool loads_tools = false;  // its text describes tools that are not listed
 };
 
 struct Function {
@@ -49,7 +51,8 @@ struct Request {
   bool continues_last = false;  // if that is the assistant's
   Json template_variables;
 
-  std::vector<Function> tools;
+  std::vector<Function> listed_tools;  // what the template shows
+  std::vector<Function> tools;         // what may be called
   ToolChoice tool_choice = ToolChoice::Auto;
   std::optional<std::string> required_tool;
   bool parallel_calls = true;
@@ -72,7 +75,6 @@ struct Request {
   bool stream = false;
   std::string cache_salt;              // only requests with the same one share cached state
   std::vector<std::string> log_lines;  // what was passed over; they may hold any bytes of the request
-  std::vector<std::string> skipped_tools;  // their types, for the log
 };
 
 }  // namespace ridge::server

@@ -38,6 +38,7 @@ Value read_content(const Value& content) {
   for (const Value& part : content.list()) {
     const Value piece = member(part, "text");
     if (member(part, "type") != Value::trusted("text") || !piece.is_text()) return content;
+    if (!text.empty() && !piece.text().empty()) text.append("\n", true);
     text.append(piece.text());
   }
   return text;

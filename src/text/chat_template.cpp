@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/printable.h"
 #include "format/checkpoint.h"
 #include "text/jinja/template.h"
 #include "text/template_source.h"
@@ -32,20 +33,29 @@ jinja::Dict with_content_in_parts(jinja::Dict variables) {
   return variables;
 }
 
-// Some templates of vision models read only lists of parts, and drop a plain string without a word.
-bool needs_parts(const jinja::Template& chat) {
+enum class Content {
+  AsGiven,
+  InParts,  // some templates of vision models read only lists of parts, and drop a plain string without a word
+  Dropped,
+};
+
+Content content_shown_by(const jinja::Template& chat) {
   constexpr uint64_t kProbeSteps = 100'000;
-  const ChatMessage probe{"user", "Is this text shown?"};
-  const auto shows_probe = [&](jinja::Dict variables) {
+  const ChatMessage probe{"user", "7301 9405"};
+  // Nothing if the template throws, as it will again on a real request, with its own words.
+  const auto shows_probe = [&](jinja::Dict variables) -> std::optional<bool> {
     for (const char* name : {"bos_token", "eos_token"}) variables.set(Value::trusted(name), MarkedText());
     try {
       return chat.render(variables, kProbeSteps).str().find(probe.content) != std::string::npos;
     } catch (const InputError&) {
-      return false;
+      return std::nullopt;
     }
   };
   const ChatRequest request = ChatRequest::from_messages({&probe, 1});
-  return !shows_probe(request.variables()) && shows_probe(with_content_in_parts(request.variables()));
+  const std::optional<bool> plain = shows_probe(request.variables());
+  if (plain == true) return Content::AsGiven;
+  if (shows_probe(with_content_in_parts(request.variables())) == true) return Content::InParts;
+  return plain.has_value() ? Content::Dropped : Content::AsGiven;
 }
 
 Value spelling_of(std::optional<uint32_t> token, const Tokenizer& tokenizer) {
@@ -55,7 +65,8 @@ Value spelling_of(std::optional<uint32_t> token, const Tokenizer& tokenizer) {
 }  // namespace
 
 struct ChatTemplate::Compiled {
-  Compiled(std::string_view source, const Tokenizer* tokenizer) : usual(source), wants_parts(needs_parts(usual)) {
+  Compiled(std::string_view source, const Tokenizer* tokenizer)
+      : usual(source), content(content_shown_by(usual)), start(printable(source, 40)) {
     if (source.empty()) throw InputError("the chat template is empty; use another template");
     if (!tokenizer) return;
     bos = spelling_of(tokenizer->bos(), *tokenizer);
@@ -63,7 +74,8 @@ struct ChatTemplate::Compiled {
   }
 
   jinja::Template usual;
-  bool wants_parts;
+  Content content;
+  std::string start;  // of the source, which may be only a name
   std::optional<jinja::Template> for_tools;
   Value bos = MarkedText();
   Value eos = MarkedText();
@@ -89,8 +101,15 @@ bool ChatTemplate::exists_in(const Checkpoint& checkpoint) {
   return find_template(checkpoint, kDefaultTemplate).has_value();
 }
 
+void ChatTemplate::require_messages_shown() const {
+  if (compiled_->content != Content::Dropped) return;
+  throw InputError("the chat template '{}' never prints the messages; give a Jinja template with --template FILE",
+                   compiled_->start);
+}
+
 MarkedText ChatTemplate::render(const ChatRequest& request) const {
-  jinja::Dict variables = compiled_->wants_parts ? with_content_in_parts(request.variables()) : request.variables();
+  jinja::Dict variables =
+      compiled_->content == Content::InParts ? with_content_in_parts(request.variables()) : request.variables();
   variables.set(Value::trusted("bos_token"), compiled_->bos);
   variables.set(Value::trusted("eos_token"), compiled_->eos);
   const bool uses_tools = compiled_->for_tools && variables.find("tools")->is_true();

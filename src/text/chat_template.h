@@ -25,6 +25,9 @@ class ChatTemplate {
   // Base models have no template.
   static bool exists_in(const Checkpoint& checkpoint);
 
+  // Throws InputError if the template would leave the user's message out of the prompt.
+  void require_messages_shown() const;
+
   MarkedText render(const ChatRequest& request) const;
   std::vector<uint32_t> encode(const ChatRequest& request, const Tokenizer& tokenizer) const;
 

@@ -1,5 +1,7 @@
 #include "text/template_source.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "format/checkpoint.h"
 #include "text/bpe/definition.h"
@@ -11,6 +13,29 @@ namespace ridge {
 namespace {
 
 using jinja::Value;
+
+// llama.cpp and Ollama have these built in, so a file may give only the name, or nothing.
+constexpr std::string_view kChatMl =
+    "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
+    "{% endfor %}{{ '<|im_start|>assistant\\n' if add_generation_prompt }}";
+
+constexpr std::string_view kGemma =
+    "{{ bos_token }}{% for message in messages if message.role != 'system' %}"
+    "{{ '<start_of_turn>' + ('model' if message.role == 'assistant' else 'user') + '\\n' }}"
+    "{{ messages[0].content + '\\n\\n' if loop.first and messages[0].role == 'system' }}"
+    "{{ message.content | trim + '<end_of_turn>\\n' }}"
+    "{% endfor %}{{ '<start_of_turn>model\\n' if add_generation_prompt }}";
+
+// Ollama keeps a template beside its blob. Only its converter writes these keys, or omits the norms' epsilon, so a base
+// model from llama.cpp's is not taken for one that chats.
+bool is_ollamas_gemma3(const Metadata& metadata) {
+  constexpr std::string_view kKeys[] = {"gemma3.mm.tokens_per_image", "gemma3.rope.global.freq_base",
+                                        "gemma3.rope.local.freq_base", "tokenizer.ggml.add_padding_token",
+                                        "tokenizer.ggml.add_unknown_token"};
+  return metadata.text("general.architecture") == "gemma3" &&
+         (std::ranges::any_of(kKeys, [&](std::string_view key) { return metadata.contains(key); }) ||
+          !metadata.contains("gemma3.attention.layer_norm_rms_epsilon"));
+}
 
 // The member `chat_template` is one template, or a list of named ones.
 std::optional<std::string> find_in_json(const Checkpoint& checkpoint, std::string_view file, std::string_view name) {
@@ -46,7 +71,11 @@ std::optional<std::string> find_template(const Checkpoint& checkpoint, std::stri
     if (!source) source = find_in_json(checkpoint, "tokenizer_config.json", name);
     if (!source) source = find_in_json(checkpoint, "chat_template.json", name);
   }
-  return source && source->empty() ? std::nullopt : source;
+  if (!source || source->empty()) {
+    return is_default && is_ollamas_gemma3(checkpoint.metadata()) ? std::optional<std::string>(kGemma) : std::nullopt;
+  }
+  if (*source == "chatml" || *source == "gemma") return std::string(*source == "gemma" ? kGemma : kChatMl);
+  return source;
 }
 
 }  // namespace ridge

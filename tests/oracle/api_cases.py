@@ -27,6 +27,7 @@ SCRIPTS = {
     "[json]": json.dumps(PLACE, ensure_ascii=False),
     "[stray]": b"a \xff\xc3 <tool_call> </think> b",
     "[early]": "Let me.\n" + xml_call("look", path="x"),
+    "[search]": xml_call("tool_search", path="p"),
     "[patch]": xml_call("patch", input="*** a\n b") + "\n" + xml_call("files__look", path="y"),
     "[calls]": f"{THOUGHT}\n</think>\n\nOn it.\n\n{CALLS}",
     "[result]": "Seen.\n</think>\n\nAll done.",

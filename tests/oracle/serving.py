@@ -12,9 +12,15 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 STRICT_XML = Path(__file__).parent / "templates" / "strict_xml.jinja"
+PUBLISHED = ROOT.parent / "shared" / "data" / "templates"
 VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 LETTER_OF = {byte: chr(byte) for byte in VISIBLE}
 LETTER_OF |= {byte: chr(256 + i) for i, byte in enumerate(sorted(set(range(256)) - set(VISIBLE)))}
+
+
+def with_published(own, published):
+    """Our templates of these names, and the publisher's that they stand in for, if it is at hand."""
+    return [*(STRICT_XML.with_stem(name) for name in own), *PUBLISHED.glob(f"{published}.jinja")]
 
 
 def wait_for(condition):

@@ -121,7 +121,7 @@ HISTORIES = {
     ),
     "parts and null": (
         [user([{"type": "text", "text": "A"}, {"type": "text", "text": "B"}]), said("assistant", None), user(None)],
-        [("user", "AB"), ("assistant", ""), ("user", "")],
+        [("user", "A\nB"), ("assistant", ""), ("user", "")],
     ),
     "an image in a result": (
         [user("A"), looking("{}"), said("tool", [IMAGE], tool_call_id="c0")],

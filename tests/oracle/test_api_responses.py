@@ -13,7 +13,7 @@ from api_cases import (
     turns,
     xml_call,
 )
-from serving import user
+from serving import user, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_responses_take_free_form_grouped_and_hosted_tools(server, gpt):
     for patch, look in (gpt.responses.create(**request).output, streamed):
         assert (patch.type, patch.name, patch.input) == ("custom_tool_call", "patch", "*** a\n b")
         assert (look.type, look.namespace, look.name) == ("function_call", "files", "look")
-    assert "skipped tools that only a provider can run: web_search" in server.log()
+    wait_for(lambda: "skipped tools that only a provider can run: web_search" in server.log())
 
     results = [{"type": "custom_tool_call_output", "call_id": patch.call_id, "output": "A"}]
     results.insert(0, {"type": "function_call_output", "call_id": look.call_id, "output": "B"})

@@ -13,14 +13,12 @@ import test_tokenizer
 import tiny_models
 from api_cases import CODE, EDIT, THOUGHT, TOOLS
 from gemma_models import GEMMA3, GEMMA4, ROPE3
-from serving import STRICT_XML, Server, cached, user, write_reciter
+from serving import Server, cached, user, with_published, write_reciter
 from test_architectures import SYNTHETIC_LIMIT, TEXT, Case, mean_kl, transformers_logits
-from test_templates import PUBLISHED
 from tokenizers import Tokenizer, models, normalizers, trainers
 
 # A window of 21 has a ring of 128 tokens, which this text goes round more than twice.
 LONG_TEXT = TEXT * 3 + " 天"
-CHANNELS = STRICT_XML.with_name("channels.jinja")
 CASES = {
     "gemma3-text": {"model_type": "gemma3_text", **GEMMA3},
     "gemma3-vision-scaled": {"model_type": "gemma3", **GEMMA3, "rope_parameters": ROPE3},
@@ -184,10 +182,10 @@ def test_token_ids_match_llama_cpp(ridge, pieces, kind, tmp_path):
     np.testing.assert_array_equal(np.array(ridge("tokenize", model, "--text", text).stdout.split(), int), expected)
 
 
-@pytest.fixture(params=[CHANNELS, PUBLISHED / "google-gemma-4-31B-it.jinja"], ids=["own", "published"])
+@pytest.fixture(
+    params=with_published(["channels", "inner_results"], "google-gemma-4-31B-it"), ids=lambda path: path.stem
+)
 def template(request):
-    if not request.param.exists():
-        pytest.skip("the published templates are not here")
     return request.param
 
 

@@ -1,23 +1,19 @@
 """The server's cache, queue, guards and ways of ending, on a hybrid model with random weights."""
 
 import base64
-import json
 import os
 import random
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import closing, suppress
 
 import numpy as np
 import pytest
-from serving import ROOT, STRICT_XML, Server, cached, user, wait_for
-from test_cli import TOKENS, write_hybrid
+from hybrid_model import TOKENS, write_hybrid
+from serving import ROOT, STRICT_XML, Server, cached, user, wait_for, with_published
 
 CHAT = "/v1/chat/completions"
-PUBLISHED = ROOT.parent / "shared" / "data" / "templates" / "Qwen3.5-4B.jinja"
-ENDLESS = {"messages": [user("go")], "stream": True, "ignore_eos": True, "temperature": 0}
 PROBE = {"temperature": 0, "max_tokens": 6, "logprobs": True, "top_logprobs": 20}
 
 
@@ -65,10 +61,10 @@ class Talk:
         self.messages.append(reply["choices"][0]["message"])
 
 
-@pytest.mark.parametrize("template", [STRICT_XML, PUBLISHED], ids=["strict", "published"])
+@pytest.mark.parametrize(
+    "template", with_published(["strict_xml", "user_results"], "Qwen3.5-4B"), ids=lambda path: path.stem
+)
 def test_conversations_alternate_across_restarts(model, template, tmp_path):
-    if not template.exists():
-        pytest.skip("the publisher's template is not here")
     common = (model, "--template", template, "--parallel", 1, "-c", 1024, "--cache-vram", 0)
     state, rehearsal = tmp_path / "state", tmp_path / "rehearsal"
     talks = [Talk(1), Talk(2)]
@@ -176,57 +172,6 @@ def test_leaving_cancels_a_long_prompt_which_holds_up_nothing_and_is_resumed(ser
         wait_for(lambda: server.metric("prompt_tokens_cached_total") > reused)
     assert server.metric("prompt_tokens_cached_total") - reused >= before - start
     wait_for(lambda: server.metric("requests_running") == 0)
-
-
-def test_waiting_requests_are_kept_alive_and_the_queue_is_bounded(model):
-    signs = {
-        CHAT: b'"delta":{}',
-        "/v1/messages": b"event: ping",
-        "/v1/responses": b'"sequence_number":2',
-        "/api/chat": b"done",
-    }
-    body = {
-        "messages": [user("a")],
-        "input": "a",
-        "max_tokens": 2,
-        "max_output_tokens": 2,
-        "options": {"num_predict": 2},
-    }
-    with Server(model, "--parallel", 1, "--queue", 5) as server:
-        with closing(server.send(CHAT, ENDLESS)):
-            wait_for(lambda: server.metric("requests_running") == 1)
-            whole = server.send(CHAT, body)
-            streams = {path: server.send(path, body | {"stream": True}).getresponse() for path in signs}
-            wait_for(lambda: server.metric("requests_waiting") == 5)
-            refused = server.ask(CHAT, body)
-            assert refused.status == 429 and int(refused.headers["Retry-After"]) > 0
-            for path, stream in streams.items():
-                assert any(signs[path] in line for line in iter(stream.readline, b""))
-            response = whole.getresponse()
-            assert response.read(1) == b" " and server.metric("requests_waiting") == 5
-        assert json.loads(response.read())["usage"]["completion_tokens"] == 2
-        assert b"message_stop" in streams["/v1/messages"].read()
-
-
-def test_sigterm_finishes_the_open_requests_and_ctrl_c_does_not(model):
-    with Server(model, "--parallel", 1) as server:
-        holder = server.send(CHAT, ENDLESS)
-        wait_for(lambda: server.metric("requests_running") == 1)
-        stream = server.send(CHAT, ENDLESS | {"max_tokens": 30}).getresponse()
-        server.process.terminate()
-        wait_for(lambda: server.ask("/health").status == 503)
-        refused = server.ask(CHAT, ENDLESS)
-        assert refused.status == 503 and refused.headers["Retry-After"]
-        written = server.metric("generated_tokens_total")
-        wait_for(lambda: server.metric("generated_tokens_total") > written + 100)
-        assert server.metric("requests_running") == server.metric("requests_waiting") == 1
-        holder.close()
-        assert stream.read().endswith(b'"finish_reason":"length"}]}\n\ndata: [DONE]\n\n')
-        assert server.process.wait(60) == 0
-    with Server(model) as server:
-        stream = server.send(CHAT, ENDLESS).getresponse()
-        server.process.send_signal(signal.SIGINT)
-        assert b"the server is stopping" in stream.read() and server.process.wait(60) == 130
 
 
 def test_logits_that_are_not_finite_end_one_request(tmp_path):

@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from serving import PUBLISHED
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
 OWN = Path(__file__).parent / "templates"
-PUBLISHED = Path(__file__).resolve().parents[3] / "shared" / "data" / "templates"
 TEMPLATES = sorted([*OWN.glob("*.jinja"), *PUBLISHED.glob("*.jinja")])
 SNIPPETS = {
     f"line{number}": line.replace("⏎", "\n")
@@ -157,11 +157,12 @@ def test_template(ridge, files, path):
 @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.stem)
 def test_what_clients_send_renders_like_the_plain_form(ridge, files, path):
     source = path.read_text(encoding="utf-8")
-    plain = CONVERSATIONS["one call"]
+    plain = [*CONVERSATIONS["one call"]]
+    plain[1] = said("user", "Weather?\nHere.")
     function = WEATHER["function"] | {"arguments": json.dumps(WEATHER["function"]["arguments"])}
     messages = [
         plain[0],
-        said("user", [{"type": "text", "text": "Wea"}, {"type": "text", "text": "ther?"}]),
+        said("user", [{"type": "text", "text": "Weather?"}, {"type": "text", "text": "Here."}]),
         said("assistant", None, tool_calls=[WEATHER | {"function": function}]),
         plain[3],
         said("assistant", "Warm.", tool_calls=[], reasoning_content=None),

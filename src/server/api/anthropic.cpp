@@ -1,6 +1,8 @@
 // The Messages API.
 
+#include "server/api/anthropic_input.h"
 #include "server/api/apis.h"
+#include "server/api/fields.h"
 #include "server/api/reading.h"
 
 namespace ridge::server {
@@ -9,53 +11,37 @@ namespace {
 // Clients send a thought back only if it has one. It is not checked.
 constexpr std::string_view kSignature = "cmlkZ2U=";
 
-// Results come as blocks of a user's message, and become messages of their own before it.
-void read_message(const Json& given, std::vector<Message>& messages) {
-  Message message{read_role(given["role"])};
-  const Json content = given.is_object() ? given["content"] : given;
-  bool has_results = false;
-  for (const Json& block : content.is_list() ? content.items() : std::vector(1, content)) {
-    const std::string type = block["type"].str();
-    if (type == "tool_result") {
-      has_results = true;
-      messages.push_back(
-          {.role = Role::Tool,
-           .text = (block["is_error"].is_true() ? "Error: " : "") + read_content(block["content"], Role::Tool),
-           .call_id = block["tool_use_id"].str()});
-    } else if (type == "tool_use" && message.role == Role::Assistant) {
-      message.calls.push_back(read_call(block["id"], block["name"].str(), block["input"]));
-    } else if (type == "thinking") {
-      message.thinking += block["thinking"].str();
-    } else {
-      message.text += read_content(block, message.role);
-    }
+void screen_message(const Json& body, Request& request) {
+  screen_fields(body,
+                {"messages system tools tool_choice thinking output_config output_format stop_sequences max_tokens "
+                 "context_management",
+                 "mcp_servers container compaction thread resumption",  // refused
+                 "betas anthropic_version anthropic_beta billing_policy diagnostics fallbacks fallback_credit_token "
+                 "inference_geo server_timeout_minutes speed",  // a provider's bookkeeping
+                 kSamplingFields, kExtensionFields},
+                request);
+  screen_fields(body["output_config"], {"effort format task_budget"}, request);
+  refuse_field(body["output_config"], "task_budget", "limit each reply with 'max_tokens'");
+  refuse_field(body, "mcp_servers", "connect to them in the client, and declare their tools");
+  refuse_field(body, "container", "run code in the client, through a tool");
+  refuse_field(body, "compaction", "ask for a summary in a message");
+  refuse_field(body, "thread", "nothing is stored, so send all the messages");
+  if (body["resumption"]["type"].str() != "disabled") {
+    refuse_field(body, "resumption", "send what was written as a last message from the assistant");
   }
-  if (has_results && message.text.empty() && message.calls.empty()) return;
-  // Claude Code's notes beside results are no new question, on which a template would rewrite the earlier turns.
-  if (has_results && message.role == Role::User && message.text.starts_with("<system-reminder>") &&
-      message.text.substr(0, message.text.find_last_not_of('\n') + 1).ends_with("</system-reminder>")) {
-    message.role = Role::System;
-  }
-  if (message.role != Role::Assistant || messages.back().role != Role::Assistant) {
-    return messages.push_back(std::move(message));
-  }
-  // The API reads neighbours of one role as one turn.
-  messages.back().text += message.text;
-  messages.back().thinking += message.thinking;
-  messages.back().calls.insert(messages.back().calls.end(), message.calls.begin(), message.calls.end());
 }
 
-void read_tools(const Json& body, Request& request) {
-  for (const Json& tool : body["tools"].is_null() ? std::vector<Json>() : required_list(body, "tools")) {
-    const std::string type = tool["type"].otherwise("custom").str();
-    if (type == "custom" || tool["input_schema"].is_object()) {
-      add_function(tool, request);
-    } else {
-      request.skipped_tools.push_back(type);
+// Of the edits that a provider can make to the history, only the one that templates make themselves is known.
+void read_context_edits(const Json& body, Request& request) {
+  for (const Json& edit : body["context_management"]["edits"].items()) {
+    const Json keep = edit["keep"];
+    const bool keeps_all = keep["type"].otherwise(keep).str() == "all";
+    if (!edit["type"].str().starts_with("clear_thinking") || !(keeps_all || keep["value"].otherwise(1).number() == 1)) {
+      throw InputError(
+          "'context_management' can only keep all thoughts or the last turn's; make other edits in the client");
     }
+    keep_thoughts(keeps_all, request);
   }
-  request.parallel_calls = !body["tool_choice"]["disable_parallel_tool_use"].is_true();
-  read_tool_choice(body["tool_choice"], request);
 }
 
 Json describe_usage(const Outcome& outcome) {
@@ -168,22 +154,22 @@ std::string_view error_type(int status) {
 
 Exchange read_anthropic_message(const Json& body, const ModelCard& model) {
   Request request{.continues_last = true};
-  request.messages.push_back({Role::System, read_content(body["system"], Role::System)});
-  const std::vector<Json> messages = required_list(body, "messages");
-  if (messages.empty()) throw InputError("'messages' is empty; give at least one");
-  for (const Json& message : messages) read_message(message, request.messages);
-  read_tools(body, request);
+  screen_message(body, request);
+  Toolbox toolbox(request);
+  toolbox.declare(toolbox.read(body), true);
+  const Json later_config = read_anthropic_input(body, toolbox, request.messages);
+  request.parallel_calls = !body["tool_choice"]["disable_parallel_tool_use"].is_true();
+  toolbox.choose(body["tool_choice"]);
 
-  const Json thinking = body["thinking"];
-  request.thinking = thinking["type"].otherwise("disabled").str() != "disabled";
-  request.thinking_budget = read_limit(thinking, "budget_tokens");
-  read_effort(body["output_config"]["effort"], request);
-  request.schema = read_format(body["output_config"]["format"].otherwise(body["output_format"]));
+  read_thinking(body["thinking"].otherwise(false), request);
+  read_effort(body["output_config"].with(later_config), "effort", request);
+  read_context_edits(body, request);
+  read_format(body["output_config"]["format"].otherwise(body["output_format"]), request);
   read_sampling(body, request);
   read_stop(body["stop_sequences"], request);
   request.max_tokens = read_limit(body, "max_tokens");
   read_extensions(body, request);
-  return {std::move(request), std::make_unique<MessageResponder>(model)};
+  return exchange_of(std::move(request), std::make_unique<MessageResponder>(model));
 }
 
 Json anthropic_refusal(const Refusal& refusal) {

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "server/api/content.h"
 #include "server/api/responder.h"
 #include "server/model_card.h"
 #include "server/refusal.h"
@@ -15,6 +16,12 @@ struct Exchange {
   Request request;
   std::unique_ptr<Responder> responder;
 };
+
+// For a request with messages, once all of it is read.
+inline Exchange exchange_of(Request request, std::unique_ptr<Responder> responder) {
+  responder->set_notice(notice_of_unseen(request));
+  return {std::move(request), std::move(responder)};
+}
 
 using DescribeRefusal = Json (*)(const Refusal&);
 

@@ -2,7 +2,9 @@
 
 #include "base/digest.h"
 #include "server/api/apis.h"
+#include "server/api/fields.h"
 #include "server/api/reading.h"
+#include "server/api/toolbox.h"
 
 namespace ridge::server {
 namespace {
@@ -81,8 +83,18 @@ class LineResponder final : public Responder {
   bool is_chat_;
 };
 
+// A prompt that is too long is refused, so `truncate` and `shift` never apply.
+constexpr std::string_view kCommonFields = "options format think logprobs top_logprobs truncate shift";
+
+// The model is loaded already, with the context that the server was given.
+constexpr std::string_view kLoadingOptions =
+    "numa num_ctx num_batch num_gpu main_gpu low_vram f16_kv logits_all vocab_only use_mmap use_mlock embedding_only "
+    "num_thread num_keep";
+
 void read_common(const Json& body, Request& request) {
   const Json options = body["options"];
+  screen_fields(options, {"stop num_predict cache_salt", kSamplingFields, kLoadingOptions}, request);
+  request.cache_salt = options.text("cache_salt").value_or("");
   read_sampling(options, request);
   read_stop(options["stop"], request);
   request.max_tokens = read_limit(options, "num_predict");
@@ -95,10 +107,12 @@ void read_common(const Json& body, Request& request) {
   } else if (!format.is_null() && !(format.is_text() && format.str().empty())) {
     throw InputError("'format' is not understood; give \"json\" or a JSON Schema");
   }
-  if (body["think"].is_flag()) request.thinking = body["think"].is_true();
-  read_effort(body["think"], request);
-  if (body.flag("logprobs") == true)
-    request.alternatives = body.whole("top_logprobs", 0, kMostAlternatives).value_or(0);
+  if (body["think"].is_flag()) {
+    request.thinking = body["think"].is_true();
+  } else {
+    read_effort(body, "think", request);
+  }
+  read_logprobs(body, request);
   request.stream = true;
   read_extensions(body, request);
 }
@@ -128,18 +142,26 @@ Json describe_tag(const ModelCard& model) {
 
 Exchange read_ollama_chat(const Json& body, const ModelCard& model) {
   Request request{.messages = read_chat_messages(body), .continues_last = true};
-  read_chat_tools(body, request);
+  screen_fields(body, {"messages tools tool_choice", kCommonFields, kExtensionFields}, request);
+  Toolbox toolbox(request);
+  toolbox.declare(toolbox.read(body), false);
+  toolbox.choose(body["tool_choice"]);
   read_common(body, request);
-  return {std::move(request), std::make_unique<LineResponder>(model, true)};
+  return exchange_of(std::move(request), std::make_unique<LineResponder>(model, true));
 }
 
 Exchange read_ollama_generate(const Json& body, const ModelCard& model) {
   Request request;
-  for (const std::string_view name : {"suffix", "template"}) {
-    if (!body[name].str().empty())
-      throw InputError("'{}' is not supported; write the whole prompt and set 'raw'", name);
+  screen_fields(
+      body, {"prompt system images raw suffix template context width height steps", kCommonFields, kExtensionFields},
+      request);
+  for (const char* name : {"suffix", "template"}) refuse_field(body, name, "write the whole prompt and set 'raw'");
+  refuse_field(body, "context", "send the conversation to /api/chat");
+  for (const char* name : {"width", "height", "steps"}) {
+    if (body[name].number() != 0) refuse_field(body, name, "this model writes only text");
   }
   if (body.flag("raw") == true) {
+    for (const char* name : {"system", "images"}) refuse_field(body, name, "leave it out, or do not set 'raw'");
     request.raw_text = body.text("prompt").value_or("");
   } else {
     const Json system{{"role", "system"}, {"content", body["system"]}};
@@ -147,12 +169,13 @@ Exchange read_ollama_generate(const Json& body, const ModelCard& model) {
     request.messages = read_chat_messages({{"messages", Json::list({system, user})}});
   }
   read_common(body, request);
-  return {std::move(request), std::make_unique<LineResponder>(model, false)};
+  return exchange_of(std::move(request), std::make_unique<LineResponder>(model, false));
 }
 
 Json ollama_loaded(const Json& body, const ModelCard& model) {
   const Json prompt = body["prompt"].otherwise("");
   const Json messages = body["messages"].otherwise(Json::list());
+  if (!body["suffix"].str().empty() || !body["images"].items().empty()) return {};
   if (!prompt.is_text() || !prompt.str().empty() || !messages.is_list() || !messages.items().empty()) return {};
   const Json nothing = describe_output(true, "", "", {}).with(describe_output(false, "", "", {}));
   return heading(model).with(nothing).with({{"done", true}, {"done_reason", "load"}});

@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "server/api/apis.h"
+#include "server/api/fields.h"
 #include "server/api/reading.h"
+#include "server/api/toolbox.h"
 #include "text/unicode/utf8.h"
 
 namespace ridge::server {
@@ -17,15 +19,7 @@ Json describe_usage(const Outcome& outcome) {
           {"completion_tokens_details", {{"reasoning_tokens", outcome.thinking_tokens}}}};
 }
 
-Json finish_reason(const Outcome& outcome) {
-  return outcome.is_cut() ? "length" : outcome.reason == Outcome::Reason::Calls ? "tool_calls" : "stop";
-}
-
-Json describe_call(const Block& block) {
-  return {{"id", "call_" + block.id},
-          {"type", "function"},
-          {"function", {{"name", block.name}, {"arguments", block.text}}}};
-}
+Json describe_function(const Block& block) { return {{"name", block.name}, {"arguments", block.text}}; }
 
 // What both kinds of completion share: one choice in an envelope, and the end of a stream.
 class ChoiceResponder : public Responder {
@@ -40,6 +34,11 @@ class ChoiceResponder : public Responder {
   // The members of a choice that has nothing to add.
   virtual Json nothing() const = 0;
   virtual Json take_logprobs() = 0;
+  virtual std::string_view reason_for_calls() const { return "tool_calls"; }
+
+  Json finish_reason(const Outcome& outcome) const {
+    return outcome.is_cut() ? "length" : outcome.reason == Outcome::Reason::Calls ? reason_for_calls() : "stop";
+  }
 
   Json envelope(const Json& choice, const Json& reason = nullptr) {
     const Json ending{{"logprobs", take_logprobs()}, {"finish_reason", reason}};
@@ -63,10 +62,25 @@ class ChoiceResponder : public Responder {
 
 class ChatResponder final : public ChoiceResponder {
  public:
-  ChatResponder(const Json& body, const ModelCard& model)
-      : ChoiceResponder(body, model, "chatcmpl-", "chat.completion.chunk") {}
+  // A request with the deprecated `functions` gets its one call as `function_call`.
+  ChatResponder(const Json& body, const ModelCard& model, Origins origins, bool has_functions)
+      : ChoiceResponder(body, model, "chatcmpl-", "chat.completion.chunk"),
+        origins_(std::move(origins)),
+        has_functions_(has_functions) {}
 
  private:
+  std::string_view reason_for_calls() const override { return has_functions_ ? "function_call" : "tool_calls"; }
+
+  bool is_free_form(const Block& block) const {
+    return block.is_call() && origin_of(block.name, origins_).kind == Origin::Kind::FreeForm;
+  }
+
+  Json describe_call(const Block& block) const {
+    const Json call{{"id", "call_" + block.id}};
+    if (!is_free_form(block)) return call.with({{"type", "function"}, {"function", describe_function(block)}});
+    return call.with({{"type", "custom"}, {"custom", {{"name", block.name}, {"input", free_text(block.text)}}}});
+  }
+
   Json nothing() const override { return {{"delta", Json::object()}}; }
 
   Json take_logprobs() override {
@@ -77,16 +91,22 @@ class ChatResponder final : public ChoiceResponder {
   void send_delta(const Json& delta) { send_data(envelope({{"delta", delta}})); }
 
   void send_call(const Block& block, const Json& part) {
+    if (has_functions_) return send_delta({{"function_call", part["function"]}});
     send_delta({{"tool_calls", Json::list({Json{{"index", block.call}}.with(part)})}});
   }
 
   void on_begin(uint32_t /*prompt_tokens*/) override { send_delta({{"role", "assistant"}, {"content", ""}}); }
 
   void on_open(const Block& block) override {
-    if (block.is_call()) send_call(block, describe_call(block));
+    if (block.is_call() && !is_free_form(block)) send_call(block, describe_call(block));
+  }
+
+  void on_close(const Block& block) override {
+    if (is_free_form(block) && block.complete) send_call(block, describe_call(block));
   }
 
   void on_piece(const Block& block, std::string_view piece) override {
+    if (is_free_form(block)) return;
     if (block.is_call()) return send_call(block, {{"function", {{"arguments", piece}}}});
     send_delta({{block.kind == Block::Kind::Text ? "content" : "reasoning_content", piece}});
   }
@@ -94,7 +114,7 @@ class ChatResponder final : public ChoiceResponder {
   Json describe(const Outcome& outcome) override {
     std::vector<Json> calls;
     for (const Block& block : blocks()) {
-      if (block.is_call()) calls.push_back(describe_call(block));
+      if (block.is_call() && (block.complete || !is_free_form(block))) calls.push_back(describe_call(block));
     }
     const std::string text = joined(Block::Kind::Text);
     const std::string thinking = joined(Block::Kind::Thinking);
@@ -102,10 +122,14 @@ class ChatResponder final : public ChoiceResponder {
                        {"content", text.empty() && !calls.empty() ? Json(nullptr) : text},
                        {"refusal", nullptr},
                        {"reasoning_content", thinking.empty() ? Json() : thinking},
-                       {"tool_calls", calls.empty() ? Json() : calls}};
+                       {"tool_calls", calls.empty() || has_functions_ ? Json() : calls},
+                       {"function_call", calls.empty() || !has_functions_ ? Json() : calls[0]["function"]}};
     return envelope({{"message", message}}, finish_reason(outcome))
         .with({{"object", "chat.completion"}, {"usage", describe_usage(outcome)}});
   }
+
+  Origins origins_;
+  bool has_functions_;
 };
 
 class CompletionResponder final : public ChoiceResponder {
@@ -150,13 +174,42 @@ class CompletionResponder final : public ChoiceResponder {
   size_t offset_ = 0;
 };
 
+constexpr std::string_view kCommonFields = "max_tokens max_completion_tokens logprobs n_probs";
+
 void read_common(const Json& body, Request& request) {
-  if (body.whole("n", 1).value_or(1) > 1) throw InputError("'n' is above 1; send one request for each choice");
   read_sampling(body, request);
-  read_stop(body["stop"], request);
-  request.schema = read_format(body["response_format"]);
   request.max_tokens = read_limit(body, "max_completion_tokens", read_limit(body, "max_tokens"));
+  if (const int64_t count = body.whole("n_probs", 0, kMostAlternatives).value_or(0)) request.alternatives = count;
   read_extensions(body, request);
+}
+
+void screen_chat(const Json& body, Request& request) {
+  screen_fields(body,
+                {"messages continue_final_message add_generation_prompt tools tool_choice parallel_tool_calls "
+                 "functions function_call reasoning_effort reasoning thinking top_logprobs verbosity",
+                 "modalities audio web_search_options moderation",  // refused
+                 "prediction",                                      // only a hint for speed
+                 kCommonFields, kSamplingFields, kExtensionFields},
+                request);
+  for (const Json& modality : body["modalities"].items()) {
+    if (modality.str() != "text") throw InputError("'modalities' asks for more than text; ask for text alone");
+  }
+  refuse_field(body, "audio", "ask for text alone");
+  refuse_field(body, "web_search_options", "give the model a function that searches");
+  refuse_field(body, "moderation", "leave it out");
+  if (body["add_generation_prompt"].is_false() && !request.continues_last) {
+    throw InputError("'add_generation_prompt' cannot be false; set 'continue_final_message', or use /v1/completions");
+  }
+}
+
+// `reasoning` is OpenRouter's, and `thinking` is DeepSeek's.
+void read_chat_thinking(const Json& body, Request& request) {
+  const Json reasoning = body["reasoning"];
+  request.thinking = reasoning.flag("enabled");
+  request.thinking_budget = read_limit(reasoning, "max_tokens");
+  read_thinking(body["thinking"], request);
+  read_effort(reasoning, "effort", request);
+  read_effort(body, "reasoning_effort", request);
 }
 
 void read_prompt(Json prompt, Request& request) {
@@ -181,28 +234,35 @@ Exchange read_openai_chat(const Json& body, const ModelCard& model) {
   Request request{.messages = read_chat_messages(body),
                   .continues_last = body.flag("continue_final_message").value_or(false),
                   .parallel_calls = body.flag("parallel_tool_calls").value_or(true)};
-  read_chat_tools(body, request);
-  read_tool_choice(body["tool_choice"], request);
-  read_effort(body["reasoning_effort"].otherwise(body["reasoning"]["effort"]), request);
-  request.thinking_budget = read_limit(body["reasoning"], "max_tokens");
-  if (body.flag("logprobs") == true)
-    request.alternatives = body.whole("top_logprobs", 0, kMostAlternatives).value_or(0);
+  screen_chat(body, request);
+  const bool has_functions = !body["functions"].items().empty();
+  if (has_functions && !body["tools"].items().empty()) {
+    throw InputError("'functions' and 'tools' are both given; declare all of them in 'tools'");
+  }
+  if (has_functions) request.parallel_calls = false;
+  Toolbox toolbox(request);
+  toolbox.declare(toolbox.read(body, has_functions ? "functions" : "tools"), false);
+  Origins origins = toolbox.choose(body["tool_choice"].otherwise(body["function_call"]));
+
+  read_chat_thinking(body, request);
+  read_verbosity(body["verbosity"], request);
+  read_logprobs(body, request);
   read_common(body, request);
-  return {std::move(request), std::make_unique<ChatResponder>(body, model)};
+  return exchange_of(std::move(request),
+                     std::make_unique<ChatResponder>(body, model, std::move(origins), has_functions));
 }
 
 Exchange read_openai_completion(const Json& body, const ModelCard& model) {
   Request request;
+  screen_fields(body, {"prompt suffix echo", kCommonFields, kSamplingFields, kExtensionFields}, request);
   read_prompt(body["prompt"], request);
   if (!body["logprobs"].is_false()) request.alternatives = body.whole("logprobs", 0, kMostAlternatives);
-  if (!body["suffix"].str().empty()) {
-    throw InputError("'suffix' is not supported; write the model's fill-in-the-middle tokens into the prompt");
-  }
+  refuse_field(body, "suffix", "write the model's fill-in-the-middle tokens into the prompt");
+  read_common(body, request);
   const bool echoes = body.flag("echo").value_or(false);
   if (echoes && (request.alternatives || request.raw_tokens)) {
     throw InputError("'echo' works only with a text prompt and no 'logprobs'; score a prompt with `ridge eval`");
   }
-  read_common(body, request);
   auto responder = std::make_unique<CompletionResponder>(body, model, echoes ? *request.raw_text : "");
   return {std::move(request), std::move(responder)};
 }
@@ -234,6 +294,7 @@ Json describe_model(const ModelCard& model) {
           {"owned_by", "ridge"},
           {"type", "model"},
           {"display_name", model.name},
+          {"lifecycle", "active"},
           {"created_at", iso_time(model.loaded_at)},
           {"context_length", model.context},
           {"max_model_len", model.context},

@@ -1,80 +1,16 @@
 // The Responses API. Nothing is stored, so each request brings its whole input.
 
-#include <map>
+#include <algorithm>
 
 #include "server/api/apis.h"
+#include "server/api/fields.h"
 #include "server/api/reading.h"
+#include "server/api/responses_input.h"
 
 namespace ridge::server {
 namespace {
 
-// The model knows only functions, in one flat list. This is what each was in the request.
-struct Origin {
-  std::string name;
-  std::string group;
-  bool free_form = false;  // its one argument, `input`, is the call's text
-};
-using Origins = std::map<std::string, Origin, std::less<>>;
-
-std::string flat_name(const std::string& group, const std::string& name) {
-  return group.empty() ? name : group + (group.ends_with('_') ? "" : "__") + name;
-}
-
-Json as_function(const Json& free_form) {
-  std::string description = free_form["description"].str();
-  if (const std::string grammar = free_form["format"]["definition"].str(); !grammar.empty()) {
-    description += "\n\nThe input follows this grammar:\n" + grammar;
-  }
-  const Json parameters{{"type", "object"},
-                        {"properties", {{"input", {{"type", "string"}}}}},
-                        {"required", Json::list({"input"})},
-                        {"additionalProperties", false}};
-  return {{"description", description}, {"parameters", parameters}};
-}
-
-void read_tools(const std::vector<Json>& tools, const std::string& group, Request& request, Origins& origins) {
-  for (const Json& tool : tools) {
-    const std::string type = tool["type"].otherwise("function").str();
-    const Json definition = tool["function"].otherwise(tool);
-    const std::string name = definition["name"].str();
-    if (type == "namespace") {
-      read_tools(tool["tools"].items(), name, request, origins);
-    } else if (type == "function" || type == "custom") {
-      add_function((type == "custom" ? as_function(tool) : definition).with({{"name", flat_name(group, name)}}),
-                   request);
-      origins.try_emplace(flat_name(group, name), name, group, type == "custom");
-    } else {
-      request.skipped_tools.push_back(type);
-    }
-  }
-}
-
-// A turn of the assistant's comes as several items.
-Message& assistant_turn(std::vector<Message>& messages) {
-  if (messages.empty() || messages.back().role != Role::Assistant) messages.push_back({Role::Assistant});
-  return messages.back();
-}
-
-void read_item(const Json& item, std::vector<Message>& messages) {
-  const std::string type = item["type"].otherwise("message").str();
-  if (type == "message") {
-    const Role role = read_role(item["role"]);
-    Message& message = role == Role::Assistant ? assistant_turn(messages) : messages.emplace_back(role);
-    if (!message.text.empty()) message.text += "\n\n";
-    message.text += read_content(item.is_object() ? item["content"] : item, role);
-  } else if (type == "reasoning") {
-    const std::string thinking = read_content(item["content"], Role::Assistant);
-    assistant_turn(messages).thinking += thinking.empty() ? read_content(item["summary"], Role::Assistant) : thinking;
-  } else if (type.ends_with("_output")) {
-    messages.push_back(
-        {.role = Role::Tool, .text = read_content(item["output"], Role::Tool), .call_id = item["call_id"].str()});
-  } else if (type.ends_with("_call") && item["call_id"].is_text()) {
-    const Json arguments =
-        type == "custom_tool_call" ? Json{{"input", item["input"].str()}} : item["arguments"].otherwise(item["action"]);
-    const std::string name = flat_name(item["namespace"].str(), item["name"].otherwise(type).str());
-    assistant_turn(messages).calls.push_back(read_call(item["call_id"], name, arguments));
-  }
-}
+using Kind = Origin::Kind;
 
 Json describe_usage(const Outcome& outcome) {
   return {{"input_tokens", outcome.prompt_tokens},
@@ -108,16 +44,9 @@ class ResponsesResponder final : public Responder {
   }
 
  private:
-  Origin origin_of(const Block& block) const {
-    const auto found = origins_.find(block.name);
-    return block.is_call() && found != origins_.end() ? found->second : Origin{block.name};
-  }
-
   static std::string item_id(const Block& block) {
     return (block.is_call() ? "fc_" : block.kind == Block::Kind::Text ? "msg_" : "rs_") + block.id;
   }
-
-  static std::string free_text(const Block& block) { return Json::parse_object(block.text)["input"].str(); }
 
   Json describe_part(const Block& block) const {
     if (block.kind == Block::Kind::Thinking) return {{"type", "reasoning_text"}, {"text", block.text}};
@@ -138,12 +67,19 @@ class ResponsesResponder final : public Responder {
                            ? Json{{"type", "message"}, {"role", "assistant"}, {"content", content}}
                            : Json{{"type", "reasoning"}, {"summary", Json::list()}, {"content", content}});
     }
-    const Origin origin = origin_of(block);
-    return item.with({{"type", origin.free_form ? "custom_tool_call" : "function_call"},
+    const Origin origin = origin_of(block.name, origins_);
+    if (origin.kind == Kind::Search) {
+      return item.with({{"type", "tool_search_call"},
+                        {"call_id", "call_" + block.id},
+                        {"execution", "client"},
+                        {"arguments", Json::parse_object(block.text).otherwise(Json::object())}});
+    }
+    const bool free_form = origin.kind == Kind::FreeForm;
+    return item.with({{"type", free_form ? "custom_tool_call" : "function_call"},
                       {"call_id", "call_" + block.id},
                       {"name", origin.name},
                       {"namespace", origin.group.empty() ? Json() : origin.group},
-                      {origin.free_form ? "input" : "arguments", origin.free_form ? free_text(block) : block.text}});
+                      {free_form ? "input" : "arguments", free_form ? free_text(block.text) : block.text}});
   }
 
   Json gather_chances() {
@@ -179,7 +115,7 @@ class ResponsesResponder final : public Responder {
   void on_piece(const Block& block, std::string_view piece) override {
     if (block.kind == Block::Kind::Text) {
       send_about(block, "output_text.delta", {{"delta", piece}, {"logprobs", gather_chances()}});
-    } else if (!origin_of(block).free_form) {
+    } else if (origin_of(block.name, origins_).kind == Kind::Function) {
       send_about(block, block.is_call() ? "function_call_arguments.delta" : "reasoning_text.delta", {{"delta", piece}});
     }
   }
@@ -187,12 +123,12 @@ class ResponsesResponder final : public Responder {
   // Agents run a call when its item is done, so one that was cut short is left open.
   void on_close(const Block& block) override {
     if (!block.complete) return;
-    if (const Origin origin = origin_of(block); origin.free_form) {
-      send_about(block, "custom_tool_call_input.delta", {{"delta", free_text(block)}});
-      send_about(block, "custom_tool_call_input.done", {{"input", free_text(block)}});
-    } else if (block.is_call()) {
+    if (const Origin origin = origin_of(block.name, origins_); origin.kind == Kind::FreeForm) {
+      send_about(block, "custom_tool_call_input.delta", {{"delta", free_text(block.text)}});
+      send_about(block, "custom_tool_call_input.done", {{"input", free_text(block.text)}});
+    } else if (block.is_call() && origin.kind == Kind::Function) {
       send_about(block, "function_call_arguments.done", {{"name", origin.name}, {"arguments", block.text}});
-    } else {
+    } else if (!block.is_call()) {
       const Json part = describe_part(block);
       send_about(block, part["type"].str() + ".done", {{"text", block.text}, {"logprobs", part["logprobs"]}});
       send_about(block, "content_part.done", {{"part", part}});
@@ -227,32 +163,56 @@ class ResponsesResponder final : public Responder {
   uint32_t events_ = 0;
 };
 
+void screen_response(const Json& body, Request& request) {
+  screen_fields(
+      body,
+      {"input instructions tools tool_choice parallel_tool_calls text reasoning max_output_tokens max_tokens "
+       "include top_logprobs",
+       "previous_response_id conversation prompt background context_management moderation personality",  // refused
+       // A prompt that is too long is refused, and no tool runs here.
+       "truncation max_tool_calls access_programs background_options storage_routing image", kSamplingFields,
+       kExtensionFields},
+      request);
+  for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
+    refuse_field(body, name, "nothing is stored, so send the whole input");
+  }
+  refuse_field(body, "background", "nothing is stored, so wait for the response or stream it");
+  refuse_field(body, "context_management", "shorten the input in the client");
+  refuse_field(body, "moderation", "leave it out");
+  refuse_field(body, "personality", "describe it in 'instructions'");
+}
+
+void read_reasoning(const Json& reasoning, Request& request) {
+  screen_fields(reasoning, {"effort context mode experimental", "summary generate_summary"}, request);
+  if (reasoning["mode"].str() != "standard") refuse_field(reasoning, "mode", "choose an 'effort'");
+  refuse_field(reasoning["experimental"], "persistent", "choose an 'effort'");
+  read_effort(reasoning, "effort", request);
+  const std::string context = reasoning.text("context").value_or("auto");
+  if (context != "auto") keep_thoughts(context == "all_turns", request);
+}
+
 }  // namespace
 
 Exchange read_openai_response(const Json& body, const ModelCard& model) {
-  for (const std::string_view name : {"previous_response_id", "conversation"}) {
-    if (!body[name].is_null())
-      throw InputError("responses are not stored, so '{}' means nothing; send the whole input", name);
-  }
   Request request{.parallel_calls = body.flag("parallel_tool_calls").value_or(true)};
-  request.messages.push_back({Role::System, read_content(body["instructions"], Role::System)});
-  for (const Json& item : body["input"].is_text() ? std::vector(1, body["input"]) : required_list(body, "input")) {
-    read_item(item, request.messages);
-  }
+  screen_response(body, request);
+  Toolbox toolbox(request);
+  const Json updates = read_responses_input(body, toolbox, request.messages);
+  Origins origins = toolbox.choose(body["tool_choice"]);
 
-  Origins origins;
-  if (!body["tools"].is_null()) read_tools(required_list(body, "tools"), "", request, origins);
-  read_tool_choice(body["tool_choice"], request);
-  request.schema = read_format(body["text"]["format"]);
-  read_effort(body["reasoning"]["effort"], request);
+  const Json text = body["text"].with(updates["text"]);
+  screen_fields(text, {"format verbosity"}, request);
+  read_verbosity(text["verbosity"], request);
+  read_format(text["format"], request);
+  read_reasoning(body["reasoning"].with(updates["reasoning"]), request);
   read_sampling(body, request);
-  request.max_tokens = read_limit(body, "max_output_tokens");
-  for (const Json& extra : body["include"].items()) {
-    if (extra.str() != "message.output_text.logprobs") continue;
-    request.alternatives = body.whole("top_logprobs", 0, kMostAlternatives).value_or(0);
-  }
+  request.max_tokens = read_limit(body, "max_output_tokens", read_limit(body, "max_tokens"));
+  if (body["prompt_cache_options"]["prewarm"].is_true()) request.max_tokens = 0;
+  const bool includes_logprobs =
+      std::ranges::count(body["include"].items(), "message.output_text.logprobs", &Json::str) > 0;
+  read_logprobs({{"logprobs", includes_logprobs ? true : Json()}, {"top_logprobs", body["top_logprobs"]}}, request);
   read_extensions(body, request);
-  return {std::move(request), std::make_unique<ResponsesResponder>(body, model, std::move(origins))};
+  return exchange_of(std::move(request), std::make_unique<ResponsesResponder>(body, model, std::move(origins)));
 }
 
 }  // namespace ridge::server

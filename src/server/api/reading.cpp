@@ -2,72 +2,108 @@
 
 #include <algorithm>
 #include <charconv>
-#include <set>
 
 #include "base/printable.h"
+#include "server/api/content.h"
 
 namespace ridge::server {
 namespace {
 
-// Together they fit a batch's adjustments.
 constexpr size_t kMostBiases = 1024;
-constexpr int64_t kLongestPenaltyWindow = 2048;
-
 constexpr size_t kMostStopStrings = 64;
 constexpr size_t kLongestStopString = 1024;
-constexpr size_t kMostTools = 2048;
 constexpr size_t kLongestList = 1 << 15;
 
-// Claude Code opens its system text with a line that changes on every request.
-std::string without_billing_line(std::string text) {
-  if (!text.starts_with("x-anthropic-billing-header:")) return text;
-  return text.erase(0, text.find_first_not_of("\r\n", text.find('\n')));
-}
-
-std::string read_part(const Json& part, Role role) {
-  if (part.is_null()) return "";
-  if (part.is_list()) return read_content(part, role);
-  const std::string type = part["type"].str();
-  const Json source = part["source"];
-  for (const Json& text :
-       {part, part["text"], part["refusal"], source["type"].str() == "text" ? source["data"] : Json()}) {
-    if (text.is_text()) return role == Role::System ? without_billing_line(text.str()) : text.str();
-  }
-  if (type.ends_with("text") || type.ends_with("thinking")) return "";
-  for (const std::string_view medium : {"image", "audio", "video", "file", "document"}) {
-    if (type.find(medium) != std::string::npos || !part[medium].is_null() ||
-        !part[std::string(medium) + "_url"].is_null()) {
-      return format_text("[{} left out: this model reads only text]", medium);
-    }
-  }
-  return part.dump();
-}
-
 Message read_chat_message(const Json& given) {
-  Message message{read_role(given["role"])};
-  message.text = read_content(given.is_object() ? given["content"] : given, message.role);
-  for (size_t i = given["images"].items().size(); i > 0; --i)
-    message.text += read_part({{"type", "image"}}, Role::User);
-  message.call_id = given["tool_call_id"].str();
+  Message message = message_of(read_role(given["role"]), given.is_object() ? given["content"] : given);
+  add_content(given["refusal"], message);
+  if (given["audio"].is_object()) add_content({{"type", "audio"}}, message);
+  for (size_t i = given["images"].items().size(); i > 0; --i) add_content({{"type", "image"}}, message);
+  if (message.role == Role::Tool) {
+    message.call_id = given["tool_call_id"].str();
+    message.tool = given["tool_name"].otherwise(given["name"]).str();
+  }
   if (message.role != Role::Assistant) return message;
 
-  message.thinking = given["reasoning_content"].otherwise(given["reasoning"]).otherwise(given["thinking"]).str();
+  const std::string thinking =
+      given["reasoning_content"].otherwise(given["reasoning"]).otherwise(given["thinking"]).str();
+  if (!thinking.empty()) message.thinking = thinking;
   std::vector<Json> calls = given["tool_calls"].items();
-  if (given["function_call"].is_object()) calls.push_back(given["function_call"]);
+  if (given["function_call"].is_object() && calls.empty()) calls.push_back(given["function_call"]);
   for (const Json& call : calls) {
     const Json function = call["function"].otherwise(call["custom"]).otherwise(call);
-    message.calls.push_back(
-        read_call(call["id"], function["name"].str(), function["arguments"].otherwise(function["input"])));
+    const Json arguments = call["custom"].is_object() ? Json{{"input", function["input"].str()}}
+                                                      : function["arguments"].otherwise(function["input"]);
+    message.calls.push_back(read_call(call["id"], function["name"].str(), arguments));
   }
   return message;
 }
 
-std::string chosen_name(const Json& choice) {
-  return choice["function"].otherwise(choice["custom"]).otherwise(choice)["name"].str();
+// Templates show no names, so a participant's goes before the text. The first assistant to have one is taken for the
+// model itself, which would imitate a label on its own replies.
+void label_speaker(const Json& given, std::string& own_name, Message& message) {
+  const std::string name = given["name"].str();
+  if (name.empty() || name == given["role"].str() || message.role == Role::Tool || message.text.empty()) return;
+  if (message.role == Role::Assistant && own_name.empty()) own_name = name;
+  if (message.role != Role::Assistant || name != own_name) message.text.insert(0, name + ": ");
+}
+
+void add_instruction(std::string text, Request& request) {
+  std::vector<Message>& messages = request.messages;
+  const auto first = std::ranges::find_if(messages, [](const Message& one) { return one.role != Role::System; });
+  messages.insert(first, {Role::System, std::move(text)});
+}
+
+std::optional<Effort> effort_named(std::string_view name) {
+  if (name == "ultra") return Effort::Max;
+  const auto* known = std::ranges::find(kEffortNames, name);
+  if (known == std::end(kEffortNames)) return std::nullopt;
+  return static_cast<Effort>(known - std::begin(kEffortNames));
+}
+
+// llama.cpp's list chooses the samplers and their order. Ours are fixed, and those that we lack must be off anyway.
+void check_samplers(const Json& samplers) {
+  if (samplers.is_null()) return;
+  const std::vector<std::string> ours{"penalties", "temperature", "top_k", "top_p", "min_p"};
+  std::vector<std::string> given;
+  for (const Json& name : samplers.items()) {
+    if (std::ranges::count(ours, name.str()) > 0) given.push_back(name.str());
+  }
+  // Its own default has the temperature last, and its clients send that whether or not the user has chosen it.
+  const std::vector<std::string> usual{"penalties", "top_k", "top_p", "min_p", "temperature"};
+  if (given == ours || given == usual) return;
+  throw InputError(
+      "'samplers' is not supported; leave it out, since the order is penalties, temperature, top_k, top_p, min_p");
+}
+
+// llama.cpp's and vLLM's fields, which hold a bare schema.
+void read_bare_schema(const Json& body, std::string_view name, Request& request) {
+  const Json schema = body[name];
+  if (schema.is_null()) return;
+  if (!schema.is_object()) throw InputError("'{}' is not an object; give a JSON Schema", name);
+  const std::string earlier = request.schema.dump();
+  if (!request.schema.is_null() && earlier != schema.dump() && earlier != R"({"type":"object"})") {
+    throw InputError("'{}' differs from the request's other schema; give only one", name);
+  }
+  request.schema = schema;
+}
+
+void read_template_variables(const Json& body, Request& request) {
+  const Json variables = body["chat_template_kwargs"];
+  if (!variables.is_null() && !variables.is_object()) {
+    throw InputError("'chat_template_kwargs' is not an object; make it one");
+  }
+  request.template_variables = request.template_variables.with(variables);
+  // An effort with a name of the template's own reaches it as it is.
+  const std::string effort = variables["reasoning_effort"].str();
+  if (effort == "none" || effort_named(effort)) read_effort(variables, "reasoning_effort", request);
+  if (effort == "none") request.effort = Effort::Minimal;
+  const Json& source = variables["enable_thinking"].is_null() ? body : variables;
+  if (const auto thinking = source.flag("enable_thinking")) request.thinking = thinking;
 }
 
 void read_biases(const Json& biases, Request& request) {
-  if (biases.is_null()) return;
+  if (biases.is_null() || (biases.is_list() && biases.items().empty())) return;
   if (!biases.is_object() || biases.members().size() > kMostBiases) {
     throw InputError("'logit_bias' is not an object of at most {} members; map token ids to numbers", kMostBiases);
   }
@@ -97,13 +133,6 @@ Role read_role(const Json& role) {
   return name == "tool" || name == "function" || name == "ipython" ? Role::Tool : Role::User;
 }
 
-std::string read_content(const Json& content, Role role) {
-  if (!content.is_list()) return read_part(content, role);
-  std::string text;
-  for (const Json& part : content.items()) text += read_part(part, role);
-  return text;
-}
-
 Call read_call(const Json& id, std::string name, const Json& arguments) {
   Call call{id.str(), name.empty() ? "unnamed" : std::move(name), arguments};
   if (arguments.is_text()) call.arguments = Json::parse_object(arguments.str());
@@ -116,73 +145,69 @@ Call read_call(const Json& id, std::string name, const Json& arguments) {
 
 std::vector<Message> read_chat_messages(const Json& body) {
   std::vector<Message> messages;
-  for (const Json& message : required_list(body, "messages")) messages.push_back(read_chat_message(message));
+  std::string own_name;
+  for (const Json& given : required_list(body, "messages")) {
+    label_speaker(given, own_name, messages.emplace_back(read_chat_message(given)));
+  }
   if (messages.empty()) throw InputError("'messages' is empty; give at least one");
   return messages;
 }
 
-void read_chat_tools(const Json& body, Request& request) {
-  if (body["tools"].is_null()) return;
-  for (const Json& tool : required_list(body, "tools")) {
-    const std::string type = tool["type"].str();
-    if (type.empty() || type == "function") {
-      add_function(tool["function"].otherwise(tool), request);
-    } else {
-      request.skipped_tools.push_back(type);
-    }
-  }
-}
-
-void add_function(const Json& definition, Request& request) {
-  Function function{definition["name"].str(), definition["description"].str(),
-                    definition["parameters"].otherwise(definition["input_schema"]), definition["strict"].is_true()};
-  if (function.name.empty()) throw InputError("a tool has no name; give each one");
-  if (request.tools.size() == kMostTools) throw InputError("there are more than {} tools; declare fewer", kMostTools);
-  if (!function.parameters.is_object()) function.parameters = {{"type", "object"}, {"properties", Json::object()}};
-  if (std::ranges::count(request.tools, function.name, &Function::name) == 0) request.tools.push_back(function);
-}
-
-void read_tool_choice(const Json& choice, Request& request) {
-  if (choice.is_null()) return;
-  std::string mode = choice.is_text() ? choice.str() : choice["type"].str();
-  if (mode == "allowed_tools") {
-    const Json allowed = choice["allowed_tools"].otherwise(choice);
-    std::set<std::string> names;
-    for (const Json& tool : allowed["tools"].items()) names.insert(chosen_name(tool));
-    std::erase_if(request.tools, [&](const Function& tool) { return !names.contains(tool.name); });
-    mode = allowed["mode"].otherwise("auto").str();
-  } else if (const std::string name = chosen_name(choice); !name.empty()) {
-    request.required_tool = name;
-    request.parallel_calls = false;
-    mode = "required";
-  } else if (std::ranges::count(request.skipped_tools, mode) > 0) {
-    mode = "auto";
-  }
-  if (mode == "none") {
-    request.tool_choice = ToolChoice::None;
-  } else if (mode == "required" || mode == "any") {
-    request.tool_choice = ToolChoice::Required;
-  } else if (mode != "auto") {
-    throw InputError("'tool_choice' is not understood; give auto, none, required or a function's name");
-  }
-}
-
-Json read_format(const Json& format) {
+void read_format(const Json& format, Request& request) {
+  if (format.is_null()) return;
   const std::string type = format["type"].str();
-  if (format.is_null() || type == "text") return {};
-  Json schema = format["json_schema"].otherwise(format)["schema"];
-  if (type == "json_object") return schema.otherwise({{"type", "object"}});
-  if (type == "json_schema" && (schema.is_object() || schema.is_flag())) return schema;
-  throw InputError(
-      "the reply's format is not understood; give the type text, json_object, or json_schema with a schema");
+  const Json shape = format["json_schema"].otherwise(format), schema = shape["schema"];
+  if (type != "text" && type != "json_object" && (type != "json_schema" || !(schema.is_object() || schema.is_flag()))) {
+    throw InputError(
+        "the reply's format is not understood; give the type text, json_object, or json_schema with a schema");
+  }
+  request.schema = type == "text" ? Json() : schema.otherwise({{"type", "object"}});
+  request.strict_schema = shape["strict"].is_true();
+  if (const std::string description = shape["description"].str(); !description.empty()) {
+    add_instruction("The format of your answer: " + description, request);
+  }
 }
 
-void read_effort(const Json& effort, Request& request) {
-  const std::string name = effort.str();
-  if (name == "none") request.thinking = false;
-  const auto* known = std::ranges::find(kEffortNames, name);
-  if (known != std::end(kEffortNames)) request.effort = static_cast<Effort>(known - std::begin(kEffortNames));
-  if (request.effort && !request.thinking) request.thinking = true;
+void read_verbosity(const Json& verbosity, Request& request) {
+  const std::string name = verbosity.otherwise("medium").str();
+  if (name == "medium") return;
+  if (name != "low" && name != "high") throw InputError("'verbosity' is not understood; give low, medium or high");
+  add_instruction(name == "low" ? "Keep your answers concise." : "Give detailed answers.", request);
+}
+
+void read_effort(const Json& holder, std::string_view name, Request& request) {
+  const std::string word = holder.text(name).value_or("");
+  if (word.empty() || word == "auto" || word == "default") return;
+  if (word == "none") {
+    request.thinking = false;
+    return;
+  }
+  request.effort = effort_named(word);
+  if (!request.effort) {
+    throw InputError("'{}' cannot be '{}'; give none, minimal, low, medium, high, xhigh or max", name, printable(word));
+  }
+  if (!request.thinking) request.thinking = true;
+}
+
+void read_thinking(const Json& thinking, Request& request) {
+  if (thinking.is_null()) return;
+  const std::string type = thinking["type"].str();
+  if (thinking.is_flag()) {
+    request.thinking = thinking.is_true();
+  } else if (type == "between_tools") {
+    const auto speaks = [](const Message& message) { return message.role != Role::System; };
+    const auto last = std::find_if(request.messages.rbegin(), request.messages.rend(), speaks);
+    request.thinking = last != request.messages.rend() && last->role == Role::Tool;
+  } else if (type == "enabled" || type == "adaptive" || type == "disabled") {
+    request.thinking = type != "disabled";
+  } else {
+    throw InputError("'thinking' is not understood; give the type enabled, adaptive, between_tools or disabled");
+  }
+  request.thinking_budget = read_limit(thinking, "budget_tokens", request.thinking_budget);
+}
+
+void keep_thoughts(bool kept, Request& request) {
+  request.template_variables = request.template_variables.with({{"preserve_thinking", kept}});
 }
 
 void read_stop(const Json& stop, Request& request) {
@@ -194,6 +219,11 @@ void read_stop(const Json& stop, Request& request) {
     }
     if (!text.str().empty()) request.stop.push_back(text.str());
   }
+}
+
+void read_logprobs(const Json& body, Request& request) {
+  const int64_t others = body.whole("top_logprobs", 0, kMostAlternatives).value_or(0);
+  if (body.flag("logprobs").value_or(others > 0)) request.alternatives = others;
 }
 
 uint32_t read_limit(const Json& object, std::string_view name, uint32_t fallback) {
@@ -212,28 +242,36 @@ void read_sampling(const Json& settings, Request& request) {
   }
   sampling.presence_penalty = settings.real("presence_penalty", -100, 100);
   sampling.frequency_penalty = settings.real("frequency_penalty", -100, 100);
-  if (const auto window = settings.whole("repeat_last_n", -1)) {
-    request.penalty_window = *window < 0 ? kLongestPenaltyWindow : std::min(*window, kLongestPenaltyWindow);
-  }
+  if (!settings["repeat_last_n"].is_null()) request.penalty_window = read_limit(settings, "repeat_last_n");
   if (const auto seed = settings.whole("seed"); seed && seed != -1) request.seed = *seed;
   read_biases(settings["logit_bias"], request);
+  check_samplers(settings["samplers"]);
+  if (settings["penalize_newline"].is_false() && sampling.repeat_penalty.value_or(1) != 1) {
+    throw InputError("'penalize_newline' cannot be false; leave it out, since the penalties treat all tokens alike");
+  }
 }
 
 void read_extensions(const Json& body, Request& request) {
   request.stream = body.flag("stream").value_or(request.stream);
-  request.cache_salt = body.text("cache_salt").value_or("");
+  request.cache_salt = body.text("cache_salt").value_or(request.cache_salt);
   request.ignores_stop_tokens = body.flag("ignore_eos").value_or(false);
-  request.thinking_budget = read_limit(body, "thinking_budget_tokens", request.thinking_budget);
+  read_stop(body["stop"], request);
+  request.max_tokens =
+      std::min({request.max_tokens, read_limit(body, "n_predict"), read_limit(body, "max_new_tokens")});
 
-  const Json variables = body["chat_template_kwargs"];
-  if (!variables.is_null() && !variables.is_object()) {
-    throw InputError("'chat_template_kwargs' is not an object; make it one");
+  read_format(body["response_format"], request);
+  read_bare_schema(body, "json_schema", request);
+  read_bare_schema(body, "guided_json", request);
+
+  request.thinking_budget =
+      read_limit(body, "thinking_budget_tokens", read_limit(body, "reasoning_budget_tokens", request.thinking_budget));
+  if (const std::string place = body.text("reasoning_format").value_or("auto");
+      place != "auto" && place != "deepseek") {
+    throw InputError(
+        "'reasoning_format' cannot be '{}'; leave it out, since thoughts always come apart from the answer",
+        printable(place));
   }
-  request.template_variables = variables;
-  read_effort(variables["reasoning_effort"], request);
-  if (variables["reasoning_effort"].str() == "none") request.effort = Effort::Minimal;
-  const Json& source = variables["enable_thinking"].is_null() ? body : variables;
-  if (const auto thinking = source.flag("enable_thinking")) request.thinking = thinking;
+  read_template_variables(body, request);
 }
 
 }  // namespace ridge::server

@@ -1,0 +1,139 @@
+#include "server/template_habits.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "server/history.h"
+
+namespace ridge::server {
+namespace {
+
+// Digits come through whatever a template does to the case of letters.
+constexpr const char* kSystem = "730101";
+constexpr const char* kQuestion = "730202";
+constexpr const char* kAnswer = "730303";
+constexpr const char* kLaterQuestion = "730404";
+constexpr const char* kResult = "730505";
+constexpr const char* kSecondArgument = "730606";
+constexpr const char* kUncalledTool = "f730707";
+
+Json describe_message(const Message& message) {
+  constexpr std::string_view kRoles[] = {"system", "user", "assistant", "tool"};
+  std::vector<Json> calls;
+  calls.reserve(message.calls.size());
+  for (const Call& call : message.calls) {
+    calls.push_back(
+        {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}});
+  }
+  const bool is_result = message.role == Role::Tool;
+  return {{"role", kRoles[static_cast<size_t>(message.role)]},
+          {"content", message.text},
+          {"reasoning_content", message.thinking.empty() ? Json() : message.thinking},
+          {"tool_calls", calls.empty() ? Json() : calls},
+          {"tool_call_id", is_result ? message.call_id : Json()},
+          {"name", is_result ? message.tool : Json()}};
+}
+
+// Empty if the template throws.
+std::string rendering(const ChatTemplate& chat_template, const std::vector<Message>& history, const Json& variables) {
+  try {
+    return render_history(chat_template, history, variables).str();
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+bool holds(const std::string& text, std::initializer_list<const char*> marks) {
+  return std::ranges::all_of(marks, [&](const char* mark) { return text.find(mark) != std::string::npos; });
+}
+
+void observe_turns(const ChatTemplate& chat_template, TemplateHabits& habits) {
+  const auto render = [&](const std::vector<Message>& history) { return rendering(chat_template, history, {}); };
+  const Message question{Role::User, kQuestion}, answer{Role::Assistant, kAnswer}, later{Role::User, kLaterQuestion};
+  const std::string instructed = render({{Role::System, kSystem}, question}), talk = render({question, answer, later});
+  habits.drops_system = !holds(instructed, {kSystem, kQuestion});
+  habits.drops_turns = !talk.empty() && !holds(talk, {kQuestion, kAnswer, kLaterQuestion});
+  habits.needs_alternation = !holds(render({question, later}), {kQuestion, kLaterQuestion});
+  habits.needs_answer_text = render({question, {Role::Assistant}, later}).empty();
+
+  const std::string answered = rendering(chat_template, {question, answer}, {{"add_generation_prompt", false}});
+  if (const size_t place = answered.rfind(kAnswer); place != std::string::npos) {
+    habits.turn_ending = answered.substr(place + std::string_view(kAnswer).size());
+  }
+}
+
+void observe_calls(const ChatTemplate& chat_template, TemplateHabits& habits) {
+  const Json schema{{"type", "object"},
+                    {"properties", {{"depth", {{"type", "string"}, {"description", "Depth."}}}}},
+                    {"required", Json::list({"depth"})}};
+  const Json tools = tool_variables({{"probe", "Probes.", schema}, {kUncalledTool, "Rests.", schema}});
+  const auto render = [&](const std::vector<Message>& history) { return rendering(chat_template, history, tools); };
+  const auto calling = [](std::vector<Call> calls) {
+    return Message{.role = Role::Assistant, .calls = std::move(calls)};
+  };
+  const auto result_of = [](const Call& call) {
+    return Message{.role = Role::Tool, .text = kResult, .call_id = call.id, .tool = call.name};
+  };
+  const Call first{"call00001", "probe", {{"depth", "deep"}}},
+      second{"call00002", "probe", {{"depth", kSecondArgument}}};
+  const Call with_long_id{"call_0123456789abcdef", first.name, first.arguments};
+  const Message question{Role::User, kQuestion}, call = calling({first}), result = result_of(first);
+
+  const std::string round = render({question, call, result});
+  habits.shows_results = holds(round, {kQuestion, kResult});
+  if (!habits.shows_results) return;
+  habits.lists_tools = holds(round, {kUncalledTool});
+  habits.takes_one_call =
+      !holds(render({question, calling({first, second}), result, result_of(second)}), {kSecondArgument});
+  habits.needs_short_ids = render({question, calling({with_long_id}), result_of(with_long_id)}).empty();
+  habits.needs_results_answered = render({question, call, result, {Role::User, kLaterQuestion}}).empty();
+  habits.drops_system_after_results = !holds(render({{Role::System, kSystem}, question, call, result}), {kSystem});
+}
+
+}  // namespace
+
+TemplateHabits observe_habits(const ChatTemplate& chat_template) {
+  TemplateHabits habits;
+  observe_turns(chat_template, habits);
+  observe_calls(chat_template, habits);
+  return habits;
+}
+
+std::vector<Message> fit_habits(std::vector<Message> repaired, const TemplateHabits& habits) {
+  if (habits.needs_alternation) repaired = with_neighbours_merged(std::move(repaired));
+  if (habits.takes_one_call) repaired = with_one_call_a_turn(std::move(repaired));
+  if (habits.needs_results_answered) repaired = with_results_answered(std::move(repaired));
+  if (habits.needs_answer_text) repaired = with_answers_filled(std::move(repaired));
+  if (habits.needs_short_ids) repaired = with_short_ids(std::move(repaired));
+  // Mistral's puts the system message into the user's last one, but only while that ends the conversation.
+  if (habits.drops_system || (habits.drops_system_after_results && repaired.back().role != Role::User)) {
+    repaired = with_system_as_user(std::move(repaired), !habits.drops_system);
+  }
+  return repaired;
+}
+
+MarkedText render_history(const ChatTemplate& chat_template, const std::vector<Message>& history,
+                          const Json& variables) {
+  std::vector<Json> messages;
+  messages.reserve(history.size());
+  for (const Message& message : history) messages.push_back(describe_message(message));
+  const Json request{{"messages", messages}, {"chat_template_kwargs", variables}};
+  return chat_template.render(ChatRequest::from_json(request.dump()));
+}
+
+Json tool_variables(const std::vector<Function>& tools) {
+  std::vector<Json> described;
+  described.reserve(tools.size());
+  for (const Function& tool : tools) described.push_back(describe_tool(tool));
+  return {{"tools", described}};
+}
+
+MarkedText turn_opening(const ChatTemplate& chat_template, const Json& variables) {
+  const std::vector<Message> history{{Role::User, kQuestion}};
+  const MarkedText open = render_history(chat_template, history, variables);
+  const MarkedText closed = render_history(chat_template, history, variables.with({{"add_generation_prompt", false}}));
+  return open.str().starts_with(closed.str()) ? open.slice(closed.size(), open.size()) : MarkedText();
+}
+
+}  // namespace ridge::server

@@ -1,0 +1,42 @@
+#pragma once
+
+// What a chat template refuses or leaves out, found by rendering made-up conversations. Knowing it beforehand keeps the
+// form of a conversation's prompt the same from turn to turn, which the cache depends on.
+
+#include <string>
+#include <vector>
+
+#include "server/request.h"
+#include "text/chat_template.h"
+
+namespace ridge::server {
+
+struct TemplateHabits {
+  bool lists_tools = false;
+  bool shows_results = false;
+  bool takes_one_call = false;
+  bool needs_short_ids = false;
+  bool needs_alternation = false;
+  bool needs_results_answered = false;
+  bool needs_answer_text = false;
+  bool drops_system = false;
+  bool drops_system_after_results = false;
+  bool drops_turns = false;
+  std::string turn_ending;  // what follows the assistant's text
+};
+
+// It does not throw.
+TemplateHabits observe_habits(const ChatTemplate& chat_template);
+
+std::vector<Message> fit_habits(std::vector<Message> repaired, const TemplateHabits& habits);
+
+// Throws InputError.
+MarkedText render_history(const ChatTemplate& chat_template, const std::vector<Message>& history,
+                          const Json& variables);
+
+Json tool_variables(const std::vector<Function>& tools);
+
+// What the template adds after a user's message for the assistant to speak. Throws InputError.
+MarkedText turn_opening(const ChatTemplate& chat_template, const Json& variables);
+
+}  // namespace ridge::server
