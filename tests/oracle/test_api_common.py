@@ -186,7 +186,7 @@ def test_no_request_gets_a_500(server):
         },
         "/v1/messages": {"messages": [said("assistant", [call]), user([result])], "tools": CLAUDE_TOOLS, "system": "A"},
         "/api/chat": chat | {"format": PLACE_SCHEMA, "think": "low"},
-        "/api/generate": {"prompt": "A", "system": "B", "images": ["C"], "format": "json"},
+        "/api/generate": {"prompt": "A", "system": "B", "images": ["C"], "think": False},
     }
 
     def damaged(value):
