@@ -84,7 +84,7 @@ void declare_sampling(Flags& flags, Options& options) {
   flags.real("--presence-penalty", sampling.presence_penalty, -100, 100,
              "Taken once from a token that the reply has used [0]");
   flags.real("--frequency-penalty", sampling.frequency_penalty, -100, 100, "Taken from it for each use [0]");
-  flags.whole("--repeat-last-n", options.penalty_window, 0, kMaxAdjustments,
+  flags.whole("--repeat-last-n", options.penalty_window, 0, kLongestContext,
               "Tokens that --repeat-penalty counts as recent [64]");
   flags.whole("--seed", options.seed, 0, UINT64_MAX, "Makes the reply repeatable [random]");
 }
