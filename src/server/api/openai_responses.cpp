@@ -164,16 +164,17 @@ class ResponsesResponder final : public Responder {
 };
 
 void screen_response(const Json& body, Request& request) {
-  screen_fields(
-      body,
-      {"input instructions tools tool_choice parallel_tool_calls text reasoning max_output_tokens max_tokens "
-       "include top_logprobs",
-       "previous_response_id conversation prompt background context_management moderation personality",  // refused
-       // A prompt that is too long is refused, and no tool runs here.
-       "truncation max_tool_calls access_programs background_options storage_routing image", kSamplingFields,
-       kExtensionFields},
-      request);
-  for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
+  // As an object it names a stored prompt. As a string it is another API's field.
+  if (body["prompt"].is_object()) refuse_field(body, "prompt", "nothing is stored, so send the whole input");
+  screen_fields(body,
+                {"input instructions tools tool_choice parallel_tool_calls text reasoning max_output_tokens max_tokens "
+                 "include top_logprobs",
+                 "previous_response_id conversation background context_management moderation personality",  // refused
+                 // A prompt that is too long is refused, and no tool runs here.
+                 "truncation max_tool_calls access_programs background_options storage_routing image", kSamplingFields,
+                 kExtensionFields},
+                request);
+  for (const char* name : {"previous_response_id", "conversation"}) {
     refuse_field(body, name, "nothing is stored, so send the whole input");
   }
   refuse_field(body, "background", "nothing is stored, so wait for the response or stream it");
