@@ -17,11 +17,11 @@ HERE = Path(__file__).parent
 # Of the parent folder's tests: patterns for those of the usual share, and one for those that --all runs.
 BORROWED = {
     "test_accuracy_gate.py": (
-        [r"test_synthetic_model\[.*loud-exact-vulkan-512", r"test_synthetic_model\[.*even-fast-vulkan-512"],
+        [r"test_synthetic_model\[(?=.*loud).*exact-vulkan-512"],
         r"synthetic.*vulkan|every_way.*vulkan",
     ),
     "test_experts.py": (
-        [r"test_the_gate\[.*vulkan-512-fast", r"with_offloaded_experts\[.*cache-33-exact"],
+        [r"with_offloaded_experts\[.*cache-512-fast"],
         r"test_the_gate.*vulkan|with_offloaded_experts",
     ),
     "test_gemma.py": ([r"on_vulkan\[.*gemma4-experts-gguf-150"], r"on_vulkan"),
@@ -85,6 +85,16 @@ def logs(tmp_path_factory):
     return tmp_path_factory.mktemp("dispatches")
 
 
+def without_tuning(call):
+    """Ridge takes the emulator for a real GPU, and would tune for it and cut its work short for fear of a reset."""
+
+    def untuned(ridge, command, *arguments, **options):
+        runs_model = command in ("eval", "run") and "vulkan" in arguments
+        return call(ridge, command, *arguments, *["--no-tune", "--submit-ms", 10000] * runs_model, **options)
+
+    return untuned
+
+
 @pytest.fixture(autouse=True)
 def chosen_gpu(request, logs, monkeypatch, tmp_path_factory):
     if not hasattr(request, "param"):
@@ -96,6 +106,9 @@ def chosen_gpu(request, logs, monkeypatch, tmp_path_factory):
         monkeypatch.delenv(name)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
+    if "ridge" in request.fixturenames:
+        runner = type(request.getfixturevalue("ridge"))
+        monkeypatch.setattr(runner, "__call__", without_tuning(runner.__call__))
     return Radeon(run.gpu, run.mesa, run.log)
 
 

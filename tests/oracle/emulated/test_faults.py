@@ -48,7 +48,9 @@ def test_a_right_exchange_through_shared_memory(radeon, tmp_path):
 
 
 def test_unwritten_padding_may_be_read_and_dropped(radeon, tmp_path):
-    body = "if (own < 200) tile[own] = own; barrier(); data[own] += 1 + (tile[own] & (own < 200 ? ~dispatch : dispatch));"
+    body = (
+        "if (own < 200) tile[own] = own; barrier(); data[own] += 1 + (tile[own] & (own < 200 ? ~dispatch : dispatch));"
+    )
     assert output_of(run_shader(tmp_path, body))[:THREADS] == [1 + own * (own < 200) for own in range(THREADS)]
 
 

@@ -7,6 +7,7 @@ from counts import read_log
 from launch import SHADERS
 
 COOPERATIVE_MATRIX_CAPABILITY = re.compile(r"0x00020011,\s*0x00001786")
+ONLY_WITHOUT_MATRICES = {"probe_f32", "probe_int8"}
 
 
 @pytest.mark.last
@@ -19,5 +20,5 @@ def test_every_shader_has_run(radeon, pytestconfig):
     }
     assert on_matrices
     has_matrices = radeon.gpu != "gfx1030" and (radeon.gpu, radeon.mesa) != ("gfx1201", "25.0")
-    runnable = set(built) if has_matrices else set(built) - on_matrices
+    runnable = set(built) - (ONLY_WITHOUT_MATRICES if has_matrices else on_matrices)
     assert sorted(runnable - {dispatch.kernel for dispatch in read_log(radeon.log)}) == []

@@ -10,12 +10,24 @@ from launch import ROOT
 from serving import STRICT_XML, Server, user, write_reciter
 
 ON_VULKAN = "*/vulkan:*EachType*/vulkan_*"
-# These try more types and sizes, but no more shaders.
-LEFT_TO_ALL = "*EachType*:*BufferLimit*:*NoSpareMemory*:*LongRows*:*AmongMany*"
+# Together with the models' tests, these reach every shader.
+USUAL_SHARE = [
+    "Experts.EveryKernel*",
+    "Offload.AMatvecForced*",
+    "Ops.ProjectTakesRows*",
+    "Ops.AddNorms*",
+    "Ops.AttentionReadsBytes",
+    "Ops.AttentionKeepsAWindow*",
+    "MatrixOps.DeltaRule*",
+    "Ops.Pick*",
+    "SparseOps.*SmallWorkingSet",
+    "SparseOps.MixesNgrams*",
+]
 
 
 def test_ops(radeon, pytestconfig):
-    share = [f"--gtest_filter={ON_VULKAN}-{LEFT_TO_ALL}", f"--share={list(CHIPS).index(radeon.gpu)}"]
+    names = ":".join(f"{name}/vulkan" for name in USUAL_SHARE)
+    share = [f"--gtest_filter={names}", f"--share={list(CHIPS).index(radeon.gpu)}"]
     flags = [f"--gtest_filter={ON_VULKAN}"] if pytestconfig.option.all else share
     done = subprocess.run([ROOT / "build/test_ops", "--gtest_brief=1", *flags], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -26,7 +38,13 @@ def test_a_real_model_writes_the_text_that_it_does_on_the_cpu(radeon, ridge, smo
         command = ("run", smol_q4_0, "The capital of France is", "--raw", "--temp", 0, "-n", 4, "-c", 64, "--json")
         return json.loads(ridge(*command, *flags).stdout)["tokens"]
 
-    assert tokens("--device", "vulkan", "--no-tune") == tokens("--device", "cpu", "-t", 1)
+    assert tokens("--device", "vulkan") == tokens("--device", "cpu", "-t", 1)
+
+
+def test_the_doctors_probes(radeon, ridge, monkeypatch):
+    """They compute nothing that could be checked, and would take hours whole."""
+    monkeypatch.setenv("RADEON_EMULATOR_WORK", "sample")
+    assert json.loads(ridge("doctor", "--device", "vulkan", "--json").stdout)["ceilings"]["bytes_per_second"] > 0
 
 
 @pytest.mark.only_on("gfx1201")
