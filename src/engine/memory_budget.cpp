@@ -8,13 +8,19 @@ namespace {
 constexpr uint64_t kMostForDesktop = uint64_t{512} << 20;
 constexpr uint64_t kMostForDriver = uint64_t{384} << 20;
 
+// On an integrated GPU, staging buffers come out of the same memory, and an overdraft fails a submission.
+constexpr uint64_t kLeastSharedHeadroom = uint64_t{256} << 20;
+constexpr uint64_t kMostSharedHeadroom = uint64_t{1} << 30;
+
 }  // namespace
 
 // A device that is overdrawn spills silently. The desktop may grow, and a GPU's driver allocates on our behalf.
 MemoryBudget memory_budget(const DeviceInfo& device, std::optional<uint64_t> limit) {
-  // On an integrated GPU, staging buffers come out of the same memory.
-  const uint64_t headroom = device.kind == DeviceKind::IntegratedGpu ? 2 * kMostForDesktop : kMostForDesktop;
-  const uint64_t most = device.free_memory - std::min(device.free_memory / 16, headroom);
+  const uint64_t share = device.free_memory / 16;
+  const uint64_t headroom = device.kind == DeviceKind::IntegratedGpu
+                                ? std::clamp(share, kLeastSharedHeadroom, kMostSharedHeadroom)
+                                : std::min(share, kMostForDesktop);
+  const uint64_t most = device.free_memory - std::min(device.free_memory, headroom);
   if (!limit) return {device.free_memory, most - std::min(most, device.shared_ram.reserved)};
   const uint64_t usable = *limit - (device.kind == DeviceKind::Cpu ? 0 : std::min(*limit / 32, kMostForDriver));
   return usable < most ? MemoryBudget{*limit, usable, true} : MemoryBudget{device.free_memory, most};

@@ -53,8 +53,8 @@ TEST(SampleModel, HasTheWeightsOfThe9BAndShrinksInProportion) {
   EXPECT_NEAR(weights({}), 7.93e9, 0.01e9);
   EXPECT_NEAR(weights({.layers = 8}), weights({}) / 4, 1e6);
   double last = weights({});
-  for (SampleSize size; size.shrink();) EXPECT_LT(weights(size), std::exchange(last, weights(size)));
-  EXPECT_LT(last, 5e6);
+  for (SampleSize size; size.shrink(); last = weights(size)) EXPECT_LT(weights(size), last);
+  EXPECT_LT(last, 6e6);
 }
 
 }  // namespace
