@@ -1,1 +1,1 @@
-ridge_test(test_backends)
+ridge_test(test_backends ridge_tune)

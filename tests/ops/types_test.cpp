@@ -101,7 +101,7 @@ TEST_P(Types, PartsMayMixCodings) {
 
 TEST_P(Types, PartsMayWantDifferentInputs) {
   check_parts({{random_.matrix(MQ4, 40, 512)}, {scaled(random_.matrix(HFQ4_G256, 40, 512))}}, std::nullopt,
-              {"vec_f32", "strip", "dot"});
+              {"vec_f32", "direct", "f16", "dot"});
 }
 
 // A product of two products has long tails, hence the leeway.

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "backend/vulkan/matrix_layout.h"
+
 namespace ridge::vulkan {
 
 // A matrix instruction multiplies size x depth by depth x size. The size is 0 if there is none.
@@ -23,6 +25,8 @@ struct Features {
   MatrixShape f16_matrix;                                   // sums in f32
   MatrixShape int8_matrix;                                  // sums in int32
   std::array<uint32_t, 3> workgroups{65535, 65535, 65535};  // of one dispatch
+  bool f16_dot2 = false;                                    // two products of f16 in one instruction, summed in f32
+  MatrixLayouts layouts;                                    // for the usual subgroup
 };
 
 }  // namespace ridge::vulkan

@@ -1,6 +1,7 @@
 #include "backend/vulkan/vulkan_backend.h"
 
 #include "backend/vulkan/kernels/kernel.h"
+#include "backend/vulkan/probes/layout_probe.h"
 #include "backend/vulkan/resident_program.h"
 #include "backend/vulkan/sizing.h"
 #include "backend/vulkan/vulkan_instruments.h"
@@ -43,7 +44,11 @@ class VulkanBackend final : public Backend {
         adapter_(open_adapter(instance_, index, options)),
         device_(*instance_, adapter_, options),
         pipelines_(device_, options.cache_folder),
-        instruments_(device_, pipelines_) {}
+        instruments_(device_, pipelines_) {
+    MatrixLayouts layouts = probe_matrix_layouts(device_, pipelines_);
+    if (options.edit_layouts) options.edit_layouts(layouts);
+    device_.set_layouts(layouts);
+  }
 
   DeviceInfo device() const override {
     DeviceInfo info = device_.adapter().info;

@@ -13,6 +13,10 @@
 
 namespace ridge {
 
+namespace vulkan {
+struct MatrixLayouts;
+}
+
 struct VulkanOptions {
   // Turns on the validation layer, synchronisation checks included, and receives what it reports.
   std::function<void(std::string_view message)> on_validation;
@@ -34,6 +38,8 @@ struct VulkanOptions {
   // How often a working program looks whether it is still in VRAM, and whom it asks if not the driver.
   double vram_watch_seconds = 10;
   std::function<vulkan::VramState()> read_vram;
+  // Changes what the probes found out about the layout of matrices.
+  std::function<void(vulkan::MatrixLayouts&)> edit_layouts;
   // These lower the driver's limits.
   uint64_t largest_buffer = UINT64_MAX;
   uint32_t most_workgroups = UINT32_MAX;

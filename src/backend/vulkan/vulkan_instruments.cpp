@@ -15,6 +15,12 @@ std::string shape_text(MatrixShape shape) {
   return shape ? format_text("{0}x{0}x{1}", shape.size, shape.depth) : "none";
 }
 
+std::string layout_text(const std::optional<MatrixLayout>& layout) {
+  std::string text;
+  for (const uint32_t word : layout ? layout->constants() : Words()) text += format_text(" {:x}", word);
+  return layout ? text.substr(1) : "unknown";
+}
+
 struct Lowered : LoweredPlan {
   Lowered(const Features& features, const Plan& plan, const LoadOptions& options)
       : LoweredPlan(features, plan, options) {
@@ -38,6 +44,7 @@ DeviceDetails VulkanInstruments::details() const {
       {"shared memory", format_bytes(features().shared_bytes)},
       {"largest buffer", format_bytes(features().buffer_bytes)},
       {"f16 matrices", shape_text(features().f16_matrix)},
+      {"matrix layout", layout_text(features().layouts.f16)},
       {"int8 matrices", shape_text(features().int8_matrix)}};
   return details;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "backend/vulkan/runtime/mixed_dot.h"
 #include "base/cache_file.h"
 #include "base/text_format.h"
 
@@ -78,6 +79,13 @@ bool has_required_features(const Api& api, VkPhysicalDevice device) {
   return v11.storageBuffer16BitAccess && v12.shaderFloat16 && v12.shaderInt8;
 }
 
+bool has_f16_dot2(const Api& api, VkPhysicalDevice device) {
+  MixedDotFeatures dot;
+  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &dot};
+  api.vkGetPhysicalDeviceFeatures2(device, &features);
+  return dot.f16_into_f32 == VK_TRUE;
+}
+
 std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
   VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
   api.vkGetPhysicalDeviceProperties2(device, &all);
@@ -132,6 +140,7 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
     adapter.features.int8_matrix =
         find_matrix_shape(api, device, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
   }
+  adapter.features.f16_dot2 = offers(kMixedDotExtension) && has_f16_dot2(api, device);
   adapter.details = identify(api, adapter, offers(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME));
   adapter.driver = v12.driverID;
   adapter.info.pci_address = adapter.details.pci_address;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/vulkan/runtime/mixed_dot.h"
 #include "base/error.h"
 
 namespace ridge::vulkan {
@@ -124,6 +125,11 @@ void Device::create_device(bool emulate_gpu_matrices) {
   if (adapter_.takes_priorities) {
     extensions.push_back(VK_EXT_MEMORY_PRIORITY_EXTENSION_NAME);
     ranking.pNext = std::exchange(v13.pNext, &ranking);
+  }
+  MixedDotFeatures dot{.f16_into_f32 = VK_TRUE};
+  if (features.f16_dot2) {
+    extensions.push_back(kMixedDotExtension);
+    dot.next = std::exchange(v13.pNext, &dot);
   }
 
   const std::array priorities{1.0F, 1.0F};

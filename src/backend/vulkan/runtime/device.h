@@ -21,6 +21,7 @@ class Device {
 
   const Api& api() const { return api_; }
   const Adapter& adapter() const { return adapter_; }
+  void set_layouts(const MatrixLayouts& layouts) { adapter_.features.layouts = layouts; }
   VkDevice handle() const { return device_; }
   uint32_t resident_types() const { return resident_types_; }
   Pacer& pacer() const { return pacer_; }

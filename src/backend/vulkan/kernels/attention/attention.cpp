@@ -11,10 +11,20 @@ constexpr uint32_t kMostTileRows = 128;
 constexpr uint32_t kMostRowLanes = 8;
 
 // With fewer tiles of queries than this, the keys are split between workgroups.
-constexpr uint32_t kWantedWorkgroups = 256;
+// The tallest tiles are for long prompts, where several rounds of workgroups make the last one matter less.
+constexpr uint32_t wanted_workgroups(uint32_t tile_rows) { return tile_rows == kMostTileRows ? 384 : 256; }
+
+// Ragged spans leave tiles of results unused: of short tiles, as many as they fill.
+constexpr uint32_t partial_tiles(uint32_t tile_rows) { return tile_rows == kMostTileRows ? 416 : 512; }
+
+enum class Form { Direct, Matrix, Dot2, Plain };
+
+// By Form.
+constexpr std::array kShaders{"flash_direct", "flash_matrix", "flash_dot2", "flash_plain"};
+constexpr std::array kCodedShaders{"flash_direct_coded", "flash_matrix_coded", "flash_dot2_coded", "flash_plain_coded"};
 
 struct AttentionVariant : Variant {
-  bool matrix;
+  Form form;
   uint32_t rows;   // of queries in a workgroup
   uint32_t parts;  // subgroups that share those rows, each taking a part of the head
   uint32_t threads = 0;
@@ -26,19 +36,26 @@ uint32_t slab_size(const Attention& op) { return padded_head(op) / slabs(op); }
 
 std::vector<AttentionVariant> fitting_variants(const Attention& op, const Features& features) {
   // Rows are for 16x16 instructions.
-  std::vector<AttentionVariant> table{{{{"flash_128x1"}}, true, 128, 1}, {{{"flash_64x1"}}, true, 64, 1},
-                                      {{{"flash_64x2"}}, true, 64, 2},   {{{"flash_32x2"}}, true, 32, 2},
-                                      {{{"flash_16x4"}}, true, 16, 4},   {{{"plain_16"}}, false, 16, 1}};
+  using enum Form;
+  std::vector<AttentionVariant> table{{{{"direct_128"}}, Direct, 128, 1}, {{{"direct_64"}}, Direct, 64, 1},
+                                      {{{"flash_64x2"}}, Matrix, 64, 2},  {{{"flash_32x2"}}, Matrix, 32, 2},
+                                      {{{"flash_16x4"}}, Matrix, 16, 4},  {{{"dot2_16"}}, Dot2, 16, 1},
+                                      {{{"plain_16"}}, Plain, 16, 1}};
   // A subgroup's registers hold no more than a slab.
-  std::erase_if(table, [&](const AttentionVariant& variant) { return variant.matrix && variant.parts < slabs(op); });
-  if (slabs(op) > 1) table.insert(table.end() - 2, {{{"flash_32x4"}}, true, 32, 4});
+  std::erase_if(table,
+                [&](const AttentionVariant& variant) { return variant.form < Dot2 && variant.parts < slabs(op); });
+  if (slabs(op) > 1) table.insert(table.end() - 3, {{{"flash_32x4"}}, Matrix, 32, 4});
   std::vector<AttentionVariant> offered;
   for (AttentionVariant& variant : table) {
-    if (variant.matrix && !features.f16_matrix) continue;
-    variant.threads = variant.matrix ? variant.rows / 16 * variant.parts * features.subgroup : variant.rows * 8;
-    if (variant.matrix) variant.rows = variant.rows * features.f16_matrix.size / 16;
+    const bool matrix = variant.form < Dot2;
+    if ((matrix && !features.f16_matrix) || (variant.form == Direct && !features.layouts.f16)) continue;
+    if (variant.form == Dot2 && !features.f16_dot2) continue;
+    variant.threads = matrix ? variant.rows / 16 * variant.parts * features.subgroup : variant.rows * 8;
+    if (matrix) variant.rows = variant.rows * features.f16_matrix.size / 16;
     const uint32_t row_lanes = variant.threads / variant.rows;
-    const uint32_t shared_bytes = slab_size(op) * 80 + variant.rows * (variant.parts * 144 + 84);
+    const uint32_t shared_bytes = variant.form == Direct
+                                      ? slab_size(op) * 136 + 2048
+                                      : slab_size(op) * 80 + variant.rows * (variant.parts * 144 + 84);
     if (row_lanes >= 1 && row_lanes <= kMostRowLanes && variant.threads <= 256 &&
         shared_bytes <= features.shared_bytes) {
       offered.push_back(std::move(variant));
@@ -55,11 +72,11 @@ std::vector<AttentionVariant> offered_variants(const Attention& op, const Featur
 std::vector<Preference> default_variants(const Attention& op) {
   const uint32_t group = op.heads / op.kv_heads;
   if (slabs(op) > 1) {
-    return {{std::max(32 / group, 1U), {"flash_16x4", "plain_16"}},
-            {UINT32_MAX, {"flash_32x4", "flash_16x4", "plain_16"}}};
+    return {{std::max(32 / group, 1U), {"flash_16x4", "dot2_16", "plain_16"}},
+            {UINT32_MAX, {"flash_32x4", "flash_16x4", "dot2_16", "plain_16"}}};
   }
-  return {{std::max(32 / group, 1U), {"flash_32x2", "flash_16x4", "plain_16"}},
-          {UINT32_MAX, {"flash_64x1", "flash_64x2", "flash_32x2", "plain_16"}}};
+  return {{std::max(32 / group, 1U), {"flash_32x2", "flash_16x4", "dot2_16", "plain_16"}},
+          {UINT32_MAX, {"direct_128", "flash_64x2", "flash_32x2", "dot2_16", "plain_16"}}};
 }
 
 std::vector<float> joined_constants(const Attention& op) {
@@ -145,10 +162,9 @@ AttentionKernel::AttentionKernel(const Attention& op, Context& context)
       variants_(context.choose(op, offered_variants(op, context.features), default_variants(op))) {
   const Capacity& capacity = context.options.capacity;
   const uint32_t padded = padded_head(op);
-  // Ragged spans can leave as many tiles unused as they fill.
   const uint32_t tile_rows = std::ranges::max(variants_.all(), {}, &AttentionVariant::rows).rows;
   const uint64_t unsplit = uint64_t{kv_heads_} * (capacity.rows * group_ + capacity.spans * kMostTileRows);
-  const uint64_t results = std::max<uint64_t>(unsplit, uint64_t{2} * kWantedWorkgroups * std::max(tile_rows, 16U));
+  const uint64_t results = std::max<uint64_t>(unsplit, partial_tiles(tile_rows) * std::max(tile_rows, 16U));
   Resources& resources = context.resources;
   constants_ = resources.add_constants(joined_constants(op));
   KvBuffers& latest = context.latest_caches[op.window];
@@ -218,9 +234,11 @@ Dispatch AttentionKernel::input(const BatchShape& shape, uint32_t shard) const {
 Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const AttentionVariant& variant,
                                 uint32_t splits) const {
   const BatchBuffers& batch = context_.batch;
-  const std::string_view shader = variant.matrix ? (coded() ? "flash_matrix_coded" : "flash_matrix")
-                                                 : (coded() ? "flash_plain_coded" : "flash_plain");
-  const Words tile{variant.rows, variant.parts, context_.features.f16_matrix.size, op_.window, on_copy(shape)};
+  const Features& features = context_.features;
+  const std::string_view shader = (coded() ? kCodedShaders : kShaders).at(static_cast<size_t>(variant.form));
+  const Words tile = Words{variant.rows, op_.window, on_copy(shape)} +
+                     (variant.form == Form::Direct ? features.layouts.f16.value_or(MatrixLayout()).constants()
+                                                   : Words{variant.parts, features.f16_matrix.size});
   // A tile costs the same however few of its rows hold queries.
   const uint32_t tiles = ceil_div(shape.longest_span * group_, variant.rows);
   const double rows = std::min(tiles * shape.spans, shape.rows * group_ / variant.rows + shape.spans) * variant.rows;
@@ -246,8 +264,9 @@ Dispatch AttentionKernel::output(const BatchShape& shape, uint32_t shard, const 
 void AttentionKernel::encode(const BatchShape& shape, Dispatches& dispatches) const {
   const AttentionVariant& variant = variants_.at(shape.longest_span);
   const uint32_t tiles = ceil_div(shape.longest_span * group_, variant.rows);
-  const uint32_t splits =
-      std::clamp(kWantedWorkgroups / (tiles * shape.spans * kv_heads_), 1U, depth(shape) / kKeysPerStep);
+  const uint32_t wanted = wanted_workgroups(variant.rows) / (tiles * shape.spans * kv_heads_);
+  const uint32_t room = partial_tiles(variant.rows) / ((shape.rows * group_ / variant.rows + shape.spans) * kv_heads_);
+  const uint32_t splits = std::clamp(std::min(wanted, room), 1U, depth(shape) / kKeysPerStep);
   const auto add = [&](Dispatch step) { dispatches.emplace_back(std::move(step)).variant = variant.info.name; };
   for (uint32_t shard = 0; shard < shards(); ++shard) {
     const bool copies = on_copy(shape) && !op_.borrows;

@@ -69,7 +69,8 @@ void load_sums(uint first) {
   UNROLL(i, OWN_TILES) coopMatLoad(sums[i], partials, first + own_sums() + tile_column(i), PADDED, ROW_MAJOR);
 }
 
-void store_sums(uint first) {
+void store_sums(uint first, uint used_rows) {
+  if (first_part_row() >= used_rows) return;
   DECLARE_WRITE(partials, 0);
   UNROLL(i, OWN_TILES) coopMatStore(sums[i], partials, first + own_sums() + tile_column(i), PADDED, ROW_MAJOR);
 }

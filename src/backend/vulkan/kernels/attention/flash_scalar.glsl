@@ -42,6 +42,7 @@ void load_sums(uint first) {
   UNROLL(i, PADDED / 8) sums[i] = partials[first + own_row() * PADDED + i * 8 + row_lane()];
 }
 
-void store_sums(uint first) {
+void store_sums(uint first, uint used_rows) {
+  if (own_row() >= used_rows) return;
   UNROLL(i, PADDED / 8) partials[first + own_row() * PADDED + i * 8 + row_lane()] = sums[i];
 }

@@ -62,7 +62,7 @@ void stage_keys() {
         halves[k] = KEY_BITS == 8 ? expand_bytes(fetched[i * 2 + j / 2][j % 2 * 2 + k / 2] >> k % 2 * 8, scale)
                                   : expand_levels(fetched[i * 2], j * 4 + k, scale, bent);
       }
-      staged[piece % KEYS * KEY_PITCH + piece / KEYS * 4 + j] = halves;
+      put_key(piece % KEYS, piece / KEYS * 4 + j, halves);
     }
   }
 }
@@ -77,7 +77,7 @@ void stage_values(uint written) {
       uvec4 halves;
       UNROLL(k, 4)
         halves[k] = expand_bytes(fetched[i * 2 + j / 2][k] >> j % 2 * 8, unpackFloat2x16(fetched_scales[i][k]));
-      staged[(piece / 4 * 4 + j) * VALUE_PITCH + piece % 4] = halves;
+      put_value(piece / 4 * 4 + j, piece % 4, halves);
     }
   }
 }

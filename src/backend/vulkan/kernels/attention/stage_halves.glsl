@@ -15,7 +15,7 @@ void fetch_values(uint run) {
 void stage_keys() {
   UNROLL(i, TURNS) {
     uint word = i * THREADS + thread_index();
-    staged[word / SLAB_WORDS * KEY_PITCH + word % SLAB_WORDS] = fetched[i];
+    put_key(word / SLAB_WORDS, word % SLAB_WORDS, fetched[i]);
   }
 }
 
@@ -24,6 +24,6 @@ void stage_values(uint written) {
     UNROLL(i, TURNS) fetched[i] &= written_halves(written);
   UNROLL(i, TURNS) {
     uint word = i * THREADS + thread_index();
-    staged[word / 4 * VALUE_PITCH + word % 4] = fetched[i];
+    put_value(word / 4, word % 4, fetched[i]);
   }
 }

@@ -1,18 +1,20 @@
 // A tile of ROWS queries in flash attention: its shared memory, its two products and its running softmax.
 
-const uint HEAD_WORDS = PADDED / 8;
-const uint SLAB_WORDS = SLAB / 8;
+#include "attention/common.glsl"
+
 const uint KEY_PITCH = SLAB_WORDS + 1;
 const uint VALUE_PITCH = KEYS / 8 + 1;
 const uint SCORE_PITCH = KEYS / 4 + 1;
 const uint WEIGHT_PITCH = KEYS / 4 + 2;
 const uint ROW_LANES = THREADS / ROWS;
-const float UNSEEN = -1e30;
 
 shared uvec4 staged[SLAB * VALUE_PITCH];
 shared vec4 scores[PARTS * ROWS * SCORE_PITCH];
 shared uvec2 weights[ROWS * WEIGHT_PITCH];
 shared float rescales[ROWS];
+
+void put_key(uint token, uint word, uvec4 halves) { staged[token * KEY_PITCH + word] = halves; }
+void put_value(uint number, uint word, uvec4 halves) { staged[number * VALUE_PITCH + word] = halves; }
 
 uint own_row() { return thread_index() / ROW_LANES; }
 uint row_lane() { return thread_index() % ROW_LANES; }
@@ -23,19 +25,6 @@ uint row_lane() { return thread_index() % ROW_LANES; }
 #include "attention/flash_scalar.glsl"
 #endif
 
-// Places that no token has reached hold anything, and even a weight of zero would not cancel a NaN. This masks them out
-// of the eight tokens whose values a thread stages.
-uvec4 written_halves(uint written) {
-  uvec4 token = thread_index() % 4 * 8 + uvec4(0, 2, 4, 6);
-  return uvec4(lessThan(token, uvec4(written))) * 0xFFFF + uvec4(lessThan(token + 1, uvec4(written))) * 0xFFFF0000;
-}
-
-// The low byte of each half.
-uint expand_bytes(uint word, f16vec2 scale) {
-  precise f16vec2 code = unpackFloat2x16(word & 0x00FF00FF | 0x64006400) - float16_t(1024 + 128);
-  return packFloat2x16(code * scale);
-}
-
 float peak = UNSEEN;
 float weight_sum = 0;  // this lane's share
 
@@ -43,7 +32,6 @@ float weight_sum = 0;  // this lane's share
 // sees the run's keys from `oldest` to before `visible`.
 void weigh_scores(int oldest, int visible) {
   const uint QUADS = KEYS / 4 / ROW_LANES;
-  const float TO_BITS = 1.4426950408889634 * inversesqrt(float(HEAD_SIZE));
   vec4 own[QUADS];
   float highest = UNSEEN;
   UNROLL(i, QUADS) {
@@ -51,7 +39,7 @@ void weigh_scores(int oldest, int visible) {
     vec4 sum = vec4(0);
     UNROLL(part, PARTS) sum += scores[(part * ROWS + own_row()) * SCORE_PITCH + quad];
     ivec4 key = int(quad * 4) + ivec4(0, 1, 2, 3);
-    own[i] = mix(vec4(2 * UNSEEN), sum * TO_BITS, lessThan(key, ivec4(visible)));
+    own[i] = mix(vec4(2 * UNSEEN), sum * score_factor(), lessThan(key, ivec4(visible)));
     if (WINDOW > 0) own[i] = mix(own[i], vec4(2 * UNSEEN), lessThan(key, ivec4(oldest)));
     highest = max(highest, largest(own[i]));
   }

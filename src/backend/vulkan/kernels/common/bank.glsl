@@ -95,17 +95,12 @@ vec4 float_quad(uint type, Block block, uint i) {
   return uintBitsToFloat(uvec4(pair.x << 16, pair.x & 0xFFFF0000, pair.y << 16, pair.y & 0xFFFF0000));
 }
 
-// The low bytes of both halves of a word, less `middle`. Set under 1024's exponent, a byte needs no conversion.
-f16vec2 byte_pair(uint bytes, uint middle) {
-  precise f16vec2 pair = unpackFloat2x16((bytes & 0x00FF00FF) | 0x64006400) - f16vec2(1024 + middle);
-  return pair;
-}
-
-// A quad of codes, less `middle`, in the order 0, 2, 1, 3. Only the types without an offset have negative codes.
-f16vec4 code_halves(uint type, uint quad, uint middle) {
-  quad ^= has_offset(type) ? 0 : 0x80808080;
-  middle += has_offset(type) ? 0 : 128;
-  return f16vec4(byte_pair(quad, middle), byte_pair(quad >> 8, middle));
+// A quad of codes. Set under 1024's exponent, a byte needs no conversion. Only the types without an offset have
+// negative codes.
+vec4 code_quad(uint type, uint quad) {
+  uvec2 bits = uvec2(quad, quad >> 8) & 0x00FF00FF ^ (has_offset(type) ? 0x64006400 : 0x64806480);
+  precise f16vec4 halves = as_halves(bits) - float16_t(has_offset(type) ? 1024 : 1024 + 128);
+  return vec4(halves.xzyw);
 }
 
 // A block's codes and what makes weights of them. A float type has neither.
@@ -121,7 +116,7 @@ Unpacked unpack(uint type, Header header, Block block, uint place) {
 
 // Weights 4i to 4i + 3 of a float type; otherwise their codes.
 vec4 unscaled(uint type, Block block, Codes quads, uint i) {
-  return is_float(type) ? float_quad(type, block, i) : vec4(code_halves(type, quad_of(quads, i), 0).xzyw);
+  return is_float(type) ? float_quad(type, block, i) : code_quad(type, quad_of(quads, i));
 }
 
 void weights_of(uint type, Block block, Unpacked unpacked, out vec4 values[8]) {
@@ -135,22 +130,77 @@ void decode_block(uint type, Header header, Block block, uint place, out vec4 va
   weights_of(type, block, unpack(type, header, block, place), values);
 }
 
-// Each four weights come in the order 0, 2, 1, 3. Counting codes from their middle keeps f16's rounding errors small.
-void decode_halves(uint type, Header header, Block block, uint place, out uvec4 words[4]) {
-  uvec2 halves[8];
-  if (is_float(type)) {
-    UNROLL(i, 8) halves[i] = pack_halves(float_quad(type, block, i).xzyw);
-  } else {
-    Codes quads = codes(type, block);
-    Affine map = affine(type, header, block, place);
-    uint middle = has_minimum(type) ? 1 << (packed_uints(type) - 1) : centre(type);
-    UNROLL(i, 8) {
-      f16vec4 quad = code_halves(type, quad_of(quads, i), middle) * float16_t(map.scale[i / 4]);
-      if (has_minimum(type)) quad += float16_t(middle * map.scale[i / 4] - map.offset[i / 4]);
-      halves[i] = uvec2(packFloat2x16(quad.xy), packFloat2x16(quad.zw));
-    }
-  }
-  UNROLL(i, 4) words[i] = uvec4(halves[2 * i], halves[2 * i + 1]);
+// A block on its way to f16: weight = (code - middle) * scale + shift, for each half of the block. Counting codes from
+// their middle keeps f16's rounding errors small.
+struct HalfCodes {
+  Codes codes;
+  f16vec2 scale;
+  f16vec2 shift;
+};
+
+uint middle_code(uint type) { return has_minimum(type) ? 1 << (packed_uints(type) - 1) : centre(type); }
+
+// Codes of four bits are not spread over bytes first, but masked straight into place.
+bool has_nibbles(uint type) { return coding(type) == BITS && packed_uints(type) == 4 && has_offset(type); }
+
+// The weights come out multiplied by `factor`.
+HalfCodes half_codes(uint type, Header header, Block block, uint place, float factor) {
+  Unpacked unpacked = unpack(type, header, block, place);
+  Affine map = unpacked.map;
+  return HalfCodes(has_nibbles(type) ? Codes(block.words[0], block.words[0]) : unpacked.codes,
+                   f16vec2(map.scale * factor), f16vec2((middle_code(type) * map.scale - map.offset) * factor));
+}
+
+// An instruction has room for one constant, so masking a code and giving it an exponent is one instruction only if the
+// compiler does not know the exponent. A kernel that decodes much calls hide_exponents first.
+uint hidden_zero = 0;
+
+void hide_exponents(Bank bank) { hidden_zero = bank.first_word[0] >> 31; }
+
+// Two codes, in the low bytes of both halves of `bits`, as weights. A high nibble goes under 64's exponent.
+uint weight_pair(uint type, uint bits, bool second_half, float16_t scale, float16_t shift) {
+  bool high = has_nibbles(type) && second_half;
+  uint mask = high ? 0x00F000F0 : has_nibbles(type) ? 0x000F000F : 0x00FF00FF;
+  uint exponent = (high ? 0x54005400 : has_offset(type) ? 0x64006400 : 0x64806480) + hidden_zero;
+  float16_t origin = float16_t((high ? 64 : has_offset(type) ? 1024 : 1024 + 128) + middle_code(type));
+  precise f16vec2 pair = unpackFloat2x16(has_offset(type) ? bits & mask | exponent : bits & mask ^ exponent) - origin;
+  return packFloat2x16(has_minimum(type) ? fma(pair, f16vec2(scale), f16vec2(shift)) : pair * scale);
+}
+
+// Weights 8i to 8i + 7 of a type that has codes, each four in the order 0, 2, 1, 3.
+uvec4 half_word(uint type, HalfCodes halves, uint i) {
+  bool second = i >= 2;
+  uvec4 four = second ? halves.codes.high : halves.codes.low;
+  uvec2 quads = i % 2 == 0 ? four.xy : four.zw;
+  float16_t scale = second ? halves.scale.y : halves.scale.x;
+  float16_t shift = second ? halves.shift.y : halves.shift.x;
+  return uvec4(weight_pair(type, quads.x, second, scale, shift), weight_pair(type, quads.x >> 8, second, scale, shift),
+               weight_pair(type, quads.y, second, scale, shift), weight_pair(type, quads.y >> 8, second, scale, shift));
+}
+
+// The same of a float type.
+uvec4 float_word(uint type, Block block, uint i, float factor) {
+  return uvec4(pack_halves(float_quad(type, block, 2 * i).xzyw * factor),
+               pack_halves(float_quad(type, block, 2 * i + 1).xzyw * factor));
+}
+
+// Weights 4i to 4i + 3 of a float type's block `index`, straight from memory.
+vec4 read_float_quad(WeightRow w, uint index, uint i) {
+  uint first = w.tile_word + min(index, BLOCKS - 1) * code_words(w.type) * 32 + w.row;
+  uvec4 word = bank_words[first + (w.type == F32 ? i : i / 2) * 32];
+  Block block;
+  block.words[0] = w.type == F32 || i % 2 == 0 ? word : word.zwxy;
+  return float_quad(w.type, block, 0);
+}
+
+uvec4 read_float_word(WeightRow w, uint index, uint i) {
+  return uvec4(pack_halves(read_float_quad(w, index, 2 * i).xzyw),
+               pack_halves(read_float_quad(w, index, 2 * i + 1).xzyw));
+}
+
+void decode_halves(uint type, Header header, Block block, uint place, float factor, out uvec4 words[4]) {
+  HalfCodes halves = half_codes(type, header, block, place, factor);
+  UNROLL(i, 4) words[i] = is_float(type) ? float_word(type, block, i, factor) : half_word(type, halves, i);
 }
 
 // Signed bytes, and the scale and offset that make weights of them. Types with no one scale for a block are rounded.

@@ -7,6 +7,9 @@
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_KHR_shader_subgroup_vote : require
+#if DOT2
+#extension GL_EXT_spirv_intrinsics : require
+#endif
 #if MATRIX
 #extension GL_KHR_cooperative_matrix : require
 #define Matrix(type, rows, columns, use) coopmat<type, gl_ScopeSubgroup, rows, columns, gl_MatrixUse##use>
@@ -64,15 +67,22 @@ vec4 silu(vec4 x) { return x * sigmoid(x); }
 float gelu(float x) { return x * sigmoid(1.5957691 * x * (1 + 0.044715 * x * x)); }
 
 // packHalf2x16 may round towards zero, which would bias every sum.
-uvec2 pack_halves(vec4 v) { return uvec2(packFloat2x16(f16vec2(v.xy)), packFloat2x16(f16vec2(v.zw))); }
+uvec2 pack_halves(f16vec4 v) { return uvec2(packFloat2x16(v.xy), packFloat2x16(v.zw)); }
+uvec2 pack_halves(vec4 v) { return pack_halves(f16vec4(v)); }
+f16vec4 as_halves(uvec2 bits) { return f16vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y)); }
 vec4 unpack_halves(uvec2 bits) { return vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y)); }
 
+#if DOT2
+spirv_instruction(extensions = ["SPV_VALVE_mixed_float_dot_product"], capabilities = [6912],
+                  id = 6916) float dot_pair(f16vec2 a, f16vec2 b, float sum);
+#else
+float dot_pair(f16vec2 a, f16vec2 b, float sum) {
+  return fma(float(a.y), float(b.y), fma(float(a.x), float(b.x), sum));
+}
+#endif
+
 float dot_halves(uvec4 a, uvec4 b, float sum) {
-  UNROLL(i, 4) {
-    vec2 x = unpackHalf2x16(a[i]);
-    vec2 y = unpackHalf2x16(b[i]);
-    sum = fma(x.y, y.y, fma(x.x, y.x, sum));
-  }
+  UNROLL(i, 4) sum = dot_pair(unpackFloat2x16(a[i]), unpackFloat2x16(b[i]), sum);
   return sum;
 }
 

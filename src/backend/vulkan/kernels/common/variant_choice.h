@@ -23,6 +23,7 @@ auto for_each_subgroup_size(const Features& features, List list) {
   if (features.wide_subgroup == 0) return all;
   Features wide = features;
   wide.subgroup = features.wide_subgroup;
+  wide.layouts = {};
   for (auto& variant : list(wide)) {
     variant.info.name += "_w64";
     variant.subgroup = wide.subgroup;

@@ -6,7 +6,7 @@ namespace {
 
 constexpr uint32_t kChunk = 32;
 constexpr uint32_t kLongestRecurrentSpan = 8;
-constexpr uint32_t kTokensTogether = 4;
+constexpr uint32_t kTokensTogether = 16;
 
 struct DeltaVariant : Variant {
   uint32_t scan_columns;  // of the state, in a workgroup; 0 for the recurrent form

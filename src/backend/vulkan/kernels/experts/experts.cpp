@@ -28,13 +28,18 @@ enum Scratch : uint8_t {
 // The other matrix tiles decode two blocks in a thread, which one driver makes three times slower for some types.
 std::vector<Preference> default_variants(const Mixture& op) {
   const auto rows_for = [&](uint32_t tokens_an_expert) { return tokens_an_expert * op.routed() / op.chosen; };
-  return {{std::clamp(rows_for(1), 1U, 32U), {"vec_int8", "vec_f32"}},
-          {rows_for(24), {"f16_32x128_shallow", "f16_16x64", "q8dot_16x64", "plain_32x64"}},
-          {UINT32_MAX, {"f16_64x128", "f16_32x128_shallow", "f16_16x64", "q8dot_64x64", "plain_32x64"}}};
+  return {
+      {std::clamp(rows_for(1), 1U, 32U), {"vec_int8", "vec_f32"}},
+      {rows_for(24), {"direct_16x128", "f16_32x128_shallow", "f16_16x64", "q8dot_16x64", "dot2_32x64", "plain_32x64"}},
+      {rows_for(96),
+       {"direct_32x128", "f16_64x128", "f16_32x128_shallow", "f16_16x64", "q8dot_64x64", "dot2_32x64", "plain_32x64"}},
+      {UINT32_MAX, {"f16_64x128", "f16_32x128_shallow", "f16_16x64", "q8dot_64x64", "dot2_32x64", "plain_32x64"}}};
 }
 
 std::string_view grouped_shader(const ProjectVariant& variant) {
   const bool floats = variant.arithmetic == Arithmetic::Float;
+  if (variant.method == Method::Rows) return "expert_tiles_direct";
+  if (variant.method == Method::Dot2) return "expert_tiles_dot2";
   if (variant.method == Method::Matrix) return floats ? "expert_tiles_f16" : "expert_tiles_q8";
   return floats ? "expert_tiles_plain" : "expert_tiles_q8dot";
 }
@@ -269,7 +274,7 @@ Dispatch MixtureKernel::multiply(const ProjectVariant& variant, const Product& p
                                  bool streamed) const {
   const Bank& bank = product.bank;
   const bool down = product.finish == Finish::Add;
-  const Tiling tiling = tiling_of(variant, bank.columns, tokens);
+  const Tiling tiling = tiling_of(variant, bank.columns);
   const Finish finish = down ? Finish::Store : product.finish;
   return {.pipeline = {grouped_shader(variant), tiling.threads,
                        bank.constants() + Words{finish_word(finish, op_.gating)} + tiling.constants, variant.subgroup},

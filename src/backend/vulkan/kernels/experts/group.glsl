@@ -13,7 +13,7 @@ layout(push_constant) uniform Arguments {
   uint streamed;  // STREAMED if the bound weights are the passing experts
 };
 
-const uint first_tile = 0;
+const uint first_tile = 0, split_words = 0, split_tokens = 0;
 Bank bank;
 uint group_start, tokens, tiles;
 shared uint source_rows[TILE_TOKENS];

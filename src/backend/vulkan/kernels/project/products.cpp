@@ -27,22 +27,27 @@ PipelineKey quantiser(Arithmetic arithmetic, uint32_t columns, uint32_t steps, c
   return {kQuantisers.at(static_cast<size_t>(arithmetic)), threads, {columns, steps}};
 }
 
-Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, uint32_t tokens) {
+Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, bool split) {
   const auto [size, depth] = variant.instruction;
   const uint32_t slices = std::min(variant.slices, ceil_div(columns, 256));
   if (variant.method == Method::Wide) {
     return {"matvec_wide", static_cast<uint32_t>(round_up(slices * 32, variant.subgroup)), {kWideTokens, kTileRows}};
   }
-  if (variant.method == Method::Strip) {
-    const uint32_t width = std::clamp(std::bit_ceil(tokens), 8U, 32U);
-    return {"strip", slices * 32, {width, kTileRows}, {width, size}};
-  }
+  const Words constants{variant.tile.tokens,
+                        variant.tile.rows,
+                        variant.part.tokens,
+                        variant.part.rows,
+                        variant.step,
+                        variant.stages,
+                        size,
+                        depth,
+                        split};
+  const uint32_t threads = variant.tile_threads(variant.subgroup);
+  if (variant.method == Method::Rows)
+    return {"expert_tiles_direct", threads, variant.tile, constants + variant.layout.constants()};
   const auto& shaders = variant.method == Method::Matrix ? kMatrixTiles : kScalarTiles;
-  return {shaders.at(static_cast<size_t>(variant.arithmetic)),
-          variant.tile_threads(variant.subgroup),
-          variant.tile,
-          {variant.tile.tokens, variant.tile.rows, variant.part.tokens, variant.part.rows, variant.step, variant.stages,
-           size, depth}};
+  return {variant.method == Method::Dot2 ? "tiles_dot2" : shaders.at(static_cast<size_t>(variant.arithmetic)), threads,
+          variant.tile, constants + Words{variant.swizzled}};
 }
 
 }  // namespace ridge::vulkan

@@ -37,6 +37,6 @@ struct Tiling {
   Words constants;
 };
 
-Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, uint32_t tokens);
+Tiling tiling_of(const ProjectVariant& variant, uint32_t columns, bool split = false);
 
 }  // namespace ridge::vulkan

@@ -40,6 +40,10 @@ layout(binding = 2) writeonly buffer Operand { Quad operand[]; };
 layout(binding = 3) writeonly buffer Scales { float scales[]; };
 #if BLOCKWISE
 layout(binding = 4) writeonly buffer Terms { vec2 terms[]; };
+#elif ROTATED
+#include "project/outliers.glsl"
+layout(constant_id = 4) const bool TAKES_OUTLIERS = false;
+layout(binding = 4) writeonly buffer Lists { Outlier outliers[]; };
 #endif
 
 layout(push_constant) uniform Arguments {
@@ -48,6 +52,44 @@ layout(push_constant) uniform Arguments {
 };
 
 uint quad_index(uint pass, uint i) { return (pass * THREADS + thread_index()) / 8 * 64 + i * 8 + thread_index() % 8; }
+
+#if ROTATED
+shared Outlier found[MOST_OUTLIERS];
+shared uint found_count;
+
+// Moves a token's outliers from its values to its list, in the order of their columns.
+void take_outliers(uint token, inout vec4 values[ROUNDS][8]) {
+  float squares = 0;
+  float peak = 0;
+  UNROLL(pass, ROUNDS)
+    UNROLL(i, 8) {
+      squares += dot(values[pass][i], values[pass][i]);
+      peak = max(peak, largest(abs(values[pass][i])));
+    }
+  if (thread_index() == 0) found_count = 0;
+  float limit = max(sqrt(workgroup_sum(squares) / MOST_OUTLIERS), 1e-15);
+  if (peak > limit) {
+    UNROLL(pass, ROUNDS)
+      UNROLL(i, 32) {
+        float value = values[pass][i / 4][i % 4];
+        if (abs(value) <= limit) continue;
+        found[COUNT(found_count, 1) % MOST_OUTLIERS] = Outlier(quad_index(pass, i / 4) * 4 + i % 4, value);
+        values[pass][i / 4][i % 4] = 0;
+      }
+  }
+  barrier();
+  uint count = min(found_count, MOST_OUTLIERS);
+  uint place = thread_index();
+  if (place >= MOST_OUTLIERS) return;
+  Outlier own = Outlier(NO_COLUMN, 0);
+  if (place < count) {
+    own = found[place];
+    place = 0;
+    for (uint i = 0; i < count; ++i) place += uint(found[i].column < own.column);
+  }
+  outliers[token * MOST_OUTLIERS + place] = own;
+}
+#endif
 
 void main() {
   uint token = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
@@ -58,6 +100,9 @@ void main() {
       values[pass][i] = vec4(0);
       if (quad * 4 < COLUMNS) values[pass][i] = sources[row_start(source, token) / 4 + quad];
     }
+#if ROTATED
+  if (TAKES_OUTLIERS) take_outliers(token, values);
+#endif
 
   float squares = 0;
   float peak = 1e-30;

@@ -15,51 +15,7 @@
 #endif
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
-#include "project/epilogue.glsl"
-#include "project/operand.glsl"
-
-layout(constant_id = 8) const uint TILE_TOKENS = 128;
-layout(constant_id = 9) const uint TILE_ROWS = 128;
-layout(constant_id = 10) const uint PART_TOKENS = 64;  // of a subgroup if MATRIX, else of a thread
-layout(constant_id = 11) const uint PART_ROWS = 64;
-layout(constant_id = 12) const uint STEP = 4;
-layout(constant_id = 13) const uint STAGES = 1;  // two save a barrier for each step
-layout(constant_id = 14) const uint SIZE = 16;   // of a matrix instruction
-layout(constant_id = 15) const uint DEPTH = 16;
-
-layout(binding = 3) readonly buffer Tokens { uvec4 token_words[]; };
-layout(binding = 4) readonly buffer TokenScales { float token_scales[]; };
-#if ROTATED
-layout(binding = 5) readonly buffer RowScales { float row_scales[]; };
-#elif BLOCKWISE
-layout(binding = 5) readonly buffer TokenTerms { vec2 token_terms[]; };
-#endif
-#if GROUPED
-#define TABLES_BINDING 8
-#else
-#define TABLES_BINDING 6
-#endif
-#include "common/code_tables.glsl"
-
-#if GROUPED
-#include "experts/group.glsl"
-#else
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  View result;
-  uint tokens;
-  uint first_tile;  // this dispatch's share of the bank; an int8 operand starts with it
-  uint tiles;
-};
-
-// Tokens vary fastest between workgroups, so weights are read once.
-uint first_token() { return gl_WorkGroupID.x * TILE_TOKENS; }
-uint first_row() { return gl_WorkGroupID.y * TILE_ROWS; }
-
-// Where the operand has the tile's tokens.
-uint source_row(uint row) { return first_token() + row; }
-uint source_slot(uint slot) { return first_token() + slot; }
-#endif
+#include "project/tile_arguments.glsl"
 
 #if ROTATED || BLOCKWISE
 #define Value int8_t
@@ -79,15 +35,32 @@ const uint ROW_WORDS = (COLUMNS * VALUE_BYTES + 127) / 128 * 8;
 const uint BLOCK_WORDS = 2 * VALUE_BYTES;
 const uint STEP_BLOCKS = STEP / BLOCK_WORDS;
 
-// A stage is the tokens' rows, then the weights'. The odd pitch spreads a column over the banks.
+layout(constant_id = 17) const bool SWIZZLED = false;
+
+// A stage is the tokens' rows, then the weights'. An odd pitch, or the swizzle, spreads a column over the banks.
 const uint STAGE_ROWS = TILE_TOKENS + TILE_ROWS;
-const uint PITCH = STEP + 1;
+const uint PITCH = SWIZZLED ? STEP : STEP + 1;
 const uint STAGED_WORDS = STAGES * STAGE_ROWS * PITCH;
 
 // An instruction that takes half a word of each row must be able to address halves.
 const bool HALF_WORDS = DEPTH * VALUE_BYTES == 8;
-shared uvec4 staged[HALF_WORDS ? 1 : STAGED_WORDS];
-shared uvec2 staged_halves[HALF_WORDS ? 2 * STAGED_WORDS : 1];
+const bool IN_HALVES = HALF_WORDS || SWIZZLED;
+shared uvec4 staged[IN_HALVES ? 1 : STAGED_WORDS];
+shared uvec2 staged_halves[IN_HALVES ? 2 * STAGED_WORDS : 1];
+
+// Some drivers read shared memory half a word at a time, and then no pitch of whole words keeps 16 rows apart.
+// Swizzled, neither the same half of 16 rows meet in a bank, nor the words that neighbouring threads stage. `first` is
+// then a multiple of 16 rows.
+uint half_index(uint first, uint row, uint word, uint second) {
+  if (!SWIZZLED) return ((first + row) * PITCH + word) * 2 + second;
+  uint swizzle = (row >> 1 & 1) | (row >> 2 & 2) | (row & 4) | (STEP > 4 ? row << 3 & 8 : 0);
+  return first * PITCH * 2 + ((row * PITCH * 2 + swizzle) ^ (word / 4 * 8 + second * 4 + word % 4));
+}
+
+uvec4 staged_word(uint first, uint row, uint word) {
+  if (!IN_HALVES) return staged[(first + row) * PITCH + word];
+  return uvec4(staged_halves[half_index(first, row, word, 0)], staged_halves[half_index(first, row, word, 1)]);
+}
 
 #if BLOCKWISE
 // Term 0 is a block's scale. Term 1 is its sum for a token, and its offset for a row of weights.
@@ -106,13 +79,16 @@ void main() {
 #if GROUPED
   if (!open_group()) return;
 #endif
+  hide_exponents(bank);
   clear_sums();
-  fetch(0);
+  uint first_word = SPLIT ? gl_WorkGroupID.z * split_words : 0;
+  uint end_word = SPLIT ? min(first_word + split_words, ROW_WORDS) : ROW_WORDS;
+  fetch(first_word);
   load_code_tables();
-  stage(0, 0);
+  stage(first_word, 0);
   barrier();
   uint base = 0;
-  [[dont_unroll]] for (uint word = STEP; word < ROW_WORDS; word += STEP) {
+  [[dont_unroll]] for (uint word = first_word + STEP; word < end_word; word += STEP) {
     fetch(word);
     multiply(base);
     if (STAGES == 1) barrier();

@@ -1,11 +1,11 @@
 // Brings one step of both operands to registers (fetch), and from there to shared memory (stage).
 
-void put(uint at, uvec4 word) {
-  if (HALF_WORDS) {
-    staged_halves[at * 2] = word.xy;
-    staged_halves[at * 2 + 1] = word.zw;
+void put(uint first, uint row, uint word, uvec4 bits) {
+  if (IN_HALVES) {
+    staged_halves[half_index(first, row, word, 0)] = bits.xy;
+    staged_halves[half_index(first, row, word, 1)] = bits.zw;
   } else {
-    staged[at] = word;
+    staged[(first + row) * PITCH + word] = bits;
   }
 }
 
@@ -15,10 +15,10 @@ uvec2 share(uint i, const uint rows) {
   return uvec2(i * turn_slots % rows + thread_index() / 4, i * turn_slots / rows * 4 + thread_index() % 4);
 }
 
-uint staged_offset(uint i, const uint rows) {
+void put_share(uint base, uint i, const uint rows, uvec4 bits) {
   uvec2 place = share(i, rows);
   uint own_slot = thread_index() / 4;
-  return (place.x - own_slot + row_of_slot(own_slot)) * PITCH + place.y;
+  put(base + place.x - own_slot, row_of_slot(own_slot), place.y, bits);
 }
 
 const uint TOKEN_TURNS = TILE_TOKENS * STEP / THREADS;
@@ -50,7 +50,7 @@ void fetch_weights(uint word) {
 }
 
 void stage_weights(uint word, uint base) {
-  UNROLL(i, WEIGHT_TURNS) put(base * PITCH + staged_offset(i, TILE_ROWS), fetched_weights[i]);
+  UNROLL(i, WEIGHT_TURNS) put_share(base, i, TILE_ROWS, fetched_weights[i]);
 }
 
 #else
@@ -74,9 +74,9 @@ void stage_one(WeightRow weights, uint first_block, uint block, uint turn, uint 
 #if BLOCKWISE
   put_terms(row, block, decode_bytes(weights.type, fetched_headers[turn], fetched, (first_block + block) % 8, words));
 #else
-  decode_halves(weights.type, fetched_headers[turn], fetched, (first_block + block) % 8, words);
+  decode_halves(weights.type, fetched_headers[turn], fetched, (first_block + block) % 8, 1, words);
 #endif
-  UNROLL(i, BLOCK_WORDS) put(row * PITCH + block * BLOCK_WORDS + i, words[i]);
+  UNROLL(i, BLOCK_WORDS) put(0, row, block * BLOCK_WORDS + i, words[i]);
 }
 
 void fetch_weights(uint word) {
@@ -121,7 +121,7 @@ void fetch(uint word) {
 // `base` is the stage's first row.
 void stage(uint word, uint base) {
   stage_weights(word, base + TILE_TOKENS);
-  UNROLL(i, TOKEN_TURNS) put(base * PITCH + staged_offset(i, TILE_TOKENS), fetched_tokens[i]);
+  UNROLL(i, TOKEN_TURNS) put_share(base, i, TILE_TOKENS, fetched_tokens[i]);
 #if BLOCKWISE
   UNROLL(i, TERM_TURNS) {
     uint item = i * THREADS + thread_index();

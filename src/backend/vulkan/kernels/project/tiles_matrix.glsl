@@ -20,8 +20,21 @@ void clear_sums() {
     UNROLL(j, ACROSS) sums[i][j] = Sums(0);
 }
 
+// Swizzled operands are int8. The probe has shown that lanes i and i + 16 have line i, in halves or each in full.
+#if ROTATED
+#define LOAD_SWIZZLED(matrix, row, layer)                                                                              \
+  uint line = gl_SubgroupInvocationID % 16;                                                                            \
+  uvec4 bits = matrix.length() == 16 ? staged_word(row, line, layer)                                                   \
+                                     : staged_halves[half_index(row, line, layer, gl_SubgroupInvocationID / 16)].xyxy; \
+  UNROLL(e, matrix.length()) matrix[e] = unpack8(int(bits[e / 4 % 4]))[e % 4];
+#else
+#define LOAD_SWIZZLED(matrix, row, layer)
+#endif
+
 #define LOAD_STAGED(matrix, row, layer, order)                                               \
-  if (HALF_WORDS) {                                                                          \
+  if (SWIZZLED) {                                                                            \
+    LOAD_SWIZZLED(matrix, row, layer)                                                        \
+  } else if (HALF_WORDS) {                                                                   \
     coopMatLoad(matrix, staged_halves, (row) * PITCH * 2 + (layer), PITCH * 2, order);       \
   } else {                                                                                   \
     coopMatLoad(matrix, staged, (row) * PITCH + (layer) * (LAYER_BYTES / 16), PITCH, order); \
@@ -85,51 +98,7 @@ void multiply(uint base) {
   UNROLL(sheet, SHEETS) multiply_sheet(base, sheet);
 }
 
-// Vulkan does not say which lane holds which element, but a load with stride 0 spreads scales in the same pattern.
-Floats scaled(Sums sum, uint row, Floats token_scale) {
-  Floats product = Floats(sum) * token_scale;
-#if ROTATED
-  DECLARE_READ(row_scales);
-  Floats row_scale;
-  coopMatLoad(row_scale, row_scales, first_tile * 32 + row, 0, ROW_MAJOR);
-  product *= row_scale;
-#endif
-  return product;
-}
-
-Floats gated(Floats gate, Floats value) {
-  UNROLL(e, gate.length()) gate[e] = activated(gate[e]);
-  return gate * value;
-}
-
-void finish_matrix(uint token, uint tile_row, Floats token_scale, Sums sum, Sums partner) {
-  uint row = (bank.tiles_before + first_tile) * 32 + tile_row;
-  // Strides are multiples of 32; saying so lets the compiler use wide accesses.
-  uint stride = result.stride / 32 * 32;
-  uint at = token * stride + result_column(row);
-  Floats product = scaled(sum, tile_row, token_scale);
-  Floats other;
-  if (FINISH == STORE_WITH_BIAS) coopMatLoad(other, biases, row, 0, ROW_MAJOR);
-  if (FINISH == ADD || FINISH == GATE_STORED) coopMatLoad(other, results, at, stride, ROW_MAJOR);
-  if (FINISH == STORE_WITH_BIAS || FINISH == ADD) product += other;
-  if (FINISH == GATE_STORED) product = gated(other, product);
-  if (FINISH == GATE_INTERLEAVED) product = gated(product, scaled(partner, tile_row + 16, token_scale));
-  coopMatStore(product, results, at, stride, ROW_MAJOR);
-}
-
-void finish() {
-  DECLARE_READ(token_scales);
-  DECLARE_READ(biases);
-  DECLARE_WRITE(results, 0);
-  UNROLL(i, DOWN) {
-    uint token = first_token() + part_token() + i * SIZE;
-    Floats token_scale;
-    coopMatLoad(token_scale, token_scales, token, 0, COLUMN_MAJOR);
-    UNROLL(j, ACROSS) {
-      uint row = first_row() + part_row() + j * SIZE;
-      if (has_result(j * SIZE) && token < tokens && row < tiles * 32) {
-        finish_matrix(token, row, token_scale, sums[i][j], sums[i][j | 16 / SIZE]);
-      }
-    }
-  }
-}
+#define sum_at(i, j) sums[i][j]
+#define ALONG_ROWS ROW_MAJOR
+#define ALONG_TOKENS COLUMN_MAJOR
+#include "project/tiles_finish.glsl"

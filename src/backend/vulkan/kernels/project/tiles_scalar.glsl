@@ -28,12 +28,12 @@ void multiply(uint base) {
     vec2 terms[PART_ROWS];
     UNROLL(j, PART_ROWS)
       UNROLL(k, 2) {
-        weights[j][k] = staged[(base + TILE_TOKENS + own_row(j)) * PITCH + block * 2 + k];
+        weights[j][k] = staged_word(base + TILE_TOKENS + j * 16, own_row(0), block * 2 + k);
         terms[j][k] = staged_terms[term_index(base + TILE_TOKENS + own_row(j), block, k)];
       }
     UNROLL(i, PART_TOKENS) {
       uint token = base + own_token(i);
-      uvec4 inputs[2] = {staged[token * PITCH + block * 2], staged[token * PITCH + block * 2 + 1]};
+      uvec4 inputs[2] = {staged_word(base, own_token(i), block * 2), staged_word(base, own_token(i), block * 2 + 1)};
       float scale = staged_terms[term_index(token, block, 0)];
       float sum = staged_terms[term_index(token, block, 1)];
       UNROLL(j, PART_ROWS) {
@@ -47,12 +47,12 @@ void multiply(uint base) {
 #else
 
 void multiply(uint base) {
-  [[dont_unroll]] for (uint word = base * PITCH; word < base * PITCH + STEP; ++word) {
-    uvec4 inputs[PART_TOKENS];
-    UNROLL(i, PART_TOKENS) inputs[i] = staged[word + own_token(i) * PITCH];
-    UNROLL(j, PART_ROWS) {
-      uvec4 weights = staged[word + (TILE_TOKENS + own_row(j)) * PITCH];
-      UNROLL(i, PART_TOKENS) sums[i][j] = dot_words(inputs[i], weights, sums[i][j]);
+  [[dont_unroll]] for (uint word = 0; word < STEP; ++word) {
+    uvec4 weights[PART_ROWS];
+    UNROLL(j, PART_ROWS) weights[j] = staged_word(base + TILE_TOKENS + j * 16, own_row(0), word);
+    UNROLL(i, PART_TOKENS) {
+      uvec4 inputs = staged_word(base + i * (THREADS / 16), own_token(0), word);
+      UNROLL(j, PART_ROWS) sums[i][j] = dot_words(inputs, weights[j], sums[i][j]);
     }
   }
 }
@@ -74,6 +74,7 @@ void finish() {
       uint row = first_row() + own_row(j);
       if (!has_result(j * 16) || token >= tokens || row >= tiles * 32) continue;
       float partner = FINISH == GATE_INTERLEAVED ? scaled(i, j | 1) : 0;
-      finish_one(row_start(result, token), (bank.tiles_before + first_tile) * 32 + row, scaled(i, j), partner);
+      finish_one(row_start(result, result_row(token)), (bank.tiles_before + first_tile) * 32 + row, scaled(i, j),
+                 partner);
     }
 }

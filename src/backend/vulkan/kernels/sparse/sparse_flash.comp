@@ -52,7 +52,7 @@ void main() {
   }
 
   uint first_result = first_partial(gl_WorkGroupID.y, head, split);
-  store_sums(first_result * PADDED);
+  store_sums(first_result * PADDED, GROUP);
   weight_sum = cluster_sum(weight_sum, ROW_LANES);
   if (row_lane() == 0) statistics[first_result + own_row()] = vec2(peak, weight_sum);
 }

@@ -1,0 +1,69 @@
+#version 460
+// Completes a tiled product: adds up the results of its SPLITS, and the products of each token's OUTLIERS.
+// A thread takes one token and four rows at a time.
+
+#include "common/prelude.glsl"
+#include "common/bank.glsl"
+#include "project/epilogue.glsl"
+#include "project/outliers.glsl"
+
+layout(constant_id = 8) const bool OUTLIERS = false;
+
+layout(binding = 1) buffer ResultQuads { vec4 result_quads[]; };
+layout(binding = 3) readonly buffer Partials { vec4 partials[]; };
+layout(binding = 4) readonly buffer Lists { Outlier outliers[]; };
+#define TABLES_BINDING 5
+#include "common/code_tables.glsl"
+
+layout(push_constant) uniform Arguments {
+  Bank bank;
+  View result;
+  uint splits;  // 0 if the product has been finished in place
+  uint split_tokens;
+};
+
+float weight_at(WeightRow weights, uint column) {
+  uint quad = column % 32 / 4;
+  if (is_float(weights.type)) return read_float_quad(weights, column / 32, quad)[column % 4];
+  Header header;
+  Block block;
+  fetch_header(weights, column / 256, header);
+  fetch_block(weights, column / 32, block);
+  Unpacked unpacked = unpack(weights.type, header, block, column / 32 % 8);
+  uvec4 four = quad < 4 ? unpacked.codes.low : unpacked.codes.high;
+  uvec2 two = quad % 4 < 2 ? four.xy : four.zw;
+  float code = code_quad(weights.type, (quad % 2 == 0 ? two.x : two.y) >> column % 4 * 8).x;
+  Affine map = unpacked.map;
+  return quad < 4 ? code * map.scale.x - map.offset.x : code * map.scale.y - map.offset.y;
+}
+
+vec4 outlier_products(uint token, uint first_row) {
+  vec4 sum = vec4(0);
+  [[dont_unroll]] for (uint i = 0; i < MOST_OUTLIERS; ++i) {
+    Outlier outlier = outliers[token * MOST_OUTLIERS + i];
+    if (outlier.column == NO_COLUMN) break;
+    UNROLL(j, 4) {
+      WITH_WEIGHTS(bank, first_row / 32, first_row % 32 + j,
+                   sum[j] += outlier.value * weight_at(weights, outlier.column));
+    }
+  }
+  return sum;
+}
+
+void main() {
+  uint token = gl_WorkGroupID.y;
+  bool has_outliers = OUTLIERS && outliers[token * MOST_OUTLIERS].column != NO_COLUMN;
+  if (splits == 0 && !has_outliers) return;
+  if (has_outliers) load_code_tables();
+  for (uint quad = gl_WorkGroupID.x * THREADS + thread_index(); quad < bank.tiles * 8;
+       quad += gl_NumWorkGroups.x * THREADS) {
+    uint column = bank.tiles_before * 8 + quad;
+    uint at = row_start(result, token) / 4 + column;
+    vec4 sum = splits == 0 || FINISH == ADD ? result_quads[at] : vec4(0);
+    if (splits > 0 && FINISH == STORE_WITH_BIAS)
+      UNROLL(j, 4) sum[j] = biases[column * 4 + j];
+    for (uint split = 0; split < splits; ++split)
+      sum += partials[(split * split_tokens + token) * (result.stride / 4) + column];
+    result_quads[at] = has_outliers ? sum + outlier_products(token, quad * 4) : sum;
+  }
+}
