@@ -11,6 +11,7 @@ namespace {
 constexpr uint32_t kUnit = 256;
 constexpr uint32_t kMostMatvecTokens = 4;
 constexpr uint32_t kRoundingSubgroups = 4;
+constexpr uint32_t kEnoughTiles = 256;
 
 }  // namespace
 
@@ -60,8 +61,9 @@ Dispatch NarrowProducts::direct(const ProjectVariant& variant, const Product& pr
   const Bank& bank = product.bank;
   const uint32_t slices = std::min(variant.slices, ceil_div(projection_.columns(), kUnit));
   const uint32_t width = std::clamp(std::bit_ceil(tokens), 8U, variant.tile.tokens);
-  // A gate and its partner must meet in one workgroup, and a lane must have at least two rows.
-  const bool whole_tile = product.finish == Finish::GateInterleaved || variant.layout.partners == 2;
+  // Half tiles give more workgroups. But a gate must meet its partner in one, and a lane must have two rows.
+  const bool whole_tile =
+      bank.tiles > kEnoughTiles || product.finish == Finish::GateInterleaved || variant.layout.partners == 2;
   const uint32_t rows = whole_tile ? kTileRows : variant.tile.rows;
   return {.pipeline = {"direct", slices * MatrixLayout::kLanes,
                        bank.constants() + Words{projection_.finish(product), op.norm.has_value(), width, rows} +
