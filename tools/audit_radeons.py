@@ -28,7 +28,7 @@ Variants = dict[tuple[str, str], list[Kernel]]
 
 def audit(mesa: str, gpu: str) -> tuple[str, Variants]:
     """The driver's version, and the kernels of each op and variant."""
-    radeon = [str(ROOT / "dev"), "radeon", "--mesa", mesa, "--work", "none", gpu]
+    radeon = [str(ROOT / "dev"), "radeon", "--mesa", mesa, gpu]
     command = [*radeon, str(ROOT / "build" / "ridge"), "audit", "--json"]
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
     if not done.stdout:

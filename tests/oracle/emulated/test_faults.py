@@ -70,7 +70,8 @@ def test_a_shuffle_across_a_wave_of_64(radeon, tmp_path):
         ("if (own != 77) tile[own] = own; barrier(); data[own] = tile[far];", "unwritten"),
         ("tile[own] = 0; barrier(); tile[own] = own + 1; data[own] = tile[own / 2];", "race"),
         (
-            "tile[own] = 0; barrier(); uint got = tile[own | 128]; tile[own] = own + 1; barrier(); data[got] = tile[far];",
+            "tile[own] = 0; barrier(); uint got = tile[own | 128]; tile[own] = own + 1; barrier();"
+            "data[got] = tile[far];",
             "race",
         ),
         ("tile[own % 64] = own; barrier(); data[own] = tile[far % 64];", "race"),

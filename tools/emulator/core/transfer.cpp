@@ -98,6 +98,8 @@ void update(Wave& wave, const Instruction& instruction, unsigned half, const Acc
     copy_lanes(old, wave.exec(half), wave.row(instruction.result.index, half));
 }
 
+std::string joined(const std::string& a, const std::string& b, const std::string& c) { return a + "_" + b + "_" + c; }
+
 void add_loads(std::vector<TransferForm>& forms) {
   struct Small {
     std::string type;
@@ -113,8 +115,8 @@ void add_loads(std::vector<TransferForm>& forms) {
     const std::string old_half_type = bytes == 2 ? "short" : old_type;
     for (const int half : {0, 1}) {
       const std::string d16 = half == 0 ? "d16" : "d16_hi";
-      forms.push_back({{"load_" + d16 + "_" + half_type, "load_" + old_half_type + "_" + d16},
-                       {"load_" + type + "_" + d16, "read_" + type + "_" + d16},
+      forms.push_back({{joined("load", d16, half_type), joined("load", old_half_type, d16)},
+                       {joined("load", type, d16), joined("read", type, d16)},
                        transfer,
                        half});
     }

@@ -9,7 +9,7 @@ namespace {
 uint32_t lanes_with_source(const LanePattern& pattern, uint32_t active) {
   const uint32_t readable = pattern.reads_inactive_lanes ? kAllLanes : active;
   return lanes_where([&](unsigned lane) {
-    const int source = pattern.sources[lane % 16];
+    const int8_t source = pattern.sources[lane % 16];
     return (source >= 0) & ((readable >> ((lane & 16) | (source & 15)) & 1) != 0);
   });
 }

@@ -4,8 +4,6 @@
 // of 16 lanes must hold the same. On RDNA4 the groups share out the terms of the sum. A lane holds part of a column of
 // C and D: on RDNA3 the groups take turns at the rows, and on RDNA4 each has a run of them.
 
-#include <cstring>
-
 #include "core/arithmetic.h"
 #include "core/faults.h"
 #include "core/opcodes.h"
@@ -48,8 +46,9 @@ void require_equal_groups(Wave& wave, const Operand& operand) {
     for (unsigned group = 1; group < 2 * wave.halves; ++group)
       difference |= group_of(wave, index, 0) ^ group_of(wave, index, group);
   }
-  const Words none{};
-  if (std::memcmp(&difference, &none, sizeof none) != 0) stop("a matrix operand differs between groups of 16 lanes");
+  uint32_t any = 0;
+  for (unsigned lane = 0; lane < kSide; ++lane) any |= difference[lane];
+  if (any != 0) stop("a matrix operand differs between groups of 16 lanes");
 }
 
 // Entry k has term k of every row of A, or of every column of B.

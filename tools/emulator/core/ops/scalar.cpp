@@ -81,9 +81,10 @@ template <class T, class Logic>
 void define_logic(Opcodes& opcodes, Names stems, Logic /*logic*/) {
   const std::string bits = std::to_string(8 * sizeof(T));
   for (const std::string& stem : stems) {
-    define(opcodes, {"s_" + stem + "_b" + bits}, [](Scc scc, T a, T b) { return tested<T>(scc, Logic{}(a, b)); });
-    opcodes.define({"s_" + stem + "_saveexec_b" + bits}, builder_of(change_exec<T, Logic, true>, {type_of<T>()}, true));
-    opcodes.define({"s_" + stem + "_wrexec_b" + bits}, builder_of(change_exec<T, Logic, false>, {type_of<T>()}, true));
+    const auto named = [&](const char* kind) { return "s_" + stem + kind + "_b" + bits; };
+    define(opcodes, {named("")}, [](Scc scc, T a, T b) { return tested<T>(scc, Logic{}(a, b)); });
+    opcodes.define({named("_saveexec")}, builder_of(change_exec<T, Logic, true>, {type_of<T>()}, true));
+    opcodes.define({named("_wrexec")}, builder_of(change_exec<T, Logic, false>, {type_of<T>()}, true));
   }
 }
 
