@@ -58,7 +58,7 @@ bool has_spare_memory(Backend& backend, const Plan& plan, LoadOptions options) {
   options.forced_variants.clear();
   const uint64_t need = backend.memory_need(plan, options).total();
   const uint64_t wanted = backend.instruments()->memory_wanted(plan, options);
-  return wanted == need || options.memory_limit >= need + (wanted - need) / 2;
+  return wanted == need || options.memory_limit >= need + (wanted - need) / 10 * 9;
 }
 
 Shapes find_shapes(const Backend& backend, const Plan& plan, Precision precision, bool spare_memory) {

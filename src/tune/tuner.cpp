@@ -301,7 +301,7 @@ SearchEffort quick_effort() {
 SearchEffort thorough_effort() {
   return {.widths = {1,  2,  3,  4,   5,   6,   8,   10,  12,  16,   20,   24,   32,  40,
                      48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096},
-          .depth = 4000,
+          .depth = 16000,  // so that keys and values outgrow a large cache
           .most_rounds = 40,
           .seconds_per_width = 2,
           .widest_for_experts = kWidestTrial};
