@@ -13,6 +13,7 @@
 #include "engine/speculation/head_state.h"
 #include "graph/kv_modes.h"
 #include "graph/ngrams.h"
+#include "model/corrections.h"
 #include "server/service.h"
 
 namespace ridge {
@@ -76,7 +77,7 @@ server::ModelCard model_card(const Options& options, const Checkpoint& checkpoin
 
 // All that saved state depends on. Every weight counts, since a fine-tune may differ from its base in few of them;
 // but of an n-gram table only the start does.
-Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine& engine) {
+Digest state_identity(const Checkpoint& checkpoint, const Model& model, Placement& placement, Engine& engine) {
   const auto model_bytes = [&](StatePart part) {
     return engine.store().program.state_bytes(part) - draft_state_bytes(placement.backend(), engine.plan(), part);
   };
@@ -86,6 +87,7 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
   if (placement.cpu_layers() > 0) digest = digest.then(format_text("{} layers on the CPU", placement.cpu_layers()));
   if (const std::optional<uint32_t> rank = placement.load_options().offload.tail_skip)
     digest = digest.then(format_text("experts dropped from rank {}", *rank));
+  if (has_corrected_arithmetic(checkpoint, model.architecture)) digest = digest.then("corrected arithmetic");
   for (const auto& [key, value] : checkpoint.metadata().entries()) digest = digest.then(key).then(describe(value));
   for (const Tensor& tensor : checkpoint.tensors()) {
     const size_t most = is_ngram_table(engine.plan().ops, tensor.data.data()) ? kTableSample : SIZE_MAX;
@@ -163,7 +165,7 @@ int serve_command(const Options& options) {
   const uint64_t disk_bytes = options.cache_disk.value_or(kDefaultDisk);
   server::SpellingFile spellings;
   if (!options.state_folder.empty()) {
-    const Digest identity = state_identity(checkpoint, placement, engine);
+    const Digest identity = state_identity(checkpoint, model, placement, engine);
     folder.emplace(options.state_folder, identity, log_line);
     spellings = {options.state_folder, identity, server::spelling_file_bytes(disk_bytes)};
   }

@@ -25,6 +25,9 @@ std::vector<uint32_t> read_windows(const Settings& settings, const Shape& shape)
 Attention attention_shape(const Settings& settings, const Shape& shape, Weights& weights, uint32_t layer,
                           uint32_t window, const Attention* lender = nullptr);
 
+// Gemma 3's sizes with a long context slow RoPE by 8 in the layers without a window, which Ollama's files do not say.
+float unstated_stretch(const Settings& settings);
+
 uint32_t feed_forward_width(const Weights::Scope& layer);
 
 // As Pick::cap.

@@ -32,15 +32,14 @@ bool written_by_ollama(const Settings& settings) {
          std::ranges::any_of(settings.checkpoint().tensors(), sees);
 }
 
-// The sizes with a long context slow RoPE by 8 in the layers without a window, which Ollama's files do not say.
+}  // namespace
+
 float unstated_stretch(const Settings& settings) {
   const bool stated = settings.contains({"rope.scaling.factor", ""}) || settings.contains({"rope.scale_linear", ""}) ||
                       settings.text({"rope.scaling.type", ""}).value_or("linear") != "linear";
   const bool is_long = settings.integer({"context_length", ""}) >= 131072;
   return is_long && !stated && written_by_ollama(settings) ? 8 : 1;
 }
-
-}  // namespace
 
 Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights) {
   refuse_if_set(settings, {"attention.shared_kv_layers", "num_kv_shared_layers"}, "share keys between layers");
