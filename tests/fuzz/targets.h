@@ -18,6 +18,7 @@ void chat_template(std::string_view input);
 void reply(std::string_view input);
 void schema(std::string_view input);
 void request(std::string_view input);
+void compressed_body(std::string_view input);
 void saved_state(std::string_view input);
 void saved_spellings(std::string_view input);
 void tuning_record(std::string_view input);
@@ -58,17 +59,10 @@ struct Target {
 };
 
 inline constexpr Target kTargets[] = {
-    {"gguf", gguf},
-    {"safetensors", safetensors},
-    {"hfq", hfq},
-    {"tokenizer", tokenizer},
-    {"template", chat_template},
-    {"reply", reply},
-    {"schema", schema},
-    {"request", request},
-    {"state", saved_state},
-    {"spellings", saved_spellings},
-    {"tuning", tuning_record},
+    {"gguf", gguf},           {"safetensors", safetensors},   {"hfq", hfq},
+    {"tokenizer", tokenizer}, {"template", chat_template},    {"reply", reply},
+    {"schema", schema},       {"request", request},           {"compressed", compressed_body},
+    {"state", saved_state},   {"spellings", saved_spellings}, {"tuning", tuning_record},
     {"hub", hub_name},
 };
 

@@ -1,6 +1,7 @@
 #include "backend/reference/reference_backend.h"
 #include "fuzz/byte_tokenizer.h"
 #include "fuzz/targets.h"
+#include "server/content_coding.h"
 #include "server/service.h"
 
 namespace ridge::fuzz {
@@ -74,6 +75,23 @@ void request(std::string_view input) {
     require(Json::parse_object(text).is_object(), "a response is a JSON object");
   }
   if (response->status / 100 == 4 && patience >= 0) throw InputError("the request was refused; correct it");
+}
+
+// A Content-Encoding header, and a body.
+void compressed_body(std::string_view input) {
+  const auto [coding, body] = sections<2>(input);
+  if (server::check_content_coding(coding)) throw InputError("the coding was refused; use another");
+  std::optional<std::string> text;
+  try {
+    text = server::decompress(body, coding);
+  } catch (const server::Refused& error) {
+    require(error.refusal.status == 400 || error.refusal.status == 413, "a body is damaged or too large");
+    throw InputError("the body was refused; compress it again");
+  }
+  if (!text) return;
+  require(text->size() <= server::kLargestBody, "a body stays within its limit");
+  if (2 * text->size() > server::kLargestBody) return;
+  require(server::decompress(std::string(body).append(body), coding) == *text + *text, "streams in a row are all read");
 }
 
 }  // namespace ridge::fuzz
