@@ -269,3 +269,22 @@ def test_each_string_of_the_history_reaches_the_prompt_or_is_refused(server, pat
                 dropped.append(" ".join(place))
     assert not dropped, "\n".join(dropped)
     assert count > 20
+
+
+@pytest.mark.parametrize(
+    ("fields", "thinks"),
+    [
+        ({"reasoning_effort": "on"}, True),
+        ({"reasoning_effort": "off"}, False),
+        ({"reasoning_effort": "disable"}, False),
+        ({"reasoning_effort": "None"}, False),
+        ({"reasoning": {"enabled": False}, "thinking": {"budget_tokens": 100}}, True),
+        ({"reasoning": {"enabled": False}, "thinking": {"type": "auto"}}, False),
+        ({"reasoning": {"enabled": True}, "thinking": {}, "reasoning_format": "parsed"}, True),
+    ],
+)
+def test_other_providers_switches_for_thinking_are_understood(server, fields, thinks):
+    def length(fields):
+        return server.chat([user("a")], max_tokens=0, **fields)["usage"]["prompt_tokens"]
+
+    assert length(fields) == length({"enable_thinking": thinks}) != length({"enable_thinking": not thinks})

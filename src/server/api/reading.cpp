@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/letter_case.h"
 #include "base/printable.h"
 #include "server/api/content.h"
 
@@ -176,10 +177,11 @@ void read_verbosity(const Json& verbosity, Request& request) {
 }
 
 void read_effort(const Json& holder, std::string_view name, Request& request) {
-  const std::string word = holder.text(name).value_or("");
+  const std::string word = lower_case(holder.text(name).value_or(""));
   if (word.empty() || word == "auto" || word == "default") return;
-  if (word == "none") {
-    request.thinking = false;
+  // LM Studio's clients have on and off, and LiteLLM's have disable.
+  if (word == "none" || word == "off" || word == "disable" || word == "on") {
+    request.thinking = word == "on";
     return;
   }
   request.effort = effort_named(word);
@@ -200,7 +202,9 @@ void read_thinking(const Json& thinking, Request& request) {
     request.thinking = last != request.messages.rend() && last->role == Role::Tool;
   } else if (type == "enabled" || type == "adaptive" || type == "disabled") {
     request.thinking = type != "disabled";
-  } else {
+  } else if (type.empty() && !thinking["budget_tokens"].is_null()) {
+    request.thinking = true;
+  } else if (type != "auto" && !(thinking.is_object() && thinking.members().empty())) {
     throw InputError("'thinking' is not understood; give the type enabled, adaptive, between_tools or disabled");
   }
   request.thinking_budget = read_limit(thinking, "budget_tokens", request.thinking_budget);
@@ -266,7 +270,7 @@ void read_extensions(const Json& body, Request& request) {
   request.thinking_budget =
       read_limit(body, "thinking_budget_tokens", read_limit(body, "reasoning_budget_tokens", request.thinking_budget));
   if (const std::string place = body.text("reasoning_format").value_or("auto");
-      place != "auto" && place != "deepseek") {
+      place != "auto" && place != "deepseek" && place != "parsed") {
     throw InputError(
         "'reasoning_format' cannot be '{}'; leave it out, since thoughts always come apart from the answer",
         printable(place));
