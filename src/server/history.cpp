@@ -90,6 +90,17 @@ std::vector<Message> with_one_call_a_turn(std::vector<Message> repaired) {
   return history;
 }
 
+std::vector<Message> with_llama_calls_joined(std::vector<Message> repaired) {
+  for (Message& message : repaired) {
+    if (message.calls.size() < 2 || !message.text.empty()) continue;
+    for (const Call& call : std::exchange(message.calls, {})) {
+      message.text += format_text(R"({}{{"name": {}, "parameters": {}}})", message.text.empty() ? "" : "; ",
+                                  Json(call.name).dump(), call.arguments.dump());
+    }
+  }
+  return repaired;
+}
+
 std::vector<Message> with_neighbours_merged(std::vector<Message> repaired) {
   std::vector<Message> history;
   for (Message& message : repaired) {

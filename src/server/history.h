@@ -16,6 +16,9 @@ std::vector<Message> repair_history(std::vector<Message> messages);
 // For templates that take one call in a message: each call is followed by its result.
 std::vector<Message> with_one_call_a_turn(std::vector<Message> repaired);
 
+// Llama's calls are plain text, so parallel ones can stay in the one message that the model wrote.
+std::vector<Message> with_llama_calls_joined(std::vector<Message> repaired);
+
 // For templates that take no two messages of the user's or the assistant's in a row.
 std::vector<Message> with_neighbours_merged(std::vector<Message> repaired);
 

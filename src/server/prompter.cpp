@@ -78,6 +78,9 @@ std::vector<Message> Prompter::fitted(Form form, std::vector<Message> history, c
   } else if (!habits_.lists_tools) {
     history = with_tools_declared(std::move(history), request.listed_tools, format_.calls);
   }
+  if (form == Form::AsGiven && format_.calls == CallFormat::Llama && habits_.takes_one_call) {
+    history = with_llama_calls_joined(std::move(history));
+  }
   if (form == Form::StrictTurns) history = in_strict_turns(std::move(history));
   return fit_habits(std::move(history), habits_);
 }
@@ -102,8 +105,10 @@ Prompter::Rendered Prompter::render_in(Form form, std::vector<Message> history, 
                                        Json variables) const {
   if (form == Form::AsGiven && !request.listed_tools.empty())
     variables = variables.with(tool_variables(request.listed_tools));
-  Rendered rendered{.text = render_history(*template_, fitted(form, history, request), variables),
-                    .calls = form == Form::AsGiven ? format_.calls : CallFormat::Hermes};
+  const auto render = [&] {
+    return with_turns_reopened(render_history(*template_, fitted(form, history, request), variables), habits_);
+  };
+  Rendered rendered{.text = render(), .calls = form == Form::AsGiven ? format_.calls : CallFormat::Hermes};
   const bool follows_results = form == Form::AsGiven && history.back().role == Role::Tool;
   if (follows_results) reopen_turn(rendered.text, variables);
   rendered.stable_bytes = rendered.text.size();
@@ -111,7 +116,7 @@ Prompter::Rendered Prompter::render_in(Form form, std::vector<Message> history, 
   // Some templates drop the thoughts of a run of tool calls once the user speaks again.
   if (follows_results) {
     history.insert(history.end(), {{Role::Assistant, "A"}, {Role::User, "B"}});
-    const MarkedText later = render_history(*template_, fitted(form, std::move(history), request), variables);
+    const MarkedText later = render();
     rendered.stable_bytes = std::ranges::mismatch(later.str(), rendered.text.str()).in1 - later.str().begin();
   }
   return rendered;

@@ -48,6 +48,25 @@ bool holds(const std::string& text, std::initializer_list<const char*> marks) {
   return std::ranges::all_of(marks, [&](const char* mark) { return text.find(mark) != std::string::npos; });
 }
 
+// Empty unless the text holds both marks, in this order.
+std::string between(const std::string& text, std::string_view first, std::string_view second) {
+  const size_t start = text.find(first), end = text.find(second, start);
+  return end == std::string::npos ? "" : text.substr(start + first.size(), end - start - first.size());
+}
+
+// Gemma 4's takes the assistant's next message for more of the same turn, even where it has ended that turn.
+void observe_lost_heading(const ChatTemplate& chat_template, const std::string& talk, TemplateHabits& habits) {
+  const std::string& ending = habits.turn_ending;
+  const std::string twice =
+      rendering(chat_template, {{Role::User, kQuestion}, {Role::Assistant, kAnswer}, {Role::Assistant, kResult}}, {});
+  const std::string own = between(talk, kQuestion, kAnswer), users = between(talk, kAnswer, kLaterQuestion);
+  const auto shared = static_cast<size_t>(std::ranges::mismatch(own, users).in1 - own.begin());
+  if (ending.empty() || between(twice, kAnswer, kResult) != ending || !own.starts_with(ending)) return;
+  if (shared <= ending.size()) return;
+  habits.any_heading = own.substr(ending.size(), shared - ending.size());
+  habits.lost_heading = own.substr(ending.size());
+}
+
 void observe_turns(const ChatTemplate& chat_template, TemplateHabits& habits) {
   const auto render = [&](const std::vector<Message>& history) { return rendering(chat_template, history, {}); };
   const Message question{Role::User, kQuestion}, answer{Role::Assistant, kAnswer}, later{Role::User, kLaterQuestion};
@@ -61,6 +80,7 @@ void observe_turns(const ChatTemplate& chat_template, TemplateHabits& habits) {
   if (const size_t place = answered.rfind(kAnswer); place != std::string::npos) {
     habits.turn_ending = answered.substr(place + std::string_view(kAnswer).size());
   }
+  observe_lost_heading(chat_template, talk, habits);
 }
 
 void observe_calls(const ChatTemplate& chat_template, TemplateHabits& habits) {
@@ -111,6 +131,22 @@ std::vector<Message> fit_habits(std::vector<Message> repaired, const TemplateHab
     repaired = with_system_as_user(std::move(repaired), !habits.drops_system);
   }
   return repaired;
+}
+
+MarkedText with_turns_reopened(MarkedText rendered, const TemplateHabits& habits) {
+  if (habits.lost_heading.empty()) return rendered;
+  const std::string_view text = rendered.str(), ending = habits.turn_ending;
+  MarkedText reopened;
+  size_t copied = 0;
+  for (size_t start = text.find(ending); start != std::string_view::npos; start = text.find(ending, start + 1)) {
+    const size_t end = start + ending.size();
+    const bool has_heading = text.substr(end).starts_with(habits.any_heading) && !rendered.has_user_text(end, end + 1);
+    if (end == text.size() || has_heading || rendered.has_user_text(start, start + 1)) continue;
+    reopened.append(rendered, std::exchange(copied, end), end);
+    reopened.append(habits.lost_heading);
+  }
+  reopened.append(rendered, copied, text.size());
+  return reopened;
 }
 
 MarkedText render_history(const ChatTemplate& chat_template, const std::vector<Message>& history,

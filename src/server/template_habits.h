@@ -23,12 +23,18 @@ struct TemplateHabits {
   bool drops_system_after_results = false;
   bool drops_turns = false;
   std::string turn_ending;  // what follows the assistant's text
+  // Both are empty unless the template ends the assistant's turn and then lets it go on without opening another.
+  std::string any_heading;  // how the heading of every turn starts
+  std::string lost_heading;
 };
 
 // It does not throw.
 TemplateHabits observe_habits(const ChatTemplate& chat_template);
 
 std::vector<Message> fit_habits(std::vector<Message> repaired, const TemplateHabits& habits);
+
+// Gives the assistant's heading back to each of its messages that the template left outside any turn.
+MarkedText with_turns_reopened(MarkedText rendered, const TemplateHabits& habits);
 
 // Throws InputError.
 MarkedText render_history(const ChatTemplate& chat_template, const std::vector<Message>& history,

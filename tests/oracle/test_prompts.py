@@ -208,14 +208,26 @@ def test_gemmas_turn_is_reopened_after_a_result(tmp_path, empty_thought):
         )
 
 
-def test_parallel_calls_take_a_turn_each_where_the_template_takes_only_one(tmp_path):
-    pairs = [("user", "edit look\nA")]
-    for name in ("edit", "look"):
-        pairs += [("assistant", json.dumps({"name": name, "parameters": {}})), ("ipython", f'"{name[0]}"')]
-    expected = "".join(f"<|start_header_id|>{role}<|end_header_id|>\n\n{text}<|eot_id|>" for role, text in pairs)
-    body = {"messages": [user("A"), calling("edit", "look"), said("tool", "e"), said("tool", "l")], "tools": TOOLS}
+def test_gemmas_later_messages_stay_inside_a_turn(tmp_path):
+    call = '<|tool_call>call:look{}<tool_call|><|tool_response>response:look{value:<|"|>R<|"|>}<tool_response|>'
+    question = "A<turn|>\nB"  # only the template's own ending counts
+    messages = [user(question), calling("look", text="C"), said("tool", "R"), calling("look"), said("tool", "R")]
+    expected = f"<|turn>user\n{question}<turn|>\n<|turn>model\n{call}C<turn|>\n<|turn>model\n{call}"
+    with serve(tmp_path, "inner_results") as server:
+        assert_prompt(server, "/api/chat", {"messages": messages, "think": False}, expected)
+
+
+@pytest.mark.parametrize("text", ["", "With text, which the template drops."])
+def test_parallel_calls_fit_a_template_that_takes_only_one(tmp_path, text):
+    edit, look = (json.dumps({"name": name, "parameters": {}}) for name in ("edit", "look"))
+    joined = [("assistant", f"{edit}; {look}"), ("ipython", '"e"'), ("ipython", '"l"')]
+    apart = [("assistant", edit), ("ipython", '"e"'), ("assistant", look), ("ipython", '"l"')]
+    pairs = [("user", "edit look\nA"), *(apart if text else joined)]
+    expected = "".join(f"<|start_header_id|>{role}<|end_header_id|>\n\n{words}<|eot_id|>" for role, words in pairs)
+    messages = [user("A"), calling("edit", "look", text=text), said("tool", "e"), said("tool", "l")]
     with serve(tmp_path, "one_call") as server:
-        assert_prompt(server, CHAT, body, expected + "<|start_header_id|>assistant<|end_header_id|>\n\n")
+        opening = "<|start_header_id|>assistant<|end_header_id|>\n\n"
+        assert_prompt(server, CHAT, {"messages": messages, "tools": TOOLS}, expected + opening)
 
 
 def test_mistrals_form_holds_through_any_history(tmp_path):
