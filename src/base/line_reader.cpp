@@ -113,7 +113,7 @@ class LineReader::Editor {
     set(editor_, kSetHistory, dlsym(library_, "history"), history_);
     insert_text = function<int(void*, const char*)>("el_insertstr");
     set(editor_, kAddFunction, "insert-paste", "Insert pasted text", insert_paste);
-    set(editor_, kBind, kPasteStart.data(), "insert-paste", nullptr);
+    set(editor_, kBind, std::string(kPasteStart).c_str(), "insert-paste", nullptr);
   }
 
   Editor(const Editor&) = delete;
