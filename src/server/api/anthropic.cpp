@@ -13,10 +13,10 @@ constexpr std::string_view kSignature = "cmlkZ2U=";
 
 void screen_message(const Json& body, Request& request) {
   screen_fields(body,
-                {"messages system tools tool_choice thinking output_config output_format stop_sequences max_tokens "
+                {"messages system tools tool_choice thinking output_config output_format stop_sequences max_tokens",
                  "context_management",
                  "mcp_servers container compaction thread resumption",  // refused
-                 "betas anthropic_version anthropic_beta billing_policy diagnostics fallbacks fallback_credit_token "
+                 "betas anthropic_version anthropic_beta billing_policy diagnostics fallbacks fallback_credit_token",
                  "inference_geo server_timeout_minutes speed",  // a provider's bookkeeping
                  kSamplingFields, kExtensionFields},
                 request);

@@ -185,7 +185,7 @@ void read_common(const Json& body, Request& request) {
 
 void screen_chat(const Json& body, Request& request) {
   screen_fields(body,
-                {"messages continue_final_message add_generation_prompt tools tool_choice parallel_tool_calls "
+                {"messages continue_final_message add_generation_prompt tools tool_choice parallel_tool_calls",
                  "functions function_call reasoning_effort reasoning thinking top_logprobs verbosity",
                  "modalities audio web_search_options moderation",  // refused
                  "prediction",                                      // only a hint for speed

@@ -167,7 +167,7 @@ void screen_response(const Json& body, Request& request) {
   // As an object it names a stored prompt. As a string it is another API's field.
   if (body["prompt"].is_object()) refuse_field(body, "prompt", "nothing is stored, so send the whole input");
   screen_fields(body,
-                {"input instructions tools tool_choice parallel_tool_calls text reasoning max_output_tokens max_tokens "
+                {"input instructions tools tool_choice parallel_tool_calls text reasoning max_output_tokens max_tokens",
                  "include top_logprobs",
                  "previous_response_id conversation background context_management moderation personality",  // refused
                  // A prompt that is too long is refused, and no tool runs here.
