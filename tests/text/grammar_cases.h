@@ -95,7 +95,7 @@ inline void expect_schema(const std::string& schema, Texts allowed, Texts barred
   expect_rules({.schema = schema}, allowed, barred);
 }
 
-inline std::string refusal_of(const ReplyRules& rules) {
+inline std::string grammar_refusal(const ReplyRules& rules) {
   try {
     compile(rules);
   } catch (const InputError& error) {

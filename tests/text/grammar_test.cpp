@@ -104,10 +104,10 @@ TEST(Grammar, RefusesAStrictSchemaThatItCannotKeep) {
       {R"({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no value"},
       {R"({"type": "string", "pattern": "a[ab]{40}$", "minLength": 1000000})", "intricate"}};
   for (const auto& [schema, cause] : cases) {
-    const std::string refusal = refusal_of({.schema = schema, .strict_schema = true});
+    const std::string refusal = grammar_refusal({.schema = schema, .strict_schema = true});
     EXPECT_NE(refusal.find(cause), std::string::npos) << schema << ": " << refusal;
   }
-  EXPECT_NE(refusal_of({.tool_choice = ToolChoice::Required}).find("no tools"), std::string::npos);
+  EXPECT_NE(grammar_refusal({.tool_choice = ToolChoice::Required}).find("no tools"), std::string::npos);
 }
 
 TEST(Grammar, PassesOverWhatItCannotKeepUnlessStrict) {
@@ -119,14 +119,14 @@ TEST(Grammar, PassesOverWhatItCannotKeepUnlessStrict) {
   ReplyRules rules{.tools = {{"f", R"({"properties": {"a": )" + set + "}}"}}};
   EXPECT_EQ(compile(rules)->passed_over(), keywords);
   rules.tools[0].strict = true;
-  EXPECT_TRUE(refusal_of(rules).starts_with(R"(in the tool 'f', the schema's "if")")) << refusal_of(rules);
+  EXPECT_TRUE(grammar_refusal(rules).starts_with(R"(in the tool 'f', the schema's "if")")) << grammar_refusal(rules);
   rules.tools[0].parameters = "false";
-  EXPECT_TRUE(refusal_of(rules).starts_with("no arguments can meet"));
+  EXPECT_TRUE(grammar_refusal(rules).starts_with("no arguments can meet"));
 
   expect_schema(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", {"1"}, {"null"});
   expect_schema(R"({"type": "string", "pattern": "a[ab]{40}$", "minLength": 1000000})", {}, {R"("a")"});
   for (const char* mistake : {"{", R"({"type": "text"})", R"({"$ref": "#/nowhere"})", "false"}) {
-    EXPECT_NE(refusal_of({.schema = mistake}), "no refusal") << mistake;
+    EXPECT_NE(grammar_refusal({.schema = mistake}), "no refusal") << mistake;
   }
 }
 

@@ -77,7 +77,7 @@ TEST(HardSchemas, APatternThatExplodesIsDroppedAndTheRestKept) {
   EXPECT_TRUE(grammar->passed_over().contains("pattern"));
   EXPECT_TRUE(grammar->allows('"'));
   EXPECT_FALSE(grammar->allows('1'));
-  EXPECT_NE(refusal_of(call_with(value, Hermes, true)).find("intricate"), std::string::npos);
+  EXPECT_NE(grammar_refusal(call_with(value, Hermes, true)).find("intricate"), std::string::npos);
 }
 
 TEST(HardSchemas, AStrictOneThatExplodesLaterGoesOnAByteAtATime) {

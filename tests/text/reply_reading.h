@@ -10,17 +10,16 @@
 
 namespace ridge::test {
 
-using Kind = ReplyEvent::Kind;
-
 // think[...] text[...] 0:name{...}. with a full stop for a call's end.
 inline std::string summary(const ReplyEvents& events) {
+  using enum ReplyEvent::Kind;
   std::string result;
   for (const auto& [kind, text, call] : events) {
-    if (kind == Kind::Thinking) result += "think[" + text + "]";
-    if (kind == Kind::Text) result += "text[" + text + "]";
-    if (kind == Kind::CallStart) result += std::to_string(call) + ":" + text;
-    if (kind == Kind::CallArguments) result += text;
-    if (kind == Kind::CallEnd) result += ".";
+    if (kind == Thinking) result += "think[" + text + "]";
+    if (kind == Text) result += "text[" + text + "]";
+    if (kind == CallStart) result += std::to_string(call) + ":" + text;
+    if (kind == CallArguments) result += text;
+    if (kind == CallEnd) result += ".";
   }
   return result;
 }
@@ -37,7 +36,7 @@ inline std::vector<std::string_view> characters_of(std::string_view text) {
 inline bool is_well_formed(const ReplyEvents& events) {
   for (size_t i = 0; i < events.size(); ++i) {
     if (unicode::valid_prefix_size(events[i].text) != events[i].text.size()) return false;
-    if (events[i].kind != Kind::CallEnd) continue;
+    if (events[i].kind != ReplyEvent::Kind::CallEnd) continue;
     const auto arguments = grammar::read_json(events.at(i - 1).text);
     if (!arguments || !arguments->is_dict()) return false;
   }
