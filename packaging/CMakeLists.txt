@@ -1,6 +1,6 @@
 # What `cmake --install` and `./dev package` put beside the binary.
 
-install(FILES ../README.md ../LICENSE DESTINATION share/doc/ridge)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/ridge)
 install(DIRECTORY ../docs licenses DESTINATION share/doc/ridge)
 install(FILES completions/ridge.bash DESTINATION share/bash-completion/completions RENAME ridge)
 install(FILES completions/_ridge DESTINATION share/zsh/vendor-completions)
