@@ -141,8 +141,13 @@ std::vector<VariantInfo> variants_to_test(const Backend& backend, const Op& op, 
   if (!requested_share && !(turn && backend.device().kind == DeviceKind::SoftwareGpu)) return variants;
   const size_t place = turn.value_or(0) + requested_share.value_or(0);
   std::map<std::string, std::vector<VariantInfo>> kernels;
-  for (const VariantInfo& variant : variants)
-    kernels[variant.name.substr(0, variant.name.find('_', variant.name.starts_with("vec") ? 4 : 0))].push_back(variant);
+  for (const VariantInfo& variant : variants) {
+    const std::string& name = variant.name;
+    std::string kernel = name.substr(0, name.find('_', name.starts_with("vec") ? 4 : 0));
+    // A split product has one more shader, which a share must not miss.
+    if (requested_share && name.find("_split") != std::string::npos) kernel += "_split";
+    kernels[kernel].push_back(variant);
+  }
   std::vector<VariantInfo> taken;
   taken.reserve(kernels.size());
   for (const auto& [kernel, all] : kernels) taken.push_back(all[place % all.size()]);

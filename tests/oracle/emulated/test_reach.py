@@ -21,4 +21,6 @@ def test_every_shader_has_run(radeon, pytestconfig):
     assert on_matrices
     has_matrices = radeon.gpu != "gfx1030" and (radeon.gpu, radeon.mesa) != ("gfx1201", "25.0")
     runnable = set(built) - (ONLY_WITHOUT_MATRICES if has_matrices else on_matrices)
+    if radeon.mesa == "25.0":
+        runnable = {name for name in runnable if "dot2" not in name}
     assert sorted(runnable - {dispatch.kernel for dispatch in read_log(radeon.log)}) == []

@@ -81,7 +81,7 @@ template <class T, class Logic>
 void define_logic(Opcodes& opcodes, Names stems, Logic /*logic*/) {
   const std::string bits = std::to_string(8 * sizeof(T));
   for (const std::string& stem : stems) {
-    const auto named = [&](const char* kind) { return "s_" + stem + kind + "_b" + bits; };
+    const auto named = [&](const char* kind) { return ("s_" + stem).append(kind).append("_b").append(bits); };
     define(opcodes, {named("")}, [](Scc scc, T a, T b) { return tested<T>(scc, Logic{}(a, b)); });
     opcodes.define({named("_saveexec")}, builder_of(change_exec<T, Logic, true>, {type_of<T>()}, true));
     opcodes.define({named("_wrexec")}, builder_of(change_exec<T, Logic, false>, {type_of<T>()}, true));
