@@ -57,7 +57,7 @@ OffloadReport Offloader::report() const {
 // Each layer waits for its routes. Then the link, the GPU and the CPU all work at once.
 void Offloader::run_with_routing(std::span<const Segment> segments, const BatchShape& shape) {
   const bool decodes = shape.outputs == shape.rows;
-  Ticket routed = kernels_.submit({segments[0].commands->finish()}, {});
+  Ticket routed = kernels_.submit(segments[0].commands->finish(), {});
   for (size_t i = 1; i < segments.size(); i += 2) {
     const size_t layer = segments[i].layer;
     const bool streams = segments[i].turn == Turn::StreamedExperts;
@@ -76,13 +76,10 @@ void Offloader::run_with_routing(std::span<const Segment> segments, const BatchS
     MissTimes taken{.stage = elapsed()};
     copied_.push_back(!plan.uploads.empty());
     write_places(layer, plan.uploads);
-    // Each submission is a trip through the kernel, so the products go apart only if the CPU has work meanwhile.
-    const Jobs products = segments[i].commands->finish();
-    const Jobs rest = segments[i + 1].commands->finish();
-    if (!plan.on_cpu.empty()) kernels_.submit({products}, copied);
+    kernels_.submit(segments[i].commands->finish(), copied);
     compute_on_cpu(layer, plan.on_cpu, demand, shape.rows);
     taken.cpu = elapsed() - taken.stage;
-    routed = plan.on_cpu.empty() ? kernels_.submit({products, rest}, copied) : kernels_.submit({rest}, {});
+    routed = kernels_.submit(segments[i + 1].commands->finish(), {});
     if (!kernels_.has_reached(copied)) {
       kernels_.wait(copied);
       taken.link = elapsed();
@@ -109,17 +106,17 @@ void Offloader::run_with_all_experts(std::span<const Segment> segments, uint32_t
     }
   };
 
-  Ticket routed = kernels_.submit({segments[0].commands->finish()}, {});
+  Ticket routed = kernels_.submit(segments[0].commands->finish(), {});
   for (size_t i = 1; i < segments.size(); i += 2) {
     copy_ahead();
     const size_t layer = segments[i].layer;
     const Delivery delivery = std::move(deliveries.extract(store_.stream(layer)).mapped());
     kernels_.wait(routed);
     write_places(layer, delivery.uploads);
-    last_reads[store_.stream(layer)] = kernels_.submit({segments[i].commands->finish()}, delivery.done);
+    last_reads[store_.stream(layer)] = kernels_.submit(segments[i].commands->finish(), delivery.done);
     copied_.push_back(true);
     read_demand(layer, rows);
-    routed = kernels_.submit({segments[i + 1].commands->finish()}, {});
+    routed = kernels_.submit(segments[i + 1].commands->finish(), {});
   }
   kernels_.wait(routed);
 }

@@ -30,7 +30,6 @@ class Offloader {
   OffloadReport report() const;
 
  private:
-  using Jobs = Timeline::Jobs;
   using Ticket = Timeline::Ticket;
 
   struct Delivery {

@@ -24,17 +24,16 @@ Timeline::~Timeline() {
   api_.vkDestroySemaphore(device_.handle(), semaphore_, nullptr);
 }
 
-Timeline::Ticket Timeline::submit(std::initializer_list<Jobs> recordings, Ticket after) {
-  std::vector<VkCommandBuffer> buffers;
-  for (const Jobs jobs : recordings) {
-    if (timestamps_ != VK_NULL_HANDLE) buffers.push_back(stamp());
-    for (size_t i = 0; i < jobs.size(); ++i) {
-      if (i > 0) enqueue(std::exchange(buffers, {}), std::exchange(after, {}));
-      buffers.push_back(jobs[i]);
-    }
-    if (timestamps_ != VK_NULL_HANDLE) buffers.push_back(stamp());
+Timeline::Ticket Timeline::submit(std::span<const VkCommandBuffer> jobs, Ticket after) {
+  Ticket ticket;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    std::vector<VkCommandBuffer> buffers;
+    if (timestamps_ != VK_NULL_HANDLE && i == 0) buffers.push_back(stamp());
+    buffers.push_back(jobs[i]);
+    if (timestamps_ != VK_NULL_HANDLE && i + 1 == jobs.size()) buffers.push_back(stamp());
+    ticket = enqueue(buffers, std::exchange(after, {}));
   }
-  return enqueue(buffers, after);
+  return ticket;
 }
 
 Timeline::Ticket Timeline::copy(std::span<const BufferCopy> copies, Ticket after) {
@@ -82,11 +81,11 @@ void Timeline::drain() noexcept {
   used_once_.clear();
 }
 
-void Timeline::start_stamps(uint32_t recordings) {
+void Timeline::start_stamps(uint32_t submissions) {
   api_.vkDestroyQueryPool(device_.handle(), std::exchange(timestamps_, VK_NULL_HANDLE), nullptr);
   const VkQueryPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                    .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                   .queryCount = 2 * recordings};
+                                   .queryCount = 2 * submissions};
   check(api_.vkCreateQueryPool(device_.handle(), &pool, nullptr, &timestamps_), "create timestamps");
   stamps_ = 0;
 }

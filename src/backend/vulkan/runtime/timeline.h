@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <span>
 #include <vector>
 
@@ -28,9 +27,7 @@ class Timeline {
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
 
-  // Each job is a submission, except that a recording's last job goes together with the next one's first.
-  using Jobs = std::span<const VkCommandBuffer>;
-  Ticket submit(std::initializer_list<Jobs> recordings, Ticket after);
+  Ticket submit(std::span<const VkCommandBuffer> jobs, Ticket after);
 
   // Comes after all earlier work of the same queue.
   Ticket copy(std::span<const BufferCopy> copies, Ticket after);
@@ -41,8 +38,8 @@ class Timeline {
   // Waits for everything, and reports no failure, so that it can run while one is being reported.
   void drain() noexcept;
 
-  // From now, notes when each of so many submitted recordings starts and ends.
-  void start_stamps(uint32_t recordings);
+  // From now, notes when each of so many calls of `submit` starts and ends.
+  void start_stamps(uint32_t submissions);
 
   // Those times in seconds, once all have ended.
   std::vector<double> take_stamps();
