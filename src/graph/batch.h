@@ -9,7 +9,7 @@ namespace ridge {
 inline constexpr uint32_t kPageTokens = 64;
 inline constexpr uint32_t kMaxCandidates = 64;
 inline constexpr uint32_t kMaxAdjustments = 65'536;  // in a whole batch
-inline constexpr uint32_t kMaxListed = 1024;       // tokens of an output
+inline constexpr uint32_t kMaxListed = 1024;         // tokens of an output
 inline constexpr uint32_t kMaxVerifiedRows = 32;
 
 // What a batch asks of a plan. Plan::ops_of says which ops take part.
