@@ -26,3 +26,5 @@ dependencies:
   - pcre2-static
   - libopenssl-static
   - xxhash
+  - zlib
+  - zstd-static
