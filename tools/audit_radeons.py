@@ -132,6 +132,8 @@ def main() -> int:
     for (_, gpu), (version, variants) in audits.items():
         found = faults(variants)
         print(f"{gpu}, Mesa {version}: {len(variants)} variants, {'; '.join(found) or 'ok'}")
+        for name in (name for name, kernels in variants.items() if spills(kernels)):
+            print(f"  {'='.join(name)} spills {spills(variants[name])} registers")
         failed |= bool(found)
     if arguments.write_docs and not failed:
         page = ROOT / "docs" / "radeon-kernels.md"

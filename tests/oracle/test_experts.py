@@ -101,9 +101,9 @@ def test_the_gate(ridge, gate, device, batch, precision):
 
 
 def limit_for_a_small_cache(ridge, *command):
-    """A little above the least that the refusal of a tiny limit names."""
+    """A little above the least that the refusal of a tiny limit names. A 32nd of a limit is kept free."""
     needed = re.search(r"needs ([\d.]+) MiB", ridge.refusal(*command, "--vram", "1M"))
-    return f"{float(needed[1]) + 2.5}M"
+    return f"{(float(needed[1]) + 2.1) * 32 / 31:.2f}M"
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from counts import read_log
 from launch import SHADERS
 
 COOPERATIVE_MATRIX_CAPABILITY = re.compile(r"0x00020011,\s*0x00001786")
+ONLY_BESIDE_MATRICES = {"delta_output", "round_units"}
 ONLY_WITHOUT_MATRICES = {"probe_f32", "probe_int8"}
 
 
@@ -20,7 +21,7 @@ def test_every_shader_has_run(radeon, pytestconfig):
     }
     assert on_matrices
     has_matrices = radeon.gpu != "gfx1030" and (radeon.gpu, radeon.mesa) != ("gfx1201", "25.0")
-    runnable = set(built) - (ONLY_WITHOUT_MATRICES if has_matrices else on_matrices)
+    runnable = set(built) - (ONLY_WITHOUT_MATRICES if has_matrices else on_matrices | ONLY_BESIDE_MATRICES)
     if radeon.mesa == "25.0":
         runnable = {name for name in runnable if "dot2" not in name}
     assert sorted(runnable - {dispatch.kernel for dispatch in read_log(radeon.log)}) == []
