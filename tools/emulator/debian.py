@@ -14,7 +14,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ridge"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 SUITES = {"25.0": "trixie", "newest": "sid"}
-# The toolchain's libraries must not reach apt.
+# Neither the toolchain's libraries nor the emulator's must reach apt.
 CLEAN_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
 
 

@@ -1,7 +1,5 @@
 #include "loader/kernel_names.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -46,10 +44,7 @@ std::map<size_t, std::string> built_shaders() {
 std::string name_of(std::span<const uint32_t> spirv) {
   static const std::map<size_t, std::string> built = built_shaders();
   const size_t hash = hash_of(spirv);
-  if (built.contains(hash)) return built.at(hash);
-  Dl_info symbol{};
-  if (dladdr(spirv.data(), &symbol) != 0 && symbol.dli_saddr == spirv.data()) return symbol.dli_sname;
-  return "kernel_" + hex(hash % 0x1000000);
+  return built.contains(hash) ? built.at(hash) : "kernel_" + hex(hash % 0x1000000);
 }
 
 }  // namespace
