@@ -19,4 +19,5 @@ if __name__ == "__main__":
     # It needs the newer glibc from the start, and finds its back ends in the current folder.
     libraries = root / LIBRARIES
     os.chdir(libraries / "ggml/backends0")
-    os.execv(loader, [loader, "--library-path", f"{libraries}:{libraries}/ggml:{libraries}/llama", program, *arguments])
+    search_path = f"{libraries}:{libraries}/ggml:{libraries}/llama"
+    os.execv(loader, [loader, "--library-path", search_path, str(program), *arguments])
