@@ -48,7 +48,8 @@ void observe(Wave& wave, Kind kind, const Access& access, unsigned bytes) {
 
 void access_buffer(Wave& wave, const Instruction& instruction) {
   const Operand& descriptor = instruction.sources[kBaseSource];
-  if (wave.scalars[descriptor.index + 1] >> 16 != 0) stop("buffers with a stride are not emulated");
+  // With no index, the stride plays no part. A shader's own constants have an address's sign bits in its place.
+  if (bit_field(wave.scalars[descriptor.index + 3], 23, 1) != 0) stop("buffers that index by lane are not emulated");
   const BufferDescriptor buffer(wave, descriptor);
   const uint32_t scalar_offset = wave.scalar(instruction.sources[kExtraSource]);
   const auto start = reinterpret_cast<uint64_t>(at_address(buffer.address)) + scalar_offset;
