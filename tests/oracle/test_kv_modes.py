@@ -143,4 +143,4 @@ def test_inspect_says_what_would_fit(ridge, smol_q4_0):
     for flag in (context, *others.split(" or ")):
         memory = json.loads(ridge(*inspect(*flag.split(), "--json")).stdout)["memory"]
         assert sum(memory[part] for part in ("weights", "state", "scratch", "for_speed", "headroom")) <= 200 << 20
-    assert "KV 95.6 MiB in q8" in ridge(*inspect("--kv", "q8")).stdout
+    assert "KV 95.6 MiB in q8" in ridge("inspect", smol_q4_0, "--device", "vulkan", "-c", 8192, "--kv", "q8").stdout

@@ -186,8 +186,8 @@ def test_the_server_gives_the_same_replies_and_counts_its_drafts(model):
             assert actual[:3] == wanted[:3] and actual[3] == pytest.approx(wanted[3], abs=2e-3)
         accepted, passes = server.metric("draft_tokens_accepted_total"), server.metric("decode_passes_total")
         assert 20 < accepted < server.metric("draft_tokens_total")
-        # A reply's first token comes from reading a prompt, and so does the one after a thought that was cut short.
-        assert accepted + passes + len(requests) + 1 == server.metric("generated_tokens_total")
+        # A reply's first token comes from reading its prompt.
+        assert accepted + passes + len(requests) == server.metric("generated_tokens_total")
         assert re.search(r"\d+ of \d+ drafts accepted, [\d.]+ tokens a pass", server.log())
 
 
