@@ -15,6 +15,8 @@ constexpr uint32_t kMostOutliers = 8;  // as in outliers.glsl
 // larger, so that it can still be in a Radeon's Infinity Cache when the product reads it.
 constexpr uint32_t kSliceWorkgroups = 768;
 constexpr uint64_t kMostSliceBytes = uint64_t{96} << 20;
+// A plan settles for narrower batches when memory is short, and then a second slice is not worth its room.
+constexpr uint32_t kFewestRowsForTwoSlices = 1024;
 
 constexpr uint32_t kExpandedColumns = 1024;  // by one workgroup
 constexpr uint32_t kMostSplits = 8;
@@ -63,7 +65,10 @@ void TiledProducts::reserve_for(const ProjectVariant& variant, const Tiled& prod
     }
   }
   if (!variant.rotates()) return;
-  for (const auto slice : {FirstSlice, SecondSlice}) reserve(slice, expanded_bytes(share_tiles(variant, product, 1)));
+  const uint64_t slice_bytes = expanded_bytes(share_tiles(variant, product, 1));
+  reserve(FirstSlice, slice_bytes);
+  scratch_[SecondSlice] = scratch_[FirstSlice];
+  if (context_.options.capacity.rows >= kFewestRowsForTwoSlices) reserve(SecondSlice, slice_bytes);
 }
 
 void TiledProducts::keep_expanded(uint64_t& spare) {
@@ -136,7 +141,7 @@ bool TiledProducts::takes_outliers(const ProjectVariant& variant, const Product&
          op.input.width >= 2 * op.output.width;
 }
 
-// The one that the last expansion did not fill.
+// The one that the last expansion did not fill, if there are two.
 BufferId TiledProducts::free_slice(const Dispatches& earlier) const {
   const auto last = std::find_if(earlier.rbegin(), earlier.rend(),
                                  [](const Dispatch& dispatch) { return dispatch.pipeline.shader == "expand"; });
