@@ -18,6 +18,14 @@ ProbedMatrices run_probe(const Device& device, Pipelines& pipelines, std::string
 
 bool is_probed(MatrixShape shape) { return shape.size == MatrixLayout::kSize && shape.depth == MatrixLayout::kSize; }
 
+// The int8 layout serves the swizzled tiles alone, whose registers Mesa 25.0 spills and 26.2 does not.
+bool spills_swizzled_tiles(const Device& device) {
+  VkPhysicalDeviceProperties2 all{};
+  all.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2;
+  device.api().vkGetPhysicalDeviceProperties2(device.adapter().handle, &all);
+  return device.adapter().driver == VK_DRIVER_ID_MESA_RADV && VK_API_VERSION_MAJOR(all.properties.driverVersion) < 26;
+}
+
 }  // namespace
 
 MatrixLayouts probe_matrix_layouts(const Device& device, Pipelines& pipelines) {
@@ -27,7 +35,7 @@ MatrixLayouts probe_matrix_layouts(const Device& device, Pipelines& pipelines) {
   if (features.subgroup != MatrixLayout::kLanes || read_heaps(device.api(), device.adapter()).heaps.empty())
     return layouts;
   if (is_probed(features.f16_matrix)) layouts.f16 = recognise_layout(run_probe(device, pipelines, "probe_layout"));
-  if (is_probed(features.int8_matrix))
+  if (is_probed(features.int8_matrix) && !spills_swizzled_tiles(device))
     layouts.int8_by_line = has_a_line_in_each_lane(run_probe(device, pipelines, "probe_byte_layout"));
   return layouts;
 }
