@@ -29,7 +29,7 @@ add_custom_target(generated)
 include(cmake/common_headers.cmake)
 
 # From the bottom up: a layer may include only the layers that it names, all of which stand before it.
-foreach(layer base measure format text graph model convert backend/host backend/reference backend/cpu backend/vulkan tune engine lab server cli)
+foreach(layer base measure format text graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine lab server cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -4,16 +4,16 @@
 
 #include <bit>
 
-#include "backend/vulkan/lowered_plan.h"
-#include "backend/vulkan/runtime/pacer.h"
+#include "backend/gpu/lowered_plan.h"
+#include "backend/gpu/runtime/pacer.h"
 #include "graph/kv_modes.h"
 #include "memory/mock_radeon.h"
 
 namespace ridge::test {
 namespace {
 
-using vulkan::Dispatch;
-using vulkan::Dispatches;
+using gpu::Dispatch;
+using gpu::Dispatches;
 
 constexpr uint32_t kFull = 131072;
 constexpr uint32_t kChunk = 2048;
@@ -21,19 +21,19 @@ constexpr Capacity kCapacity{.rows = kChunk, .context = kFull, .pages = kFull / 
 
 bool is_flash(const Dispatch& dispatch) { return dispatch.pipeline.shader.starts_with("flash"); }
 
-Dispatches step_at(const vulkan::LoweredPlan& lowered, uint32_t rows, uint32_t position) {
-  return lowered.step(vulkan::shape_of({std::vector<uint32_t>(rows), {{.rows = rows, .position = position}}, {{}}}));
+Dispatches step_at(const gpu::LoweredPlan& lowered, uint32_t rows, uint32_t position) {
+  return lowered.step(gpu::shape_of({std::vector<uint32_t>(rows), {{.rows = rows, .position = position}}, {{}}}));
 }
 
 uint32_t workgroups(const Dispatch& dispatch) { return dispatch.groups[0] * dispatch.groups[1] * dispatch.groups[2]; }
 
 TEST(Depth, NoDepthOrKvModeChangesThePath) {
   const Plan f16 = shapes_of_9b(4);
-  for (const vulkan::Features& features : {kRdna2, kRdna3}) {
-    const vulkan::LoweredPlan usual(features, f16, {kCapacity});
+  for (const gpu::Features& features : {kRdna2, kRdna3}) {
+    const gpu::LoweredPlan usual(features, f16, {kCapacity});
     for (const KvModeInfo& mode : kv_modes()) {
       const Plan plan = with_kv_mode(f16, mode.mode);
-      const vulkan::LoweredPlan lowered(features, plan, {kCapacity});
+      const gpu::LoweredPlan lowered(features, plan, {kCapacity});
       for (const uint32_t rows : {1U, kChunk}) {
         const Dispatches shallow = step_at(usual, rows, 0);
         for (const uint32_t position : {0U, 32767U, 32768U, 65536U, kFull - rows}) {
@@ -55,7 +55,7 @@ TEST(Depth, EachKvModeTakesItsStatedBytes) {
   for (const auto& [mode, for_a_head] : bytes) {
     const Plan plan = with_kv_mode(shapes_of_9b(4), mode);
     EXPECT_EQ(plan.state().paged_bytes_per_token, 4 * for_a_head);
-    EXPECT_EQ(vulkan::size_plan(kRdna3, plan, {kCapacity}).state - vulkan::size_plan(kRdna3, plan, {}).state,
+    EXPECT_EQ(gpu::size_plan(kRdna3, plan, {kCapacity}).state - gpu::size_plan(kRdna3, plan, {}).state,
               4 * for_a_head * (kFull - kPageTokens));
   }
 }
@@ -78,7 +78,7 @@ class PacedGpu {
     }
     std::vector<double> seconds;
     std::vector<double> jobs(recording.pieces.back().job + 1);
-    for (const vulkan::Piece& piece : recording.pieces) {
+    for (const gpu::Piece& piece : recording.pieces) {
       const Dispatch& dispatch = recording.dispatches[piece.dispatch];
       const double rate = is_flash(dispatch) ? attention_rate_ * depth / (position + rows / 2.0) : product_rate_;
       jobs[piece.job] += seconds.emplace_back(5e-6 + dispatch.operations / rate / piece.passes);
@@ -102,13 +102,13 @@ class PacedGpu {
  private:
   struct Recording {
     Dispatches dispatches;
-    std::vector<vulkan::Piece> pieces;
+    std::vector<gpu::Piece> pieces;
     bool timed = false;
   };
 
   Plan plan_ = shapes_of_9b();
-  vulkan::LoweredPlan lowered_{kRdna3, plan_, {kCapacity}};
-  vulkan::Pacer pacer_;
+  gpu::LoweredPlan lowered_{kRdna3, plan_, {kCapacity}};
+  gpu::Pacer pacer_;
   double product_rate_;
   double attention_rate_;
   std::map<std::pair<uint32_t, uint32_t>, Recording> recordings_;

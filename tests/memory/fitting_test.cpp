@@ -91,7 +91,7 @@ TEST(Fitting, WeightsThatDoNotFitAreOfferedTheCpu) {
 }
 
 TEST(Fitting, AServersPoolStaysWithinTheBufferLimit) {
-  vulkan::Features features = kRdna3;
+  gpu::Features features = kRdna3;
   features.buffer_bytes = 128 * kMiB;
   const MockRadeon card(card_heaps(48 * kGiB), features);
   const Plan plan = shapes_of_9b(4);
@@ -103,10 +103,10 @@ TEST(Fitting, AServersPoolStaysWithinTheBufferLimit) {
 }
 
 TEST(Heaps, WithoutResizableBarAllGoesToPlainVram) {
-  const vulkan::Heaps small_bar{DeviceKind::DiscreteGpu,
-                                kPciAddress,
-                                {heap(256 * kMiB, true), heap(32 * kGiB, false), heap(16 * kGiB - 256 * kMiB, true)},
-                                {{0, true}, {1, true}, {2, false}, {1, true}}};
+  const gpu::Heaps small_bar{DeviceKind::DiscreteGpu,
+                             kPciAddress,
+                             {heap(256 * kMiB, true), heap(32 * kGiB, false), heap(16 * kGiB - 256 * kMiB, true)},
+                             {{0, true}, {1, true}, {2, false}, {1, true}}};
   EXPECT_EQ(small_bar.resident_types(), 0b0100U);
   EXPECT_EQ(small_bar.unused(), 16 * kGiB - 256 * kMiB);
   EXPECT_EQ(small_bar.name(), "VRAM (no resizable BAR)");
@@ -116,14 +116,14 @@ TEST(Heaps, WithoutResizableBarAllGoesToPlainVram) {
 }
 
 TEST(Heaps, OtherProgramsLowerTheBudget) {
-  vulkan::Heaps heaps = card_heaps(16 * kGiB);
+  gpu::Heaps heaps = card_heaps(16 * kGiB);
   heaps.heaps[1].budget = 10 * kGiB;
   heaps.heaps[1].used = 3 * kGiB;
   EXPECT_EQ(heaps.unused(), 7 * kGiB);
 }
 
 TEST(Heaps, PinnedMemoryComesFromWhatIsLeftOfTheHostsHeap) {
-  vulkan::Heaps heaps = card_heaps(16 * kGiB);
+  gpu::Heaps heaps = card_heaps(16 * kGiB);
   EXPECT_EQ(heaps.room_for_host_buffers(), 16 * kGiB);
   heaps.heaps[0].used = 27 * kGiB;
   EXPECT_EQ(heaps.room_for_host_buffers(), 5 * kGiB);

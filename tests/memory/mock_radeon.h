@@ -5,8 +5,8 @@
 #include <array>
 #include <vector>
 
-#include "backend/vulkan/runtime/heaps.h"
-#include "backend/vulkan/sizing.h"
+#include "backend/gpu/runtime/heaps.h"
+#include "backend/gpu/sizing.h"
 #include "base/error.h"
 #include "engine/memory_plan.h"
 #include "support/scratch_folder.h"
@@ -17,12 +17,12 @@ inline constexpr uint64_t kMiB = uint64_t{1} << 20;
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
 inline constexpr const char* kPciAddress = "0000:c5:00.0";
 
-inline constexpr vulkan::Features kRdna2{32, 64, 65536, 1024, 4 * kGiB - 4};
-inline constexpr vulkan::Features kRdna3{32, 64, 65536, 1024, 4 * kGiB - 4, {16, 16}, {16, 16}};
+inline constexpr gpu::Features kRdna2{32, 64, 65536, 1024, 4 * kGiB - 4};
+inline constexpr gpu::Features kRdna3{32, 64, 65536, 1024, 4 * kGiB - 4, {16, 16}, {16, 16}};
 
-inline vulkan::Heaps::Heap heap(uint64_t size, bool local) { return {size, local, size}; }
+inline gpu::Heaps::Heap heap(uint64_t size, bool local) { return {size, local, size}; }
 
-inline vulkan::Heaps card_heaps(uint64_t vram) {
+inline gpu::Heaps card_heaps(uint64_t vram) {
   return {DeviceKind::DiscreteGpu,
           kPciAddress,
           {heap(32 * kGiB, false), heap(vram, true)},
@@ -31,7 +31,7 @@ inline vulkan::Heaps card_heaps(uint64_t vram) {
 
 class MockRadeon final : public Backend {
  public:
-  explicit MockRadeon(vulkan::Heaps memory, vulkan::Features features = kRdna3)
+  explicit MockRadeon(gpu::Heaps memory, gpu::Features features = kRdna3)
       : heaps(std::move(memory)), features_(features) {}
 
   DeviceInfo device() const override {
@@ -42,7 +42,7 @@ class MockRadeon final : public Backend {
   std::vector<VariantInfo> variants(const Op& /*op*/) const override { return {}; }
 
   MemoryNeed memory_need(const Plan& plan, const LoadOptions& options) const override {
-    return vulkan::size_plan(features_, plan, options);
+    return gpu::size_plan(features_, plan, options);
   }
 
   std::unique_ptr<Program> load(const Plan& /*plan*/, const LoadOptions& /*options*/) override {
@@ -53,11 +53,11 @@ class MockRadeon final : public Backend {
     system.write(format_text("sys/bus/pci/drivers/amdgpu/{}/{}", kPciAddress, name), std::to_string(number) + "\n");
   }
 
-  vulkan::Heaps heaps;
+  gpu::Heaps heaps;
   ScratchFolder system;  // its /proc and /sys
 
  private:
-  vulkan::Features features_;
+  gpu::Features features_;
 };
 
 // Why the workload does not fit, or nothing.

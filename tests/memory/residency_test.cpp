@@ -1,10 +1,10 @@
 // A model that the driver moves out of VRAM: what is decided on a mocked card, and that carrying it out loses nothing.
 
-#include "backend/vulkan/runtime/residency.h"
+#include "backend/gpu/runtime/residency.h"
 
 #include <cmath>
 
-#include "backend/vulkan/runtime/heartbeat.h"
+#include "backend/gpu/runtime/heartbeat.h"
 #include "engine/engine.h"
 #include "lab/sample_model.h"
 #include "memory/mock_radeon.h"
@@ -15,10 +15,10 @@ namespace {
 
 using namespace std::chrono_literals;
 using Lines = std::vector<std::string>;
-using vulkan::VramState;
+using gpu::VramState;
 
 // 24 GiB, which a model fills to within 512 MiB. As with RADV, nothing comes back by itself.
-class CrowdedCard : public testing::Test, public vulkan::Tenant {
+class CrowdedCard : public testing::Test, public gpu::Tenant {
  protected:
   static constexpr uint64_t kVram = 24 * kGiB;
   static constexpr uint64_t kLoaded = kVram - 512 * kMiB;
@@ -52,12 +52,12 @@ class CrowdedCard : public testing::Test, public vulkan::Tenant {
   uint32_t looks_ = 0;
   uint32_t moves_ = 0;
   Lines told_;
-  vulkan::ResidencyWatch::Clock::time_point now_;
-  vulkan::ResidencyWatch watch_{[this] {
-                                  ++looks_;
-                                  return VramState{held_ - present_, kVram - others_ - present_};
-                                },
-                                [this](std::string_view line) { told_.emplace_back(line); }, 10};
+  gpu::ResidencyWatch::Clock::time_point now_;
+  gpu::ResidencyWatch watch_{[this] {
+                               ++looks_;
+                               return VramState{held_ - present_, kVram - others_ - present_};
+                             },
+                             [this](std::string_view line) { told_.emplace_back(line); }, 10};
 };
 
 TEST_F(CrowdedCard, AModelThatIsLeftAloneIsOnlyLookedAtNowAndThen) {
@@ -179,7 +179,7 @@ TEST_F(Displaced, ExpertsLeaveForTheCpuAndReturn) {
 
 TEST(Heartbeat, BeatsUntilItsTimeIsUpAndAgainAfterWork) {
   std::atomic<int> beats = 0;
-  vulkan::Heartbeat heartbeat([&] { ++beats; }, 1ms, 50ms);
+  gpu::Heartbeat heartbeat([&] { ++beats; }, 1ms, 50ms);
   const auto beats_in = [&](std::chrono::milliseconds time) {
     const int before = beats;
     std::this_thread::sleep_for(time);

@@ -23,10 +23,10 @@ struct Machine {
 // RADV shows the carve-out and the GTT as one sum, two thirds of it marked local.
 std::unique_ptr<MockRadeon> strix_halo(const Machine& machine) {
   const uint64_t sum = machine.carve_out - kDesktop + machine.gtt;
-  auto halo = std::make_unique<MockRadeon>(vulkan::Heaps{DeviceKind::IntegratedGpu,
-                                                         kPciAddress,
-                                                         {heap(sum / 3, false), heap(sum - sum / 3, true)},
-                                                         {{1, false}, {0, true}, {1, true}}});
+  auto halo = std::make_unique<MockRadeon>(gpu::Heaps{DeviceKind::IntegratedGpu,
+                                                      kPciAddress,
+                                                      {heap(sum / 3, false), heap(sum - sum / 3, true)},
+                                                      {{1, false}, {0, true}, {1, true}}});
   halo->write_driver_file("mem_info_vram_total", machine.carve_out);
   halo->write_driver_file("mem_info_vram_used", kDesktop);
   halo->write_driver_file("mem_info_gtt_total", machine.gtt);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backend/vulkan/offload/miss_plan.h"
+#include "backend/gpu/offload/miss_plan.h"
 #include "ops/harness.h"
 #include "support/scratch_folder.h"
 

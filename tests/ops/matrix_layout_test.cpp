@@ -1,6 +1,6 @@
 // Recognising which lane holds which element of a matrix, and what happens when that goes wrong.
 
-#include "backend/vulkan/matrix_layout.h"
+#include "backend/gpu/matrix_layout.h"
 
 #include <gtest/gtest.h>
 
@@ -13,9 +13,9 @@
 namespace ridge::test {
 namespace {
 
-using vulkan::MatrixLayout;
-using vulkan::MatrixLayouts;
-using vulkan::ProbedMatrices;
+using gpu::MatrixLayout;
+using gpu::MatrixLayouts;
+using gpu::ProbedMatrices;
 
 ProbedMatrices::Elements elements(int count, const std::function<int(int lane, int element)>& index) {
   ProbedMatrices::Elements all{};

@@ -1,4 +1,4 @@
-ridge_layer(USES base format graph)
+ridge_layer(USES base format graph backend/gpu)
 
 find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
 find_path(VMA_HEADERS vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
@@ -107,6 +107,3 @@ configure_file(runtime/shaders.cpp.in shaders.cpp @ONLY)
 file(CONFIGURE OUTPUT allocator.cpp CONTENT "#define VMA_IMPLEMENTATION\n#include <vk_mem_alloc.h>\n")
 target_sources(ridge_backend_vulkan PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shaders.cpp
                                             ${CMAKE_CURRENT_BINARY_DIR}/allocator.cpp)
-
-# Repacking is made of short loops, which -O2 does not unroll.
-set_source_files_properties(kernels/common/tile_layout.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "backend/gpu/runtime/heartbeat.h"
 #include "backend/vulkan/runtime/commands.h"
-#include "backend/vulkan/runtime/heartbeat.h"
 #include "backend/vulkan/shared_load.h"
 #include "base/amdgpu.h"
 #include "base/error.h"

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "backend/vulkan/lowered_plan.h"
+#include "backend/gpu/lowered_plan.h"
 #include "backend/vulkan/runtime/memory.h"
 #include "backend/vulkan/runtime/pipelines.h"
 

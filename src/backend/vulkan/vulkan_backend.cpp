@@ -1,9 +1,9 @@
 #include "backend/vulkan/vulkan_backend.h"
 
-#include "backend/vulkan/kernels/kernel.h"
+#include "backend/gpu/kernels/kernel.h"
+#include "backend/gpu/sizing.h"
 #include "backend/vulkan/probes/layout_probe.h"
 #include "backend/vulkan/resident_program.h"
-#include "backend/vulkan/sizing.h"
 #include "backend/vulkan/vulkan_instruments.h"
 #include "base/environment.h"
 #include "base/error.h"

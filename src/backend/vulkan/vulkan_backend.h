@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "backend/vulkan/runtime/residency.h"
+#include "backend/gpu/runtime/residency.h"
 #include "graph/backend.h"
 #include "graph/host_experts.h"
 
 namespace ridge {
 
-namespace vulkan {
+namespace gpu {
 struct MatrixLayouts;
 }
 
@@ -37,9 +37,9 @@ struct VulkanOptions {
   double keep_awake_seconds = 0;
   // How often a working program looks whether it is still in VRAM, and whom it asks if not the driver.
   double vram_watch_seconds = 10;
-  std::function<vulkan::VramState()> read_vram;
+  std::function<gpu::VramState()> read_vram;
   // Changes what the probes found out about the layout of matrices.
-  std::function<void(vulkan::MatrixLayouts&)> edit_layouts;
+  std::function<void(gpu::MatrixLayouts&)> edit_layouts;
   // These lower the driver's limits.
   uint64_t largest_buffer = UINT64_MAX;
   uint32_t most_workgroups = UINT32_MAX;

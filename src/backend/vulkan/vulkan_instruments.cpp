@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "backend/vulkan/lowered_plan.h"
+#include "backend/gpu/lowered_plan.h"
 #include "backend/vulkan/runtime/shaders.h"
 #include "backend/vulkan/shared_load.h"
 #include "base/error.h"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "backend/vulkan/lowered_plan.h"
+#include "backend/gpu/lowered_plan.h"
 #include "backend/vulkan/offload/offloader.h"
 #include "backend/vulkan/runtime/commands.h"
 #include "backend/vulkan/runtime/memory.h"

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "backend/vulkan/offload/expert_usage.h"
+#include "backend/gpu/offload/expert_usage.h"
 #include "backend/vulkan/offload/host_copies.h"
 #include "backend/vulkan/runtime/memory.h"
 

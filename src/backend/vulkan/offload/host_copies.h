@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "backend/vulkan/kernels/experts/expert_store.h"
-#include "backend/vulkan/offload/miss_plan.h"
+#include "backend/gpu/kernels/experts/expert_store.h"
+#include "backend/gpu/offload/miss_plan.h"
 #include "backend/vulkan/runtime/timeline.h"
 #include "base/page_buffer.h"
 #include "graph/host_experts.h"

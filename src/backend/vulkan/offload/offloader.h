@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "backend/vulkan/batch_layout.h"
+#include "backend/gpu/batch_layout.h"
 #include "backend/vulkan/offload/expert_cache.h"
 #include "backend/vulkan/runtime/commands.h"
 

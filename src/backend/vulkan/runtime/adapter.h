@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "backend/vulkan/device_features.h"
-#include "backend/vulkan/runtime/heaps.h"
+#include "backend/gpu/device_features.h"
+#include "backend/gpu/runtime/heaps.h"
 #include "backend/vulkan/runtime/instance.h"
 #include "graph/instruments.h"
 

@@ -64,7 +64,11 @@
   X(vkWaitForFences)                                   \
   X(vkWaitSemaphores)
 
+namespace ridge::gpu {}
+
 namespace ridge::vulkan {
+
+using namespace gpu;
 
 struct Api {
   PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr = nullptr;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "backend/vulkan/resources.h"
+#include "backend/gpu/resources.h"
 #include "backend/vulkan/runtime/device.h"
 
 struct VmaAllocation_T;

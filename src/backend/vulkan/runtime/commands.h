@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "backend/vulkan/dispatch.h"
+#include "backend/gpu/dispatch.h"
 #include "backend/vulkan/runtime/buffer.h"
 #include "backend/vulkan/runtime/pipelines.h"
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "backend/gpu/runtime/pacer.h"
 #include "backend/vulkan/runtime/adapter.h"
-#include "backend/vulkan/runtime/pacer.h"
 #include "backend/vulkan/runtime/queue.h"
 #include "backend/vulkan/vulkan_backend.h"
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "backend/vulkan/resources.h"
+#include "backend/gpu/resources.h"
 #include "backend/vulkan/runtime/buffer.h"
 
 namespace ridge::vulkan {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "backend/vulkan/dispatch.h"
+#include "backend/gpu/dispatch.h"
 #include "backend/vulkan/runtime/device.h"
 #include "backend/vulkan/runtime/pipeline_cache.h"
 

@@ -1,0 +1,15 @@
+ridge_layer(USES base format graph)
+
+get_target_property(sources ridge_backend_gpu SOURCES)
+list(FILTER sources INCLUDE REGEX "\\.(h|cpp)$")
+add_custom_command(
+  OUTPUT names.checked
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_names.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch names.checked
+  DEPENDS ${sources} check_names.cmake
+  COMMENT "Checking that backend/gpu names nothing of Vulkan's"
+  VERBATIM)
+target_sources(ridge_backend_gpu PRIVATE names.checked)
+
+# Repacking is made of short loops, which -O2 does not unroll.
+set_source_files_properties(kernels/common/tile_layout.cpp PROPERTIES COMPILE_OPTIONS -O3)

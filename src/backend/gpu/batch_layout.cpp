@@ -1,0 +1,46 @@
+#include "backend/gpu/batch_layout.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+
+namespace ridge::gpu {
+namespace {
+
+constexpr uint32_t kShallowestDepth = 256;
+
+template <class Item>
+BufferId add_list(Resources& resources, uint64_t count, Placement placement = Placement::Mapped) {
+  return resources.add({.bytes = count * sizeof(Item), .placement = placement});
+}
+
+}  // namespace
+
+BatchBuffers::BatchBuffers(Resources& resources, const Capacity& capacity, uint32_t vocabulary)
+    : table_pages(ceil_div(capacity.context, kPageTokens)),
+      mask_words(std::max(ceil_div(vocabulary, 32), 1U)),
+      rows(add_list<DeviceRow>(resources, capacity.rows)),
+      spans(add_list<DeviceSpan>(resources, capacity.spans)),
+      pages(add_list<uint32_t>(resources, uint64_t{capacity.spans} * table_pages)),
+      outputs(add_list<DeviceOutput>(resources, capacity.outputs)),
+      adjustments(add_list<Adjustment>(resources, kMaxAdjustments)),
+      masks(add_list<uint32_t>(resources, uint64_t{capacity.outputs} * mask_words)),
+      listed(add_list<uint32_t>(resources, uint64_t{capacity.verified_rows} * kMaxListed)),
+      candidates(add_list<DeviceCandidates>(resources, capacity.outputs, Placement::Host)) {}
+
+BatchShape shape_of(const Batch& batch) {
+  const auto spans = static_cast<uint32_t>(batch.spans.size());
+  if (batch.pass == Pass::Keep) return {.rows = spans, .spans = spans, .pass = batch.pass};
+  BatchShape shape{
+      .depth = kShallowestDepth, .outputs = static_cast<uint32_t>(batch.outputs.size()), .pass = batch.pass};
+  for (const Span& span : batch.spans) {
+    shape.rows += span.rows;
+    shape.spans += 1;
+    shape.longest_span = std::max(shape.longest_span, span.rows);
+    shape.depth = std::max(shape.depth, std::bit_ceil(span.position + span.rows));
+  }
+  return shape;
+}
+
+}  // namespace ridge::gpu

@@ -1,0 +1,69 @@
+#pragma once
+
+// A batch as the shaders see it. kernels/common/batch.glsl has the same structs.
+
+#include <cstdint>
+
+#include "backend/gpu/resources.h"
+#include "graph/batch.h"
+
+namespace ridge::gpu {
+
+struct DeviceRow {
+  uint32_t token;
+  uint32_t span;
+};
+
+struct DeviceSpan {
+  uint32_t first_row;
+  uint32_t rows;
+  uint32_t position;
+  uint32_t slot;
+};
+
+struct DeviceOutput {
+  uint32_t row;
+  uint32_t candidates;
+  float inverse_temperature;
+  uint32_t first_adjustment;
+  uint32_t adjustments;
+  uint32_t mask_words;  // 0 if every token is allowed
+  uint32_t listed;
+};
+
+struct DeviceCandidates {
+  float log_sum_exp;
+  std::array<Candidate, kMaxCandidates> best;
+};
+
+struct BatchBuffers {
+  BatchBuffers(Resources& resources, const Capacity& capacity, uint32_t vocabulary);
+
+  uint32_t table_pages;  // entries of `pages` for each span
+  uint32_t mask_words;   // of `masks` for each output
+  BufferId rows;
+  BufferId spans;
+  BufferId pages;
+  BufferId outputs;
+  BufferId adjustments;
+  BufferId masks;
+  BufferId listed;  // kMaxListed for each output
+  BufferId candidates;
+};
+
+// All that dispatches depend on. Batches of one shape replay the same commands.
+struct BatchShape {
+  uint32_t rows = 0;
+  uint32_t spans = 0;
+  uint32_t longest_span = 0;
+  uint32_t depth = 0;  // a power of two that no span's end passes
+  uint32_t outputs = 0;
+  Pass pass = Pass::Read;
+  bool only_appends = false;  // for attention
+
+  auto operator<=>(const BatchShape&) const = default;
+};
+
+BatchShape shape_of(const Batch& batch);
+
+}  // namespace ridge::gpu

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/gpu/kernels/common/banks.h"
+#include "backend/gpu/kernels/project/products.h"
+
+namespace ridge::gpu {
+
+// How each of a mixture's experts lies on the device: the tiles of its products, one after another.
+class ExpertLayout {
+ public:
+  // The bank is as expert_bank.glsl wants it, and has no buffer.
+  struct Product {
+    Bank bank;
+    Finish finish;
+  };
+
+  explicit ExpertLayout(const Mixture& op);
+
+  // Gate and up, as one product if their types allow, and lastly down.
+  const std::vector<Product>& products() const { return products_; }
+
+  uint64_t routed_bytes() const { return routed_bytes_; }
+  uint64_t shared_bytes() const { return shared_bytes_; }
+
+  // A layer's buffer has the shared experts, and then slots for routed ones.
+  uint64_t slot_offset(uint32_t slot) const { return op_->shared * shared_bytes_ + slot * routed_bytes_; }
+
+  // Threads may share the work by taking one of the parts each.
+  void pack(uint32_t expert, std::byte* target, uint32_t part = 0, uint32_t parts = 1) const;
+
+ private:
+  std::vector<Product> lay_out(const Expert& expert, Resources& resources) const;
+
+  const Mixture* op_;
+  bool interleaved_;
+  std::vector<Product> products_;
+  uint64_t routed_bytes_ = 0;
+  uint64_t shared_bytes_ = 0;
+};
+
+}  // namespace ridge::gpu

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "backend/gpu/batch_layout.h"
+#include "backend/gpu/device_features.h"
+#include "backend/gpu/kernels/common/banks.h"
+#include "backend/gpu/kernels/common/variant_choice.h"
+#include "backend/gpu/kernels/experts/expert_store.h"
+#include "graph/backend.h"
+
+namespace ridge::gpu {
+
+// An attention op's keys and values, each in shards of whole heads.
+struct KvBuffers {
+  std::vector<BufferId> keys;
+  std::vector<BufferId> values;
+};
+
+// What the kernels of one program share.
+struct Context {
+  Context(const Features& device, const Plan& model, const LoadOptions& wishes);
+
+  const Features& features;
+  const Plan& plan;
+  LoadOptions options;
+  Resources resources;
+  BankStore banks;
+  BufferId code_tables = add_code_tables(resources);
+  BatchBuffers batch;
+  ExpertStore experts;
+  std::vector<BufferId> activations;
+  std::map<uint32_t, KvBuffers> latest_caches;                  // by window, for ops that borrow
+  std::map<std::array<uint64_t, 3>, KvBuffers> ring_copies;     // by window, shards and bytes
+  std::vector<std::pair<const NgramEmbed*, BufferId>> lookups;  // whose packed rows the host writes for each batch
+
+  BufferId buffer(Slice slice) const { return activations[slice.buffer]; }
+  bool in_head(Slice slice) const { return plan.buffers[slice.buffer].rows == Rows::Outputs; }
+  uint32_t most_rows(Slice slice) const { return in_head(slice) ? options.capacity.outputs : options.capacity.rows; }
+
+  // The shaders' View: offset and stride, in floats.
+  Words view(Slice slice) const { return {slice.offset, plan.buffers[slice.buffer].stride}; }
+
+  static Slice output_of(const auto& op) { return op.output; }
+  static Slice output_of(const SparseAttention& op) { return op.attention.output; }
+
+  // `op` must be one of the plan's own.
+  template <class SpecificOp, class Kind>
+  VariantsByWidth<Kind> choose(const SpecificOp& op, const std::vector<Kind>& offered,
+                               const std::vector<Preference>& defaults) const {
+    const auto found = std::ranges::find(plan.ops, &op, [](const Op& any) { return std::get_if<SpecificOp>(&any); });
+    const size_t index = found - plan.ops.begin();
+    return {offered, settle_variants(plan, index, options, infos_of(offered), defaults, most_rows(output_of(op)))};
+  }
+};
+
+// One op of a plan. Its constructor lists the buffers that it needs.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // May ask for more memory, up to `spare`, to run faster.
+  virtual void spend(uint64_t& /*spare*/) {}
+
+  // What must run once, after the weights are uploaded.
+  virtual void prepare(Dispatches& /*dispatches*/) const {}
+
+  virtual void encode(const BatchShape& shape, Dispatches& dispatches) const = 0;
+};
+
+inline constexpr std::string_view kOnlyVariant = "plain";
+
+std::unique_ptr<Kernel> make_kernel(const Embed& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Attention& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const DeltaNet& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Mixture& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const AddNormed& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Gather& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Pick& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Join& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const ScoreListed& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Spread& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Silu& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Blend& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const NgramEmbed& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const NgramMix& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const SparseAttention& op, Context& context);
+
+std::vector<VariantInfo> list_variants(const Project& op, const Features& features);
+std::vector<VariantInfo> list_variants(const Attention& op, const Features& features);
+std::vector<VariantInfo> list_variants(const DeltaNet& op, const Features& features);
+std::vector<VariantInfo> list_variants(const Mixture& op, const Features& features);
+std::vector<VariantInfo> list_variants(const SparseAttention& op, const Features& features);
+
+template <class SimpleOp>
+std::vector<VariantInfo> list_variants(const SimpleOp& /*op*/, const Features& /*features*/) {
+  return {{std::string(kOnlyVariant)}};
+}
+
+}  // namespace ridge::gpu

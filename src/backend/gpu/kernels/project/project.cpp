@@ -1,0 +1,49 @@
+// Runs a projection with the variant that is chosen for the batch's width.
+
+#include "backend/gpu/kernels/project/narrow_products.h"
+#include "backend/gpu/kernels/project/tiled_products.h"
+
+namespace ridge::gpu {
+namespace {
+
+class ProjectKernel final : public Kernel {
+ public:
+  ProjectKernel(const Project& op, Context& context)
+      : projection_(op, context),
+        variants_(context.choose(op, project_variants(projection_.features),
+                                 default_project_variants(projection_.products[0].bank.tiles * kTileRows))),
+        narrow_(projection_, variants_.all()),
+        tiled_(projection_, variants_.all()) {}
+
+  void spend(uint64_t& spare) override { tiled_.keep_expanded(spare); }
+  void prepare(Dispatches& dispatches) const override { tiled_.prepare(dispatches); }
+
+  void encode(const BatchShape& shape, Dispatches& dispatches) const override {
+    const ProjectVariant& variant = variants_.at(shape.rows);
+    const size_t first = dispatches.size();
+    if (variant.is_narrow()) {
+      narrow_.encode(variant, shape.rows, dispatches);
+    } else {
+      tiled_.encode(variant, shape.rows, dispatches);
+    }
+    for (Dispatch& dispatch : std::span(dispatches).subspan(first)) dispatch.variant = variant.info.name;
+  }
+
+ private:
+  Projection projection_;
+  VariantsByWidth<ProjectVariant> variants_;
+  NarrowProducts narrow_;
+  TiledProducts tiled_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context) {
+  return std::make_unique<ProjectKernel>(op, context);
+}
+
+std::vector<VariantInfo> list_variants(const Project& op, const Features& features) {
+  return infos_of(project_variants(beside_tables(op, features)));
+}
+
+}  // namespace ridge::gpu

@@ -1,0 +1,41 @@
+#include "backend/gpu/lowered_plan.h"
+
+namespace ridge::gpu {
+
+LoweredPlan::LoweredPlan(const Features& features, const Plan& plan, const LoadOptions& options)
+    : context_(features, plan, options) {
+  for (const Op& op : plan.ops) {
+    kernels_.push_back(std::visit([&](const auto& specific) { return make_kernel(specific, context_); }, op));
+  }
+}
+
+void LoweredPlan::spend_spare_memory(uint64_t free_memory) {
+  const uint64_t limit = std::min(context_.options.memory_limit, free_memory);
+  uint64_t spare = limit - std::min(limit, context_.resources.need().total());
+  context_.experts.spend(spare);
+  if (!context_.options.keeps_expanded_weights) return;
+  for (const auto& kernel : kernels_) kernel->spend(spare);
+}
+
+Dispatches LoweredPlan::preparation() const {
+  Dispatches dispatches;
+  for (const auto& kernel : kernels_) kernel->prepare(dispatches);
+  return dispatches;
+}
+
+Dispatches LoweredPlan::step(const BatchShape& shape) const {
+  const size_t trunk_ops = context_.plan.trunk().size();
+  const BatchShape head{.rows = shape.outputs, .outputs = shape.outputs, .pass = shape.pass};
+  Dispatches dispatches;
+  for (const uint32_t op : context_.plan.ops_of(shape.pass)) {
+    BatchShape seen = op < trunk_ops ? shape : head;
+    seen.only_appends = context_.plan.only_appends(op, shape.pass);
+    if (seen.rows == 0) continue;
+    const size_t first = dispatches.size();
+    kernels_[op]->encode(seen, dispatches);
+    for (Dispatch& dispatch : std::span(dispatches).subspan(first)) dispatch.op = op;
+  }
+  return dispatches;
+}
+
+}  // namespace ridge::gpu

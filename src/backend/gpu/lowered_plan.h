@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/gpu/kernels/kernel.h"
+
+namespace ridge::gpu {
+
+// A plan as buffers to allocate and dispatches to record. It touches no device.
+class LoweredPlan {
+ public:
+  LoweredPlan(const Features& features, const Plan& plan, const LoadOptions& options);
+
+  // Lets the kernels take what the memory limit leaves over.
+  void spend_spare_memory(uint64_t free_memory);
+
+  Dispatches preparation() const;
+
+  // Of the pass's ops: the trunk's if the shape has rows, then the head's if it has outputs.
+  Dispatches step(const BatchShape& shape) const;
+
+  const Context& context() const { return context_; }
+
+ private:
+  Context context_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+};
+
+}  // namespace ridge::gpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "backend/gpu/runtime/residency.h"
+#include "graph/backend.h"
+
+namespace ridge::gpu {
+
+// A device's memory as its driver describes it at one moment. `root` is where /proc and /sys are found.
+struct Heaps {
+  struct Heap {
+    uint64_t size = 0;
+    bool local = false;
+    uint64_t budget = 0;  // what this process may hold in all
+    uint64_t used = 0;    // by this process
+  };
+  struct Type {
+    uint32_t heap = 0;
+    bool mappable = false;
+  };
+
+  DeviceKind kind = DeviceKind::DiscreteGpu;
+  std::string pci_address;
+  std::vector<Heap> heaps;
+  std::vector<Type> types;
+
+  // For weights and state: what is left, what is taken, a bit for each type that may hold them, and its name.
+  uint64_t unused(const std::filesystem::path& root = "/") const;
+  uint64_t used() const;
+  uint32_t resident_types() const;
+  std::string name() const;
+
+  // The device's fields about memory.
+  void describe(DeviceInfo& device, const std::filesystem::path& root = "/") const;
+
+  // What may still go into buffers in the host's memory that the device reaches.
+  uint64_t room_for_host_buffers(const std::filesystem::path& root = "/") const;
+
+  // All 0 unless the device is a card.
+  VramState vram_state(const std::filesystem::path& root = "/") const;
+};
+
+}  // namespace ridge::gpu

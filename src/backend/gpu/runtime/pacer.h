@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "backend/gpu/dispatch.h"
+
+namespace ridge::gpu {
+
+// A dispatch, or one pass of a divisible one.
+struct Piece {
+  uint32_t dispatch = 0;
+  uint32_t pass = 0;
+  uint32_t passes = 1;
+  uint32_t job = 0;  // which submission holds it
+
+  bool operator==(const Piece&) const = default;
+};
+
+// Cuts work into submissions that end within a budget of time. It knows how fast each kernel last ran, and takes one
+// that it has not seen to be on a slow GPU.
+class Pacer {
+ public:
+  explicit Pacer(double budget_seconds) : budget_(budget_seconds) {}
+
+  // Work that is long should be timed, piece by piece. Other work is one submission.
+  bool is_long(const Dispatches& dispatches) const;
+  std::vector<Piece> cut(const Dispatches& dispatches) const;
+
+  // These learn from a run, and return whether its work should be cut again.
+  bool review(const Dispatches& dispatches, std::span<const Piece> pieces, std::span<const double> seconds);
+  bool review_untimed(const Dispatches& dispatches, double seconds);
+
+  double longest_submission() const { return longest_; }
+  void forget_longest() { longest_ = 0; }
+
+ private:
+  double estimate(const Dispatch& dispatch) const;
+  double estimate(const Dispatches& dispatches) const;
+  void learn(const Dispatches& dispatches, std::span<const double> seconds);
+
+  double budget_;
+  double longest_ = 0;
+  std::map<PipelineKey, double> seconds_per_work_;
+};
+
+}  // namespace ridge::gpu
