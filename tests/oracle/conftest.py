@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -22,6 +23,12 @@ SMOL_FILES = [
     "tokenizer_config.json",
     "vocab.json",
 ]
+
+
+def pytest_pycollect_makemodule(module_path):
+    """Importing a test file would collect its tests twice, and tie the two files together."""
+    if found := re.search(r"^\s*(?:from|import) (test_\w+)", module_path.read_text(), re.MULTILINE):
+        raise pytest.UsageError(f"{module_path.name} imports {found[1]}; move what they share into a helper module")
 
 
 class Ridge:

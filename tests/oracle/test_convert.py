@@ -8,22 +8,23 @@ import signal
 import subprocess
 import time
 
+import architecture_cases
 import gguf
 import gguf_writer
 import hfq_file
 import numpy as np
 import pytest
 import safetensors.numpy
-import test_architectures
 import tiny_models
+from architecture_cases import make_case
+from comparing import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl
 from conftest import ROOT
 from gguf import GGMLQuantizationType as Type
-from test_architectures import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, make_case, mean_kl
 from tokenizers import Tokenizer
 
 # Every expert is chosen, since rounding to F16 would flip a close route.
 EXPERTS = {"num_experts": 12, "num_experts_per_tok": 12, "moe_intermediate_size": 32}
-CASES = test_architectures.CASES | {
+CASES = architecture_cases.CASES | {
     "qwen3moe": {"model_type": "qwen3_moe", "head_dim": 32, "norm_topk_prob": True} | EXPERTS,
     "qwen35moe": {"model_type": "qwen3_5_moe_text", "shared_expert_intermediate_size": 32} | EXPERTS,
 }

@@ -9,9 +9,10 @@ import gguf_writer
 import numpy as np
 import pytest
 import tiny_models
+from architecture_cases import make_case
+from comparing import SYNTHETIC_LIMIT, exact_logits, mean_kl
+from gate import TEXT, Gate, llama_cpp, llama_cpp_exactly
 from serving import Server, wait_for
-from test_accuracy_gate import TEXT, Gate, llama_cpp, llama_cpp_exactly
-from test_architectures import SYNTHETIC_LIMIT, exact_logits, make_case, mean_kl
 
 EXACT_LIMIT = 0.002  # rounding flips close routes
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}

@@ -10,9 +10,9 @@ import gguf_writer
 import numpy as np
 import pytest
 import tiny_models
+from comparing import SYNTHETIC_LIMIT, TEXT, encode, mean_kl, transformers_logits
+from drafting import EXACT, reply
 from serving import Server, cached, user
-from test_architectures import SYNTHETIC_LIMIT, TEXT, encode, mean_kl, transformers_logits
-from test_speculation import EXACT, reply
 
 # A software driver runs these many times faster than the kernels for matrix units.
 VULKAN = (

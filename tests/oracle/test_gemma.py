@@ -9,12 +9,13 @@ import gguf
 import gguf_writer
 import numpy as np
 import pytest
-import test_tokenizer
 import tiny_models
+import tokenizing
 from api_cases import CODE, EDIT, THOUGHT, TOOLS
+from architecture_cases import Case
+from comparing import SYNTHETIC_LIMIT, TEXT, mean_kl, transformers_logits
 from gemma_models import GEMMA3, GEMMA4, ROPE3
 from serving import Server, cached, user, with_published, write_reciter
-from test_architectures import SYNTHETIC_LIMIT, TEXT, Case, mean_kl, transformers_logits
 from tokenizers import Tokenizer, models, normalizers, trainers
 
 # A window of 21 has a ring of 128 tokens, which this text goes round more than twice.
@@ -156,7 +157,7 @@ def pieces():
     learner = Tokenizer(models.BPE())
     learner.normalizer = normalizers.Replace(" ", "▁")
     # llama.cpp would take a token <|im_end|> for a control token.
-    texts = [text.replace("<|", "") for name, text in test_tokenizer.TEXTS.items() if name != "every character"]
+    texts = [text.replace("<|", "") for name, text in tokenizing.TEXTS.items() if name != "every character"]
     samples = [text[i : i + 40].replace("\0", "") for text in texts for i in range(0, min(len(text), 5000), 40)]
     learner.train_from_iterator(samples, trainers.BpeTrainer(vocab_size=2500, limit_alphabet=130, show_progress=False))
     learnt = json.loads(learner.to_str())["model"]
@@ -168,7 +169,7 @@ def pieces():
 
 
 def test_token_ids_match_tokenizers(ridge, pieces, tmp_path):
-    test_tokenizer.check(ridge, pieces, test_tokenizer.write_folder(tmp_path, json.loads(pieces.to_str())))
+    tokenizing.check(ridge, pieces, tokenizing.write_folder(tmp_path, json.loads(pieces.to_str())))
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma4"])
@@ -176,7 +177,7 @@ def test_token_ids_match_llama_cpp(ridge, pieces, kind, tmp_path):
     keys = {"general.architecture": "gemma3"} | gemma_models.tokenizer_keys(pieces, kind)
     model, text = tmp_path / "vocabulary.gguf", tmp_path / "text"
     gguf_writer.write(model, keys, {"unused": np.zeros(8, np.float32)})
-    text.write_bytes('<start_of_turn> a▁▁b <|"|>'.join(test_tokenizer.TEXTS.values()).encode())
+    text.write_bytes('<start_of_turn> a▁▁b <|"|>'.join(tokenizing.TEXTS.values()).encode())
     command = ["llama-tokenize", "-m", model, "-f", text, "--ids", "--no-escape", "--log-disable"]
     expected = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     np.testing.assert_array_equal(np.array(ridge("tokenize", model, "--text", text).stdout.split(), int), expected)

@@ -9,8 +9,8 @@ import hfq_file
 import numpy as np
 import pytest
 import tiny_models
+from comparing import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl, transformers_logits
 from hfq_file import F16, HFQ4_G128, HFQ4_G256, HFQ6, MQ3_V2, MQ4, MQ4_V2, MQ5_V2, MQ6, MQ6_V2, Q8, Tensor
-from test_architectures import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl, transformers_logits
 
 # Rows of 384 take groups of 128, and the convolution's 1,792 weights are seven groups across its rows.
 SIZES = {"hidden_size": 256, "intermediate_size": 384, "num_attention_heads": 4, "num_hidden_layers": 2}

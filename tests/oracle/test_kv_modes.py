@@ -6,11 +6,16 @@ import math
 import gguf
 import numpy as np
 import pytest
+from drafting import QUICK, reply, write_with_head
 from serving import Server, cached, user
-from test_speculation import QUICK, model, reply  # noqa: F401
 
 TOKENS = 96
 BITS = {"asym4": 4, "asym3": 3, "asym2": 2}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_with_head(tmp_path_factory.mktemp("drafts") / "hybrid.gguf")
 
 
 def best_levels(bits):
@@ -104,18 +109,18 @@ def resumes(path, folder, *flags, device="cpu"):
         return cached(server.chat([user("a" * 99)], max_tokens=1)) > 0
 
 
-def test_saved_state_belongs_to_one_kv_mode(model, tmp_path):  # noqa: F811
+def test_saved_state_belongs_to_one_kv_mode(model, tmp_path):
     modes = ["f16", "q8", "asym2", "int8", "asym2", "f16"]
     assert [resumes(model, tmp_path / "state", "--kv", mode) for mode in modes] == [False] * 3 + [True] * 3
 
 
 @pytest.mark.slow
-def test_saved_state_belongs_to_one_split(model, tmp_path):  # noqa: F811
+def test_saved_state_belongs_to_one_split(model, tmp_path):
     found = [resumes(model, tmp_path / "state", "--gpu-layers", layers, device="vulkan") for layers in (0, 1, 0)]
     assert found == [False, False, True]
 
 
-def test_drafts_pass_through_layers_on_the_cpu(ridge, model):  # noqa: F811
+def test_drafts_pass_through_layers_on_the_cpu(ridge, model):
     flags = ("--temp", 0, "--repeat-penalty", 1.5, "--kv", "q8")
     plain = reply(ridge, model, *flags, "--device", "cpu", "--spec", "off", length=30)
     split = reply(
@@ -125,7 +130,7 @@ def test_drafts_pass_through_layers_on_the_cpu(ridge, model):  # noqa: F811
     assert 0 < split["speculation"]["accepted"] < split["speculation"]["drafted"]
 
 
-def test_inspect_counts_the_draft_head(ridge, model):  # noqa: F811
+def test_inspect_counts_the_draft_head(ridge, model):
     def memory(*flags):
         return json.loads(ridge("inspect", model, "--device", "vulkan", "-c", 256, "--json", *flags).stdout)["memory"]
 

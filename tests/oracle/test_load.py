@@ -13,8 +13,8 @@ import zlib
 from contextlib import ExitStack, closing
 
 import pytest
+from hybrid_model import write_hybrid
 from serving import STRICT_XML, Server, cached, user, wait_for
-from test_cli import write_hybrid
 
 CHAT = "/v1/chat/completions"
 ENDLESS = {"messages": [user("go")], "stream": True, "ignore_eos": True, "temperature": 0}

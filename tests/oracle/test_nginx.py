@@ -10,8 +10,8 @@ from contextlib import closing
 
 import pytest
 from conftest import ROOT
+from hybrid_model import write_hybrid
 from serving import Server, cached, user, wait_for
-from test_cli import write_hybrid
 
 NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
 CHAT = "/v1/chat/completions"

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from test_accuracy_gate import TEXT, WHOLE, Gate, llama_cpp_exactly, synthetic_gate
+from gate import TEXT, WHOLE, Gate, llama_cpp_exactly, synthetic_gate
 
 RECIPES = """
     Q1_0 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q2_K_S Q3_K_S Q3_K_M Q3_K_L Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K TQ1_0 TQ2_0

@@ -6,27 +6,19 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import gguf_writer
-import numpy as np
 import pytest
+from comparing import SYNTHETIC_LIMIT, mean_kl
+from drafting import EXACT, QUICK, reply, write_with_head
 from numpy_head import NumpyHead
 from safetensors.numpy import save_file
-from serving import STRICT_XML, Server, cached, user
-from test_architectures import SYNTHETIC_LIMIT, mean_kl
-from test_cli import write_hybrid
+from serving import Server, cached, user
 
-EXACT = ("--precision", "exact")
-# A software driver runs these many times faster than the kernels for matrix units.
-QUICK = {"cpu": (), "vulkan": ("--kernel", "project=vec_f32_4", "--kernel", "attention=plain_16", "--prefill", 8)}
 EXPERTS = {
     "num_experts": 6,
     "num_experts_per_tok": 2,
     "moe_intermediate_size": 32,
     "shared_expert_intermediate_size": 32,
 }
-
-
-def reply(ridge, model, *flags, prompt="abcdefgh", length=40):
-    return json.loads(ridge("run", model, prompt, "--raw", "-n", length, "--json", *EXACT, *flags).stdout)
 
 
 @pytest.fixture(scope="module")
@@ -97,19 +89,7 @@ def test_a_head_that_is_wrong_or_missing_is_refused_only_if_asked_for(ridge, den
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """Its head passes on the embedding alone, which is a fair guess at what the two layers make of it."""
-    ones, square = np.ones(64, np.float32), np.zeros((64, 64), np.float32)
-    head = {"nextn.eh_proj": np.eye(64, 128, dtype=np.float32), "attn_q_norm": ones[:32], "attn_k_norm": ones[:32]}
-    head |= dict.fromkeys(("nextn.enorm", "nextn.hnorm", "attn_norm", "post_attention_norm"), ones)
-    head |= dict.fromkeys(("attn_output", "ffn_gate", "ffn_up", "ffn_down"), square)
-    head |= {"attn_q": np.tile(square, (2, 1)), "attn_k": square[:32] + 1, "attn_v": square[:32] + 1}
-    keys = {
-        "qwen35.block_count": 3,
-        "qwen35.nextn_predict_layers": 1,
-        "tokenizer.chat_template": STRICT_XML.read_text(),
-    }
-    tensors = {f"blk.2.{name}.weight": values for name, values in head.items()}
-    return write_hybrid(tmp_path_factory.mktemp("drafts") / "hybrid.gguf", keys, tensors)
+    return write_with_head(tmp_path_factory.mktemp("drafts") / "hybrid.gguf")
 
 
 def test_greedy_text_is_the_same_and_run_says_what_drafts_gave(ridge, model, device):

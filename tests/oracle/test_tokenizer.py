@@ -2,47 +2,14 @@
 
 import io
 import json
-import random
 import subprocess
-import unicodedata
-from pathlib import Path
 
 import gguf_writer
 import numpy as np
 import pytest
 import sentencepiece
-from safetensors.numpy import save_file
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
-
-SOURCES = Path(__file__).resolve().parents[2] / "src" / "text"
-
-
-def random_text(alphabet, count):
-    return "".join(random.Random(1).choices(alphabet, k=count))
-
-
-def old_characters():
-    """Those of Unicode 3.2, on whose properties every library's tables agree."""
-    every = map(chr, range(0x30000))
-    return [c for c in every if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs", "Co")]
-
-
-TEXTS = {
-    "prose": "It's 12:45, and they'RE sure we'Ll pay $1,234,567.890 — “twice”, I'd say… DON'T! naïve Straße ſ's\n" * 3,
-    "code": (SOURCES / "bpe" / "merger.cpp").read_text()
-    + "\tif (a<<=b) {\r\n\t\treturn camelCaseHTTPName/**/;\r\n}//\n/",
-    "scripts": "天空为什么是蓝色的？日本語のテキスト、ｶﾀｶﾅ。한국어 문장 Привет, мир! مرحبا ١٢٣ नमस्ते दुनिया ภาษาไทย ½Ⅻ²"
-    * 3,
-    "emoji": "👩‍👩‍👧‍👦 🇳🇴🏳️‍🌈 👍🏽👍🏽! ❤️ 1️⃣ a😀b 🫠\n" * 3,
-    "white space": random_text(
-        [*" \t\n\r\v\f\x1c\x85\xa0\u180e\u2003\u200b\u2028\u3000\ufeff", "  ", "a", "1", "."], 3000
-    ),
-    "marks": random_text("aeoAΩ \u0301\u0323\u0308\u0327\u0344\u212b\u0958\u1100\u1161\u11a8\uac00\u0f73ṩ", 3000),
-    "mixed": random_text([*"aZ09'sStTlL /\n-_é中\0", "'re", "<|im_end|>", "<|im_", "<think>", "<mask>", "  "], 5000),
-    "every character": "".join(old_characters()),
-    "long runs": "".join(run * 20_000 + "x" for run in ("a", " ", "\n", "7", "!", "A", " \n", "中")),
-    "one space": " ",
-}
+from tokenizing import TEXTS, check, token_ids, write_folder
 
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 LEAD, SPACES = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -80,13 +47,6 @@ def train(style):
     return tokenizer
 
 
-def write_folder(folder, description):
-    save_file({"unused": np.zeros(1, np.float32)}, folder / "model.safetensors")
-    (folder / "config.json").write_text('{"model_type": "llama"}')
-    (folder / "tokenizer.json").write_text(json.dumps(description))
-    return folder
-
-
 def merges_of(tokenizer):
     return [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
 
@@ -108,17 +68,6 @@ def write_gguf(path, keys, architecture="llama"):
     keys = {"general.architecture": architecture} | {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
     gguf_writer.write(path, keys, {"unused": np.zeros(8, np.float32)})
     return path
-
-
-def token_ids(ridge, model, text):
-    return [*map(int, ridge("tokenize", model, "--text", "-", stdin=text).stdout.split())]
-
-
-def check(ridge, tokenizer, *files):
-    for name, text in TEXTS.items():
-        expected = tokenizer.encode(text).ids
-        for model in files:
-            np.testing.assert_array_equal(token_ids(ridge, model, text), expected, err_msg=f"{name} with {model.name}")
 
 
 def test_the_real_model(ridge, smol_folder, smol_f16):
