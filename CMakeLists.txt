@@ -27,9 +27,10 @@ include(cmake/layers.cmake)
 # Sources that the build writes; clang-tidy needs them too.
 add_custom_target(generated)
 include(cmake/common_headers.cmake)
+include(cmake/httplib.cmake)
 
 # From the bottom up: a layer may include only the layers that it names, all of which stand before it.
-foreach(layer base measure format text graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine lab server cli)
+foreach(layer base measure format hub text graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine lab workshop server cli)
   add_subdirectory(src/${layer})
 endforeach()
 

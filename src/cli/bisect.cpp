@@ -1,4 +1,4 @@
-#include "lab/builds/bisect.h"
+#include "workshop/bisect.h"
 
 #include <random>
 

@@ -3,7 +3,7 @@
 // What compare, bisect and optimize take from the options alike.
 
 #include "cli/options.h"
-#include "lab/builds/workshop.h"
+#include "workshop/workshop.h"
 
 namespace ridge {
 

@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/lab_json.h"
-#include "lab/builds/comparison_page.h"
+#include "workshop/comparison_page.h"
 
 namespace ridge {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "format/hub/http.h"
+#include "hub/http.h"
 #include "server/page/clients.h"
 
 namespace ridge {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "format/hub.h"
+#include "hub/hub.h"
 
 namespace ridge {
 

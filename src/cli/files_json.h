@@ -7,7 +7,7 @@
 #include <span>
 
 #include "convert/convert.h"
-#include "format/hub/inventory.h"
+#include "hub/inventory.h"
 
 namespace ridge {
 

@@ -6,7 +6,7 @@
 #include "cli/downloads.h"
 #include "cli/files_json.h"
 #include "format/checkpoint.h"
-#include "format/hub/inventory.h"
+#include "hub/inventory.h"
 
 namespace ridge {
 

@@ -5,11 +5,11 @@
 #include <span>
 
 #include "lab/audit.h"
-#include "lab/builds/bisect.h"
 #include "lab/device_report.h"
 #include "lab/doctor.h"
 #include "lab/profile.h"
 #include "tune/tuner.h"
+#include "workshop/bisect.h"
 
 namespace ridge {
 

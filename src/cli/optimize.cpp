@@ -1,4 +1,4 @@
-#include "lab/builds/optimize.h"
+#include "workshop/optimize.h"
 
 #include "base/cache_file.h"
 #include "base/error.h"
@@ -7,7 +7,7 @@
 #include "cli/build_options.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "lab/builds/pinned_clocks.h"
+#include "workshop/pinned_clocks.h"
 
 namespace ridge {
 namespace {

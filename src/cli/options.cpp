@@ -11,7 +11,7 @@
 #include "cli/flag_groups.h"
 #include "cli/llama_flags.h"
 #include "cli/version.h"
-#include "lab/builds/benchmark.h"
+#include "workshop/benchmark.h"
 
 namespace ridge {
 namespace {

@@ -1,10 +1,6 @@
 ridge_layer(USES base measure format text graph model engine)
 include(page/embed.cmake)
-
-# cpp-httplib is configured as for downloads, since the two copies of its inline functions must agree.
-find_package(OpenSSL 3 REQUIRED)
-target_include_directories(ridge_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
-target_link_libraries(ridge_server PRIVATE OpenSSL::SSL)
+target_link_libraries(ridge_server PRIVATE httplib)
 
 # For compressed request bodies.
 find_path(ZLIB_INCLUDE_DIR zlib.h REQUIRED)

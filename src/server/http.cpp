@@ -1,6 +1,5 @@
 #include "server/http.h"
 
-#define CPPHTTPLIB_OPENSSL_SUPPORT
 #include <httplib.h>
 
 #include <thread>

@@ -1,7 +1,7 @@
 file(GLOB targets CONFIGURE_DEPENDS targets/*.cpp)
 add_library(fuzz_targets STATIC ${targets})
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(fuzz_targets PUBLIC ridge_server ridge_tune ridge_backend_reference)
+target_link_libraries(fuzz_targets PUBLIC ridge_hub ridge_server ridge_tune ridge_backend_reference)
 target_precompile_headers(fuzz_targets REUSE_FROM standard_headers)
 
 ridge_test(fuzz_targets)

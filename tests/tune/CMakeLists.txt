@@ -1,1 +1,1 @@
-ridge_test(ridge_lab ridge_tune)
+ridge_test(ridge_lab ridge_tune ridge_workshop)

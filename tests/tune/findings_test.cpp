@@ -8,8 +8,8 @@
 
 #include "base/text_file.h"
 #include "base/text_format.h"
-#include "lab/builds/pinned_clocks.h"
 #include "support/scratch_folder.h"
+#include "workshop/pinned_clocks.h"
 
 namespace ridge::test {
 namespace {

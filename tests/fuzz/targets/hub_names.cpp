@@ -1,9 +1,9 @@
 // A model's name, and the paths of a repository's files, one a line.
 
 #include "base/split.h"
-#include "format/hub/file_names.h"
-#include "format/hub/selection.h"
 #include "fuzz/targets.h"
+#include "hub/file_names.h"
+#include "hub/selection.h"
 
 namespace ridge::fuzz {
 

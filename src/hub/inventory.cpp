@@ -1,0 +1,179 @@
+#include "hub/inventory.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/letter_case.h"
+#include "base/printable.h"
+#include "format/safetensors.h"
+#include "hub/ascii.h"
+#include "hub/cache.h"
+#include "hub/selection.h"
+#include "hub/settings.h"
+
+namespace ridge::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_model(const Choice& choice) { return choice.companion.empty(); }
+
+std::string full_name(std::string_view repository, const Choice& choice, ptrdiff_t models) {
+  if (choice.quant == kFolderQuant && models == 1) return std::string(repository);
+  return format_text("{}:{}", repository, choice.quant);
+}
+
+bool has_all_weights(const fs::path& folder, const Choice& choice) {
+  const auto has = [&](std::string_view path) {
+    std::error_code ignored;
+    return fs::exists(folder / path, ignored);
+  };
+  if (choice.quant != kFolderQuant) return std::ranges::all_of(choice.files, has);
+  try {
+    return has(kWeightsName) || std::ranges::all_of(shard_names(folder / kShardIndexName), has);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+// A model with its files in every cached commit of a branch.
+struct Holding {
+  Choice choice;
+  fs::path path;  // of the newest whole copy
+  std::vector<fs::path> files;
+};
+
+std::vector<Holding> holdings(const Cache& cache, std::string_view revision = kMainBranch) {
+  std::vector<Holding> found;
+  for (const std::string& commit : cache.history(revision)) {
+    const fs::path folder = cache.snapshot(commit);
+    for (const Choice& choice : list_choices(cache.files(commit))) {
+      auto same = std::ranges::find_if(found, [&](const Holding& held) { return held.choice.quant == choice.quant; });
+      if (same == found.end()) same = found.insert(same, {choice});
+      if (same->path.empty() && has_all_weights(folder, choice)) {
+        same->path = choice.quant == kFolderQuant ? folder : folder / choice.files[0];
+      }
+      for (const std::string& file : choice.files) same->files.push_back(folder / file);
+    }
+  }
+  return found;
+}
+
+// Revisions share the blobs of files that did not change.
+uint64_t distinct_bytes(const std::vector<fs::path>& files) {
+  std::set<fs::path> seen;
+  uint64_t bytes = 0;
+  for (const fs::path& file : files) {
+    std::error_code error;
+    const uint64_t size = fs::file_size(file, error);
+    if (!error && seen.insert(fs::canonical(file, error)).second) bytes += size;
+  }
+  return bytes;
+}
+
+std::string names_of(const std::vector<Holding>& held) {
+  std::string names;
+  for (const Holding& holding : held) names += (names.empty() ? "" : ", ") + holding.choice.quant;
+  return printable(names, 600);
+}
+
+ModelName require_repository(std::string_view text) {
+  ModelName name = ModelName::require(text);
+  if (name.quant.empty()) return name;
+  throw InputError("this takes a whole repository; leave out :{}", printable(name.quant));
+}
+
+// Those that the name stands for, as when they were downloaded. Without a quantisation that is any model, or else any
+// companion.
+void keep_named(std::vector<Holding>& held, const ModelName& name) {
+  if (name.quant.empty()) {
+    if (std::ranges::none_of(held, is_model, &Holding::choice)) return;
+    std::erase_if(held, [](const Holding& holding) { return !is_model(holding.choice); });
+    return;
+  }
+  const auto is_spelt_so = [&](const Holding& holding) {
+    return lower_case(holding.choice.quant) == lower_case(name.quant);
+  };
+  const bool has_exact = std::ranges::any_of(held, is_spelt_so);
+  std::erase_if(held, [&](const Holding& holding) {
+    return has_exact ? !is_spelt_so(holding) : !holding.choice.answers_to(name.quant);
+  });
+}
+
+[[noreturn]] void refuse_absent(std::string_view model) {
+  throw InputError("{} is not in {}; `ridge list` shows what is", printable(model), printable_path(cache_folder()));
+}
+
+}  // namespace
+
+std::vector<ListedModel> cached_models() {
+  std::vector<ListedModel> models;
+  for (const std::string& repository : Cache::repositories(cache_folder())) {
+    const Cache cache(cache_folder(), repository);
+    const std::vector<Holding> held = holdings(cache);
+    const ptrdiff_t count = std::ranges::count_if(held, is_model, &Holding::choice);
+    for (const auto& [choice, path, files] : held) {
+      models.push_back({full_name(repository, choice, count), distinct_bytes(files),
+                        path.empty() ? Presence::Unfinished : Presence::Cached, path, std::string(choice.companion)});
+    }
+    if (const uint64_t bytes = distinct_bytes(cache.unfinished()); bytes > 0) {
+      models.push_back({repository, bytes, Presence::Unfinished});
+    }
+  }
+  std::ranges::stable_sort(models, {}, [](const ListedModel& model) { return lower_case(model.name); });
+  return models;
+}
+
+std::vector<ListedModel> offered_models(std::string_view repository, const DownloadHooks& hooks) {
+  const ModelName given = require_repository(repository);
+  const std::string& name = given.repository;
+  if (offline()) throw InputError("only the hub knows what {} offers; unset HF_HUB_OFFLINE", name);
+  const Listing listing = Repository(name, hooks.note).list(given.revision);
+  std::map<std::string, uint64_t> sizes;
+  for (const RemoteFile& file : listing.files) sizes[file.path] = file.size;
+  const std::vector<Choice> choices = list_choices(listing.paths());
+  if (choices.empty()) refuse_empty(name);
+
+  const std::vector<Holding> held = holdings(Cache(cache_folder(), name), given.revision);
+  const ptrdiff_t count = std::ranges::count_if(choices, is_model);
+  std::vector<ListedModel> models;
+  for (const Choice& choice : choices) {
+    ListedModel& model = models.emplace_back(
+        ListedModel{.name = full_name(name, choice, count), .companion = std::string(choice.companion)});
+    for (const std::string& file : choice.files) model.bytes += sizes[file];
+    for (const Holding& holding : held) {
+      const bool both_folders = choice.quant == kFolderQuant && holding.choice.quant == kFolderQuant;
+      if (!both_folders && holding.choice.files[0] != choice.files[0]) continue;
+      model.presence = holding.path.empty() ? Presence::Unfinished : Presence::Cached;
+      model.path = holding.path;
+    }
+  }
+  std::ranges::stable_sort(models, {},
+                           [](const ListedModel& model) { return std::pair(!model.companion.empty(), model.bytes); });
+  return models;
+}
+
+uint64_t remove_model(std::string_view model) {
+  const ModelName name = ModelName::require(model);
+  const Cache cache(cache_folder(), name.repository);
+  std::vector<Holding> held = holdings(cache, name.revision);
+  keep_named(held, name);
+  std::vector<fs::path> files;
+  if (name.quant.empty()) files = cache.unfinished();
+  if (held.size() > 1) {
+    throw InputError("{} stands for several cached models ({}); name one after the colon, or remove them with --all",
+                     printable(model), names_of(held));
+  }
+  if (!held.empty()) files.insert(files.end(), held[0].files.begin(), held[0].files.end());
+  if (files.empty()) refuse_absent(model);
+  return cache.remove(files);
+}
+
+uint64_t remove_repository(std::string_view repository) {
+  const Cache cache(cache_folder(), require_repository(repository).repository);
+  if (!cache.exists()) refuse_absent(repository);
+  return cache.remove_all();
+}
+
+}  // namespace ridge::hub

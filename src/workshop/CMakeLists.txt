@@ -1,0 +1,1 @@
+ridge_layer(USES base measure format)
