@@ -12,6 +12,7 @@
 #include "base/append_file.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/setting.h"
 
 namespace ridge {
 
@@ -75,7 +76,7 @@ void NewFile::refuse_existing() const {
     throw InputError("{} is not a regular file; give the name of the file to write", printable_path(path_));
   }
   if (fs::exists(status) && existing_ == Existing::Keep) {
-    throw InputError("{} exists; choose another name, or add --force to replace it", printable_path(path_));
+    throw InputError("{} exists; choose another name, or add {} to replace it", printable_path(path_), Setting::Force);
   }
 }
 

@@ -11,7 +11,10 @@ int report_errors(const std::function<int()>& work) noexcept {
   try {
     return work();
   } catch (const InputError& error) {
-    complain(error.what());
+    complain(error.message());
+    return 2;
+  } catch (const OutOfMemory& error) {
+    complain(error.message());
     return 2;
   } catch (const Interrupted&) {
     return kInterruptedStatus;
@@ -19,7 +22,7 @@ int report_errors(const std::function<int()>& work) noexcept {
     complain("out of memory; close other programs, lower -c or use a smaller model");
     return 1;
   } catch (const std::exception& error) {
-    complain(error.what());
+    complain(message_of(error));
     return 1;
   }
 }

@@ -2,17 +2,14 @@
 
 // The subcommands, one a file. Each returns the exit status.
 
-#include <exception>
 #include <functional>
 
+#include "base/error.h"
 #include "cli/options.h"
 
 namespace ridge {
 
 inline constexpr int kInterruptedStatus = 130;  // as a shell reports Ctrl-C
-
-// Ends a command with that status, and without a message.
-struct Interrupted : std::exception {};
 
 // Turns what the work throws into a message and an exit status.
 int report_errors(const std::function<int()>& work) noexcept;

@@ -6,6 +6,7 @@
 #include "base/printable.h"
 #include "base/terminal.h"
 #include "base/text_format.h"
+#include "cli/setting_flags.h"
 #include "text/unicode/utf8.h"
 
 namespace ridge {
@@ -31,10 +32,10 @@ void print(std::string_view text) {
   write_to(Stream::Output, safe);
 }
 
-void note(std::string_view line) { write_to(Stream::Errors, printable(line, kLongestLine) + "\n"); }
+void note(const Message& line) { write_to(Stream::Errors, printable(line.text(flag_name), kLongestLine) + "\n"); }
 
-void complain(std::string_view line) noexcept {
-  std::fprintf(stderr, "ridge: %s\n", printable(line, kLongestLine).c_str());
+void complain(const Message& line) noexcept {
+  std::fprintf(stderr, "ridge: %s\n", printable(line.text(flag_name), kLongestLine).c_str());
 }
 
 void note_if_not_utf8(std::string_view text, std::string_view name) {

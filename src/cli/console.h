@@ -7,14 +7,16 @@
 #include <string_view>
 #include <vector>
 
+#include "base/message.h"
+
 namespace ridge {
 
 // Byte for byte, unless standard output is a terminal.
 void print(std::string_view text);
 
-// One line on standard error; `complain` names the program first.
-void note(std::string_view line);
-void complain(std::string_view line) noexcept;
+// One line on standard error; `complain` names the program first. Settings are named by their flags.
+void note(const Message& line);
+void complain(const Message& line) noexcept;
 
 // Any bytes can be tokenized, but text in another encoding gives the model nonsense.
 void note_if_not_utf8(std::string_view text, std::string_view name);

@@ -47,15 +47,15 @@ DraftingPlacement::DraftingPlacement(const Options& options, const Checkpoint& c
     : model_(model) {
   workload.verified_rows = speculation.rows(workload.sequences);
   const bool is_asked_for = !options.draft_head_file.empty() || options.draft_vocabulary;
-  std::string obstacle;
+  Message obstacle;
   const auto fits = [&](bool is_required, std::string_view what, const auto& place) {
     try {
       place();
       return true;
-    } catch (const InputError& error) {
+    } catch (const Error& error) {
       if (is_required) throw;
-      const std::string_view cause = error.what();
-      obstacle = format_text("{} is left out: with it, {}", what, cause.substr(0, cause.find(';')));
+
+      obstacle = Message::format("{} is left out: with it, {}", what, error.message().cause());
       with_head_.reset();
       return false;
     }

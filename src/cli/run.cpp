@@ -149,7 +149,7 @@ int converse(const Options& options, const Checkpoint& checkpoint, const Model& 
       if (!interactive && reply.report.ending == Ending::Cancelled) return kInterruptedStatus;
     } catch (const InputError& error) {
       if (!interactive) throw;
-      complain(format_text("{} (the chat so far is kept; /clear starts again)", error.what()));
+      complain(Message::format("{} (the chat so far is kept; /clear starts again)", error.message()));
     }
   }
   return status;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/letter_case.h"
 #include "base/printable.h"
+#include "base/setting.h"
 
 namespace ridge {
 namespace {
@@ -66,7 +67,7 @@ double bits(WeightType type) { return 8.0 * info(type).block_bytes / info(type).
 Recipe Recipe::named(std::string_view name) {
   const auto* recipe = std::ranges::find(kRecipes, upper_case(name), &Recipe::name);
   if (recipe != kRecipes.end()) return *recipe;
-  throw InputError("Ridge cannot write '{}'; give --type one of {}", printable(name), recipe_names());
+  throw InputError("Ridge cannot write '{}'; give {} one of {}", printable(name), Setting::OutputType, recipe_names());
 }
 
 Recipe Recipe::of_file(const std::filesystem::path& path) {
@@ -75,16 +76,16 @@ Recipe Recipe::of_file(const std::filesystem::path& path) {
   if (name.ends_with(".MQ4")) return named("MQ4");
   const auto is_named = [&](const Recipe& recipe) { return has_word(name, recipe.name); };
   if (std::ranges::count_if(kRecipes, is_named) == 1) return *std::ranges::find_if(kRecipes, is_named);
-  throw InputError("the name {} does not say what to write; add --type with one of {}", printable_path(path.filename()),
-                   recipe_names());
+  throw InputError("the name {} does not say what to write; add {} with one of {}", printable_path(path.filename()),
+                   Setting::OutputType, recipe_names());
 }
 
 void Recipe::check_file_name(const std::filesystem::path& path) const {
   const std::string ending = upper_case(path.extension().string());
   const bool gguf = container == Container::Gguf;
   if (gguf ? ending != ".HFQ" && ending != ".HF4" && ending != ".MQ4" : ending != ".GGUF") return;
-  throw InputError("{} is written as {}, not as {}; change the name's ending or --type", name,
-                   gguf ? "a GGUF" : "an HFQ file", printable_path(path.filename()));
+  throw InputError("{} is written as {}, not as {}; change the name's ending or {}", name,
+                   gguf ? "a GGUF" : "an HFQ file", printable_path(path.filename()), Setting::OutputType);
 }
 
 WeightType Recipe::type_of(const SourceTensor& tensor, uint32_t layers, bool tied) const {

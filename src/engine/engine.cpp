@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "base/setting.h"
 
 namespace ridge {
 
@@ -45,8 +46,8 @@ std::vector<KernelTime> Engine::step_timed(const Feed& feed) {
 void Engine::check(const Feed& feed) const {
   if (feed.tokens.empty()) throw Error("a feed has no tokens");
   if (feed.sequence.length() + feed.tokens.size() > capacity_.context) {
-    throw InputError("{} tokens do not fit the context of {}; raise it with -c",
-                     feed.sequence.length() + feed.tokens.size(), capacity_.context);
+    throw ContextTooLong("{} tokens do not fit the context of {}; raise it with {}",
+                         feed.sequence.length() + feed.tokens.size(), capacity_.context, Setting::Context);
   }
   const auto unknown = [this](uint32_t token) { return token >= vocabulary_size(); };
   if (const auto token = std::ranges::find_if(feed.tokens, unknown); token != feed.tokens.end()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/setting.h"
 #include "model/model.h"
 
 namespace ridge {
@@ -155,7 +156,7 @@ std::vector<float> Sampler::adjusted_row(const ReadLogits& read_logits) const {
 
 uint32_t Sampler::draw(const Candidates& candidates, const ReadLogits& read_logits) {
   if (!std::isfinite(candidates.log_sum_exp)) {
-    throw Error("the model's logits are not finite; check that its file is whole, or try --precision exact");
+    throw Error("the model's logits are not finite; check that its file is whole, or try {} exact", Setting::Precision);
   }
   is_replying_ = true;
   if (!adjusts_on_host()) return choose(candidates, read_logits);

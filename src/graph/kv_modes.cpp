@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/setting.h"
 
 namespace ridge {
 namespace {
@@ -62,12 +63,12 @@ bool allows_kv_mode(const Plan& plan, KvMode mode) {
 
 Plan with_kv_mode(Plan plan, KvMode mode) {
   if (info(mode).has_levels() && std::ranges::any_of(plan.ops, is_sparse)) {
-    throw InputError("--kv {} does not work with this model's sparse attention; use --kv q8 or --kv f16",
+    throw InputError("{0} {1} does not work with this model's sparse attention; use {0} q8 or {0} f16", Setting::KvMode,
                      info(mode).name);
   }
   if (!allows_kv_mode(plan, mode)) {
-    throw InputError("--kv {} needs heads whose size is a multiple of {}, unlike this model's; use --kv f16",
-                     info(mode).name, kScaleRun);
+    throw InputError("{0} {1} needs heads whose size is a multiple of {2}, unlike this model's; use {0} f16",
+                     Setting::KvMode, info(mode).name, kScaleRun);
   }
   for (Op& op : plan.ops) {
     if (Attention* attention = attention_of(op)) attention->kv_mode = mode;
@@ -78,8 +79,9 @@ Plan with_kv_mode(Plan plan, KvMode mode) {
 Plan with_resident_kv(Plan plan, uint32_t tokens) {
   if (std::ranges::none_of(plan.ops, is_sparse)) {
     throw InputError(
-        "--kv-resident needs sparse attention, and this model reads its whole cache for every token; leave it out, or "
-        "shrink the cache with --kv");
+        "{} needs sparse attention, and this model reads its whole cache for every token; leave it out, or "
+        "shrink the cache with {}",
+        Setting::ResidentKv, Setting::KvMode);
   }
   for (Op& op : plan.ops) {
     if (auto* sparse = std::get_if<SparseAttention>(&op)) sparse->resident_tokens = tokens;

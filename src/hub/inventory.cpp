@@ -6,6 +6,7 @@
 
 #include "base/letter_case.h"
 #include "base/printable.h"
+#include "base/setting.h"
 #include "format/safetensors.h"
 #include "hub/ascii.h"
 #include "hub/cache.h"
@@ -162,8 +163,8 @@ uint64_t remove_model(std::string_view model) {
   std::vector<fs::path> files;
   if (name.quant.empty()) files = cache.unfinished();
   if (held.size() > 1) {
-    throw InputError("{} stands for several cached models ({}); name one after the colon, or remove them with --all",
-                     printable(model), names_of(held));
+    throw InputError("{} stands for several cached models ({}); name one after the colon, or remove them with {}",
+                     printable(model), names_of(held), Setting::RemoveAll);
   }
   if (!held.empty()) files.insert(files.end(), held[0].files.begin(), held[0].files.end());
   if (files.empty()) refuse_absent(model);

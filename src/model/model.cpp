@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/setting.h"
 #include "model/architectures.h"
 #include "model/foreign_settings.h"
 #include "model/gemma.h"
@@ -127,7 +128,8 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   refuse_mlx_folder(checkpoint);
   const Architecture& architecture = find_architecture(checkpoint);
   if (head != nullptr && architecture.plan_with_head == nullptr) {
-    throw InputError("a {} model has no MTP head; leave out --mtp and --draft-vocab", architecture.name);
+    throw InputError("a {} model has no MTP head; leave out {} and {}", architecture.name, Setting::DraftHead,
+                     Setting::DraftVocabulary);
   }
   const Settings settings(checkpoint, architecture.name);
   const Shape shape = architecture.shape(settings);

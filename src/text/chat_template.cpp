@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/printable.h"
+#include "base/setting.h"
 #include "format/checkpoint.h"
 #include "text/jinja/template.h"
 #include "text/template_source.h"
@@ -103,8 +104,8 @@ bool ChatTemplate::exists_in(const Checkpoint& checkpoint) {
 
 void ChatTemplate::require_messages_shown() const {
   if (compiled_->content != Content::Dropped) return;
-  throw InputError("the chat template '{}' never prints the messages; give a Jinja template with --template FILE",
-                   compiled_->start);
+  throw InputError("the chat template '{}' never prints the messages; give a Jinja template with {} FILE",
+                   compiled_->start, Setting::Template);
 }
 
 MarkedText ChatTemplate::render(const ChatRequest& request) const {

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/setting.h"
 #include "tune/race.h"
 
 namespace ridge {
@@ -115,9 +116,8 @@ std::vector<size_t> Contest::sound_rivals() {
     }
     if (any) continue;
     const VariantResult& first = results_[group].variants.at(0);
-    throw Error(
-        "no variant of {} works on {} ({} {}); update the driver and run `ridge tune --reset`, or use --device cpu",
-        op_, backend_.device().name, first.name, first.fault);
+    throw Error("no variant of {} works on {} ({} {}); update the driver and run `ridge tune {}`, or use {} cpu", op_,
+                backend_.device().name, first.name, first.fault, Setting::ResetTuning, Setting::Device);
   }
   return {sound.begin(), sound.end()};
 }
@@ -176,9 +176,12 @@ void Contest::try_variant(size_t rival, bool first_time, const std::function<voi
   } catch (const InputError&) {
     store_->end();
     throw;
+  } catch (const OutOfMemory&) {
+    store_->end();
+    throw;
   } catch (const Error& error) {
-    throw Error("{}, while trying {}; start again, and if it fails there twice Ridge goes on without it", error.what(),
-                label(rival));
+    throw Error("{}, while trying {}; start again, and if it fails there twice Ridge goes on without it",
+                error.message(), label(rival));
   }
   store_->end();
 }

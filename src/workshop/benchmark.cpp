@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/setting.h"
 #include "format/json.h"
 
 namespace ridge {
@@ -108,8 +109,8 @@ void Duel::add_rounds(uint32_t rounds) {
       const std::map<std::string, double> speeds = run_benchmark(benchmark_, contenders_[side]);
       for (TestComparison& test : tests_) {
         if (!speeds.contains(test.test)) {
-          throw InputError("only one side ran {}; give -p, -n and -d outside the sides' own flags",
-                           printable(test.test));
+          throw InputError("only one side ran {}; give {}, {} and {} outside the sides' own flags",
+                           printable(test.test), Setting::PromptLengths, Setting::ReplyLengths, Setting::Depths);
         }
         (side == 0 ? test.first : test.second).push_back(speeds.at(test.test));
       }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/setting.h"
 #include "base/split.h"
 
 namespace ridge {
@@ -67,7 +68,8 @@ Contender Bisector::built(size_t index) {
   if (built_.contains(index)) return built_.at(index);
   const fs::path tree = workshop_.check_out(commits_[index], commits_[index]);
   if (const ProcessResult result = workshop_.build(tree); !result.succeeded()) {
-    throw InputError("{:.10} does not build ({}); check --build, or choose another", commits_[index], result.failure());
+    throw InputError("{:.10} does not build ({}); check {}, or choose another", commits_[index], result.failure(),
+                     Setting::BuildCommand);
   }
   return built_[index] = workshop_.contender(tree);
 }

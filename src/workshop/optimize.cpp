@@ -5,6 +5,7 @@
 #include "base/cache_file.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/setting.h"
 #include "base/split.h"
 
 namespace ridge {
@@ -28,7 +29,8 @@ class Ledger {
     }
     text_ = read_cache_file(path_).value_or("");
     if (!text_.starts_with(kHeading)) {
-      throw InputError("{} is damaged or of another version; choose another --work folder", printable_path(path_));
+      throw InputError("{} is damaged or of another version; choose another {} folder", printable_path(path_),
+                       Setting::WorkFolder);
     }
   }
 
@@ -93,20 +95,22 @@ class Loop {
 void Loop::cycle() {
   const fs::path best_tree = workshop_.check_out("best", ledger_.best());
   if (const ProcessResult built = workshop_.build(best_tree); !built.succeeded()) {
-    throw InputError("the starting point does not build ({}); check --build", built.failure());
+    throw InputError("the starting point does not build ({}); check {}", built.failure(), Setting::BuildCommand);
   }
   const Contender best = workshop_.contender(best_tree);
   if (ledger_.cycles() == 0) {
     // Otherwise the agent would be blamed for these, cycle after cycle.
     run_benchmark(recipe_.benchmark, best);
     if (const ProcessResult gate = workshop_.shell(best_tree, settings_.gate); !gate.succeeded()) {
-      throw InputError("the starting point fails the gate ({}); fix that, or check --gate", gate.failure());
+      throw InputError("the starting point fails the gate ({}); fix that, or check {}", gate.failure(),
+                       Setting::GateCommand);
     }
   }
 
   const fs::path tree = workshop_.check_out("agent", ledger_.best());
   const ProcessResult agent = workshop_.shell(tree, settings_.agent, task(best));
-  if (agent.status == 127) throw InputError("the agent cannot be started ({}); check --agent", agent.failure());
+  if (agent.status == 127)
+    throw InputError("the agent cannot be started ({}); check {}", agent.failure(), Setting::AgentCommand);
   std::string summary = agent.output.substr(0, agent.output.find_last_not_of(" \n") + 1);
   summary = printable(summary.substr(summary.rfind('\n') + 1), 200);
   const std::string commit = commit_all(tree, summary);

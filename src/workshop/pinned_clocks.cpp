@@ -4,6 +4,7 @@
 
 #include "base/cache_file.h"
 #include "base/error.h"
+#include "base/setting.h"
 #include "base/split.h"
 #include "base/text_file.h"
 
@@ -44,13 +45,15 @@ PinnedClocks::PinnedClocks(const fs::path& root, fs::path memo) : memo_(std::mov
     const std::string level = read_text_file(file);
     text += format_text("{}\t{}\n", file, level.substr(0, level.find('\n')));
   }
-  if (files.empty()) throw InputError("there is no amdgpu card whose clocks could be pinned; drop --pin-clocks");
-  if (!write_cache_file(memo_, text)) throw InputError("cannot note the power levels; choose another --work folder");
+  if (files.empty())
+    throw InputError("there is no amdgpu card whose clocks could be pinned; drop {}", Setting::PinClocks);
+  if (!write_cache_file(memo_, text))
+    throw InputError("cannot note the power levels; choose another {} folder", Setting::WorkFolder);
   for (const std::string& file : files) {
     if (set_level(file, "high")) continue;
     restore_clocks(memo_);
     fs::remove(memo_, ignored);
-    throw InputError("cannot write {}; get permission to, or drop --pin-clocks", file);
+    throw InputError("cannot write {}; get permission to, or drop {}", file, Setting::PinClocks);
   }
 }
 

@@ -126,8 +126,8 @@ void ResidentProgram::load(uint64_t limit) {
 void ResidentProgram::reload(uint64_t limit) {
   try {
     load(limit);
-  } catch (const InputError& error) {
-    if (limit == 0) throw Error("{}", error.what());
+  } catch (const OutOfMemory&) {
+    if (limit == 0) throw;
     reload(0);
   }
 }
@@ -163,7 +163,7 @@ void ResidentProgram::move(std::shared_ptr<Buffer>& buffer) const {
   std::shared_ptr<Buffer> moved;
   try {
     moved = std::make_shared<Buffer>(device_, buffer->bytes(), Placement::Device, true);
-  } catch (const InputError&) {
+  } catch (const OutOfMemory&) {
     return;  // it stays where it is
   }
   const VkBufferCopy whole{0, 0, buffer->bytes()};

@@ -7,6 +7,7 @@
 #include "backend/vulkan/vulkan_instruments.h"
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/setting.h"
 
 namespace ridge {
 namespace vulkan {
@@ -15,7 +16,8 @@ namespace {
 Adapter adapter_at(const Instance& instance, uint32_t index) {
   std::vector<Adapter> adapters = find_adapters(instance);
   if (index >= adapters.size()) {
-    throw InputError("there is no Vulkan 1.3 device {}; install the GPU's driver or use --device cpu", index);
+    throw InputError("there is no Vulkan 1.3 device {}; install the GPU's driver or use {} cpu", index,
+                     Setting::Device);
   }
   return std::move(adapters[index]);
 }

@@ -1,6 +1,7 @@
 #include "backend/vulkan/runtime/api.h"
 
 #include "base/error.h"
+#include "base/setting.h"
 
 namespace ridge::vulkan {
 
@@ -9,9 +10,10 @@ void check(VkResult result, std::string_view action) {
   switch (result) {
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
     case VK_ERROR_OUT_OF_HOST_MEMORY:
-      throw InputError("could not {}: out of memory; close other programs, or lower -c or --vram", action);
+      throw OutOfMemory("could not {}: out of memory; close other programs, or lower {} or {}", action,
+                        Setting::Context, Setting::MemoryLimit);
     case VK_ERROR_DEVICE_LOST:
-      throw Error("could not {}: the GPU stopped responding; the kernel's log may say why", action);
+      throw DeviceLost("could not {}: the GPU stopped responding; the kernel's log may say why", action);
     default:
       throw Error("could not {}: Vulkan error {}", action, static_cast<int>(result));
   }

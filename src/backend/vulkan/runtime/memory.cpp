@@ -6,6 +6,7 @@
 
 #include "backend/vulkan/runtime/commands.h"
 #include "base/error.h"
+#include "base/setting.h"
 #include "base/thread_pool.h"
 
 namespace ridge::vulkan {
@@ -79,9 +80,9 @@ Buffers allocate(const Device& device, const Resources& resources) {
   uint64_t staging_bytes = std::clamp<uint64_t>(resources.need().weights, 16, kStagingBytes);
   for (const BufferRequest& request : resources.requests()) {
     if (request.bytes > adapter.features.buffer_bytes) {
-      throw InputError("the model needs a buffer of {}, but {} allows {}; lower {}", format_bytes(request.bytes),
-                       adapter.info.name, format_bytes(adapter.features.buffer_bytes),
-                       request.content == Content::Pages ? "-c" : "--prefill");
+      throw OutOfMemory("the model needs a buffer of {}, but {} allows {}; lower {}", format_bytes(request.bytes),
+                        adapter.info.name, format_bytes(adapter.features.buffer_bytes),
+                        request.content == Content::Pages ? Setting::Context : Setting::BatchSize);
     }
     for (const Fill& fill : request.fills) staging_bytes = std::max(staging_bytes, fill.piece_bytes);
   }

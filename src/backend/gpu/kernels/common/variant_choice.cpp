@@ -1,6 +1,7 @@
 #include "backend/gpu/kernels/common/variant_choice.h"
 
 #include "base/error.h"
+#include "base/setting.h"
 
 namespace ridge::gpu {
 
@@ -37,7 +38,7 @@ std::vector<VariantRange> settle_variants(const Plan& plan, size_t op, const Loa
     if (std::vector<VariantRange> ranges = settle(choices); !ranges.empty()) return ranges;
   }
   std::vector<VariantRange> ranges = settle(defaults);
-  if (ranges.empty()) throw Error("this GPU has no kernel for the op {}; use --device cpu", name);
+  if (ranges.empty()) throw Error("this GPU has no kernel for the op {}; use {} cpu", name, Setting::Device);
   return ranges;
 }
 
