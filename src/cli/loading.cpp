@@ -66,15 +66,15 @@ Placement::Placement(const Options& options, const Model& model, Workload worklo
 
 double Placement::offloaded_experts() const {
   const LayerSplit split(plan_, workload_.gpu_layers);
-  return offloaded_share(*backend_, split.device, split.device_options(load_options_));
+  return offloaded_share(*backend_, split.device.plan, split.device.options(load_options_));
 }
 
-uint32_t Placement::cpu_layers() const { return count_layers(LayerSplit(plan_, workload_.gpu_layers).host); }
+uint32_t Placement::cpu_layers() const { return LayerSplit(plan_, workload_.gpu_layers).host.plan.layers.size(); }
 
 void Placement::fit() {
   load_options_ = plan_memory(*backend_, plan_, workload_);
   memory_ = report_memory(*backend_, plan_, workload_, load_options_);
-  if (host_) host_bytes_ = host_->memory_need(LayerSplit(plan_, workload_.gpu_layers).host, load_options_).total();
+  if (host_) host_bytes_ = host_->memory_need(LayerSplit(plan_, workload_.gpu_layers).host.plan, load_options_).total();
   const uint64_t need = host_bytes_ + memory_.host_kv;
   const uint64_t room = ram_beside(backend_->device(), memory_);
   if (need <= room) return;
@@ -155,7 +155,7 @@ Engine& Placement::load() {
 void Placement::warm_up() {
   if (backend_->instruments() == nullptr || backend_->device().kind == DeviceKind::SoftwareGpu) return;
   const LayerSplit split(plan_, workload_.gpu_layers);
-  Rehearsal rehearsal{&split.device, split.device_options(load_options_)};
+  Rehearsal rehearsal{&split.device.plan, split.device.options(load_options_)};
   const Capacity& most = load_options_.capacity;
   for (uint32_t width = 1; width < 2 * most.rows; width *= 2) {
     const uint32_t rows = std::min({width, most.rows, most.context});

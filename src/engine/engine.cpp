@@ -11,7 +11,7 @@ namespace ridge {
 
 Engine::Engine(Backend& backend, const Plan& plan, const LoadOptions& options)
     : plan_(plan),
-      logits_(plan.logits()),
+      logits_(plan.logits),
       capacity_(options.capacity),
       program_(backend.load(plan, options)),
       store_{*program_, plan.state().recurrent_bytes_per_slot > 0, Pool(capacity_.pages), Pool(capacity_.slots)} {

@@ -54,7 +54,9 @@ class Engine {
   std::vector<KernelTime> step_timed(const Feed& feed);
 
   // Replaces the last step's outputs with others, whose rows count through all of its feeds.
-  std::vector<Candidates> select(std::span<const Output> outputs) { return program_->run_head(outputs); }
+  std::vector<Candidates> select(std::span<const Output> outputs) {
+    return program_->run({.outputs = {outputs.begin(), outputs.end()}, .pass = Pass::Head});
+  }
 
   // The adjusted logits of the last outputs from `first_output` on, in whole rows.
   void read_logits(uint32_t first_output, std::span<float> values) { program_->read(logits_, first_output, values); }

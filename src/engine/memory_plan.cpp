@@ -128,7 +128,7 @@ class Fitter {
   }
 
   MemoryNeed need(const LoadOptions& options) const {
-    return backend_.memory_need(split_.device, split_.device_options(options));
+    return backend_.memory_need(split_.device.plan, split_.device.options(options));
   }
 
   bool fits(uint32_t context, uint32_t rows) const {
@@ -154,7 +154,7 @@ class Fitter {
     return longest_context_that(most, [&](uint32_t context) { return fits(context, rows); });
   }
 
-  StateSize device_state() const { return split_.device.state(); }
+  StateSize device_state() const { return split_.device.plan.state(); }
 
   [[noreturn]] void refuse(uint32_t context, uint32_t rows) const {
     const MemoryNeed sizes = need(options(context, rows));
@@ -219,7 +219,7 @@ class Fitter {
   uint32_t most_gpu_layers(uint32_t context, uint32_t rows) const {
     if (device_.kind == DeviceKind::Cpu) return 0;
     Workload fewer = workload_;
-    return last_that(0, std::min(count_layers(plan_), workload_.gpu_layers), [&](uint32_t layers) {
+    return last_that(0, std::min<uint32_t>(plan_.layers.size(), workload_.gpu_layers), [&](uint32_t layers) {
       fewer.gpu_layers = layers;
       return Fitter(backend_, plan_, fewer).fits(context, rows);
     });
@@ -323,11 +323,12 @@ LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload
 MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
                            const LoadOptions& options) {
   const LayerSplit split(plan, workload.gpu_layers);
-  const MemoryNeed need = backend.memory_need(split.device, split.device_options(options));
+  const MemoryNeed need = backend.memory_need(split.device.plan, split.device.options(options));
   const MemoryBudget budget = memory_budget(backend.device(), workload.memory_limit);
-  LoadOptions one_more = split.device_options(options);
+  LoadOptions one_more = split.device.options(options);
   ++one_more.capacity.slots;
-  const uint64_t recurrent = (backend.memory_need(split.device, one_more).state - need.state) * options.capacity.slots;
+  const uint64_t recurrent =
+      (backend.memory_need(split.device.plan, one_more).state - need.state) * options.capacity.slots;
   return {.weights = need.weights,
           .kv = need.state - recurrent,
           .host_kv = need.host_state,

@@ -1,5 +1,7 @@
 #pragma once
 
+// What every back end offers: a device that loads plans, and the programs that they become.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -105,16 +107,27 @@ struct KernelTime {
 
 enum class StatePart { Page, Slot };
 
-// A plan loaded on a device, with its activations and every sequence's state. Calls return when the work is done.
+// A plan loaded on a device, with its activations and every sequence's state. A batch is submitted and then waited for,
+// and in between the caller may do work of its own, but call nothing here except submit_pick. All other calls return
+// when their work is done.
 class Program {
  public:
   virtual ~Program() = default;
 
-  // Runs the ops of the batch's pass, a head's only if there are outputs. If one picks, returns their candidates.
-  virtual std::vector<Candidates> run(const Batch& batch) = 0;
+  // Starts the ops of the batch's pass, a head's only if there are outputs, and returns soon. The pages, masks and
+  // tokens that the batch points to must last until `wait` returns.
+  virtual void submit(const Batch& batch) = 0;
 
-  // Runs the head again on other rows of the last batch, for callers that want more than Capacity::outputs.
-  virtual std::vector<Candidates> run_head(std::span<const Output> outputs) = 0;
+  // Follows the submission of a batch that defers its pick, with the same outputs in full.
+  virtual void submit_pick(std::span<const Output> outputs) = 0;
+
+  // Ends the batch. If one of its ops picks, returns the outputs' candidates.
+  virtual std::vector<Candidates> wait() = 0;
+
+  std::vector<Candidates> run(const Batch& batch) {
+    submit(batch);
+    return wait();
+  }
 
   // As run, but one kernel at a time.
   virtual std::vector<KernelTime> run_timed(const Batch& batch) = 0;
@@ -137,6 +150,23 @@ class Program {
 
   // Fills activations, scratch and state with NaN, to expose a kernel that uses what nothing wrote.
   virtual void poison() = 0;
+};
+
+// A program that computes on the caller's thread. It does so in `wait`, so that the caller's own work is not held up.
+class BlockingProgram : public Program {
+ public:
+  void submit(const Batch& batch) final { batch_ = batch; }
+  void submit_pick(std::span<const Output> outputs) final { batch_.outputs.assign(outputs.begin(), outputs.end()); }
+  std::vector<Candidates> wait() final {
+    batch_.defers_pick = false;
+    return execute(batch_);
+  }
+
+ protected:
+  virtual std::vector<Candidates> execute(const Batch& batch) = 0;
+
+ private:
+  Batch batch_;
 };
 
 enum class DeviceKind { DiscreteGpu, IntegratedGpu, SoftwareGpu, Cpu };

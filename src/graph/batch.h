@@ -1,5 +1,7 @@
 #pragma once
 
+// What a program is given for one step, and what it returns.
+
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -58,6 +60,8 @@ struct Batch {
   std::vector<Span> spans;
   std::vector<Output> outputs;
   Pass pass = Pass::Read;
+  // Only the outputs' rows are known yet. The rest follows in Program::submit_pick. For Pass::Read and Pass::Verify.
+  bool defers_pick = false;
 };
 
 struct Candidate {

@@ -98,7 +98,7 @@ StateSize state_size(const Op& op) {
   if (const auto* attention = std::get_if<Attention>(&op)) {
     const KvModeInfo& mode = info(attention->kv_mode);
     const uint64_t head_bytes = mode.key_bytes(attention->head_size) + mode.value_bytes(attention->head_size);
-    const uint64_t bytes = attention->borrows ? 0 : attention->kv_heads * head_bytes;
+    const uint64_t bytes = attention->lender ? 0 : attention->kv_heads * head_bytes;
     if (attention->window == 0) return {.paged_bytes_per_token = bytes};
     return {.recurrent_bytes_per_slot = bytes * attention->ring_pages() * kPageTokens};
   }
@@ -118,5 +118,7 @@ StateSize state_size(const Op& op) {
     return {.recurrent_bytes_per_slot = join->stream.width * sizeof(float)};
   return {};
 }
+
+bool waits_for_keep(const Op& op) { return std::holds_alternative<DeltaNet>(op) || std::holds_alternative<Join>(op); }
 
 }  // namespace ridge

@@ -115,8 +115,9 @@ struct Attention {
   // Unless 0, a query sees only so many positions, its own among them, and the cache is a ring of pages in the slot.
   // The ring also has room for Pass::Verify to write ahead, so Pass::Keep has nothing to do.
   uint32_t window = 0;
-  // Ignores its keys and values, and reads the cache of the last op before it that has one with this window.
-  bool borrows = false;
+  // With this index into Plan::ops, the op ignores its keys and values, and reads that earlier op's cache. The two have
+  // the same window, and no op between them has a ring of that size.
+  std::optional<uint32_t> lender;
 
   uint32_t first_visible(uint32_t position) const {
     return window == 0 || position < window ? 0 : position + 1 - window;
@@ -340,5 +341,9 @@ struct StateSize {
 };
 
 StateSize state_size(const Op& op);
+
+// Whether Pass::Verify leaves the op's slot for Pass::Keep to move on. Other slots are rings, in which rejected rows do
+// no harm.
+bool waits_for_keep(const Op& op);
 
 }  // namespace ridge

@@ -1,6 +1,9 @@
 #pragma once
 
+// A model's forward pass as a list of ops, with the structure that its builder declared.
+
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -18,40 +21,51 @@ struct ActivationBuffer {
   Rows rows = Rows::Tokens;
 };
 
-// Where a draft head lies in a plan: after the model's layers, and before its head. All are 0 if there is none.
-struct DraftOps {
+// The tokens that a draft head scores, by column of its logits. Without fixed tokens, column i is token i.
+struct DraftColumns {
+  std::vector<uint32_t> fixed;  // rising
+  uint32_t listed = 0;          // the columns after those, for Output::listed
+};
+
+// A draft head: ops [first, end), which lie after the model's layers and before its head.
+struct Draft {
   uint32_t first = 0;
-  uint32_t attention = 0;  // the last op that follows the model; it then only appends to its cache
   uint32_t end = 0;
+  // Its last op with a cache. While the model reads, the head runs up to here, and this op only appends to its cache.
+  uint32_t last_cached = 0;
+  Slice logits;
+  DraftColumns columns;
 
   bool empty() const { return end == 0; }
 };
 
-// A model's forward pass.
 struct Plan {
   std::vector<ActivationBuffer> buffers;
   std::vector<Op> ops;
+  std::vector<uint32_t> layers;  // the first op of each
+  Draft draft;
+  uint32_t head_ops = 0;  // how many of the last ops run on a batch's outputs, and not on all of its tokens
+  Slice logits;           // what the last op picks from; empty if the plan's results are only activations
 
-  // The ops before the first Gather, which run on every token, and the rest, which run on the outputs.
-  std::span<const Op> trunk() const;
-  std::span<const Op> head() const;
+  bool picks() const { return logits.width > 0; }
 
-  DraftOps draft() const;
+  std::span<const Op> trunk() const { return std::span(ops).first(ops.size() - head_ops); }
+  std::span<const Op> head() const { return std::span(ops).last(head_ops); }
+
+  // The op after the model's last layer.
+  uint32_t end_of_layers() const { return draft.empty() ? trunk().size() : draft.first; }
 
   // Indices into `ops`.
   std::vector<uint32_t> ops_of(Pass pass) const;
   bool only_appends(uint32_t op, Pass pass) const;
 
-  // The attention op whose cache this one reads: itself, unless it borrows.
-  uint32_t cache_owner(uint32_t op) const;
-
-  // What the last Pick reads, and what the draft head's does.
-  Slice logits() const;
-  Slice draft_logits() const;
+  // A plan of some of the ops, with their share of the structure. It has all the buffers, so slices hold in both.
+  // Throws Error if it would part an op from the cache that it borrows.
+  Plan subset(const std::function<bool(uint32_t op)>& keeps) const;
 
   StateSize state() const;
 
-  // The mean size of the trunk's weights that a token meets.
+  // The mean size of the layers' weights that a token is multiplied by.
   double bits_per_weight() const;
 };
 
@@ -59,6 +73,16 @@ struct Plan {
 // by one later op, after which its buffer is used again; the other results last.
 class PlanBuilder {
  public:
+  // The ops from here on belong to the model's next layer.
+  void begin_layer() { plan_.layers.push_back(next_op()); }
+
+  // The ops between these two are a draft head, which picks its drafts from `logits`.
+  void begin_draft() { plan_.draft.first = next_op(); }
+  void end_draft(Slice logits);
+
+  // The index that the next op will have, for Attention::lender.
+  uint32_t next_op() const { return plan_.ops.size(); }
+
   // A buffer that the caller fills through Program::write.
   Slice input(uint32_t width);
 
@@ -77,14 +101,17 @@ class PlanBuilder {
   Slice attend_sparsely(SparseAttention op);
   Slice delta_net(DeltaNet op);
 
-  // Starts a draft head and returns its residual: merge Join(table[token]), for each stream. Fills in all slices but
-  // the op's stream.
+  // A draft head's residual: merge Join(table[token]), for each stream. Fills in all slices but the op's stream.
   Slice join(Matrix table, Join op, const Matrix& merge);
 
-  // The logits of the op's fixed tokens, whose rows `fixed` holds, and then of listed ones. Fills in its output.
+  // A draft head's logits: those of the op's fixed tokens, whose rows `fixed` holds, and then of listed ones.
+  // Fills in its output.
   Slice score(ScoreListed op, Matrix fixed);
 
+  // The ops from the first of these on run on the batch's outputs.
   Slice gather(Slice input);
+
+  // Ends a plan whose output is logits.
   void pick(Slice logits, float cap = 0);
 
   // For ops whose slices the caller fills in. The results that the op has `read` are used again.
@@ -101,6 +128,8 @@ class PlanBuilder {
   enum class Use { Lasting, Temporary, Free };
   Plan plan_;
   std::vector<Use> uses_;
+  std::optional<uint32_t> first_head_op_;
+  uint32_t last_cached_ = 0;
 };
 
 }  // namespace ridge

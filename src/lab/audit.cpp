@@ -156,18 +156,19 @@ Plan audit_plan(WeightType type) {
                        .shared = 1,
                        .output = builder.input(2048)});
   const Norm wide = norm(4096);
+  builder.begin_draft();
   const Slice drafted =
       builder.join({type, 248320, 4096}, {{}, stream, {}, wide, wide, wide, wide}, {type, 4096, 8192});
   builder.attend(attention);
-  builder.pick(builder.score({builder.gather(drafted), wide, {type, 248320, 4096}, std::vector<uint32_t>(32768)},
-                             {type, 32768, 4096}));
+  builder.end_draft(builder.score({builder.gather(drafted), wide, {type, 248320, 4096}, std::vector<uint32_t>(32768)},
+                                  {type, 32768, 4096}));
   builder.pick(builder.gather(builder.input(248320)));
-  Plan plan = std::move(builder).finish();
+  const Plan plan = std::move(builder).finish();
   // One projection stands for all, since they have the most variants to compile.
-  std::erase_if(plan.ops, [](const Op& op) {
-    return std::holds_alternative<Project>(op) && std::get<Project>(op).epilogue == Epilogue::Store;
+  return plan.subset([&](uint32_t op) {
+    const auto* project = std::get_if<Project>(&plan.ops[op]);
+    return project == nullptr || project->epilogue != Epilogue::Store;
   });
-  return plan;
 }
 
 std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSettings& settings,

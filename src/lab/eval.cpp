@@ -111,7 +111,7 @@ Evaluation evaluate(Engine& engine, std::span<const uint32_t> tokens, const Eval
       } else {
         engine.select(outputs);
       }
-      scorer.take(engine.plan().logits(), outputs.size());
+      scorer.take(engine.plan().logits, outputs.size());
     }
     tokens = tokens.subspan(rows);
   }
@@ -130,7 +130,7 @@ Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uin
       engine.step({&feed, 1}, i == 0 ? Pass::FirstDraft : Pass::NextDraft);
     }
     Engine::take_back(sequence, count);
-    scorer.take(engine.plan().draft_logits(), 1);
+    scorer.take(engine.plan().draft.logits, 1);
   }
   return scorer.result();
 }

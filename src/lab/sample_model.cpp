@@ -137,6 +137,7 @@ Plan SampleModel::build_plan() {
   PlanBuilder builder;
   const Slice stream = builder.embed(matrix(vocabulary_, width));
   for (uint32_t layer = 1; layer <= size_.layers; ++layer) {
+    builder.begin_layer();
     const bool attends = layer % SampleSize::kFewestLayers == 0;
     const Slice mixed = attends ? add_attention(builder, stream) : add_delta_rule(builder, stream);
     builder.add_projection(stream, mixed, matrix(width, mixed.width));

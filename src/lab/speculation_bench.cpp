@@ -91,7 +91,7 @@ std::vector<SpeculationResult> bench_speculation(Engine& engine, Speculation spe
       const std::vector<uint32_t> random = trials.random_tokens(length);
       for (const uint32_t reply : settings.generations) {
         if (prompt == 0 && reply == 0) continue;
-        results.push_back({speculation, !engine.plan().draft().empty(), depth, prompt, reply});
+        results.push_back({speculation, !engine.plan().draft.empty(), depth, prompt, reply});
         trials.measure(results.back(), text.empty() ? random : text.first(length), settings.repetitions,
                        (results.size() - 1) / tests);
       }

@@ -11,6 +11,11 @@ namespace ridge {
 Decoder::Decoder(const Shape& shape, Weights& weights)
     : shape_(shape), weights_(weights), x_(plan_.embed(weights.embedding())) {}
 
+Weights::Scope Decoder::begin_layer(uint32_t layer) {
+  plan_.begin_layer();
+  return weights_.layer(layer);
+}
+
 void Decoder::add_attention(const Weights::Scope& layer, Norm norm, AttentionStyle style) {
   const uint32_t d = shape_.width;
   std::vector<Project::Part> parts{

@@ -23,6 +23,9 @@ class Decoder {
  public:
   Decoder(const Shape& shape, Weights& weights);
 
+  // The blocks from here on make up this layer of the model. Returns its tensors.
+  Weights::Scope begin_layer(uint32_t layer);
+
   // x += attn_output Attention(attn_q n, attn_k n, attn_v n), with n = N(x; norm) and any biases of the three
   void add_attention(const Weights::Scope& layer, Norm norm, AttentionStyle style);
 

@@ -12,7 +12,7 @@ namespace ridge {
 // eh_proj, which some folders hold as two halves. Throws InputError if the checkpoint has no head for this shape.
 Matrix read_draft_merge(const DraftHead& head, const Weights::Scope& joint, const Shape& shape);
 
-// Picks from the rows of `output` that the head may draft, times the normalised rows `drafted`.
+// Ends the head, which picks from the rows of `output` that it may draft, times the normalised rows `drafted`.
 void pick_drafts(PlanBuilder& plan, const DraftHead& head, Slice drafted, const std::optional<Norm>& norm,
                  const Matrix& output);
 

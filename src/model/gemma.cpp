@@ -87,11 +87,12 @@ std::vector<uint32_t> read_windows(const Settings& settings, const Shape& shape)
 }
 
 Attention attention_shape(const Settings& settings, const Shape& shape, Weights& weights, uint32_t layer,
-                          uint32_t window, const Attention* lender) {
+                          uint32_t window, const Lender* lender) {
   const Weights::Scope tensors = weights.layer(layer);
-  Attention op{.heads = shape.heads, .window = window, .borrows = lender != nullptr};
-  op.head_size = op.borrows ? lender->head_size : tensors.rows("attn_q_norm", kLargeHead);
-  op.kv_heads = op.borrows ? lender->kv_heads : tensors.rows("attn_k", kMaxWidth) / op.head_size;
+  Attention op{.heads = shape.heads, .window = window};
+  if (lender != nullptr) op.lender = lender->op;
+  op.head_size = lender != nullptr ? lender->head_size : tensors.rows("attn_q_norm", kLargeHead);
+  op.kv_heads = lender != nullptr ? lender->kv_heads : tensors.rows("attn_k", kMaxWidth) / op.head_size;
   if (op.head_size % 8 != 0 || (op.head_size > 256 && op.head_size != kLargeHead)) {
     throw InputError("layer {} has heads of {}, but Ridge needs a multiple of 8 up to 256, or 512; use another model",
                      layer, op.head_size);

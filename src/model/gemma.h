@@ -21,9 +21,16 @@ Shape read_gemma_shape(const Settings& settings);
 // Each layer's window, or 0.
 std::vector<uint32_t> read_windows(const Settings& settings, const Shape& shape);
 
-// An op with its window, its RoPE and the sizes of its heads. `lender` is the op whose cache it borrows, if any.
+// An attention op whose cache later ones read.
+struct Lender {
+  uint32_t op = 0;  // index into Plan::ops
+  uint32_t kv_heads = 0;
+  uint32_t head_size = 0;
+};
+
+// An op with its window, its RoPE and the sizes of its heads.
 Attention attention_shape(const Settings& settings, const Shape& shape, Weights& weights, uint32_t layer,
-                          uint32_t window, const Attention* lender = nullptr);
+                          uint32_t window, const Lender* lender = nullptr);
 
 // Gemma 3's sizes with a long context slow RoPE by 8 in the layers without a window, which Ollama's files do not say.
 float unstated_stretch(const Settings& settings);

@@ -53,6 +53,7 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
   PlanBuilder plan;
   const Slice x = plan.embed(weights.embedding(), std::sqrt(d));
   for (uint32_t l = 0; l < shape.layers; ++l) {
+    plan.begin_layer();
     const Weights::Scope layer = weights.layer(l);
     const auto add_branch = [&](Slice input, std::string_view matrix, std::string_view norm) {
       const Slice branch = plan.project(input, std::nullopt, {{layer.matrix(matrix, d, input.width)}})[0];

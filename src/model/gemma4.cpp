@@ -53,6 +53,7 @@ class Gemma4 {
   }
 
   void add_layer(uint32_t l, uint32_t window, bool borrows) {
+    plan_.begin_layer();
     const Weights::Scope layer = weights_.layer(l);
     constexpr std::string_view kScale = "layer_output_scale.weight";
     const float scale = layer.contains(kScale) ? layer.floats(kScale, {1})[0] : 1;
@@ -103,12 +104,12 @@ class Gemma4 {
       if (has_values(layer, window)) parts.push_back({layer.matrix("attn_v", op.kv_heads * op.head_size, d_)});
       op.key_norm = layer.norm("attn_k_norm", op.head_size);
       op.value_epsilon = shape_.epsilon;
-      lenders_[window] = op;
     }
     const std::vector<Slice> heads = plan_.project(x_, layer.norm("attn_norm", d_), std::move(parts));
     op.query = heads.front();
     op.key = heads[borrows ? 0 : 1];
     op.value = heads.back();
+    if (!borrows) lenders_[window] = {plan_.next_op(), op.kv_heads, op.head_size};
     return product(layer, "attn_output", d_, plan_.attend(std::move(op)));
   }
 
@@ -167,8 +168,8 @@ class Gemma4 {
   PlanBuilder plan_;
   Slice x_;
   std::optional<Slice> expert_sums_;
-  std::optional<AddNormed> own_inputs_;    // with the slices of all layers
-  std::map<uint32_t, Attention> lenders_;  // by window, the last op that has a cache
+  std::optional<AddNormed> own_inputs_;  // with the slices of all layers
+  std::map<uint32_t, Lender> lenders_;   // by window, the last op that has a cache
 };
 
 }  // namespace

@@ -139,7 +139,7 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   weights.refuse_unused();
   Model model{
       .architecture = std::string(architecture.name),
-      .vocabulary_size = plan.logits().width,
+      .vocabulary_size = plan.logits.width,
       .trained_context = shape.context,
       .layers = shape.layers,
       .parameters = weights.parameters_used(),

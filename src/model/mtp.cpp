@@ -50,10 +50,10 @@ void pick_drafts(PlanBuilder& plan, const DraftHead& head, Slice drafted, const 
                  const Matrix& output) {
   std::vector<uint32_t> fixed(head.vocabulary.begin(), std::ranges::lower_bound(head.vocabulary, output.rows));
   if (fixed.empty() || fixed.size() == output.rows) {
-    plan.pick(plan.project(drafted, norm, {{output}})[0]);
+    plan.end_draft(plan.project(drafted, norm, {{output}})[0]);
   } else {
     Matrix rows = rows_of(output, fixed);
-    plan.pick(plan.score({drafted, norm, output, std::move(fixed)}, std::move(rows)));
+    plan.end_draft(plan.score({drafted, norm, output, std::move(fixed)}, std::move(rows)));
   }
 }
 
@@ -70,6 +70,7 @@ void Decoder::add_draft_head(const DraftHead& head, const Norm& output_norm, con
       joint.contains("nextn.shared_head_norm.weight") ? joint.norm("nextn.shared_head_norm", d, offset) : output_norm;
 
   const Slice stream = x_;
+  plan_.begin_draft();
   x_ = plan_.join(own_or("nextn.embed_tokens", weights_.embedding()),
                   {.stream = stream,
                    .embedding_norm = joint.norm("nextn.enorm", d, offset),

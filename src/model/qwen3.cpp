@@ -11,7 +11,7 @@ Plan plan_qwen3(const Settings& settings, const Shape& shape, Weights& weights) 
   const bool renormalised = settings.flag({"expert_weights_norm", "norm_topk_prob"}).value_or(settings.from_gguf());
   Decoder decoder(shape, weights);
   for (uint32_t l = 0; l < shape.layers; ++l) {
-    const Weights::Scope layer = weights.layer(l);
+    const Weights::Scope layer = decoder.begin_layer(l);
     decoder.add_attention(layer, layer.norm("attn_norm", shape.width),
                           {
                               .rope = rope,

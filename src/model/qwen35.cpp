@@ -35,7 +35,7 @@ Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights
   };
   // Every norm but ssm_norm multiplies by 1 + w. Conversion to GGUF has added the 1.
   const float offset = settings.from_gguf() ? 0 : 1;
-  for (uint32_t l = 0; l < shape.layers; ++l) add_layer(weights.layer(l), offset, recurrent[l]);
+  for (uint32_t l = 0; l < shape.layers; ++l) add_layer(decoder.begin_layer(l), offset, recurrent[l]);
   const Norm output_norm = weights.global().norm("output_norm", shape.width, offset);
   if (head != nullptr) {
     decoder.add_draft_head(*head, output_norm,

@@ -98,6 +98,7 @@ class FlashNext {
           .branch = plan_.embed(weights_.embedding())};
     for (uint32_t l = 0; l < shape_.layers; ++l) {
       if (with_ngrams[l]) add_ngrams(weights_.layer(l));
+      plan_.begin_layer();  // after the n-grams, so that a split model's saved state keeps its layout
       add_layer(weights_.layer(l), recurrent[l]);
     }
     const Slice x = settled();
@@ -241,6 +242,7 @@ class FlashNext {
     const Join join{.stream = x,
                     .embedding_norm = joint.norm("nextn.enorm", d_, offset_),
                     .hidden_norm = joint.norm("nextn.hnorm", wide_, offset_)};
+    plan_.begin_draft();
     x_ = {plan_.join(weights_.embedding(), join, merge), sizes_.streams};
     add_layer(own.draft_layer(), false);
     const Slice n = joint.contains("nextn.hc_head_norm.weight")

@@ -92,7 +92,7 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     size_t use = 0;
     for (Slice* slice : {&attention.query, &attention.key, &attention.value})
       *slice = input(builder, slice->width, use++);
-    attention.borrows = false;
+    attention.lender.reset();
     builder.attend(std::move(attention));
     return;
   }

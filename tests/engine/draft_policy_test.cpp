@@ -31,8 +31,8 @@ TEST(LookupTest, TakesTheLongestMatchAndThenTheLatest) {
 
 TEST(DrafterTest, ListsTheLatestTokensThatTheHeadLacks) {
   Odds odds;
-  const ScoreListed score{.fixed = {0, 1, 2}, .output = {.width = 3}};
-  Drafter drafter(odds, &score);
+  const DraftColumns columns{.fixed = {0, 1, 2}, .listed = 3};
+  Drafter drafter(odds, columns);
   drafter.follow(Tokens{1, 7, 8, 7, 2, 9}, 10);
   EXPECT_EQ(Tokens(drafter.listed().begin(), drafter.listed().end()), Tokens({10, 8, 9}));
 }
@@ -80,7 +80,8 @@ class PolicyTest : public testing::Test {
   }
 
   Odds odds_;
-  Drafter drafter_{odds_, nullptr};
+  DraftColumns columns_;
+  Drafter drafter_{odds_, columns_};
   Costs costs_;
 };
 

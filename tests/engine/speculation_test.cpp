@@ -84,7 +84,7 @@ struct Loaded {
     const Writer writer{sequence, drafter, token};
     const DraftOrder order{DraftSource::Head, count};
     speculator.draft_with_head({&writer, 1}, {&order, 1});
-    const Slice logits = plan.draft_logits();
+    const Slice logits = plan.draft.logits;
     Row row(logits.width);
     engine.store().program.read(logits, 0, row);
     return row;

@@ -41,14 +41,13 @@ class Recorder final : public Backend {
   std::string steps;
 
  private:
-  struct Recording final : Program {
+  struct Recording final : BlockingProgram {
     Recording(std::unique_ptr<Program> program, std::string& log) : inner(std::move(program)), steps(log) {}
 
-    std::vector<Candidates> run(const Batch& batch) override {
+    std::vector<Candidates> execute(const Batch& batch) override {
       steps += format_text(" {}+{}{}", batch.spans[0].position, batch.spans[0].rows, batch.outputs.empty() ? "" : "!");
       return inner->run(batch);
     }
-    std::vector<Candidates> run_head(std::span<const Output> outputs) override { return inner->run_head(outputs); }
     std::vector<KernelTime> run_timed(const Batch& batch) override { return inner->run_timed(batch); }
     void read(Slice slice, uint32_t row, std::span<float> values) override { inner->read(slice, row, values); }
     void write(Slice slice, uint32_t row, std::span<const float> values) override { inner->write(slice, row, values); }

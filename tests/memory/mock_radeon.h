@@ -89,6 +89,7 @@ inline Plan shapes_of_9b(uint32_t layers = 32) {
   PlanBuilder builder;
   const Slice stream = builder.embed(matrix(248320));
   for (uint32_t layer = 0; layer < layers; ++layer) {
+    builder.begin_layer();
     Slice mixed;
     if (layer % 4 == 3) {
       const auto in = builder.project(stream, norm(), {{matrix(8192)}, {matrix(1024)}, {matrix(1024)}});
@@ -112,6 +113,7 @@ inline Plan shapes_of_experts() {
   using enum WeightType;
   PlanBuilder builder;
   const Slice x = builder.embed({Q4_K, 1024, 2048});
+  builder.begin_layer();
   builder.attend({builder.input(5120), builder.input(5120), builder.input(5120), 20, 20, 256});
   const std::vector<Expert> experts(257, {{Q4_K, 512, 2048}, {Q4_K, 512, 2048}, {Q6_K, 2048, 512}});
   for (uint32_t layer = 0; layer < 37; ++layer)

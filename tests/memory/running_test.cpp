@@ -246,7 +246,7 @@ TEST(LayerSplit, GivesTheWholeModelsLogitsAcrossSnapshotsAndSavedState) {
   const auto gpu = make_validated_vulkan();
   const Floats whole = read(*cpu, plan, {kRows, 22, 1, 1});
   const Floats tail(whole.end() - 2 * ptrdiff_t{kSmallVocabulary}, whole.end());
-  ASSERT_EQ(count_layers(plan), 2U);
+  ASSERT_EQ(plan.layers.size(), 2U);
   for (const uint32_t gpu_layers : {0, 1}) {
     SCOPED_TRACE(gpu_layers);
     const auto joined = join_backends(*cpu, *gpu, gpu_layers);
@@ -278,9 +278,9 @@ TEST(LayerSplit, GivesTheWholeModelsLogitsAcrossSnapshotsAndSavedState) {
 
 TEST(LayerSplit, MovesTheTunersChoicesWithTheOps) {
   const LayerSplit split(SmallModel::plan(SmallModel::Kind::Hybrid), 1);
-  const LoadOptions options = split.device_options({.chosen_variants = {{2, {{1, "delta"}}}, {5, {{1, "flash"}}}}});
+  const LoadOptions options = split.device.options({.chosen_variants = {{2, {{1, "delta"}}}, {5, {{1, "flash"}}}}});
   ASSERT_EQ(options.chosen_variants.size(), 1U);
-  EXPECT_EQ(op_name(split.device.ops[options.chosen_variants.begin()->first]), "attention");
+  EXPECT_EQ(op_name(split.device.plan.ops[options.chosen_variants.begin()->first]), "attention");
 }
 
 }  // namespace

@@ -263,7 +263,7 @@ TEST_P(Ops, AttentionKeepsAWindowThatALaterOpBorrows) {
   op.value = sources[2];
   builder_.attend(op);
   op.query = op.key = op.value = sources[3];
-  op.borrows = true;
+  op.lender = 0;
   const Slice result = builder_.attend(op);
   const Plan plan = std::move(builder_).finish();
   EXPECT_EQ(plan.state().paged_bytes_per_token, 0U);

@@ -121,11 +121,11 @@ class FakeGpu final : public Backend, public Instruments {
     return options.forced_variants.empty() ? table[0] : variant(options.forced_variants.begin()->second);
   }
 
-  struct Rival final : Program {
+  struct Rival final : BlockingProgram {
     Rival(FakeGpu& device, const Plan& ops, FakeVariant kind, std::shared_ptr<Program> program)
         : gpu(device), plan(ops), variant(std::move(kind)), inner(std::move(program)) {}
 
-    std::vector<Candidates> run(const Batch& batch) override {
+    std::vector<Candidates> execute(const Batch& batch) override {
       const auto rows = static_cast<uint32_t>(batch.tokens.size());
       const bool deep = variant.faulty_depth == 0 || batch.spans[0].position >= variant.faulty_depth;
       const Fault fault =
@@ -186,7 +186,6 @@ class FakeGpu final : public Backend, public Instruments {
       return times;
     }
 
-    std::vector<Candidates> run_head(std::span<const Output> outputs) override { return inner->run_head(outputs); }
     void read(Slice slice, uint32_t row, std::span<float> values) override { inner->read(slice, row, values); }
     void write(Slice slice, uint32_t row, std::span<const float> values) override { inner->write(slice, row, values); }
     void copy_slot(uint32_t from, uint32_t to) override { inner->copy_slot(from, to); }

@@ -46,7 +46,11 @@ class SmallModel {
   Plan build(Kind kind, bool with_draft_head) {
     const Matrix table = matrix(kSmallVocabulary, kSmallWidth, 8);
     const Slice stream = builder_.embed(table);
-    if (kind == Kind::Hybrid) add_delta_net(stream);
+    if (kind == Kind::Hybrid) {
+      builder_.begin_layer();
+      add_delta_net(stream);
+    }
+    builder_.begin_layer();
     add_attention(stream);
     builder_.add_projection(stream, builder_.gate(stream, norm(kSmallWidth), matrix(64), matrix(64)),
                             matrix(kSmallWidth));
@@ -60,13 +64,14 @@ class SmallModel {
   void add_draft_head(Slice stream, const Matrix& table, const Matrix& output) {
     const auto uneven = [&] { return Norm{normal(kSmallWidth, 1), 1e-6F}; };
     Join op{{}, stream, {}, uneven(), uneven(), uneven(), uneven()};
+    builder_.begin_draft();
     const Slice drafted = builder_.join(table, std::move(op), matrix(kSmallWidth, 2 * kSmallWidth));
     add_attention(drafted);
     Matrix fixed = output;
     fixed.rows = kSmallVocabulary / 3 + 1;
     std::vector<uint32_t> tokens(fixed.rows);
     std::iota(tokens.begin(), tokens.end(), 0);
-    builder_.pick(builder_.score({builder_.gather(drafted), uneven(), output, std::move(tokens)}, fixed));
+    builder_.end_draft(builder_.score({builder_.gather(drafted), uneven(), output, std::move(tokens)}, fixed));
   }
 
   void add_attention(Slice stream) {

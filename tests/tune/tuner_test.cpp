@@ -54,7 +54,7 @@ class Tuner : public testing::Test {
 
   // A plan with one op, for tests in which each kind of op would take a death of its own.
   void use_one_projection() {
-    plan_.ops = {*std::ranges::find_if(plan_.ops, [](const Op& op) { return op_name(op) == "project"; })};
+    plan_ = plan_.subset([first = plan_.layers[0]](uint32_t op) { return op == first; });
   }
 
   fs::path record_file() const {
@@ -157,7 +157,7 @@ TEST_F(Tuner, ADraftHeadIsTunedWithItsModel) {
   plan_ = SmallModel::plan(SmallModel::Kind::Hybrid, true);
   const Tuning tuning = start();
   EXPECT_EQ(choices(tuning), usual_);
-  for (uint32_t op = plan_.draft().first; op < plan_.draft().end; ++op) {
+  for (uint32_t op = plan_.draft.first; op < plan_.draft.end; ++op) {
     const std::string_view name = op_name(plan_.ops[op]);
     EXPECT_EQ(tuning.variants.contains(op), name == "project" || name == "attention") << name;
   }

@@ -67,10 +67,6 @@ std::vector<Candidates> HostProgram::run_ops(const Batch& batch, std::vector<Ker
   return std::move(runner.picked);
 }
 
-std::vector<Candidates> HostProgram::run_head(std::span<const Output> outputs) {
-  return run({.outputs = {outputs.begin(), outputs.end()}, .pass = Pass::Head});
-}
-
 std::vector<KernelTime> HostProgram::run_timed(const Batch& batch) {
   std::vector<KernelTime> times;
   run_ops(batch, &times);

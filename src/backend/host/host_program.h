@@ -29,15 +29,13 @@ struct Step {
 };
 
 // What all programs that run on the host share: memory, the run loop, and the ops that do little.
-class HostProgram : public Program {
+class HostProgram : public BlockingProgram {
  public:
   HostProgram(const Plan& plan, const Capacity& capacity);
 
   // The one variant of those.
   static constexpr std::string_view kPlain = "plain";
 
-  std::vector<Candidates> run(const Batch& batch) final { return run_ops(batch, nullptr); }
-  std::vector<Candidates> run_head(std::span<const Output> outputs) final;
   std::vector<KernelTime> run_timed(const Batch& batch) final;
   void read(Slice slice, uint32_t first_row, std::span<float> values) final;
   void write(Slice slice, uint32_t first_row, std::span<const float> values) final;
@@ -64,6 +62,7 @@ class HostProgram : public Program {
  private:
   struct Runner;
 
+  std::vector<Candidates> execute(const Batch& batch) final { return run_ops(batch, nullptr); }
   // Adds each op's time to `times`, unless that is null.
   std::vector<Candidates> run_ops(const Batch& batch, std::vector<KernelTime>* times);
   void journaled_delta_net(const DeltaNet& op, Step step);

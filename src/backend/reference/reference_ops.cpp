@@ -214,7 +214,7 @@ void attend(const Attention& op, const Step& step) {
   if (op.value_epsilon) value_norm = {std::vector(size, 1.0F), *op.value_epsilon};
 
   for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
-    for (uint32_t head = 0; head < op.kv_heads && !op.borrows; ++head) {
+    for (uint32_t head = 0; head < op.kv_heads && !op.lender; ++head) {
       const CacheHead cache{op, pages, span, head};
       const Vector key = turned(normalised(load(keys[row] + head * size, size), op.key_norm), op.rope, position);
       encode_key(op.kv_mode, rotated(key, op.kv_mode), cache.key(position));

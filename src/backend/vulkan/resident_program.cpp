@@ -23,12 +23,13 @@ class ResidentProgram final : public Program, Tenant {
   ResidentProgram(const Device& device, Pipelines& pipelines, const Plan& plan, LoadOptions options,
                   const VulkanOptions& settings);
 
-  std::vector<Candidates> run(const Batch& batch) override {
+  void submit(const Batch& batch) override {
     if (heartbeat_) heartbeat_->note_work();
     watch_.tend(*this, ResidencyWatch::Clock::now());
-    return inner().run(batch);
+    inner().submit(batch);
   }
-  std::vector<Candidates> run_head(std::span<const Output> outputs) override { return inner().run_head(outputs); }
+  void submit_pick(std::span<const Output> outputs) override { inner().submit_pick(outputs); }
+  std::vector<Candidates> wait() override { return inner().wait(); }
   std::vector<KernelTime> run_timed(const Batch& batch) override { return inner().run_timed(batch); }
   void read(Slice slice, uint32_t row, std::span<float> values) override { inner().read(slice, row, values); }
   void write(Slice slice, uint32_t row, std::span<const float> values) override { inner().write(slice, row, values); }

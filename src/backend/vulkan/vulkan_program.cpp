@@ -27,12 +27,7 @@ VulkanProgram::VulkanProgram(const Device& device, Pipelines& pipelines, std::un
   offloader_ = std::make_unique<Offloader>(device, context_.experts, buffers_, options);
 }
 
-std::vector<Candidates> VulkanProgram::run(const Batch& batch) { return replay(describe(batch), batch.outputs); }
-
-std::vector<Candidates> VulkanProgram::run_head(std::span<const Output> outputs) {
-  describe(outputs);
-  return replay({.outputs = static_cast<uint32_t>(outputs.size()), .pass = Pass::Head}, outputs);
-}
+std::vector<Candidates> VulkanProgram::execute(const Batch& batch) { return replay(describe(batch), batch.outputs); }
 
 std::vector<KernelTime> VulkanProgram::run_timed(const Batch& batch) {
   const BatchShape shape = describe(batch);
@@ -208,7 +203,7 @@ std::vector<Candidates> VulkanProgram::replay(const BatchShape& shape, std::span
   for (const Segment& segment : recording->second) outdated = segment.commands->review() || outdated;
   if (outdated) recordings_.erase(recording);
 
-  if (!std::holds_alternative<Pick>(context_.plan.ops.back())) return {};
+  if (!context_.plan.picks()) return {};
   std::vector<Candidates> picked;
   for (const Output& output : outputs) {
     const DeviceCandidates& found = mapped<DeviceCandidates>(context_.batch.candidates)[picked.size()];

@@ -9,13 +9,11 @@
 
 namespace ridge::vulkan {
 
-class VulkanProgram final : public Program {
+class VulkanProgram final : public BlockingProgram {
  public:
   // The buffers hold their first content, and the preparation has run.
   VulkanProgram(const Device& device, Pipelines& pipelines, std::unique_ptr<LoweredPlan> lowered, Buffers buffers);
 
-  std::vector<Candidates> run(const Batch& batch) override;
-  std::vector<Candidates> run_head(std::span<const Output> outputs) override;
   std::vector<KernelTime> run_timed(const Batch& batch) override;
   void read(Slice slice, uint32_t first_row, std::span<float> values) override;
   void write(Slice slice, uint32_t first_row, std::span<const float> values) override;
@@ -33,6 +31,7 @@ class VulkanProgram final : public Program {
     return buffers_[buffer]->mapped<Item>();
   }
 
+  std::vector<Candidates> execute(const Batch& batch) override;
   BatchShape describe(const Batch& batch);
   void describe(std::span<const Output> outputs);
   std::vector<Segment> record(const Dispatches& dispatches, bool timed);

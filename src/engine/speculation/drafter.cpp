@@ -5,7 +5,7 @@
 
 namespace ridge {
 
-Drafter::Drafter(Odds& shared, const ScoreListed* score) : shared_(shared), odds_(shared), score_(score) {
+Drafter::Drafter(Odds& shared, const DraftColumns& columns) : shared_(shared), odds_(shared), columns_(columns) {
   odds_.head.doubt();
   for (HitRate& rate : odds_.lookup) rate.doubt();
 }
@@ -24,14 +24,20 @@ void Drafter::append(uint32_t token) {
     for (Odds* odds : {&odds_, &shared_}) odds->lookup[Odds::lookup_class(match_.length)].add(hit);
   }
   lookup_.append(token);
-  if (score_ != nullptr && !std::ranges::binary_search(score_->fixed, token)) list(token);
+  if (columns_.listed > 0 && !std::ranges::binary_search(columns_.fixed, token)) list(token);
 }
 
 void Drafter::list(uint32_t token) {
   if (!is_listed_.insert(token).second) return;
-  if (listed_.size() < score_->output.width) return listed_.push_back(token);
+  if (listed_.size() < columns_.listed) return listed_.push_back(token);
   is_listed_.erase(std::exchange(listed_[oldest_listed_], token));
   oldest_listed_ = (oldest_listed_ + 1) % listed_.size();
+}
+
+uint32_t Drafter::token_in(uint32_t column) const {
+  const std::vector<uint32_t>& fixed = columns_.fixed;
+  if (fixed.empty()) return column;
+  return column < fixed.size() ? fixed[column] : listed_[column - fixed.size()];
 }
 
 double Drafter::expected(DraftSource source, uint32_t count) const {

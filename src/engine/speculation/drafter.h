@@ -8,7 +8,7 @@
 #include "engine/speculation/lookup.h"
 #include "engine/speculation/odds.h"
 #include "engine/speculation/settings.h"
-#include "graph/ops.h"
+#include "graph/plan.h"
 
 namespace ridge {
 
@@ -17,8 +17,8 @@ enum class DraftSource { Lookup, Head };
 // What is known for guessing one reply's tokens, and how the guesses have fared.
 class Drafter {
  public:
-  // It starts from the odds that all replies share, and adds to them. `score` is the draft head's, if it has one.
-  Drafter(Odds& shared, const ScoreListed* score);
+  // It starts from the odds that all replies share, and adds to them.
+  Drafter(Odds& shared, const DraftColumns& columns);
 
   // Takes on what is new of the sequence and of the token after it. Lookup is rated on each token of the reply,
   // whether it drafted or not.
@@ -33,6 +33,8 @@ class Drafter {
 
   // The context's latest tokens that the draft head's fixed vocabulary lacks.
   std::span<const uint32_t> listed() const { return listed_; }
+  // The token that this column of the draft head's logits stands for.
+  uint32_t token_in(uint32_t column) const;
 
   std::vector<uint32_t> drafts;  // of the present pass
   DraftCounts counts;
@@ -43,7 +45,7 @@ class Drafter {
 
   Odds& shared_;
   Odds odds_;
-  const ScoreListed* score_;
+  const DraftColumns& columns_;
   Lookup lookup_;
   Lookup::Match match_;
   std::vector<uint32_t> listed_;

@@ -22,11 +22,7 @@ bool needs_own_pick(const Output& output, const Output& asked) {
 }  // namespace
 
 Speculator::Speculator(Engine& engine, Speculation settings)
-    : engine_(engine), settings_(settings), has_head_(!engine.plan().draft().empty()) {
-  for (const Op& op : engine.plan().ops) {
-    if (const auto* score = std::get_if<ScoreListed>(&op)) score_ = score;
-  }
-}
+    : engine_(engine), settings_(settings), has_head_(!engine.plan().draft.empty()) {}
 
 uint32_t Speculator::room_in_context(const Sequence& sequence) const {
   const uint32_t context = engine_.capacity().context;
@@ -114,11 +110,9 @@ void Speculator::draft_with_head(std::span<const Writer> writers, std::span<cons
 }
 
 // A head that overflows must cost its drafts, and not the reply.
-std::optional<uint32_t> Speculator::drafted_token(const Candidates& found, const Drafter& drafter) const {
+std::optional<uint32_t> Speculator::drafted_token(const Candidates& found, const Drafter& drafter) {
   if (!std::isfinite(found.log_sum_exp)) return std::nullopt;
-  const uint32_t column = found.best[0].token;
-  if (score_ == nullptr) return column;
-  return column < score_->fixed.size() ? score_->fixed[column] : drafter.listed()[column - score_->fixed.size()];
+  return drafter.token_in(found.best[0].token);
 }
 
 void Speculator::run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders, uint32_t drafts) {

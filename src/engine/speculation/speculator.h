@@ -34,7 +34,7 @@ class Speculator {
   Speculator& operator=(const Speculator&) = delete;
 
   Engine& engine() { return engine_; }
-  Drafter new_drafter() { return {odds_, score_}; }
+  Drafter new_drafter() { return {odds_, engine_.plan().draft.columns}; }
 
   // The most pages that a step may take for the sequence. With fewer to spare, it drafts less.
   uint32_t pages_wanted(const Sequence& sequence) const { return sequence.pages_needed(1 + room_in_context(sequence)); }
@@ -51,7 +51,7 @@ class Speculator {
   uint32_t room_in_context(const Sequence& sequence) const;
   std::vector<DraftOrder> choose_orders(std::span<const Writer> writers);
   void probe_head(std::span<const Writer> writers);
-  std::optional<uint32_t> drafted_token(const Candidates& found, const Drafter& drafter) const;
+  static std::optional<uint32_t> drafted_token(const Candidates& found, const Drafter& drafter);
   void run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders, uint32_t drafts);
   uint32_t draw_tokens(const Writer& writer, DraftOrder order, uint32_t first, std::span<const Candidates> found);
   void count(Drafter& drafter, const DraftCounts& more);
@@ -59,7 +59,6 @@ class Speculator {
   Engine& engine_;
   Speculation settings_;
   bool has_head_;
-  const ScoreListed* score_ = nullptr;
   Odds odds_;
   Costs costs_;
   double probe_allowance_ = 0;  // seconds

@@ -15,7 +15,7 @@ Context::Context(const Features& device, const Plan& model, const LoadOptions& w
       plan(model),
       options(wishes),
       banks(resources, device.buffer_bytes),
-      batch(resources, wishes.capacity, std::holds_alternative<Pick>(model.ops.back()) ? model.logits().width : 0),
+      batch(resources, wishes.capacity, model.logits.width),
       experts(resources, device, model, wishes) {
   for (uint32_t i = 0; i < plan.buffers.size(); ++i) {
     const uint64_t rows = round_up(most_rows({i}), kRowAlignment);

@@ -33,7 +33,7 @@ struct Context {
   BatchBuffers batch;
   ExpertStore experts;
   std::vector<BufferId> activations;
-  std::map<uint32_t, KvBuffers> latest_caches;                  // by window, for ops that borrow
+  std::map<const Attention*, KvBuffers> caches;                 // by owner, for ops that borrow
   std::map<std::array<uint64_t, 3>, KvBuffers> ring_copies;     // by window, shards and bytes
   std::vector<std::pair<const NgramEmbed*, BufferId>> lookups;  // whose packed rows the host writes for each batch
 

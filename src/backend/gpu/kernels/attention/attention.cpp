@@ -167,10 +167,12 @@ AttentionKernel::AttentionKernel(const Attention& op, Context& context)
   const uint64_t results = std::max<uint64_t>(unsplit, partial_tiles(tile_rows) * std::max(tile_rows, 16U));
   Resources& resources = context.resources;
   constants_ = resources.add_constants(joined_constants(op));
-  KvBuffers& latest = context.latest_caches[op.window];
-  if (!op.borrows)
-    latest = add_pages(resources, op.window == 0 ? Content::Pages : Content::Slots, cache_pages(op, capacity));
-  cache_ = latest;
+  if (op.lender) {
+    cache_ = context.caches.at(attention_of(context.plan.ops[*op.lender]));
+  } else {
+    cache_ = add_pages(resources, op.window == 0 ? Content::Pages : Content::Slots, cache_pages(op, capacity));
+    context.caches[&op] = cache_;
+  }
   if (const uint64_t pages = copied_pages(op, capacity); pages > 0) {
     KvBuffers& copy = context.ring_copies[{op.window, shards(), kv_heads_ * value_bytes(op)}];
     if (copy.keys.empty()) copy = add_pages(resources, Content::Scratch, pages);
@@ -228,7 +230,7 @@ Dispatch AttentionKernel::input(const BatchShape& shape, uint32_t shard) const {
           .arguments = view(op_.query, shard) + view(op_.key, shard) + view(op_.value, shard) +
                        Words{op_.head_size * (op_.gated ? 2 : 1), query_rows_, batch.table_pages,
                              epsilon(op_.query_norm), epsilon(op_.key_norm), float_word(op_.rope.magnitude)},
-          .groups = {(group_ + (op_.borrows ? 0 : 1)) * kv_heads_, shape.rows, 1}};
+          .groups = {(group_ + (op_.lender ? 0 : 1)) * kv_heads_, shape.rows, 1}};
 }
 
 Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const AttentionVariant& variant,
@@ -269,7 +271,7 @@ void AttentionKernel::encode(const BatchShape& shape, Dispatches& dispatches) co
   const uint32_t splits = std::clamp(std::min(wanted, room), 1U, depth(shape) / kKeysPerStep);
   const auto add = [&](Dispatch step) { dispatches.emplace_back(std::move(step)).variant = variant.info.name; };
   for (uint32_t shard = 0; shard < shards(); ++shard) {
-    const bool copies = on_copy(shape) && !op_.borrows;
+    const bool copies = on_copy(shape) && !op_.lender;
     if (copies) add(copy_ring(shape, shard, false));
     add(input(shape, shard));
     if (copies) add(copy_ring(shape, shard, true));
