@@ -140,7 +140,7 @@ class Program {
   virtual void copy_page(uint32_t from, uint32_t to) = 0;
 
   // One page or slot as `state_bytes` bytes, laid out in a way that only this kind of back end understands.
-  // They are saved on disk, so a new layout needs a new kStateVersion (engine/cache/state_folder.cpp).
+  // They are saved on disk, so a new layout needs a new DeviceInfo::state_layout.
   virtual size_t state_bytes(StatePart part) const = 0;
   virtual void read_state(StatePart part, uint32_t index, std::byte* bytes) = 0;
   virtual void write_state(StatePart part, uint32_t index, const std::byte* bytes) = 0;
@@ -199,6 +199,7 @@ struct DeviceInfo {
   bool lesser_driver = false;  // another driver for the same GPU is known to be faster
   bool has_matrix_units = false;
   SharedRam shared_ram;
+  std::string state_layout;  // of the bytes of Program::read_state; saved state is used only under the same name
 };
 
 // As measured; 0 if the back end cannot tell.

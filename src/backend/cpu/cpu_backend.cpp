@@ -126,7 +126,7 @@ class CpuBackend final : public Backend {
   DeviceInfo device() const override {
     const std::string threads = std::to_string(pool_.size()) + (pool_.size() == 1 ? " thread" : " threads");
     const std::string driver = std::string(usable_instruction_sets().front()->name) + ", " + threads;
-    return {processor_name(), driver, DeviceKind::Cpu, available_memory()};
+    return {.name = processor_name(), .driver = driver, .free_memory = available_memory(), .state_layout = "cpu 1"};
   }
 
   std::vector<VariantInfo> variants(const Op& op) const override {

@@ -30,7 +30,10 @@ class ReferenceProgram final : public HostProgram {
 
 class ReferenceBackend final : public Backend {
  public:
-  DeviceInfo device() const override { return {"reference", "plain loops", DeviceKind::Cpu, available_memory()}; }
+  DeviceInfo device() const override {
+    return {
+        .name = "reference", .driver = "plain loops", .free_memory = available_memory(), .state_layout = "reference 1"};
+  }
 
   std::vector<VariantInfo> variants(const Op& /*op*/) const override { return {{std::string(HostProgram::kPlain)}}; }
 
