@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/terminal.h"
 #include "base/text_file.h"
+#include "base/utf8.h"
 
 namespace ridge {
 namespace {
@@ -81,12 +82,13 @@ std::string with_rest_of_paste(std::string text, const InterruptWatch& watch) {
   return text;
 }
 
-// As editors on Windows start a file.
-std::string without_byte_order_mark(std::string line) {
-  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {
+// A file from Windows may start with a byte order mark.
+std::string read_first_line() {
+  const std::string line = read_plain_line();
+  if (unicode::has_utf16_mark(line)) {
     throw InputError("standard input is UTF-16, which a chat cannot read line by line; save it as UTF-8");
   }
-  return line.starts_with("\xEF\xBB\xBF") ? line.substr(3) : std::move(line);
+  return std::string(unicode::without_byte_order_mark(line));
 }
 
 Line entered(std::string text) {
@@ -175,7 +177,7 @@ LineReader::~LineReader() { set_terminal_mode(kBracketsOff); }
 
 Line LineReader::read(const char* prompt) {
   if (!is_terminal(Stream::Input)) {
-    return entered(std::exchange(has_read_, true) ? read_plain_line() : without_byte_order_mark(read_plain_line()));
+    return entered(std::exchange(has_read_, true) ? read_plain_line() : read_first_line());
   }
   const InterruptWatch watch;
   // It stays on during replies, for what is pasted then. A shell switches it off if Ridge is suspended.

@@ -1,3 +1,5 @@
+// Reads the text files that users give.
+
 #pragma once
 
 #include <cstddef>
@@ -7,8 +9,9 @@ namespace ridge {
 
 inline constexpr size_t kLargestTextFile = size_t{16} << 20;
 
-// Reads a file, a pipe or, for "-", standard input. A byte order mark is dropped, and UTF-16 that has one becomes
-// UTF-8; other bytes stay as they are. Throws InputError, also for more than kLargestTextFile bytes.
+// Reads a file, a pipe or, for "-", standard input. A byte order mark is dropped, and UTF-16 that has one, as
+// PowerShell writes it, becomes UTF-8. Other bytes stay as they are.
+// Throws InputError, also for more than kLargestTextFile bytes.
 std::string read_text_file(const std::string& path);
 
 // What to call that path in a message.

@@ -6,8 +6,8 @@
 #include "base/printable.h"
 #include "base/terminal.h"
 #include "base/text_format.h"
+#include "base/utf8.h"
 #include "cli/setting_flags.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge {
 namespace {

@@ -6,6 +6,7 @@
 #include "base/resources.h"
 #include "base/stop_signal.h"
 #include "base/text_file.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/devices.h"
@@ -50,7 +51,7 @@ std::string model_name(const Options& options, const Checkpoint& checkpoint) {
 
 server::ModelCard model_card(const Options& options, const Checkpoint& checkpoint, const Model& model,
                              const Placement& placement, bool thinks) {
-  server::ModelCard card{.name = server::as_utf8(model_name(options, checkpoint)),
+  server::ModelCard card{.name = unicode::as_utf8(model_name(options, checkpoint)),
                          .architecture = model.architecture,
                          .container = container_name(checkpoint.container()),
                          .parameters = model.parameters,

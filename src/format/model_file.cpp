@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/utf8.h"
 #include "base/zero_pages.h"
 #include "format/hfq.h"
 
@@ -45,7 +46,7 @@ constexpr std::array<Impostor, 15> kImpostors{{
 
 // The start of a file, after any byte order mark and white space.
 std::string_view first_words(std::string_view text) {
-  text = text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0, 1024);
+  text = unicode::without_byte_order_mark(text).substr(0, 1024);
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/letter_case.h"
 #include "base/printable.h"
-#include "text/unicode/utf8.h"
+#include "base/utf8.h"
 
 namespace ridge::server {
 namespace {

@@ -3,25 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/utf8.h"
 #include "text/jinja/json.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 #include "text/reply/reply_rules.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::server {
 
 static_assert(kDeepestArguments <= kDeepestJson);
-
-std::string as_utf8(std::string_view bytes) {
-  std::string text(bytes.substr(0, unicode::valid_prefix_size(bytes)));
-  for (size_t position = text.size(); position < bytes.size();) {
-    const unicode::Character character = unicode::decode(bytes, position);
-    unicode::append(text, character.code);
-    position += character.size;
-  }
-  return text;
-}
 
 Json::Json(std::string text) : value_(MarkedText::trusted(std::move(text))) {}
 
@@ -42,7 +32,7 @@ Json::Json(std::initializer_list<Member> members) {
 
 Json Json::parse(std::string_view text) {
   try {
-    return Json(parse_json(as_utf8(text), jinja::Author::Publisher, kDeepestJson));
+    return Json(parse_json(unicode::as_utf8(text), jinja::Author::Publisher, kDeepestJson));
   } catch (const jinja::Failure& failure) {
     throw InputError("the body cannot be read as JSON ({}); correct it", jinja::as_one_line(failure.what()));
   }

@@ -77,7 +77,4 @@ struct Json::Member {
   Json value;
 };
 
-// Bytes that form no character become U+FFFD.
-std::string as_utf8(std::string_view bytes);
-
 }  // namespace ridge::server

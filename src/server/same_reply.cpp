@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/utf8.h"
 #include "server/request.h"
 #include "text/reply/call_syntax.h"
 #include "text/reply/reply_parser.h"
@@ -75,7 +76,7 @@ bool is_same_text(const Parsed& written, const Parsed& shown) {
 std::optional<Parsed> parse_reply(std::string_view text, Tokens tokens, const ReplyRules& rules,
                                   const Tokenizer& tokenizer) {
   ReplyParser parser(rules);
-  ReplyEvents events = parser.push(tokenizer.normalised(as_utf8(text)));
+  ReplyEvents events = parser.push(tokenizer.normalised(unicode::as_utf8(text)));
   std::ranges::move(parser.finish(), std::back_inserter(events));
   Parsed reply;
   std::string arguments, everything;

@@ -7,6 +7,7 @@
 
 #include "base/letter_case.h"
 #include "base/printable.h"
+#include "base/utf8.h"
 #include "server/content_coding.h"
 #include "server/page/page.h"
 
@@ -125,7 +126,7 @@ HttpResponse Service::refuse(const HttpRequest& request, const Refusal& refusal)
                                                                                 : refusal.message;
   options_.log(format_text("{} {}: {}", printable(request.path), refusal.status, reason));
   Refusal sent = refusal;
-  sent.message = as_utf8(refusal.message);
+  sent.message = unicode::as_utf8(refusal.message);
   HttpResponse response = json_response(dialect_of(request)(sent), refusal.status);
   if (refusal.status == 401)
     response.headers["WWW-Authenticate"] = request.path == "/" ? R"(Basic realm="Ridge")" : "Bearer";

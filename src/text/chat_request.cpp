@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "text/jinja/json.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/strings.h"
@@ -89,7 +90,7 @@ Value parse_request(std::string_view json) {
   if (json.size() > kMaxRequestBytes) {
     throw InputError("the request is larger than {}; shorten it", format_bytes(kMaxRequestBytes));
   }
-  if (unicode::valid_prefix_size(json) != json.size() || json.find('\0') != std::string_view::npos) {
+  if (!unicode::is_utf8(json) || json.find('\0') != std::string_view::npos) {
     throw InputError("the request is not UTF-8 text; save it as UTF-8");
   }
   try {

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "format/checkpoint.h"
 #include "text/bpe/added_tokens.h"
 #include "text/bpe/markers.h"
 #include "text/bpe/merger.h"
 #include "text/bpe/splitter.h"
 #include "text/unicode/nfc.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge {
 namespace {
@@ -123,23 +123,12 @@ bool Tokenizer::is_stop(uint32_t token) const { return std::ranges::binary_searc
 std::string StreamDecoder::push(uint32_t token) {
   held_ += tokenizer_.bytes(token);
   if (std::exchange(drops_space_, false) && held_.starts_with(' ')) held_.erase(0, 1);
-  std::string text;
-  size_t done = 0;
-  while (done < held_.size()) {
-    const unicode::Character character = unicode::decode(held_, done);
-    if (character.state == unicode::Character::State::CutShort) break;
-    unicode::append(text, character.code);
-    done += character.size;
-  }
-  held_.erase(0, done);
+  const std::string_view finished = unicode::without_unfinished_end(held_);
+  std::string text = unicode::as_utf8(finished);
+  held_.erase(0, finished.size());
   return text;
 }
 
-std::string StreamDecoder::finish() {
-  std::string text;
-  if (!held_.empty()) unicode::append(text, unicode::kReplacement);
-  held_.clear();
-  return text;
-}
+std::string StreamDecoder::finish() { return unicode::as_utf8(std::exchange(held_, {})); }
 
 }  // namespace ridge

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/utf8.h"
 #include "text/bpe/definition.h"
 #include "text/tokenizer.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::fuzz {
 

@@ -7,10 +7,10 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "reply_cases.h"
 #include "text/bpe/definition.h"
 #include "text/grammar/grammar.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::test {
 

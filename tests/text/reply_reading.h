@@ -4,9 +4,9 @@
 
 #include <gtest/gtest.h>
 
+#include "base/utf8.h"
 #include "reply_cases.h"
 #include "text/grammar/schema.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::test {
 
@@ -35,7 +35,7 @@ inline std::vector<std::string_view> characters_of(std::string_view text) {
 // Text is valid UTF-8, and a call that has ended is a JSON object.
 inline bool is_well_formed(const ReplyEvents& events) {
   for (size_t i = 0; i < events.size(); ++i) {
-    if (unicode::valid_prefix_size(events[i].text) != events[i].text.size()) return false;
+    if (!unicode::is_utf8(events[i].text)) return false;
     if (events[i].kind != ReplyEvent::Kind::CallEnd) continue;
     const auto arguments = grammar::read_json(events.at(i - 1).text);
     if (!arguments || !arguments->is_dict()) return false;

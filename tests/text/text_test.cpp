@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/bpe/definition.h"
 #include "text/chat_template.h"
 #include "text/jinja/template.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge {
 namespace {

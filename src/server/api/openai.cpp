@@ -2,11 +2,11 @@
 
 #include <cmath>
 
+#include "base/utf8.h"
 #include "server/api/apis.h"
 #include "server/api/fields.h"
 #include "server/api/reading.h"
 #include "server/api/toolbox.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::server {
 namespace {
@@ -143,14 +143,14 @@ class CompletionResponder final : public ChoiceResponder {
   Json take_logprobs() override {
     std::vector<Json> tokens, values, likeliest, offsets;
     for (const TokenChances& token : take_chances()) {
-      const std::string text = as_utf8(token.chosen.bytes);
+      const std::string text = unicode::as_utf8(token.chosen.bytes);
       tokens.emplace_back(text);
       values.emplace_back(token.chosen.log_probability);
       offsets.emplace_back(offset_);
       offset_ += unicode::count_characters(text);
       Json others = Json::object();
       for (const Chance& other : token.likeliest) {
-        const std::string name = as_utf8(other.bytes);
+        const std::string name = unicode::as_utf8(other.bytes);
         if (others[name].is_null()) others = others.with({{name, other.log_probability}});
       }
       likeliest.push_back(others);

@@ -1,5 +1,7 @@
 #include "server/api/responder.h"
 
+#include "base/utf8.h"
+
 #include <chrono>
 #include <random>
 #include <utility>
@@ -11,7 +13,7 @@ Json describe_chance(const Chance& chance) {
   std::vector<Json> bytes;
   bytes.reserve(chance.bytes.size());
   for (const char byte : chance.bytes) bytes.emplace_back(static_cast<uint8_t>(byte));
-  return {{"token", as_utf8(chance.bytes)}, {"logprob", chance.log_probability}, {"bytes", bytes}};
+  return {{"token", unicode::as_utf8(chance.bytes)}, {"logprob", chance.log_probability}, {"bytes", bytes}};
 }
 
 }  // namespace

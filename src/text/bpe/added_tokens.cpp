@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "text/unicode/utf8.h"
+#include "base/utf8.h"
 
 namespace ridge {
 

@@ -1,8 +1,8 @@
 #include "text/bpe/splitter.h"
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/unicode/nfc.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge {
 
@@ -22,7 +22,7 @@ void Splitter::split(std::string_view text, const Sink& sink) const {
     const std::string_view valid = text.substr(0, unicode::valid_prefix_size(text));
     apply(steps_, applies_nfc_ ? unicode::to_nfc(valid) : valid, sink);
     size_t end = valid.size();
-    while (end < text.size() && !unicode::decode(text, end).is_valid()) ++end;
+    while (end < text.size() && !unicode::decode(text, end).is_valid) ++end;
     apply({}, text.substr(valid.size(), end - valid.size()), sink);
     text.remove_prefix(end);
   }

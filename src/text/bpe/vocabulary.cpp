@@ -5,7 +5,7 @@
 #include <charconv>
 #include <optional>
 
-#include "text/unicode/utf8.h"
+#include "base/utf8.h"
 
 namespace ridge {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/unicode/utf8.h"
+#include "base/utf8.h"
 
 namespace ridge::grammar {
 namespace {

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "text/unicode/utf8.h"
+#include "base/utf8.h"
 
 namespace ridge::grammar {
 namespace {

@@ -6,9 +6,9 @@
 #include <ranges>
 #include <set>
 
+#include "base/utf8.h"
 #include "text/grammar/pattern.h"
 #include "text/jinja/printing.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::grammar {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/utf8.h"
 #include "text/reply/reply_rules.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge {
 namespace {
@@ -18,7 +18,7 @@ uint32_t plain_length(std::string_view bytes) {
   uint32_t length = 0;
   for (size_t position = 0; position < bytes.size(); ++length) {
     const unicode::Character character = unicode::decode(bytes, position);
-    if (!character.is_valid() || !TokenIndex::is_plain(character.code)) return UINT32_MAX;
+    if (!character.is_valid || !TokenIndex::is_plain(character.code)) return UINT32_MAX;
     position += character.size;
   }
   return length;

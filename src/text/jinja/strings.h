@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/utf8.h"
 #include "text/jinja/value.h"
 #include "text/unicode/properties.h"
-#include "text/unicode/utf8.h"
 
 // Python's string operations. What comes of a user's bytes is marked as the user's.
 namespace ridge::jinja {

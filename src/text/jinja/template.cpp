@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/utf8.h"
 #include "text/jinja/loop.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/scope.h"
@@ -203,7 +204,7 @@ Template::Template(std::string_view source) {
   if (source.size() > kMaxSourceBytes) {
     throw InputError("the chat template is larger than {}; use another template", format_bytes(kMaxSourceBytes));
   }
-  if (unicode::valid_prefix_size(source) != source.size() || source.find('\0') != std::string_view::npos) {
+  if (!unicode::is_utf8(source) || source.find('\0') != std::string_view::npos) {
     throw InputError("the chat template is not UTF-8 text; save it as UTF-8");
   }
   body_ = parse(unicode::without_byte_order_mark(source));

@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/utf8.h"
 #include "text/unicode/tables.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::unicode {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <bitset>
 
+#include "base/utf8.h"
 #include "text/unicode/regex.h"
 #include "text/unicode/tables.h"
-#include "text/unicode/utf8.h"
 
 namespace ridge::unicode {
 namespace {

@@ -1,4 +1,5 @@
 #include "backend/reference/reference_backend.h"
+#include "base/utf8.h"
 #include "fuzz/byte_tokenizer.h"
 #include "fuzz/targets.h"
 #include "server/content_coding.h"
@@ -70,7 +71,7 @@ void request(std::string_view input) {
       return true;
     });
   }
-  require(unicode::valid_prefix_size(text) == text.size(), "a response is UTF-8");
+  require(unicode::is_utf8(text), "a response is UTF-8");
   if (response->content_type == "application/json" && patience >= 0) {
     require(Json::parse_object(text).is_object(), "a response is a JSON object");
   }

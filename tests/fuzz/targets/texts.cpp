@@ -1,3 +1,4 @@
+#include "base/utf8.h"
 #include "format/checkpoint.h"
 #include "fuzz/byte_tokenizer.h"
 #include "fuzz/targets.h"
@@ -13,15 +14,13 @@ namespace {
 constexpr uint64_t kTemplateSteps = 30'000;
 constexpr size_t kLongestReply = 96;
 
-bool is_utf8(std::string_view text) { return unicode::valid_prefix_size(text) == text.size(); }
-
 ReplyRules rules_for(uint8_t choice) {
   return test::with_tools(test::kFormats[choice % 5], static_cast<ThoughtStart>(choice / 5 % 4));
 }
 
 void require_whole_calls(const ReplyEvents& events) {
   for (size_t i = 0; i < events.size(); ++i) {
-    require(is_utf8(events[i].text), "a reply's parts are UTF-8");
+    require(unicode::is_utf8(events[i].text), "a reply's parts are UTF-8");
     if (events[i].kind != ReplyEvent::Kind::CallEnd) continue;
     const auto arguments = grammar::read_json(events.at(i - 1).text);
     require(arguments && arguments->is_dict(), "a finished call's arguments are a JSON object");
@@ -58,7 +57,7 @@ void tokenizer(std::string_view input) {
   StreamDecoder decoder(read);
   for (const uint32_t token : read.encode(text)) {
     require(token < read.size(), "tokens are in the vocabulary");
-    require(is_utf8(decoder.push(token)), "decoded text is UTF-8");
+    require(unicode::is_utf8(decoder.push(token)), "decoded text is UTF-8");
   }
   read.encode(MarkedText::from_user(std::string(text)));
 }
@@ -77,7 +76,7 @@ void reply(std::string_view input) {
   if (input.empty()) return;
   ReplyRules rules = rules_for(input[0]);
   const auto [whole, stop] = sections<2>(input.substr(1));
-  if (!stop.empty() && is_utf8(stop)) rules.stop.emplace_back(stop);
+  if (!stop.empty() && unicode::is_utf8(stop)) rules.stop.emplace_back(stop);
   const std::string_view text = whole.substr(0, unicode::valid_prefix_size(whole));
   std::vector<std::string_view> characters;
   for (size_t at = 0; at < text.size(); at += characters.back().size()) {

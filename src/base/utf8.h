@@ -1,7 +1,10 @@
+// UTF-8 for the whole program: checking, repairing and walking it. ICU does the decoding and encoding.
+
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,22 +12,33 @@ namespace ridge::unicode {
 
 inline constexpr char32_t kReplacement = 0xFFFD;
 
+size_t valid_prefix_size(std::string_view bytes);
+inline bool is_utf8(std::string_view bytes) { return valid_prefix_size(bytes) == bytes.size(); }
+
+// Bytes that form no character become U+FFFD, by the same rule as in Python and in browsers.
+std::string as_utf8(std::string_view bytes);
+
+// Leaves out a last character that further bytes could still complete.
+std::string_view without_unfinished_end(std::string_view bytes);
+
+std::string_view without_byte_order_mark(std::string_view text);
+bool has_utf16_mark(std::string_view bytes);
+
+// Converts bytes that start with UTF-16's byte order mark. Gives nothing if the rest is not UTF-16 text.
+std::optional<std::string> from_utf16(std::string_view bytes);
+
 // A character, or the longest run of bytes that starts one without finishing it (at least one byte).
 struct Character {
-  enum class State : uint8_t { Valid, Invalid, CutShort };
-
   char32_t code = kReplacement;
   uint32_t size = 1;
-  State state = State::Invalid;
-
-  bool is_valid() const { return state == State::Valid; }
+  bool is_valid = false;
 };
 
 Character decode_multibyte(std::string_view text, size_t position);
 
 inline Character decode(std::string_view text, size_t position) {
   const auto lead = static_cast<uint8_t>(text[position]);
-  return lead < 0x80 ? Character{lead, 1, Character::State::Valid} : decode_multibyte(text, position);
+  return lead < 0x80 ? Character{lead, 1, true} : decode_multibyte(text, position);
 }
 
 // Where the character that ends at `end` starts.
@@ -34,8 +48,6 @@ size_t previous_start(std::string_view text, size_t end);
 void append(std::string& text, char32_t code);
 
 size_t count_characters(std::string_view text);
-size_t valid_prefix_size(std::string_view text);
-std::string_view without_byte_order_mark(std::string_view text);
 
 // Unicode's White_Space property.
 constexpr bool is_white_space(char32_t code) {
