@@ -10,6 +10,7 @@
 #include "base/cache_file.h"
 #include "base/error.h"
 #include "cli/console.h"
+#include "cli/setting_flags.h"
 
 namespace ridge {
 namespace {
@@ -61,14 +62,13 @@ std::unique_ptr<Backend> open_backend(const DeviceChoice& choice, unsigned threa
   if (choice.api == DeviceChoice::Api::Cpu) return make_cpu_backend(threads);
   const std::optional<uint32_t> index = choose_device(choice, vulkan_devices());
   if (!index) return make_cpu_backend(threads);
-  VulkanOptions options{.queue = queue.value_or(QueueMode::Compute),
-                        .copies = copies,
-                        .make_host_experts = [threads] { return make_cpu_experts(threads); },
-                        .cache_folder = cache_subfolder("pipelines"),
-                        .on_warning = [](std::string_view message) { device_log(message); },
-                        .keep_awake_seconds = static_cast<double>(keep_awake_seconds)};
-  if (choice.submission_milliseconds) options.submission_seconds = 1e-3 * *choice.submission_milliseconds;
-  return make_vulkan_backend(*index, options);
+  const VulkanOptions options{
+      .queue = queue.value_or(QueueMode::Compute), .copies = copies, .cache_folder = cache_subfolder("pipelines")};
+  gpu::BackendOptions common{.make_host_experts = [threads] { return make_cpu_experts(threads); },
+                             .on_warning = [](const Message& message) { device_log(message.text(flag_name)); },
+                             .keep_awake_seconds = static_cast<double>(keep_awake_seconds)};
+  if (choice.submission_milliseconds) common.submission_seconds = 1e-3 * *choice.submission_milliseconds;
+  return make_vulkan_backend(*index, options, common);
 }
 
 }  // namespace ridge

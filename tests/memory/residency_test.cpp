@@ -57,7 +57,7 @@ class CrowdedCard : public testing::Test, public gpu::Tenant {
                                ++looks_;
                                return VramState{held_ - present_, kVram - others_ - present_};
                              },
-                             [this](std::string_view line) { told_.emplace_back(line); }, 10};
+                             [this](const Message& line) { told_.push_back(line.text(plain_name)); }, 10};
 };
 
 TEST_F(CrowdedCard, AModelThatIsLeftAloneIsOnlyLookedAtNowAndThen) {
@@ -105,13 +105,15 @@ class Displaced : public testing::Test {
  protected:
   Displaced() {
     model_.fill();
-    VulkanOptions options{.make_host_experts = [] { return make_cpu_experts(1); },
-                          .on_warning = [this](std::string_view line) { told_.emplace_back(line); },
-                          .vram_watch_seconds = 0,
-                          .read_vram = [this] { return state_; }};
+    const gpu::BackendOptions common{
+        .make_host_experts = [] { return make_cpu_experts(1); },
+        .on_warning = [this](const Message& line) { told_.push_back(line.text(plain_name)); },
+        .vram_watch_seconds = 0,
+        .read_vram = [this] { return state_; }};
+    VulkanOptions options;
     if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu)
       options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
-    gpu_ = make_vulkan_backend(0, options);
+    gpu_ = make_vulkan_backend(0, options, common);
   }
 
   static constexpr VramState kCrowded{kGiB, 0};

@@ -192,11 +192,11 @@ class Limits : public testing::Test {
   static constexpr uint32_t kTokens = 400;
   static constexpr uint32_t kPages = 2048;
 
-  static std::unique_ptr<Backend> gpu_with(VulkanOptions options) {
+  static std::unique_ptr<Backend> gpu_with(VulkanOptions options, const gpu::BackendOptions& common = {}) {
     if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu) {
       options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
     }
-    return make_vulkan_backend(0, options);
+    return make_vulkan_backend(0, options, common);
   }
 };
 
@@ -227,10 +227,10 @@ TEST_F(Limits, BatchesNarrowToTheWorkgroupLimit) {
 
 TEST_F(Limits, AttentionInPassesGivesTheSameBits) {
   const BareAttention bare(KvMode::F16);
-  const auto patient = gpu_with({.submission_seconds = 1e6});
+  const auto patient = gpu_with({}, {.submission_seconds = 1e6});
   for (const char* variant : {"flash_64x2", "plain_16"}) {
     // The first run is cut by a guess at the GPU's speed, which gives this one four passes.
-    const auto hasty = gpu_with({.submission_seconds = 6e-5});
+    const auto hasty = gpu_with({}, {.submission_seconds = 6e-5});
     const LoadOptions options{
         {.rows = kTokens, .context = kTokens, .pages = 7}, Precision::Exact, {{"attention", variant}}};
     const auto in_passes = hasty->load(bare.plan, options);

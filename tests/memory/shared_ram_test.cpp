@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "backend/vulkan/offload/host_copies.h"
+#include "backend/gpu/offload/host_copies.h"
 #include "memory/mock_radeon.h"
 
 namespace ridge::test {

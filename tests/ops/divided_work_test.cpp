@@ -94,12 +94,12 @@ TEST_P(DividedWork, AttentionInPassesGivesTheSameBits) {
     program->read(result, 0, found);
     return found;
   };
-  const auto patient = make_vulkan_backend(0, {.submission_seconds = 1e6});
+  const auto patient = make_vulkan_backend(0, {}, {.submission_seconds = 1e6});
   std::vector<VariantInfo> variants = patient->variants(plan.ops[0]);
   std::erase_if(variants, [](const VariantInfo& variant) { return !variant.name.starts_with("direct"); });
   if (variants.empty()) GTEST_SKIP() << "the kernels do not handle this device's matrices";
   for (const VariantInfo& variant : variants) {
-    const auto hasty = make_vulkan_backend(0, {.submission_seconds = 6e-5});
+    const auto hasty = make_vulkan_backend(0, {}, {.submission_seconds = 6e-5});
     EXPECT_TRUE(run(*hasty, variant) == run(*patient, variant)) << variant.name;
   }
 }

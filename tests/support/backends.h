@@ -24,13 +24,11 @@ inline std::ostream& operator<<(std::ostream& stream, const BackendCase& backend
 
 // On the toolchain's software driver, anything that the validation layer reports fails the test.
 inline std::unique_ptr<Backend> make_validated_vulkan(bool emulate_gpu_matrices = false) {
-  VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices,
-                        .copies = CopyMode::Separate,
-                        .make_host_experts = [] { return make_cpu_experts(2); }};
+  VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices, .copies = CopyMode::Separate};
   if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu) {
     options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
   }
-  return make_vulkan_backend(0, options);
+  return make_vulkan_backend(0, options, {.make_host_experts = [] { return make_cpu_experts(2); }});
 }
 
 inline std::vector<BackendCase> all_backends() {

@@ -5,6 +5,7 @@ namespace ridge::gpu {
 LoweredPlan::LoweredPlan(const Features& features, const Plan& plan, const LoadOptions& options)
     : context_(features, plan, options) {
   for (const Op& op : plan.ops) {
+    context_.resources.enter_op(kernels_.size());
     kernels_.push_back(std::visit([&](const auto& specific) { return make_kernel(specific, context_); }, op));
   }
 }
@@ -14,7 +15,10 @@ void LoweredPlan::spend_spare_memory(uint64_t free_memory) {
   uint64_t spare = limit - std::min(limit, context_.resources.need().total());
   context_.experts.spend(spare);
   if (!context_.options.keeps_expanded_weights) return;
-  for (const auto& kernel : kernels_) kernel->spend(spare);
+  for (uint32_t op = 0; op < kernels_.size(); ++op) {
+    context_.resources.enter_op(op);
+    kernels_[op]->spend(spare);
+  }
 }
 
 Dispatches LoweredPlan::preparation() const {

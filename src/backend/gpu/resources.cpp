@@ -9,7 +9,7 @@
 namespace ridge::gpu {
 namespace {
 
-// Shaders read 16 bytes at a time, and Vulkan has no empty buffers.
+// Shaders read 16 bytes at a time, and a buffer cannot be empty.
 uint64_t padded(uint64_t bytes) { return round_up(std::max<uint64_t>(bytes, 1), 16); }
 
 }  // namespace
@@ -17,6 +17,7 @@ uint64_t padded(uint64_t bytes) { return round_up(std::max<uint64_t>(bytes, 1), 
 BufferId Resources::add(BufferRequest request) {
   request.bytes = padded(request.bytes);
   requests_.push_back(std::move(request));
+  owners_.push_back(asking_);
   return requests_.size() - 1;
 }
 
@@ -35,7 +36,10 @@ BufferId Resources::add_constants(std::vector<float> values) {
 }
 
 BufferId Resources::scratch(uint32_t index, uint64_t bytes) {
-  while (scratch_.size() <= index) scratch_.push_back(add({}));
+  for (auto next = static_cast<uint32_t>(scratch_.size()); next <= index; ++next) {
+    scratch_.push_back(add({}));
+    owners_.back() = {Owner::Kind::Scratch, next};
+  }
   uint64_t& size = requests_[scratch_[index]].bytes;
   size = std::max(size, padded(bytes));
   return scratch_[index];

@@ -1,5 +1,7 @@
 #pragma once
 
+// The buffers that a program will need, as a list of requests.
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -16,6 +18,9 @@ enum class Placement {
   Mapped,  // the host writes it, in the device's memory if it can reach that
   Host,
 };
+
+// Saved state names this. Raise it when the bytes of a page or a slot change.
+inline constexpr uint32_t kStateLayout = 1;
 
 enum class Content {
   Weights,
@@ -41,9 +46,22 @@ struct BufferRequest {
   Placement placement = Placement::Device;
 };
 
-// The buffers that a program will need. Listing them allocates nothing, so the same code both sizes and loads a model.
+// Who asked for a buffer. It is the same in every lowering of a plan, while the buffer's id is not.
+struct Owner {
+  enum class Kind { Plan, Op, Scratch };
+
+  Kind kind = Kind::Plan;
+  uint32_t index = 0;  // of the op or the scratch buffer
+
+  auto operator<=>(const Owner&) const = default;
+};
+
+// Listing buffers allocates nothing, so the same code both sizes and loads a model.
 class Resources {
  public:
+  // Later requests are this op's.
+  void enter_op(uint32_t op) { asking_ = {Owner::Kind::Op, op}; }
+
   BufferId add(BufferRequest request);
   void replace(BufferId id, BufferRequest request);
   BufferId add_constants(std::vector<float> values);
@@ -52,10 +70,13 @@ class Resources {
   BufferId scratch(uint32_t index, uint64_t bytes);
 
   std::span<const BufferRequest> requests() const { return requests_; }
+  Owner owner(BufferId id) const { return owners_[id]; }
   MemoryNeed need() const;
 
  private:
   std::vector<BufferRequest> requests_;
+  std::vector<Owner> owners_;
+  Owner asking_;
   std::vector<BufferId> scratch_;
 };
 

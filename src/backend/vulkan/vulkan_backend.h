@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists and opens GPUs through Vulkan.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -7,9 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "backend/gpu/runtime/residency.h"
-#include "graph/backend.h"
-#include "graph/host_experts.h"
+#include "backend/gpu/gpu_backend.h"
 
 namespace ridge {
 
@@ -25,19 +25,8 @@ struct VulkanOptions {
   // A device that has only the other kind of queue uses that.
   QueueMode queue = QueueMode::Compute;
   CopyMode copies = CopyMode::Shared;
-  // Is called when a program first offloads experts.
-  std::function<std::unique_ptr<HostExperts>()> make_host_experts;
   // Where compiled pipelines are kept between runs, if anywhere.
   std::string cache_folder;
-  // How long one submission may keep the GPU. Drivers reset it after 2 to 10 seconds.
-  double submission_seconds = 0.2;
-  // Receives word of anything that slows the device while it works.
-  std::function<void(std::string_view message)> on_warning = [](std::string_view) {};
-  // How long after a program's last step its card is kept from powering down.
-  double keep_awake_seconds = 0;
-  // How often a working program looks whether it is still in VRAM, and whom it asks if not the driver.
-  double vram_watch_seconds = 10;
-  std::function<gpu::VramState()> read_vram;
   // Changes what the probes found out about the layout of matrices.
   std::function<void(gpu::MatrixLayouts&)> edit_layouts;
   // These lower the driver's limits.
@@ -49,6 +38,7 @@ struct VulkanOptions {
 std::vector<DeviceInfo> list_vulkan_devices();
 
 // `index` counts in that list.
-std::unique_ptr<Backend> make_vulkan_backend(uint32_t index, const VulkanOptions& options = {});
+std::unique_ptr<Backend> make_vulkan_backend(uint32_t index, const VulkanOptions& options = {},
+                                             const gpu::BackendOptions& common = {});
 
 }  // namespace ridge

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/amdgpu.h"
+#include "base/setting.h"
 #include "base/text_format.h"
 
 namespace ridge::gpu {
@@ -17,8 +18,7 @@ constexpr uint32_t kLooksBeforeRegaining = 6;
 
 }  // namespace
 
-ResidencyWatch::ResidencyWatch(std::function<VramState()> look, std::function<void(std::string_view)> tell,
-                               double interval_seconds)
+ResidencyWatch::ResidencyWatch(std::function<VramState()> look, MessageSink tell, double interval_seconds)
     : look_(std::move(look)),
       tell_(std::move(tell)),
       interval_(std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(interval_seconds))) {}
@@ -56,10 +56,10 @@ void ResidencyWatch::recover(Tenant& tenant, VramState state) {
   if (state.displaced <= kHarmlessDisplacement) return announce_return();
   if (given_up_ > given_up_before) return;  // the driver may free it late, so the next look tries again
   if (!std::exchange(stuck_, state)) {
-    tell_(format_text(
+    tell_(Message::format(
         "{} of the model cannot return to VRAM, which slows it; close other programs that use the GPU, or start again "
-        "with a lower --vram",
-        format_bytes(state.displaced)));
+        "with a lower {}",
+        format_bytes(state.displaced), Setting::MemoryLimit));
   }
 }
 

@@ -6,7 +6,8 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string_view>
+
+#include "base/message.h"
 
 namespace ridge::gpu {
 
@@ -32,7 +33,7 @@ class ResidencyWatch {
   using Clock = std::chrono::steady_clock;
 
   // Looking takes some system calls, so it is done once in `interval_seconds` at most.
-  ResidencyWatch(std::function<VramState()> look, std::function<void(std::string_view)> tell, double interval_seconds);
+  ResidencyWatch(std::function<VramState()> look, MessageSink tell, double interval_seconds);
 
   // To be called between steps.
   void tend(Tenant& tenant, Clock::time_point now);
@@ -43,7 +44,7 @@ class ResidencyWatch {
   void announce_return();
 
   std::function<VramState()> look_;
-  std::function<void(std::string_view)> tell_;
+  MessageSink tell_;
   Clock::duration interval_;
   Clock::time_point next_look_;
   bool announced_ = false;

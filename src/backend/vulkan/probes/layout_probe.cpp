@@ -1,18 +1,17 @@
 #include "backend/vulkan/probes/layout_probe.h"
 
-#include "backend/vulkan/runtime/commands.h"
-#include "backend/vulkan/runtime/memory.h"
+#include "backend/gpu/runtime/commands.h"
 
 namespace ridge::vulkan {
 namespace {
 
-ProbedMatrices run_probe(const Device& device, Pipelines& pipelines, std::string_view shader) {
-  const Buffers buffers{std::make_shared<Buffer>(device, sizeof(ProbedMatrices), Placement::Host)};
+ProbedMatrices run_probe(gpu::Device& device, std::string_view shader) {
+  const Buffers buffers{device.allocate(sizeof(ProbedMatrices), Placement::Host)};
   ProbedMatrices& probed = buffers[0]->mapped<ProbedMatrices>()[0];
   probed = {};
-  Commands commands(device);
-  commands.dispatch({{{shader, MatrixLayout::kLanes}, {writes(0)}, {0}}}, pipelines, buffers);
-  commands.run();
+  gpu::Executor executor(device, {});
+  const gpu::Commands commands(executor, {{{shader, MatrixLayout::kLanes}, {writes(0)}, {0}}}, buffers);
+  executor.run(commands.recording(), gpu::Work::Kernels);
   return probed;
 }
 
@@ -28,15 +27,14 @@ bool spills_swizzled_tiles(const Device& device) {
 
 }  // namespace
 
-MatrixLayouts probe_matrix_layouts(const Device& device, Pipelines& pipelines) {
+MatrixLayouts probe_matrix_layouts(Device& device) {
   const Features& features = device.adapter().features;
   MatrixLayouts layouts;
   // A driver that only compiles has no memory.
-  if (features.subgroup != MatrixLayout::kLanes || read_heaps(device.api(), device.adapter()).heaps.empty())
-    return layouts;
-  if (is_probed(features.f16_matrix)) layouts.f16 = recognise_layout(run_probe(device, pipelines, "probe_layout"));
+  if (features.subgroup != MatrixLayout::kLanes || device.heaps().heaps.empty()) return layouts;
+  if (is_probed(features.f16_matrix)) layouts.f16 = recognise_layout(run_probe(device, "probe_layout"));
   if (is_probed(features.int8_matrix) && !spills_swizzled_tiles(device))
-    layouts.int8_by_line = has_a_line_in_each_lane(run_probe(device, pipelines, "probe_byte_layout"));
+    layouts.int8_by_line = has_a_line_in_each_lane(run_probe(device, "probe_byte_layout"));
   return layouts;
 }
 

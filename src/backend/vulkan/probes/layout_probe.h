@@ -1,10 +1,11 @@
 #pragma once
 
-#include "backend/vulkan/runtime/pipelines.h"
+// Finds which lane holds which element of a matrix, with a tiny dispatch for each type.
+
+#include "backend/vulkan/runtime/device.h"
 
 namespace ridge::vulkan {
 
-// Finds the device's layouts, with a tiny dispatch for each.
-MatrixLayouts probe_matrix_layouts(const Device& device, Pipelines& pipelines);
+MatrixLayouts probe_matrix_layouts(Device& device);
 
 }  // namespace ridge::vulkan

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "backend/gpu/resources.h"
 #include "backend/vulkan/runtime/mixed_dot.h"
 #include "base/cache_file.h"
 #include "base/text_format.h"
@@ -144,6 +145,7 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
   adapter.details = identify(api, adapter, offers(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME));
   adapter.driver = v12.driverID;
   adapter.info.pci_address = adapter.details.pci_address;
+  adapter.info.state_layout = format_text("vulkan {}", gpu::kStateLayout);
   adapter.info.lesser_driver =
       adapter.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE || adapter.driver == VK_DRIVER_ID_AMD_PROPRIETARY;
   adapter.info.has_matrix_units = adapter.features.f16_matrix || adapter.features.int8_matrix;
@@ -196,7 +198,5 @@ Heaps read_heaps(const Api& api, const Adapter& adapter) {
   }
   return found;
 }
-
-uint64_t free_memory(const Api& api, const Adapter& adapter) { return read_heaps(api, adapter).unused(); }
 
 }  // namespace ridge::vulkan

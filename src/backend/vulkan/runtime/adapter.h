@@ -40,7 +40,4 @@ std::optional<QueuePlace> find_copy_queue(const Adapter& adapter, uint32_t kerne
 
 Heaps read_heaps(const Api& api, const Adapter& adapter);
 
-// What this process could still allocate in the device's own memory.
-uint64_t free_memory(const Api& api, const Adapter& adapter);
-
 }  // namespace ridge::vulkan

@@ -24,7 +24,6 @@
   X(vkCreateDebugUtilsMessengerEXT)                    \
   X(vkCreateDescriptorSetLayout)                       \
   X(vkCreateDevice)                                    \
-  X(vkCreateFence)                                     \
   X(vkCreatePipelineCache)                             \
   X(vkCreatePipelineLayout)                            \
   X(vkCreateQueryPool)                                 \
@@ -34,7 +33,6 @@
   X(vkDestroyDebugUtilsMessengerEXT)                   \
   X(vkDestroyDescriptorSetLayout)                      \
   X(vkDestroyDevice)                                   \
-  X(vkDestroyFence)                                    \
   X(vkDestroyInstance)                                 \
   X(vkDestroyPipeline)                                 \
   X(vkDestroyPipelineCache)                            \
@@ -60,8 +58,7 @@
   X(vkGetQueryPoolResults)                             \
   X(vkGetSemaphoreCounterValue)                        \
   X(vkQueueSubmit)                                     \
-  X(vkResetFences)                                     \
-  X(vkWaitForFences)                                   \
+  X(vkResetCommandBuffer)                              \
   X(vkWaitSemaphores)
 
 namespace ridge::gpu {}

@@ -6,7 +6,8 @@
 
 namespace ridge::vulkan {
 
-Buffer::Buffer(const Device& device, uint64_t bytes, Placement placement, bool alone) : device_(device), bytes_(bytes) {
+Buffer::Buffer(const Device& device, uint64_t bytes, gpu::Placement placement, bool alone)
+    : device_(device), bytes_(bytes) {
   const std::vector<uint32_t> families = device.sharing_families();
   const VkBufferCreateInfo buffer{
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
@@ -15,16 +16,16 @@ Buffer::Buffer(const Device& device, uint64_t bytes, Placement placement, bool a
       .sharingMode = families.empty() ? VK_SHARING_MODE_EXCLUSIVE : VK_SHARING_MODE_CONCURRENT,
       .queueFamilyIndexCount = static_cast<uint32_t>(families.size()),
       .pQueueFamilyIndices = families.data()};
-  VmaAllocationCreateInfo memory{.usage = placement == Placement::Host ? VMA_MEMORY_USAGE_AUTO_PREFER_HOST
-                                                                       : VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
-  if (placement == Placement::Device) {
+  VmaAllocationCreateInfo memory{.usage = placement == gpu::Placement::Host ? VMA_MEMORY_USAGE_AUTO_PREFER_HOST
+                                                                            : VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
+  if (placement == gpu::Placement::Device) {
     memory.memoryTypeBits = device.resident_types();
     memory.priority = 1;  // for drivers that evict by it; amdgpu does not
   } else {
     memory.requiredFlags = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     memory.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT |
-                   (placement == Placement::Host ? VMA_ALLOCATION_CREATE_HOST_ACCESS_RANDOM_BIT
-                                                 : VMA_ALLOCATION_CREATE_HOST_ACCESS_SEQUENTIAL_WRITE_BIT);
+                   (placement == gpu::Placement::Host ? VMA_ALLOCATION_CREATE_HOST_ACCESS_RANDOM_BIT
+                                                      : VMA_ALLOCATION_CREATE_HOST_ACCESS_SEQUENTIAL_WRITE_BIT);
   }
   if (alone) memory.flags |= VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT;
   VmaAllocationInfo info{};

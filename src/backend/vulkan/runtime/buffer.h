@@ -1,34 +1,27 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
+// gpu::Buffer as a Vulkan buffer in memory from VMA.
 
-#include "backend/gpu/resources.h"
 #include "backend/vulkan/runtime/device.h"
 
 struct VmaAllocation_T;
 
 namespace ridge::vulkan {
 
-class Buffer {
+class Buffer final : public gpu::Buffer {
  public:
-  // Small buffers share blocks of memory, unless they ask to be `alone`.
-  Buffer(const Device& device, uint64_t bytes, Placement placement, bool alone = false);
-  ~Buffer();
+  Buffer(const Device& device, uint64_t bytes, gpu::Placement placement, bool alone);
+  ~Buffer() override;
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
+  uint64_t bytes() const override { return bytes_; }
+  const void* block() const override { return block_; }
   VkBuffer handle() const { return buffer_; }
-  uint64_t bytes() const { return bytes_; }
-  VkDeviceMemory block() const { return block_; }
-
-  // Coherent with the device. Not for Placement::Device.
-  template <class T>
-  std::span<T> mapped() const {
-    return {static_cast<T*>(mapped_), bytes_ / sizeof(T)};
-  }
 
  private:
+  void* host_address() const override { return mapped_; }
+
   const Device& device_;
   uint64_t bytes_;
   VkBuffer buffer_ = VK_NULL_HANDLE;

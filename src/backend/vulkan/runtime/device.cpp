@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/vulkan/runtime/buffer.h"
 #include "backend/vulkan/runtime/mixed_dot.h"
+#include "backend/vulkan/runtime/queue.h"
+#include "backend/vulkan/runtime/shaders.h"
 #include "base/error.h"
 
 namespace ridge::vulkan {
@@ -18,66 +21,64 @@ uint32_t choose_family(const Adapter& adapter, QueueMode mode) {
 
 }  // namespace
 
-Device::Device(const Instance& instance, Adapter adapter, const VulkanOptions& options)
-    : api_(instance.api()),
-      instance_(instance.handle()),
+Device::Device(std::unique_ptr<Instance> instance, Adapter adapter, const VulkanOptions& options)
+    : instance_(std::move(instance)),
       adapter_(std::move(adapter)),
       queue_family_(choose_family(adapter_, options.queue)),
       copy_place_(options.copies == CopyMode::Separate ? find_copy_queue(adapter_, queue_family_) : std::nullopt),
-      make_host_experts_(options.make_host_experts),
-      resident_types_(read_heaps(api_, adapter_).resident_types()),
-      pacer_(options.submission_seconds) {
-  Features& features = adapter_.features;
+      resident_types_(heaps().resident_types()) {
+  gpu::Features& features = adapter_.features;
   features.buffer_bytes = std::min(features.buffer_bytes, options.largest_buffer);
   for (uint32_t& most : features.workgroups) most = std::min(most, options.most_workgroups);
   create_device(options.emulate_gpu_matrices);
+  pipelines_ = std::make_unique<Pipelines>(*this, options.cache_folder);
 }
 
-Device::~Device() {
-  queue_.reset();
-  copy_queue_.reset();
-  vmaDestroyAllocator(allocator_);
-  api_.vkDestroyDevice(device_, nullptr);
+Device::~Device() = default;
+
+DeviceDetails Device::details() const {
+  DeviceDetails details = adapter_.details;
+  details.kernels = shaders_fingerprint();
+  return details;
 }
 
-Queue& Device::queue() const {
-  if (queue_ == nullptr) queue_ = std::make_unique<Queue>(api_, device_, queue_family_, 0, adapter_.seconds_per_tick);
+std::unique_ptr<gpu::Buffer> Device::allocate(uint64_t bytes, gpu::Placement placement, bool alone) {
+  if (allocator_ == nullptr) create_allocator();
+  return std::make_unique<Buffer>(*this, bytes, placement, alone);
+}
+
+gpu::Queue& Device::queue() {
+  if (queue_ == nullptr) queue_ = std::make_unique<Queue>(*this, *pipelines_, QueuePlace{queue_family_});
   return *queue_;
 }
 
-Queue& Device::copy_queue() const {
+gpu::Queue& Device::copy_queue() {
   if (!copy_place_) return queue();
-  if (copy_queue_ == nullptr)
-    copy_queue_ =
-        std::make_unique<Queue>(api_, device_, copy_place_->family, copy_place_->index, adapter_.seconds_per_tick);
+  if (copy_queue_ == nullptr) copy_queue_ = std::make_unique<Queue>(*this, *pipelines_, *copy_place_);
   return *copy_queue_;
 }
+
+gpu::Pipelines& Device::pipelines() { return *pipelines_; }
 
 std::vector<uint32_t> Device::sharing_families() const {
   if (!copy_place_ || copy_place_->family == queue_family_) return {};
   return {queue_family_, copy_place_->family};
 }
 
-HostExperts& Device::host_experts() const {
-  if (!make_host_experts_) throw Error("{} was opened without a CPU for experts that do not fit", adapter_.info.name);
-  if (host_experts_ == nullptr) host_experts_ = make_host_experts_();
-  return *host_experts_;
-}
-
-VmaAllocator_T* Device::allocator() const {
-  if (allocator_ != nullptr) return allocator_;
-  const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = api_.vkGetInstanceProcAddr,
-                                     .vkGetDeviceProcAddr = api_.vkGetDeviceProcAddr};
-  const VmaAllocatorCreateInfo allocator{
+void Device::create_allocator() {
+  const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = api().vkGetInstanceProcAddr,
+                                     .vkGetDeviceProcAddr = api().vkGetDeviceProcAddr};
+  const VmaAllocatorCreateInfo info{
       .flags = adapter_.takes_priorities ? VmaAllocatorCreateFlags{VMA_ALLOCATOR_CREATE_EXT_MEMORY_PRIORITY_BIT} : 0,
       .physicalDevice = adapter_.handle,
-      .device = device_,
+      .device = handle(),
       .preferredLargeHeapBlockSize = VkDeviceSize{32} << 20,
       .pVulkanFunctions = &functions,
-      .instance = instance_,
+      .instance = instance_->handle(),
       .vulkanApiVersion = VK_API_VERSION_1_3};
-  check(vmaCreateAllocator(&allocator, &allocator_), "create a memory allocator");
-  return allocator_;
+  VmaAllocator allocator = nullptr;
+  check(vmaCreateAllocator(&info, &allocator), "create a memory allocator");
+  allocator_ = {allocator, vmaDestroyAllocator};
 }
 
 void Device::create_device(bool emulate_gpu_matrices) {
@@ -101,7 +102,7 @@ void Device::create_device(bool emulate_gpu_matrices) {
                                              .pNext = &v12,
                                              .storageBuffer16BitAccess = VK_TRUE};
 
-  Features& features = adapter_.features;
+  gpu::Features& features = adapter_.features;
   std::vector<const char*> extensions{VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME};
   if (features.f16_matrix || features.int8_matrix) {
     extensions.push_back(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
@@ -145,7 +146,9 @@ void Device::create_device(bool emulate_gpu_matrices) {
                                 .pQueueCreateInfos = queues.data(),
                                 .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
                                 .ppEnabledExtensionNames = extensions.data()};
-  check(api_.vkCreateDevice(adapter_.handle, &info, nullptr, &device_), "open the GPU");
+  VkDevice device = VK_NULL_HANDLE;
+  check(api().vkCreateDevice(adapter_.handle, &info, nullptr, &device), "open the GPU");
+  device_ = {device, [this](VkDevice opened) { api().vkDestroyDevice(opened, nullptr); }};
 }
 
 }  // namespace ridge::vulkan

@@ -11,21 +11,17 @@
 namespace ridge::vulkan {
 
 // Compiles pipelines on first use and keeps them. All share one layout: storage buffers, pushed, and push constants.
-class Pipelines {
+class Pipelines final : public gpu::Pipelines {
  public:
   Pipelines(const Device& device, const std::string& cache_folder);
-  ~Pipelines();
+  ~Pipelines() override;
   Pipelines(const Pipelines&) = delete;
   Pipelines& operator=(const Pipelines&) = delete;
 
-  // Compiles those that are new, in parallel.
-  void prepare(const Dispatches& dispatches);
-
-  // The same for many, which are then stored for later runs. One that fails is left to `prepare` to report.
-  void prepare_ahead(std::span<const PipelineKey> keys, const Instruments::Progress& progress);
-
-  // Compiles each afresh, in parallel, and asks the driver about it.
-  std::vector<CompiledKernel> describe(std::span<const PipelineKey> keys, const Instruments::Progress& progress) const;
+  void prepare(const Dispatches& dispatches) override;
+  void prepare_ahead(std::span<const PipelineKey> keys, const Instruments::Progress& progress) override;
+  std::vector<CompiledKernel> describe(std::span<const PipelineKey> keys,
+                                       const Instruments::Progress& progress) const override;
 
   VkPipeline prepared(const PipelineKey& key) const { return pipelines_.at(key).pipeline; }
   VkPipelineLayout layout() const { return layout_; }

@@ -1,82 +1,106 @@
 #include "backend/vulkan/runtime/queue.h"
 
+#include <array>
+#include <utility>
+
 namespace ridge::vulkan {
 
-Queue::Queue(const Api& api, VkDevice device, uint32_t family, uint32_t index, double seconds_per_tick)
-    : api_(api), device_(device), seconds_per_tick_(seconds_per_tick) {
-  api_.vkGetDeviceQueue(device_, family, index, &queue_);
-  try {
-    const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = family};
-    check(api_.vkCreateCommandPool(device_, &pool, nullptr, &pool_), "create a command pool");
-    const VkFenceCreateInfo fence{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    check(api_.vkCreateFence(device_, &fence, nullptr, &fence_), "create a fence");
-  } catch (...) {
-    destroy();
-    throw;
-  }
+Queue::Stopwatch::Stopwatch(const Queue& queue)
+    : timestamps(queue.device_, 2),
+      start(queue.device_, queue.pipelines_, queue.pool_.get()),
+      stop(queue.device_, queue.pipelines_, queue.pool_.get()) {
+  timestamps.reset(start.jobs()[0]);
+  timestamps.write(start.jobs()[0], VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 0);
+  start.finish();
+  timestamps.write(stop.jobs()[0], VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 1);
+  stop.finish();
 }
 
-VkCommandBuffer Queue::begin_job() {
-  const VkCommandBufferAllocateInfo allocate{
-      .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandPool = pool_, .commandBufferCount = 1};
-  VkCommandBuffer job = VK_NULL_HANDLE;
-  check(api_.vkAllocateCommandBuffers(device_, &allocate, &job), "allocate a command buffer");
-  const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-  check(api_.vkBeginCommandBuffer(job, &begin), "begin a command buffer");
-  return job;
+Queue::Queue(const Device& device, const Pipelines& pipelines, QueuePlace place)
+    : device_(device),
+      pipelines_(pipelines),
+      pool_(device.handle(), device.api().vkDestroyCommandPool),
+      timeline_(device.handle(), device.api().vkDestroySemaphore) {
+  const Api& api = device.api();
+  api.vkGetDeviceQueue(device.handle(), place.family, place.index, &queue_);
+  const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                     .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                                     .queueFamilyIndex = place.family};
+  check(api.vkCreateCommandPool(device.handle(), &pool, nullptr, pool_.put()), "create a command pool");
+  const VkSemaphoreTypeCreateInfo type{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+                                       .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
+  const VkSemaphoreCreateInfo semaphore{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type};
+  check(api.vkCreateSemaphore(device.handle(), &semaphore, nullptr, timeline_.put()), "create a semaphore");
 }
 
-void Queue::run(std::span<const VkCommandBuffer> jobs, bool computes) {
+std::unique_ptr<gpu::Recording> Queue::record() {
+  return std::make_unique<Recording>(device_, pipelines_, pool_.get());
+}
+
+gpu::Ticket Queue::submit(const gpu::Recording& recording, gpu::Ticket after, bool timed) {
+  if (timed && timed_ == stopwatches_.size()) stopwatches_.emplace_back(*this);
+  const std::span jobs = static_cast<const Recording&>(recording).jobs();
   for (size_t i = 0; i < jobs.size(); ++i) {
-    const bool last = i + 1 == jobs.size();
-    const std::array stamped{stamps_[0], jobs[i], stamps_[1]};
-    const uint32_t begin = clocked_ != nullptr && i == 0 ? 0 : 1;
-    const uint32_t end = clocked_ != nullptr && last ? 3 : 2;
-    const VkSubmitInfo submit{
-        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = end - begin, .pCommandBuffers = &stamped[begin]};
-    check(api_.vkQueueSubmit(queue_, 1, &submit, last ? fence_ : VK_NULL_HANDLE), "submit work");
+    std::array<VkCommandBuffer, 3> buffers{};
+    size_t count = 0;
+    if (timed && i == 0) buffers[count++] = stopwatches_[timed_].start.jobs()[0];
+    buffers[count++] = jobs[i];
+    if (timed && i + 1 == jobs.size()) buffers[count++] = stopwatches_[timed_].stop.jobs()[0];
+    enqueue({buffers.data(), count}, std::exchange(after, {}));
   }
-  check(api_.vkWaitForFences(device_, 1, &fence_, VK_TRUE, UINT64_MAX), "finish work");
-  check(api_.vkResetFences(device_, 1, &fence_), "reset a fence");
-  if (clocked_ == nullptr) return;
-
-  std::array<uint64_t, 2> ticks{};
-  check(api_.vkGetQueryPoolResults(device_, timestamps_, 0, 2, sizeof ticks, ticks.data(), sizeof ticks[0],
-                                   VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-        "read the GPU's clock");
-  (computes ? clocked_->kernels : clocked_->copies) += (ticks[1] - ticks[0]) * seconds_per_tick_;
+  if (timed) ++timed_;
+  return {this, last_};
 }
 
-DeviceTime Queue::clock(const std::function<void()>& work) {
-  if (timestamps_ == VK_NULL_HANDLE) record_stamps();
-  DeviceTime time;
-  clocked_ = &time;
-  try {
-    work();
-  } catch (...) {
-    clocked_ = nullptr;
-    throw;
-  }
-  clocked_ = nullptr;
-  return time;
+bool Queue::has_reached(uint64_t number) const {
+  uint64_t reached = 0;
+  check(device_.api().vkGetSemaphoreCounterValue(device_.handle(), timeline_.get(), &reached), "finish work");
+  return reached >= number;
 }
 
-void Queue::record_stamps() {
-  const VkQueryPoolCreateInfo pool{
-      .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = 2};
-  check(api_.vkCreateQueryPool(device_, &pool, nullptr, &timestamps_), "create timestamps");
-  for (uint32_t i = 0; i < 2; ++i) {
-    stamps_[i] = begin_job();
-    if (i == 0) api_.vkCmdResetQueryPool(stamps_[i], timestamps_, 0, 2);
-    api_.vkCmdWriteTimestamp(stamps_[i], VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_, i);
-    check(api_.vkEndCommandBuffer(stamps_[i]), "record commands");
+std::vector<gpu::Interval> Queue::take_intervals() {
+  std::vector<gpu::Interval> intervals(std::exchange(timed_, 0));
+  const double seconds_per_tick = device_.adapter().seconds_per_tick;
+  uint64_t origin = 0;  // a double has too few bits for the clock's whole count
+  for (size_t i = 0; i < intervals.size(); ++i) {
+    const std::vector<uint64_t> ticks = stopwatches_[i].timestamps.ticks();
+    if (i == 0) origin = ticks[0];
+    intervals[i] = {(ticks[0] - origin) * seconds_per_tick, (ticks[1] - origin) * seconds_per_tick};
   }
+  return intervals;
 }
 
-void Queue::destroy() {
-  api_.vkDestroyQueryPool(device_, timestamps_, nullptr);
-  api_.vkDestroyFence(device_, fence_, nullptr);
-  api_.vkDestroyCommandPool(device_, pool_, nullptr);
+void Queue::enqueue(std::span<const VkCommandBuffer> buffers, gpu::Ticket after) {
+  const uint32_t waits = after.queue != nullptr && after.queue != this ? 1 : 0;
+  VkSemaphore awaited = waits == 0 ? VK_NULL_HANDLE : static_cast<const Queue*>(after.queue)->timeline_.get();
+  VkSemaphore signalled = timeline_.get();
+  const uint64_t number = last_ + 1;
+  const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+  const VkTimelineSemaphoreSubmitInfo values{.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+                                             .waitSemaphoreValueCount = waits,
+                                             .pWaitSemaphoreValues = &after.number,
+                                             .signalSemaphoreValueCount = 1,
+                                             .pSignalSemaphoreValues = &number};
+  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                          .pNext = &values,
+                          .waitSemaphoreCount = waits,
+                          .pWaitSemaphores = &awaited,
+                          .pWaitDstStageMask = &stage,
+                          .commandBufferCount = static_cast<uint32_t>(buffers.size()),
+                          .pCommandBuffers = buffers.data(),
+                          .signalSemaphoreCount = 1,
+                          .pSignalSemaphores = &signalled};
+  check(device_.api().vkQueueSubmit(queue_, 1, &info, VK_NULL_HANDLE), "submit work");
+  last_ = number;
+}
+
+VkResult Queue::await(uint64_t number) const {
+  VkSemaphore timeline = timeline_.get();
+  const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+                                 .semaphoreCount = 1,
+                                 .pSemaphores = &timeline,
+                                 .pValues = &number};
+  return device_.api().vkWaitSemaphores(device_.handle(), &info, UINT64_MAX);
 }
 
 }  // namespace ridge::vulkan

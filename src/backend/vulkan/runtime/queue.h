@@ -1,49 +1,48 @@
 #pragma once
 
-#include <array>
-#include <functional>
-#include <span>
+// gpu::Queue as a Vulkan queue, whose tickets are the values of one timeline semaphore.
 
-#include "backend/vulkan/runtime/api.h"
-#include "graph/instruments.h"
+#include <deque>
+
+#include "backend/vulkan/runtime/recording.h"
 
 namespace ridge::vulkan {
 
-class Queue {
+class Queue final : public gpu::Queue {
  public:
-  Queue(const Api& api, VkDevice device, uint32_t family, uint32_t index, double seconds_per_tick);
-  ~Queue() { destroy(); }
+  Queue(const Device& device, const Pipelines& pipelines, QueuePlace place);
+  ~Queue() override { drain(); }
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 
-  VkQueue handle() const { return queue_; }
-  VkCommandPool pool() const { return pool_; }
-
-  // A command buffer of the pool, ready to record.
-  VkCommandBuffer begin_job();
-
-  // Submits each command buffer as a job of its own, and sleeps until all are done.
-  void run(std::span<const VkCommandBuffer> jobs, bool computes);
-
-  // Sums the device's time over the runs that `work` makes.
-  DeviceTime clock(const std::function<void()>& work);
-
-  // Null outside `clock`. Those who submit by themselves add their times to it.
-  DeviceTime* clocked() const { return clocked_; }
+  std::unique_ptr<gpu::Recording> record() override;
+  gpu::Ticket submit(const gpu::Recording& recording, gpu::Ticket after, bool timed) override;
+  bool has_reached(uint64_t number) const override;
+  void wait(uint64_t number) const override { check(await(number), "finish work"); }
+  void drain() const noexcept override { await(last_); }
+  std::vector<gpu::Interval> take_intervals() override;
 
  private:
-  void record_stamps();
-  void destroy();
+  // Two command buffers that read the clock, to stand around a recording.
+  struct Stopwatch {
+    explicit Stopwatch(const Queue& queue);
 
-  const Api& api_;
-  VkDevice device_;
-  double seconds_per_tick_;
+    Timestamps timestamps;
+    Recording start;
+    Recording stop;
+  };
+
+  void enqueue(std::span<const VkCommandBuffer> buffers, gpu::Ticket after);
+  VkResult await(uint64_t number) const;
+
+  const Device& device_;
+  const Pipelines& pipelines_;
   VkQueue queue_ = VK_NULL_HANDLE;
-  VkCommandPool pool_ = VK_NULL_HANDLE;
-  VkFence fence_ = VK_NULL_HANDLE;
-  VkQueryPool timestamps_ = VK_NULL_HANDLE;
-  std::array<VkCommandBuffer, 2> stamps_{};  // before and after a run
-  DeviceTime* clocked_ = nullptr;
+  Owned<VkCommandPool> pool_;
+  Owned<VkSemaphore> timeline_;
+  uint64_t last_ = 0;
+  std::deque<Stopwatch> stopwatches_;
+  size_t timed_ = 0;  // how many of those are in use
 };
 
 }  // namespace ridge::vulkan

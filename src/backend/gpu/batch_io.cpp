@@ -1,0 +1,67 @@
+#include "backend/gpu/batch_io.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "graph/ngrams.h"
+
+namespace ridge::gpu {
+
+void BatchIo::write(const Batch& batch) {
+  require_room(batch, context_.options.capacity);
+  const BatchBuffers& lists = context_.batch;
+  uint32_t first_row = 0;
+  for (uint32_t index = 0; index < batch.spans.size(); ++index) {
+    const Span& span = batch.spans[index];
+    const uint32_t end = span.position + span.rows;
+    mapped<DeviceSpan>(lists.spans)[index] = {first_row, batch.pass == Pass::Keep ? span.kept : span.rows,
+                                              span.position, span.slot};
+    std::copy_n(span.pages.begin(), std::min<size_t>(span.pages.size(), ceil_div(end, kPageTokens)),
+                &mapped<uint32_t>(lists.pages)[index * lists.table_pages]);
+    for (uint32_t row = first_row; row < first_row + span.rows; ++row) {
+      mapped<DeviceRow>(lists.rows)[row] = {batch.tokens[row], index};
+    }
+    first_row += span.rows;
+  }
+  for (const auto& [op, rows] : context_.lookups) {
+    if (batch.pass == Pass::Read || batch.pass == Pass::Verify)
+      look_up_ngrams(*op, batch, mapped<float>(rows).data(), op->output.width);
+  }
+  write(batch.outputs);
+}
+
+void BatchIo::write(std::span<const Output> outputs) {
+  require_room(outputs, context_.options.capacity);
+  const BatchBuffers& lists = context_.batch;
+  candidates_.clear();
+  uint32_t first = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Output& output = outputs[i];
+    const auto count = static_cast<uint32_t>(output.adjustments.size());
+    const uint32_t mask_words = std::min<size_t>(output.mask.size(), lists.mask_words);
+    mapped<DeviceOutput>(lists.outputs)[i] = {output.row,
+                                              output.candidates,
+                                              output.inverse_temperature,
+                                              first,
+                                              count,
+                                              mask_words,
+                                              static_cast<uint32_t>(output.listed.size())};
+    if (!output.listed.empty()) std::ranges::copy(output.listed, &mapped<uint32_t>(lists.listed)[i * kMaxListed]);
+    std::ranges::copy(output.adjustments, mapped<Adjustment>(lists.adjustments).begin() + first);
+    std::copy_n(output.mask.begin(), mask_words, &mapped<uint32_t>(lists.masks)[i * lists.mask_words]);
+    first += count;
+    candidates_.push_back(output.candidates);
+  }
+}
+
+std::vector<Candidates> BatchIo::read_candidates() const {
+  std::vector<Candidates> picked;
+  if (!context_.plan.picks()) return picked;
+  for (const uint32_t count : candidates_) {
+    const DeviceCandidates& found = mapped<DeviceCandidates>(context_.batch.candidates)[picked.size()];
+    picked.push_back({{found.best.begin(), found.best.begin() + count}, found.log_sum_exp});
+  }
+  return picked;
+}
+
+}  // namespace ridge::gpu
