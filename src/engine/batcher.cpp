@@ -5,7 +5,6 @@
 #include <thread>
 #include <utility>
 
-#include "base/error.h"
 #include "engine/marks.h"
 
 namespace ridge {
@@ -46,28 +45,24 @@ WorkCounts Batcher::counts() const {
 }
 
 void Batcher::step() {
-  drop_cancelled();
+  draw_postponed();
+  drop_ended();
   if (review_is_due_ || since_review_.seconds() >= turns_.seconds() / kReviewsPerTurn) admit();
   while (!running_.empty()) {
     std::vector<Tasks::iterator> replies, prompts;
     for (auto task = running_.begin(); task != running_.end(); ++task) {
-      if (task->job->is_ready()) (task->decodes() ? replies : prompts).push_back(task);
+      if (task->postponed_logits.empty() && task->job->is_ready())
+        (task->decodes() ? replies : prompts).push_back(task);
     }
-    if (replies.empty() && prompts.empty()) return std::this_thread::sleep_for(kWaitForAJob);
+    if (replies.empty() && prompts.empty()) {
+      catch_up();
+      return std::this_thread::sleep_for(kWaitForAJob);
+    }
     const bool decoding = prompts.empty() || (!replies.empty() && owed_to_decoding_ > 0);
-    const Step step = compose(decoding ? replies : prompts, decoding);
+    Step step = compose(decoding ? replies : prompts, decoding);
     if (step.feeds.empty()) return;
-    if (!cache_.free_pages(step.pages)) {
-      pause(std::prev(running_.end()));
-      continue;
-    }
-    if (decoding) return decode(step);
-    const Stopwatch stopwatch;
-    const std::vector<Candidates> found = engine_.step(step.feeds);
-    pace(false, step.rows, stopwatch.seconds());
-    collect(step, found);
-    review_is_due_ = true;
-    return;
+    if (cache_.free_pages(step.pages)) return decoding ? decode(step) : prefill(step);
+    pause(std::prev(running_.end()));
   }
 }
 
@@ -79,6 +74,7 @@ void Batcher::cancel_all() {
 
 void Batcher::abandon(const std::string& failure) {
   running_.splice(running_.end(), waiting_);
+  catch_up();
   for (const Task& task : running_) task.job->finish({.status = Status::Failed, .failure = failure});
   running_.clear();
 }
@@ -90,12 +86,17 @@ void Batcher::move(Tasks::iterator task, Tasks& from, Tasks& to) {
   if (on_move_) on_move_();
 }
 
-void Batcher::drop_cancelled() {
+void Batcher::drop_ended() {
   for (Tasks* tasks : {&waiting_, &running_}) {
     for (auto next = tasks->begin(); next != tasks->end();) {
-      if (const auto task = next++; task->job->cancelled()) finish(task, Status::Cancelled);
+      const auto task = next++;
+      if (task->ending || task->job->cancelled()) finish(task);
     }
   }
+}
+
+void Batcher::catch_up() {
+  for (Task& task : running_) task.catch_up();
 }
 
 // It looks up every waiting prompt in the cache, which is too slow to do for each token.
@@ -108,6 +109,7 @@ void Batcher::admit() {
       ++task;
       continue;
     }
+    catch_up();  // since fetching its state may take long
     const double waited = task->stopwatch.seconds();
     std::optional<Sequence> sequence = cache_.resume(task->reusable(), task->prompt.salt, kFetchSeconds);
     if (!sequence) {
@@ -151,6 +153,7 @@ bool Batcher::follows_another(const Task& task, uint32_t cached) {
 
 void Batcher::start(Task& task, const PrefixCache::Match& match) {
   const uint32_t cached = task.sequence->length();
+  if (!task.unread().empty()) task.postponed_logits.clear();
   if (engine_.recurrent() && !task.replying) task.marks = choose_marks(task.prompt, cached, match.paged_length);
   if (std::exchange(task.started, true)) return;
   task.report.cached_tokens = cached;
@@ -172,16 +175,17 @@ Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) 
   for (const auto task : ready) {
     if (&*task == first) owed = 0;
     const uint32_t rows = std::min(rows_to_next_stop(*task), room - owed - step.rows);
-    if (rows > 0) add_feed(step, task, rows);
+    if (rows > 0) add_feed(step, task, rows, decoding);
   }
   return step;
 }
 
-void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows) {
+void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool decoding) {
   Feed feed{*task->sequence, task->unread().first(rows)};
-  if (rows == task->unread().size()) {
-    std::optional<Output> wanted = request(*task);
-    if (!wanted) return finish(task, *task->ending);
+  const bool asks_late = decoding && task->job->has_slow_request();
+  if (rows == task->unread().size() && !asks_late) {
+    std::optional<Output> wanted = task->request();
+    if (!wanted) return;
     Output& output = feed.outputs.emplace_back(std::move(*wanted));
     output.row = rows - 1;
     if (step.adjustments + output.adjustments.size() > kMaxAdjustments) return;
@@ -196,6 +200,7 @@ void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows) {
 
 // Its state moves to the cache, from which it resumes when there is room.
 void Batcher::pause(Tasks::iterator task) {
+  task->catch_up();
   cache_.store(*task->sequence);
   task->sequence.reset();
   task->turn.reset();
@@ -219,6 +224,16 @@ void Batcher::pace(bool decoding, uint32_t rows, double seconds) {
   chunk_rows_ = std::max(fitting, seconds > kChunkSeconds ? kFewestChunkRows : chunk_rows_);
 }
 
+void Batcher::prefill(const Step& step) {
+  const Stopwatch stopwatch;
+  Engine::Submission submission = engine_.submit(step.feeds);
+  catch_up();
+  const std::vector<Candidates> found = submission.wait();
+  pace(false, step.rows, stopwatch.seconds());
+  collect(step, found);
+  review_is_due_ = true;
+}
+
 void Batcher::collect(const Step& step, std::span<const Candidates> found) {
   uint32_t output = 0;
   for (const auto task : step.tasks) {
@@ -226,8 +241,9 @@ void Batcher::collect(const Step& step, std::span<const Candidates> found) {
       const bool is_first = !task->replying;
       draw(*task, found[output], [&](std::span<float> logits) { engine_.read_logits(output, logits); });
       ++output;
+      task->catch_up();  // a first token waits for nothing
       if (task->ending) {
-        finish(task, *task->ending);
+        finish(task);
       } else if (is_first && !engine_.recurrent()) {
         cache_.store(*task->sequence);
       }
@@ -237,45 +253,56 @@ void Batcher::collect(const Step& step, std::span<const Candidates> found) {
   }
 }
 
-void Batcher::decode(const Step& step) {
+void Batcher::decode(Step& step) {
   std::vector<Writer> writers;
+  writers.reserve(step.tasks.size());
   uint32_t pages = 0;
   for (size_t i = 0; i < step.tasks.size(); ++i) {
-    Task& task = *step.tasks[i];
-    if (!task.drafter) task.drafter.emplace(speculator_.new_drafter());
-    pages += speculator_.pages_wanted(*task.sequence);
-    writers.push_back({*task.sequence, *task.drafter, task.prompt.tokens.back(), step.feeds[i].outputs[0],
-                       std::bind_front(&Batcher::draw, this, std::ref(task)),
-                       [&task] { return task.job->is_ready() ? request(task) : std::nullopt; }});
+    writers.push_back(writer_for(*step.tasks[i], step.feeds[i].outputs));
+    pages += speculator_.pages_wanted(writers.back().sequence);
   }
   cache_.free_pages(pages);
   const Stopwatch stopwatch;
-  speculator_.step(writers);
+  speculator_.step(writers, [this] { catch_up(); });
   pace(true, step.rows, stopwatch.seconds());
   for (const auto task : step.tasks) {
-    if (task->ending) finish(task, *task->ending);
+    if (task->ending) finish(task);
   }
 }
 
-std::optional<Output> Batcher::request(Task& task) {
-  try {
-    return task.job->request();
-  } catch (const std::exception& error) {
-    fail(task, error);
-    return std::nullopt;
+// Takes the task's output, unless it asks late.
+Writer Batcher::writer_for(Task& task, std::vector<Output>& outputs) {
+  if (!task.drafter) task.drafter.emplace(speculator_.new_drafter());
+  return {.sequence = *task.sequence,
+          .drafter = *task.drafter,
+          .token = task.prompt.tokens.back(),
+          .output = outputs.empty() ? std::nullopt : std::optional(std::move(outputs[0])),
+          .draw = [this, &task](const Candidates& candidates,
+                                const Sampler::ReadLogits& read_logits) { return draw(task, candidates, read_logits); },
+          .request = [&task] { return task.request(); },
+          .postpone =
+              [this, &task](const Sampler::ReadLogits& read_logits) {
+                task.postponed_logits.resize(engine_.vocabulary_size());
+                read_logits(task.postponed_logits);
+              }};
+}
+
+// A mask that takes longer than a step holds up only its own reply, which draws here once it is ready.
+void Batcher::draw_postponed() {
+  for (Task& task : running_) {
+    std::optional<Output> output = task.postponed_logits.empty() ? std::nullopt : task.request();
+    if (!output) continue;
+    const Candidates found = engine_.pick_from(std::exchange(task.postponed_logits, {}), std::move(*output));
+    draw(task, found, [this](std::span<float> logits) { engine_.read_logits(0, logits); });
   }
 }
 
 // As Writer::draw.
 std::optional<uint32_t> Batcher::draw(Task& task, const Candidates& candidates,
                                       const Sampler::ReadLogits& read_logits) {
-  std::vector<uint32_t> next;
-  try {
-    next = task.job->advance(candidates, read_logits);
-  } catch (const std::exception& error) {
-    fail(task, error);
-    return std::nullopt;
-  }
+  const std::optional<std::vector<uint32_t>> advanced = task.advance(candidates, read_logits);
+  if (!advanced) return std::nullopt;
+  const std::vector<uint32_t>& next = *advanced;
   ++counts_.generated_tokens;
   if (!task.turn) turns_.begin(task);
   if (!std::exchange(task.replying, true))
@@ -289,12 +316,9 @@ std::optional<uint32_t> Batcher::draw(Task& task, const Candidates& candidates,
   return next.size() == 1 ? std::optional(next[0]) : std::nullopt;
 }
 
-void Batcher::fail(Task& task, const std::exception& error) {
-  task.report.failure = error.what();
-  task.ending = dynamic_cast<const InputError*>(&error) == nullptr ? Status::Failed : Status::BadInput;
-}
-
-void Batcher::finish(Tasks::iterator task, Status status) {
+void Batcher::finish(Tasks::iterator task) {
+  task->catch_up();
+  const Status status = task->ending.value_or(Status::Cancelled);
   Tasks ended;
   move(task, task->sequence ? running_ : waiting_, ended);
   task->report.status = status;

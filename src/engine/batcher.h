@@ -1,5 +1,7 @@
 #pragma once
 
+// Continuous batching: admits jobs, fills each step from them, and hands them the results.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -30,6 +32,7 @@ struct WorkCounts {
 };
 
 // Runs many jobs on one engine, a step at a time: either a token or more for every reply, or a chunk of the prompts.
+// While the device runs a step, the jobs catch up with the tokens of the step before.
 class Batcher {
  public:
   // `on_move` is called when a job starts, pauses or ends, before the job hears of it: a step may take seconds.
@@ -62,22 +65,24 @@ class Batcher {
   };
 
   void move(Tasks::iterator task, Tasks& from, Tasks& to);
-  void drop_cancelled();
+  void drop_ended();
+  void catch_up();
   void admit();
   std::optional<PrefixCache::Match> clear_way(const Task& task);
   bool follows_another(const Task& task, uint32_t cached);
   void start(Task& task, const PrefixCache::Match& match);
 
   Step compose(std::span<Tasks::iterator> ready, bool decoding);
-  void add_feed(Step& step, Tasks::iterator task, uint32_t rows);
+  void add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool decoding);
   void pause(Tasks::iterator task);
+  void prefill(const Step& step);
   void collect(const Step& step, std::span<const Candidates> found);
-  void decode(const Step& step);
-  static std::optional<Output> request(Task& task);
+  void decode(Step& step);
+  Writer writer_for(Task& task, std::vector<Output>& outputs);
+  void draw_postponed();
   std::optional<uint32_t> draw(Task& task, const Candidates& candidates, const Sampler::ReadLogits& read_logits);
   void pace(bool decoding, uint32_t rows, double seconds);
-  static void fail(Task& task, const std::exception& error);
-  void finish(Tasks::iterator task, JobReport::Status status);
+  void finish(Tasks::iterator task);
 
   Engine& engine_;
   Speculator speculator_;

@@ -18,24 +18,30 @@ Engine::Engine(Backend& backend, const Plan& plan, const LoadOptions& options)
   require_unchanged_files();
 }
 
-std::vector<Candidates> Engine::step(std::span<const Feed> feeds, Pass pass) {
-  std::vector<Candidates> found = program_->run(assemble(feeds, pass));
-  require_unchanged_files();  // before anything is drawn from the step, or cached
-  return found;
+Engine::Submission Engine::submit(std::span<const Feed> feeds, Pass pass, bool defers_pick) {
+  Submission submission(*this, assemble(feeds, pass));
+  submission.batch_.defers_pick = defers_pick;
+  program_->submit(submission.batch_);
+  for (const Feed& feed : feeds) submission.sequences_.push_back(&feed.sequence);
+  return submission;
 }
 
-void Engine::keep(std::span<const Feed> feeds, std::span<const uint32_t> counts) {
-  batch_.pass = Pass::Keep;
-  batch_.outputs.clear();
-  for (size_t i = 0; i < feeds.size(); ++i) batch_.spans[i].kept = counts[i];
-  if (recurrent()) program_->run(batch_);
-  require_unchanged_files();
-  for (size_t i = 0; i < feeds.size(); ++i) take_back(feeds[i].sequence, feeds[i].tokens.size() - counts[i]);
+std::vector<Candidates> Engine::step(std::span<const Feed> feeds, Pass pass) { return submit(feeds, pass).wait(); }
+
+std::vector<Candidates> Engine::select(std::span<const Output> outputs) {
+  ++results_;
+  return program_->run({.outputs = {outputs.begin(), outputs.end()}, .pass = Pass::Head});
 }
 
-Candidates Engine::pick_again(uint32_t index, Output output) {
-  output.row = index;
-  check(output, batch_.outputs.size());
+Candidates Engine::pick_from(std::span<const float> logits, Output output) {
+  ++results_;
+  program_->write(logits_, 0, logits);
+  return pick_row(0, std::move(output));
+}
+
+Candidates Engine::pick_row(uint32_t row, Output output) {
+  output.row = row;
+  check(output, capacity_.outputs);
   return program_->run({.outputs = {std::move(output)}, .pass = Pass::Pick})[0];
 }
 
@@ -90,19 +96,61 @@ void Engine::check(std::span<const Feed> feeds) const {
   if (pages > free_pages()) throw Error("a step needs {} cache pages but {} are free", pages, free_pages());
 }
 
-const Batch& Engine::assemble(std::span<const Feed> feeds, Pass pass) {
+Batch Engine::assemble(std::span<const Feed> feeds, Pass pass) {
   check(feeds);
-  batch_.pass = pass;
-  batch_.tokens.clear();
-  batch_.spans.clear();
-  batch_.outputs.clear();
+  ++results_;
+  Batch batch{.pass = pass};
+  batch.spans.reserve(feeds.size());
+  batch.outputs.reserve(feeds.size());
   for (const Feed& feed : feeds) {
-    for (const Output& output : feed.outputs) batch_.outputs.emplace_back(output).row += batch_.tokens.size();
-    batch_.tokens.insert(batch_.tokens.end(), feed.tokens.begin(), feed.tokens.end());
-    Span& span = batch_.spans.emplace_back(feed.sequence.append(feed.tokens));
+    for (const Output& output : feed.outputs) batch.outputs.emplace_back(output).row += batch.tokens.size();
+    batch.tokens.insert(batch.tokens.end(), feed.tokens.begin(), feed.tokens.end());
+    Span& span = batch.spans.emplace_back(feed.sequence.append(feed.tokens));
     span.earlier = feed.sequence.tokens().first(span.position);
   }
-  return batch_;
+  return batch;
+}
+
+void Engine::Submission::require_latest() const {
+  if (number_ != engine_.results_) throw Error("a step's results were used after the engine had moved on");
+}
+
+void Engine::Submission::pick(std::vector<Output> outputs) {
+  if (!batch_.defers_pick || outputs.size() != batch_.outputs.size()) throw Error("a pick does not match its step");
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].row = batch_.outputs[i].row;
+    engine_.check(outputs[i], batch_.tokens.size());
+  }
+  require_latest();
+  engine_.program_->submit_pick(outputs);
+  batch_.defers_pick = false;
+}
+
+std::vector<Candidates> Engine::Submission::wait() {
+  if (batch_.defers_pick) throw Error("a step was waited for without its pick");
+  require_latest();
+  std::vector<Candidates> found = engine_.program_->wait();
+  require_unchanged_files();  // before anything is drawn from the step, or cached
+  return found;
+}
+
+Candidates Engine::Submission::pick_again(uint32_t index, Output output) {
+  require_latest();
+  if (index >= batch_.outputs.size()) throw Error("a step has no output {}", index);
+  return engine_.pick_row(index, std::move(output));
+}
+
+void Engine::Submission::keep(std::span<const uint32_t> counts) {
+  require_latest();
+  ++engine_.results_;
+  batch_.pass = Pass::Keep;
+  batch_.outputs.clear();
+  for (size_t i = 0; i < counts.size(); ++i) batch_.spans[i].kept = counts[i];
+  if (engine_.recurrent()) {
+    engine_.program_->run(batch_);
+    require_unchanged_files();
+  }
+  for (size_t i = 0; i < counts.size(); ++i) take_back(*sequences_[i], batch_.spans[i].rows - counts[i]);
 }
 
 }  // namespace ridge

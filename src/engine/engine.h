@@ -1,8 +1,11 @@
 #pragma once
 
+// Turns sequences and their next tokens into checked batches, and runs them on a program.
+
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/sequence.h"
@@ -36,27 +39,28 @@ class Engine {
   Sequence new_sequence() { return Sequence(store_); }
   StateStore& store() { return store_; }
 
-  // Appends each feed to its own sequence, in one batch, and returns the candidates of all outputs in order.
-  // A step that does not fit the capacity throws and changes nothing.
+  class Submission;
+
+  // Appends each feed to its own sequence, and starts them as one batch. The engine and its sequences must then be left
+  // alone until the result has been waited for. Feeds that do not fit the capacity throw and change nothing.
+  // With `defers_pick`, only the outputs' rows count, and Submission::pick brings the rest.
+  Submission submit(std::span<const Feed> feeds, Pass pass = Pass::Read, bool defers_pick = false);
+
+  // Submits and waits.
   std::vector<Candidates> step(std::span<const Feed> feeds, Pass pass = Pass::Read);
   std::vector<Candidates> step(const Feed& feed) { return step({&feed, 1}); }
-
-  // Must follow a step of Pass::Verify, with its feeds: each sequence keeps so many of their tokens, and at least one.
-  void keep(std::span<const Feed> feeds, std::span<const uint32_t> counts);
 
   // Must follow drafting: drops the tokens that only the draft head has read.
   static void take_back(Sequence& sequence, uint32_t count) { sequence.shorten(sequence.length() - count); }
 
-  // Picks anew from the logits of one of the last step's outputs, which had no adjustments and no mask.
-  Candidates pick_again(uint32_t index, Output output);
+  // Picks from a row that read_logits gave for an output with no adjustments and no mask. It becomes the first output.
+  Candidates pick_from(std::span<const float> logits, Output output);
 
   // As step, but one kernel at a time.
   std::vector<KernelTime> step_timed(const Feed& feed);
 
   // Replaces the last step's outputs with others, whose rows count through all of its feeds.
-  std::vector<Candidates> select(std::span<const Output> outputs) {
-    return program_->run({.outputs = {outputs.begin(), outputs.end()}, .pass = Pass::Head});
-  }
+  std::vector<Candidates> select(std::span<const Output> outputs);
 
   // The adjusted logits of the last outputs from `first_output` on, in whole rows.
   void read_logits(uint32_t first_output, std::span<float> values) { program_->read(logits_, first_output, values); }
@@ -65,14 +69,43 @@ class Engine {
   void check(const Output& output, size_t rows) const;
   void check(const Feed& feed) const;
   void check(std::span<const Feed> feeds) const;
-  const Batch& assemble(std::span<const Feed> feeds, Pass pass);
+  Batch assemble(std::span<const Feed> feeds, Pass pass);
+  Candidates pick_row(uint32_t row, Output output);
 
   const Plan& plan_;
   Slice logits_;
   Capacity capacity_;
   std::unique_ptr<Program> program_;
   StateStore store_;
-  Batch batch_;  // kept for its allocations
+  uint64_t results_ = 0;  // how often the activations have been replaced
+};
+
+// A step that the device has been given. Its results last until the engine runs something else, after which all of
+// these throw.
+class Engine::Submission {
+ public:
+  // Must come before `wait` if the pick was deferred. The outputs are the feeds', in order; their rows are filled in.
+  void pick(std::vector<Output> outputs);
+
+  // The candidates of all outputs, in order.
+  std::vector<Candidates> wait();
+
+  // Picks anew from the logits of an output that had no adjustments and no mask.
+  Candidates pick_again(uint32_t index, Output output);
+
+  // Ends a step of Pass::Verify: each sequence keeps so many of its feed's tokens, and at least one.
+  void keep(std::span<const uint32_t> counts);
+
+ private:
+  friend class Engine;
+  Submission(Engine& engine, Batch batch) : engine_(engine), number_(engine.results_), batch_(std::move(batch)) {}
+
+  void require_latest() const;
+
+  Engine& engine_;
+  uint64_t number_;
+  Batch batch_;
+  std::vector<Sequence*> sequences_;  // of the spans
 };
 
 }  // namespace ridge

@@ -32,7 +32,7 @@ struct JobReport {
 };
 
 // A reply that the scheduler writes. It calls the virtual functions on its own thread, so they must not block.
-// An exception from `request` or `advance` ends this job alone.
+// An exception from `request`, `advance` or `catch_up` ends this job alone.
 class Job {
  public:
   virtual ~Job() = default;
@@ -44,8 +44,16 @@ class Job {
   // What to ask of the device after the tokens so far. The scheduler fills in the row, and may ask more than once.
   virtual Output request() = 0;
 
+  // Whether `request` takes long enough, as with a grammar's mask, to be worth a second submission to the GPU. If so,
+  // it comes after `catch_up`, while the step's layers run. If not, it may come before.
+  virtual bool has_slow_request() const { return false; }
+
   // The tokens to read next, or none to end the reply.
   virtual std::vector<uint32_t> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits) = 0;
+
+  // The work on the latest tokens that the next step need not wait for: detokenizing, parsing, waking the client. It is
+  // called once after each `advance` and before the next, or `finish`; usually while the device runs the next step.
+  virtual void catch_up() {}
 
   // Called once, last.
   virtual void finish(const JobReport& report) = 0;

@@ -1,13 +1,15 @@
 #pragma once
 
-// What the batcher knows about one job.
+// What the batcher knows about one job, and its calls to the job.
 
 #include <cstdint>
+#include <exception>
 #include <list>
 #include <memory>
 #include <optional>
 #include <set>
 #include <span>
+#include <vector>
 
 #include "engine/job.h"
 #include "engine/sequence.h"
@@ -36,10 +38,25 @@ struct Task {
   std::optional<JobReport::Status> ending;  // until the step that found it is over
   bool started = false;
   bool replying = false;
+  bool is_behind = false;  // Job::catch_up is due
+  // The row for its next token, if the job's request was not ready when the step ended. It then has nothing unread.
+  std::vector<float> postponed_logits;
 
   std::span<const uint32_t> unread() const { return std::span(prompt.tokens).subspan(sequence->length()); }
-  std::span<const uint32_t> reusable() const { return std::span(prompt.tokens).first(prompt.tokens.size() - 1); }
   bool decodes() const { return replying && unread().size() == 1; }
+
+  // What the cache may supply. The last token must be read again, unless its logits are at hand.
+  std::span<const uint32_t> reusable() const {
+    return std::span(prompt.tokens).first(prompt.tokens.size() - (postponed_logits.empty() ? 1 : 0));
+  }
+
+  // These call the job in the order that it is promised. If it throws, they set `ending` and return nothing.
+  std::optional<Output> request();  // also nothing if the job is not ready
+  std::optional<std::vector<uint32_t>> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits);
+  void catch_up();
+
+ private:
+  void fail(const std::exception& error);
 };
 
 using Tasks = std::list<Task>;  // by ticket

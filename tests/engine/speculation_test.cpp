@@ -123,7 +123,7 @@ TEST_P(SpeculationTest, RejectionAtEveryPositionLeavesNoTrace) {
         return tokens.emplace_back(row++ < accepted ? draft : (draft + 1) % kSmallVocabulary);
       };
       const auto step = [&] {
-        const Writer writer{sequence, drafter, tokens.back(), {}, draw, [] { return Output{}; }};
+        const Writer writer{sequence, drafter, tokens.back(), Output{}, draw, [] { return Output{}; }};
         speculator.step({&writer, 1});
       };
       step();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <iterator>
 #include <utility>
 
 #include "measure/stopwatch.h"
@@ -13,10 +14,14 @@ namespace {
 // Of the time in plain passes, for learning whether an idle draft head has become worth using.
 constexpr double kProbingShare = 0.004;
 
-// Whether it asks for more than the first pick of a draft's row gave.
-bool needs_own_pick(const Output& output, const Output& asked) {
-  return !output.adjustments.empty() || !output.mask.empty() || output.candidates != asked.candidates ||
-         output.inverse_temperature != asked.inverse_temperature;
+// What a later row needs depends on the tokens before it, so its penalties and mask wait until those are drawn.
+Output plain_output(uint32_t row, const std::optional<Output>& first) {
+  return first ? Output{row, first->candidates, first->inverse_temperature} : Output{row};
+}
+
+bool asks_for_more(const Output& output, const Output& plain) {
+  return !output.adjustments.empty() || !output.mask.empty() || output.candidates != plain.candidates ||
+         output.inverse_temperature != plain.inverse_temperature;
 }
 
 }  // namespace
@@ -29,18 +34,19 @@ uint32_t Speculator::room_in_context(const Sequence& sequence) const {
   return std::min(settings_.drafts, context - std::min(context, sequence.length() + 1));
 }
 
-void Speculator::step(std::span<const Writer> writers) {
+void Speculator::step(std::span<const Writer> writers, const std::function<void()>& meanwhile) {
   uint64_t depth = 0;
   for (const Writer& writer : writers) {
     depth += writer.sequence.length();
     writer.drafter.drafts.clear();
   }
   costs_.focus(writers.size(), depth);
-  if (settings_.drafts == 0 || writers.size() >= engine_.capacity().verified_rows) {
-    return run_pass(writers, std::vector<DraftOrder>(writers.size()), 0);
-  }
+  const bool may_draft = settings_.drafts > 0 && writers.size() < engine_.capacity().verified_rows;
+  run_pass(writers, may_draft ? draft(writers) : std::vector<DraftOrder>(writers.size()), meanwhile);
+}
 
-  const std::vector<DraftOrder> orders = choose_orders(writers);
+std::vector<DraftOrder> Speculator::draft(std::span<const Writer> writers) {
+  std::vector<DraftOrder> orders = choose_orders(writers);
   uint32_t drafts = 0;
   for (size_t i = 0; i < writers.size(); ++i) {
     Drafter& drafter = writers[i].drafter;
@@ -50,7 +56,7 @@ void Speculator::step(std::span<const Writer> writers) {
   }
   draft_with_head(writers, orders);
   if (drafts == 0 && has_head_ && settings_.adapts) probe_head(writers);
-  run_pass(writers, orders, drafts);
+  return orders;
 }
 
 std::vector<DraftOrder> Speculator::choose_orders(std::span<const Writer> writers) {
@@ -115,58 +121,94 @@ std::optional<uint32_t> Speculator::drafted_token(const Candidates& found, const
   return drafter.token_in(found.best[0].token);
 }
 
-void Speculator::run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders, uint32_t drafts) {
-  std::vector<std::vector<uint32_t>> tokens(writers.size());
+std::vector<Output> Speculator::Share::outputs() const {
+  std::vector<Output> outputs{asked.value_or(Output{})};
+  for (uint32_t row = 1; row <= order.count; ++row) outputs.push_back(plain_output(row, asked));
+  return outputs;
+}
+
+void Speculator::run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders,
+                          const std::function<void()>& meanwhile) {
+  std::vector<Share> shares;
   std::vector<Feed> feeds;
+  shares.reserve(writers.size());
+  feeds.reserve(writers.size());
+  uint32_t rows = 0;
   for (size_t i = 0; i < writers.size(); ++i) {
     const Writer& writer = writers[i];
-    tokens[i].push_back(writer.token);
-    std::vector<Output> outputs{writer.output};
-    // What a later row needs depends on the tokens before it, so its penalties and mask wait until those are drawn.
-    for (uint32_t row = 1; row <= orders[i].count; ++row) {
-      tokens[i].push_back(writer.drafter.drafts[row - 1]);
-      outputs.push_back({row, writer.output.candidates, writer.output.inverse_temperature});
-    }
-    feeds.push_back({writer.sequence, tokens[i], std::move(outputs)});
+    Share& share = shares.emplace_back(Share{writer, orders[i], rows, {writer.token}, writer.output});
+    std::copy_n(writer.drafter.drafts.begin(), share.order.count, std::back_inserter(share.tokens));
+    feeds.push_back({writer.sequence, share.tokens, share.outputs()});
+    rows += share.tokens.size();
   }
+  const uint32_t drafts = rows - writers.size();
+  // A pick of its own costs a GPU another submission, so only a step with a slow request defers it.
+  const bool defers_pick = std::ranges::any_of(writers, [](const Writer& writer) { return !writer.output; });
 
   Stopwatch stopwatch;
-  const std::vector<Candidates> found = engine_.step(feeds, drafts == 0 ? Pass::Read : Pass::Verify);
+  Engine::Submission submission = engine_.submit(feeds, drafts == 0 ? Pass::Read : Pass::Verify, defers_pick);
+  if (meanwhile) meanwhile();
+  if (defers_pick) submission.pick(ask_late(shares));
+  const std::vector<Candidates> found = submission.wait();
   double seconds = stopwatch.lap();
+
   std::vector<uint32_t> kept;
-  for (uint32_t i = 0, first = 0; i < writers.size(); first += 1 + orders[i++].count) {
-    kept.push_back(draw_tokens(writers[i], orders[i], first, found));
-  }
+  kept.reserve(shares.size());
+  for (const Share& share : shares) kept.push_back(draw_tokens(share, submission, found));
   stopwatch.lap();
-  if (drafts > 0) engine_.keep(feeds, kept);
+  if (drafts > 0) submission.keep(kept);
   seconds += stopwatch.lap();
   costs_.add_pass(drafts, seconds);
+  for (size_t i = 0; i < shares.size(); ++i) count_pass(shares[i], kept[i], seconds / shares.size());
+}
 
-  for (size_t i = 0; i < writers.size(); ++i) {
-    DraftCounts more{.passes = 1, .verifications = orders[i].count > 0 ? 1U : 0U};
-    (orders[i].source == DraftSource::Head ? more.head : more.lookup) =
-        DraftCounts::Tally{orders[i].count, kept[i] - 1};
-    (orders[i].count > 0 ? more.verify_seconds : more.plain_seconds) = seconds / writers.size();
-    count(writers[i].drafter, more);
+// The pass's outputs. A request that is not ready, or whose penalties do not fit, is made again after the pass.
+std::vector<Output> Speculator::ask_late(std::span<Share> shares) {
+  size_t adjustments = 0;
+  for (const Share& share : shares) adjustments += share.asked ? share.asked->adjustments.size() : 0;
+  std::vector<Output> outputs;
+  for (Share& share : shares) {
+    std::optional<Output> late = share.asked ? std::nullopt : share.writer.request();
+    if (late && adjustments + late->adjustments.size() <= kMaxAdjustments) {
+      adjustments += late->adjustments.size();
+      share.asked = std::move(late);
+    }
+    std::ranges::move(share.outputs(), std::back_inserter(outputs));
   }
+  return outputs;
 }
 
 // Returns how many of the writer's rows hold: its token's, and those of the accepted drafts.
-uint32_t Speculator::draw_tokens(const Writer& writer, DraftOrder order, uint32_t first,
+uint32_t Speculator::draw_tokens(const Share& share, Engine::Submission& submission,
                                  std::span<const Candidates> found) {
+  const Writer& writer = share.writer;
   const std::span<const uint32_t> drafts = writer.drafter.drafts;
-  const bool by_head = order.source == DraftSource::Head || order.count == 0;  // without an order, it was a probe
-  Candidates candidates = found[first];
+  const bool by_head = share.order.source == DraftSource::Head || share.order.count == 0;  // or it was a probe
   for (uint32_t row = 0;; ++row) {
-    const std::optional<uint32_t> token =
-        writer.draw(candidates, [&](std::span<float> logits) { engine_.read_logits(first + row, logits); });
+    const uint32_t index = share.first_output + row;
+    const Sampler::ReadLogits read_logits = [this, index](std::span<float> row_logits) {
+      engine_.read_logits(index, row_logits);
+    };
+    std::optional<Candidates> picked_again;
+    if (row > 0 || !share.asked) {
+      std::optional<Output> output = writer.request();
+      if (!output && row == 0) writer.postpone(read_logits);
+      if (!output) return std::max(row, 1U);
+      if (asks_for_more(*output, plain_output(row, share.asked)))
+        picked_again = submission.pick_again(index, std::move(*output));
+    }
+    const std::optional<uint32_t> token = writer.draw(picked_again ? *picked_again : found[index], read_logits);
     if (token && by_head && row < drafts.size()) writer.drafter.rate_head(token == drafts[row]);
-    if (row == order.count || token != drafts[row]) return row + 1;
-    const std::optional<Output> output = writer.request();
-    if (!output) return row + 1;
-    const uint32_t next = first + row + 1;
-    candidates = needs_own_pick(*output, writer.output) ? engine_.pick_again(next, *output) : found[next];
+    if (row == share.order.count || token != drafts[row]) return row + 1;
   }
+}
+
+void Speculator::count_pass(const Share& share, uint32_t kept, double seconds) {
+  const DraftOrder order = share.order;
+  DraftCounts more{.passes = 1, .verifications = order.count > 0 ? 1U : 0U};
+  (order.source == DraftSource::Head ? more.head : more.lookup) = DraftCounts::Tally{order.count, kept - 1};
+  (order.count > 0 ? more.verify_seconds : more.plain_seconds) = seconds;
+  count(share.writer.drafter, more);
 }
 
 void Speculator::count(Drafter& drafter, const DraftCounts& more) {

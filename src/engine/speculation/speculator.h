@@ -1,5 +1,7 @@
 #pragma once
 
+// One decode step for several replies: drafting, the model's pass, and drawing the tokens.
+
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -17,12 +19,15 @@ struct Writer {
   Sequence& sequence;
   Drafter& drafter;
   uint32_t token = 0;  // drawn, but not yet read
-  Output output;       // what to ask of the device after it
+  // What to ask of the device after it. Without this, `request` is called while the layers run.
+  std::optional<Output> output;
 
   // Draws the reply's next token. It returns nothing unless that token alone is to be read next.
   std::function<std::optional<uint32_t>(const Candidates&, const Sampler::ReadLogits&)> draw;
-  // As `output`, after the token just drawn. Nothing ends the reply's share.
+  // As `output`, after the latest token. Nothing ends the reply's share of the step.
   std::function<std::optional<Output>()> request;
+  // Called in place of the first `draw` if `request` still gives nothing. The logits are fit for Engine::pick_from.
+  std::function<void(const Sampler::ReadLogits&)> postpone;
 };
 
 // Decodes, several tokens a pass where it can. Tokens are drawn from the model's logits exactly as without drafts, and
@@ -39,8 +44,9 @@ class Speculator {
   // The most pages that a step may take for the sequence. With fewer to spare, it drafts less.
   uint32_t pages_wanted(const Sequence& sequence) const { return sequence.pages_needed(1 + room_in_context(sequence)); }
 
-  // Draws at least one token for each. Afterwards each sequence has read all but the last that was drawn.
-  void step(std::span<const Writer> writers);
+  // Draws at least one token for each, or postpones it. Afterwards each sequence has read its writer's token, and all
+  // but the last of those drawn. `meanwhile` is called while the device runs the model, and must not use the engine.
+  void step(std::span<const Writer> writers, const std::function<void()>& meanwhile = {});
 
   // The draft head's guesses for the tokens after each writer's, into its drafter.
   void draft_with_head(std::span<const Writer> writers, std::span<const DraftOrder> orders);
@@ -48,12 +54,27 @@ class Speculator {
   const DraftCounts& counts() const { return counts_; }
 
  private:
+  // A writer's rows of the model's pass: that of its token, and one for each draft.
+  struct Share {
+    const Writer& writer;
+    DraftOrder order;
+    uint32_t first_output = 0;
+    std::vector<uint32_t> tokens;
+    std::optional<Output> asked;  // of the first row, once it is known
+
+    std::vector<Output> outputs() const;
+  };
+
+  static std::vector<Output> ask_late(std::span<Share> shares);
   uint32_t room_in_context(const Sequence& sequence) const;
   std::vector<DraftOrder> choose_orders(std::span<const Writer> writers);
   void probe_head(std::span<const Writer> writers);
   static std::optional<uint32_t> drafted_token(const Candidates& found, const Drafter& drafter);
-  void run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders, uint32_t drafts);
-  uint32_t draw_tokens(const Writer& writer, DraftOrder order, uint32_t first, std::span<const Candidates> found);
+  std::vector<DraftOrder> draft(std::span<const Writer> writers);
+  void run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders,
+                const std::function<void()>& meanwhile);
+  uint32_t draw_tokens(const Share& share, Engine::Submission& submission, std::span<const Candidates> found);
+  void count_pass(const Share& share, uint32_t kept, double seconds);
   void count(Drafter& drafter, const DraftCounts& more);
 
   Engine& engine_;
