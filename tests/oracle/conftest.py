@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from api_cases import serve_scripts
 from huggingface_hub import hf_hub_download
+from program import Ridge
 
-ROOT = Path(__file__).resolve().parents[2]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOL_FILES = [
     "config.json",
@@ -27,43 +27,17 @@ SMOL_FILES = [
 
 def pytest_pycollect_makemodule(module_path):
     """Importing a test file would collect its tests twice, and tie the two files together."""
-    if found := re.search(r"^\s*(?:from|import) (test_\w+)", module_path.read_text(), re.MULTILINE):
+    if found := re.search(r"^\s*(?:from|import) (test_\w+|conftest)", module_path.read_text(), re.MULTILINE):
         raise pytest.UsageError(f"{module_path.name} imports {found[1]}; move what they share into a helper module")
 
 
-class Ridge:
-    """Runs build/ridge."""
-
-    path = ROOT / "build" / "ridge"
-
-    def __init__(self, scratch):
-        self.scratch = scratch
-
-    def __call__(self, *arguments, stdin="", env=None, status=0, timeout=600):
-        """The finished process, which must exit with `status`. In `env`, None removes a variable."""
-        variables = {name: str(value) for name, value in {**os.environ, **(env or {})}.items() if value is not None}
-        done = subprocess.run(
-            [self.path, *map(str, arguments)], input=stdin.encode(), capture_output=True, env=variables, timeout=timeout
-        )
-        # Text mode would rewrite carriage returns.
-        done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
-        assert done.returncode == status, done.stderr
-        return done
-
-    def refusal(self, *arguments, **options):
-        """The one line, "cause; remedy", with which bad input must be refused."""
-        done = self(*arguments, status=2, **options)
-        lines = done.stderr.splitlines()
-        assert done.stdout == "" and len(lines) == 1 and "; " in lines[0], done.stderr
-        return lines[0]
-
-    def logits(self, model, tokens, *arguments):
-        """A row of logits for each token."""
-        given, result = self.scratch / "input.tokens", self.scratch / "logits.npy"
-        given.write_text(" ".join(str(int(token)) for token in tokens))
-        result.unlink(missing_ok=True)
-        self("eval", model, "--tokens", given, "--logits", result, *arguments)
-        return np.load(result)
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for mark in item.iter_markers("extra_cases"):
+            case, but = item.callspec.id, mark.kwargs.get("but")
+            if re.search(mark.args[0], case) and not (but and re.search(but, case)):
+                item.add_marker("extra")
 
 
 @pytest.fixture(scope="session")
@@ -72,7 +46,7 @@ def ridge(tmp_path_factory):
     return Ridge(tmp_path_factory.mktemp("ridge"))
 
 
-@pytest.fixture(scope="session", params=["cpu", "vulkan"])
+@pytest.fixture(params=["cpu", "vulkan"])
 def device(request):
     return request.param
 

@@ -8,8 +8,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from conftest import Ridge
 from hybrid_model import write_hybrid
+from program import Ridge
 from serving import Server, user
 
 RECORD = Path(__file__).parents[1] / "samples" / "interface.json"

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import gguf_writer
 import numpy as np
+import pytest
+from program import ROOT, Ridge
 
-ROOT = Path(__file__).resolve().parents[2]
 STRICT_XML = Path(__file__).parent / "templates" / "strict_xml.jinja"
 PUBLISHED = ROOT.parent / "shared" / "data" / "templates"
 VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -18,9 +19,15 @@ LETTER_OF = {byte: chr(byte) for byte in VISIBLE}
 LETTER_OF |= {byte: chr(256 + i) for i, byte in enumerate(sorted(set(range(256)) - set(VISIBLE)))}
 
 
-def with_published(own, published):
-    """Our templates of these names, and the publisher's that they stand in for, if it is at hand."""
-    return [*(STRICT_XML.with_stem(name) for name in own), *PUBLISHED.glob(f"{published}.jinja")]
+def published(pattern):
+    """The publishers' templates whose names match, as parameters. If none is at hand, the test shows as skipped."""
+    absent = pytest.mark.skip(reason=f"needs {PUBLISHED / pattern}.jinja")
+    return sorted(PUBLISHED.glob(f"{pattern}.jinja")) or [pytest.param(Path("published"), marks=absent)]
+
+
+def with_published(own, name):
+    """Our templates of these names, and the publisher's that they stand in for."""
+    return [*map(STRICT_XML.with_stem, own), *published(name)]
 
 
 def wait_for(condition):
@@ -33,9 +40,9 @@ def wait_for(condition):
 class Server:
     """Listens on a free port of the loopback address until the `with` block ends."""
 
-    def __init__(self, model, *arguments, device="cpu", **popen):
+    def __init__(self, model, *arguments, device="cpu", program=Ridge.path, **popen):
         self.errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        command = [ROOT / "build" / "ridge", "serve", model, "--port", 0, "--json", "--device", device, "-t", 1]
+        command = [program, "serve", model, "--port", 0, "--json", "--device", device, "-t", 1]
         popen = {"stdout": subprocess.PIPE, "stderr": self.errors} | popen
         self.process = subprocess.Popen([*map(str, [*command, *arguments])], **popen)
         line = self.process.stdout.readline()

@@ -50,6 +50,7 @@ def real(smol_q4_0, smol_f16, licence, tmp_path_factory):
     + [pytest.param("vulkan", batch, marks=[] if batch in (1, WHOLE) else pytest.mark.slow) for batch in BATCHES],
 )
 @pytest.mark.parametrize("precision", ["exact", "fast"])
+@pytest.mark.extra_cases("vulkan", but="loud-.*-512|even-fast-vulkan-1$")
 def test_synthetic_model(ridge, synthetic, device, precision, batch):
     found = synthetic.divergence(ridge, "--device", device, "--precision", precision, "--batch", batch)
     assert found <= synthetic.limits[precision]
@@ -80,6 +81,7 @@ def test_the_gate_feels_a_wrong_rope_on_cpu(ridge, synthetic, tmp_path):
     assert mean_kl(synthetic.expected, logits) > synthetic.limits["exact"]
 
 
+@pytest.mark.extra
 def test_real_model_by_default_on_vulkan(ridge, real):
     assert real.divergence(ridge, "--device", "vulkan") <= real.limits["fast"]
 
@@ -94,6 +96,7 @@ def test_real_model(ridge, real, device, precision, batch):
 
 @pytest.mark.parametrize("kv", ["f16", pytest.param("q8", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("device", ["cpu", SLOW_VULKAN])
+@pytest.mark.extra
 def test_real_perplexity(ridge, smol_q4_0, licence, device, kv, tmp_path):
     """On a shorter text, chance alone would move the perplexity by more than the limit."""
     text = tmp_path / "licence.txt"

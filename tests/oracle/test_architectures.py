@@ -18,6 +18,7 @@ def cases(tmp_path_factory):
 
 @pytest.mark.parametrize("container", ["folder", "gguf"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.extra_cases("vulkan", but="(llama3-tied-sharded|qwen35)-gguf|qwen2-folder")
 def test_tiny_model_matches_transformers(ridge, cases, name, container, device):
     case = cases[name]
     assert mean_kl(case.logits, exact_logits(ridge, getattr(case, container), case.tokens, device)) <= SYNTHETIC_LIMIT
@@ -78,6 +79,7 @@ def smol_expected(smol_folder):
 
 
 @pytest.mark.parametrize("form", ["smol_folder", "smol_f16"])
+@pytest.mark.extra_cases("vulkan")
 def test_real_model_matches_transformers(ridge, request, smol_expected, form, device):
     tokens, expected = smol_expected
     assert mean_kl(expected, exact_logits(ridge, request.getfixturevalue(form), tokens, device)) <= REAL_LIMIT

@@ -47,6 +47,7 @@ def test_the_binary_needs_only_glibc(ridge):
 
 
 @pytest.mark.parametrize("form", ["smol_folder", "smol_q4_0"])
+@pytest.mark.extra_cases("vulkan-smol_folder")
 def test_the_real_model_answers(ridge, request, form, device):
     question = "What is the capital of France?"
     done = ridge("run", request.getfixturevalue(form), question, "--temp", 0, "-n", 12, "--device", device)

@@ -5,7 +5,7 @@ import subprocess
 import gguf
 import numpy as np
 import pytest
-from conftest import ROOT
+from program import ROOT
 
 DECODE_BLOCKS = ROOT / "build" / "decode_blocks"
 BLOCKS = 4099  # enough to meet every point of a grid; the small types end within a run of 256

@@ -18,8 +18,8 @@ import safetensors.numpy
 import tiny_models
 from architecture_cases import make_case
 from comparing import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl
-from conftest import ROOT
 from gguf import GGMLQuantizationType as Type
+from program import ROOT
 from tokenizers import Tokenizer
 
 # Every expert is chosen, since rounding to F16 would flip a close route.

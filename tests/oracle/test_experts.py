@@ -29,6 +29,7 @@ def cases(tmp_path_factory):
 
 @pytest.mark.parametrize("container", ["folder", "gguf"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.extra_cases("vulkan", but="qwen35moe-gguf")
 def test_tiny_model_matches_transformers(ridge, cases, name, container, device):
     case = cases[name]
     assert mean_kl(case.logits, exact_logits(ridge, getattr(case, container), case.tokens, device)) <= SYNTHETIC_LIMIT

@@ -9,8 +9,8 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from conftest import ROOT
 from hybrid_model import write_hybrid
+from program import ROOT
 from serving import Server, cached, user, wait_for
 
 NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")

@@ -6,9 +6,9 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import ROOT
 from hybrid_model import write_hybrid
 from interface import commands, flags
+from program import ROOT
 
 
 def output(*command, **options):

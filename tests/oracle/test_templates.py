@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from serving import PUBLISHED
+from serving import published
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
 OWN = Path(__file__).parent / "templates"
-TEMPLATES = sorted([*OWN.glob("*.jinja"), *PUBLISHED.glob("*.jinja")])
+TEMPLATES = [*sorted(OWN.glob("*.jinja")), *published("*")]
 SNIPPETS = {
     f"line{number}": line.replace("⏎", "\n")
     for number, line in enumerate((OWN / "snippets.txt").read_text(encoding="utf-8").split("\n"), 1)

@@ -149,12 +149,14 @@ def test_the_converter_stacks_what_these_tests_are_about(cases):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.extra_cases("vulkan", but="qwen35-fused|gemma3-default")
 def test_the_model_matches_transformers(ridge, cases, name, form, device):
     assert divergence(ridge, cases[name].logits, cases[name][form], device) <= SYNTHETIC_LIMIT
 
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", WITH_HEADS)
+@pytest.mark.extra_cases("vulkan", but="qwen4exp-default")
 def test_the_head_matches_its_formulas(ridge, cases, name, form, device):
     assert divergence(ridge, cases[name].drafted, cases[name][form], device, "--draft", 2) <= SYNTHETIC_LIMIT
 
