@@ -6,9 +6,8 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/devices.h"
+#include "cli/drafting.h"
 #include "cli/lab_json.h"
-#include "cli/loading.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
@@ -62,9 +61,9 @@ int audit_command(const Options& options) {
   const Plan plan =
       with_kv_mode(options.model.empty() ? audit_plan(options.weight_type) : load_model(open_checkpoint(options)).plan,
                    options.kv_mode.value_or(KvMode::F16));
-  DeviceChoice device = options.device;
-  if (device.api == DeviceChoice::Api::Auto) device.api = DeviceChoice::Api::Vulkan;
-  const std::unique_ptr<Backend> backend = open_backend(device, options.threads);
+  DeviceSetup device = load_settings(options).device;
+  if (device.choice.api == DeviceChoice::Api::Auto) device.choice.api = DeviceChoice::Api::Vulkan;
+  const std::unique_ptr<Backend> backend = ChosenDevice(device, note).open();
 
   ProgressLine line;
   const std::vector<AuditRow> rows = audit(*backend, plan, settings, [&line](double fraction) {

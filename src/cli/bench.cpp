@@ -95,7 +95,7 @@ int compare_speculations(const Options& options) {
   const Model model = load_model(checkpoint);
   const std::vector<uint32_t> text = read_text(options, checkpoint, settings);
   const Workload workload{.context = {context_with_replies(settings), true}, .snapshots = settings.snapshots()};
-  require_room(options, model, "the longest test", workload.context.size);
+  require_room(load_settings(options), model, "the longest test", workload.context.size);
   const SamplingSettings sampling = sampling_settings(options, model);
 
   std::vector<SpeculationResult> results;
@@ -104,9 +104,11 @@ int compare_speculations(const Options& options) {
     std::vector<Speculation> group = options.speculations;
     std::erase_if(group, [&](Speculation speculation) { return (speculation.drafts > 0) != drafts; });
     if (group.empty()) continue;
-    DraftingPlacement drafting(options, checkpoint, model, std::ranges::max(group, {}, &Speculation::drafts), workload);
-    Engine& engine = drafting.get().load();
-    device = drafting.get().device_name();
+    Placement placement(checkpoint, model, load_settings(options),
+                        draft_settings(options, checkpoint, std::ranges::max(group, {}, &Speculation::drafts)),
+                        workload, console_observer());
+    Engine& engine = placement.load();
+    device = placement.device_name();
     for (const Speculation speculation : group) {
       const std::vector<SpeculationResult> more = bench_speculation(engine, speculation, settings, text, sampling);
       progress.erase();
@@ -127,8 +129,9 @@ int bench_command(const Options& options) {
   ProgressLine progress;
   const BenchSettings settings = settings_from(options, progress);
   const Model model = load_model(open_checkpoint(options));
-  require_room(options, model, "the longest test", settings.context());
-  Placement placement(options, model, {.context = {settings.context(), true}, .snapshots = settings.snapshots()});
+  require_room(load_settings(options), model, "the longest test", settings.context());
+  Placement placement(model, load_settings(options),
+                      {.context = {settings.context(), true}, .snapshots = settings.snapshots()}, console_observer());
   Engine& engine = placement.load();
 
   std::vector<BenchResult> results;
@@ -145,7 +148,7 @@ int bench_command(const Options& options) {
          (result.offload ? format_text("  {:.0f}% hits", 100 * result.offload->hit_rate) : "") +
              warnings(result.tokens_per_second)});
   });
-  placement.note_usage();
+  note_usage(placement);
   if (options.json) print_json(results, placement.device_name());
   return 0;
 }

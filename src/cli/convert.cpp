@@ -4,8 +4,8 @@
 #include "base/text_format.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/files_json.h"
-#include "cli/loading.h"
 
 namespace ridge {
 

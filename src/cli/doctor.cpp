@@ -8,13 +8,12 @@
 #include "base/text_format.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/devices.h"
+#include "cli/drafting.h"
 #include "cli/lab_json.h"
-#include "cli/loading.h"
-#include "cli/tuning.h"
 #include "cli/version.h"
 #include "graph/kv_modes.h"
 #include "lab/device_report.h"
+#include "runtime/tuning.h"
 
 namespace ridge {
 namespace {
@@ -22,13 +21,14 @@ namespace {
 // In f16 and the mode that --kv names, or without it in every mode.
 std::vector<Agreement> check_model(Options options) {
   const Model model = load_model(open_checkpoint(options));
-  require_room(options, model, "the check", kAgreementTokens);
+  require_room(load_settings(options), model, "the check", kAgreementTokens);
   const std::optional<KvMode> asked = options.kv_mode;
   std::vector<Agreement> agreements;
   for (const KvModeInfo& mode : kv_modes()) {
     if (asked ? mode.mode != asked && mode.mode != KvMode::F16 : !allows_kv_mode(model.plan, mode.mode)) continue;
     options.kv_mode = mode.mode;
-    Placement placement(options, model, {.context = {kAgreementTokens, true}, .outputs = kAgreementOutputs});
+    Placement placement(model, load_settings(options),
+                        {.context = {kAgreementTokens, true}, .outputs = kAgreementOutputs}, console_observer());
     Engine& engine = placement.load();
     agreements.push_back(compare_prefill_with_decode(engine, placement.load_options().precision,
                                                      agreements.empty() ? nullptr : agreements.data()));
@@ -60,12 +60,12 @@ std::vector<TableRow> facts(const Diagnosis& diagnosis) {
 }
 
 // Its tuning has a folder of its own, so that the choices for the user's models stay as they are.
-DeviceReport report_on(Backend& backend, const Options& options) {
+DeviceReport report_on(const ChosenDevice& device, Backend& backend, const Options& options) {
   ProgressLine line;
   const auto tune = [&](const Plan& plan, const LoadOptions& load) {
     line.erase();
-    return tune_aloud(options, backend, plan, load, TuneSettings::Scope::Everything, quick_effort(),
-                      cache_subfolder("report"));
+    return tune_on(device, backend, plan, load,
+                   {TuneSettings::Scope::Everything, quick_effort(), cache_subfolder("report")}, console_observer());
   };
   const auto show = [&line](std::string_view label, double fraction) { line.show(label, fraction); };
   return make_device_report(backend, {options.memory_limit, tune, show});
@@ -111,14 +111,15 @@ void print_diagnosis(const Diagnosis& diagnosis, const std::optional<DeviceRepor
 int doctor_command(const Options& options) {
   std::vector<Agreement> agreements;
   if (!options.model.empty()) agreements = check_model(options);
-  const std::unique_ptr<Backend> backend = open_backend(options.device, options.threads, options.queue_mode);
+  const ChosenDevice device(load_settings(options).device, note);
+  const std::unique_ptr<Backend> backend = device.open();
   Diagnosis diagnosis = diagnose(*backend, "/", tuning_folder());
   const auto add = [&](const Findings& more) { std::ranges::copy(more, std::back_inserter(diagnosis.findings)); };
-  add(examine_offer(vulkan_devices(), "/"));
+  add(examine_offer(list_gpus(), "/"));
   diagnosis.agreements = agreements;
   for (const Agreement& agreement : agreements) add(examine_agreement(agreement));
   std::optional<DeviceReport> report;
-  if (options.report) add(report.emplace(report_on(*backend, options)).findings);
+  if (options.report) add(report.emplace(report_on(device, *backend, options)).findings);
   options.json ? print_json(diagnosis, report) : print_diagnosis(diagnosis, report);
   return std::ranges::all_of(agreements, &Agreement::holds) ? 0 : 1;
 }

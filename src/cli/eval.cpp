@@ -22,7 +22,7 @@ std::vector<uint32_t> read_tokens(const Options& options, const Checkpoint& chec
   std::vector<uint32_t> tokens = options.tokens_file.empty() ? Tokenizer(checkpoint).encode(text)
                                                              : parse_token_list(text, name, model.vocabulary_size);
   if (text.empty() || tokens.empty()) throw InputError("{} holds no tokens; give at least one", name);
-  require_room(options, model, name, tokens.size());
+  require_room(load_settings(options), model, name, tokens.size());
   note_if_not_utf8(text, name);
   return tokens;
 }
@@ -52,9 +52,10 @@ int eval_command(const Options& options) {
   const std::vector<uint32_t> tokens = read_tokens(options, checkpoint, model);
   const auto count = static_cast<uint32_t>(tokens.size());
   const Speculation speculation = options.speculations.empty() ? Speculation() : options.speculations[0];
-  DraftingPlacement drafting(
-      options, checkpoint, model, speculation,
-      {.context = {count, true}, .outputs = std::min({kEvalOutputs, count, options.rows.value_or(count)})});
+  Placement placement(
+      checkpoint, model, load_settings(options), draft_settings(options, checkpoint, speculation),
+      {.context = {count, true}, .outputs = std::min({kEvalOutputs, count, options.rows.value_or(count)})},
+      console_observer());
 
   const InterruptWatch watch;  // so that Ctrl-C leaves no partial file
   std::optional<NpyReader> reference;
@@ -62,7 +63,7 @@ int eval_command(const Options& options) {
   if (!options.reference_file.empty()) reference.emplace(options.reference_file, count, model.vocabulary_size);
   if (!options.logits_file.empty()) logits.emplace(options.logits_file, count, model.vocabulary_size);
 
-  Engine& engine = drafting.get().load();
+  Engine& engine = placement.load();
   ProgressLine progress;
   const auto on_progress = [&](uint32_t positions) {
     if (watch.interrupted()) throw Interrupted();

@@ -56,8 +56,7 @@ void declare_common(Flags& flags, Options& options) {
   flags.value("--vram", "SIZE", "The most device memory to take, such as 12G",
               [&](FlagValue given) { options.memory_limit = parse_bytes(given); });
   flags.whole("--gpu-layers", options.gpu_layers, 0, UINT32_MAX, "Layers on the GPU; the CPU runs the rest [all]");
-  flags.whole("--submit-ms", options.device.submission_milliseconds, 1, 10000,
-              "How long the GPU is kept at a time [200]");
+  flags.whole("--submit-ms", options.submission_milliseconds, 1, 10000, "How long the GPU is kept at a time [200]");
   declare_threads(flags, options);
   flags.whole("--prefill", options.rows, 1, kMostRows, "Tokens read at once [as tuned on a GPU, 512 on the CPU]");
   flags.value("--kernel", "OP=VARIANT", "Force a kernel variant; may be repeated", [&](FlagValue given) {

@@ -26,9 +26,8 @@ void print_tensors(const Checkpoint& checkpoint) {
 }
 
 Inspection inspect(const Options& options, const Checkpoint& checkpoint, const Model& model) {
-  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
-                             {.context = {default_context(model.trained_context)}});
-  const Placement& placement = drafting.get();
+  Placement placement(checkpoint, model, load_settings(options), draft_settings(options, checkpoint),
+                      {.context = {default_context(model.trained_context)}}, console_observer());
   Inspection found{.checkpoint = checkpoint,
                    .model = model,
                    .sampling = sampling_settings(options, model),

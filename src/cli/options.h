@@ -6,20 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/speculation/settings.h"
 #include "graph/backend.h"
-#include "model/model.h"
+#include "runtime/settings.h"
 
 namespace ridge {
-
-inline constexpr uint32_t kLongestContext = 1 << 22;
-
-struct DeviceChoice {
-  enum class Api { Auto, Cpu, Vulkan };
-  Api api = Api::Auto;
-  std::optional<uint32_t> index;  // among the Vulkan devices
-  std::optional<uint32_t> submission_milliseconds;
-};
 
 // Of compare, bisect and optimize.
 struct BuildOptions {
@@ -49,6 +39,7 @@ struct Options {
   std::string model;
 
   DeviceChoice device;
+  std::optional<uint32_t> submission_milliseconds;
   std::optional<uint32_t> context;
   std::optional<Precision> precision;
   std::optional<uint64_t> memory_limit;

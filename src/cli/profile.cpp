@@ -8,9 +8,9 @@
 #include "base/letter_case.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/json_output.h"
 #include "cli/lab_json.h"
-#include "cli/loading.h"
 
 namespace ridge {
 namespace {
@@ -86,11 +86,12 @@ int profile_command(const Options& options) {
                      *options.rows);
   }
   const Model model = load_model(open_checkpoint(options));
-  require_room(options, model, "the deepest step", deepest + widest);
+  require_room(load_settings(options), model, "the deepest step", deepest + widest);
   // Filling a depth one token at a time would take long.
   const uint32_t rows = std::max(widest, std::min(deepest, default_rows(DeviceKind::Cpu)));
-  Placement placement(options, model,
-                      {.context = {deepest + widest, true}, .rows = {rows, true}, .snapshots = deepest > 0 ? 1U : 0U});
+  Placement placement(model, load_settings(options),
+                      {.context = {deepest + widest, true}, .rows = {rows, true}, .snapshots = deepest > 0 ? 1U : 0U},
+                      console_observer());
   std::optional<AppendFile> trace;
   if (!options.trace_file.empty()) trace.emplace(options.trace_file);
   Engine& engine = placement.load();

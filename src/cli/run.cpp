@@ -9,7 +9,6 @@
 #include "cli/console.h"
 #include "cli/drafting.h"
 #include "cli/json_output.h"
-#include "cli/loading.h"
 #include "engine/chat.h"
 
 namespace ridge {
@@ -92,16 +91,15 @@ int answer_once(const Options& options, const Checkpoint& checkpoint, const Mode
   const std::optional<Chat> chat =
       options.raw ? std::nullopt : std::optional(open_chat(options, checkpoint, tokenizer));
   const std::vector<uint32_t> prompt = chat ? chat->prompt(text) : tokenizer.encode(text);
-  require_room(options, model, "the prompt", prompt.size());
+  require_room(load_settings(options), model, "the prompt", prompt.size());
 
   const auto length = static_cast<uint32_t>(prompt.size());
   uint64_t context = std::max(default_context(model.trained_context), length + kRoomForReply);
   if (options.max_tokens != UINT32_MAX) context = uint64_t{length} + options.max_tokens;
   context = std::min<uint64_t>(context, longest_context(model));
   const uint32_t needed = options.max_tokens != UINT32_MAX ? context : length + kRoomForReply;
-  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
-                             {.context = {.size = static_cast<uint32_t>(context), .needed = needed}});
-  Placement& placement = drafting.get();
+  Placement placement(checkpoint, model, load_settings(options), draft_settings(options, checkpoint),
+                      {.context = {.size = static_cast<uint32_t>(context), .needed = needed}}, console_observer());
   if (const uint32_t room = placement.load_options().capacity.context; length > room) {
     throw InputError("the prompt has {} tokens but memory allows a context of {}; shorten it or use a smaller model",
                      length, room);
@@ -116,9 +114,10 @@ int answer_once(const Options& options, const Checkpoint& checkpoint, const Mode
 int converse(const Options& options, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer) {
   const Chat empty_chat = open_chat(options, checkpoint, tokenizer);
   const uint32_t snapshots = model.plan.state().recurrent_bytes_per_slot > 0 ? 1 : 0;
-  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
-                             {.context = {default_context(model.trained_context)}, .snapshots = snapshots});
-  Conversation conversation(drafting.get().load(), speculation_of(options));
+  Placement placement(checkpoint, model, load_settings(options), draft_settings(options, checkpoint),
+                      {.context = {default_context(model.trained_context)}, .snapshots = snapshots},
+                      console_observer());
+  Conversation conversation(placement.load(), speculation_of(options));
   const bool interactive = is_terminal(Stream::Input);
   if (interactive) note(kChatHelp);
 

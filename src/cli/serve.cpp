@@ -9,7 +9,6 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/devices.h"
 #include "cli/drafting.h"
 #include "engine/speculation/head_state.h"
 #include "graph/kv_modes.h"
@@ -149,19 +148,18 @@ int serve_command(const Options& options) {
   const Tokenizer tokenizer(checkpoint);
   const server::Prompter prompter(tokenizer, open_template(options, checkpoint, tokenizer), options.thinking);
   server::HttpServer http(options.host, options.port);
-  DraftingPlacement drafting(options, checkpoint, model, speculation_of(options),
-                             {.context = {default_context(model.trained_context)},
-                              .sequences = options.parallel,
-                              .shares_pages = true,
-                              .cache_bytes = options.cache_vram});
-  Placement& placement = drafting.get();
+  Placement placement(checkpoint, model, load_settings(options), draft_settings(options, checkpoint),
+                      {.context = {default_context(model.trained_context)},
+                       .sequences = options.parallel,
+                       .shares_pages = true,
+                       .cache_bytes = options.cache_vram},
+                      console_observer());
   Engine& engine = placement.load();
   placement.warm_up();
-  const server::ModelCard card = model_card(options, checkpoint, drafting.model(), placement, prompter.thinks());
+  const server::ModelCard card = model_card(options, checkpoint, placement.model(), placement, prompter.thinks());
 
   BackgroundLog log(note);
   const auto log_line = [&log](std::string_view line) { log.add(line); };
-  const DeviceLog device_log(log_line);
   std::optional<StateFolder> folder;
   const uint64_t disk_bytes = options.cache_disk.value_or(kDefaultDisk);
   server::SpellingFile spellings;

@@ -1,8 +1,8 @@
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/json_output.h"
-#include "cli/loading.h"
 #include "text/tokenizer.h"
 
 namespace ridge {

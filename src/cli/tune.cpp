@@ -1,9 +1,9 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/drafting.h"
 #include "cli/lab_json.h"
-#include "cli/loading.h"
-#include "cli/tuning.h"
+#include "runtime/tuning.h"
 
 namespace ridge {
 namespace {
@@ -33,14 +33,15 @@ void print_tuning(const Tuning& tuning) {
 int tune_command(const Options& options) {
   if (options.no_tune) throw InputError("--no-tune leaves this command nothing to do; drop it");
   const Model model = load_model(open_checkpoint(options));
-  Placement placement(options, model, {.context = {default_context(model.trained_context)}});
+  Placement placement(model, load_settings(options), {.context = {default_context(model.trained_context)}},
+                      console_observer());
   if (placement.backend().instruments() == nullptr) {
     throw InputError("the CPU has nothing to tune; choose a GPU with --device vulkan");
   }
   using enum TuneSettings::Scope;
   const TuneSettings::Scope scope = options.show ? Nothing : options.reset ? Afresh : Everything;
-  const Tuning tuning = tune_aloud(options, placement.backend(), placement.plan(), placement.load_options(), scope,
-                                   options.quick ? quick_effort() : thorough_effort());
+  const Tuning tuning = tune_on(placement.device(), placement.backend(), placement.plan(), placement.load_options(),
+                                {scope, options.quick ? quick_effort() : thorough_effort()}, console_observer());
   options.json ? print_json(tuning) : print_tuning(tuning);
   return 0;
 }

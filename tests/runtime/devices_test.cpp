@@ -1,4 +1,4 @@
-#include "cli/devices.h"
+#include "runtime/devices.h"
 
 #include <gtest/gtest.h>
 
@@ -18,8 +18,8 @@ TEST(Devices, ADiscreteGpuWinsInAnyOrderThoughOthersHaveMoreMemory) {
       {"a", "", SoftwareGpu, 128}, {"b", "", IntegratedGpu, 96}, {"c", "", DiscreteGpu, 8}, {"d", "", DiscreteGpu, 16}};
   do {
     for (const DeviceChoice::Api api : {kAuto, kVulkan})
-      EXPECT_EQ(devices.at(choose_device({api}, devices).value()).name, "d");
-    EXPECT_EQ(choose_device({kVulkan, 2}, devices), 2U);
+      EXPECT_EQ(devices.at(choose_gpu({api}, devices).value()).name, "d");
+    EXPECT_EQ(choose_gpu({kVulkan, 2}, devices), 2U);
   } while (std::ranges::next_permutation(devices, {}, &DeviceInfo::name).found);
 }
 
@@ -27,18 +27,18 @@ TEST(Devices, TheBetterDriverOfACardWinsButNotOverABetterCard) {
   const DeviceInfo lesser{"card", "lesser", DiscreteGpu, 24, "VRAM", "0000:03:00.0", true};
   const DeviceInfo better{"card", "better", DiscreteGpu, 23, "VRAM", "0000:03:00.0"};
   const DeviceInfo integrated{"processor", "better", IntegratedGpu, 96, "shared memory", "0000:c5:00.0"};
-  EXPECT_EQ(choose_device({kAuto}, {lesser, better}), 1U);
-  EXPECT_EQ(choose_device({kAuto}, {better, lesser}), 0U);
-  EXPECT_EQ(choose_device({kAuto}, {integrated, lesser}), 1U);
-  EXPECT_EQ(choose_device({kVulkan, 0}, {lesser, better}), 0U);
+  EXPECT_EQ(choose_gpu({kAuto}, {lesser, better}), 1U);
+  EXPECT_EQ(choose_gpu({kAuto}, {better, lesser}), 0U);
+  EXPECT_EQ(choose_gpu({kAuto}, {integrated, lesser}), 1U);
+  EXPECT_EQ(choose_gpu({kVulkan, 0}, {lesser, better}), 0U);
 }
 
 TEST(Devices, ASoftwareDriverMustBeAskedFor) {
   const std::vector<DeviceInfo> devices{{"llvmpipe", "", SoftwareGpu, 128}};
-  EXPECT_EQ(choose_device({kAuto}, devices), std::nullopt);
-  EXPECT_EQ(choose_device({kVulkan}, devices), 0U);
-  EXPECT_THROW(choose_device({kVulkan, 1}, devices), InputError);
-  EXPECT_THROW(choose_device({kVulkan}, {}), InputError);
+  EXPECT_EQ(choose_gpu({kAuto}, devices), std::nullopt);
+  EXPECT_EQ(choose_gpu({kVulkan}, devices), 0U);
+  EXPECT_THROW(choose_gpu({kVulkan, 1}, devices), InputError);
+  EXPECT_THROW(choose_gpu({kVulkan}, {}), InputError);
 }
 
 }  // namespace

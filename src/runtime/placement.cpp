@@ -1,0 +1,201 @@
+#include "runtime/placement.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/cpu/cpu_backend.h"
+#include "base/cache_file.h"
+#include "base/error.h"
+#include "engine/layer_split.h"
+#include "engine/speculation/draft_vocabulary.h"
+#include "graph/instruments.h"
+#include "graph/kv_modes.h"
+#include "model/mtp.h"
+#include "runtime/tuning.h"
+
+namespace ridge {
+namespace {
+
+// Empty for all of them.
+std::vector<uint32_t> draft_tokens(const DraftVocabulary& vocabulary, const Checkpoint& checkpoint) {
+  using enum DraftVocabulary::Kind;
+  if (vocabulary.kind == All) return {};
+  if (vocabulary.kind == Frequent) return frequent_tokens(vocabulary.size.value_or(kFrequentTokens));
+  const Script script = vocabulary.kind == English ? Script::English
+                        : vocabulary.kind == Cjk   ? Script::Cjk
+                                                   : Script::Cyrillic;
+  return tokens_of(script, Tokenizer(checkpoint));
+}
+
+Model load_with_head(const Checkpoint& checkpoint, const DraftSettings& drafts) {
+  return load_model(checkpoint, {drafts.head ? *drafts.head : checkpoint,
+                                 draft_tokens(drafts.vocabulary.value_or(DraftVocabulary()), checkpoint)});
+}
+
+// Why the work failed, if that was for bad input or for want of memory.
+std::optional<Message> obstacle_to(const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const InputError& error) {
+    return error.message().cause();
+  } catch (const OutOfMemory& error) {
+    return error.message().cause();
+  }
+}
+
+// One batch of each size, at each length of context, that may need kernels of its own.
+std::vector<Batch> batches_of_every_shape(const Capacity& most) {
+  std::vector<Batch> batches;
+  for (uint32_t size = 1; size < 2 * most.rows; size *= 2) {
+    const uint32_t rows = std::min({size, most.rows, most.context});
+    for (uint64_t depth = kPageTokens; depth < uint64_t{2} * most.context; depth *= 2) {
+      const uint32_t position = std::clamp<uint64_t>(depth, rows, most.context) - rows;
+      batches.push_back({std::vector<uint32_t>(rows), {{.rows = rows, .position = position}}, {Output{}}});
+    }
+  }
+  return batches;
+}
+
+// Tokens from all over the vocabulary, so that they are routed to many experts.
+void run_scattered_tokens(Engine& engine, uint32_t count) {
+  constexpr uint64_t kPrimeStride = 48271;
+  std::vector<uint32_t> tokens(count);
+  for (uint32_t i = 0; i < count; ++i) tokens[i] = (i + 1) * kPrimeStride % engine.vocabulary_size();
+  Sequence sequence = engine.new_sequence();
+  engine.step({sequence, tokens, {{count - 1}}});
+}
+
+}  // namespace
+
+Placement::Placement(const LoadSettings& settings, Workload workload, Observer observer)
+    : settings_(settings),
+      observer_(std::move(observer)),
+      device_(settings.device, observer_.note),
+      backend_(device_.open()),
+      workload_(std::move(workload)) {
+  if (settings.context) workload_.context = {*settings.context, true};
+  if (settings.rows) workload_.rows = {*settings.rows, true};
+  workload_.precision = settings.precision;
+  workload_.forced_variants = settings.kernels;
+  workload_.memory_limit = settings.memory_limit;
+  workload_.offload = settings.offload;
+  workload_.offload.usage_folder = cache_subfolder("experts");
+  if (backend_->device().kind != DeviceKind::Cpu) workload_.gpu_layers = settings.gpu_layers.value_or(UINT32_MAX);
+}
+
+Placement::Placement(Model model, const LoadSettings& settings, Workload workload, Observer observer)
+    : Placement(settings, std::move(workload), std::move(observer)) {
+  place(std::move(model), 0);
+}
+
+Placement::Placement(const Checkpoint& checkpoint, const Model& model, const LoadSettings& settings,
+                     const DraftSettings& drafts, Workload workload, Observer observer)
+    : Placement(settings, std::move(workload), std::move(observer)) {
+  const Speculation speculation = drafts.speculation.value_or(Speculation::automatic());
+  const uint32_t verified_rows = speculation.rows(workload_.sequences);
+  Message left_out;
+  const auto succeeds = [&](std::string_view part, bool is_required, const std::function<void()>& work) {
+    if (is_required) work();
+    const std::optional<Message> obstacle = is_required ? std::nullopt : obstacle_to(work);
+    if (obstacle) left_out = Message::format("{} is left out: with it, {}", part, *obstacle);
+    return !obstacle;
+  };
+
+  const bool needs_head = drafts.head || drafts.vocabulary;
+  if (speculation.drafts > 0 && (needs_head || has_draft_head(checkpoint)) &&
+      succeeds("the MTP head", needs_head, [&] { place(load_with_head(checkpoint, drafts), verified_rows); })) {
+    return;
+  }
+  if (!succeeds("speculation", drafts.speculation.has_value(), [&] { place(model, verified_rows); })) place(model, 0);
+  if (!left_out.empty()) observer_.note(left_out);
+}
+
+void Placement::place(Model model, uint32_t verified_rows) {
+  model_ = std::move(model);
+  model_.plan = with_kv_mode(std::move(model_.plan), settings_.kv_mode.value_or(KvMode::F16));
+  if (settings_.resident_kv) model_.plan = with_resident_kv(std::move(model_.plan), *settings_.resident_kv);
+  if (!host_ && !LayerSplit(plan(), workload_.gpu_layers).host.plan.layers.empty())
+    host_ = make_cpu_backend(settings_.device.threads);
+
+  Workload workload = workload_;
+  workload.verified_rows = verified_rows;
+  fit_ = fit_workload(*backend_, host_.get(), plan(), workload);
+  if (workload.rows.size == 0) {
+    workload.rows.size = rows_for_offload(fit_.offloaded_experts);
+    if (workload.rows.size > 0) fit_ = fit_workload(*backend_, host_.get(), plan(), workload);
+  }
+  workload_ = std::move(workload);
+}
+
+// The tuner needs a first fit for its shapes, and the variants that it chooses need scratch memory of their own.
+void Placement::apply_tuning() {
+  if (backend_->instruments() == nullptr) return;
+  // A software driver would take minutes, and is not used for its speed.
+  const bool is_software = backend_->device().kind == DeviceKind::SoftwareGpu;
+  const TuningTask task{is_software ? TuneSettings::Scope::Nothing : TuneSettings::Scope::Missing};
+  const Tuning tuning = settings_.tunes ? tune_on(device_, *backend_, plan(), fit_.options, task, observer_) : Tuning();
+
+  const DeviceSetup& setup = device_.setup();
+  const bool graphics = !setup.queue && tuning.record.queue == QueueMode::Graphics;
+  const CopyMode copies = fit_.offloaded_experts == 0
+                              ? CopyMode::Shared
+                              : setup.copies.value_or(tuning.record.copies.value_or(CopyMode::Separate));
+  if (graphics || copies == CopyMode::Separate) {
+    backend_.reset();
+    backend_ = device_.open(graphics ? QueueMode::Graphics : setup.queue.value_or(QueueMode::Compute), copies);
+  }
+  if (tuning.variants.empty()) return;
+  workload_.chosen_variants = tuning.variants;
+  if (workload_.rows.size == 0) workload_.rows.size = tuning.rows.value_or(0);
+  fit_ = fit_workload(*backend_, host_.get(), plan(), workload_);
+}
+
+std::string Placement::device_name() const {
+  const DeviceInfo device = backend_->device();
+  return format_text("{} ({})", device.name, device.driver);
+}
+
+std::string Placement::describe_memory() const {
+  const MemoryReport& memory = fit_.memory;
+  std::string text = format_text("{}: weights {}, KV {} in {}", backend_->device().memory, format_bytes(memory.weights),
+                                 format_bytes(memory.kv), info(kv_mode_of(plan())).name);
+  for (const auto& [name, bytes] : {std::pair("recurrent state", memory.recurrent),
+                                    {"scratch", memory.scratch},
+                                    {"for speed", memory.for_speed},
+                                    {"headroom", memory.headroom}}) {
+    if (bytes > 0) text += format_text(", {} {}", name, format_bytes(bytes));
+  }
+  text += format_text(", of {}", format_bytes(memory.allowed));
+  if (memory.host_kv > 0) text += format_text("; RAM: KV {}", format_bytes(memory.host_kv));
+  if (cpu_layers() > 0)
+    text += format_text("; RAM: {} for {} layers on the CPU", format_bytes(fit_.host_bytes), cpu_layers());
+  return text;
+}
+
+Engine& Placement::load() {
+  apply_tuning();
+  stop_if_cancelled(observer_);
+  if (cpu_layers() > 0) joined_ = join_backends(*host_, *backend_, workload_.gpu_layers);
+  engine_.emplace(joined_ ? *joined_ : *backend_, plan(), fit_.options);
+  stop_if_cancelled(observer_);
+  observer_.loaded(*this);
+  return *engine_;
+}
+
+void Placement::warm_up() {
+  if (backend_->instruments() == nullptr || backend_->device().kind == DeviceKind::SoftwareGpu) return;
+  const LayerSplit split(plan(), workload_.gpu_layers);
+  const Capacity& most = fit_.options.capacity;
+  const Rehearsal request{&split.device.plan, split.device.options(fit_.options), batches_of_every_shape(most)};
+  backend_->instruments()->compile({&request, 1}, [this](double /*fraction*/) { return !observer_.cancelled(); });
+  stop_if_cancelled(observer_);
+
+  // Offloaded steps have many segments, and each is timed piece by piece until the pacer knows its kernels.
+  if (!engine_->offload()) return;
+  for (const uint32_t rows : {std::min(most.rows, most.context), 1U}) run_scattered_tokens(*engine_, rows);
+}
+
+std::string_view precision_name(Precision precision) { return precision == Precision::Fast ? "fast" : "exact"; }
+
+}  // namespace ridge

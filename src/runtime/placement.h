@@ -1,0 +1,75 @@
+#pragma once
+
+// A model on a device: its memory plan, its back ends and, once it is loaded, its engine.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "engine/engine.h"
+#include "engine/memory_plan.h"
+#include "runtime/devices.h"
+#include "runtime/fitting.h"
+#include "runtime/observer.h"
+#include "runtime/settings.h"
+
+namespace ridge {
+
+// Nothing is allocated before `load`, so bad input is refused quickly. The settings take precedence over the workload.
+// It keeps no reference to its arguments.
+class Placement {
+ public:
+  // For plain decoding.
+  Placement(Model model, const LoadSettings& settings, Workload workload, Observer observer);
+  // With room to verify drafts, and with the draft head if there is one. `model` must be the checkpoint's.
+  Placement(const Checkpoint& checkpoint, const Model& model, const LoadSettings& settings, const DraftSettings& drafts,
+            Workload workload, Observer observer);
+  Placement(const Placement&) = delete;
+  Placement& operator=(const Placement&) = delete;
+
+  // Its plan is in the KV mode that was asked for, and has the draft head if that was taken.
+  const Model& model() const { return model_; }
+  const Plan& plan() const { return model_.plan; }
+  const ChosenDevice& device() const { return device_; }
+  const Backend& backend() const { return *backend_; }
+  Backend& backend() { return *backend_; }
+  const LoadOptions& load_options() const { return fit_.options; }
+  const MemoryReport& memory() const { return fit_.memory; }
+  uint32_t cpu_layers() const { return fit_.cpu_layers; }
+  std::string device_name() const;
+
+  // "VRAM: weights 5.3 GiB, KV 4.0 GiB in f16, ..."
+  std::string describe_memory() const;
+
+  // Tunes a GPU on first use, which may change `backend`, `load_options` and `memory`. The engine lasts as long as this
+  // object.
+  Engine& load();
+
+  // After `load`: nothing unless some experts lie outside the device.
+  std::optional<OffloadReport> offload() const { return engine_->offload(); }
+
+  // After `load`: does what would otherwise slow a GPU's first requests, such as compiling the kernels for every batch
+  // size.
+  void warm_up();
+
+ private:
+  Placement(const LoadSettings& settings, Workload workload, Observer observer);
+  void place(Model model, uint32_t verified_rows);
+  void apply_tuning();
+
+  LoadSettings settings_;
+  Observer observer_;
+  ChosenDevice device_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Backend> host_;  // these two only if the CPU has layers
+  std::unique_ptr<Backend> joined_;
+  Model model_;
+  Workload workload_;
+  Fit fit_;
+  std::optional<Engine> engine_;
+};
+
+std::string_view precision_name(Precision precision);
+
+}  // namespace ridge

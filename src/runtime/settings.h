@@ -1,0 +1,82 @@
+#pragma once
+
+// How a model is to be loaded. An absent value is left to the runtime.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "engine/sampler.h"
+#include "engine/speculation/settings.h"
+#include "format/checkpoint.h"
+#include "graph/backend.h"
+#include "model/model.h"
+
+namespace ridge {
+
+inline constexpr uint32_t kLongestContext = 1 << 22;
+
+struct DeviceChoice {
+  enum class Api { Auto, Cpu, Vulkan };
+  Api api = Api::Auto;
+  std::optional<uint32_t> index;  // among the Vulkan devices
+};
+
+struct DeviceSetup {
+  DeviceChoice choice;
+  uint32_t threads = 0;  // of the CPU; 0 is one a core
+  std::optional<QueueMode> queue;
+  std::optional<CopyMode> copies;
+  std::optional<uint32_t> submission_milliseconds;
+  uint32_t keep_awake_seconds = 1800;
+};
+
+struct LoadSettings {
+  DeviceSetup device;
+  std::optional<uint32_t> context;
+  std::optional<uint32_t> rows;  // the batch size of prefill
+  std::optional<Precision> precision;
+  std::optional<uint64_t> memory_limit;
+  std::optional<KvMode> kv_mode;
+  std::optional<uint32_t> resident_kv;
+  std::optional<uint32_t> gpu_layers;
+  std::map<std::string, std::string, std::less<>> kernels;  // as LoadOptions::forced_variants
+  OffloadOptions offload;
+  bool tunes = true;  // or takes the default variants, unchecked
+};
+
+// The tokens among which a draft head chooses.
+struct DraftVocabulary {
+  enum class Kind { Frequent, All, English, Cyrillic, Cjk };
+  Kind kind = Kind::Frequent;
+  std::optional<uint32_t> size;  // of Frequent
+};
+
+// What is absent here is automatic, and is left out with a note where it cannot be read or does not fit.
+struct DraftSettings {
+  std::optional<Speculation> speculation;
+  std::optional<Checkpoint> head;  // if it is not in the model's own file
+  std::optional<DraftVocabulary> vocabulary;
+};
+
+// The sampling values that a user has set.
+struct SamplingChoices {
+  SamplingDefaults values;
+  std::optional<uint32_t> penalty_window;
+  std::optional<uint64_t> seed;
+};
+
+// Each value comes from `chosen`, else from `mode`, else from the model's file, else from SamplingSettings. A seed that
+// is not chosen is random.
+SamplingSettings sampling_settings(const Model& model, const SamplingChoices& chosen,
+                                   const SamplingDefaults& mode = {});
+
+// The most that a caller should ask for if the user has set no context.
+uint32_t longest_context(const Model& model);
+
+// Throws InputError, which starts with `subject`, if the tokens pass the context that is set or, without one, the
+// model's trained context.
+void require_room(const LoadSettings& settings, const Model& model, std::string_view subject, uint64_t tokens);
+
+}  // namespace ridge

@@ -1,0 +1,1 @@
+ridge_test(ridge_runtime test_backends)
