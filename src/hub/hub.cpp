@@ -48,10 +48,8 @@ class Search {
       // No network, no access any more, or a cache that is read-only.
       const std::optional<Cached> fallback = find_fallback();
       if (!fallback) throw;
-      const std::string_view cause = error.what();
-      if (hooks_.note) {
-        hooks_.note(format_text("using {}, since {}", fallback->path.string(), cause.substr(0, cause.find(';'))));
-      }
+      if (hooks_.note)
+        hooks_.note(Message::format("using {}, since {}", fallback->path.string(), error.message().cause()));
       return use(fallback->path);
     }
   }

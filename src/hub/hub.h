@@ -7,6 +7,7 @@
 #include <functional>
 #include <string_view>
 
+#include "base/message.h"
 #include "format/checkpoint.h"
 
 namespace ridge {
@@ -23,7 +24,7 @@ using ProgressCallback = std::function<void(const DownloadProgress&)>;
 // Any of them may be left out.
 struct DownloadHooks {
   ProgressCallback progress;
-  std::function<void(std::string_view)> note;  // a line for the user, such as why nothing is arriving
+  MessageSink note;  // a line for the user, such as why nothing is arriving
 
   // These throw to refuse a model before its weights are downloaded. The first gets only a folder's config.json, and
   // the second a checkpoint of blank tensors.

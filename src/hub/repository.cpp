@@ -104,7 +104,7 @@ std::vector<std::string> Listing::paths() const {
   return result;
 }
 
-Repository::Repository(std::string name, std::function<void(std::string_view)> note)
+Repository::Repository(std::string name, MessageSink note)
     : name_(std::move(name)), note_(std::move(note)), endpoint_(endpoint()), token_(access_token()) {}
 
 Listing Repository::list(std::string_view revision) const {

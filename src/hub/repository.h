@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/message.h"
 #include "hub/http.h"
 
 namespace ridge::hub {
@@ -37,7 +37,7 @@ class Sink {
 class Repository {
  public:
   // `note` is told when the hub asks for a pause.
-  explicit Repository(std::string name, std::function<void(std::string_view)> note = {});
+  explicit Repository(std::string name, MessageSink note = {});
 
   const std::string& name() const { return name_; }
 
@@ -57,7 +57,7 @@ class Repository {
   [[noreturn]] void refuse_answer() const;
 
   std::string name_;
-  std::function<void(std::string_view)> note_;
+  MessageSink note_;
   Url endpoint_;
   std::string token_;
 };

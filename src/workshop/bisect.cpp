@@ -97,8 +97,7 @@ std::optional<bool> Bisector::is_slow(size_t index, const TestComparison& ends) 
                              test->first.size()));
     return slow;
   } catch (const InputError& error) {
-    const std::string_view message = error.what();
-    recipe_.note(format_text("skipping {:.10}: {}", commits_[index], message.substr(0, message.rfind(';'))));
+    recipe_.note(Message::format("skipping {:.10}: {}", commits_[index], error.message().cause()));
     return {};
   }
 }

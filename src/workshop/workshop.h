@@ -1,10 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <string_view>
 
+#include "base/message.h"
 #include "workshop/benchmark.h"
 
 namespace ridge {
@@ -17,7 +17,7 @@ struct BuildRecipe {
   CommandLine runner;
   CommandLine flags;
   Benchmark benchmark;  // its time limit also holds for every other step
-  std::function<void(std::string_view)> note;
+  MessageSink note;
 };
 
 // Runs git and returns its output without the last line end. Throws InputError if it fails.

@@ -11,7 +11,7 @@ Schema schema_of(const Tool& tool) {
   try {
     return Schema::exact(tool.parameters, Schema::work_for_tool(tool.parameters));
   } catch (const InputError& error) {
-    throw InputError("in the tool '{}', {}", printable(tool.name), error.what());
+    throw InputError("in the tool '{}', {}", printable(tool.name), error.message());
   }
 }
 
