@@ -1,4 +1,4 @@
-// UTF-8 for the whole program: checking, repairing and walking it. ICU does the decoding and encoding.
+// UTF-8 for the whole program: checking, repairing and walking it. utfcpp does the decoding and encoding.
 
 #pragma once
 
@@ -15,10 +15,10 @@ inline constexpr char32_t kReplacement = 0xFFFD;
 size_t valid_prefix_size(std::string_view bytes);
 inline bool is_utf8(std::string_view bytes) { return valid_prefix_size(bytes) == bytes.size(); }
 
-// Bytes that form no character become U+FFFD, by the same rule as in Python and in browsers.
+// Bytes that form no character become U+FFFD.
 std::string as_utf8(std::string_view bytes);
 
-// Leaves out a last character that further bytes could still complete.
+// Leaves out a last sequence that is no character yet, so that as_utf8 gives the same text wherever a stream is cut.
 std::string_view without_unfinished_end(std::string_view bytes);
 
 std::string_view without_byte_order_mark(std::string_view text);
@@ -27,7 +27,7 @@ bool has_utf16_mark(std::string_view bytes);
 // Converts bytes that start with UTF-16's byte order mark. Gives nothing if the rest is not UTF-16 text.
 std::optional<std::string> from_utf16(std::string_view bytes);
 
-// A character, or the longest run of bytes that starts one without finishing it (at least one byte).
+// A character, or one byte that starts none.
 struct Character {
   char32_t code = kReplacement;
   uint32_t size = 1;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <fstream>
+#include <random>
 
 #include "base/error.h"
 #include "base/printable.h"
@@ -25,12 +26,20 @@ TEST(Utf8, EveryCharacterComesBack) {
   }
 }
 
-TEST(Utf8, OnlyAnEndThatCanBeCompletedIsUnfinished) {
-  for (const char* end : {"\xC3", "\xE4\xB8", "\xF0", "\xF0\x9F\x98"}) {
-    EXPECT_EQ(unicode::without_unfinished_end("é"s + end), "é");
-  }
-  for (const char* whole : {"", "😀", "\x80", "\xC0", "\xE0\x80", "\xED\xA0", "\xF4\x90", "\xF5"}) {
-    EXPECT_EQ(unicode::without_unfinished_end(whole), whole);
+TEST(Utf8, AStreamGivesTheSameTextWhereverItIsCut) {
+  constexpr std::string_view kBytes = "a\x80\x9F\xA0\xBF\xC0\xC3\xE0\xE4\xED\xF0\xF4\xFF";
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string whole, held, text;
+    for (int i = 0; i < 8; ++i) {
+      whole += kBytes[random() % kBytes.size()];
+      held += whole.back();
+      const std::string_view finished = unicode::without_unfinished_end(held);
+      text += unicode::as_utf8(finished);
+      held.erase(0, finished.size());
+    }
+    ASSERT_EQ(text + unicode::as_utf8(held), unicode::as_utf8(whole)) << printable(whole);
+    ASSERT_TRUE(unicode::is_utf8(text));
   }
 }
 
