@@ -114,7 +114,7 @@ TEST(SharedRam, ALargeCarveOutIsUsedWhole) {
 }
 
 TEST(SharedRam, ExpertsOutsideTheGpuHaveOneCopyAndStayWhereTheyAre) {
-  using namespace vulkan;
+  using namespace gpu;
   const HostBudget roomy = one_host_copy(100, 0.25, 1000);
   EXPECT_EQ(roomy.for_cpu, 0.25);
   EXPECT_TRUE(roomy.for_gpu == 0 && roomy.pinned == 0 && !roomy.reads_file);

@@ -259,7 +259,7 @@ TEST_P(Offload, TailSkipDropsOnlyUncachedExpertsOfLateRanksAndOnlyInDecoding) {
 INSTANTIATE_TEST_SUITE_P(, Offload, testing::Values("vulkan"), [](const auto& each) { return each.param; });
 
 TEST(MissPlan, TheShareThatIsUploadedFollowsTheSpeedsOfTheLinkAndTheCpu) {
-  using namespace vulkan;
+  using namespace gpu;
   const Shelf cache(12, {0, 1, 2, 3});
   const Shelf host(12, {4, 5, 6, 7, 8, 9, 10, 11});
   const std::vector<float> scores(12, 1);
@@ -290,7 +290,7 @@ TEST(MissPlan, TheShareThatIsUploadedFollowsTheSpeedsOfTheLinkAndTheCpu) {
 }
 
 TEST(MissPlan, LearnsWhetherStagingOrComputingIsQuicker) {
-  using namespace vulkan;
+  using namespace gpu;
   const Shelf none(8, {});
   const Shelf all(8, {0, 1, 2, 3, 4, 5, 6, 7});
   const std::vector<float> scores(8, 1);
