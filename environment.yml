@@ -28,3 +28,4 @@ dependencies:
   - xxhash
   - zlib
   - zstd-static
+  - utfcpp

@@ -21,3 +21,5 @@ dependencies:
   - jsonschema
   - ruff
   - mypy
+  - pytest-xdist
+  - python-xxhash
