@@ -7,6 +7,7 @@
 
 #include "backend/gpu/runtime/heaps.h"
 #include "backend/gpu/sizing.h"
+#include "backend/vulkan/variants/library.h"
 #include "base/error.h"
 #include "engine/memory_plan.h"
 #include "support/scratch_folder.h"
@@ -17,8 +18,19 @@ inline constexpr uint64_t kMiB = uint64_t{1} << 20;
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
 inline constexpr const char* kPciAddress = "0000:c5:00.0";
 
-inline constexpr gpu::Features kRdna2{32, 64, 65536, 1024, 4 * kGiB - 4};
-inline constexpr gpu::Features kRdna3{32, 64, 65536, 1024, 4 * kGiB - 4, {16, 16}, {16, 16}};
+constexpr gpu::Features radeon_features(gpu::MatrixShape matrices) {
+  return {.subgroup = 32,
+          .wide_subgroup = 64,
+          .shared_bytes = 65536,
+          .workgroup_threads = 1024,
+          .buffer_bytes = 4 * kGiB - 4,
+          .f16_matrix = matrices,
+          .int8_matrix = matrices,
+          .kernels = &vulkan::kShaderLibrary};
+}
+
+inline constexpr gpu::Features kRdna2 = radeon_features({});
+inline constexpr gpu::Features kRdna3 = radeon_features({.size = 16, .depth = 16});
 
 inline gpu::Heaps::Heap heap(uint64_t size, bool local) { return {size, local, size}; }
 

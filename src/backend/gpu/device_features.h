@@ -1,5 +1,7 @@
 #pragma once
 
+// What kernels may know of a device.
+
 #include <array>
 #include <cstdint>
 
@@ -15,7 +17,8 @@ struct MatrixShape {
   explicit operator bool() const { return size != 0; }
 };
 
-// All that kernels may know of a device.
+class KernelLibrary;
+
 struct Features {
   uint32_t subgroup = 0;       // the usual number of lanes; 8 to 64
   uint32_t wide_subgroup = 0;  // 64 if a pipeline may ask for that instead, or else 0
@@ -27,6 +30,7 @@ struct Features {
   std::array<uint32_t, 3> workgroups{65535, 65535, 65535};  // of one dispatch
   bool f16_dot2 = false;                                    // two products of f16 in one instruction, summed in f32
   MatrixLayouts layouts;                                    // for the usual subgroup
+  const KernelLibrary* kernels = nullptr;                   // those of the device's API
 };
 
 }  // namespace ridge::gpu

@@ -15,9 +15,10 @@ std::string shape_text(MatrixShape shape) {
 }
 
 std::string layout_text(const std::optional<MatrixLayout>& layout) {
+  if (!layout) return "unknown";
   std::string text;
-  for (const uint32_t word : layout ? layout->constants() : Words()) text += format_text(" {:x}", word);
-  return layout ? text.substr(1) : "unknown";
+  for (const uint32_t word : words_of(layout->constants())) text += format_text(" {:x}", word);
+  return text.substr(1);
 }
 
 struct Lowered : LoweredPlan {

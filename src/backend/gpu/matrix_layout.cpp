@@ -96,8 +96,15 @@ bool describe_sums(MatrixLayout& layout, Elements sums) {
 
 }  // namespace
 
-Words MatrixLayout::constants() const {
-  return {partners, partners_adjacent, partners_repeat, sums_follow_right, sum_run, left_pairs, right_pairs, sums};
+params::LayoutConstants MatrixLayout::constants() const {
+  return {.partners = partners,
+          .partners_adjacent = partners_adjacent,
+          .partners_repeat = partners_repeat,
+          .sums_follow_right = sums_follow_right,
+          .sum_run = sum_run,
+          .left_pairs = left_pairs,
+          .right_pairs = right_pairs,
+          .sum_digits = sums};
 }
 
 std::optional<MatrixLayout> recognise_layout(const ProbedMatrices& probed) {

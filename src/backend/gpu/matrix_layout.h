@@ -6,12 +6,12 @@
 #include <cstdint>
 #include <optional>
 
-#include "backend/gpu/dispatch.h"
+#include "backend/gpu/params/common.h"
 
 namespace ridge::gpu {
 
 // A line is a row of the left operand or a column of the right one. The lanes that hold parts of the same lines are
-// partners. The fields are the constants of kernels/common/matrix_layout.glsl, in its order.
+// partners.
 struct MatrixLayout {
   static constexpr uint32_t kLanes = 32;
   static constexpr uint32_t kSize = 16;
@@ -28,7 +28,7 @@ struct MatrixLayout {
   uint32_t right_pairs = 0;
   uint32_t sums = 0;
 
-  Words constants() const;
+  params::LayoutConstants constants() const;
 
   bool operator==(const MatrixLayout&) const = default;
 };

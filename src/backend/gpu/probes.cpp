@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <bit>
 
+#include "backend/gpu/params/probes.h"
 #include "backend/gpu/runtime/commands.h"
 #include "backend/gpu/runtime/transfer.h"
 
 namespace ridge::gpu {
 namespace {
 
-// As in the shaders.
+using params::kChains;
+
 constexpr uint32_t kThreads = 256;
-constexpr uint32_t kLoads = 16;
-constexpr uint32_t kChains = 8;
-constexpr uint32_t kGroupBytes = kThreads * kLoads * 16;
+constexpr uint32_t kGroupBytes = kThreads * params::kLoads * 16;
 
 constexpr uint32_t kScalarRepeats = 16;
 constexpr uint32_t kChainedDispatches = 256;
@@ -27,16 +27,18 @@ struct Job {
   uint64_t bytes = kGroupBytes;
 };
 
-Dispatch probe_dispatch(PipelineKey pipeline, uint32_t argument, uint32_t groups) {
-  return {std::move(pipeline), {reads(0), writes(1)}, {argument}, {groups, 1, 1}};
+constexpr params::ProbeBuffers kBuffers{.source = 0, .sink = 1};
+
+Dispatch read_words(uint32_t words, uint32_t groups) {
+  return dispatch_of<params::StreamProbe>({.shader = "probe_stream", .threads = kThreads, .groups = {groups, 1, 1}},
+                                          {.buffers = kBuffers, .arguments = {.words = words}});
 }
 
 Job streaming(const Device& device, bool software) {
   const uint64_t room = std::min(
       {software ? uint64_t{16} << 20 : uint64_t{2} << 30, device.features().buffer_bytes, device.heaps().unused() / 2});
   const uint64_t bytes = std::max<uint64_t>(std::bit_floor(room), kGroupBytes);
-  return {
-      {probe_dispatch({"probe_stream", kThreads}, bytes / 16, bytes / kGroupBytes)}, static_cast<double>(bytes), bytes};
+  return {{read_words(bytes / 16, bytes / kGroupBytes)}, static_cast<double>(bytes), bytes};
 }
 
 Job arithmetic(const Features& features, bool int8, bool software) {
@@ -44,13 +46,18 @@ Job arithmetic(const Features& features, bool int8, bool software) {
   const uint32_t groups = software ? 8 : 4096;
   const uint32_t steps = software ? 16 : shape ? 512 : 256;
   const double chain_steps = static_cast<double>(groups) * steps * kChains;
+  const auto run = [&](std::string_view shader, params::ArithmeticProbe::Constants constants) {
+    return dispatch_of<params::ArithmeticProbe>(
+        {.shader = shader, .threads = kThreads, .groups = {groups, 1, 1}},
+        {.constants = constants, .buffers = kBuffers, .arguments = {.steps = steps}});
+  };
   if (shape) {
-    const PipelineKey key{int8 ? "probe_int8_matrix" : "probe_f16_matrix", kThreads, {shape.size, shape.depth}};
     const uint32_t subgroups = kThreads / features.subgroup;
-    return {{probe_dispatch(key, steps, groups)}, chain_steps * subgroups * 2 * shape.size * shape.size * shape.depth};
+    return {{run(int8 ? "probe_int8_matrix" : "probe_f16_matrix", {.size = shape.size, .depth = shape.depth})},
+            chain_steps * subgroups * 2 * shape.size * shape.size * shape.depth};
   }
-  const PipelineKey key{int8 ? "probe_int8" : "probe_f32", kThreads, {1, kScalarRepeats}};
-  return {{probe_dispatch(key, steps, groups)}, chain_steps * kThreads * kScalarRepeats * (int8 ? 8 : 2)};
+  return {{run(int8 ? "probe_int8" : "probe_f32", {.size = 1, .depth = kScalarRepeats})},
+          chain_steps * kThreads * kScalarRepeats * (int8 ? 8 : 2)};
 }
 
 Job job_for(const Device& device, ProbeKind kind) {
@@ -59,7 +66,7 @@ Job job_for(const Device& device, ProbeKind kind) {
   if (kind == ProbeKind::FloatOperations || kind == ProbeKind::Int8Operations) {
     return arithmetic(device.features(), kind == ProbeKind::Int8Operations, software);
   }
-  return {Dispatches(kChainedDispatches, probe_dispatch({"probe_stream", kThreads}, 0, 1)), kChainedDispatches};
+  return {Dispatches(kChainedDispatches, read_words(0, 1)), kChainedDispatches};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+// The host code of an op, which lists its buffers and turns a batch's shape into dispatches.
+
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -10,6 +12,7 @@
 #include "backend/gpu/kernels/common/banks.h"
 #include "backend/gpu/kernels/common/variant_choice.h"
 #include "backend/gpu/kernels/experts/expert_store.h"
+#include "backend/gpu/kernels/library.h"
 #include "graph/backend.h"
 
 namespace ridge::gpu {
@@ -37,12 +40,13 @@ struct Context {
   std::map<std::array<uint64_t, 3>, KvBuffers> ring_copies;     // by window, shards and bytes
   std::vector<std::pair<const NgramEmbed*, BufferId>> lookups;  // whose packed rows the host writes for each batch
 
+  const KernelLibrary& library() const { return *features.kernels; }
+
   BufferId buffer(Slice slice) const { return activations[slice.buffer]; }
   bool in_head(Slice slice) const { return plan.buffers[slice.buffer].rows == Rows::Outputs; }
   uint32_t most_rows(Slice slice) const { return in_head(slice) ? options.capacity.outputs : options.capacity.rows; }
 
-  // The shaders' View: offset and stride, in floats.
-  Words view(Slice slice) const { return {slice.offset, plan.buffers[slice.buffer].stride}; }
+  params::View view(Slice slice) const { return {.offset = slice.offset, .stride = plan.buffers[slice.buffer].stride}; }
 
   static Slice output_of(const auto& op) { return op.output; }
   static Slice output_of(const SparseAttention& op) { return op.attention.output; }
@@ -72,6 +76,12 @@ class Kernel {
 };
 
 inline constexpr std::string_view kOnlyVariant = "plain";
+
+inline void add_dispatch(Dispatches& dispatches, Dispatch dispatch, std::string_view variant = kOnlyVariant) {
+  dispatches.emplace_back(std::move(dispatch)).variant = variant;
+}
+
+inline float epsilon_of(const std::optional<Norm>& norm) { return norm ? norm->epsilon : 0; }
 
 std::unique_ptr<Kernel> make_kernel(const Embed& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context);

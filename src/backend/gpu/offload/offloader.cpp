@@ -127,7 +127,7 @@ void Offloader::run_with_all_experts(std::span<const Segment> segments, uint32_t
 
 Demand Offloader::read_demand(size_t layer, uint32_t rows) {
   const Mixture& op = *store_.layers()[layer].op;
-  const std::span routes = buffers_[store_.host_routes]->mapped<const DeviceRoute>();
+  const std::span routes = buffers_[store_.host_routes]->mapped<const params::Route>();
   Demand demand{std::vector<uint32_t>(op.routed()), std::vector<uint32_t>(op.routed(), op.chosen)};
   for (size_t row = 0; row < rows; ++row) {
     for (uint32_t rank = 0; rank < op.chosen; ++rank) {
@@ -146,11 +146,11 @@ void Offloader::write_places(size_t layer, std::span<const MissPlan::Upload> upl
   const ExpertLayer& each = store_.layers()[layer];
   const ExpertLayout& layout = each.layout;
   const std::vector<uint32_t>& cached = cache_.state(layer).cache.held();
-  std::vector<uint32_t> places(each.op->routed(), kAbsent);
+  std::vector<uint32_t> places(each.op->routed(), params::kAbsent);
   for (uint32_t slot = 0; slot < cached.size(); ++slot) places[cached[slot]] = layout.slot_offset(slot) / 16;
   uint64_t streamed = 0;
   for (const auto& [expert, slot] : uploads) {
-    if (!slot) places[expert] = kStreamed | layout.routed_bytes() * streamed++ / 16;
+    if (!slot) places[expert] = params::kStreamed | layout.routed_bytes() * streamed++ / 16;
   }
   for (uint32_t i = 0; i < each.op->shared; ++i) places.push_back(i * layout.shared_bytes() / 16);
   std::ranges::copy(places, buffers_[store_.places]->mapped<uint32_t>().begin());
@@ -162,7 +162,7 @@ void Offloader::compute_on_cpu(size_t layer, std::span<const uint32_t> experts, 
   if (experts.empty()) return;
 
   const Mixture& op = *store_.layers()[layer].op;
-  const std::span routes = buffers_[store_.host_routes]->mapped<const DeviceRoute>();
+  const std::span routes = buffers_[store_.host_routes]->mapped<const params::Route>();
   std::vector<ExpertJob> jobs(experts.size());
   std::vector<ExpertJob*> job_of(op.experts.size());
   for (size_t i = 0; i < jobs.size(); ++i) {

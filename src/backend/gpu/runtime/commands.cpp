@@ -59,9 +59,7 @@ void Commands::record_pieces(const Buffers& buffers, bool one_at_a_time) {
 
 void Commands::record_piece(const Piece& piece, const Buffers& buffers) {
   const Dispatch& dispatch = dispatches_[piece.dispatch];
-  Words arguments = dispatch.arguments;
-  if (dispatch.divisible) std::ranges::copy(std::array{piece.pass, piece.passes}, arguments.end() - 2);
-  recording_->dispatch(dispatch, arguments, buffers);
+  recording_->dispatch(dispatch, dispatch.arguments_of_pass({.index = piece.pass, .count = piece.passes}), buffers);
   if (stamped_) recording_->stamp();
 }
 

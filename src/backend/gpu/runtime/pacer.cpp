@@ -31,7 +31,7 @@ std::vector<Piece> Pacer::cut(const Dispatches& dispatches) const {
   double filled = 0;
   for (uint32_t i = 0; i < dispatches.size(); ++i) {
     const double seconds = estimate(dispatches[i]);
-    const uint32_t passes = dispatches[i].divisible ? std::clamp(std::ceil(seconds / aim), 1.0, kMostPasses) : 1;
+    const uint32_t passes = dispatches[i].divisible() ? std::clamp(std::ceil(seconds / aim), 1.0, kMostPasses) : 1;
     for (uint32_t pass = 0; pass < passes; ++pass) {
       if (filled > 0 && filled + seconds / passes > aim) {
         ++job;

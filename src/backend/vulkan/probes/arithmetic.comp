@@ -12,14 +12,12 @@
 #extension GL_EXT_integer_dot_product : require
 #endif
 
-layout(local_size_x_id = 0) in;
-layout(constant_id = 2) const uint SIZE = 16;
-layout(constant_id = 3) const uint DEPTH = 16;
-layout(binding = 0) readonly buffer Source { uvec4 source[]; };
-layout(binding = 1) writeonly buffer Sink { uint sink; };
-layout(push_constant) uniform Arguments { uint steps; };
+#include "params/ArithmeticProbe.glsl"
+#include "common/buffers.glsl"
 
-const uint CHAINS = 8;
+BUFFER(uvec4, source);
+BUFFER(uint, sink);
+
 #define EACH_CHAIN [[unroll]] for (uint i = 0; i < CHAINS; ++i)
 
 #if INT8
@@ -57,5 +55,5 @@ void main() {
   }
   EACH_CHAIN total += sums[i];
 #endif
-  if (total == Sum(-77)) sink = 1;
+  if (total == Sum(-77)) sink[0] = 1;
 }

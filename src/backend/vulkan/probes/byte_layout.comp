@@ -2,9 +2,10 @@
 // The same as layout.comp for the operands of a 16x16x16 product in int8.
 
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#include "params/LayoutProbe.glsl"
 #include "common/prelude.glsl"
 
-layout(binding = 0) writeonly buffer Found { int found[]; };
+BUFFER(int, found);
 
 shared uint indices[64];
 

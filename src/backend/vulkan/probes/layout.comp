@@ -1,9 +1,10 @@
 #version 460
 // Loads matrices of their own indices, and writes down what each lane received: ProbedMatrices of matrix_layout.h.
 
+#include "params/LayoutProbe.glsl"
 #include "common/prelude.glsl"
 
-layout(binding = 0) writeonly buffer Found { int found[]; };
+BUFFER(int, found);
 
 shared float16_t halves[256];
 shared float floats[256];

@@ -1,5 +1,6 @@
 #include "backend/vulkan/probes/layout_probe.h"
 
+#include "backend/gpu/params/probes.h"
 #include "backend/gpu/runtime/commands.h"
 
 namespace ridge::vulkan {
@@ -10,7 +11,9 @@ ProbedMatrices run_probe(gpu::Device& device, std::string_view shader) {
   ProbedMatrices& probed = buffers[0]->mapped<ProbedMatrices>()[0];
   probed = {};
   gpu::Executor executor(device, {});
-  const gpu::Commands commands(executor, {{{shader, MatrixLayout::kLanes}, {writes(0)}, {0}}}, buffers);
+  const gpu::params::LayoutProbe kernel{.buffers = {.found = 0}};
+  const gpu::Launch launch{.shader = shader, .threads = gpu::MatrixLayout::kLanes};
+  const gpu::Commands commands(executor, {gpu::dispatch_of(launch, kernel)}, buffers);
   executor.run(commands.recording(), gpu::Work::Kernels);
   return probed;
 }

@@ -4,12 +4,11 @@
 
 #extension GL_EXT_control_flow_attributes : require
 
-layout(local_size_x_id = 0) in;
-layout(binding = 0) readonly buffer Source { uvec4 source[]; };
-layout(binding = 1) writeonly buffer Sink { uint sink; };
-layout(push_constant) uniform Arguments { uint words; };
+#include "params/StreamProbe.glsl"
+#include "common/buffers.glsl"
 
-const uint LOADS = 16;
+BUFFER(uvec4, source);
+BUFFER(uint, sink);
 
 void main() {
   uint first = gl_WorkGroupID.x * gl_WorkGroupSize.x * LOADS + gl_LocalInvocationID.x;
@@ -18,5 +17,5 @@ void main() {
   [[unroll]] for (uint i = 0; i < LOADS; ++i)
     sum += source[first + i * gl_WorkGroupSize.x];
   // Never true, but the compiler cannot know.
-  if (sum.x + sum.y + sum.z + sum.w == 1) sink = 1;
+  if (sum.x + sum.y + sum.z + sum.w == 1) sink[0] = 1;
 }

@@ -5,6 +5,7 @@
 
 #include "backend/gpu/resources.h"
 #include "backend/vulkan/runtime/mixed_dot.h"
+#include "backend/vulkan/variants/library.h"
 #include "base/cache_file.h"
 #include "base/text_format.h"
 
@@ -125,7 +126,8 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
                    .wide_subgroup = sets_subgroup_size && subgroup < 64 && v13.maxSubgroupSize >= 64 ? 64U : 0U,
                    .shared_bytes = limits.maxComputeSharedMemorySize,
                    .workgroup_threads = limits.maxComputeWorkGroupInvocations,
-                   .buffer_bytes = std::min<uint64_t>(limits.maxStorageBufferRange, v11.maxMemoryAllocationSize)},
+                   .buffer_bytes = std::min<uint64_t>(limits.maxStorageBufferRange, v11.maxMemoryAllocationSize),
+                   .kernels = &kShaderLibrary},
       .compute_family = compute_family,
       .graphics_family = graphics_family,
       .families = enumerate(VkQueueFamilyProperties{}, api.vkGetPhysicalDeviceQueueFamilyProperties, device),

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/gpu/kernels/library.h"
 #include "backend/vulkan/runtime/buffer.h"
 #include "backend/vulkan/runtime/mixed_dot.h"
 #include "backend/vulkan/runtime/queue.h"
-#include "backend/vulkan/runtime/shaders.h"
 #include "base/error.h"
 
 namespace ridge::vulkan {
@@ -38,7 +38,7 @@ Device::~Device() = default;
 
 DeviceDetails Device::details() const {
   DeviceDetails details = adapter_.details;
-  details.kernels = shaders_fingerprint();
+  details.kernels = adapter_.features.kernels->digest();
   return details;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backend/vulkan/runtime/shaders.h"
+#include "backend/vulkan/runtime/spirv.h"
 #include "backend/vulkan/runtime/statistics.h"
 #include "base/resources.h"
 #include "base/text_format.h"
@@ -13,30 +14,30 @@
 namespace ridge::vulkan {
 namespace {
 
-// SPIR-V's header and opcodes.
-constexpr size_t kHeaderWords = 5;
-constexpr uint32_t kLoopMerge = 246;
-constexpr uint32_t kFirstDotProduct = 4450;
-constexpr uint32_t kLastDotProduct = 4455;
-constexpr uint32_t kMatrixProduct = 4459;
+using spirv::Opcode;
 
 // A software driver turns each matrix instruction into hundreds, and would spend minutes on an unrolled kernel.
 void keep_loops_rolled(std::span<uint32_t> words) {
   constexpr uint32_t kUnroll = 1;
   constexpr uint32_t kDontUnroll = 2;
-  for (size_t at = kHeaderWords; at < words.size(); at += words[at] >> 16) {
-    if ((words[at] & 0xFFFF) == kLoopMerge && words[at + 3] == kUnroll) words[at + 3] = kDontUnroll;
-  }
+  spirv::for_each_instruction(words, [](Opcode opcode, std::span<uint32_t> operands) {
+    if (opcode == Opcode::LoopMerge && operands[2] == kUnroll) operands[2] = kDontUnroll;
+    return true;
+  });
 }
 
-bool has_instruction(std::string_view name, uint32_t first_opcode, uint32_t last_opcode) {
-  const auto shader = std::ranges::find(shaders(), name, &Shader::name);
-  if (shader == shaders().end()) return false;
-  for (size_t at = kHeaderWords; at < shader->code.size(); at += shader->code[at] >> 16) {
-    const uint32_t opcode = shader->code[at] & 0xFFFF;
-    if (opcode >= first_opcode && opcode <= last_opcode) return true;
-  }
-  return false;
+bool has_instruction(const Shader& shader, Opcode first, Opcode last) {
+  bool found = false;
+  spirv::for_each_instruction(shader.code, [&](Opcode opcode, std::span<const uint32_t> /*operands*/) {
+    found = opcode >= first && opcode <= last;
+    return !found;
+  });
+  return found;
+}
+
+// Throws here, since the threads that compile cannot.
+void require_shaders(std::span<const PipelineKey> keys) {
+  for (const PipelineKey& key : keys) shader_of(key);
 }
 
 void compile_in_parallel(size_t count, const Instruments::Progress& progress, const std::function<void(size_t)>& task) {
@@ -102,6 +103,7 @@ std::vector<CompiledKernel> Pipelines::describe(std::span<const PipelineKey> key
   const VkPipelineCreateFlags capture =
       VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR | VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
   std::vector<CompiledKernel> kernels(keys.size());
+  require_shaders(keys);
   compile_in_parallel(keys.size(), progress, [&](size_t i) {
     VkPipeline pipeline = VK_NULL_HANDLE;
     if (const VkResult result = compile(keys[i], asked ? capture : 0, pipeline); result != VK_SUCCESS) {
@@ -110,15 +112,18 @@ std::vector<CompiledKernel> Pipelines::describe(std::span<const PipelineKey> key
       kernels[i] = read_statistics(device_, pipeline);
     }
     device_.api().vkDestroyPipeline(device_.handle(), pipeline, nullptr);
+    const Shader& shader = shader_of(keys[i]);
     kernels[i].kernel = keys[i].shader;
     kernels[i].threads = keys[i].threads;
-    kernels[i].asks_for_matrices = has_instruction(keys[i].shader, kMatrixProduct, kMatrixProduct);
-    kernels[i].asks_for_dot_products = has_instruction(keys[i].shader, kFirstDotProduct, kLastDotProduct);
+    kernels[i].asks_for_matrices =
+        has_instruction(shader, Opcode::CooperativeMatrixMulAdd, Opcode::CooperativeMatrixMulAdd);
+    kernels[i].asks_for_dot_products = has_instruction(shader, Opcode::SDot, Opcode::SUDotAccSat);
   });
   return kernels;
 }
 
 void Pipelines::compile_missing(std::span<const PipelineKey> keys, const Instruments::Progress& progress) {
+  require_shaders(keys);
   std::vector<decltype(pipelines_)::pointer> missing;
   for (const PipelineKey& key : std::set(keys.begin(), keys.end())) {
     auto* entry = &*pipelines_.try_emplace(key).first;
@@ -132,25 +137,23 @@ void Pipelines::compile_missing(std::span<const PipelineKey> keys, const Instrum
 
 VkResult Pipelines::compile(const PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const {
   const Api& api = device_.api();
-  const auto shader = std::ranges::find(shaders(), key.shader, &Shader::name);
-  if (shader == shaders().end()) return VK_ERROR_UNKNOWN;
-  std::vector<uint32_t> words(shader->code.begin(), shader->code.end());
+  const Shader& shader = shader_of(key);
+  std::vector<uint32_t> words(shader.code.begin(), shader.code.end());
   if (device_.adapter().info.kind == DeviceKind::SoftwareGpu) keep_loops_rolled(words);
   const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                      .codeSize = shader->code.size_bytes(),
+                                      .codeSize = shader.code.size_bytes(),
                                       .pCode = words.data()};
   VkShaderModule module = VK_NULL_HANDLE;
   if (const VkResult result = api.vkCreateShaderModule(device_.handle(), &code, nullptr, &module)) return result;
 
-  const uint32_t subgroup = key.subgroup != 0 ? key.subgroup : device_.adapter().features.subgroup;
-  const Words constants = Words{key.threads, subgroup} + key.constants;
+  const gpu::Words constants = specialisation_of(key, device_.adapter().features.subgroup);
   std::vector<VkSpecializationMapEntry> entries(constants.size());
   for (uint32_t i = 0; i < entries.size(); ++i) entries[i] = {i, i * uint32_t{sizeof(uint32_t)}, sizeof(uint32_t)};
   const VkSpecializationInfo specialisation{static_cast<uint32_t>(entries.size()), entries.data(),
                                             constants.size() * sizeof(uint32_t), constants.data()};
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroup_size{
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
-      .requiredSubgroupSize = subgroup};
+      .requiredSubgroupSize = constants[kSubgroupId]};
   const VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .flags = capture,

@@ -31,7 +31,7 @@ void Recording::dispatch(const gpu::Dispatch& dispatch, std::span<const uint32_t
   for (uint32_t i = 0; i < dispatch.bindings.size(); ++i) {
     ranges.at(i) = {handle_of(*buffers[dispatch.bindings[i].buffer]), 0, VK_WHOLE_SIZE};
     descriptors[i] = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                      .dstBinding = i,
+                      .dstBinding = dispatch.bindings[i].number,
                       .descriptorCount = 1,
                       .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                       .pBufferInfo = &ranges[i]};
@@ -40,8 +40,10 @@ void Recording::dispatch(const gpu::Dispatch& dispatch, std::span<const uint32_t
   api_.vkCmdBindPipeline(job, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines_.prepared(dispatch.pipeline));
   api_.vkCmdPushDescriptorSetKHR(job, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines_.layout(), 0, dispatch.bindings.size(),
                                  descriptors.data());
-  api_.vkCmdPushConstants(job, pipelines_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, arguments.size_bytes(),
-                          arguments.data());
+  if (!arguments.empty()) {
+    api_.vkCmdPushConstants(job, pipelines_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, arguments.size_bytes(),
+                            arguments.data());
+  }
   api_.vkCmdDispatch(job, dispatch.groups[0], dispatch.groups[1], dispatch.groups[2]);
 }
 

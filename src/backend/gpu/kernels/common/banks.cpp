@@ -11,7 +11,6 @@ namespace ridge::gpu {
 namespace {
 
 constexpr uint32_t kMostSegments = 4;
-constexpr uint32_t kNoType = 255;
 constexpr uint32_t kMostTiles = 65535;  // the workgroups that every device can launch along one axis
 
 Fill fill_tiles(const std::vector<Matrix>& group, uint32_t first_tile, uint32_t tiles, uint64_t offset) {
@@ -60,19 +59,18 @@ uint32_t table_bytes(std::vector<WeightType> types) {
   return bytes;
 }
 
-Words Bank::constants() const {
-  Words words{columns, kNoType, kNoType, kNoType, kNoType};
-  for (size_t i = 0; i < segments.size(); ++i) words[1 + i] = shader_type(segments[i].type);
-  return words;
+params::BankConstants Bank::constants() const {
+  const auto type = [&](size_t i) { return i < segments.size() ? shader_type(segments[i].type) : params::kNoType; };
+  return {.columns = columns, .type_0 = type(0), .type_1 = type(1), .type_2 = type(2), .type_3 = type(3)};
 }
 
-Words Bank::arguments() const {
-  Words words(2 * kMostSegments);
+params::Bank Bank::arguments() const {
+  params::Bank bank{.tiles = tiles, .tiles_before = tiles_before};
   for (size_t i = 0; i < segments.size(); ++i) {
-    words[i] = segments[i].first_tile;
-    words[kMostSegments + i] = segments[i].offset / 16;
+    bank.first_tile[i] = segments[i].first_tile;
+    bank.first_word[i] = segments[i].offset / 16;
   }
-  return words + Words{tiles, tiles_before};
+  return bank;
 }
 
 std::vector<Bank> BankStore::stacked(std::span<const Matrix> matrices) {

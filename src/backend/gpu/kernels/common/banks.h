@@ -1,5 +1,7 @@
 #pragma once
 
+// Lays matrices out in buffers, as few as the kernels can read them from.
+
 #include <map>
 #include <span>
 #include <vector>
@@ -26,12 +28,11 @@ struct Bank {
   std::vector<Segment> segments;
   Matrix first_matrix;  // all take the same inputs
 
-  // As bank.glsl declares them.
-  Words constants() const;
-  Words arguments() const;
+  params::BankConstants constants() const;
+  params::Bank arguments() const;
 };
 
-// The buffer that code_tables.glsl reads.
+// The buffer from which kernels load the tables of the IQ types and MXFP4.
 BufferId add_code_tables(Resources& resources);
 
 // The shared memory that the tables of these types take, and the most that those of one bank can.

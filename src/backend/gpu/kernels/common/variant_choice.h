@@ -1,5 +1,7 @@
 #pragma once
 
+// Settles which of an op's variants runs at each batch size.
+
 #include <algorithm>
 #include <span>
 #include <vector>
@@ -14,23 +16,6 @@ struct Variant {
   VariantInfo info;
   uint32_t subgroup = 0;
 };
-
-// Collects list(features), and then the same for 64 lanes, where the device offers them, under names that end in _w64.
-template <class List>
-auto for_each_subgroup_size(const Features& features, List list) {
-  auto all = list(features);
-  for (Variant& variant : all) variant.subgroup = features.subgroup;
-  if (features.wide_subgroup == 0) return all;
-  Features wide = features;
-  wide.subgroup = features.wide_subgroup;
-  wide.layouts = {};
-  for (auto& variant : list(wide)) {
-    variant.info.name += "_w64";
-    variant.subgroup = wide.subgroup;
-    all.push_back(std::move(variant));
-  }
-  return all;
-}
 
 template <class Kind>
 std::vector<VariantInfo> infos_of(const std::vector<Kind>& variants) {

@@ -1,5 +1,6 @@
 // The two ops that only a draft head has: join and score.
 
+#include "backend/gpu/params/draft.h"
 #include "backend/gpu/kernels/kernel.h"
 
 namespace ridge::gpu {
@@ -29,18 +30,27 @@ class JoinKernel final : public Kernel {
     const bool keeps = shape.pass == Pass::Keep;
     const Slice hidden = from_draft ? op_.drafted : op_.stream;
     const std::optional<Norm>& own = from_draft ? op_.drafted_norm : op_.stream_norm;
-    dispatches.push_back(
-        {.pipeline = {"join",
-                      512,
-                      {op_.embedded.width / 4, !keeps, keeps || shape.pass == Pass::Read, from_draft, own.has_value()}},
-         .bindings = {reads(context_.batch.spans), reads(context_.batch.rows), reads(context_.buffer(op_.embedded)),
-                      reads(context_.buffer(hidden)), reads(from_draft ? drafted_norms_ : stream_norms_),
-                      writes(slots_), writes(context_.buffer(op_.output))},
-         .arguments = context_.view(op_.embedded) + context_.view(hidden) + context_.view(op_.output) +
-                      Words{float_word(op_.embedding_norm.epsilon), float_word(own ? own->epsilon : 0),
-                            float_word(op_.hidden_norm.epsilon)},
-         .groups = {keeps ? shape.spans : shape.rows, op_.streams(), 1},
-         .variant = kOnlyVariant});
+    const params::Join kernel{.constants = {.quads = op_.embedded.width / 4,
+                                            .joins = !keeps,
+                                            .moves_slot = keeps || shape.pass == Pass::Read,
+                                            .from_draft = from_draft,
+                                            .own_norm = own.has_value()},
+                              .buffers = {.spans = context_.batch.spans,
+                                          .rows = context_.batch.rows,
+                                          .embedded_sources = context_.buffer(op_.embedded),
+                                          .hidden_sources = context_.buffer(hidden),
+                                          .norm_weights = from_draft ? drafted_norms_ : stream_norms_,
+                                          .slots = slots_,
+                                          .results = context_.buffer(op_.output)},
+                              .arguments = {.embedded = context_.view(op_.embedded),
+                                            .hidden = context_.view(hidden),
+                                            .result = context_.view(op_.output),
+                                            .embedding_epsilon = op_.embedding_norm.epsilon,
+                                            .own_epsilon = epsilon_of(own),
+                                            .hidden_epsilon = op_.hidden_norm.epsilon}};
+    const Launch launch{
+        .shader = "join", .threads = 512, .groups = {keeps ? shape.spans : shape.rows, op_.streams(), 1}};
+    add_dispatch(dispatches, dispatch_of(launch, kernel));
   }
 
  private:
@@ -64,16 +74,24 @@ class ScoreKernel final : public Kernel {
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     for (const Bank& bank : banks_) {
-      dispatches.push_back(
-          {.pipeline = {"score", 128,
-                        bank.constants() + Words{info(op_.table.type).rotated, op_.table.input_scales != nullptr}},
-           .bindings = {reads(bank.buffer), reads(context_.batch.outputs), reads(context_.batch.listed),
-                        reads(input_scales_), reads(context_.code_tables), reads(context_.buffer(op_.input)),
-                        reads(norm_weights_), writes(context_.buffer(op_.output))},
-           .arguments = bank.arguments() + context_.view(op_.input) + context_.view(op_.output) +
-                        Words{op_.norm.has_value(), float_word(op_.norm ? op_.norm->epsilon : 0)},
-           .groups = {op_.output.width, shape.outputs, 1},
-           .variant = kOnlyVariant});
+      const params::ScoreListed kernel{.constants = {.bank = bank.constants(),
+                                                     .prerotated = info(op_.table.type).rotated,
+                                                     .scaled = op_.table.input_scales != nullptr},
+                                       .buffers = {.bank = bank.buffer,
+                                                   .outputs = context_.batch.outputs,
+                                                   .listed = context_.batch.listed,
+                                                   .input_scales = input_scales_,
+                                                   .all_tables = context_.code_tables,
+                                                   .sources = context_.buffer(op_.input),
+                                                   .norm_weights = norm_weights_,
+                                                   .results = context_.buffer(op_.output)},
+                                       .arguments = {.bank = bank.arguments(),
+                                                     .source = context_.view(op_.input),
+                                                     .result = context_.view(op_.output),
+                                                     .normed = op_.norm.has_value(),
+                                                     .epsilon = epsilon_of(op_.norm)}};
+      const Launch launch{.shader = "score", .threads = 128, .groups = {op_.output.width, shape.outputs, 1}};
+      add_dispatch(dispatches, dispatch_of(launch, kernel));
     }
   }
 

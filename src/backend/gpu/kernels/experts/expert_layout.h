@@ -1,5 +1,7 @@
 #pragma once
 
+// How each of a mixture's experts lies on the device: the tiles of its products, one after another.
+
 #include <vector>
 
 #include "backend/gpu/kernels/common/banks.h"
@@ -7,10 +9,9 @@
 
 namespace ridge::gpu {
 
-// How each of a mixture's experts lies on the device: the tiles of its products, one after another.
 class ExpertLayout {
  public:
-  // The bank is as expert_bank.glsl wants it, and has no buffer.
+  // The bank has no buffer. Its first segment is a routed expert's; a second is a shared expert's, if that differs.
   struct Product {
     Bank bank;
     Finish finish;

@@ -104,7 +104,7 @@ void ExpertStore::request_buffers() {
   }
   for (uint32_t i = 0; i < stream_count_; ++i) resources_.replace(streams_.at(i), {.bytes = stream_bytes()});
   resources_.replace(places, {.bytes = experts * sizeof(uint32_t), .placement = Placement::Mapped});
-  resources_.replace(host_routes, {.bytes = routes * sizeof(DeviceRoute), .placement = Placement::Host});
+  resources_.replace(host_routes, {.bytes = routes * sizeof(params::Route), .placement = Placement::Host});
   resources_.replace(host_rows, {.bytes = values * sizeof(float), .placement = Placement::Host});
   resources_.replace(host_sums, {.bytes = (kFirstHostSum + values) * sizeof(float), .placement = Placement::Mapped});
 }

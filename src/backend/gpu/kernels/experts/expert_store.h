@@ -1,20 +1,15 @@
 #pragma once
 
+// Which experts of each layer lie on the device, and the buffers through which the others pass.
+
 #include <array>
 #include <vector>
 
 #include "backend/gpu/device_features.h"
 #include "backend/gpu/kernels/experts/expert_layout.h"
+#include "backend/gpu/params/experts.h"
 
 namespace ridge::gpu {
-
-// As in routes.glsl.
-struct DeviceRoute {
-  uint32_t expert;
-  float weight;
-};
-inline constexpr uint32_t kStreamed = 0x80000000;
-inline constexpr uint32_t kAbsent = 0xFFFFFFFF;
 
 // Where the CPU's sums start in their buffer, after the word that says whether there are any.
 inline constexpr uint32_t kFirstHostSum = 4;

@@ -1,3 +1,6 @@
+// Picks the best candidates in two dispatches: parts of the logits are ranked, and the rankings merged.
+
+#include "backend/gpu/params/pick.h"
 #include "backend/gpu/kernels/kernel.h"
 #include "base/arithmetic.h"
 
@@ -22,18 +25,24 @@ class PickKernel final : public Kernel {
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     const BatchBuffers& batch = context_.batch;
-    dispatches.push_back(
-        {.pipeline = {"pick_parts", kThreads, {own_logits_, float_word(shape.pass == Pass::Pick ? 0 : op_.cap)}},
-         .bindings = {reads(batch.outputs), writes(leaders_), writes(masses_), reads(batch.adjustments),
-                      writes(context_.buffer(op_.logits)), reads(batch.masks)},
-         .arguments = context_.view(op_.logits) + Words{op_.logits.width, shape.pass == Pass::Pick},
-         .groups = {parts_, shape.outputs, 1},
-         .variant = kOnlyVariant});
-    dispatches.push_back({.pipeline = {"pick_merge", kMostParts},
-                          .bindings = {reads(batch.outputs), reads(leaders_), reads(masses_), writes(batch.candidates)},
-                          .arguments = {parts_},
-                          .groups = {shape.outputs, 1, 1},
-                          .variant = kOnlyVariant});
+    const params::PickParts parts{.constants = {.own = own_logits_, .cap = shape.pass == Pass::Pick ? 0 : op_.cap},
+                                  .buffers = {.outputs = batch.outputs,
+                                              .leaders = leaders_,
+                                              .masses = masses_,
+                                              .adjustments = batch.adjustments,
+                                              .logits = context_.buffer(op_.logits),
+                                              .masks = batch.masks},
+                                  .arguments = {.source = context_.view(op_.logits),
+                                                .vocabulary = op_.logits.width,
+                                                .names_row = shape.pass == Pass::Pick}};
+    add_dispatch(
+        dispatches,
+        dispatch_of({.shader = "pick_parts", .threads = kThreads, .groups = {parts_, shape.outputs, 1}}, parts));
+    const params::PickMerge merge{
+        .buffers = {.outputs = batch.outputs, .leaders = leaders_, .masses = masses_, .results = batch.candidates},
+        .arguments = {.parts = parts_}};
+    add_dispatch(dispatches,
+                 dispatch_of({.shader = "pick_merge", .threads = kMostParts, .groups = {shape.outputs, 1, 1}}, merge));
   }
 
  private:

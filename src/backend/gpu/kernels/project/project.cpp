@@ -1,4 +1,4 @@
-// Runs a projection with the variant that is chosen for the batch's width.
+// Runs a projection with the variant that is chosen for the batch size.
 
 #include "backend/gpu/kernels/project/narrow_products.h"
 #include "backend/gpu/kernels/project/tiled_products.h"
@@ -10,8 +10,9 @@ class ProjectKernel final : public Kernel {
  public:
   ProjectKernel(const Project& op, Context& context)
       : projection_(op, context),
-        variants_(context.choose(op, project_variants(projection_.features),
-                                 default_project_variants(projection_.products[0].bank.tiles * kTileRows))),
+        variants_(context.choose(op,
+                                 context.library().project_variants(context.features, banks_of(projection_.products)),
+                                 context.library().project_defaults(projection_.products[0].bank.tiles * kTileRows))),
         narrow_(projection_, variants_.all()),
         tiled_(projection_, variants_.all()) {}
 
@@ -43,7 +44,9 @@ std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context) {
 }
 
 std::vector<VariantInfo> list_variants(const Project& op, const Features& features) {
-  return infos_of(project_variants(beside_tables(op, features)));
+  Resources unused;
+  BankStore store(unused, features.buffer_bytes);
+  return infos_of(features.kernels->project_variants(features, banks_of(lay_out_products(op, store))));
 }
 
 }  // namespace ridge::gpu

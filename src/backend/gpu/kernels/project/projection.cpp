@@ -3,28 +3,6 @@
 namespace ridge::gpu {
 namespace {
 
-std::vector<Product> lay_out(const Project& op, BankStore& store) {
-  std::vector<Product> products;
-  const auto add = [&](const std::vector<Bank>& banks, Finish finish) {
-    for (const Bank& bank : banks) products.push_back({bank, finish});
-  };
-  std::vector<Matrix> matrices(op.parts.size());
-  std::ranges::transform(op.parts, matrices.begin(), &Project::Part::weight);
-
-  if (op.epilogue == Epilogue::Add) {
-    add(store.stacked(matrices), Finish::Add);
-  } else if (op.epilogue == Epilogue::Store) {
-    const bool biased = std::ranges::any_of(op.parts, [](const Project::Part& part) { return !part.bias.empty(); });
-    add(store.stacked(matrices), biased ? Finish::StoreWithBias : Finish::Store);
-  } else if (matrices[0].type == matrices[1].type && take_same_inputs(matrices[0], matrices[1])) {
-    add(store.interleaved(matrices[0], matrices[1]), Finish::GateInterleaved);
-  } else {
-    add(store.stacked({&matrices[0], 1}), Finish::Store);
-    add(store.stacked({&matrices[1], 1}), Finish::GateStored);
-  }
-  return products;
-}
-
 std::vector<float> joined_biases(const Project& op) {
   std::vector<float> biases;
   for (size_t i = 0; i < op.parts.size(); ++i) {
@@ -48,8 +26,7 @@ std::vector<float> input_weights(const Project& op, const Matrix& matrix) {
 Projection::Projection(const Project& project, Context& shared)
     : op(project),
       context(shared),
-      features(beside_tables(op, context.features)),
-      products(lay_out(op, context.banks)),
+      products(lay_out_products(op, context.banks)),
       biases(context.resources.add_constants(joined_biases(op))) {
   for (size_t i = 0; i < products.size(); ++i) {
     const Matrix& matrix = products[i].bank.first_matrix;
@@ -59,11 +36,26 @@ Projection::Projection(const Project& project, Context& shared)
   }
 }
 
-Features beside_tables(const Project& op, Features features) {
-  std::vector<WeightType> types(op.parts.size());
-  std::ranges::transform(op.parts, types.begin(), [](const Project::Part& part) { return part.weight.type; });
-  features.shared_bytes -= std::min(table_bytes(types), kMostTableBytes);
-  return features;
+std::vector<Product> lay_out_products(const Project& op, BankStore& store) {
+  std::vector<Product> products;
+  const auto add = [&](const std::vector<Bank>& banks, Finish finish) {
+    for (const Bank& bank : banks) products.push_back({bank, finish});
+  };
+  std::vector<Matrix> matrices(op.parts.size());
+  std::ranges::transform(op.parts, matrices.begin(), &Project::Part::weight);
+
+  if (op.epilogue == Epilogue::Add) {
+    add(store.stacked(matrices), Finish::Add);
+  } else if (op.epilogue == Epilogue::Store) {
+    const bool biased = std::ranges::any_of(op.parts, [](const Project::Part& part) { return !part.bias.empty(); });
+    add(store.stacked(matrices), biased ? Finish::StoreWithBias : Finish::Store);
+  } else if (matrices[0].type == matrices[1].type && take_same_inputs(matrices[0], matrices[1])) {
+    add(store.interleaved(matrices[0], matrices[1]), Finish::GateInterleaved);
+  } else {
+    add(store.stacked({&matrices[0], 1}), Finish::Store);
+    add(store.stacked({&matrices[1], 1}), Finish::GateStored);
+  }
+  return products;
 }
 
 }  // namespace ridge::gpu

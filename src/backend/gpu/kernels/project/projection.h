@@ -4,6 +4,7 @@
 
 #include "backend/gpu/kernels/kernel.h"
 #include "backend/gpu/kernels/project/products.h"
+#include "base/arithmetic.h"
 
 namespace ridge::gpu {
 
@@ -20,19 +21,27 @@ struct Projection {
   Projection(const Project& project, Context& shared);
 
   uint32_t columns() const { return op.input.width; }
-  uint32_t epsilon() const { return float_word(op.norm ? op.norm->epsilon : 0); }
-  uint32_t steps(const Product& product) const { return input_steps(op.norm.has_value(), product.bank); }
-  uint32_t finish(const Product& product) const { return finish_word(product.finish, op.epilogue); }
+  float epsilon() const { return epsilon_of(op.norm); }
+  params::InputConstants inputs(const Product& product) const {
+    return input_constants(op.norm.has_value(), product.bank);
+  }
+  params::EpilogueConstants epilogue(const Product& product) const {
+    return epilogue_constants(product.finish, op.epilogue);
+  }
+  params::ProductBuffers buffers(const Product& product) const {
+    return {.bank = product.bank.buffer, .results = context.buffer(op.output), .biases = biases};
+  }
+  uint32_t slices(const ProjectVariant& variant) const {
+    return std::min(variant.slices, ceil_div(columns(), kUnitColumns));
+  }
   double operations(uint32_t tokens, uint32_t tiles) const { return 2.0 * tokens * tiles * kTileRows * columns(); }
 
   const Project& op;
   Context& context;
-  Features features;
   std::vector<Product> products;
   BufferId biases;
 };
 
-// The device, less the shared memory that the tables of the op's types take.
-Features beside_tables(const Project& op, Features features);
+std::vector<Product> lay_out_products(const Project& op, BankStore& store);
 
 }  // namespace ridge::gpu

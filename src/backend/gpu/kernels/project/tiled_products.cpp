@@ -8,8 +8,7 @@ namespace {
 using enum Projection::Scratch;
 
 constexpr uint32_t kTallestTile = 256;
-constexpr uint32_t kWidestTile = 4;    // in a bank's tiles
-constexpr uint32_t kMostOutliers = 8;  // as in outliers.glsl
+constexpr uint32_t kWidestTile = 4;  // in a bank's tiles
 
 // A slice of expanded weights should yield enough workgroups to fill a large GPU a few times over. It should be no
 // larger, so that it can still be in a Radeon's Infinity Cache when the product reads it.
@@ -54,9 +53,9 @@ void TiledProducts::reserve_for(const ProjectVariant& variant, const Tiled& prod
   reserve(Operand, operand_bytes(padded_tokens, projection_.columns() * 2));
   reserve(Scales, padded_tokens * sizeof(float));
   reserve(Terms, operand_bytes(padded_tokens, projection_.columns()) / 32 * 2 * sizeof(float));
-  reserve(Outliers, padded_tokens * kMostOutliers * 2 * sizeof(float));
+  reserve(Outliers, padded_tokens * params::kMostOutliers * sizeof(params::Outlier));
   reserve(Partials, 0);
-  const uint64_t row_bytes = context_.view(projection_.op.output)[1] * sizeof(float);
+  const uint64_t row_bytes = context_.view(projection_.op.output).stride * sizeof(float);
   for (uint32_t done = 0; variant.workgroups > 0 && done < most_tokens; done += variant.tile.tokens) {
     const uint32_t tokens = std::min(done + variant.tile.tokens, most_tokens);
     for (const uint32_t tiles : {share_tiles(variant, product, tokens), product.bank.tiles}) {
@@ -101,7 +100,8 @@ void TiledProducts::encode(const ProjectVariant& variant, uint32_t tokens, Dispa
       if (sliced) dispatches.push_back(expand(product, share));
       if (quantised != product.input_weights) dispatches.push_back(quantise(variant, product, tokens));
       quantised = product.input_weights;
-      dispatches.push_back(multiply(variant, product, tokens, share, splits));
+      dispatches.push_back(variant.method == Method::Wide ? multiply_wide(variant, product, tokens)
+                                                          : multiply(variant, product, tokens, share, splits));
     }
     if (splits.count > 0 || takes_outliers(variant, product))
       dispatches.push_back(complete(variant, product, tokens, splits));
@@ -127,17 +127,18 @@ TiledProducts::Splits TiledProducts::splits_of(const ProjectVariant& variant, ui
   const uint32_t words =
       operand_bytes(1, projection_.columns() * (variant.arithmetic == Arithmetic::Float ? 2 : 1)) / 16;
   uint32_t wanted = std::min({variant.workgroups / unsplit, kMostSplits, words / kFewestSplitWords});
-  // A little over half of a round of workgroups is the worst number. Two rounds repay their results on long rows.
+  // Filling a little over half of the GPU wastes the most. On long rows, three splits are then worth their extra sums.
   if (wanted == 1 && 2 * variant.workgroups / unsplit > 2 && words >= kLongRowWords) wanted = 3;
   if (wanted < 2) return {};
-  const uint32_t split_words = round_up(ceil_div(words, wanted), variant.step);
+  const uint32_t split_words = round_up(ceil_div(words, wanted), variant.tiling.step);
   return {ceil_div(words, split_words), split_words, round_up(tokens, 16)};
 }
 
 // Outliers arise in a feed-forward block's hidden layer, which has no norm and is much wider than its projection.
 bool TiledProducts::takes_outliers(const ProjectVariant& variant, const Product& product) const {
   const Project& op = projection_.op;
-  return variant.rotates() && projection_.steps(product) == 0 && !is_gated(op.epilogue) &&
+  const params::InputConstants inputs = projection_.inputs(product);
+  return variant.rotates() && !inputs.weighted && !inputs.prerotated && !is_gated(op.epilogue) &&
          op.input.width >= 2 * op.output.width;
 }
 
@@ -145,39 +146,71 @@ bool TiledProducts::takes_outliers(const ProjectVariant& variant, const Product&
 BufferId TiledProducts::free_slice(const Dispatches& earlier) const {
   const auto last = std::find_if(earlier.rbegin(), earlier.rend(),
                                  [](const Dispatch& dispatch) { return dispatch.pipeline.shader == "expand"; });
-  const bool first_is_taken = last != earlier.rend() && last->bindings[2].buffer == scratch_[FirstSlice];
+  const bool first_is_taken =
+      last != earlier.rend() && std::ranges::find_if(last->bindings, &Binding::written)->buffer == scratch_[FirstSlice];
   return scratch_[first_is_taken ? SecondSlice : FirstSlice];
 }
 
 Dispatch TiledProducts::quantise(const ProjectVariant& variant, const Product& product, uint32_t tokens) const {
   const Slice input = projection_.op.input;
-  PipelineKey pipeline =
-      quantiser(variant.arithmetic, projection_.columns(), projection_.steps(product), context_.features);
-  if (variant.rotates()) pipeline.constants.push_back(takes_outliers(variant, product));
-  return {.pipeline = std::move(pipeline),
-          .bindings = {reads(context_.buffer(input)), reads(product.input_weights), writes(scratch_[Operand]),
-                       writes(scratch_[Scales]), writes(scratch_[variant.rotates() ? Outliers : Terms])},
-          .arguments = context_.view(input) + Words{projection_.epsilon()},
-          .groups = {tokens, 1, 1}};
+  return quantise_rows(variant.arithmetic, context_.features, {tokens, 1, 1},
+                       {.constants = {.columns = projection_.columns(),
+                                      .inputs = projection_.inputs(product),
+                                      .takes_outliers = takes_outliers(variant, product)},
+                        .buffers = {.sources = context_.buffer(input),
+                                    .norm_weights = product.input_weights,
+                                    .operand = scratch_[Operand],
+                                    .scales = scratch_[Scales],
+                                    .terms = variant.rotates() ? params::kUnbound : scratch_[Terms],
+                                    .outliers = variant.rotates() ? scratch_[Outliers] : params::kUnbound},
+                        .arguments = {.source = context_.view(input), .epsilon = projection_.epsilon()}});
 }
 
 Dispatch TiledProducts::measure(const Tiled& product) const {
   const Bank& bank = product.bank;
-  return {.pipeline = {"measure_rows", 256, bank.constants() + Words{info(bank.first_matrix.type).rotated}},
-          .bindings = {reads(bank.buffer), writes(product.row_scales), reads(context_.code_tables)},
-          .arguments = bank.arguments(),
-          .groups = {1, bank.tiles, 1},
-          .operations = projection_.operations(16, bank.tiles)};
+  const params::MeasureRows kernel{
+      .constants = {.bank = bank.constants(), .prerotated = info(bank.first_matrix.type).rotated},
+      .buffers = {.bank = bank.buffer, .scales = product.row_scales, .all_tables = context_.code_tables},
+      .arguments = {.bank = bank.arguments()}};
+  const Launch launch{.shader = "measure_rows",
+                      .threads = 256,
+                      .groups = {1, bank.tiles, 1},
+                      .operations = projection_.operations(16, bank.tiles)};
+  return dispatch_of(launch, kernel);
 }
 
 Dispatch TiledProducts::expand(const Tiled& product, Share share) const {
   const Bank& bank = product.bank;
-  return {
-      .pipeline = {"expand", 256, bank.constants() + Words{info(bank.first_matrix.type).rotated}},
-      .bindings = {reads(bank.buffer), reads(product.row_scales), writes(share.weights), reads(context_.code_tables)},
-      .arguments = bank.arguments() + Words{share.first_tile},
-      .groups = {ceil_div(projection_.columns(), kExpandedColumns), share.tiles, 1},
-      .operations = projection_.operations(16, share.tiles)};
+  const params::Expand kernel{
+      .constants = {.bank = bank.constants(), .prerotated = info(bank.first_matrix.type).rotated},
+      .buffers = {.bank = bank.buffer,
+                  .scales = product.row_scales,
+                  .operand = share.weights,
+                  .all_tables = context_.code_tables},
+      .arguments = {.bank = bank.arguments(), .first_tile = share.first_tile}};
+  const Launch launch{.shader = "expand",
+                      .threads = 256,
+                      .groups = {ceil_div(projection_.columns(), kExpandedColumns), share.tiles, 1},
+                      .operations = projection_.operations(16, share.tiles)};
+  return dispatch_of(launch, kernel);
+}
+
+Dispatch TiledProducts::multiply_wide(const ProjectVariant& variant, const Product& product, uint32_t tokens) const {
+  const Bank& bank = product.bank;
+  const params::MatvecWide kernel{
+      .constants = {.bank = bank.constants(), .epilogue = projection_.epilogue(product), .tokens = variant.tile.tokens},
+      .buffers = {.product = projection_.buffers(product),
+                  .token_words = scratch_[Operand],
+                  .token_scales = scratch_[Scales],
+                  .token_terms = scratch_[Terms],
+                  .all_tables = context_.code_tables},
+      .arguments = {.bank = bank.arguments(), .result = context_.view(projection_.op.output), .tokens = tokens}};
+  const Launch launch{.shader = variant.shader,
+                      .threads = round_up(projection_.slices(variant) * kSliceThreads, variant.subgroup),
+                      .subgroup = variant.subgroup,
+                      .groups = {ceil_div(tokens, variant.tile.tokens), bank.tiles, 1},
+                      .operations = projection_.operations(tokens, bank.tiles)};
+  return dispatch_of(launch, kernel);
 }
 
 Dispatch TiledProducts::multiply(const ProjectVariant& variant, const Tiled& product, uint32_t tokens, Share share,
@@ -185,19 +218,37 @@ Dispatch TiledProducts::multiply(const ProjectVariant& variant, const Tiled& pro
   const Bank& bank = product.bank;
   const Slice output = projection_.op.output;
   const bool split = splits.count > 0;
-  const Tiling tiling = tiling_of(variant, bank.columns, split);
   // Expanded weights have no types, so layers that differ only in theirs share a pipeline.
-  Words constants = variant.rotates() ? Bank{.columns = bank.columns}.constants() : bank.constants();
-  constants.push_back(split ? static_cast<uint32_t>(Finish::Store) : projection_.finish(product));
-  return {.pipeline = {tiling.shader, tiling.threads, constants + tiling.constants, variant.subgroup},
-          .bindings = {reads(share.weights), writes(split ? scratch_[Partials] : context_.buffer(output)),
-                       reads(projection_.biases), reads(scratch_[Operand]), reads(scratch_[Scales]),
-                       reads(variant.rotates() ? product.row_scales : scratch_[Terms]), reads(context_.code_tables)},
-          .arguments = bank.arguments() + Words{split ? 0 : output.offset, context_.view(output)[1]} +
-                       Words{tokens, share.first_tile, share.tiles, splits.words, splits.tokens},
-          .groups = {ceil_div(tokens, tiling.tile.tokens), ceil_div(share.tiles * kTileRows, tiling.tile.rows),
-                     std::max(splits.count, 1U)},
-          .operations = projection_.operations(tokens, share.tiles)};
+  const params::BankConstants weights =
+      variant.rotates() ? Bank{.columns = bank.columns}.constants() : bank.constants();
+  const params::EpilogueConstants store{.finish = Finish::Store};
+  const params::Tiles kernel{
+      .constants = {.bank = weights,
+                    .epilogue = split ? store : projection_.epilogue(product),
+                    .tile = variant.tiling,
+                    .split = split},
+      .buffers = {.product = {.bank = share.weights,
+                              .results = split ? scratch_[Partials] : context_.buffer(output),
+                              .biases = projection_.biases},
+                  .token_words = scratch_[Operand],
+                  .token_scales = scratch_[Scales],
+                  .token_terms = variant.rotates() ? params::kUnbound : scratch_[Terms],
+                  .all_tables = context_.code_tables,
+                  .row_scales = variant.rotates() ? product.row_scales : params::kUnbound},
+      .arguments = {.bank = bank.arguments(),
+                    .result = {.offset = split ? 0 : output.offset, .stride = context_.view(output).stride},
+                    .tokens = tokens,
+                    .first_tile = share.first_tile,
+                    .tiles = share.tiles,
+                    .split_words = splits.words,
+                    .split_tokens = splits.tokens}};
+  const Launch launch{.shader = variant.shader,
+                      .threads = variant.threads,
+                      .subgroup = variant.subgroup,
+                      .groups = {ceil_div(tokens, variant.tile.tokens),
+                                 ceil_div(share.tiles * kTileRows, variant.tile.rows), std::max(splits.count, 1U)},
+                      .operations = projection_.operations(tokens, share.tiles)};
+  return dispatch_of(launch, kernel);
 }
 
 Dispatch TiledProducts::complete(const ProjectVariant& variant, const Tiled& product, uint32_t tokens,
@@ -206,13 +257,19 @@ Dispatch TiledProducts::complete(const ProjectVariant& variant, const Tiled& pro
   constexpr uint32_t kEnoughWorkgroups = 4096;
   const Bank& bank = product.bank;
   const bool outliers = takes_outliers(variant, product);
-  const Words weights = outliers ? bank.constants() : Bank{.columns = kTileRows}.constants();
+  const params::BankConstants weights = outliers ? bank.constants() : Bank{.columns = kTileRows}.constants();
   const uint32_t across = std::min(ceil_div(kEnoughWorkgroups, tokens), ceil_div(bank.tiles * kTileRows / 4, kThreads));
-  return {.pipeline = {"complete", kThreads, weights + Words{projection_.finish(product), outliers}},
-          .bindings = {reads(bank.buffer), writes(context_.buffer(projection_.op.output)), reads(projection_.biases),
-                       reads(scratch_[Partials]), reads(scratch_[Outliers]), reads(context_.code_tables)},
-          .arguments = bank.arguments() + context_.view(projection_.op.output) + Words{splits.count, splits.tokens},
-          .groups = {across, tokens, 1}};
+  const params::Complete kernel{
+      .constants = {.bank = weights, .epilogue = projection_.epilogue(product), .outliers = outliers},
+      .buffers = {.product = projection_.buffers(product),
+                  .partials = scratch_[Partials],
+                  .outliers = scratch_[Outliers],
+                  .all_tables = context_.code_tables},
+      .arguments = {.bank = bank.arguments(),
+                    .result = context_.view(projection_.op.output),
+                    .splits = splits.count,
+                    .split_tokens = splits.tokens}};
+  return dispatch_of({.shader = "complete", .threads = kThreads, .groups = {across, tokens, 1}}, kernel);
 }
 
 }  // namespace ridge::gpu

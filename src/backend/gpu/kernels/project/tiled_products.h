@@ -49,6 +49,7 @@ class TiledProducts {
   Dispatch quantise(const ProjectVariant& variant, const Product& product, uint32_t tokens) const;
   Dispatch measure(const Tiled& product) const;
   Dispatch expand(const Tiled& product, Share share) const;
+  Dispatch multiply_wide(const ProjectVariant& variant, const Product& product, uint32_t tokens) const;
   Dispatch multiply(const ProjectVariant& variant, const Tiled& product, uint32_t tokens, Share share,
                     Splits splits) const;
   Dispatch complete(const ProjectVariant& variant, const Tiled& product, uint32_t tokens, Splits splits) const;

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <vector>
+// What describes a variant of a projection, or of the experts' products.
 
+#include "backend/gpu/dispatch.h"
 #include "backend/gpu/kernels/common/variant_choice.h"
+#include "backend/gpu/params/project.h"
 
 namespace ridge::gpu {
 
@@ -10,10 +12,7 @@ enum class Method {
   Matvec,  // a few tokens, in one dispatch
   Direct,  // a few dozen tokens, on matrix units whose operands stay in registers
   Wide,    // eight tokens at a time, with packed dot products
-  Rows,    // tiles on matrix units whose weights stay in registers
-  Matrix,  // tiles on matrix units
-  Scalar,  // tiles without them
-  Dot2,    // the same, with dot products of two f16
+  Tiles,   // many tokens
 };
 
 enum class Arithmetic {
@@ -27,34 +26,24 @@ struct Extent {
   uint32_t rows = 0;
 };
 
+// Except in tiles, a workgroup's threads form slices of this many, which divide the columns between them in units.
+inline constexpr uint32_t kSliceThreads = 32;
+inline constexpr uint32_t kUnitColumns = 256;
+
 struct ProjectVariant : Variant {
+  std::string_view shader;
   Method method = Method::Matvec;
   Arithmetic arithmetic = Arithmetic::Float;
+  uint32_t slices = 0;  // at most
+  Extent tile;          // of a workgroup
 
-  uint32_t slices = 0;  // of a workgroup, unless it takes tiles
-
-  Extent tile;        // of a workgroup
-  Extent part;        // of a subgroup (Matrix) or a thread (Scalar)
-  uint32_t step = 4;  // 16-byte words of each row that are staged at once
-  uint32_t stages = 1;
+  // Only for tiles.
+  uint32_t threads = 0;
   uint32_t workgroups = 0;  // the columns are split to make about so many
-  bool swizzled = false;
-  MatrixShape instruction{16, 16};
-  MatrixLayout layout;
+  params::TileConstants tiling{};
 
   bool rotates() const { return arithmetic == Arithmetic::Rotated; }
-  bool is_narrow() const { return method < Method::Wide; }
-  uint32_t tile_threads(uint32_t lanes) const;
-
-  // The shared memory that each slice takes; in a Matvec, for each token.
-  uint32_t slice_bytes() const;
+  bool is_narrow() const { return method == Method::Matvec || method == Method::Direct; }
 };
-
-// Those that the device can run, with their tiles fitted to its matrix instructions.
-std::vector<ProjectVariant> project_variants(const Features& features);
-std::vector<ProjectVariant> expert_variants(const Features& features);
-
-// For a matrix of so many rows.
-std::vector<Preference> default_project_variants(uint32_t rows);
 
 }  // namespace ridge::gpu

@@ -1,5 +1,6 @@
 // The ops that multiply by no matrix: embed, gather and add.
 
+#include "backend/gpu/params/rows.h"
 #include "backend/gpu/kernels/kernel.h"
 #include "base/arithmetic.h"
 
@@ -17,14 +18,17 @@ class EmbedKernel final : public Kernel {
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     for (const Bank& bank : banks_) {
-      dispatches.push_back(
-          {.pipeline = {"embed", 128,
-                        bank.constants() + Words{info(op_.table.type).rotated, op_.table.input_scales != nullptr}},
-           .bindings = {reads(bank.buffer), reads(context_.batch.rows), writes(context_.buffer(op_.output)),
-                        reads(input_scales_), reads(context_.code_tables)},
-           .arguments = bank.arguments() + context_.view(op_.output) + Words{float_word(op_.scale)},
-           .groups = {shape.rows, 1, 1},
-           .variant = kOnlyVariant});
+      const params::Embed kernel{
+          .constants = {.bank = bank.constants(),
+                        .prerotated = info(op_.table.type).rotated,
+                        .scaled = op_.table.input_scales != nullptr},
+          .buffers = {.bank = bank.buffer,
+                      .rows = context_.batch.rows,
+                      .results = context_.buffer(op_.output),
+                      .input_scales = input_scales_,
+                      .all_tables = context_.code_tables},
+          .arguments = {.bank = bank.arguments(), .result = context_.view(op_.output), .scale = op_.scale}};
+      add_dispatch(dispatches, dispatch_of({.shader = "embed", .threads = 128, .groups = {shape.rows, 1, 1}}, kernel));
     }
   }
 
@@ -40,12 +44,14 @@ class GatherKernel final : public Kernel {
   GatherKernel(const Gather& op, const Context& context) : op_(op), context_(context) {}
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
-    dispatches.push_back({.pipeline = {"gather", 512},
-                          .bindings = {reads(context_.batch.outputs), reads(context_.buffer(op_.input)),
-                                       writes(context_.buffer(op_.output))},
-                          .arguments = context_.view(op_.input) + context_.view(op_.output) + Words{op_.input.width},
-                          .groups = {shape.outputs, 1, 1},
-                          .variant = kOnlyVariant});
+    const params::Gather kernel{
+        .buffers = {.outputs = context_.batch.outputs,
+                    .sources = context_.buffer(op_.input),
+                    .results = context_.buffer(op_.output)},
+        .arguments = {
+            .source = context_.view(op_.input), .result = context_.view(op_.output), .width = op_.input.width}};
+    add_dispatch(dispatches,
+                 dispatch_of({.shader = "gather", .threads = 512, .groups = {shape.outputs, 1, 1}}, kernel));
   }
 
  private:
@@ -71,21 +77,27 @@ class AddNormedKernel final : public Kernel {
     const uint32_t threads = round_up(ceil_div(quads, ceil_div(quads, 512)), context_.features.subgroup);
     const Slice second = op_.pair ? op_.pair->second : op_.input;
     const Slice cleared = op_.cleared.value_or(op_.output);
-    Words arguments;
-    for (const Slice slice : {op_.input, second, op_.base, op_.output, cleared})
-      arguments = arguments + context_.view(slice);
-    for (const float value : {op_.scale, op_.norm.epsilon, op_.pair ? op_.pair->first_norm.epsilon : 0,
-                              op_.pair ? op_.pair->second_norm.epsilon : 0}) {
-      arguments.push_back(float_word(value));
-    }
-    dispatches.push_back(
-        {.pipeline = {"add_normed", threads, {quads, op_.pair.has_value(), op_.gated, op_.cleared.has_value()}},
-         .bindings = {reads(weights_), reads(context_.buffer(op_.input)), reads(context_.buffer(second)),
-                      reads(context_.buffer(op_.base)), writes(context_.buffer(op_.output)),
-                      writes(context_.buffer(cleared))},
-         .arguments = arguments,
-         .groups = {shape.rows, 1, 1},
-         .variant = kOnlyVariant});
+    const params::AddNormed kernel{.constants = {.quads = quads,
+                                                 .pair = op_.pair.has_value(),
+                                                 .gated = op_.gated,
+                                                 .clears = op_.cleared.has_value()},
+                                   .buffers = {.weights = weights_,
+                                               .sources = context_.buffer(op_.input),
+                                               .seconds = context_.buffer(second),
+                                               .bases = context_.buffer(op_.base),
+                                               .results = context_.buffer(op_.output),
+                                               .zeros = context_.buffer(cleared)},
+                                   .arguments = {.source = context_.view(op_.input),
+                                                 .second = context_.view(second),
+                                                 .base = context_.view(op_.base),
+                                                 .result = context_.view(op_.output),
+                                                 .cleared = context_.view(cleared),
+                                                 .scale = op_.scale,
+                                                 .epsilon = op_.norm.epsilon,
+                                                 .first_epsilon = op_.pair ? op_.pair->first_norm.epsilon : 0,
+                                                 .second_epsilon = op_.pair ? op_.pair->second_norm.epsilon : 0}};
+    add_dispatch(dispatches,
+                 dispatch_of({.shader = "add_normed", .threads = threads, .groups = {shape.rows, 1, 1}}, kernel));
   }
 
  private:

@@ -3,6 +3,7 @@
 // If the cache lies in the host's memory, a few rows fetch what they select into a working set. More would between them
 // select nearly everything, so they work on a mirror of one layer's cache, which all layers share.
 
+#include "backend/gpu/params/sparse.h"
 #include "backend/gpu/kernels/kernel.h"
 #include "base/arithmetic.h"
 #include "graph/kv_modes.h"
@@ -10,7 +11,8 @@
 namespace ridge::gpu {
 namespace {
 
-constexpr uint32_t kTileRows = 16;
+using params::kSparseRows;
+
 constexpr uint32_t kHeadRoom = 256;  // for each vector of constants
 constexpr uint32_t kScoreThreads = 128;
 constexpr uint32_t kScoredQueries = 32;  // by one thread
@@ -23,21 +25,6 @@ constexpr uint32_t kMostFetchingRows = kMaxVerifiedRows;
 
 // The large ones share the buffers that are large for experts.
 enum Scratch : uint8_t { Queries, Statistics, Mirror, Scores, Partials, Selection, IndexQueries, Claims };
-
-struct SparseVariant : Variant {
-  std::string_view shader;
-  uint32_t parts;
-  uint32_t threads;
-};
-
-std::vector<SparseVariant> offered_variants(const Features& features) {
-  std::vector<SparseVariant> offered;
-  const uint32_t threads = features.f16_matrix ? kTileRows / features.f16_matrix.size * 4 * features.subgroup : 0;
-  // A row's softmax takes at most eight lanes.
-  if (threads > 0 && threads <= kTileRows * 8) offered.push_back({{{"flash_16x4"}}, "sparse_flash_matrix", 4, threads});
-  offered.push_back({{{"plain_16"}}, "sparse_flash_plain", 1, kTileRows * 8});
-  return offered;
-}
 
 // In the order of sparse_input.comp.
 std::vector<float> joined_constants(const SparseAttention& op) {
@@ -75,14 +62,17 @@ class SparseKernel final : public Kernel {
 
   uint32_t score_pitch(uint32_t depth) const;
   uint32_t most_keys(uint32_t depth) const { return std::min(depth, (op_.budget + 1) * kIndexBlock - 1); }
-  Binding in(Scratch use) const { return reads(scratch_.at(use)); }
-  Binding out(Scratch use) const { return writes(scratch_.at(use)); }
-  Dispatch step(const Round& round, PipelineKey pipeline, std::vector<Binding> bindings,
-                std::array<uint32_t, 3> groups) const;
+  params::SparseConstants layer(const Round& round) const;
+  params::BatchListBuffers batch() const;
+  params::SparseArguments arguments(const Round& round) const;
   Dispatch input(const Round& all, BufferId cells) const;
   Dispatch copy(const Round& all, BufferId from, BufferId to, bool own) const;
   Dispatch score(const Round& round) const;
-  void add_round(const Round& round, BufferId cells, Dispatches& dispatches) const;
+  Dispatch select(const Round& round) const;
+  Dispatch fetch(const Round& round, BufferId cells) const;
+  Dispatch flash(const Round& round, BufferId cells) const;
+  Dispatch output(const Round& round) const;
+  void add_rounds(const BatchShape& shape, BufferId cells, uint32_t lines, Dispatches& dispatches) const;
 
   const SparseAttention& op_;
   const Attention& inner_;
@@ -105,9 +95,10 @@ SparseKernel::SparseKernel(const SparseAttention& op, Context& context)
     : op_(op),
       inner_(op.attention),
       context_(context),
-      variants_(context.choose(op, offered_variants(context.features), {{UINT32_MAX, {"flash_16x4", "plain_16"}}})),
+      variants_(
+          context.choose(op, context.library().sparse_variants(context.features), context.library().sparse_defaults())),
       group_(inner_.heads / inner_.kv_heads),
-      query_rows_(context.options.capacity.rows * group_ + kTileRows),
+      query_rows_(context.options.capacity.rows * group_ + kSparseRows),
       constants_(context.resources.add_constants(joined_constants(op))) {
   const Capacity& capacity = context.options.capacity;
   Resources& resources = context.resources;
@@ -123,7 +114,7 @@ SparseKernel::SparseKernel(const SparseAttention& op, Context& context)
 
   const uint64_t round_rows = std::min(capacity.rows, kMostRoundRows);
   const uint64_t row_bytes = score_pitch(capacity.context) * sizeof(float);
-  const uint64_t results = kTileRows * std::max<uint64_t>(round_rows * inner_.kv_heads, kWantedWorkgroups);
+  const uint64_t results = kSparseRows * std::max<uint64_t>(round_rows * inner_.kv_heads, kWantedWorkgroups);
   score_bytes_ = std::min(round_rows * row_bytes, kMostScoreBytes);
   const auto reserve = [&](Scratch use, uint64_t bytes) { scratch_.at(use) = resources.scratch(use, bytes); };
   reserve(Queries, uint64_t{inner_.kv_heads} * query_rows_ * padded * sizeof(uint16_t));
@@ -140,93 +131,171 @@ uint32_t SparseKernel::score_pitch(uint32_t depth) const {
   return round_up(ceil_div(std::min(depth, context_.options.capacity.context), kIndexBlock), 4);
 }
 
-// Puts what layout.glsl declares before a step's own.
-Dispatch SparseKernel::step(const Round& round, PipelineKey pipeline, std::vector<Binding> bindings,
-                            std::array<uint32_t, 3> groups) const {
-  const BatchBuffers& batch = context_.batch;
-  const Words cache{inner_.head_size, group_, inner_.kv_heads, inner_.kv_mode != KvMode::F16};
-  const Words index{op_.index_key.width, op_.index_heads(), op_.budget};
-  pipeline.constants = cache + index + Words{round.lines} + pipeline.constants;
-  bindings.insert(bindings.begin(), {reads(batch.spans), reads(batch.rows), reads(batch.pages)});
-  Words arguments{batch.table_pages, query_rows_, round.first, round.first + round.rows, score_pitch(round.shape.depth),
-                  round.splits};
-  for (const Slice slice : {inner_.query, inner_.key, inner_.value, op_.index_query, op_.index_key, inner_.output})
-    arguments = arguments + context_.view(slice);
-  for (const float number : {inner_.query_norm->epsilon, inner_.key_norm->epsilon, op_.query_norm.epsilon,
-                             op_.key_norm.epsilon, inner_.rope.magnitude})
-    arguments.push_back(float_word(number));
-  return {.pipeline = std::move(pipeline),
-          .bindings = std::move(bindings),
-          .arguments = std::move(arguments),
-          .groups = groups,
-          .variant = variants_.at(round.shape.longest_span).info.name};
+params::SparseConstants SparseKernel::layer(const Round& round) const {
+  return {.head_size = inner_.head_size,
+          .group = group_,
+          .kv_heads = inner_.kv_heads,
+          .coded = inner_.kv_mode != KvMode::F16,
+          .index_size = op_.index_key.width,
+          .index_heads = op_.index_heads(),
+          .budget = op_.budget,
+          .lines = round.lines};
+}
+
+params::BatchListBuffers SparseKernel::batch() const {
+  return {.spans = context_.batch.spans, .rows = context_.batch.rows, .pages = context_.batch.pages};
+}
+
+params::SparseArguments SparseKernel::arguments(const Round& round) const {
+  return {.table_pages = context_.batch.table_pages,
+          .query_rows = query_rows_,
+          .first_row = round.first,
+          .end_row = round.first + round.rows,
+          .score_pitch = score_pitch(round.shape.depth),
+          .splits = round.splits,
+          .query = context_.view(inner_.query),
+          .key = context_.view(inner_.key),
+          .value = context_.view(inner_.value),
+          .index_query = context_.view(op_.index_query),
+          .index_key = context_.view(op_.index_key),
+          .result = context_.view(inner_.output),
+          .query_epsilon = inner_.query_norm->epsilon,
+          .key_epsilon = inner_.key_norm->epsilon,
+          .index_query_epsilon = op_.query_norm.epsilon,
+          .index_key_epsilon = op_.key_norm.epsilon,
+          .magnitude = inner_.rope.magnitude};
 }
 
 Dispatch SparseKernel::input(const Round& all, BufferId cells) const {
   const uint32_t queries = all.shape.only_appends ? 0 : op_.index_heads() + inner_.heads;
-  const Words constants{static_cast<uint32_t>(inner_.rope.frequencies.size()), rotation_run(inner_.head_size)};
-  return step(all, {"sparse_input", 64, constants},
-              {reads(constants_), reads(context_.buffer(inner_.query)), out(Queries), out(IndexQueries), writes(cells),
-               writes(block_keys_), writes(ring_), writes(tags_)},
-              {inner_.kv_heads + 1 + queries, all.rows, 1});
+  const params::SparseInput kernel{.constants = {.layer = layer(all),
+                                                 .pairs = static_cast<uint32_t>(inner_.rope.frequencies.size()),
+                                                 .rotation_run = rotation_run(inner_.head_size)},
+                                   .buffers = {.batch = batch(),
+                                               .constants = constants_,
+                                               .sources = context_.buffer(inner_.query),
+                                               .queries = scratch_[Queries],
+                                               .index_queries = scratch_[IndexQueries],
+                                               .cells = cells,
+                                               .block_keys = block_keys_,
+                                               .ring = ring_,
+                                               .tags = tags_},
+                                   .arguments = arguments(all)};
+  const Launch launch{.shader = "sparse_input", .threads = 64, .groups = {inner_.kv_heads + 1 + queries, all.rows, 1}};
+  return dispatch_of(launch, kernel);
 }
 
 Dispatch SparseKernel::copy(const Round& all, BufferId from, BufferId to, bool own) const {
   const uint32_t pages = own ? all.shape.longest_span / kPageTokens + 2
                              : std::min(all.shape.depth / kPageTokens, context_.batch.table_pages);
-  return step(all, {"sparse_copy", 256, {own}}, {reads(from), writes(to)}, {pages, all.shape.spans, 1});
+  const params::SparseCopy kernel{.constants = {.layer = layer(all), .own = own},
+                                  .buffers = {.batch = batch(), .sources = from, .targets = to},
+                                  .arguments = arguments(all)};
+  const Launch launch{.shader = "sparse_copy", .threads = 256, .groups = {pages, all.shape.spans, 1}};
+  return dispatch_of(launch, kernel);
 }
 
 Dispatch SparseKernel::score(const Round& round) const {
   const uint32_t longest = std::min(round.rows, round.shape.longest_span);
   const uint32_t tokens = longest <= kMostFetchingRows ? 1 : kScoredQueries / op_.index_heads();
   const uint32_t blocks = score_pitch(round.shape.depth);
-  Dispatch dispatch =
-      step(round, {"sparse_score", kScoreThreads, {tokens}}, {in(IndexQueries), reads(block_keys_), out(Scores)},
-           {ceil_div(blocks, kScoreThreads), ceil_div(longest, tokens), round.shape.spans});
-  dispatch.operations = 2.0 * round.rows * blocks * op_.index_query.width;
-  return dispatch;
+  const params::SparseScore kernel{.constants = {.layer = layer(round), .tokens = tokens},
+                                   .buffers = {.batch = batch(),
+                                               .index_queries = scratch_[IndexQueries],
+                                               .block_keys = block_keys_,
+                                               .scores = scratch_[Scores]},
+                                   .arguments = arguments(round)};
+  const Launch launch{.shader = "sparse_score",
+                      .threads = kScoreThreads,
+                      .groups = {ceil_div(blocks, kScoreThreads), ceil_div(longest, tokens), round.shape.spans},
+                      .operations = 2.0 * round.rows * blocks * op_.index_query.width};
+  return dispatch_of(launch, kernel);
 }
 
-void SparseKernel::add_round(const Round& round, BufferId cells, Dispatches& dispatches) const {
+Dispatch SparseKernel::select(const Round& round) const {
+  const params::SparseSelect kernel{.constants = layer(round),
+                                    .buffers = {.batch = batch(),
+                                                .scores = scratch_[Scores],
+                                                .selection = scratch_[Selection],
+                                                .claims = scratch_[Claims]},
+                                    .arguments = arguments(round)};
+  return dispatch_of({.shader = "sparse_select", .threads = 512, .groups = {round.rows, 1, 1}}, kernel);
+}
+
+Dispatch SparseKernel::fetch(const Round& round, BufferId cells) const {
+  const params::SparseFetch kernel{.constants = layer(round),
+                                   .buffers = {.batch = batch(),
+                                               .selection = scratch_[Selection],
+                                               .claims = scratch_[Claims],
+                                               .tags = tags_,
+                                               .cells = cells,
+                                               .lines = working_set_},
+                                   .arguments = arguments(round)};
+  const Launch launch{.shader = "sparse_fetch",
+                      .threads = 128,
+                      .groups = {ceil_div(most_keys(round.shape.depth), kIndexBlock), round.rows, 1}};
+  return dispatch_of(launch, kernel);
+}
+
+Dispatch SparseKernel::flash(const Round& round, BufferId cells) const {
   const SparseVariant& variant = variants_.at(round.shape.longest_span);
-  const uint32_t keys = most_keys(round.shape.depth);
-  if (round.shape.depth / kIndexBlock > op_.budget) dispatches.push_back(score(round));
-  dispatches.push_back(
-      step(round, {"sparse_select", 512}, {in(Scores), out(Selection), out(Claims)}, {round.rows, 1, 1}));
-  if (round.lines > 0) {
-    dispatches.push_back(step(round, {"sparse_fetch", 128},
-                              {out(Selection), in(Claims), writes(tags_), reads(cells), writes(working_set_)},
-                              {ceil_div(keys, kIndexBlock), round.rows, 1}));
-  }
-  dispatches.push_back(
-      step(round, {variant.shader, variant.threads, {variant.parts, context_.features.f16_matrix.size}},
-           {in(Queries), in(Selection), reads(cells), reads(working_set_), out(Partials), out(Statistics)},
-           {inner_.kv_heads * round.splits, round.rows, 1}));
-  dispatches.back().operations = 4.0 * round.rows * inner_.kv_heads * kTileRows * keys * inner_.head_size;
-  dispatches.push_back(
-      step(round, {"sparse_output", kMostSplits},
-           {in(Partials), in(Statistics), reads(context_.buffer(inner_.query)), writes(context_.buffer(inner_.output))},
-           {inner_.heads, round.rows, 1}));
+  const params::SparseFlash kernel{
+      .constants = {.layer = layer(round), .parts = variant.parts, .size = context_.features.f16_matrix.size},
+      .buffers = {.batch = batch(),
+                  .queries = scratch_[Queries],
+                  .selection = scratch_[Selection],
+                  .cells = cells,
+                  .lines = working_set_,
+                  .partials = scratch_[Partials],
+                  .statistics = scratch_[Statistics]},
+      .arguments = arguments(round)};
+  const Launch launch{
+      .shader = variant.shader,
+      .threads = variant.threads,
+      .groups = {inner_.kv_heads * round.splits, round.rows, 1},
+      .operations = 4.0 * round.rows * inner_.kv_heads * kSparseRows * most_keys(round.shape.depth) * inner_.head_size};
+  return dispatch_of(launch, kernel);
 }
 
-void SparseKernel::encode(const BatchShape& shape, Dispatches& dispatches) const {
-  const bool mirrored = lines_ > 0 && shape.rows > kMostFetchingRows;
-  const BufferId cells = mirrored ? scratch_[Mirror] : cells_;
-  const Round all{shape, 0, shape.rows, lines_};
-  if (mirrored) dispatches.push_back(copy(all, cells_, cells, shape.only_appends));
-  dispatches.push_back(input(all, cells));
-  if (mirrored) dispatches.push_back(copy(all, cells, cells_, true));
-  if (shape.only_appends) return;
+Dispatch SparseKernel::output(const Round& round) const {
+  const params::SparseOutput kernel{.constants = layer(round),
+                                    .buffers = {.batch = batch(),
+                                                .partials = scratch_[Partials],
+                                                .statistics = scratch_[Statistics],
+                                                .sources = context_.buffer(inner_.query),
+                                                .results = context_.buffer(inner_.output)},
+                                    .arguments = arguments(round)};
+  const Launch launch{.shader = "sparse_output", .threads = kMostSplits, .groups = {inner_.heads, round.rows, 1}};
+  return dispatch_of(launch, kernel);
+}
 
+void SparseKernel::add_rounds(const BatchShape& shape, BufferId cells, uint32_t lines, Dispatches& dispatches) const {
   const uint32_t most_rows =
       std::min<uint64_t>(score_bytes_ / sizeof(float) / score_pitch(shape.depth), kMostRoundRows);
   const uint32_t most_splits = std::min(ceil_div(most_keys(shape.depth), kFewestSplitKeys), kMostSplits);
   for (uint32_t first = 0; first < shape.rows; first += most_rows) {
     const uint32_t rows = std::min(most_rows, shape.rows - first);
     const uint32_t splits = std::clamp(kWantedWorkgroups / (rows * inner_.kv_heads), 1U, most_splits);
-    add_round({shape, first, rows, mirrored ? 0 : lines_, splits}, cells, dispatches);
+    const Round round{.shape = shape, .first = first, .rows = rows, .lines = lines, .splits = splits};
+    if (shape.depth / kIndexBlock > op_.budget) dispatches.push_back(score(round));
+    dispatches.push_back(select(round));
+    if (lines > 0) dispatches.push_back(fetch(round, cells));
+    dispatches.push_back(flash(round, cells));
+    dispatches.push_back(output(round));
   }
+}
+
+void SparseKernel::encode(const BatchShape& shape, Dispatches& dispatches) const {
+  const bool mirrored = lines_ > 0 && shape.rows > kMostFetchingRows;
+  const BufferId cells = mirrored ? scratch_[Mirror] : cells_;
+  const Round all{.shape = shape, .rows = shape.rows, .lines = lines_};
+  const size_t first = dispatches.size();
+  if (mirrored) dispatches.push_back(copy(all, cells_, cells, shape.only_appends));
+  dispatches.push_back(input(all, cells));
+  if (mirrored) dispatches.push_back(copy(all, cells, cells_, true));
+  if (!shape.only_appends) add_rounds(shape, cells, mirrored ? 0 : lines_, dispatches);
+  for (Dispatch& dispatch : std::span(dispatches).subspan(first))
+    dispatch.variant = variants_.at(shape.longest_span).info.name;
 }
 
 }  // namespace
@@ -236,7 +305,7 @@ std::unique_ptr<Kernel> make_kernel(const SparseAttention& op, Context& context)
 }
 
 std::vector<VariantInfo> list_variants(const SparseAttention& /*op*/, const Features& features) {
-  return infos_of(offered_variants(features));
+  return infos_of(features.kernels->sparse_variants(features));
 }
 
 }  // namespace ridge::gpu

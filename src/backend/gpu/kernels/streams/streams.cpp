@@ -1,5 +1,6 @@
 // The ops on a residual of several streams.
 
+#include "backend/gpu/params/streams.h"
 #include "backend/gpu/kernels/kernel.h"
 #include "base/arithmetic.h"
 
@@ -17,8 +18,7 @@ class RowKernel final : public Kernel {
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     for (Dispatch step : steps_) {
       step.groups[1] = shape.rows;
-      step.variant = kOnlyVariant;
-      dispatches.push_back(std::move(step));
+      add_dispatch(dispatches, std::move(step));
     }
   }
 
@@ -28,7 +28,7 @@ class RowKernel final : public Kernel {
 
 std::unique_ptr<Kernel> for_each_row(Dispatches steps) { return std::make_unique<RowKernel>(std::move(steps)); }
 
-// In the order of ngram_mix.comp.
+// For NgramMix::Buffers::constants.
 std::vector<float> joined_constants(const NgramMix& op) {
   const size_t channels = op.output.width;
   std::vector<float> constants(channels * (1 + op.taps));
@@ -47,31 +47,44 @@ std::unique_ptr<Kernel> make_kernel(const Spread& op, Context& context) {
   const Slice strengths = op.strengths.value_or(op.streams);
   const Slice output = op.norm ? op.output : op.streams;
   const BufferId weights = context.resources.add_constants(op.norm ? op.norm->weight : std::vector<float>());
-  const Words steps{op.branch.has_value(), op.strengths.has_value(), op.norm.has_value()};
-  return for_each_row({{.pipeline = {"spread", kRowThreads, Words{op.streams.width / op.count / 4} + steps},
-                        .bindings = {writes(context.buffer(op.streams)), reads(context.buffer(branch)),
-                                     reads(context.buffer(strengths)), reads(weights), writes(context.buffer(output))},
-                        .arguments = context.view(op.streams) + context.view(branch) + context.view(strengths) +
-                                     context.view(output) + Words{float_word(op.norm ? op.norm->epsilon : 0)},
-                        .groups = {op.count, 1, 1}}});
+  const params::Spread kernel{.constants = {.quads = op.streams.width / op.count / 4,
+                                            .branch = op.branch.has_value(),
+                                            .strengths = op.strengths.has_value(),
+                                            .norm = op.norm.has_value()},
+                              .buffers = {.streams = context.buffer(op.streams),
+                                          .branches = context.buffer(branch),
+                                          .strengths = context.buffer(strengths),
+                                          .norm_weights = weights,
+                                          .results = context.buffer(output)},
+                              .arguments = {.stream = context.view(op.streams),
+                                            .branch = context.view(branch),
+                                            .strength = context.view(strengths),
+                                            .result = context.view(output),
+                                            .epsilon = epsilon_of(op.norm)}};
+  return for_each_row({dispatch_of({.shader = "spread", .threads = kRowThreads, .groups = {op.count, 1, 1}}, kernel)});
 }
 
 std::unique_ptr<Kernel> make_kernel(const Silu& op, Context& context) {
   const uint32_t quads = op.output.width / 4;
-  return for_each_row({{.pipeline = {"silu", kQuadThreads},
-                        .bindings = {writes(context.buffer(op.output))},
-                        .arguments = context.view(op.output) + Words{quads},
-                        .groups = {ceil_div(quads, kQuadThreads), 1, 1}}});
+  const params::Silu kernel{.buffers = {.results = context.buffer(op.output)},
+                            .arguments = {.result = context.view(op.output), .quads = quads}};
+  const Launch launch{.shader = "silu", .threads = kQuadThreads, .groups = {ceil_div(quads, kQuadThreads), 1, 1}};
+  return for_each_row({dispatch_of(launch, kernel)});
 }
 
 std::unique_ptr<Kernel> make_kernel(const Blend& op, Context& context) {
   const uint32_t quads = op.output.width / 4;
-  return for_each_row({{.pipeline = {"blend", kQuadThreads, {quads, op.streams.width / op.output.width}},
-                        .bindings = {reads(context.buffer(op.streams)), reads(context.buffer(op.gates)),
-                                     writes(context.buffer(op.branch)), writes(context.buffer(op.output))},
-                        .arguments = context.view(op.streams) + context.view(op.gates) + context.view(op.branch) +
-                                     context.view(op.output),
-                        .groups = {ceil_div(quads, kQuadThreads), 1, 1}}});
+  const params::Blend kernel{.constants = {.quads = quads, .streams = op.streams.width / op.output.width},
+                             .buffers = {.streams = context.buffer(op.streams),
+                                         .gates = context.buffer(op.gates),
+                                         .branches = context.buffer(op.branch),
+                                         .results = context.buffer(op.output)},
+                             .arguments = {.stream = context.view(op.streams),
+                                           .gate = context.view(op.gates),
+                                           .branch = context.view(op.branch),
+                                           .result = context.view(op.output)}};
+  const Launch launch{.shader = "blend", .threads = kQuadThreads, .groups = {ceil_div(quads, kQuadThreads), 1, 1}};
+  return for_each_row({dispatch_of(launch, kernel)});
 }
 
 // The host looks the rows up, and the kernel that starts streams brings them over.
@@ -80,11 +93,12 @@ std::unique_ptr<Kernel> make_kernel(const NgramEmbed& op, Context& context) {
   const BufferId rows = context.resources.add(
       {.bytes = uint64_t{context.options.capacity.rows} * width * sizeof(float), .placement = Placement::Host});
   context.lookups.push_back({&op, rows});
-  const Binding output = writes(context.buffer(op.output));
-  const Words view = context.view(op.output);
-  return for_each_row({{.pipeline = {"spread", kRowThreads, {width / 4, true, false, false}},
-                        .bindings = {output, reads(rows), reads(rows), reads(rows), output},
-                        .arguments = view + Words{0, width} + view + view + Words{0}}});
+  const BufferId output = context.buffer(op.output);
+  const params::Spread kernel{
+      .constants = {.quads = width / 4, .branch = true},
+      .buffers = {.streams = output, .branches = rows, .strengths = rows, .norm_weights = rows, .results = output},
+      .arguments = {.stream = context.view(op.output), .branch = {.offset = 0, .stride = width}}};
+  return for_each_row({dispatch_of({.shader = "spread", .threads = kRowThreads}, kernel)});
 }
 
 std::unique_ptr<Kernel> make_kernel(const NgramMix& op, Context& context) {
@@ -93,20 +107,33 @@ std::unique_ptr<Kernel> make_kernel(const NgramMix& op, Context& context) {
   const BufferId constants = resources.add_constants(joined_constants(op));
   const BufferId agreements = resources.scratch(1, uint64_t{capacity.rows} * op.streams() * 2 * sizeof(float));
   const BufferId ring = resources.add({Content::Slots, capacity.slots * state_size(op).recurrent_bytes_per_slot});
-  const auto step = [&](uint32_t index) -> Dispatch {
-    return {.pipeline = {"ngram_mix",
-                         kRowThreads,
-                         {index, op.value.width / 4, op.streams(), op.taps, op.dilation, op.ring_tokens(),
-                          op.ring_floats()}},
-            .bindings = {reads(context.batch.spans), reads(context.batch.rows), reads(constants),
-                         reads(context.buffer(op.key)), reads(context.buffer(op.value)), writes(agreements),
-                         writes(ring), writes(context.buffer(op.output))},
-            .arguments = context.view(op.key) + context.view(op.value) + context.view(op.output) +
-                         Words{float_word(op.key_norm.epsilon), float_word(op.query_norm.epsilon),
-                               float_word(op.convolution_norm.epsilon)},
-            .groups = {op.streams(), 1, 1}};
+  const auto dispatch = [&](params::NgramStep step) {
+    const params::NgramMix kernel{.constants = {.step = step,
+                                                .quads = op.value.width / 4,
+                                                .streams = op.streams(),
+                                                .taps = op.taps,
+                                                .dilation = op.dilation,
+                                                .ring_tokens = op.ring_tokens(),
+                                                .ring_floats = op.ring_floats()},
+                                  .buffers = {.spans = context.batch.spans,
+                                              .rows = context.batch.rows,
+                                              .constants = constants,
+                                              .keys = context.buffer(op.key),
+                                              .values = context.buffer(op.value),
+                                              .agreements = agreements,
+                                              .ring = ring,
+                                              .results = context.buffer(op.output)},
+                                  .arguments = {.key = context.view(op.key),
+                                                .value = context.view(op.value),
+                                                .result = context.view(op.output),
+                                                .key_epsilon = op.key_norm.epsilon,
+                                                .query_epsilon = op.query_norm.epsilon,
+                                                .convolution_epsilon = op.convolution_norm.epsilon}};
+    const Launch launch{.shader = "ngram_mix", .threads = kRowThreads, .groups = {op.streams(), 1, 1}};
+    return dispatch_of(launch, kernel);
   };
-  return for_each_row({step(0), step(1), step(2)});
+  using enum params::NgramStep;
+  return for_each_row({dispatch(Agree), dispatch(Convolve), dispatch(Remember)});
 }
 
 }  // namespace ridge::gpu

@@ -2,40 +2,19 @@
 // Normalises and turns one head of one token, then stores it: a query for the next step, or a key and its value in
 // the cache. A thread takes four values.
 
+#include "params/AttentionInput.glsl"
 #include "common/prelude.glsl"
 #include "common/reduce.glsl"
 #include "attention/layout.glsl"
 
-layout(constant_id = 7) const bool QUERY_NORM = false;
-layout(constant_id = 8) const bool KEY_NORM = false;
-layout(constant_id = 9) const uint PAIRS = 0;
-layout(constant_id = 10) const bool ADJACENT_PAIRS = false;
-layout(constant_id = 12) const uint ROTATION_RUN = 32;
-layout(constant_id = 13) const uint WINDOW = 0;
-layout(constant_id = 14) const bool ON_COPY = false;
-layout(constant_id = 15) const float VALUE_EPSILON = -1;  // negative if values are not normalised
-
-layout(binding = 1) readonly buffer Rows { Row rows[]; };
-layout(binding = 2) readonly buffer Pages { uint pages[]; };
-// THREADS quads each of the query's norm, the key's norm and the rotation's factors; then RoPE's frequencies.
-layout(binding = 3) readonly buffer ConstantQuads { vec4 constant_quads[]; };
-layout(binding = 3) readonly buffer Constants { float constants[]; };
-layout(binding = 4) readonly buffer QuerySources { vec4 query_sources[]; };
-layout(binding = 5) readonly buffer KeySources { vec4 key_sources[]; };
-layout(binding = 6) readonly buffer ValueSources { vec4 value_sources[]; };
-layout(binding = 7) writeonly buffer Queries { uvec2 queries[]; };
-
-layout(push_constant) uniform Arguments {
-  View query;
-  View key;
-  View value;
-  uint query_head_stride;
-  uint query_rows;  // for each cache head
-  uint table_pages;
-  float query_epsilon;
-  float key_epsilon;
-  float magnitude;
-};
+BUFFER(Row, rows);
+BUFFER(uint, pages);
+BUFFER_AS(constants, vec4, constant_quads);
+BUFFER(float, constants);
+BUFFER(vec4, query_sources);
+BUFFER(vec4, key_sources);
+BUFFER(vec4, value_sources);
+BUFFER(uvec2, queries);
 
 #include "attention/pages.glsl"
 
@@ -49,8 +28,8 @@ uint slab_quad() { return SLABS == 1 ? thread_index() : thread_index() % 64; }
 #if CODED
 #include "attention/store_codes.glsl"
 #else
-layout(binding = 8) writeonly buffer Keys { uvec2 keys[]; };
-layout(binding = 9) writeonly buffer Values { float16_t values[]; };
+BUFFER(uvec2, keys);
+BUFFER(float16_t, values);
 
 void store_key(uint run, uint token, vec4 x) {
   if (slab_quad() * 4 < SLAB) keys[(run * KEYS + token) * (SLAB / 4) + slab_quad()] = pack_halves(x);

@@ -2,24 +2,17 @@
 // Joins the splits' results for one slab of one head of one token, and applies the gate. A thread takes four values of
 // every SHARES-th split.
 
+#include "params/AttentionOutput.glsl"
 #include "common/prelude.glsl"
 #include "attention/layout.glsl"
 
-layout(constant_id = 5) const uint ROWS = 16;
-layout(constant_id = 6) const bool GATED = false;
 const uint SHARES = THREADS / 64;
 
-layout(binding = 1) readonly buffer Rows { Row rows[]; };
-layout(binding = 2) readonly buffer Partials { vec4 partials[]; };
-layout(binding = 3) readonly buffer Statistics { vec2 statistics[]; };
-layout(binding = 4) readonly buffer QuerySources { vec4 query_sources[]; };
-layout(binding = 5) writeonly buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View query;
-  View result;
-  uint splits;
-};
+BUFFER(Row, rows);
+BUFFER(vec4, partials);
+BUFFER(vec2, statistics);
+BUFFER(vec4, query_sources);
+BUFFER(vec4, results);
 
 shared vec4 share_sums[THREADS];
 shared vec2 share_statistics[SHARES];

@@ -10,9 +10,6 @@
 //
 // Bytes are stored with 128 added.
 
-layout(constant_id = 5) const uint KEY_BITS = 8;
-layout(constant_id = 6) const float BEND = 0;
-
 const uint PAIRS_IN_WORD = 16 / KEY_BITS;
 const uint KEY_SCALES = SLAB * KEY_BITS;  // offsets and sizes are in words
 const uint KEY_RUN = KEY_SCALES + (KEY_BITS == 8 ? SLAB / 2 : KEYS);

@@ -2,23 +2,17 @@
 // Copies the pages that a span will read from its ring to the longer copy or, if BACK, the last that it has written to
 // its ring. A workgroup takes a share of a page's keys and of its values.
 
+#include "params/CopyRing.glsl"
 #include "common/prelude.glsl"
 #include "common/batch.glsl"
 
-layout(constant_id = 2) const uint WINDOW = 1;
-layout(constant_id = 3) const bool BACK = false;
 #include "attention/window.glsl"
 
-layout(binding = 0) readonly buffer Spans { Span spans[]; };
-layout(binding = 1) readonly buffer KeySources { uvec4 key_sources[]; };
-layout(binding = 2) readonly buffer ValueSources { uvec4 value_sources[]; };
-layout(binding = 3) writeonly buffer Keys { uvec4 keys[]; };
-layout(binding = 4) writeonly buffer Values { uvec4 values[]; };
-
-layout(push_constant) uniform Arguments {
-  uint key_words;  // of a page
-  uint value_words;
-};
+BUFFER(Span, spans);
+BUFFER(uvec4, key_sources);
+BUFFER(uvec4, value_sources);
+BUFFER(uvec4, keys);
+BUFFER(uvec4, values);
 
 void main() {
   Span span = spans[gl_WorkGroupID.z];

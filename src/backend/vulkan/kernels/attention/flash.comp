@@ -5,11 +5,9 @@
 // Keys and values take turns in one staging area, and each travels to registers while the other is multiplied. Scores
 // pass through shared memory, so this works with any layout of matrices, or without them.
 
+#include "params/Flash.glsl"
 #include "common/prelude.glsl"
 #include "attention/split.glsl"
-
-layout(constant_id = 10) const uint PARTS = 1;  // subgroups that divide the head's values between them
-layout(constant_id = 11) const uint SIZE = 16;  // of a matrix instruction
 
 #include "attention/tile.glsl"
 
@@ -23,7 +21,7 @@ void main() {
   if (!open_split()) return;
   uint own_position = position_of_row(own_row());
   start(first_query);
-  if (pass > 0) {
+  if (passes.index > 0) {
     load_sums(first_result * PADDED);
     peak = statistics[first_result + own_row()].x;
     weight_sum = lane_sums[first_result * ROW_LANES + thread_index()];
@@ -64,7 +62,7 @@ void main() {
   }
 
   store_sums(first_result * PADDED, used_rows());
-  if (pass + 1 < passes) lane_sums[first_result * ROW_LANES + thread_index()] = weight_sum;
+  if (passes.index + 1 < passes.count) lane_sums[first_result * ROW_LANES + thread_index()] = weight_sum;
   weight_sum = cluster_sum(weight_sum, ROW_LANES);
   if (row_lane() == 0) statistics[first_result + own_row()] = vec2(peak, weight_sum);
 }

@@ -4,10 +4,10 @@
 //
 // Keys and values each have a staging area, and each travels to registers while the other is multiplied.
 
+#include "params/Flash.glsl"
 #include "common/prelude.glsl"
 #include "attention/split.glsl"
 
-#define LAYOUT_ID 10
 #include "common/matrix_layout.glsl"
 #include "attention/direct_staging.glsl"
 
@@ -48,7 +48,7 @@ void start() {
     peaks[line] = UNSEEN;
     weight_sums[line] = 0;
   }
-  if (pass == 0) return;
+  if (passes.index == 0) return;
   DECLARE_READ(partials);
   UNROLL(i, VALUE_TILES) {
     uint at = (first_result + gl_SubgroupID * 16) * PADDED + i * 16;
@@ -70,7 +70,7 @@ void finish() {
   }
   UNROLL(line, OWN_LINES) {
     float sum = weight_sums[line];
-    if (pass + 1 < passes) lane_sums[own_lane_sum(line)] = sum;
+    if (passes.index + 1 < passes.count) lane_sums[own_lane_sum(line)] = sum;
     UNROLL(bit, OWN_LINES) sum += subgroupShuffleXor(sum, partner_mask(bit));
     if (own_partner() == 0) statistics[first_result + own_row(line)] = vec2(peaks[line], sum);
   }

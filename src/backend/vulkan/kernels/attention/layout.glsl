@@ -9,15 +9,12 @@
 
 #include "common/batch.glsl"
 
-layout(constant_id = 2) const uint HEAD_SIZE = 64;
-layout(constant_id = 3) const uint GROUP = 1;  // query heads for each cache head
-layout(constant_id = 4) const uint KV_HEADS = 1;
 const uint PADDED = (HEAD_SIZE + 63) / 64 * 64;
 const uint SLABS = (PADDED + 255) / 256;
 const uint SLAB = PADDED / SLABS;
 const uint KEYS = 32;
 
-layout(binding = 0) readonly buffer Spans { Span spans[]; };
+BUFFER(Span, spans);
 
 // Which run of either cache holds the first slab of `position`.
 uint run_index(uint page, uint head, uint position) {

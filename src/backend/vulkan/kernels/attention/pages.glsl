@@ -1,4 +1,4 @@
-// Finds a position's page. The including shader declares WINDOW, ON_COPY, `pages` and `table_pages`.
+// Finds a position's page. The including shader declares `pages`.
 
 #include "attention/window.glsl"
 

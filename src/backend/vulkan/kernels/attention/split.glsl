@@ -3,25 +3,13 @@
 
 #include "attention/layout.glsl"
 
-layout(constant_id = 7) const uint ROWS = 16;
-layout(constant_id = 8) const uint WINDOW = 0;
-layout(constant_id = 9) const bool ON_COPY = false;
-
-layout(binding = 1) readonly buffer Pages { uint pages[]; };
-layout(binding = 2) readonly buffer Queries { uvec4 queries[]; };
-layout(binding = 3) readonly buffer Keys { uvec4 keys[]; };
-layout(binding = 4) readonly buffer Values { uvec4 values[]; };
-layout(binding = 5) buffer Partials { float partials[]; };
-layout(binding = 6) buffer Statistics { vec2 statistics[]; };
-layout(binding = 7) buffer LaneSums { float lane_sums[]; };
-
-layout(push_constant) uniform Arguments {
-  uint query_rows;
-  uint table_pages;
-  uint splits;
-  uint pass;
-  uint passes;
-};
+BUFFER(uint, pages);
+BUFFER(uvec4, queries);
+BUFFER(uvec4, keys);
+BUFFER(uvec4, values);
+BUFFER(float, partials);
+BUFFER(vec2, statistics);
+BUFFER(float, lane_sums);
 
 #include "attention/pages.glsl"
 
@@ -40,8 +28,8 @@ bool open_split() {
   uint seen = span.position + min(((tile + 1) * ROWS - 1) / GROUP + 1, span.rows);
   uint passed = first_visible(span.position + tile * ROWS / GROUP) / KEYS * KEYS;
   uint split_keys = (seen - passed + splits * KEYS - 1) / (splits * KEYS) * KEYS;
-  uint pass_keys = (split_keys + passes * KEYS - 1) / (passes * KEYS) * KEYS;
-  begin = passed + split * split_keys + pass * pass_keys;
+  uint pass_keys = (split_keys + passes.count * KEYS - 1) / (passes.count * KEYS) * KEYS;
+  begin = passed + split * split_keys + passes.index * pass_keys;
   end = min(min(begin + pass_keys, passed + (split + 1) * split_keys), seen);
   first_query = (head * query_rows + span.first_row * GROUP + tile * ROWS) * (PADDED / 8);
   first_result = partial_tile(gl_WorkGroupID.z, span, tile, ROWS, head, split, splits) * ROWS;

@@ -3,7 +3,7 @@
 
 #include "attention/codes.glsl"
 
-layout(binding = 3) readonly buffer KeyWords { uint key_words[]; };
+BUFFER_AS(keys, uint, key_words);
 
 const uint TURNS = (SLAB + THREADS - 1) / THREADS;
 

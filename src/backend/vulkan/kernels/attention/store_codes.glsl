@@ -2,12 +2,10 @@
 
 #include "attention/codes.glsl"
 
-layout(constant_id = 11) const float REACH = 0;
-
-layout(binding = 8) writeonly buffer KeyWords { uint key_words[]; };
-layout(binding = 8) writeonly buffer KeyHalves { float16_t key_halves[]; };
-layout(binding = 9) writeonly buffer ValuePairs { uint16_t value_pairs[]; };
-layout(binding = 9) writeonly buffer ValueHalves { float16_t value_halves[]; };
+BUFFER_AS(keys, uint, key_words);
+BUFFER_AS(keys, float16_t, key_halves);
+BUFFER_AS(values, uint16_t, value_pairs);
+BUFFER_AS(values, float16_t, value_halves);
 
 shared uvec4 codes[THREADS];
 

@@ -1,5 +1,5 @@
 // Where the pages of a window lie: in a ring that the span's slot holds or, while a span that is too long for that
-// runs, in a copy of the ring with room for the span after it. The including shader declares WINDOW.
+// runs, in a copy of the ring with room for the span after it.
 
 const uint RING_PAGES = (WINDOW + PAGE_TOKENS - 1) / PAGE_TOKENS + 1;
 

@@ -1,26 +1,14 @@
 // Reads weights in the layout that tile_layout.h describes. With packing.glsl, this is the only shader code that knows
 // a weight type. A kernel that decodes weights first calls load_code_tables() of code_tables.glsl.
 
-layout(constant_id = 2) const uint COLUMNS = 256;
-layout(constant_id = 3) const uint TYPE_0 = 255;
-layout(constant_id = 4) const uint TYPE_1 = 255;
-layout(constant_id = 5) const uint TYPE_2 = 255;
-layout(constant_id = 6) const uint TYPE_3 = 255;
 const uint BLOCKS = (COLUMNS + 31) / 32;
 const uint UNITS = (BLOCKS + 7) / 8;
 
 #include "common/packing.glsl"
 
-layout(binding = 0) readonly buffer BankWords { uvec4 bank_words[]; };
-layout(binding = 0) readonly buffer BankUints { uint bank_uints[]; };
-layout(binding = 0) readonly buffer BankHalves { float16_t bank_halves[]; };
-
-struct Bank {
-  uint first_tile[4];  // of each segment
-  uint first_word[4];
-  uint tiles;
-  uint tiles_before;  // in the matrix's earlier banks
-};
+BUFFER_AS(bank, uvec4, bank_words);
+BUFFER_AS(bank, uint, bank_uints);
+BUFFER_AS(bank, float16_t, bank_halves);
 
 struct WeightRow {
   uint type;

@@ -1,6 +1,6 @@
-// Brings the tables of a pipeline's types into shared memory. The including shader defines TABLES_BINDING.
+// Brings the tables of a pipeline's types into shared memory.
 
-layout(binding = TABLES_BINDING) readonly buffer AllTables { uint all_tables[]; };
+BUFFER(uint, all_tables);
 
 // add_code_tables() lists them in this order.
 uint table_number(uint type) {

@@ -1,14 +1,5 @@
 // Multiplies 16x16 matrices whose elements a lane keeps in its own registers, by the layout that the probe found.
-// matrix_layout.h explains the constants; the including shader defines LAYOUT_ID as the first one's id.
-
-layout(constant_id = LAYOUT_ID) const uint PARTNERS = 2;
-layout(constant_id = LAYOUT_ID + 1) const bool PARTNERS_ADJACENT = false;
-layout(constant_id = LAYOUT_ID + 2) const bool PARTNERS_REPEAT = false;
-layout(constant_id = LAYOUT_ID + 3) const bool SUMS_FOLLOW_RIGHT = false;
-layout(constant_id = LAYOUT_ID + 4) const uint SUM_RUN = 1;
-layout(constant_id = LAYOUT_ID + 5) const uint LEFT_PAIRS = 0;
-layout(constant_id = LAYOUT_ID + 6) const uint RIGHT_PAIRS = 0;
-layout(constant_id = LAYOUT_ID + 7) const uint SUM_DIGITS = 0;
+// matrix_layout.h explains the constants.
 
 const uint OWN_LINES = PARTNERS / 2;
 const uint SHARES = PARTNERS_REPEAT ? 1 : PARTNERS;  // into which a line of an operand is cut

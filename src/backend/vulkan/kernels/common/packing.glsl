@@ -2,7 +2,7 @@
 // shader_type() packs it into a word. It is always a constant, so a pipeline keeps only the lines that its types need.
 
 const uint BITS = 0, LEVELS = 1, OCTETS = 2, QUADS = 3, TERNARY = 4, TRITS = 5, FLOATS = 6;
-const uint F32 = FLOATS, F16 = FLOATS + 8, BF16 = FLOATS + 16, NO_TYPE = 255;
+const uint F32 = FLOATS, F16 = FLOATS + 8, BF16 = FLOATS + 16;
 const uint PLAIN = 0, SIGNED = 1, ODD = 2, EXPONENT = 3;
 
 // Macros, because the table's size must be a constant expression.

@@ -1,4 +1,4 @@
-// What every shader starts with.
+// What every shader starts with, after its own params/KERNEL.glsl, which the build makes from backend/gpu/params/.
 
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
@@ -22,8 +22,8 @@
   if (SUBGROUP == 0) array[0] = (value)
 #endif
 
-layout(local_size_x_id = 0) in;
-layout(constant_id = 1) const uint SUBGROUP = 32;
+#include "common/buffers.glsl"
+
 const uint THREADS = gl_WorkGroupSize.x;
 const uint SUBGROUPS = (THREADS + SUBGROUP - 1) / SUBGROUP;
 
@@ -32,12 +32,6 @@ const uint SUBGROUPS = (THREADS + SUBGROUP - 1) / SUBGROUP;
 // An atomic without a scope has the device's, which needs a feature that Ridge does not ask for.
 #define COUNT(shared_counter, more) atomicAdd(shared_counter, more, gl_ScopeWorkgroup, 0, gl_SemanticsRelaxed)
 #define EXCHANGE(word, value) atomicExchange(word, value, gl_ScopeQueueFamily, 0, gl_SemanticsRelaxed)
-
-// Part of an activation buffer, in floats.
-struct View {
-  uint offset;
-  uint stride;
-};
 
 uint row_start(View view, uint row) { return view.offset + row * view.stride; }
 

@@ -8,17 +8,15 @@
 
 #include "delta/layer.glsl"
 
-const uint CHUNK = 32;
-
 // A chunk's f16 operands for one head, in halves from its start.
 const uint READERS = 0;                           // [2 CHUNK][KEY_PADDED]: -e^g K, then e^g Q
 const uint MIXERS = 2 * CHUNK * KEY_PADDED;       // [2 CHUNK][CHUNK]: T, then P
 const uint WRITERS = MIXERS + 2 * CHUNK * CHUNK;  // [KEY_PADDED][CHUNK]: W'
 const uint OPERAND_HALVES = WRITERS + KEY_PADDED * CHUNK;
 
-layout(binding = 8) buffer Values { vec4 chunk_values[]; };  // [record][CHUNK][VALUE_PADDED]: V, and then O
-layout(binding = 9) buffer Operands { uvec4 operands[]; };
-layout(binding = 10) buffer Decays { float chunk_decays[]; };
+BUFFER(vec4, chunk_values);
+BUFFER(uvec4, operands);
+BUFFER(float, chunk_decays);
 
 uint chunk_record(uint span_index, Span span, uint chunk, uint head) {
   return (first_tile_of_span(span_index, span.first_row, CHUNK) + chunk) * VALUE_HEADS + head;

@@ -1,10 +1,11 @@
 #version 460
 // The gated norm after delta_scan, whose workgroups each see only part of a head. Eight lanes take one head of a token.
 
+#include "params/DeltaOutput.glsl"
 #include "common/prelude.glsl"
 #include "delta/chunks.glsl"
 
-layout(binding = 11) readonly buffer Rows { Row rows[]; };
+BUFFER(Row, rows);
 
 const uint OWN_QUADS = VALUE_PADDED / 32;
 

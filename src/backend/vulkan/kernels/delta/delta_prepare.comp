@@ -2,12 +2,11 @@
 // Convolves one chunk for one value head and makes the operands of chunks.glsl. Eight lanes take a token. Tokens past
 // the span's end are zeros that neither decay nor update the state.
 
+#include "params/DeltaPrepare.glsl"
 #include "common/prelude.glsl"
 #include "delta/chunks.glsl"
 
-layout(constant_id = 9) const uint SIZE = 16;  // of a matrix instruction
-
-layout(binding = 9) writeonly buffer OperandQuads { uvec2 operand_quads[]; };
+writeonly BUFFER_AS(operands, uvec2, operand_quads);
 
 const uint OWN_QUADS = KEY_PADDED / 32;
 const uint VECTOR_PITCH = KEY_PADDED / 4 + 2;

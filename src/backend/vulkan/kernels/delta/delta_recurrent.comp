@@ -6,10 +6,9 @@
 // VERIFY leaves the slot as it is, and copies the inputs that the state depends on to a journal. KEEP reads the
 // accepted rows from there, and computes nothing but the state.
 
+#include "params/DeltaRecurrent.glsl"
 #include "common/prelude.glsl"
 #include "delta/layer.glsl"
-
-layout(constant_id = 9) const uint TOKENS = 1;
 
 const uint OWN_QUADS = KEY_PADDED / 32;
 const uint VALUE_QUADS = VALUE_SIZE / 4;
@@ -28,8 +27,8 @@ vec4 state[2 * OWN_QUADS];
 
 #if VERIFY
 // A row is `mixed`, then alpha and beta, each padded to 32 heads. Heads that share a key write the same values.
-layout(binding = 8) writeonly buffer Journal { float journal[]; };
-layout(binding = 8) writeonly buffer JournalQuads { vec4 journal_quads[]; };
+BUFFER(float, journal);
+BUFFER_AS(journal, vec4, journal_quads);
 const uint JOURNAL_HEADS = (VALUE_HEADS + 31) / 32 * 32;
 const uint JOURNAL_STRIDE = 4 * LAYER_QUADS + 2 * JOURNAL_HEADS;
 #endif

@@ -4,11 +4,9 @@
 // Each of four subgroups keeps a quarter of S's rows, and takes a band of 16 tokens: the first two make U, the other
 // two O. The chain from one chunk to the next is short, so its operands are all requested before it starts.
 
+#include "params/DeltaScan.glsl"
 #include "common/prelude.glsl"
 #include "delta/chunks.glsl"
-
-layout(constant_id = 9) const uint SIZE = 16;  // of a matrix instruction
-layout(constant_id = 10) const uint COLUMNS = 32;
 
 #define Sums Matrix(float, SIZE, SIZE, Accumulator)
 #define Halves Matrix(float16_t, SIZE, SIZE, Accumulator)

@@ -5,14 +5,6 @@
 
 #include "common/batch.glsl"
 
-layout(constant_id = 2) const uint KEY_SIZE = 128;
-layout(constant_id = 3) const uint VALUE_SIZE = 128;
-layout(constant_id = 4) const uint KEY_HEADS = 1;
-layout(constant_id = 5) const uint VALUE_HEADS = 1;
-layout(constant_id = 6) const uint TAPS = 4;
-layout(constant_id = 7) const bool GROUPED_HEADS = false;
-layout(constant_id = 8) const bool SIGMOID_GATE = false;
-
 const uint KEY_PADDED = (KEY_SIZE + 63) / 64 * 64;
 const uint VALUE_PADDED = (VALUE_SIZE + 31) / 32 * 32;
 const uint KEY_QUADS = KEY_SIZE / 4;
@@ -20,25 +12,14 @@ const uint HEAD_QUADS = 2 * KEY_QUADS + VALUE_SIZE / 4;
 const uint LAYER_QUADS = 2 * KEY_HEADS * KEY_QUADS + VALUE_HEADS * VALUE_SIZE / 4;
 const uint MATRIX_QUADS = VALUE_PADDED * KEY_PADDED / 4;
 
-layout(binding = 0) readonly buffer Spans { Span spans[]; };
-layout(binding = 1) readonly buffer Mixed { vec4 mixed_sources[]; };
-layout(binding = 2) readonly buffer Gates { vec4 gate_sources[]; };
-layout(binding = 3) readonly buffer Alphas { float alpha_sources[]; };
-layout(binding = 4) readonly buffer Betas { float beta_sources[]; };
-// The convolution as [tap][channel], the norm's weights, then each head's decay rate and bias.
-layout(binding = 5) readonly buffer Constants { vec4 constants[]; };
-layout(binding = 6) buffer States { vec4 states[]; };
-layout(binding = 7) writeonly buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View mixed;
-  View gate;
-  View alpha;
-  View beta;
-  View result;
-  uint batch_rows;
-  float epsilon;
-};
+BUFFER(Span, spans);
+BUFFER(vec4, mixed_sources);
+BUFFER(vec4, gate_sources);
+BUFFER(float, alpha_sources);
+BUFFER(float, beta_sources);
+BUFFER(vec4, constants);
+BUFFER(vec4, states);
+BUFFER(vec4, results);
 
 uint state_start(Span span, uint head) {
   return (span.slot * VALUE_HEADS + head) * (MATRIX_QUADS + (TAPS - 1) * HEAD_QUADS);

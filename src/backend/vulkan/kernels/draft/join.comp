@@ -2,31 +2,18 @@
 // Puts a token's normalised embedding beside the normalised result for the token before it. A workgroup takes one
 // stream of a row. That of a span's first row reads the slot, so it is also the one to move the slot on.
 
+#include "params/Join.glsl"
 #include "common/prelude.glsl"
 #include "common/batch.glsl"
 #include "common/reduce.glsl"
 
-layout(constant_id = 2) const uint QUADS = 1;
-layout(constant_id = 3) const bool JOINS = true;
-layout(constant_id = 4) const bool MOVES_SLOT = true;
-layout(constant_id = 5) const bool FROM_DRAFT = false;
-layout(constant_id = 6) const bool OWN_NORM = true;
-
-layout(binding = 0) readonly buffer Spans { Span spans[]; };
-layout(binding = 1) readonly buffer Rows { Row rows[]; };
-layout(binding = 2) readonly buffer Embedded { vec4 embedded_sources[]; };
-layout(binding = 3) readonly buffer Hidden { vec4 hidden_sources[]; };
-// Of the embedding's norm, the hidden row's own, and the one after that.
-layout(binding = 4) readonly buffer Norms { vec4 norm_weights[]; };
-layout(binding = 5) buffer Slots { vec4 slots[]; };
-layout(binding = 6) writeonly buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View embedded;
-  View hidden;
-  View result;
-  float epsilons[3];
-};
+BUFFER(Span, spans);
+BUFFER(Row, rows);
+BUFFER(vec4, embedded_sources);
+BUFFER(vec4, hidden_sources);
+BUFFER(vec4, norm_weights);
+BUFFER(vec4, slots);
+BUFFER(vec4, results);
 
 uint stream_start() { return gl_WorkGroupID.y * QUADS; }
 uint slot_start(Span span) { return span.slot * gl_NumWorkGroups.y * QUADS + stream_start(); }
@@ -38,7 +25,7 @@ vec4 hidden_quad(Span span, uint row, uint quad) {
   return span.position == 0 ? vec4(0) : slots[slot_start(span) + quad];
 }
 
-float norm_factor(float squares, uint norm) { return inversesqrt(squares / (4 * QUADS) + epsilons[norm]); }
+float norm_factor(float squares, float epsilon) { return inversesqrt(squares / (4 * QUADS) + epsilon); }
 
 void join(Span span, uint row) {
   vec3 squares = vec3(0);
@@ -49,8 +36,9 @@ void join(Span span, uint row) {
     squares += vec3(dot(e, e), dot(h, h), dot(weighted, weighted));
   }
   UNROLL(i, 3) squares[i] = workgroup_sum(squares[i]);
-  float own = OWN_NORM ? norm_factor(squares[1], 1) : 1;
-  vec2 factors = vec2(norm_factor(squares[0], 0), own * norm_factor(squares[2] * own * own, 2));
+  float own = OWN_NORM ? norm_factor(squares[1], own_epsilon) : 1;
+  vec2 factors =
+      vec2(norm_factor(squares[0], embedding_epsilon), own * norm_factor(squares[2] * own * own, hidden_epsilon));
   for (uint quad = thread_index(); quad < QUADS; quad += THREADS) {
     uint at = row_start(result, row) / 4 + 2 * stream_start() + quad;
     results[at] = embedded_sources[row_start(embedded, row) / 4 + quad] * factors[0] * norm_weights[quad];

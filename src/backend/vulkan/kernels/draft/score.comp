@@ -1,25 +1,18 @@
 #version 460
 // The logits of an output's listed tokens, if this bank holds their rows. A workgroup a token, a thread a block.
 
+#include "params/ScoreListed.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "common/batch.glsl"
 #include "common/reduce.glsl"
 #include "rows/plain_row.glsl"
 
-layout(binding = 1) readonly buffer Outputs { Output outputs[]; };
-layout(binding = 2) readonly buffer Listed { uint listed[]; };
-layout(binding = 5) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 6) readonly buffer NormWeights { vec4 norm_weights[]; };
-layout(binding = 7) writeonly buffer Results { float results[]; };
-
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  View source;
-  View result;
-  bool normed;
-  float epsilon;
-};
+BUFFER(Output, outputs);
+BUFFER(uint, listed);
+BUFFER(vec4, sources);
+BUFFER(vec4, norm_weights);
+BUFFER(float, results);
 
 void main() {
   uint row = gl_WorkGroupID.y;

@@ -1,18 +1,14 @@
 #version 460
 // Adds what the CPU's experts gave, if it had any.
 
+#include "params/AddHostSums.glsl"
 #include "common/prelude.glsl"
 
-layout(binding = 0) readonly buffer Sums {
+BUFFER_BLOCK(host_sums, host_sums) {
   uint present;
   vec4 sums[];
 };
-layout(binding = 1) buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View result;
-  uint quads;
-};
+BUFFER(vec4, results);
 
 void main() {
   uint quad = gl_GlobalInvocationID.x;

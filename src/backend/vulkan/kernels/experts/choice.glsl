@@ -1,5 +1,5 @@
-// Chooses a token's experts from its logits, within one subgroup. The including shader declares ROUTED, SHARED, CHOSEN,
-// RENORMALISED, `logits` and store_route(index, route).
+// Chooses a token's experts from its logits, within one subgroup. The including shader declares
+// `logits` and store_route(index, route).
 
 const uint TURNS = (ROUTED + SUBGROUP - 1) / SUBGROUP;
 

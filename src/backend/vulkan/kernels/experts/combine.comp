@@ -1,21 +1,13 @@
 #version 460
 // Adds to each token the results of its routes, weighted, in the order of their ranks.
 
+#include "params/Combine.glsl"
 #include "common/prelude.glsl"
-#include "experts/routes.glsl"
 
-layout(constant_id = 2) const uint ROUTES = 9;
-
-layout(binding = 0) readonly buffer Routes { Route routes[]; };
-layout(binding = 1) readonly buffer RouteRows { uint route_rows[]; };
-layout(binding = 2) readonly buffer Parts { vec4 parts[]; };
-layout(binding = 3) buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View part;
-  View result;
-  uint quads;
-};
+BUFFER(Route, routes);
+BUFFER(uint, route_rows);
+BUFFER(vec4, parts);
+BUFFER(vec4, results);
 
 void main() {
   uint quad = gl_GlobalInvocationID.x;

@@ -2,11 +2,11 @@
 // Multiplies up to 64 tokens of one expert by its weights in f16. Each subgroup has its own rows, which never pass
 // through shared memory; the workgroup stages the tokens there, a unit at a time.
 
+#include "params/ExpertTiles.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
-#include "project/tile_arguments.glsl"
-#define LAYOUT_ID 17
 #include "common/matrix_layout.glsl"
+#include "project/tile_inputs.glsl"
 
 const uint ROW_TILES = PART_ROWS / 16;
 const uint TOKEN_TILES = TILE_TOKENS / 16;
@@ -52,6 +52,7 @@ void stage_tokens() {
   UNROLL(turn, TURNS) put(copied_token(turn) * PITCH + gl_SubgroupInvocationID * WORD_CELLS, fetched[turn]);
 }
 
+#define Floats Sums
 #define sum_at(i, j) products[(j) * TOKEN_TILES + (i)]
 #define ALONG_ROWS COLUMN_MAJOR
 #define ALONG_TOKENS ROW_MAJOR

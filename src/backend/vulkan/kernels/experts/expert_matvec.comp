@@ -8,40 +8,25 @@
 
 #extension GL_EXT_integer_dot_product : require
 #extension GL_KHR_shader_subgroup_ballot : require
+#include "params/ExpertMatvec.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "experts/expert_bank.glsl"
-#include "experts/routes.glsl"
+#include "experts/places.glsl"
 #include "project/epilogue.glsl"
 #include "project/slices.glsl"
 
-layout(constant_id = 8) const uint INPUTS = 0;
-layout(constant_id = 9) const uint ROUTED = 256;
-layout(constant_id = 10) const uint SHARED = 1;
-layout(constant_id = 11) const uint CHOSEN = 8;
-layout(constant_id = 12) const bool RENORMALISED = true;
-layout(constant_id = 13) const bool CHOOSES = false;
-layout(constant_id = 14) const bool SCALED = false;  // by a factor for each expert, which is bound as the biases
 const uint ROUTES = CHOSEN + SHARED;
 const bool SUMS_ROUTES = FINISH == ADD;
 const uint TOKENS = 1;
 const uint PIECES = SUMS_ROUTES ? ROUTES * UNITS : UNITS;
 
-layout(binding = 3) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 4) readonly buffer NormWeights { vec4 norm_weights[]; };
-layout(binding = 5) readonly buffer Places { uint places[]; };
-layout(binding = 6) buffer Routes { Route routes[]; };
-layout(binding = 7) readonly buffer Logits { float logits[]; };
-#define TABLES_BINDING 8
+BUFFER(vec4, sources);
+BUFFER(vec4, norm_weights);
+BUFFER(uint, places);
+BUFFER(Route, routes);
+BUFFER(float, logits);
 #include "common/code_tables.glsl"
-
-layout(push_constant) uniform Arguments {
-  Bank both;
-  View result;
-  View source;
-  Slots slots;
-  float epsilon;
-};
 
 uint route_index;
 uint source_start(uint token) { return row_start(source, SUMS_ROUTES ? route_index : gl_WorkGroupID.z); }

@@ -1,18 +1,11 @@
 // Points tiles.comp at one group of sorted rows and at its expert's weights.
 
 #include "experts/expert_bank.glsl"
-#include "experts/routes.glsl"
 
-layout(binding = 6) readonly buffer Groups { Group groups[]; };
-layout(binding = 7) readonly buffer RowTokens { uint row_tokens[]; };
+BUFFER(Group, groups);
+BUFFER(uint, row_tokens);
 
-layout(push_constant) uniform Arguments {
-  Bank both;
-  View result;
-  uint gathers;   // whether the operand has a row for each token, or one for each sorted row
-  uint streamed;  // STREAMED if the bound weights are the passing experts
-};
-
+const bool SPLIT = false;
 const uint first_tile = 0, split_words = 0, split_tokens = 0;
 Bank bank;
 uint group_start, tokens, tiles;
@@ -33,7 +26,7 @@ bool open_group() {
   tiles = both.tiles;
   for (uint i = thread_index(); i < TILE_TOKENS; i += THREADS) {
     uint row = min(group_start + i, tokens - 1);
-    source_rows[i] = gathers != 0 ? row_tokens[row] : row;
+    source_rows[i] = gathers ? row_tokens[row] : row;
   }
   barrier();
   return true;

@@ -6,41 +6,23 @@
 
 #pragma use_vulkan_memory_model
 #extension GL_KHR_shader_subgroup_ballot : require
+#include "params/Router.glsl"
 #include "common/prelude.glsl"
-#include "experts/routes.glsl"
 
-layout(constant_id = 2) const uint QUADS = 64;  // of a row
-layout(constant_id = 3) const uint ROUTED = 256;
-layout(constant_id = 4) const uint SHARED = 1;
-layout(constant_id = 5) const uint CHOSEN = 8;
-layout(constant_id = 6) const uint TOKENS = 1;
-layout(constant_id = 7) const uint ROWS = 1;
-layout(constant_id = 8) const bool RENORMALISED = true;
-layout(constant_id = 9) const bool CHOOSES = true;
-layout(constant_id = 10) const bool SCALED = false;
-layout(constant_id = 11) const bool NORM = true;
 const uint EXPERTS = ROUTED + SHARED;
 const uint TOGETHER = TOKENS * ROWS == 1 && SUBGROUP >= 16 ? 16 : 1;
-const uint ACROSS = 4;  // subgroups that have the same tokens
-const uint WORKGROUP_TOKENS = SUBGROUPS / ACROSS * TOKENS;
+const uint WORKGROUP_TOKENS = SUBGROUPS / ROUTER_SUBGROUPS * TOKENS;
 
-layout(binding = 0) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 1) readonly buffer Router { vec4 router[]; };  // times the norm's weights
-layout(binding = 2) nonprivate buffer Logits { float logits[]; };
-layout(binding = 3) queuefamilycoherent buffer Arrivals { uint arrivals[]; };  // zeros between dispatches
-layout(binding = 4) writeonly buffer Routes { Route routes[]; };
-layout(binding = 5) readonly buffer ExpertScales { float expert_scales[]; };
+BUFFER(vec4, sources);
+BUFFER(vec4, router);
+nonprivate BUFFER(float, logits);
+queuefamilycoherent BUFFER(uint, arrivals);
+BUFFER(Route, routes);
+BUFFER(float, expert_scales);
 #if EXPORTS
-layout(binding = 6) writeonly buffer HostRoutes { Route host_routes[]; };
-layout(binding = 7) writeonly buffer HostRows { vec4 host_rows[]; };
+BUFFER(Route, host_routes);
+BUFFER(vec4, host_rows);
 #endif
-
-layout(push_constant) uniform Arguments {
-  View source;
-  uint tokens;
-  float epsilon;
-  uint exported_tokens;
-};
 
 shared bool is_last;
 
@@ -101,8 +83,8 @@ void main() {
       host_rows[token * QUADS + quad] = sources[row_start(source, token) / 4 + quad];
   }
 #endif
-  uint first_expert = (gl_WorkGroupID.x * ACROSS + gl_SubgroupID % ACROSS) * ROWS;
-  if (first_expert < EXPERTS) compute_logits(first_token + gl_SubgroupID / ACROSS * TOKENS, first_expert);
+  uint first_expert = (gl_WorkGroupID.x * ROUTER_SUBGROUPS + gl_SubgroupID % ROUTER_SUBGROUPS) * ROWS;
+  if (first_expert < EXPERTS) compute_logits(first_token + gl_SubgroupID / ROUTER_SUBGROUPS * TOKENS, first_expert);
   if (!CHOOSES) return;
 
   // One fence on each side; coherent logits would cost one for every access.

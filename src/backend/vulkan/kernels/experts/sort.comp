@@ -2,28 +2,19 @@
 // Gives each route a sorted row, next to the others of its expert, and cuts each expert's rows into groups.
 // One workgroup. No result depends on the order of experts or rows, so both are as atomic additions fall.
 
+#include "params/SortRoutes.glsl"
 #include "common/prelude.glsl"
-#include "experts/routes.glsl"
+#include "experts/places.glsl"
 
-layout(constant_id = 2) const uint EXPERTS = 257;
-layout(constant_id = 3) const uint ROUTES = 9;
-const uint ROW_ALIGNMENT = 16;  // matrix instructions store this many rows at once
 const uint TOGETHER = 8;
 
-layout(binding = 0) readonly buffer Routes { Route routes[]; };
-layout(binding = 1) readonly buffer Places { uint places[]; };
-layout(binding = 2) readonly buffer TokenScales { float token_scales[]; };
-layout(binding = 3) writeonly buffer Groups { Group groups[]; };
-layout(binding = 4) writeonly buffer RowTokens { uint row_tokens[]; };
-layout(binding = 5) writeonly buffer RowScales { float row_scales[]; };
-layout(binding = 6) writeonly buffer RouteRows { uint route_rows[]; };
-
-layout(push_constant) uniform Arguments {
-  Slots slots;
-  uint tokens;
-  uint group_rows;
-  uint most_groups;
-};
+BUFFER(Route, routes);
+BUFFER(uint, places);
+BUFFER(float, token_scales);
+BUFFER(Group, groups);
+BUFFER(uint, row_tokens);
+BUFFER(float, row_scales);
+BUFFER(uint, route_rows);
 
 shared uint counts[EXPERTS], first_rows[EXPERTS];
 shared uint all_rows, all_groups;
@@ -34,7 +25,8 @@ void make_groups(uint expert) {
   counts[expert] = 0;
   first_rows[expert] = ABSENT;
   if (count == 0 || place == ABSENT) return;
-  uint first = first_rows[expert] = COUNT(all_rows, (count + ROW_ALIGNMENT - 1) / ROW_ALIGNMENT * ROW_ALIGNMENT);
+  uint aligned = (count + SORTED_ROW_ALIGNMENT - 1) / SORTED_ROW_ALIGNMENT * SORTED_ROW_ALIGNMENT;
+  uint first = first_rows[expert] = COUNT(all_rows, aligned);
   uint group = COUNT(all_groups, (count + group_rows - 1) / group_rows);
   for (uint row = first; row < first + count; row += group_rows)
     groups[group++] = Group(row, min(row + group_rows, first + count), place, uint(expert >= slots.routed));

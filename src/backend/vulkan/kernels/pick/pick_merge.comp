@@ -1,12 +1,11 @@
 #version 460
 // Merges the parts' sorted lists and sums for one output. A thread follows one part.
 
+#include "params/PickMerge.glsl"
 #include "common/prelude.glsl"
 #include "pick/ranking.glsl"
 
-layout(binding = 3) writeonly buffer Results { Candidates results[]; };
-
-layout(push_constant) uniform Arguments { uint parts; };
+BUFFER(Candidates, results);
 
 shared uvec2 winners[MAX_CANDIDATES];
 

@@ -2,22 +2,15 @@
 // For one part of one output's logits: applies the cap, the adjustments and the mask, then finds the best few and the
 // sum of exponentials.
 
+#include "params/PickParts.glsl"
 #include "common/prelude.glsl"
 #include "pick/ranking.glsl"
 
-layout(constant_id = 2) const uint OWN = 16;  // logits of a thread
-layout(constant_id = 3) const float CAP = 0;
 const uint MINUS_INFINITY_BITS = 0xFF800000;
 
-layout(binding = 3) readonly buffer Adjustments { Adjustment adjustments[]; };
-layout(binding = 4) workgroupcoherent buffer Logits { float logits[]; };
-layout(binding = 5) readonly buffer Masks { uint masks[]; };
-
-layout(push_constant) uniform Arguments {
-  View source;
-  uint vocabulary;
-  bool names_row;  // otherwise output i has row i of the logits
-};
+BUFFER(Adjustment, adjustments);
+workgroupcoherent BUFFER(float, logits);
+BUFFER(uint, masks);
 
 bool is_barred(Output wanted, uint token) {
   if (wanted.mask_words == 0) return false;

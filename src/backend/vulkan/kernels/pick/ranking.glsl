@@ -7,9 +7,9 @@ const uint ABSENT = 0;  // below every logit's key
 const uint NOT_A_NUMBER = 1;
 const float LOWEST = -3e38;
 
-layout(binding = 0) readonly buffer Outputs { Output outputs[]; };
-layout(binding = 1) buffer Leaders { uvec2 leaders[]; };  // [output][part][MAX_CANDIDATES]
-layout(binding = 2) buffer Masses { vec2 masses[]; };     // [output][part]: the peak, and the sum relative to it
+BUFFER(Output, outputs);
+BUFFER(uvec2, leaders);
+BUFFER(vec2, masses);
 
 // An integer that sorts as the logit does.
 uint key_of(float logit) {

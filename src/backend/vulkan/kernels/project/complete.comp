@@ -1,26 +1,16 @@
 #version 460
-// Completes a tiled product: adds up the results of its SPLITS, and the products of each token's OUTLIERS.
+// Completes a tiled product: adds up the results of its splits, and the products of each token's OUTLIERS.
 // A thread takes one token and four rows at a time.
 
+#include "params/Complete.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "project/epilogue.glsl"
-#include "project/outliers.glsl"
 
-layout(constant_id = 8) const bool OUTLIERS = false;
-
-layout(binding = 1) buffer ResultQuads { vec4 result_quads[]; };
-layout(binding = 3) readonly buffer Partials { vec4 partials[]; };
-layout(binding = 4) readonly buffer Lists { Outlier outliers[]; };
-#define TABLES_BINDING 5
+BUFFER_AS(results, vec4, result_quads);
+BUFFER(vec4, partials);
+BUFFER(Outlier, outliers);
 #include "common/code_tables.glsl"
-
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  View result;
-  uint splits;  // 0 if the product has been finished in place
-  uint split_tokens;
-};
 
 float weight_at(WeightRow weights, uint column) {
   uint quad = column % 32 / 4;

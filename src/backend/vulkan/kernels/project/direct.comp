@@ -4,27 +4,16 @@
 // A workgroup takes ROWS rows of a tile, and each subgroup (a slice) every SLICES-th unit. The tokens come
 // from round_units.comp, with a scale for each unit.
 
+#include "params/Direct.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "project/epilogue.glsl"
 
-layout(constant_id = 8) const bool NORM = false;
-layout(constant_id = 9) const uint TOKENS = 16;
-layout(constant_id = 10) const uint ROWS = 32;
-#define LAYOUT_ID 11
 #include "common/matrix_layout.glsl"
 
-layout(binding = 3) readonly buffer Rounded { uvec4 rounded_words[]; };
-layout(binding = 4) readonly buffer Terms { vec2 terms[]; };
-#define TABLES_BINDING 5
+BUFFER(uvec4, rounded_words);
+BUFFER(vec2, terms);
 #include "common/code_tables.glsl"
-
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  View result;
-  uint tokens;
-  float epsilon;
-};
 
 const uint SLICES = THREADS / 32;
 const bool GOES_ON = UNITS > SLICES;

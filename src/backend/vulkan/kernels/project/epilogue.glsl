@@ -1,12 +1,7 @@
-// What happens to a finished product; see Finish in products.h.
+// Finishes a product as FINISH says.
 
-const uint STORE = 0, STORE_WITH_BIAS = 1, ADD = 2, GATE_INTERLEAVED = 3, GATE_STORED = 4;
-layout(constant_id = 7) const uint FINISH_WORD = STORE;
-const uint FINISH = FINISH_WORD % 8;
-const bool GELU = FINISH_WORD >= 8;
-
-layout(binding = 1) buffer Results { float results[]; };
-layout(binding = 2) readonly buffer Biases { float biases[]; };
+BUFFER(float, results);
+BUFFER(float, biases);
 
 // The result's column for a row of the matrix. With GATE_INTERLEAVED, only a tile's first 16 rows have one.
 uint result_column(uint row) { return FINISH == GATE_INTERLEAVED ? row / 32 * 16 + row % 16 : row; }

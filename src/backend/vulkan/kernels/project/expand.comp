@@ -3,22 +3,15 @@
 // is in pairs of f16, whose errors vanish beside int8's. A workgroup takes some units of a tile; eight lanes take a
 // row, a block each.
 
+#include "params/Expand.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "project/operand.glsl"
 #include "project/rotation.glsl"
 
-layout(constant_id = 7) const bool PREROTATED = false;
-
-layout(binding = 1) readonly buffer Scales { float scales[]; };
-layout(binding = 2) writeonly buffer Operand { uvec4 operand[]; };
-#define TABLES_BINDING 3
+BUFFER(float, scales);
+BUFFER(uvec4, operand);
 #include "common/code_tables.glsl"
-
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  uint first_tile;
-};
 
 // Adding 1.5 * 2^10 leaves the rounded integer in the low bits.
 uint pack_quad(f16vec4 quad) {

@@ -6,26 +6,15 @@
 // own unit's inputs, so slices never wait for one another; its weights are already on their way while it does.
 
 #extension GL_EXT_integer_dot_product : require
+#include "params/Matvec.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "project/epilogue.glsl"
 #include "project/slices.glsl"
 
-layout(constant_id = 8) const uint INPUTS = 0;
-layout(constant_id = 9) const uint TOKENS = 1;
-
-layout(binding = 3) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 4) readonly buffer NormWeights { vec4 norm_weights[]; };
-#define TABLES_BINDING 5
+BUFFER(vec4, sources);
+BUFFER(vec4, norm_weights);
 #include "common/code_tables.glsl"
-
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  View result;
-  View source;
-  uint tokens;
-  float epsilon;
-};
 
 uint first_token;
 uint source_start(uint token) { return row_start(source, min(first_token + token, tokens - 1)); }

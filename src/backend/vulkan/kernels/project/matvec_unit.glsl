@@ -1,5 +1,5 @@
 // Stages one unit of a few tokens for a slice, and multiplies a row's blocks by it. The including shader declares
-// INPUTS, TOKENS, `sources`, `norm_weights` and source_start(token).
+// TOKENS, `sources`, `norm_weights` and source_start(token).
 
 #include "project/unit_inputs.glsl"
 

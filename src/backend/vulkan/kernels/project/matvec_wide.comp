@@ -5,25 +5,18 @@
 // half of its slice's unit, so each word of a token that it reads serves twice.
 
 #extension GL_EXT_integer_dot_product : require
+#include "params/MatvecWide.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "project/epilogue.glsl"
 #include "project/operand.glsl"
 #include "project/slices.glsl"
 
-layout(binding = 3) readonly buffer Tokens { uvec4 token_words[]; };
-layout(binding = 4) readonly buffer TokenScales { float token_scales[]; };
-layout(binding = 5) readonly buffer TokenTerms { vec4 token_terms[]; };
-#define TABLES_BINDING 6
+BUFFER(uvec4, token_words);
+BUFFER(float, token_scales);
+BUFFER(vec4, token_terms);
 #include "common/code_tables.glsl"
 
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  View result;
-  uint tokens;
-};
-
-layout(constant_id = 8) const uint TOKENS = 8;  // never changed; a plain constant would be unrolled at every build
 const uint ROW_WORDS = (COLUMNS + 127) / 128 * 8;
 
 shared uvec4 staged[SLICES * 128];      // [slice][run][slot][word]; at the end, sums as [half slice][token / 4][row]

@@ -2,17 +2,13 @@
 // Finds the int8 scale of each of a bank's rows, as expand.comp will rotate it. A workgroup takes a tile; eight lanes
 // take a row, a block each.
 
+#include "params/MeasureRows.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "project/rotation.glsl"
 
-layout(constant_id = 7) const bool PREROTATED = false;
-
-layout(binding = 1) writeonly buffer Scales { float scales[]; };
-#define TABLES_BINDING 2
+BUFFER(float, scales);
 #include "common/code_tables.glsl"
-
-layout(push_constant) uniform Arguments { Bank bank; };
 
 // Short of 127, since expand.comp rotates in f16.
 const float PEAK = 126;

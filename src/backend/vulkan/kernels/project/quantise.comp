@@ -4,22 +4,20 @@
 // A workgroup a token; eight lanes keep 256 values in registers until the scale is known.
 
 #extension GL_EXT_integer_dot_product : require
+#include "params/Quantise.glsl"
 #include "common/prelude.glsl"
 #include "common/reduce.glsl"
 #include "project/operand.glsl"
 #include "project/rotation.glsl"
 
-layout(constant_id = 2) const uint COLUMNS = 256;
-layout(constant_id = 3) const uint INPUTS = 0;
-#include "project/inputs.glsl"
 const uint ROUNDS = (COLUMNS + THREADS * 32 - 1) / (THREADS * 32);
 
 #if ROTATED
-const bool ROTATES = true;
-const bool FINISHES_ROTATION = false;  // expand.comp takes that part off the weights
+#define ROTATES true
+#define FINISHES_ROTATION false  // expand.comp takes that part off the weights
 #else
-const bool ROTATES = PREROTATED;
-const bool FINISHES_ROTATION = PREROTATED;
+#define ROTATES PREROTATED
+#define FINISHES_ROTATION PREROTATED
 #endif
 
 #if ROTATED || BLOCKWISE
@@ -34,22 +32,15 @@ const uint QUADS_A_WORD = 2;
 const float PEAK = 4096;
 #endif
 
-layout(binding = 0) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 1) readonly buffer NormWeights { vec4 norm_weights[]; };
-layout(binding = 2) writeonly buffer Operand { Quad operand[]; };
-layout(binding = 3) writeonly buffer Scales { float scales[]; };
+BUFFER(vec4, sources);
+BUFFER(vec4, norm_weights);
+BUFFER(Quad, operand);
+BUFFER(float, scales);
 #if BLOCKWISE
-layout(binding = 4) writeonly buffer Terms { vec2 terms[]; };
+BUFFER(vec2, terms);
 #elif ROTATED
-#include "project/outliers.glsl"
-layout(constant_id = 4) const bool TAKES_OUTLIERS = false;
-layout(binding = 4) writeonly buffer Lists { Outlier outliers[]; };
+BUFFER(Outlier, outliers);
 #endif
-
-layout(push_constant) uniform Arguments {
-  View source;
-  float epsilon;
-};
 
 uint quad_index(uint pass, uint i) { return (pass * THREADS + thread_index()) / 8 * 64 + i * 8 + thread_index() % 8; }
 

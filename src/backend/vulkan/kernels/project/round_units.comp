@@ -1,19 +1,15 @@
 #version 460
 // Rounds tokens to f16 for direct.comp. A subgroup takes one unit of one token, and waits for no other.
 
+#include "params/RoundUnits.glsl"
 #include "common/prelude.glsl"
 
-layout(constant_id = 2) const uint COLUMNS = 256;
-layout(constant_id = 3) const uint INPUTS = 0;
-layout(constant_id = 4) const uint BLOCKS_TOGETHER = 1;
 const uint UNITS = (COLUMNS + 255) / 256;
 
-layout(binding = 0) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 1) readonly buffer NormWeights { vec4 norm_weights[]; };
-layout(binding = 2) writeonly buffer Rounded { uvec4 rounded_words[]; };
-layout(binding = 3) writeonly buffer Terms { vec2 terms[]; };  // [token][unit]: the scale, and the sum of squares
-
-layout(push_constant) uniform Arguments { View source; };
+BUFFER(vec4, sources);
+BUFFER(vec4, norm_weights);
+BUFFER(uvec4, rounded_words);
+BUFFER(vec2, terms);
 
 uint source_start(uint token) { return row_start(source, token); }
 

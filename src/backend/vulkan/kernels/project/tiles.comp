@@ -13,9 +13,14 @@
 #if ROTATED || BLOCKWISE
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
 #endif
+#if GROUPED
+#include "params/ExpertTiles.glsl"
+#else
+#include "params/Tiles.glsl"
+#endif
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
-#include "project/tile_arguments.glsl"
+#include "project/tile_inputs.glsl"
 
 #if ROTATED || BLOCKWISE
 #define Value int8_t
@@ -34,8 +39,6 @@ const uint VALUE_BYTES = 2;
 const uint ROW_WORDS = (COLUMNS * VALUE_BYTES + 127) / 128 * 8;
 const uint BLOCK_WORDS = 2 * VALUE_BYTES;
 const uint STEP_BLOCKS = STEP / BLOCK_WORDS;
-
-layout(constant_id = 17) const bool SWIZZLED = false;
 
 // A stage is the tokens' rows, then the weights'. An odd pitch, or the swizzle, spreads a column over the banks.
 const uint STAGE_ROWS = TILE_TOKENS + TILE_ROWS;

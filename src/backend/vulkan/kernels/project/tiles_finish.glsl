@@ -1,7 +1,6 @@
-// Scales a subgroup's matrices of sums, and finishes them. The including shader defines sum_at(token tile, row tile),
-// part_token(), part_row(), and the two orders in which neighbours in memory lie ALONG_ROWS of weights or ALONG_TOKENS.
-
-#define Floats Matrix(float, SIZE, SIZE, Accumulator)
+// Scales a subgroup's matrices of sums, and finishes them. The including shader defines the matrix type Floats,
+// sum_at(token tile, row tile), part_token(), part_row(), and the two orders in which neighbours in memory lie
+// ALONG_ROWS of weights or ALONG_TOKENS.
 
 // Vulkan does not say which lane holds which element, but a load with stride 0 spreads scales in the same pattern.
 Floats scaled(Sums sum, uint row, Floats token_scale) {

@@ -1,7 +1,6 @@
-// Reads one unit of a token's inputs with 32 lanes, eight values to a lane. The including shader declares COLUMNS,
-// INPUTS, `sources`, `norm_weights` and source_start(token).
+// Reads one unit of a token's inputs with 32 lanes, eight values to a lane. The including shader declares
+// `sources`, `norm_weights` and source_start(token).
 
-#include "project/inputs.glsl"
 #include "project/rotation.glsl"
 
 vec4 load_quad(uint token, uint unit, uint of_lane, uint i, inout float sum) {

@@ -2,33 +2,18 @@
 // AddNormed of graph/ops.h. A workgroup keeps a row in registers, and all its loads come before the first reduction, so
 // that a decoding step waits for memory once.
 
+#include "params/AddNormed.glsl"
 #include "common/prelude.glsl"
 #include "common/reduce.glsl"
 
-layout(constant_id = 2) const uint QUADS = 64;
-layout(constant_id = 3) const bool PAIR = false;
-layout(constant_id = 4) const bool GATED = false;
-layout(constant_id = 5) const bool CLEARS = false;
 const uint TURNS = (QUADS + THREADS - 1) / THREADS;
 
-layout(binding = 0) readonly buffer Weights { vec4 weights[]; };  // of the norm, and then of the pair's two
-layout(binding = 1) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 2) readonly buffer Seconds { vec4 seconds[]; };
-layout(binding = 3) readonly buffer Bases { vec4 bases[]; };
-layout(binding = 4) buffer Results { vec4 results[]; };
-layout(binding = 5) writeonly buffer Zeros { vec4 zeros[]; };
-
-layout(push_constant) uniform Arguments {
-  View source;
-  View second;
-  View base;
-  View result;
-  View cleared;
-  float scale;
-  float epsilon;
-  float first_epsilon;
-  float second_epsilon;
-};
+BUFFER(vec4, weights);
+BUFFER(vec4, sources);
+BUFFER(vec4, seconds);
+BUFFER(vec4, bases);
+BUFFER(vec4, results);
+BUFFER(vec4, zeros);
 
 uint own_quad(uint turn) { return min(turn * THREADS + thread_index(), QUADS - 1); }
 bool has_quad(uint turn) { return QUADS % THREADS == 0 || turn * THREADS + thread_index() < QUADS; }

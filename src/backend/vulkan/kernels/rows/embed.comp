@@ -1,19 +1,14 @@
 #version 460
 // Decodes each token's row of the embedding table, if this bank holds it. A workgroup a token, a thread a block.
 
+#include "params/Embed.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
 #include "common/batch.glsl"
 #include "rows/plain_row.glsl"
 
-layout(binding = 1) readonly buffer Rows { Row rows[]; };
-layout(binding = 2) writeonly buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  Bank bank;
-  View result;
-  float scale;
-};
+BUFFER(Row, rows);
+BUFFER(vec4, results);
 
 void main() {
   uint token = rows[gl_WorkGroupID.x].token;

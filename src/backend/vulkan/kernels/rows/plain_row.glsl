@@ -1,12 +1,8 @@
-// Decodes single rows of a bank into the weights that they stand for. It takes bindings 3 and 4.
+// Decodes single rows of a bank into the weights that they stand for.
 
 #include "project/rotation.glsl"
 
-layout(constant_id = 7) const bool PREROTATED = false;
-layout(constant_id = 8) const bool SCALED = false;
-
-layout(binding = 3) readonly buffer InputScales { vec4 input_scales[]; };
-#define TABLES_BINDING 4
+BUFFER(vec4, input_scales);
 #include "common/code_tables.glsl"
 
 // Neighbouring lanes must take neighbouring blocks.

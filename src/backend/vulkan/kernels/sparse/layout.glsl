@@ -10,19 +10,9 @@
 
 #include "common/batch.glsl"
 
-layout(constant_id = 2) const uint HEAD_SIZE = 64;
-layout(constant_id = 3) const uint GROUP = 1;  // query heads for each cache head
-layout(constant_id = 4) const uint KV_HEADS = 1;
-layout(constant_id = 5) const bool CODED = false;
-layout(constant_id = 6) const uint INDEX_SIZE = 128;
-layout(constant_id = 7) const uint INDEX_HEADS = 4;
-layout(constant_id = 8) const uint BUDGET = 512;
-layout(constant_id = 9) const uint LINES = 0;  // blocks in the working set, if this step uses one
-
 const uint BLOCK = 4;
 const uint PAGE_BLOCKS = PAGE_TOKENS / BLOCK;
 const uint PADDED = (HEAD_SIZE + 63) / 64 * 64;
-const uint TILE_ROWS = 16;  // for the query heads of a group
 
 // In words of 16 bytes.
 const uint NUMBER_WORDS = CODED ? PADDED / 4 : PADDED / 2;
@@ -34,21 +24,9 @@ const uint INDEX_WORDS = INDEX_SIZE / 8;
 const uint RESIDENT = 0x80000000u;
 uint line_of(uint address) { return address % max(LINES, 1); }
 
-layout(binding = 0) readonly buffer Spans { Span spans[]; };
-layout(binding = 1) readonly buffer Rows { Row rows[]; };
-layout(binding = 2) readonly buffer Pages { uint pages[]; };
-
-layout(push_constant) uniform Arguments {
-  uint table_pages;
-  uint query_rows;  // for each cache head
-  uint first_row;   // of the round
-  uint end_row;
-  uint score_pitch;
-  uint splits;
-  View query, key, value, index_query, index_key, result;
-  float epsilons[4];
-  float magnitude;
-};
+BUFFER(Span, spans);
+BUFFER(Row, rows);
+BUFFER(uint, pages);
 
 uint position_of(uint row) {
   Span span = spans[rows[row].span];
@@ -65,7 +43,7 @@ uint block_key_word(uint address, uint word) {
 
 uint selected_keys(uint position) { return min((position + 1) / BLOCK, BUDGET) * BLOCK + (position + 1) % BLOCK; }
 
-// The first of the TILE_ROWS partial results.
+// The first of the SPARSE_ROWS partial results.
 uint first_partial(uint round_row, uint kv_head, uint split) {
-  return ((round_row * KV_HEADS + kv_head) * splits + split) * TILE_ROWS;
+  return ((round_row * KV_HEADS + kv_head) * splits + split) * SPARSE_ROWS;
 }

@@ -2,13 +2,12 @@
 // Copies a span's blocks between the host's memory and the mirror, in which they have the same addresses: those that
 // hold its OWN tokens, or else those that hold earlier ones. A workgroup takes a page.
 
+#include "params/SparseCopy.glsl"
 #include "common/prelude.glsl"
 #include "sparse/layout.glsl"
 
-layout(constant_id = 10) const bool OWN = false;
-
-layout(binding = 3) readonly buffer Sources { uvec4 sources[]; };
-layout(binding = 4) writeonly buffer Targets { uvec4 targets[]; };
+BUFFER(uvec4, sources);
+BUFFER(uvec4, targets);
 
 void main() {
   Span span = spans[gl_WorkGroupID.y];

@@ -2,14 +2,15 @@
 // Brings one selected block from the host's memory to the working set, unless it is there. Of the blocks that want one
 // line, one has claimed it, and the others are read where they lie. So no block is displaced while it is needed.
 
+#include "params/SparseFetch.glsl"
 #include "common/prelude.glsl"
 #include "sparse/layout.glsl"
 
-layout(binding = 3) buffer Selection { uint selection[]; };
-layout(binding = 4) readonly buffer Claims { uint claims[]; };
-layout(binding = 5) buffer Tags { uint tags[]; };  // the address that each line holds
-layout(binding = 6) readonly buffer Cells { uvec4 cells[]; };
-layout(binding = 7) writeonly buffer Lines { uvec4 lines[]; };
+BUFFER(uint, selection);
+BUFFER(uint, claims);
+BUFFER(uint, tags);
+BUFFER(uvec4, cells);
+BUFFER(uvec4, lines);
 
 shared uint missing;
 

@@ -2,25 +2,24 @@
 // Flash attention over one split of one token's selected blocks. Each token has its own selection, so a tile's rows are
 // only the query heads of one cache head. The products and the softmax are those of attention/flash.comp.
 
+#include "params/SparseFlash.glsl"
 #include "common/prelude.glsl"
 #include "sparse/layout.glsl"
 
-layout(constant_id = 10) const uint PARTS = 1;
-layout(constant_id = 11) const uint SIZE = 16;
-const uint ROWS = TILE_ROWS;
+const uint ROWS = SPARSE_ROWS;
 const uint KEYS = 32;
 const uint SLABS = 1;
 const uint SLAB = PADDED;
 const uint WINDOW = 0;
 
-layout(binding = 3) readonly buffer Queries { uvec4 queries[]; };
-layout(binding = 4) readonly buffer Selection { uint selection[]; };
-layout(binding = 5) readonly buffer Cells { uvec4 cells[]; };
-layout(binding = 5) readonly buffer CellScales { uvec2 cell_scales[]; };
-layout(binding = 6) readonly buffer Lines { uvec4 lines[]; };
-layout(binding = 6) readonly buffer LineScales { uvec2 line_scales[]; };
-layout(binding = 7) buffer Partials { float partials[]; };
-layout(binding = 8) writeonly buffer Statistics { vec2 statistics[]; };
+BUFFER(uvec4, queries);
+BUFFER(uint, selection);
+BUFFER(uvec4, cells);
+BUFFER_AS(cells, uvec2, cell_scales);
+BUFFER(uvec4, lines);
+BUFFER_AS(lines, uvec2, line_scales);
+BUFFER(float, partials);
+BUFFER(vec2, statistics);
 
 #include "attention/tile.glsl"
 #include "sparse/gather.glsl"

@@ -2,31 +2,29 @@
 // Normalises and turns one head of one token, then stores it: a query, a key with its value, an index query, or the key
 // of the block that starts here. A thread takes four values.
 
+#include "params/SparseInput.glsl"
 #include "common/prelude.glsl"
 #include "common/reduce.glsl"
 #include "sparse/layout.glsl"
-
-layout(constant_id = 10) const uint PAIRS = 0;
-layout(constant_id = 11) const uint ROTATION_RUN = 32;
 
 const uint QUERY = 0, KEY = 1, INDEX_QUERY = 2, INDEX_KEY = 3;
 const uint RING_TOKENS = 64;
 const uint INDEX_QUADS = INDEX_SIZE / 4;
 
-layout(binding = 3) readonly buffer Constants {
+BUFFER_BLOCK(constants, constants) {
   vec4 norm_weights[4 * 64];
   vec4 rotation_factors[64];
   float frequencies[];
 };
-layout(binding = 4) readonly buffer Sources { vec4 sources[]; };
-layout(binding = 5) writeonly buffer Queries { uvec2 queries[]; };
-layout(binding = 6) writeonly buffer IndexQueries { vec4 index_queries[]; };
-layout(binding = 7) writeonly buffer CellWords { uint cell_words[]; };
-layout(binding = 7) writeonly buffer CellPairs { uint16_t cell_pairs[]; };
-layout(binding = 7) writeonly buffer CellHalves { float16_t cell_halves[]; };
-layout(binding = 8) writeonly buffer BlockKeys { uvec2 block_keys[]; };
-layout(binding = 9) buffer Ring { vec4 ring[]; };
-layout(binding = 10) writeonly buffer Tags { uint tags[]; };
+BUFFER(vec4, sources);
+BUFFER(uvec2, queries);
+BUFFER(vec4, index_queries);
+BUFFER_AS(cells, uint, cell_words);
+BUFFER_AS(cells, uint16_t, cell_pairs);
+BUFFER_AS(cells, float16_t, cell_halves);
+BUFFER(uvec2, block_keys);
+BUFFER(vec4, ring);
+BUFFER(uint, tags);
 
 shared vec4 exchanged[64];
 
@@ -38,9 +36,9 @@ vec4 source(View view, uint from_row, uint first, uint size) {
   return quad * 4 < size ? sources[(row_start(view, from_row) + first) / 4 + quad] : vec4(0);
 }
 
-vec4 normed_and_turned(vec4 x, uint kind, uint at) {
+vec4 normed_and_turned(vec4 x, uint kind, float epsilon, uint at) {
   float size = kind < INDEX_QUERY ? HEAD_SIZE : INDEX_SIZE;
-  x *= norm_weights[kind * 64 + quad] * inversesqrt(workgroup_sum(dot(x, x)) / size + epsilons[kind]);
+  x *= norm_weights[kind * 64 + quad] * inversesqrt(workgroup_sum(dot(x, x)) / size + epsilon);
   exchanged[quad] = x;
   barrier();
   UNROLL(i, 4) {
@@ -90,7 +88,7 @@ void store_block_key() {
     vec4 sum = vec4(0);
     for (uint at = start; at < start + BLOCK && quad < INDEX_QUADS; ++at)
       sum += at < position ? ring[ring_quad(span, at)] : source(index_key, row + at - position, 0, INDEX_SIZE);
-    uvec2 halves = pack_halves(normed_and_turned(sum / BLOCK, INDEX_KEY, start));
+    uvec2 halves = pack_halves(normed_and_turned(sum / BLOCK, INDEX_KEY, index_key_epsilon, start));
     uint address = address_of(rows[row].span, start / BLOCK);
     if (quad < INDEX_QUADS) block_keys[block_key_word(address, quad / 2) * 2 + quad % 2] = halves;
   }
@@ -108,14 +106,15 @@ void main() {
   if (head == KV_HEADS) {
     store_block_key();
   } else if (head < KV_HEADS) {
-    vec4 k = normed_and_turned(source(key, row, head * HEAD_SIZE, HEAD_SIZE), KEY, position);
+    vec4 k = normed_and_turned(source(key, row, head * HEAD_SIZE, HEAD_SIZE), KEY, key_epsilon, position);
     store_cell(head, k, source(value, row, head * HEAD_SIZE, HEAD_SIZE));
   } else if ((head -= KV_HEADS + 1) < INDEX_HEADS) {
-    vec4 q = normed_and_turned(source(index_query, row, head * INDEX_SIZE, INDEX_SIZE), INDEX_QUERY, position);
+    vec4 q = normed_and_turned(source(index_query, row, head * INDEX_SIZE, INDEX_SIZE), INDEX_QUERY,
+                               index_query_epsilon, position);
     if (quad < INDEX_QUADS) index_queries[(row * INDEX_HEADS + head) * INDEX_QUADS + quad] = q;
   } else {
     head -= INDEX_HEADS;
-    vec4 q = normed_and_turned(source(query, row, head * 2 * HEAD_SIZE, HEAD_SIZE), QUERY, position);
+    vec4 q = normed_and_turned(source(query, row, head * 2 * HEAD_SIZE, HEAD_SIZE), QUERY, query_epsilon, position);
     if (quad * 4 < PADDED)
       queries[(head / GROUP * query_rows + row * GROUP + head % GROUP) * (PADDED / 4) + quad] = pack_halves(q);
   }

@@ -2,16 +2,16 @@
 // Scores blocks for TOKENS tokens of a span. A thread takes one block, and meets each of its numbers with all those
 // tokens' index queries, which lie in shared memory. Sums are f32, because rounding would change the selection.
 
+#include "params/SparseScore.glsl"
 #include "common/prelude.glsl"
 #include "sparse/layout.glsl"
 
-layout(constant_id = 10) const uint TOKENS = 1;
 const uint QUERIES = TOKENS * INDEX_HEADS;
 const uint QUADS = INDEX_SIZE / 4;
 
-layout(binding = 3) readonly buffer IndexQueries { vec4 index_queries[]; };
-layout(binding = 4) readonly buffer BlockKeys { uvec4 block_keys[]; };
-layout(binding = 5) writeonly buffer Scores { float scores[]; };
+BUFFER(vec4, index_queries);
+BUFFER(uvec4, block_keys);
+BUFFER(float, scores);
 
 shared vec4 staged[QUERIES * QUADS];
 

@@ -3,12 +3,13 @@
 // next ten or eleven bits, find the least score that is taken. Then each thread lists its own stretch of the blocks, so
 // the list is in the same order on every run.
 
+#include "params/SparseSelect.glsl"
 #include "common/prelude.glsl"
 #include "sparse/layout.glsl"
 
-layout(binding = 3) readonly buffer Scores { uvec4 scores[]; };
-layout(binding = 4) writeonly buffer Selection { uint selection[]; };
-layout(binding = 5) buffer Claims { uint claims[]; };  // the address that each line is to hold
+BUFFER(uvec4, scores);
+BUFFER(uint, selection);
+BUFFER(uint, claims);
 
 const uint BINS = 2048;
 const uint OWN_BINS = BINS / THREADS;

@@ -1,22 +1,13 @@
 #version 460
 // Sums the gated streams, and clears the branch. A thread takes four values of each stream.
 
+#include "params/Blend.glsl"
 #include "common/prelude.glsl"
 
-layout(constant_id = 2) const uint QUADS = 1;  // of a stream
-layout(constant_id = 3) const uint STREAMS = 4;
-
-layout(binding = 0) readonly buffer Streams { vec4 streams[]; };
-layout(binding = 1) readonly buffer Gates { vec4 gates[]; };
-layout(binding = 2) writeonly buffer Branches { vec4 branches[]; };
-layout(binding = 3) writeonly buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View stream;
-  View gate;
-  View branch;
-  View result;
-};
+BUFFER(vec4, streams);
+BUFFER(vec4, gates);
+BUFFER(vec4, branches);
+BUFFER(vec4, results);
 
 void main() {
   uint quad = gl_GlobalInvocationID.x;

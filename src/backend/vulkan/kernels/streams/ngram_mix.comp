@@ -4,36 +4,20 @@
 // A stream's Z is a gate times the value, and N(Z) a factor times the value and the norm's weight. So neither is ever
 // written out: the convolution reads the values again, and the slot holds values and factors.
 
+#include "params/NgramMix.glsl"
 #include "common/prelude.glsl"
 #include "common/batch.glsl"
 #include "common/reduce.glsl"
 
-const uint AGREE = 0, CONVOLVE = 1, REMEMBER = 2;
-layout(constant_id = 2) const uint STEP = AGREE;
-layout(constant_id = 3) const uint QUADS = 1;  // of a stream
-layout(constant_id = 4) const uint STREAMS = 4;
-layout(constant_id = 5) const uint TAPS = 4;
-layout(constant_id = 6) const uint DILATION = 3;
-layout(constant_id = 7) const uint RING_TOKENS = 1;
-layout(constant_id = 8) const uint RING_FLOATS = 4;
-
-layout(binding = 0) readonly buffer Spans { Span spans[]; };
-layout(binding = 1) readonly buffer Rows { Row rows[]; };
-// The product of the key's and the query's norm, and then each tap times the convolution's norm.
-layout(binding = 2) readonly buffer Constants { vec4 constants[]; };
-layout(binding = 3) readonly buffer Keys { vec4 keys[]; };
-layout(binding = 4) readonly buffer Values { vec4 values[]; };
-layout(binding = 5) buffer Agreements { vec2 agreements[]; };  // the gate and the factor
-layout(binding = 6) buffer Ring { vec4 ring[]; };
-layout(binding = 6) buffer RingFloats { float ring_floats[]; };
-layout(binding = 7) buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View key;
-  View value;
-  View result;
-  float epsilons[3];
-};
+BUFFER(Span, spans);
+BUFFER(Row, rows);
+BUFFER(vec4, constants);
+BUFFER(vec4, keys);
+BUFFER(vec4, values);
+BUFFER(vec2, agreements);
+BUFFER(vec4, ring);
+BUFFER_AS(ring, float, ring_floats);
+BUFFER(vec4, results);
 
 uint stream, row;
 Span span;
@@ -51,10 +35,10 @@ void agree() {
     sums += vec4(dot(k, k), dot(x, x), dot(v, v), dot(k * constants[at], x));
   }
   UNROLL(i, 4) sums[i] = workgroup_sum(sums[i]) / (4 * QUADS);
-  float a = sums.w * inversesqrt(sums.x + epsilons[0]) * inversesqrt(sums.y + epsilons[1]) * sqrt(4.0 * QUADS);
+  float a = sums.w * inversesqrt(sums.x + key_epsilon) * inversesqrt(sums.y + query_epsilon) * sqrt(4.0 * QUADS);
   float gate = sigmoid(sign(a) * sqrt(max(abs(a), 1e-6)));
   if (thread_index() == 0)
-    agreements[row * STREAMS + stream] = vec2(gate, gate * inversesqrt(gate * gate * sums.z + epsilons[2]));
+    agreements[row * STREAMS + stream] = vec2(gate, gate * inversesqrt(gate * gate * sums.z + convolution_epsilon));
 }
 
 void convolve(uint token) {

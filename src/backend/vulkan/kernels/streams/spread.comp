@@ -1,28 +1,17 @@
 #version 460
 // Adds a branch to one stream of one token, or starts the stream from it, and normalises the result.
 
+#include "params/Spread.glsl"
 #include "common/prelude.glsl"
 #include "common/reduce.glsl"
 
-layout(constant_id = 2) const uint QUADS = 1;  // of a stream
-layout(constant_id = 3) const bool BRANCH = true;
-layout(constant_id = 4) const bool STRENGTHS = true;
-layout(constant_id = 5) const bool NORM = true;
 const uint TURNS = (QUADS + THREADS - 1) / THREADS;
 
-layout(binding = 0) buffer Streams { vec4 streams[]; };
-layout(binding = 1) readonly buffer Branches { vec4 branches[]; };
-layout(binding = 2) readonly buffer Strengths { float strengths[]; };
-layout(binding = 3) readonly buffer NormWeights { vec4 norm_weights[]; };
-layout(binding = 4) writeonly buffer Results { vec4 results[]; };
-
-layout(push_constant) uniform Arguments {
-  View stream;
-  View branch;
-  View strength;
-  View result;
-  float epsilon;
-};
+BUFFER(vec4, streams);
+BUFFER(vec4, branches);
+BUFFER(float, strengths);
+BUFFER(vec4, norm_weights);
+BUFFER(vec4, results);
 
 void main() {
   uint first = gl_WorkGroupID.x * QUADS;

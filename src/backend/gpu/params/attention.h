@@ -1,0 +1,136 @@
+#pragma once
+
+// The kernels of attention.
+
+#include "backend/gpu/params/common.h"
+
+namespace ridge::gpu::params {
+
+struct HeadConstants {
+  uint32_t head_size;
+  uint32_t group;  // query heads for each cache head
+  uint32_t kv_heads;
+};
+
+// Of a quantised KV mode (graph/kv_modes.h).
+struct CodeConstants {
+  uint32_t key_bits;
+  float bend;
+};
+
+struct WindowConstants {
+  uint32_t window;  // 0 for none
+  Flag on_copy;     // the span is too long for its ring, and runs on a copy
+};
+
+// Normalises queries and keys, applies RoPE, and writes keys and values to the cache.
+struct AttentionInput {
+  struct Constants {
+    HeadConstants heads;
+    CodeConstants codes;
+    WindowConstants window;
+    Flag query_norm;
+    Flag key_norm;
+    float value_epsilon;  // negative if values are not normalised
+    uint32_t pairs;       // that RoPE turns
+    Flag adjacent_pairs;
+    float reach;
+    uint32_t rotation_run;
+  } constants;
+  struct Buffers {
+    In spans;
+    In rows;
+    In pages;
+    // A quad for each thread of the query's norm, the key's norm and the rotation's factors; then RoPE's frequencies.
+    In constants;
+    In query_sources;
+    In key_sources;
+    In value_sources;
+    Out queries;
+    Out keys;
+    Out values;
+  } buffers;
+  struct Arguments {
+    View query;
+    View key;
+    View value;
+    uint32_t query_head_stride;
+    uint32_t query_rows;  // for each cache head
+    uint32_t table_pages;
+    float query_epsilon;
+    float key_epsilon;
+    float magnitude;
+  } arguments;
+};
+
+// Flash attention of a tile of queries over one split of the keys.
+struct Flash {
+  struct Constants {
+    HeadConstants heads;
+    CodeConstants codes;
+    WindowConstants window;
+    uint32_t rows;           // of queries in a workgroup
+    uint32_t parts;          // subgroups that divide the head's values between them
+    uint32_t size;           // of a matrix instruction
+    LayoutConstants layout;  // only for the direct variants
+  } constants;
+  struct Buffers {
+    In spans;
+    In pages;
+    In queries;
+    In keys;
+    In values;
+    InOut partials;
+    InOut statistics;
+    InOut lane_sums;
+  } buffers;
+  struct Arguments {
+    uint32_t query_rows;
+    uint32_t table_pages;
+    uint32_t splits;
+    Passes passes;
+  } arguments;
+};
+
+// Joins the splits' results, and applies the gate.
+struct AttentionOutput {
+  struct Constants {
+    HeadConstants heads;
+    uint32_t rows;  // of Flash's tiles
+    Flag gated;
+  } constants;
+  struct Buffers {
+    In spans;
+    In rows;
+    In partials;
+    In statistics;
+    In query_sources;
+    Out results;
+  } buffers;
+  struct Arguments {
+    View query;
+    View result;
+    uint32_t splits;
+  } arguments;
+};
+
+// Copies a window's pages from its ring to the longer copy, or back.
+struct CopyRing {
+  struct Constants {
+    uint32_t window;
+    Flag back;
+  } constants;
+  struct Buffers {
+    In spans;
+    In key_sources;
+    In value_sources;
+    Out keys;
+    Out values;
+  } buffers;
+  struct Arguments {
+    uint32_t key_words;  // of a page
+    uint32_t value_words;
+  } arguments;
+};
+
+}  // namespace ridge::gpu::params

@@ -1,0 +1,43 @@
+#pragma once
+
+// The kernels that find the best candidates among an output's logits.
+
+#include "backend/gpu/params/common.h"
+
+namespace ridge::gpu::params {
+
+// Adjusts one part of the logits, and ranks it.
+struct PickParts {
+  struct Constants {
+    uint32_t own;  // logits of a thread
+    float cap;     // 0 for none
+  } constants;
+  struct Buffers {
+    In outputs;
+    Out leaders;  // [output][part][candidate]
+    Out masses;   // [output][part]: the peak, and the sum of exponentials relative to it
+    In adjustments;
+    InOut logits;
+    In masks;
+  } buffers;
+  struct Arguments {
+    View source;
+    uint32_t vocabulary;
+    Flag names_row;  // otherwise output i has row i of the logits
+  } arguments;
+};
+
+// Merges the parts' rankings.
+struct PickMerge {
+  struct Buffers {
+    In outputs;
+    In leaders;
+    In masses;
+    Out results;
+  } buffers;
+  struct Arguments {
+    uint32_t parts;
+  } arguments;
+};
+
+}  // namespace ridge::gpu::params
