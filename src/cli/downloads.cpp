@@ -18,7 +18,7 @@ bool reads_only_text(const Options& options) {
 
 DownloadHooks download_reporter() {
   const auto line = std::make_shared<ProgressLine>();
-  const auto say = [line](std::string_view text) {
+  const auto say = [line](const Message& text) {
     line->erase();
     note(text);
   };
