@@ -11,8 +11,8 @@ namespace ridge {
 
 struct MemoryBudget {
   uint64_t allowed = 0;
-  uint64_t usable = 0;  // the rest is headroom
-  bool by_flag = false;
+  uint64_t usable = 0;          // the rest is headroom
+  bool is_users_limit = false;  // rather than what the device has free
 };
 
 // A `limit` lowers what the device has free. It also replaces the reserve that an integrated GPU leaves to the system.

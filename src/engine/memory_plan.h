@@ -1,3 +1,5 @@
+// Chooses the context, the batch size and the size of the cache that fit a device.
+
 #pragma once
 
 #include <cstdint>
@@ -19,7 +21,7 @@ struct Wish {
 // What a caller wants of a program.
 struct Workload {
   Wish context;  // tokens of one sequence
-  Wish rows;     // of a batch, and so of a prefill chunk; default_rows if 0
+  Wish rows;     // the batch size; default_rows if 0
   uint32_t sequences = 1;
   uint32_t snapshots = 0;  // each a prefix of a live sequence
   uint32_t outputs = 1;
@@ -56,8 +58,8 @@ uint32_t default_rows(DeviceKind device);
 // Rounding activations to 8 bits would be the largest error of a model with finer weights than that.
 Precision default_precision(const Plan& plan);
 
-// The most of the workload that fits the device. Allocates nothing; a misfit is an InputError that gives the sizes, and
-// the context, the KV mode and the offload that would fit.
+// The most of the workload that fits the device. Allocates nothing; throws OutOfMemory if too little fits, which is a
+// DoesNotFit (misfit.h) unless only the cache is too large.
 LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload);
 
 // For options that plan_memory has just returned.

@@ -35,7 +35,7 @@ SampleSize size_that_fits(const Backend& backend, const ReportSettings& settings
     try {
       plan_memory(backend, SampleModel(size).plan(), workload_for(tests_for(kind, size), settings));
       return size;
-    } catch (const InputError&) {
+    } catch (const OutOfMemory&) {
       if (!size.shrink()) throw;
     }
   }

@@ -38,7 +38,7 @@ Fit fit(const Workload& workload, const Card& card = Card()) {
 std::string refusal(const Workload& workload) {
   try {
     fit(workload);
-  } catch (const InputError& error) {
+  } catch (const Error& error) {
     return error.what();
   }
   return "accepted";
@@ -53,7 +53,7 @@ TEST(MemoryPlan, ASharedPoolHoldsOneContextAndKeepsItsChunksWide) {
   EXPECT_EQ(plan(32768, 0).slots, 8 + 2);
   EXPECT_EQ(plan(131072, 0).rows, 2048);
   EXPECT_EQ(plan(131072, 0).context, ((8192 - 512 - 1000 - 512) / 4 - 2) * kPageTokens);
-  EXPECT_THROW(plan(131072, 4 * kMiB), InputError);
+  EXPECT_THROW(plan(131072, 4 * kMiB), OutOfMemory);
 }
 
 TEST(MemoryPlan, ChunksSuitTheDeviceAndTheContext) {
@@ -74,7 +74,7 @@ TEST(MemoryPlan, ChunksShrinkBeforeTheContext) {
 TEST(MemoryPlan, AMisfitNamesTheLargestContextThatFits) {
   EXPECT_EQ(refusal({.context = {131072, true}}),
             "the model needs 9.0 GiB at a context of 131072 (weights 1000.0 MiB, state 8.0 GiB, scratch 8.0 MiB) but "
-            "Card can spare 7.5 GiB; a context of 106752 would fit (-c 106752)");
+            "Card can spare 7.5 GiB; a context of 106752 would fit (the context size 106752)");
   EXPECT_EQ(fit({.context = {106752, true}}), Fit(106752, 32));
   EXPECT_NE(refusal({.context = {106753, true}}), "accepted");
 }
@@ -84,7 +84,8 @@ TEST(MemoryPlan, ALimitNeverRaisesWhatTheDeviceHas) {
   EXPECT_TRUE(
       refusal({.context = {4096}, .memory_limit = 900 * kMiB})
           .ends_with(
-              "but --vram allows 900.0 MiB, less 28.1 MiB of headroom; raise --vram or use a smaller quantisation"));
+              "but the memory limit allows 900.0 MiB, less 28.1 MiB of headroom; raise the memory limit or use a "
+              "smaller quantisation"));
 }
 
 TEST(MemoryPlan, AForcedVariantMustExist) {

@@ -68,25 +68,26 @@ TEST(Fitting, EachRemedyOfAMisfitFitsAndNoMilderOneDoes) {
   const MockRadeon card(card_heaps(8 * kGiB));
   const Plan plan = shapes_of_9b();
   const Workload wanted{.context = {200000, true}};
-  const std::string text = refusal(card, plan, wanted);
+  const Remedies remedies = remedies_for(card, plan, wanted);
 
-  const uint32_t context = number_after(text, "(-c ");
-  EXPECT_EQ(refusal(card, plan, {.context = {context, true}}), "") << text;
+  const uint32_t context = remedies.context.value();
+  EXPECT_EQ(refusal(card, plan, {.context = {context, true}}), "");
   EXPECT_NE(refusal(card, plan, {.context = {context + 1, true}}), "");
 
-  EXPECT_NE(text.find("--kv asym4"), std::string::npos) << text;
+  EXPECT_EQ(remedies.kv_mode, KvMode::Asym4);
   EXPECT_EQ(refusal(card, with_kv_mode(plan, KvMode::Asym4), wanted), "");
   EXPECT_NE(refusal(card, with_kv_mode(plan, KvMode::Q8), wanted), "");
 
-  const uint32_t layers = number_after(text, "--gpu-layers ");
+  const uint32_t layers = remedies.gpu_layers.value();
   EXPECT_EQ(refusal(card, plan, {.context = wanted.context, .gpu_layers = layers}), "");
   EXPECT_NE(refusal(card, plan, {.context = wanted.context, .gpu_layers = layers + 1}), "");
 }
 
 TEST(Fitting, WeightsThatDoNotFitAreOfferedTheCpu) {
   const MockRadeon card(card_heaps(4 * kGiB));
-  const std::string text = refusal(card, shapes_of_9b(), {.context = {kTrained}});
-  const Workload split{.context = {kTrained}, .gpu_layers = number_after(text, "; --gpu-layers ")};
+  const Remedies remedies = remedies_for(card, shapes_of_9b(), {.context = {kTrained}});
+  EXPECT_FALSE(remedies.context || remedies.rows || remedies.kv_mode);
+  const Workload split{.context = {kTrained}, .gpu_layers = remedies.gpu_layers.value()};
   EXPECT_GE(plan_memory(card, shapes_of_9b(), split).capacity.context, 8192U);
 }
 
@@ -99,7 +100,7 @@ TEST(Fitting, AServersPoolStaysWithinTheBufferLimit) {
   const LoadOptions options = plan_memory(card, plan, server);
   EXPECT_GT(options.capacity.pages, 200000 / kPageTokens + 2);
   EXPECT_TRUE(card.memory_need(plan, options).within_limits);
-  EXPECT_NE(refusal(card, plan, {.context = {300000, true}}).find("(-c 262144)"), std::string::npos);
+  EXPECT_EQ(remedies_for(card, plan, {.context = {300000, true}}).context, 262144U);
 }
 
 TEST(Heaps, WithoutResizableBarAllGoesToPlainVram) {

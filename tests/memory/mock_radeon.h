@@ -10,6 +10,7 @@
 #include "backend/vulkan/variants/library.h"
 #include "base/error.h"
 #include "engine/memory_plan.h"
+#include "engine/misfit.h"
 #include "support/scratch_folder.h"
 
 namespace ridge::test {
@@ -76,14 +77,24 @@ class MockRadeon final : public Backend {
 inline std::string refusal(const Backend& card, const Plan& plan, const Workload& workload) {
   try {
     plan_memory(card, plan, workload);
-  } catch (const InputError& error) {
+  } catch (const DoesNotFit& error) {
     return error.what();
   }
   return "";
 }
 
-inline uint32_t number_after(const std::string& text, const std::string& flag) {
-  return std::stoul(text.substr(text.rfind(flag) + flag.size()));
+// Of a workload that does not fit.
+inline Remedies remedies_for(const Backend& card, const Plan& plan, const Workload& workload) {
+  try {
+    plan_memory(card, plan, workload);
+  } catch (const DoesNotFit& error) {
+    return error.misfit.remedies;
+  }
+  return {};
+}
+
+inline uint32_t number_after(const std::string& text, const std::string& label) {
+  return std::stoul(text.substr(text.rfind(label) + label.size()));
 }
 
 inline MemoryReport planned(const Backend& card, const Plan& plan, const Workload& workload) {

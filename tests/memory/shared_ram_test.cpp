@@ -95,7 +95,7 @@ TEST(SharedRam, TheReserveIsGivenOnlyWhenAskedFor) {
   const auto halo = strix_halo({128 * kGiB, 120 * kGiB, 124 * kGiB});
   EXPECT_EQ(refusal_of(*halo, 100), "");
   const std::string text = refusal_of(*halo, 110);
-  EXPECT_EQ(refusal_of(*halo, 110, number_after(text, "--vram ") * kMiB), "") << text;
+  EXPECT_EQ(refusal_of(*halo, 110, number_after(text, "with the memory limit ") * kMiB), "") << text;
   EXPECT_NE(refusal_of(*halo, 121, 200 * kGiB), "");
 }
 
