@@ -12,7 +12,7 @@ function(ridge_layer)
     COMMAND ${CMAKE_COMMAND} -DLAYER=${layer} -DALLOWED=${allowed} -DROOT=${PROJECT_SOURCE_DIR}/src
             -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake
     COMMAND ${CMAKE_COMMAND} -E touch includes.checked
-    DEPENDS ${sources}
+    DEPENDS ${sources} ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake
     COMMENT "Checking the includes of ${layer}"
     VERBATIM)
 

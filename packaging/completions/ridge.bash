@@ -6,7 +6,7 @@ _ridge() {
   local typed=${COMP_LINE:0:COMP_POINT}
   typed=${typed##* }
   if [ "$COMP_CWORD" = 1 ]; then
-    words=$("$ridge" --help | sed -n '/^SUBCOMMANDS/,$s/^  \([a-z][a-z]*\).*/\1/p')
+    words=$("$ridge" --help | sed -n 's/^  \([a-z][a-z]*\).*/\1/p')
   elif [[ $word == -* ]]; then
     words=$("$ridge" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -E '^ {2,11}-' | cut -c1-34 | grep -oE -- '--[a-z0-9-]+')
   elif [ "$previous" = --device ]; then

@@ -4,7 +4,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(ridge_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These are slow to optimise and gain nothing by it.
-set_source_files_properties(options.cpp flag_groups.cpp json_output.cpp lab_json.cpp files_json.cpp
+set_source_files_properties(command_line.cpp json_output.cpp lab_json.cpp files_json.cpp
                             PROPERTIES COMPILE_OPTIONS -Og)
 
 set(version_source ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)

@@ -1,4 +1,4 @@
-#include "lab/audit.h"
+// `ridge audit`: the driver's statistics for every kernel.
 
 #include <algorithm>
 
@@ -6,12 +6,35 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/drafting.h"
+#include "cli/downloads.h"
+#include "cli/flag_groups.h"
 #include "cli/lab_json.h"
-#include "graph/kv_modes.h"
+#include "lab/audit.h"
 
 namespace ridge {
 namespace {
+
+struct AuditOptions {
+  std::string model;
+  std::vector<uint32_t> batch_sizes{1, 8, 512};
+  WeightType weight_type = WeightType::Q4_K;
+  std::string assembly_folder;
+  bool json = false;
+  LoadSettings load;
+};
+
+void declare(Flags& flags, AuditOptions& options) {
+  const Flag& model = declare_model(flags, options.model);
+  flags.lengths("-p,--widths", options.batch_sizes, "Batch sizes to compile for [1,8,512]");
+  flags
+      .value("--type", "TYPE", "Without a model: the weight type [Q4_K]",
+             [&](FlagValue given) { options.weight_type = parse_weight_type(given); })
+      .excludes(model);
+  flags.path("--assembly", options.assembly_folder, "Write each kernel's machine code into this folder")
+      .shown_as("FOLDER");
+  declare_json(flags, options.json);
+  declare_load(flags, options.load);
+}
 
 std::string number(std::optional<double> value) { return value ? format_text("{:.0f}", *value) : "-"; }
 
@@ -52,34 +75,30 @@ void write_assembly(std::span<const AuditRow> rows, const std::filesystem::path&
   if (uses.empty()) note("this driver shows no assembly");
 }
 
-}  // namespace
-
-int audit_command(const Options& options) {
-  AuditSettings settings{.only = options.kernels};
-  if (!options.prompt_lengths.empty()) settings.widths = options.prompt_lengths;
-  if (std::ranges::min(settings.widths) == 0) throw InputError("a width of 0 has no kernels; give -p widths above 0");
-  const Plan plan =
-      with_kv_mode(options.model.empty() ? audit_plan(options.weight_type) : load_model(open_checkpoint(options)).plan,
-                   options.kv_mode.value_or(KvMode::F16));
-  DeviceSetup device = load_settings(options).device;
-  if (device.choice.api == DeviceChoice::Api::Auto) device.choice.api = DeviceChoice::Api::Vulkan;
-  const std::unique_ptr<Backend> backend = ChosenDevice(device, note).open();
+int run(const AuditOptions& options) {
+  if (std::ranges::min(options.batch_sizes) == 0)
+    throw InputError("a batch size of 0 has no kernels; give -p sizes above 0");
+  const Plan plan = options.model.empty() ? audit_plan(options.weight_type)
+                                          : load_model(open_checkpoint(options.model, ModelCheck::Runs)).plan;
 
   ProgressLine line;
-  const std::vector<AuditRow> rows = audit(*backend, plan, settings, [&line](double fraction) {
+  const auto [device, rows] = audit_device(options.load, plan, options.batch_sizes, note, [&line](double fraction) {
     line.show("compiling", fraction);
     return true;
   });
   line.erase();
   if (!options.assembly_folder.empty()) write_assembly(rows, options.assembly_folder);
-  const DeviceInfo info = backend->device();
   if (options.json) {
-    print_json(rows, info);
+    print_json(rows, device);
   } else {
-    print(format_text("Compiler statistics for {} ({}); nothing was run.\n", info.name, info.driver));
+    print(format_text("Compiler statistics for {} ({}); nothing was run.\n", device.name, device.driver));
     print_audit(rows, !options.model.empty());
   }
   return std::ranges::all_of(rows, [](const AuditRow& row) { return row.compiled.error.empty(); }) ? 0 : 1;
 }
+
+}  // namespace
+
+Action audit_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

@@ -1,4 +1,4 @@
-#include "lab/bench.h"
+// `ridge bench`: the speed of prefill and decode, with or without speculation.
 
 #include <algorithm>
 #include <functional>
@@ -8,21 +8,42 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/drafting.h"
+#include "cli/flag_groups.h"
 #include "cli/json_output.h"
+#include "cli/loading.h"
+#include "lab/bench.h"
+#include "lab/speculation_bench.h"
+#include "text/tokenizer.h"
 
 namespace ridge {
 namespace {
 
-BenchSettings settings_from(const Options& options, ProgressLine& progress) {
-  BenchSettings settings{.show = std::bind_front(&ProgressLine::show, &progress)};
-  if (!options.prompt_lengths.empty()) settings.prompts = options.prompt_lengths;
-  if (!options.reply_lengths.empty()) settings.generations = options.reply_lengths;
-  if (!options.depths.empty()) settings.depths = options.depths;
-  settings.repetitions = options.repetitions.value_or(settings.repetitions);
-  if (std::ranges::max(settings.prompts) == 0 && std::ranges::max(settings.generations) == 0) {
-    throw InputError("there is nothing to measure; give -p or -n a length above 0");
-  }
-  return settings;
+struct BenchOptions {
+  std::string model;
+  BenchSettings tests;
+  bool has_prompt_lengths = false;
+  bool json = false;
+  std::vector<Speculation> speculations;
+  std::string text_file;
+  DraftOptions drafts;
+  LoadSettings load;
+  SamplingChoices sampling;
+};
+
+void declare(Flags& flags, BenchOptions& options) {
+  declare_model(flags, options.model).required();
+  declare_tests(flags, options.tests).also([&] { options.has_prompt_lengths = true; });
+  flags.whole("-r,--repetitions", options.tests.repetitions, 1, 10000, "Timed runs of each test [5]");
+  declare_json(flags, options.json);
+  flags.heading("Comparing speculative decoding");
+  flags.value("--spec", "MODE,...", "Compare auto, off or numbers of draft tokens, decoding after each prompt",
+              [&](FlagValue given) {
+                for (const Speculation each : parse_speculations(given)) options.speculations.push_back(each);
+              });
+  flags.path("--text", options.text_file, "Take the prompts from the start of this text [random tokens]");
+  declare_draft_head(flags, options.drafts);
+  declare_load(flags, options.load);
+  declare_sampling(flags, options.sampling);
 }
 
 // Tests can take minutes, so the columns are fixed and each row is printed when it is known.
@@ -35,13 +56,23 @@ std::string warnings(const Summary& speed) {
   return std::string(speed.drifts ? "  drifts" : "") + (speed.two_clusters ? "  two clusters" : "");
 }
 
-std::vector<uint32_t> read_text(const Options& options, const Checkpoint& checkpoint, BenchSettings& settings) {
+void print_result(const BenchResult& result) {
+  const Summary& speed = result.tokens_per_second;
+  print_row({result.test, std::to_string(result.depth), format_text("{:.1f}", speed.median),
+             format_text("{:.1f}%", 100 * speed.spread()),
+             result.gigabytes_per_second ? format_text("{:.1f}", *result.gigabytes_per_second) : "-",
+             format_text("{:.1f} to {:.1f}", speed.interval.low, speed.interval.high),
+             (result.offload ? format_text("  {:.0f}% hits", 100 * result.offload->hit_rate) : "") + warnings(speed)});
+}
+
+// Without -p, the whole text becomes the one prompt.
+std::vector<uint32_t> read_text(const BenchOptions& options, const Checkpoint& checkpoint, BenchSettings& settings) {
   if (options.text_file.empty()) return {};
   const std::string text = read_text_file(options.text_file);
   const std::string name = text_file_name(options.text_file);
   if (text.empty()) throw InputError("{} is empty; give a text to continue", name);
   std::vector<uint32_t> tokens = Tokenizer(checkpoint).encode(text);
-  if (options.prompt_lengths.empty()) settings.prompts = {static_cast<uint32_t>(tokens.size())};
+  if (!options.has_prompt_lengths) settings.prompts = {static_cast<uint32_t>(tokens.size())};
   if (std::ranges::max(settings.prompts) > tokens.size()) {
     throw InputError("{} has only {} tokens; lower -p or leave it out", name, tokens.size());
   }
@@ -87,70 +118,52 @@ void print_side_by_side(std::vector<SpeculationResult> results) {
   print(reasons);
 }
 
-// Plain decoding has a load of its own, since a draft head takes part in every pass.
-int compare_speculations(const Options& options) {
+void bench_speculations(const BenchOptions& options, const Subject& subject) {
   ProgressLine progress;
-  BenchSettings settings = settings_from(options, progress);
-  const Checkpoint checkpoint = open_checkpoint(options);
-  const Model model = load_model(checkpoint);
-  const std::vector<uint32_t> text = read_text(options, checkpoint, settings);
-  const Workload workload{.context = {context_with_replies(settings), true}, .snapshots = settings.snapshots()};
-  require_room(load_settings(options), model, "the longest test", workload.context.size);
-  const SamplingSettings sampling = sampling_settings(options, model);
+  BenchSettings settings = options.tests;
+  settings.show = std::bind_front(&ProgressLine::show, &progress);
+  SpeculationTests tests{.speculations = options.speculations,
+                         .text = read_text(options, subject.checkpoint, settings)};
+  DraftOptions drafts = options.drafts;
+  drafts.settings.speculation = std::ranges::max(options.speculations, {}, &Speculation::drafts);
+  tests.drafts = open_drafts(drafts, subject.checkpoint);
 
-  std::vector<SpeculationResult> results;
-  std::string device;
-  for (const bool drafts : {true, false}) {
-    std::vector<Speculation> group = options.speculations;
-    std::erase_if(group, [&](Speculation speculation) { return (speculation.drafts > 0) != drafts; });
-    if (group.empty()) continue;
-    Placement placement(checkpoint, model, load_settings(options),
-                        draft_settings(options, checkpoint, std::ranges::max(group, {}, &Speculation::drafts)),
-                        workload, console_observer());
-    Engine& engine = placement.load();
-    device = placement.device_name();
-    for (const Speculation speculation : group) {
-      const std::vector<SpeculationResult> more = bench_speculation(engine, speculation, settings, text, sampling);
-      progress.erase();
-      results.insert(drafts ? results.end() : results.begin(), more.begin(), more.end());
-    }
+  const auto [device, results] = compare_speculations(subject, tests, settings, options.sampling);
+  options.json ? print_json(results, device) : print_side_by_side(results);
+}
+
+void bench_plain(const BenchOptions& options, const Subject& subject) {
+  ProgressLine progress;
+  BenchSettings settings = options.tests;
+  settings.show = std::bind_front(&ProgressLine::show, &progress);
+  ModelBench bench(subject, settings);
+
+  std::vector<BenchResult> results;
+  if (!options.json) print_row({"test", "depth", "tok/s", "spread", "GB/s", "interval", ""});
+  bench.run(options.sampling, [&](const BenchResult& result) {
+    progress.erase();
+    results.push_back(result);
+    if (!options.json) print_result(result);
+  });
+  note_usage(bench.placement());
+  if (options.json) print_json(results, bench.placement().device_name());
+}
+
+int run(const BenchOptions& options) {
+  const bool is_plain = options.speculations.empty();
+  if (is_plain && (!options.text_file.empty() || !options.drafts.head.empty() || options.drafts.settings.vocabulary)) {
+    throw InputError("--text, --mtp and --draft-vocab change nothing in plain decoding; add --spec off,auto");
   }
-  options.json ? print_json(results, device) : print_side_by_side(std::move(results));
+  require_a_test(options.tests.prompts, options.tests.generations);
+  const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
+  const Model model = load_model(checkpoint);
+  const Subject subject{checkpoint, model, options.load, console_observer()};
+  is_plain ? bench_plain(options, subject) : bench_speculations(options, subject);
   return 0;
 }
 
 }  // namespace
 
-int bench_command(const Options& options) {
-  if (!options.speculations.empty()) return compare_speculations(options);
-  if (!options.text_file.empty() || !options.draft_head_file.empty() || options.draft_vocabulary) {
-    throw InputError("--text, --mtp and --draft-vocab change nothing in plain decoding; add --spec off,auto");
-  }
-  ProgressLine progress;
-  const BenchSettings settings = settings_from(options, progress);
-  const Model model = load_model(open_checkpoint(options));
-  require_room(load_settings(options), model, "the longest test", settings.context());
-  Placement placement(model, load_settings(options),
-                      {.context = {settings.context(), true}, .snapshots = settings.snapshots()}, console_observer());
-  Engine& engine = placement.load();
-
-  std::vector<BenchResult> results;
-  if (!options.json) print_row({"test", "depth", "tok/s", "spread", "GB/s", "interval", ""});
-  bench(engine, settings, sampling_settings(options, model), [&](const BenchResult& result) {
-    progress.erase();
-    results.push_back(result);
-    if (options.json) return;
-    print_row(
-        {result.test, std::to_string(result.depth), format_text("{:.1f}", result.tokens_per_second.median),
-         format_text("{:.1f}%", 100 * result.tokens_per_second.spread()),
-         result.gigabytes_per_second ? format_text("{:.1f}", *result.gigabytes_per_second) : "-",
-         format_text("{:.1f} to {:.1f}", result.tokens_per_second.interval.low, result.tokens_per_second.interval.high),
-         (result.offload ? format_text("  {:.0f}% hits", 100 * result.offload->hit_rate) : "") +
-             warnings(result.tokens_per_second)});
-  });
-  note_usage(placement);
-  if (options.json) print_json(results, placement.device_name());
-  return 0;
-}
+Action bench_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

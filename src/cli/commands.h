@@ -1,37 +1,60 @@
+// The subcommands. Each has a file with its options, its flags and the text that it prints.
+
 #pragma once
 
-// The subcommands, one a file. Each returns the exit status.
-
 #include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
 
-#include "base/error.h"
-#include "cli/options.h"
+#include "cli/flags.h"
 
 namespace ridge {
 
-inline constexpr int kInterruptedStatus = 130;  // as a shell reports Ctrl-C
+// Runs a subcommand whose flags have been parsed, and returns the exit status.
+using Action = std::function<int()>;
 
-// Turns what the work throws into a message and an exit status.
-int report_errors(const std::function<int()>& work) noexcept;
+// Makes a subcommand's options, binds its flags to them, and returns the action that will run with them.
+template <class Options>
+Action with_options(Flags& flags, void (*declare)(Flags&, Options&), int (*run)(const Options&)) {
+  const auto options = std::make_shared<Options>();
+  declare(flags, *options);
+  return [options, run] { return run(*options); };
+}
 
-int run_command(const Options& options);
-int serve_command(const Options& options);
-int connect_command(const Options& options);
-int bench_command(const Options& options);
-int eval_command(const Options& options);
-int profile_command(const Options& options);
-int tune_command(const Options& options);
-int doctor_command(const Options& options);
-int audit_command(const Options& options);
-int compare_command(const Options& options);
-int bisect_command(const Options& options);
-int optimize_command(const Options& options);
-int tokenize_command(const Options& options);
-int render_command(const Options& options);
-int inspect_command(const Options& options);
-int convert_command(const Options& options);
-int pull_command(const Options& options);
-int list_command(const Options& options);
-int remove_command(const Options& options);
+Action run_command(Flags& flags);
+Action serve_command(Flags& flags);
+Action connect_command(Flags& flags);
+Action pull_command(Flags& flags);
+Action list_command(Flags& flags);
+Action remove_command(Flags& flags);
+Action inspect_command(Flags& flags);
+Action convert_command(Flags& flags);
+Action doctor_command(Flags& flags);
+Action bench_command(Flags& flags);
+Action tune_command(Flags& flags);
+Action profile_command(Flags& flags);
+Action eval_command(Flags& flags);
+Action tokenize_command(Flags& flags);
+Action render_command(Flags& flags);
+Action compare_command(Flags& flags);
+Action bisect_command(Flags& flags);
+Action optimize_command(Flags& flags);
+Action audit_command(Flags& flags);
+
+struct Command {
+  std::string_view name;
+  Action (*declare)(Flags&);
+  std::string_view help;
+  std::string_view example;  // what follows the name
+};
+
+struct CommandGroup {
+  std::string_view heading;
+  std::span<const Command> commands;
+};
+
+// In the order of --help.
+std::span<const CommandGroup> command_groups();
 
 }  // namespace ridge

@@ -1,9 +1,12 @@
+// `ridge connect`: the settings that connect an agent to a server.
+
 #include <algorithm>
 #include <cctype>
 
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/flag_groups.h"
 #include "hub/http.h"
 #include "server/page/clients.h"
 
@@ -13,8 +16,29 @@ namespace {
 constexpr uint32_t kAssumedContext = 32768;
 constexpr size_t kLargestModelList = 1 << 20;
 
+struct ConnectOptions {
+  std::optional<std::string> client;
+  std::string host = "127.0.0.1";
+  uint16_t port = 8080;
+  std::optional<std::string> url;
+  std::optional<std::string> api_key;
+  std::optional<uint32_t> context;
+  bool json = false;
+};
+
+void declare(Flags& flags, ConnectOptions& options) {
+  flags.text("CLIENT", options.client, "claude, codex, opencode, qwen, aider, open-webui or openai");
+  const Flag& host = flags.path("--host", options.host, "The server's address [127.0.0.1]").shown_as("ADDRESS");
+  const Flag& port = flags.whole("--port", options.port, 1, UINT16_MAX, "Its port [8080]");
+  flags.text("--url", options.url, "Both at once, as behind a reverse proxy").excludes(host).excludes(port);
+  flags.text("--api-key", options.api_key, "The server's key; it is not printed");
+  flags.whole("-c,--context", options.context, 1, kLongestContext, "The context size to tell the agent [the server's]");
+  declare_json(flags, options.json);
+  ignore_load_flags(flags);
+}
+
 // The address goes into shell commands, JSON and TOML as it is, so it may hold nothing that needs quoting.
-std::string read_origin(const Options& options) {
+std::string read_origin(const ConnectOptions& options) {
   const bool is_version_6 = options.host.find(':') != std::string::npos;
   std::string origin = options.url.value_or(
       format_text("http://{}:{}", is_version_6 ? "[" + options.host + "]" : options.host, options.port));
@@ -30,7 +54,7 @@ std::string read_origin(const Options& options) {
 }
 
 // Agents must know the context to compact in time, and only the running server knows how much fitted.
-void ask_for_context(const Options& options, server::Connection& connection) {
+void ask_for_context(const ConnectOptions& options, server::Connection& connection) {
   const hub::Url url = *hub::Url::parse(connection.origin + "/v1/models");
   std::string body, trouble = "does not answer as a Ridge server does";
   const auto keep = [&](std::string_view data) {
@@ -56,9 +80,7 @@ void ask_for_context(const Options& options, server::Connection& connection) {
                    kAssumedContext));
 }
 
-}  // namespace
-
-int connect_command(const Options& options) {
+int run(const ConnectOptions& options) {
   server::Connection connection{read_origin(options), options.context.value_or(0), options.api_key.has_value()};
   std::string names;
   bool is_known = false;
@@ -78,5 +100,9 @@ int connect_command(const Options& options) {
   }
   return 0;
 }
+
+}  // namespace
+
+Action connect_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

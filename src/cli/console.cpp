@@ -67,7 +67,8 @@ void print_table(std::vector<TableRow> rows, std::string_view alignment) {
 
 void ProgressLine::show(std::string_view label, double fraction) {
   if (!is_terminal(Stream::Errors)) return;
-  fraction = std::clamp(fraction, 0.0, 1.0);
+  if (fraction >= 1) return erase();
+  fraction = std::max(fraction, 0.0);
   const std::string bar(static_cast<size_t>(fraction * kBarWidth), '#');
   std::string line =
       format_text("[{:<{}}] {:3.0f}% {}", bar, kBarWidth, 100 * fraction, printable(label, kLongestLabel));

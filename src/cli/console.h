@@ -33,6 +33,7 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() { erase(); }
 
+  // A fraction of 1 erases the line.
   void show(std::string_view label, double fraction);
   void erase() noexcept;
 

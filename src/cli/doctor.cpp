@@ -1,39 +1,36 @@
-#include "lab/doctor.h"
+// `ridge doctor`: what slows this machine, and how to fix it.
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 
-#include "base/cache_file.h"
 #include "base/resources.h"
 #include "base/text_format.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/drafting.h"
+#include "cli/downloads.h"
+#include "cli/flag_groups.h"
 #include "cli/lab_json.h"
+#include "cli/loading.h"
+#include "cli/setting_flags.h"
 #include "cli/version.h"
-#include "graph/kv_modes.h"
-#include "lab/device_report.h"
-#include "runtime/tuning.h"
+#include "lab/checkup.h"
 
 namespace ridge {
 namespace {
 
-// In f16 and the mode that --kv names, or without it in every mode.
-std::vector<Agreement> check_model(Options options) {
-  const Model model = load_model(open_checkpoint(options));
-  require_room(load_settings(options), model, "the check", kAgreementTokens);
-  const std::optional<KvMode> asked = options.kv_mode;
-  std::vector<Agreement> agreements;
-  for (const KvModeInfo& mode : kv_modes()) {
-    if (asked ? mode.mode != asked && mode.mode != KvMode::F16 : !allows_kv_mode(model.plan, mode.mode)) continue;
-    options.kv_mode = mode.mode;
-    Placement placement(model, load_settings(options),
-                        {.context = {kAgreementTokens, true}, .outputs = kAgreementOutputs}, console_observer());
-    Engine& engine = placement.load();
-    agreements.push_back(compare_prefill_with_decode(engine, placement.load_options().precision,
-                                                     agreements.empty() ? nullptr : agreements.data()));
-  }
-  return agreements;
+struct DoctorOptions {
+  std::string model;
+  bool report = false;
+  bool json = false;
+  LoadSettings load;
+};
+
+void declare(Flags& flags, DoctorOptions& options) {
+  flags.path("--model", options.model, "Also check that this model's prefill agrees with its decode");
+  flags.toggle("--report", options.report, true, "Print all that a bug report needs about this machine");
+  declare_json(flags, options.json);
+  declare_load(flags, options.load);
 }
 
 std::vector<TableRow> facts(const Diagnosis& diagnosis) {
@@ -57,18 +54,6 @@ std::vector<TableRow> facts(const Diagnosis& diagnosis) {
                                  agreement.prompt_kl, agreement.next_kl, agreement.limit)});
   }
   return table;
-}
-
-// Its tuning has a folder of its own, so that the choices for the user's models stay as they are.
-DeviceReport report_on(const ChosenDevice& device, Backend& backend, const Options& options) {
-  ProgressLine line;
-  const auto tune = [&](const Plan& plan, const LoadOptions& load) {
-    line.erase();
-    return tune_on(device, backend, plan, load,
-                   {TuneSettings::Scope::Everything, quick_effort(), cache_subfolder("report")}, console_observer());
-  };
-  const auto show = [&line](std::string_view label, double fraction) { line.show(label, fraction); };
-  return make_device_report(backend, {options.memory_limit, tune, show});
 }
 
 std::vector<TableRow> facts(const DeviceReport& report) {
@@ -102,26 +87,25 @@ void print_diagnosis(const Diagnosis& diagnosis, const std::optional<DeviceRepor
   if (diagnosis.findings.empty()) print("\nNothing was found.\n");
   for (const Finding& finding : diagnosis.findings) {
     print("\n");
-    print_table({{"found", finding.what}, {"cost", finding.cost}, {"remedy", finding.remedy}}, "ll");
+    print_table({{"found", finding.what.text(flag_name)},
+                 {"cost", finding.cost.text(flag_name)},
+                 {"remedy", finding.remedy.text(flag_name)}},
+                "ll");
   }
+}
+
+int run(const DoctorOptions& options) {
+  ProgressLine line;
+  CheckupSettings settings{.makes_report = options.report, .show = std::bind_front(&ProgressLine::show, &line)};
+  if (!options.model.empty()) settings.model = load_model(open_checkpoint(options.model, ModelCheck::Runs));
+  const auto [diagnosis, report] = check_up(options.load, settings, console_observer());
+  line.erase();
+  options.json ? print_json(diagnosis, report) : print_diagnosis(diagnosis, report);
+  return std::ranges::all_of(diagnosis.agreements, &Agreement::holds) ? 0 : 1;
 }
 
 }  // namespace
 
-int doctor_command(const Options& options) {
-  std::vector<Agreement> agreements;
-  if (!options.model.empty()) agreements = check_model(options);
-  const ChosenDevice device(load_settings(options).device, note);
-  const std::unique_ptr<Backend> backend = device.open();
-  Diagnosis diagnosis = diagnose(*backend, "/", tuning_folder());
-  const auto add = [&](const Findings& more) { std::ranges::copy(more, std::back_inserter(diagnosis.findings)); };
-  add(examine_offer(list_gpus(), "/"));
-  diagnosis.agreements = agreements;
-  for (const Agreement& agreement : agreements) add(examine_agreement(agreement));
-  std::optional<DeviceReport> report;
-  if (options.report) add(report.emplace(report_on(device, *backend, options)).findings);
-  options.json ? print_json(diagnosis, report) : print_diagnosis(diagnosis, report);
-  return std::ranges::all_of(agreements, &Agreement::holds) ? 0 : 1;
-}
+Action doctor_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

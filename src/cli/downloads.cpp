@@ -3,20 +3,15 @@
 #include <memory>
 
 #include "base/text_format.h"
-#include "cli/commands.h"
 #include "cli/console.h"
+#include "model/model.h"
+#include "model/mtp.h"
 #include "text/tokenizer.h"
 
 namespace ridge {
 namespace {
 
-bool reads_only_text(const Options& options) {
-  return options.command == tokenize_command || options.command == render_command;
-}
-
-}  // namespace
-
-DownloadHooks download_reporter() {
+DownloadHooks progress_hooks() {
   const auto line = std::make_shared<ProgressLine>();
   const auto say = [line](const Message& text) {
     line->erase();
@@ -33,22 +28,32 @@ DownloadHooks download_reporter() {
   return {show, say};
 }
 
-DownloadHooks checked_download(const Options& options) {
-  DownloadHooks hooks = download_reporter();
-  if (reads_only_text(options) || options.list_metadata || options.list_tensors) return hooks;
-  const bool needs_tokenizer =
-      options.command == run_command || options.command == serve_command || options.command == pull_command;
+Checkpoint open(const std::string& name, Wanted wanted, const DownloadHooks& hooks, Fetch fetch) {
+  if (fetch == Fetch::Headers) return open_without_download(name, wanted, hooks);
+  return Checkpoint::open(locate_model(name, wanted, hooks));
+}
+
+}  // namespace
+
+DownloadHooks download_hooks(ModelCheck check) {
+  DownloadHooks hooks = progress_hooks();
+  if (check == ModelCheck::Nothing) return hooks;
   hooks.check_settings = refuse_unsupported;
-  hooks.check_headers = [needs_tokenizer](const Checkpoint& headers) {
+  hooks.check_headers = [check](const Checkpoint& headers) {
     load_model(headers);
-    if (needs_tokenizer) static_cast<void>(Tokenizer(headers));
+    if (check == ModelCheck::Replies) static_cast<void>(Tokenizer(headers));
   };
   return hooks;
 }
 
-Checkpoint open_named(const Options& options, const std::string& name, Wanted wanted, const DownloadHooks& hooks) {
-  if (reads_only_text(options) || options.command == inspect_command) return open_without_download(name, wanted, hooks);
-  return Checkpoint::open(locate_model(name, wanted, hooks));
+Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetch) {
+  return open(name, Wanted::Model, download_hooks(check), fetch);
+}
+
+Checkpoint open_draft_head(const std::string& name, const Checkpoint& model, Fetch fetch) {
+  DownloadHooks hooks = progress_hooks();
+  hooks.check_headers = [&](const Checkpoint& head) { load_model(model, {head, {}}); };
+  return open(name, Wanted::DraftHead, hooks, fetch);
 }
 
 }  // namespace ridge

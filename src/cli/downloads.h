@@ -2,18 +2,28 @@
 
 #pragma once
 
-#include "cli/options.h"
+#include <string>
+
 #include "hub/hub.h"
 
 namespace ridge {
 
+// What must be true of a model on the hub before it is downloaded.
+enum class ModelCheck {
+  Nothing,
+  Runs,     // Ridge can load it
+  Replies,  // and has its tokenizer too
+};
+
+// With `Headers` the tensors of a model that is not on the disk are blank.
+enum class Fetch { Headers, Weights };
+
 // Shows a bar while a file arrives, and notes each that is whole.
-DownloadHooks download_reporter();
+DownloadHooks download_hooks(ModelCheck check);
 
-// The same, and refuses beforehand a model that the command could not use.
-DownloadHooks checked_download(const Options& options);
+Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetch = Fetch::Weights);
 
-// Downloads it if need be. A command that reads no weights fetches only the headers.
-Checkpoint open_named(const Options& options, const std::string& name, Wanted wanted, const DownloadHooks& hooks);
+// A draft head in a file of its own, which must suit the model.
+Checkpoint open_draft_head(const std::string& name, const Checkpoint& model, Fetch fetch);
 
 }  // namespace ridge

@@ -1,60 +1,27 @@
 #include "cli/drafting.h"
 
-#include "cli/downloads.h"
-#include "model/mtp.h"
-
 namespace ridge {
-namespace {
 
-DraftVocabulary draft_vocabulary(const std::string& name) {
-  using enum DraftVocabulary::Kind;
-  if (name == "all") return {All};
-  if (name == "frequent") return {Frequent};
-  if (name == "en") return {English};
-  if (name == "cyrillic") return {Cyrillic};
-  if (name == "cjk") return {Cjk};
-  return {Frequent, std::stoul(name)};
+void declare_drafts(Flags& flags, DraftOptions& drafts) {
+  flags.heading("Speculative decoding");
+  flags.value("--spec", "MODE", "Draft tokens per pass: auto, off or a number [auto]",
+              [&](FlagValue given) { drafts.settings.speculation = parse_speculation(given); });
+  declare_draft_head(flags, drafts);
 }
 
-}  // namespace
-
-Checkpoint open_checkpoint(const Options& options) {
-  return open_named(options, options.model, Wanted::Model, checked_download(options));
+void declare_draft_head(Flags& flags, DraftOptions& drafts) {
+  flags.path("--mtp", drafts.head, "The MTP head's file or owner/repo[:quant], if the model lacks it");
+  flags.value("--draft-vocab", "SET",
+              "Tokens that the head may draft: frequent, a number of them, en, cyrillic, cjk or all [frequent]",
+              [&](FlagValue given) { drafts.settings.vocabulary = parse_draft_vocabulary(given); });
 }
 
-LoadSettings load_settings(const Options& options) {
-  return {{options.device, options.threads, options.queue_mode, options.copy_mode, options.submission_milliseconds,
-           options.keep_awake_seconds},
-          options.context,
-          options.rows,
-          options.precision,
-          options.memory_limit,
-          options.kv_mode,
-          options.resident_kv,
-          options.gpu_layers,
-          options.kernels,
-          options.offload,
-          !options.no_tune};
-}
-
-SamplingSettings sampling_settings(const Options& options, const Model& model, const SamplingDefaults& mode) {
-  return sampling_settings(model, {options.sampling, options.penalty_window, options.seed}, mode);
-}
-
-DraftSettings draft_settings(const Options& options, const Checkpoint& checkpoint,
-                             std::optional<Speculation> speculation) {
-  if (!speculation && !options.speculations.empty()) speculation = options.speculations.back();
-  DraftSettings drafts{speculation};
-  if (options.draft_vocabulary) drafts.vocabulary = draft_vocabulary(*options.draft_vocabulary);
-  if (options.draft_head_file.empty() || (speculation && speculation->drafts == 0)) return drafts;
-  DownloadHooks hooks = download_reporter();
-  hooks.check_headers = [&](const Checkpoint& head) { load_model(checkpoint, {head, {}}); };
-  drafts.head = open_named(options, options.draft_head_file, Wanted::DraftHead, hooks);
-  return drafts;
-}
-
-Speculation speculation_of(const Options& options) {
-  return options.speculations.empty() ? Speculation::automatic() : options.speculations.back();
+DraftSettings open_drafts(const DraftOptions& drafts, const Checkpoint& model, Fetch fetch) {
+  DraftSettings settings = drafts.settings;
+  const bool is_off = settings.speculation && settings.speculation->drafts == 0;
+  if (!drafts.head.empty() && !is_off)
+    settings.head = std::make_shared<Checkpoint>(open_draft_head(drafts.head, model, fetch));
+  return settings;
 }
 
 std::string speculation_name(Speculation speculation) {

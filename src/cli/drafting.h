@@ -1,23 +1,28 @@
-#pragma once
+// The flags for speculation, and the draft head that they may name.
 
-// From the flags to the runtime's settings.
+#pragma once
 
 #include <string>
 
-#include "cli/loading.h"
-#include "cli/options.h"
-#include "runtime/placement.h"
+#include "cli/downloads.h"
+#include "cli/flags.h"
+#include "runtime/settings.h"
 
 namespace ridge {
 
-Checkpoint open_checkpoint(const Options& options);
-LoadSettings load_settings(const Options& options);
-SamplingSettings sampling_settings(const Options& options, const Model& model, const SamplingDefaults& mode = {});
-DraftSettings draft_settings(const Options& options, const Checkpoint& checkpoint,
-                             std::optional<Speculation> speculation = {});
+struct DraftOptions {
+  DraftSettings settings;  // but for the head, which is opened later
+  std::string head;        // a file, or a name on the hub
+};
 
-// Of the commands that take one.
-Speculation speculation_of(const Options& options);
+// --spec, --mtp and --draft-vocab under a heading of their own.
+void declare_drafts(Flags& flags, DraftOptions& drafts);
+
+// The last two alone.
+void declare_draft_head(Flags& flags, DraftOptions& drafts);
+
+// The settings with the head of `model` opened, if one is named and will be used.
+DraftSettings open_drafts(const DraftOptions& drafts, const Checkpoint& model, Fetch fetch = Fetch::Weights);
 
 // "off", "auto" or a number.
 std::string speculation_name(Speculation speculation);

@@ -1,28 +1,54 @@
+// `ridge eval`: perplexity, and the divergence from saved logits.
+
 #include "lab/eval.h"
-
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/terminal.h"
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/drafting.h"
+#include "cli/flag_groups.h"
 #include "cli/json_output.h"
+#include "cli/loading.h"
 #include "lab/token_list.h"
 #include "text/tokenizer.h"
 
 namespace ridge {
 namespace {
 
-std::vector<uint32_t> read_tokens(const Options& options, const Checkpoint& checkpoint, const Model& model) {
+struct EvalOptions {
+  std::string model;
+  std::string tokens_file;
+  std::string text_file;
+  EvalSettings settings;
+  DraftOptions drafts{.settings = {.speculation = Speculation(), .vocabulary = {{DraftVocabulary::Kind::All}}}};
+  bool json = false;
+  LoadSettings load;
+};
+
+void declare(Flags& flags, EvalOptions& options) {
+  declare_model(flags, options.model).required();
+  const Flag& tokens = flags.path("--tokens", options.tokens_file, "Token ids; needs no tokenizer");
+  flags.path("--text", options.text_file, "Text to tokenize").excludes(tokens);
+  flags.whole("--batch", options.load.rows, 1, kLargestBatch, "The batch size; the same as --prefill");
+  flags.path("--logits", options.settings.logits_file, "Write the logits as .npy: f32, one row per position");
+  flags.path("--against", options.settings.reference_file, "Compare with the logits in this .npy");
+  const Flag& draft = flags.value(
+      "--draft", "N", "Take the logits of the MTP head's Nth draft instead",
+      [&](FlagValue given) { options.drafts.settings.speculation->drafts = parse_whole(given, 1, kMostDrafts); });
+  flags.path("--mtp", options.drafts.head, "That head, if the model's own file lacks it").needs(draft);
+  declare_json(flags, options.json);
+  declare_load(flags, options.load);
+}
+
+std::vector<uint32_t> read_tokens(const EvalOptions& options, const Checkpoint& checkpoint, const Model& model) {
   const std::string& path = options.tokens_file.empty() ? options.text_file : options.tokens_file;
   const std::string text = read_text_file(path);
   const std::string name = text_file_name(path);
   std::vector<uint32_t> tokens = options.tokens_file.empty() ? Tokenizer(checkpoint).encode(text)
                                                              : parse_token_list(text, name, model.vocabulary_size);
   if (text.empty() || tokens.empty()) throw InputError("{} holds no tokens; give at least one", name);
-  require_room(load_settings(options), model, name, tokens.size());
+  require_room(options.load, model, name, tokens.size());
   note_if_not_utf8(text, name);
   return tokens;
 }
@@ -41,41 +67,31 @@ void print_evaluation(const Evaluation& evaluation) {
   print_table(std::move(table), "ll");
 }
 
-}  // namespace
-
-int eval_command(const Options& options) {
+int run(const EvalOptions& options) {
   if (options.tokens_file.empty() && options.text_file.empty()) {
     throw InputError("there is nothing to evaluate; give --tokens FILE or --text FILE");
   }
-  const Checkpoint checkpoint = open_checkpoint(options);
+  const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
   const Model model = load_model(checkpoint);
   const std::vector<uint32_t> tokens = read_tokens(options, checkpoint, model);
-  const auto count = static_cast<uint32_t>(tokens.size());
-  const Speculation speculation = options.speculations.empty() ? Speculation() : options.speculations[0];
-  Placement placement(
-      checkpoint, model, load_settings(options), draft_settings(options, checkpoint, speculation),
-      {.context = {count, true}, .outputs = std::min({kEvalOutputs, count, options.rows.value_or(count)})},
-      console_observer());
+  EvalSettings settings = options.settings;
+  settings.drafts = open_drafts(options.drafts, checkpoint);
 
   const InterruptWatch watch;  // so that Ctrl-C leaves no partial file
-  std::optional<NpyReader> reference;
-  std::optional<NpyWriter> logits;
-  if (!options.reference_file.empty()) reference.emplace(options.reference_file, count, model.vocabulary_size);
-  if (!options.logits_file.empty()) logits.emplace(options.logits_file, count, model.vocabulary_size);
-
-  Engine& engine = placement.load();
   ProgressLine progress;
   const auto on_progress = [&](uint32_t positions) {
     if (watch.interrupted()) throw Interrupted();
-    progress.show(format_text("of {} positions", count), static_cast<double>(positions) / count);
+    progress.show(format_text("of {} positions", tokens.size()), static_cast<double>(positions) / tokens.size());
   };
-  const EvalStreams streams{logits ? &*logits : nullptr, reference ? &*reference : nullptr, on_progress};
-  const Evaluation evaluation = speculation.drafts > 0 ? evaluate_drafts(engine, tokens, speculation.drafts, streams)
-                                                       : evaluate(engine, tokens, streams, options.threads);
+  const Evaluation evaluation =
+      evaluate_model({checkpoint, model, options.load, console_observer()}, tokens, settings, on_progress);
   progress.erase();
-  if (logits) logits->finish();
   options.json ? print_json(evaluation) : print_evaluation(evaluation);
   return 0;
 }
+
+}  // namespace
+
+Action eval_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

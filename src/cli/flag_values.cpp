@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 #include "base/printable.h"
@@ -37,6 +38,16 @@ uint64_t parse_whole(FlagValue value, uint64_t lowest, uint64_t highest) {
 float parse_real(FlagValue value, float lowest, float highest) {
   if (const auto parsed = number(value.text, lowest, highest)) return *parsed;
   value.refuse(format_text("a number from {} to {}", lowest, highest));
+}
+
+std::string parse_path(FlagValue value) {
+  if (value.text.empty()) value.refuse("a path");
+  return std::string(value.text);
+}
+
+std::string parse_either(FlagValue value, std::string_view first, std::string_view second) {
+  if (value.text != first && value.text != second) value.refuse(format_text("{} or {}", first, second));
+  return std::string(value.text);
 }
 
 std::vector<uint32_t> parse_lengths(FlagValue value) {
@@ -87,12 +98,15 @@ std::vector<Speculation> parse_speculations(FlagValue value) {
   return all;
 }
 
-std::string parse_draft_vocabulary(FlagValue value) {
-  constexpr std::string_view kNames[] = {"frequent", "all", "en", "cyrillic", "cjk"};
-  if (std::ranges::count(kNames, value.text) == 0 && !number<uint32_t>(value.text, 1, 1 << 24)) {
-    value.refuse("frequent, all, en, cyrillic, cjk or a number of frequent tokens");
+DraftVocabulary parse_draft_vocabulary(FlagValue value) {
+  using enum DraftVocabulary::Kind;
+  constexpr std::pair<std::string_view, DraftVocabulary::Kind> kNames[] = {
+      {"frequent", Frequent}, {"all", All}, {"en", English}, {"cyrillic", Cyrillic}, {"cjk", Cjk}};
+  for (const auto& [name, kind] : kNames) {
+    if (name == value.text) return {kind};
   }
-  return std::string(value.text);
+  if (const auto size = number<uint32_t>(value.text, 1, 1 << 24)) return {Frequent, size};
+  value.refuse("frequent, all, en, cyrillic, cjk or a number of frequent tokens");
 }
 
 KvMode parse_kv_mode(FlagValue value) {

@@ -3,10 +3,11 @@
 // The values of flags, read strictly. Each function throws an InputError that names the flag and what it takes.
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "cli/options.h"
+#include "runtime/settings.h"
 
 namespace ridge {
 
@@ -19,6 +20,8 @@ struct FlagValue {
 
 uint64_t parse_whole(FlagValue value, uint64_t lowest, uint64_t highest);
 float parse_real(FlagValue value, float lowest, float highest);
+std::string parse_path(FlagValue value);
+std::string parse_either(FlagValue value, std::string_view first, std::string_view second);
 
 // "512,2048"
 std::vector<uint32_t> parse_lengths(FlagValue value);
@@ -30,9 +33,7 @@ uint64_t parse_bytes(FlagValue value);
 Speculation parse_speculation(FlagValue value);
 std::vector<Speculation> parse_speculations(FlagValue value);
 
-// As it was given, once it is known to be a name or a count.
-std::string parse_draft_vocabulary(FlagValue value);
-
+DraftVocabulary parse_draft_vocabulary(FlagValue value);
 KvMode parse_kv_mode(FlagValue value);
 DeviceChoice parse_device(FlagValue value);
 WeightType parse_weight_type(FlagValue value);

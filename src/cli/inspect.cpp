@@ -1,13 +1,36 @@
+// `ridge inspect`: a model's description and memory plan, or its metadata and tensors.
+
 #include "base/text_format.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/drafting.h"
-#include "cli/inspection.h"
+#include "cli/flag_groups.h"
 #include "cli/json_output.h"
-#include "graph/kv_modes.h"
+#include "cli/loading.h"
+#include "lab/inspection.h"
+#include "runtime/placement.h"
 
 namespace ridge {
 namespace {
+
+struct InspectOptions {
+  std::string model;
+  bool lists_metadata = false;
+  bool lists_tensors = false;
+  bool json = false;
+  LoadSettings load;
+  DraftOptions drafts;
+};
+
+void declare(Flags& flags, InspectOptions& options) {
+  declare_model(flags, options.model).required();
+  flags.toggle("--metadata", options.lists_metadata, true,
+               "List the metadata instead, even of a model that cannot run");
+  flags.toggle("--tensors", options.lists_tensors, true, "List the tensors instead, likewise");
+  declare_json(flags, options.json);
+  declare_load(flags, options.load);
+  declare_drafts(flags, options.drafts);
+}
 
 void print_metadata(const Checkpoint& checkpoint) {
   std::vector<TableRow> table;
@@ -23,31 +46,6 @@ void print_tensors(const Checkpoint& checkpoint) {
     table.push_back({tensor.name, tensor.type_name, shape, format_bytes(tensor.data.size())});
   }
   print_table(std::move(table), "llrr");
-}
-
-Inspection inspect(const Options& options, const Checkpoint& checkpoint, const Model& model) {
-  Placement placement(checkpoint, model, load_settings(options), draft_settings(options, checkpoint),
-                      {.context = {default_context(model.trained_context)}}, console_observer());
-  Inspection found{.checkpoint = checkpoint,
-                   .model = model,
-                   .sampling = sampling_settings(options, model),
-                   .device = placement.device_name(),
-                   .load_options = placement.load_options(),
-                   .kv_mode = kv_mode_of(placement.plan()),
-                   .state = placement.plan().state(),
-                   .cpu_layers = placement.cpu_layers(),
-                   .memory = placement.memory(),
-                   .memory_text = placement.describe_memory()};
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    ++found.types[tensor.type_name].tensors;
-    found.types[tensor.type_name].bytes += tensor.data.size();
-  }
-  for (const Op& op : placement.plan().ops) {
-    for (const VariantInfo& variant : placement.backend().variants(op)) {
-      found.variants[std::string(op_name(op))].insert(variant.name);
-    }
-  }
-  return found;
 }
 
 void print_inspection(const Inspection& found) {
@@ -88,21 +86,26 @@ void print_inspection(const Inspection& found) {
   print_table(std::move(table), "ll");
 }
 
-}  // namespace
-
-int inspect_command(const Options& options) {
-  const Checkpoint checkpoint = open_checkpoint(options);
-  if (!options.list_metadata && !options.list_tensors) {
+int run(const InspectOptions& options) {
+  const bool lists = options.lists_metadata || options.lists_tensors;
+  const Checkpoint checkpoint =
+      open_checkpoint(options.model, lists ? ModelCheck::Nothing : ModelCheck::Runs, Fetch::Headers);
+  if (!lists) {
     const Model model = load_model(checkpoint);
-    const Inspection found = inspect(options, checkpoint, model);
+    const Inspection found = inspect({checkpoint, model, options.load, console_observer()},
+                                     open_drafts(options.drafts, checkpoint, Fetch::Headers));
     options.json ? print_json(found) : print_inspection(found);
   } else if (options.json) {
-    print_json_listing(checkpoint, options.list_metadata, options.list_tensors);
+    print_json_listing(checkpoint, options.lists_metadata, options.lists_tensors);
   } else {
-    if (options.list_metadata) print_metadata(checkpoint);
-    if (options.list_tensors) print_tensors(checkpoint);
+    if (options.lists_metadata) print_metadata(checkpoint);
+    if (options.lists_tensors) print_tensors(checkpoint);
   }
   return 0;
 }
+
+}  // namespace
+
+Action inspect_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

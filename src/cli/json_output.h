@@ -6,10 +6,10 @@
 #include <span>
 #include <string_view>
 
-#include "cli/inspection.h"
 #include "engine/chat.h"
 #include "lab/bench.h"
 #include "lab/eval.h"
+#include "lab/inspection.h"
 #include "lab/profile.h"
 #include "lab/speculation_bench.h"
 

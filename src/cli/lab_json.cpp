@@ -3,6 +3,7 @@
 #include "base/resources.h"
 #include "base/text_format.h"
 #include "cli/json_line.h"
+#include "cli/setting_flags.h"
 #include "cli/version.h"
 
 namespace ridge {
@@ -131,7 +132,10 @@ void print_json(const Diagnosis& diagnosis, const std::optional<DeviceReport>& d
                                     {"f16_kl", each.f16_kl}});
   }
   for (const Finding& each : diagnosis.findings) {
-    report["findings"].push_back({{"id", each.id}, {"what", each.what}, {"cost", each.cost}, {"remedy", each.remedy}});
+    report["findings"].push_back({{"id", each.id},
+                                  {"what", each.what.text(flag_name)},
+                                  {"cost", each.cost.text(flag_name)},
+                                  {"remedy", each.remedy.text(flag_name)}});
   }
   if (device_report) report["report"] = to_json(*device_report);
   print_line(report);

@@ -81,19 +81,33 @@ constexpr Translation kTranslations[] = {
     {"--samplers --typical --mirostat --dry-multiplier --xtc-probability -co --color -mli", "", kMissing},
 };
 
-}  // namespace
-
-void refuse_llama_flag(std::string_view flag, std::string_view command,
-                       const std::function<bool(std::string_view)>& has_flag) {
+void refuse_if_llamas(std::string_view flag, std::string_view command, const Flags& flags) {
   bool is_theirs = false;
   for (const auto& [theirs, ours, advice] : kTranslations) {
     if (std::ranges::count(split(theirs, ' '), flag) == 0) continue;
     is_theirs = true;
-    if (!ours.empty() && !has_flag(ours)) continue;
+    if (!ours.empty() && flags.find(ours) == nullptr) continue;
     throw InputError("{} is llama.cpp's flag; {}", flag,
                      advice.empty() ? format_text("use {}", ours) : std::string(advice));
   }
   if (is_theirs) throw InputError("{} is llama.cpp's flag, and `ridge {}` needs none; leave it out", flag, command);
+}
+
+}  // namespace
+
+void refuse_llama_flags(std::string_view command, const Flags& flags, std::span<const std::string> words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string_view word = words[i];
+    if (word == "--" || word == "--help" || word == "-h") return;
+    if (!word.starts_with('-')) continue;
+    const std::string_view name = word.substr(0, word.find('='));
+    const Flag* ours = flags.find(name);
+    if (ours == nullptr) {
+      refuse_if_llamas(name, command, flags);
+    } else if (name == word && ours->takes_value) {
+      ++i;  // its value may look like a flag
+    }
+  }
 }
 
 }  // namespace ridge

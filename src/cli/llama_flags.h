@@ -2,13 +2,16 @@
 
 #pragma once
 
-#include <functional>
+#include <span>
+#include <string>
 #include <string_view>
+
+#include "cli/flags.h"
 
 namespace ridge {
 
-// Throws InputError if llama.cpp commonly takes this flag, which the command lacks. `has_flag` says which it has.
-void refuse_llama_flag(std::string_view flag, std::string_view command,
-                       const std::function<bool(std::string_view)>& has_flag);
+// Throws InputError if a word is one of llama.cpp's common flags, and not one of the command's. It must run before the
+// parser, which would read -fa as the file "a" and -ngl as -n gl.
+void refuse_llama_flags(std::string_view command, const Flags& flags, std::span<const std::string> words);
 
 }  // namespace ridge

@@ -1,8 +1,11 @@
-#include "cli/commands.h"
+// The entry point of `ridge`.
+
+#include <algorithm>
+
+#include "cli/command_line.h"
+#include "cli/exit_status.h"
 
 int main(int count, char** arguments) {
-  return ridge::report_errors([&] {
-    const ridge::Options options = ridge::parse_options(count, arguments);
-    return options.command == nullptr ? 0 : options.command(options);
-  });
+  return ridge::report_errors(
+      [&] { return ridge::run_command_line({arguments + std::min(count, 1), arguments + count}); });
 }

@@ -1,12 +1,15 @@
-#include "workshop/optimize.h"
+// `ridge optimize`: lets an agent edit the code, and keeps what gains.
 
+#include "workshop/optimize.h"
 #include "base/cache_file.h"
 #include "base/error.h"
 #include "base/lock_file.h"
 #include "base/text_file.h"
-#include "cli/build_options.h"
+#include "cli/build_flags.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/exit_status.h"
+#include "cli/flag_groups.h"
 #include "workshop/pinned_clocks.h"
 
 namespace ridge {
@@ -16,22 +19,38 @@ namespace fs = std::filesystem;
 
 constexpr int kMostRestarts = 10;
 
-OptimizeSettings settings_from(const Options& options) {
-  const BuildOptions& given = options.builds;
-  OptimizeSettings settings{.agent = *given.agent, .cycles = given.cycles};
-  if (!given.effort_file.empty()) settings.effort = read_text_file(given.effort_file);
-  settings.gate = given.gate.value_or(settings.gate);
-  settings.protected_paths.insert(settings.protected_paths.end(), given.protected_paths.begin(),
-                                  given.protected_paths.end());
-  settings.rounds = options.repetitions.value_or(settings.rounds);
-  return settings;
+struct OptimizeOptions {
+  BuildRecipe recipe{.note = note};
+  OptimizeSettings settings;
+  std::string work_folder;
+  bool pins_clocks = false;
+};
+
+void declare(Flags& flags, OptimizeOptions& options) {
+  OptimizeSettings& settings = options.settings;
+  flags.text("--agent", settings.agent, "A shell command that reads its task and edits the current folder")
+      .shown_as("COMMAND")
+      .required();
+  declare_recipe(flags, options.recipe);
+  flags.value("--effort", "FILE", "A document for the agent: aims, ideas, dead ends",
+              [&](FlagValue given) { settings.effort = read_text_file(parse_path(given)); });
+  flags.text("--gate", settings.gate, "The shell command that checks accuracy [the project's gate]")
+      .shown_as("COMMAND");
+  flags.repeated("--protect", "PATH", settings.protected_paths,
+                 "Also reject changes to paths that start with this; may be repeated");
+  flags.path("--work", options.work_folder, "The folder for the ledger and the worktrees [in the cache]")
+      .shown_as("FOLDER");
+  flags.whole("--cycles", settings.cycles, 0, UINT32_MAX, "Stop when the ledger holds this many attempts [never]");
+  flags.whole("-r,--rounds", settings.rounds, kFewestRounds, kMostComparedRounds,
+              "Runs of each side in a comparison [12]");
+  flags.toggle("--pin-clocks", options.pins_clocks, true, "Hold amdgpu cards at their high power level meanwhile");
 }
 
 // The loop empties folders in it, so it must be new or the loop's own.
-fs::path work_folder(const BuildOptions& given, const BuildRecipe& recipe) {
-  const std::string repository = git(recipe.repository, {"rev-parse", "--absolute-git-dir"});
-  fs::path folder = fs::absolute(given.work_folder.empty() ? cache_subfolder("optimize") / fingerprint(repository)
-                                                           : fs::path(given.work_folder));
+fs::path work_folder(const OptimizeOptions& options) {
+  const std::string repository = git(options.recipe.repository, {"rev-parse", "--absolute-git-dir"});
+  fs::path folder = fs::absolute(options.work_folder.empty() ? cache_subfolder("optimize") / fingerprint(repository)
+                                                             : fs::path(options.work_folder));
   std::error_code ignored;
   fs::create_directories(folder, ignored);
   if (!fs::exists(folder / "optimize.lock", ignored) && !fs::is_empty(folder, ignored)) {
@@ -40,29 +59,30 @@ fs::path work_folder(const BuildOptions& given, const BuildRecipe& recipe) {
   return folder;
 }
 
-}  // namespace
-
-int optimize_command(const Options& options) {
-  const BuildRecipe recipe = recipe_from(options);
-  const OptimizeSettings settings = settings_from(options);
-  const fs::path folder = work_folder(options.builds, recipe);
+int run(const OptimizeOptions& options) {
+  require_a_test(options.recipe.benchmark.prompts, options.recipe.benchmark.generations);
+  const fs::path folder = work_folder(options);
   // The processes of a run that has just been killed hold it for a moment.
   const LockFile lock(folder / "optimize.lock", [&, waits = 0]() mutable {
     if (++waits > 20) throw InputError("another optimize is running in {}; stop it, or give --work", folder.string());
   });
   restore_clocks(folder / "power-levels");
   std::optional<PinnedClocks> pinned;
-  if (options.builds.pin_clocks) pinned.emplace("/", folder / "power-levels");
+  if (options.pins_clocks) pinned.emplace("/", folder / "power-levels");
 
   return supervise(
       [&] {
         return report_errors([&] {
-          optimize(recipe, settings, folder);
+          optimize(options.recipe, options.settings, folder);
           print(format_text("To take what was kept: git pull '{}' optimized\n", (folder / "repository").string()));
           return 0;
         });
       },
       kMostRestarts);
 }
+
+}  // namespace
+
+Action optimize_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

@@ -1,4 +1,4 @@
-#include "lab/profile.h"
+// `ridge profile`: the time of each kernel.
 
 #include <algorithm>
 #include <functional>
@@ -8,27 +8,49 @@
 #include "base/letter_case.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/drafting.h"
+#include "cli/downloads.h"
+#include "cli/flag_groups.h"
 #include "cli/json_output.h"
 #include "cli/lab_json.h"
+#include "cli/loading.h"
+#include "lab/profile.h"
 
 namespace ridge {
 namespace {
 
-std::vector<uint32_t> given_or(const std::vector<uint32_t>& given, uint32_t fallback) {
-  return given.empty() ? std::vector{fallback} : given;
+struct ProfileOptions {
+  std::string model;
+  ProfileSettings steps;
+  std::string trace_file;
+  bool json = false;
+  LoadSettings load;
+  SamplingChoices sampling;
+};
+
+void declare(Flags& flags, ProfileOptions& options) {
+  ProfileSettings& steps = options.steps;
+  declare_model(flags, options.model).required();
+  flags.lengths("-p,--prompt", steps.prompts, "Batch sizes of a prefill step; 0 skips the test [512]");
+  flags.lengths("-n,--generate", steps.generations, "Decode steps to take the median of; 0 skips the test [16]");
+  flags.lengths("-d,--depth", steps.depths, "Tokens already in the context [0]");
+  flags.whole("-r,--repetitions", steps.repetitions, 1, 10000, "Prefill steps to take the median of [3]");
+  flags.path("--trace", options.trace_file, "Write the kernels of each step as a trace that Perfetto opens");
+  declare_json(flags, options.json);
+  declare_load(flags, options.load);
+  declare_sampling(flags, options.sampling);
 }
 
-std::vector<ProfileStep> steps_from(const Options& options) {
-  std::vector<ProfileStep> steps;
-  for (const uint32_t width : given_or(options.prompt_lengths, 512)) {
-    if (width > 0) steps.push_back({width, options.repetitions.value_or(3)});
+void check(const ProfileOptions& options) {
+  require_a_test(options.steps.prompts, options.steps.generations);
+  if (!options.trace_file.empty() && !has_ending(options.trace_file, ".json")) {
+    throw InputError("a trace is JSON, and would replace {}; give --trace a name that ends in .json",
+                     options.trace_file);
   }
-  for (const uint32_t count : given_or(options.reply_lengths, 16)) {
-    if (count > 0) steps.push_back({1, count});
+  const uint32_t widest = std::ranges::max(options.steps.prompts);
+  if (options.load.rows && *options.load.rows < widest) {
+    throw InputError("a step of {} tokens is wider than --prefill {}; lower -p or drop --prefill", widest,
+                     *options.load.rows);
   }
-  if (steps.empty()) throw InputError("there is nothing to measure; give -p or -n a length above 0");
-  return steps;
 }
 
 std::string rate(std::optional<double> value) {
@@ -64,53 +86,37 @@ void print_profile(const Profile& profile) {
   print_table(std::move(table), "llllrrrrrrr");
   if (const std::optional<OffloadTraffic>& traffic = profile.offload) {
     print(format_text(
-        "experts: hit rate {:.1f}%, {:.1f}% on the CPU, {:.1f}% dropped; {} copied, which takes the link {:.3f} ms\n",
+        "experts: hit rate {:.1f}%, {:.1f}% on the CPU, {:.1f}% dropped; {} copied, which takes {:.3f} ms over PCIe\n",
         100 * traffic->hit_rate, 100 * traffic->cpu_share, 100 * traffic->dropped_share,
         format_bytes(traffic->copied_bytes), 1e3 * traffic->copied_bytes / traffic->link_bytes_per_second));
   }
 }
 
-}  // namespace
-
-int profile_command(const Options& options) {
-  const std::vector<ProfileStep> steps = steps_from(options);
-  const std::vector<uint32_t> depths = given_or(options.depths, 0);
-  const uint32_t widest = std::ranges::max(steps, {}, &ProfileStep::width).width;
-  const uint32_t deepest = std::ranges::max(depths);
-  if (!options.trace_file.empty() && !has_ending(options.trace_file, ".json")) {
-    throw InputError("a trace is JSON, and would replace {}; give --trace a name that ends in .json",
-                     options.trace_file);
-  }
-  if (options.rows && *options.rows < widest) {
-    throw InputError("a step of {} tokens is wider than --prefill {}; lower -p or drop --prefill", widest,
-                     *options.rows);
-  }
-  const Model model = load_model(open_checkpoint(options));
-  require_room(load_settings(options), model, "the deepest step", deepest + widest);
-  // Filling a depth one token at a time would take long.
-  const uint32_t rows = std::max(widest, std::min(deepest, default_rows(DeviceKind::Cpu)));
-  Placement placement(model, load_settings(options),
-                      {.context = {deepest + widest, true}, .rows = {rows, true}, .snapshots = deepest > 0 ? 1U : 0U},
-                      console_observer());
+int run(const ProfileOptions& options) {
+  check(options);
+  const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
+  const Model model = load_model(checkpoint);
+  ModelProfiler profiler({checkpoint, model, options.load, console_observer()}, options.steps);
   std::optional<AppendFile> trace;
   if (!options.trace_file.empty()) trace.emplace(options.trace_file);
-  Engine& engine = placement.load();
 
   ProgressLine progress;
-  const std::vector<Profile> profiles =
-      profile(placement.backend(), engine, steps, depths, sampling_settings(options, model),
-              std::bind_front(&ProgressLine::show, &progress));
+  const std::vector<Profile> profiles = profiler.run(options.sampling, std::bind_front(&ProgressLine::show, &progress));
   progress.erase();
   if (options.json) {
-    print_json(profiles, placement.device_name());
+    print_json(profiles, profiler.placement().device_name());
   } else {
     std::ranges::for_each(profiles, print_profile);
   }
   if (trace) {
     trace->clear();
-    trace->append(trace_json(profiles, engine.plan()));
+    trace->append(trace_json(profiles, profiler.placement().plan()));
   }
   return 0;
 }
+
+}  // namespace
+
+Action profile_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

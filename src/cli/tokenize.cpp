@@ -1,15 +1,33 @@
+// `ridge tokenize`: a text's token ids.
+
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/drafting.h"
+#include "cli/downloads.h"
+#include "cli/flag_groups.h"
 #include "cli/json_output.h"
 #include "text/tokenizer.h"
 
 namespace ridge {
+namespace {
 
-int tokenize_command(const Options& options) {
+struct TokenizeOptions {
+  std::string model;
+  std::string text_file;
+  bool json = false;
+};
+
+void declare(Flags& flags, TokenizeOptions& options) {
+  declare_model(flags, options.model).required();
+  flags.path("--text", options.text_file, "The text; - is standard input").required();
+  declare_json(flags, options.json);
+  ignore_load_flags(flags);
+}
+
+int run(const TokenizeOptions& options) {
   const std::string text = read_text_file(options.text_file);
-  const std::vector<uint32_t> tokens = Tokenizer(open_checkpoint(options)).encode(text);
+  const std::vector<uint32_t> tokens =
+      Tokenizer(open_checkpoint(options.model, ModelCheck::Nothing, Fetch::Headers)).encode(text);
   note_if_not_utf8(text, text_file_name(options.text_file));
   if (options.json) {
     print_json(tokens);
@@ -20,5 +38,9 @@ int tokenize_command(const Options& options) {
   print(line + "\n");
   return 0;
 }
+
+}  // namespace
+
+Action tokenize_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

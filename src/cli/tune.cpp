@@ -1,12 +1,36 @@
+// `ridge tune`: a thorough search for a model's fastest kernels, or the stored result.
+
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/drafting.h"
+#include "cli/downloads.h"
+#include "cli/flag_groups.h"
 #include "cli/lab_json.h"
-#include "runtime/tuning.h"
+#include "cli/loading.h"
+#include "lab/model_tuning.h"
 
 namespace ridge {
 namespace {
+
+struct TuneOptions {
+  std::string model;
+  bool quick = false;
+  TuneSettings::Scope scope = TuneSettings::Scope::Everything;
+  bool json = false;
+  LoadSettings load;
+};
+
+void declare(Flags& flags, TuneOptions& options) {
+  using enum TuneSettings::Scope;
+  declare_model(flags, options.model).required();
+  const Flag& quick = flags.toggle("--quick", options.quick, true, "Search only as long as a model's first run does");
+  const Flag& reset = flags.toggle("--reset", options.scope, Afresh, "Also try the variants that have crashed Ridge");
+  flags.toggle("--show", options.scope, Nothing, "Print the stored choices, and measure nothing")
+      .excludes(quick)
+      .excludes(reset);
+  declare_json(flags, options.json);
+  declare_load(flags, options.load);
+}
 
 void print_tuning(const Tuning& tuning) {
   for (const auto& [key, shape] : tuning.record.shapes) {
@@ -28,22 +52,19 @@ void print_tuning(const Tuning& tuning) {
   if (tuning.record.copies) print(format_text("copy queue {}\n", copies_name(*tuning.record.copies)));
 }
 
-}  // namespace
-
-int tune_command(const Options& options) {
-  if (options.no_tune) throw InputError("--no-tune leaves this command nothing to do; drop it");
-  const Model model = load_model(open_checkpoint(options));
-  Placement placement(model, load_settings(options), {.context = {default_context(model.trained_context)}},
-                      console_observer());
-  if (placement.backend().instruments() == nullptr) {
-    throw InputError("the CPU has nothing to tune; choose a GPU with --device vulkan");
-  }
-  using enum TuneSettings::Scope;
-  const TuneSettings::Scope scope = options.show ? Nothing : options.reset ? Afresh : Everything;
-  const Tuning tuning = tune_on(placement.device(), placement.backend(), placement.plan(), placement.load_options(),
-                                {scope, options.quick ? quick_effort() : thorough_effort()}, console_observer());
+int run(const TuneOptions& options) {
+  if (!options.load.tunes) throw InputError("--no-tune leaves this command nothing to do; drop it");
+  const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
+  const Model model = load_model(checkpoint);
+  const Tuning tuning =
+      tune_model({checkpoint, model, options.load, console_observer()},
+                 {.scope = options.scope, .effort = options.quick ? quick_effort() : thorough_effort()});
   options.json ? print_json(tuning) : print_tuning(tuning);
   return 0;
 }
+
+}  // namespace
+
+Action tune_command(Flags& flags) { return with_options(flags, declare, run); }
 
 }  // namespace ridge

@@ -1,1 +1,1 @@
-ridge_layer(USES base measure format graph tune engine runtime)
+ridge_layer(USES base measure format graph model tune engine runtime)

@@ -6,6 +6,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/setting.h"
+#include "graph/kv_modes.h"
+#include "runtime/devices.h"
 
 namespace ridge {
 namespace {
@@ -88,8 +91,8 @@ std::set<std::pair<std::string, std::string>> wanted_variants(const Backend& bac
   if (settings.only.empty()) return wanted;
   for (const auto& only : settings.only) {
     if (wanted.contains(only)) continue;
-    throw InputError("{} has no variant {}={}; run `ridge audit` without --kernel for the names", backend.device().name,
-                     only.first, only.second);
+    throw InputError("{} has no variant {}={}; run `ridge audit` without {} for the names", backend.device().name,
+                     only.first, only.second, Setting::Kernel);
   }
   return {settings.only.begin(), settings.only.end()};
 }
@@ -174,7 +177,8 @@ Plan audit_plan(WeightType type) {
 std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSettings& settings,
                             const Instruments::Progress& progress) {
   Instruments* instruments = backend.instruments();
-  if (instruments == nullptr) throw InputError("the CPU's kernels have no driver to compile them; use --device vulkan");
+  if (instruments == nullptr)
+    throw InputError("the CPU's kernels have no driver to compile them; use {} vulkan", Setting::Device);
 
   std::vector<Batch> batches;
   batches.reserve(settings.widths.size());
@@ -206,6 +210,16 @@ std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSetti
     rows.push_back(interpret(op, std::move(kernel)));
   }
   return rows;
+}
+
+DeviceAudit audit_device(const LoadSettings& load, Plan plan, const std::vector<uint32_t>& batch_sizes,
+                         const MessageSink& note, const Instruments::Progress& progress) {
+  plan = with_kv_mode(std::move(plan), load.kv_mode.value_or(KvMode::F16));
+  // A software driver has a compiler too, though `auto` prefers the CPU to it.
+  DeviceSetup setup = load.device;
+  if (setup.choice.api == DeviceChoice::Api::Auto) setup.choice.api = DeviceChoice::Api::Vulkan;
+  const std::unique_ptr<Backend> backend = ChosenDevice(setup, note).open();
+  return {backend->device(), audit(*backend, plan, {batch_sizes, load.kernels}, progress)};
 }
 
 }  // namespace ridge

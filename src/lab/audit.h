@@ -1,3 +1,5 @@
+// Compiles a device's kernel variants, and collects the driver's statistics on them.
+
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/message.h"
 #include "graph/instruments.h"
+#include "runtime/settings.h"
 
 namespace ridge {
 
@@ -48,12 +52,21 @@ struct AuditRow {
 Plan audit_plan(WeightType type);
 
 struct AuditSettings {
-  std::vector<uint32_t> widths{1, 8, 512};
+  std::vector<uint32_t> widths;                          // batch sizes
   std::map<std::string, std::string, std::less<>> only;  // op name to variant name; if empty, all
 };
 
 // Compiles every variant that the device offers for the plan's ops. Throws InputError if it has no compiler.
 std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSettings& settings,
                             const Instruments::Progress& progress);
+
+struct DeviceAudit {
+  DeviceInfo device;
+  std::vector<AuditRow> rows;
+};
+
+// The same on the GPU that `load` names, in its KV mode, and of only its forced kernels if it has any.
+DeviceAudit audit_device(const LoadSettings& load, Plan plan, const std::vector<uint32_t>& batch_sizes,
+                         const MessageSink& note, const Instruments::Progress& progress);
 
 }  // namespace ridge

@@ -15,7 +15,7 @@ class Trials {
   Trials(Engine& engine, const BenchSettings& settings, const SamplingSettings& sampling)
       : engine_(engine), settings_(settings), sampling_(sampling), filler_(engine, settings.show) {}
 
-  // The seconds for `steps` draws: the first after `width` random tokens, each later one after the token drawn.
+  // The seconds to prefill `width` random tokens and to sample `steps` more.
   double run(uint32_t depth, uint32_t width, uint32_t steps) {
     Sequence& sequence = filler_.at_depth(depth);
     Sampler sampler(sampling_, engine_.vocabulary_size());
@@ -49,6 +49,11 @@ class Trials {
   WarmUp warm_up_;
   size_t begun_ = 0;
 };
+
+Workload workload_for(const Subject& subject, const BenchSettings& settings) {
+  require_room(subject.load, subject.model, "the longest test", settings.context());
+  return {.context = {settings.context(), true}, .snapshots = settings.snapshots()};
+}
 
 }  // namespace
 
@@ -86,6 +91,15 @@ void bench(Engine& engine, const BenchSettings& settings, const SamplingSettings
       report(result);
     }
   }
+}
+
+ModelBench::ModelBench(const Subject& subject, const BenchSettings& settings)
+    : settings_(settings),
+      placement_(subject.model, subject.load, workload_for(subject, settings), subject.observer),
+      engine_(placement_.load()) {}
+
+void ModelBench::run(const SamplingChoices& sampling, const std::function<void(const BenchResult&)>& report) {
+  bench(engine_, settings_, sampling_settings(placement_.model(), sampling), report);
 }
 
 }  // namespace ridge

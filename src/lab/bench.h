@@ -1,3 +1,5 @@
+// Measures the speed of prefill and decode.
+
 #pragma once
 
 #include <cstdint>
@@ -10,7 +12,9 @@
 #include "engine/sampler.h"
 #include "lab/filler.h"
 #include "lab/offload_traffic.h"
+#include "lab/subject.h"
 #include "measure/samples.h"
+#include "runtime/placement.h"
 
 namespace ridge {
 
@@ -34,11 +38,25 @@ struct BenchResult {
   std::optional<OffloadTraffic> offload;
 };
 
-// What a decode step must read: the weights that a token meets, the cache up to `position` and the recurrent state.
+// What a decode step must read: the weights that one token uses, the KV cache up to `position` and the recurrent state.
 uint64_t bytes_read_per_token(const Plan& plan, uint32_t position);
 
-// Times the calls that a conversation makes, drawing of tokens included, and reports each test when it ends.
+// Times the calls that a conversation makes, sampling included, and reports each test when it ends.
 void bench(Engine& engine, const BenchSettings& settings, const SamplingSettings& sampling,
            const std::function<void(const BenchResult&)>& report);
+
+// Loads a model with just the context that the tests need.
+class ModelBench {
+ public:
+  ModelBench(const Subject& subject, const BenchSettings& settings);
+
+  void run(const SamplingChoices& sampling, const std::function<void(const BenchResult&)>& report);
+  const Placement& placement() const { return placement_; }
+
+ private:
+  BenchSettings settings_;
+  Placement placement_;
+  Engine& engine_;
+};
 
 }  // namespace ridge

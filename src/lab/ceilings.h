@@ -1,3 +1,5 @@
+// Measures a device's peak bandwidth and arithmetic, and how fast its clock rises.
+
 #pragma once
 
 #include <span>

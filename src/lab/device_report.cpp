@@ -91,7 +91,7 @@ DeviceReport make_device_report(Backend& backend, const ReportSettings& settings
   try {
     examine(backend, settings, report);
   } catch (const Error& error) {
-    report.findings.push_back({"report-incomplete", error.what(), "the remaining checks and speeds are missing",
+    report.findings.push_back({"report-incomplete", error.message(), "the remaining checks and speeds are missing",
                                "run the report again, and send this page if it stays"});
   }
   return report;

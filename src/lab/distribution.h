@@ -1,3 +1,5 @@
+// Probabilities and KL divergence from logits.
+
 #pragma once
 
 #include <algorithm>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/environment.h"
+#include "base/setting.h"
 #include "base/text_format.h"
 #include "graph/kv_modes.h"
 #include "lab/distribution.h"
@@ -16,7 +17,7 @@ namespace {
 
 constexpr double kLoadSeconds = 0.15;
 
-// The logits of the prompt's last positions and of one more token. The prompt is read in steps of `width`.
+// The logits of the prompt's last positions and of one more token. Prefill takes `width` tokens a step.
 std::vector<float> last_logits(Engine& engine, std::span<const uint32_t> tokens, uint32_t width) {
   const uint32_t prompt = tokens.size() - 1;
   std::vector<float> logits;
@@ -88,22 +89,24 @@ Diagnosis diagnose(Backend& backend, const std::filesystem::path& root, const st
 }
 
 Findings examine_record(const Record& record) {
-  constexpr const char* kReport = "try another version of the driver, and send us what `ridge doctor --report` prints";
-  constexpr const char* kAvoided =
-      "the tuner avoids it, but --no-tune and --kernel do not; the next best may be slower";
+  const Message report =
+      Message::format("try another version of the driver, and send us what `ridge doctor {}` prints", Setting::Report);
+  const Message avoided = Message::format("the tuner avoids it, but {} and {} do not; the next best may be slower",
+                                          Setting::NoTune, Setting::Kernel);
   Findings findings;
   for (const Concern& concern : find_concerns(record)) {
     const std::string what = format_text("{} {}", concern.variant, concern.detail);
     switch (concern.kind) {
       case Concern::Kind::Fatal:
         findings.push_back(
-            {"variant-fatal", what, kAvoided, "if Ridge was only killed, run `ridge tune MODEL --reset`"});
+            {"variant-fatal", what, avoided,
+             Message::format("if Ridge was only killed, run `ridge tune MODEL {}`", Setting::ResetTuning)});
         break;
       case Concern::Kind::Rejected:
-        findings.push_back({"variant-rejected", what, kAvoided, kReport});
+        findings.push_back({"variant-rejected", what, avoided, report});
         break;
       case Concern::Kind::Slow:
-        findings.push_back({"variant-slow", what, kAvoided, kReport});
+        findings.push_back({"variant-slow", what, avoided, report});
         break;
       case Concern::Kind::SlowerThanBefore:
         findings.push_back(
@@ -123,11 +126,12 @@ Findings examine_ramp(const ClockRamp& ramp) {
 
 Findings examine_agreement(const Agreement& agreement) {
   if (agreement.holds()) return {};
-  return {
-      {"prefill-disagrees",
-       format_text("with --kv {}, a prompt read at once and token by token differ: KL {:.3g}, and {:.3g} a step later",
-                   agreement.kv_mode, agreement.prompt_kl, agreement.next_kl),
-       "wrong replies", "run `ridge tune MODEL`; if it stays, use --device cpu and report it with --json"}};
+  return {{"prefill-disagrees",
+           Message::format("with {} {}, prefill and decode differ: KL {:.3g}, and {:.3g} a step later", Setting::KvMode,
+                           agreement.kv_mode, agreement.prompt_kl, agreement.next_kl),
+           "wrong replies",
+           Message::format("run `ridge tune MODEL`; if it stays, use {} cpu and report it with {}", Setting::Device,
+                           Setting::Json)}};
 }
 
 }  // namespace ridge

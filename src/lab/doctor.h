@@ -1,3 +1,5 @@
+// Examines a device, its driver and its tuning record, and checks that prefill agrees with decode.
+
 #pragma once
 
 #include <optional>
@@ -15,7 +17,7 @@ namespace ridge {
 inline constexpr uint32_t kAgreementTokens = 66;
 inline constexpr uint32_t kAgreementOutputs = 8;
 
-// KL divergences between reading a prompt in one batch and token by token.
+// KL divergences between the prefill of a prompt and decoding it token by token.
 struct Agreement {
   std::string kv_mode;
   double prompt_kl = 0;  // the mean over its last positions

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "lab/distribution.h"
+#include "runtime/placement.h"
 
 namespace ridge {
 namespace {
@@ -133,6 +134,28 @@ Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uin
     scorer.take(engine.plan().draft.logits, 1);
   }
   return scorer.result();
+}
+
+Evaluation evaluate_model(const Subject& subject, std::span<const uint32_t> tokens, const EvalSettings& settings,
+                          const std::function<void(uint32_t positions)>& on_progress) {
+  const auto count = static_cast<uint32_t>(tokens.size());
+  const Workload workload{.context = {count, true},
+                          .outputs = std::min({kEvalOutputs, count, subject.load.rows.value_or(count)})};
+  Placement placement(subject.checkpoint, subject.model, subject.load, settings.drafts, workload, subject.observer);
+
+  const uint32_t vocabulary = subject.model.vocabulary_size;
+  std::optional<NpyReader> reference;
+  std::optional<NpyWriter> logits;
+  if (!settings.reference_file.empty()) reference.emplace(settings.reference_file, count, vocabulary);
+  if (!settings.logits_file.empty()) logits.emplace(settings.logits_file, count, vocabulary);
+
+  Engine& engine = placement.load();
+  const EvalStreams streams{logits ? &*logits : nullptr, reference ? &*reference : nullptr, on_progress};
+  const uint32_t draft = settings.drafts.speculation.value_or(Speculation()).drafts;
+  const Evaluation evaluation = draft > 0 ? evaluate_drafts(engine, tokens, draft, streams)
+                                          : evaluate(engine, tokens, streams, subject.load.device.threads);
+  if (logits) logits->finish();
+  return evaluation;
 }
 
 }  // namespace ridge

@@ -1,12 +1,16 @@
+// Measures perplexity, and the divergence of a model's logits from saved ones.
+
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <span>
 
 #include "engine/engine.h"
 #include "lab/npy.h"
+#include "lab/subject.h"
 
 namespace ridge {
 
@@ -32,12 +36,23 @@ struct EvalStreams {
   std::function<void(uint32_t positions)> on_progress;
 };
 
-// Reads the tokens in batches of the engine's full width and scores the logits of every position.
+// Prefills the tokens at the engine's full batch size, and scores the logits of every position.
 Evaluation evaluate(Engine& engine, std::span<const uint32_t> tokens, const EvalStreams& streams, unsigned threads = 0);
 
 // The same for the logits of a draft head with a whole vocabulary. A position's are those of the `draft`th draft, after
 // the text's own tokens as the earlier ones; the first positions have as many earlier ones as they can.
 Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uint32_t draft,
                            const EvalStreams& streams);
+
+struct EvalSettings {
+  std::filesystem::path logits_file;     // to write, if it is not empty
+  std::filesystem::path reference_file;  // to compare with, likewise
+  // With a number of drafts, the logits are those of the last draft.
+  DraftSettings drafts{.speculation = Speculation()};
+};
+
+// Loads the model with room for the tokens, and evaluates them. If `on_progress` throws, no file is written.
+Evaluation evaluate_model(const Subject& subject, std::span<const uint32_t> tokens, const EvalSettings& settings,
+                          const std::function<void(uint32_t positions)>& on_progress);
 
 }  // namespace ridge

@@ -1,3 +1,5 @@
+// Fills a context with random tokens, for the measurements at a depth.
+
 #pragma once
 
 #include <cstdint>
@@ -12,10 +14,11 @@
 
 namespace ridge {
 
-// Is told what is being done, and the share that is finished. It is never called inside a timed run.
+// Is told what is being done, and the share that is finished. A share of 1 says that other output may follow.
+// It is never called inside a timed run.
 using ShowProgress = std::function<void(std::string_view, double)>;
 
-// Seeded random tokens, and a sequence that can be put back to a depth of them without reading them again.
+// Seeded random tokens, and a sequence that can return to a depth of them without another prefill.
 // A depth above 0 needs room for one snapshot.
 class Filler {
  public:

@@ -9,6 +9,7 @@
 #include "base/amdgpu.h"
 #include "base/error.h"
 #include "base/resources.h"
+#include "base/setting.h"
 #include "base/split.h"
 #include "base/system_files.h"
 #include "base/text_file.h"
@@ -80,7 +81,7 @@ void examine_bar(const fs::path& card, Findings& findings) {
   if (visible == 0 || visible >= 0.9 * all) return;
   findings.push_back({"resizable-bar",
                       format_text("the CPU can reach only {} of {} of VRAM", format_bytes(visible), format_bytes(all)),
-                      "little: weights go through a staging buffer, but each step's inputs may have to cross the bus",
+                      "little: weights go through a staging buffer, but each step's inputs may have to cross PCIe",
                       "turn on Above 4G Decoding and Resizable BAR in the firmware's setup"});
 }
 
@@ -168,16 +169,20 @@ void examine_eviction(const fs::path& root, const Amdgpu& card, Findings& findin
   if (displaced <= kHarmlessDisplacement) return;
   findings.push_back({"evicted",
                       format_text("the driver has moved {} of a running Ridge out of VRAM", format_bytes(displaced)),
-                      "those bytes cross the bus for every token, at a tenth of VRAM's speed or less",
-                      "Ridge brings them back at its next request if it can make room; otherwise close other programs "
-                      "that use the card, or start it with a lower --vram"});
+                      "those bytes cross PCIe for every token, at a tenth of VRAM's speed or less",
+                      Message::format("Ridge brings them back at its next request if it can make room; otherwise close "
+                                      "other programs that use the card, or start it with a lower {}",
+                                      Setting::MemoryLimit)});
 }
 
 void examine_suspension(const Amdgpu& card, Findings& findings) {
   if (!card.may_suspend() || !card.has_suspended()) return;
-  findings.push_back({"runtime-suspend", "the card powers down when it is idle, and its VRAM is moved to RAM",
-                      "after a pause longer than --keep-awake, a request waits for the whole model to be copied back",
-                      "raise --keep-awake or, at the price of idle power, write 'on' to the card's power/control"});
+  findings.push_back(
+      {"runtime-suspend", "the card powers down when it is idle, and its VRAM is moved to RAM",
+       Message::format("after a pause longer than {}, a request waits for the whole model to be copied back",
+                       Setting::KeepAwake),
+       Message::format("raise {} or, at the price of idle power, write 'on' to the card's power/control",
+                       Setting::KeepAwake)});
 }
 
 struct HarmfulSetting {
@@ -222,8 +227,9 @@ Findings examine_card(const CardQuery& query) {
   if (query.kind == DeviceKind::Cpu || query.kind == DeviceKind::SoftwareGpu) {
     if (!Amdgpu::drives_any(query.root)) return {};
     return {{"unused-gpu", "this machine has an AMD GPU, but the work would go to the CPU", "most of the speed",
-             "unless --device asked for that, install Mesa's Vulkan drivers and join the 'render' group; "
-             "give a container /dev/dri"}};
+             Message::format("unless {} asked for that, install Mesa's Vulkan drivers and join the 'render' group; "
+                             "give a container /dev/dri",
+                             Setting::Device)}};
   }
   const Amdgpu gpu(query.pci_address, query.root);
   if (!gpu.exists()) return {};

@@ -9,15 +9,16 @@
 #include <string>
 #include <vector>
 
+#include "base/message.h"
 #include "graph/backend.h"
 
 namespace ridge {
 
 struct Finding {
   std::string id;
-  std::string what;
-  std::string cost;
-  std::string remedy;
+  Message what;
+  Message cost;
+  Message remedy;
 };
 
 using Findings = std::vector<Finding>;

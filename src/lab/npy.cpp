@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/setting.h"
 
 namespace ridge {
 namespace {
@@ -42,7 +43,8 @@ NpyReader::NpyReader(const std::filesystem::path& path, uint64_t rows, uint64_t 
   const std::string name = path.string();
   if (!file_) throw InputError("cannot open {}: {}; check the path", name, last_error());
   const std::string header = read_header(file_);
-  if (header.empty()) throw InputError("{} is not an .npy file; write one with --logits or numpy.save", name);
+  if (header.empty())
+    throw InputError("{} is not an .npy file; write one with {} or numpy.save", name, Setting::LogitsFile);
   if (header.find("'descr':'<f4'") == std::string::npos || header.find("'fortran_order':False") == std::string::npos) {
     throw InputError("{} does not hold float32 in row order; save numpy.ascontiguousarray(logits, 'float32')", name);
   }

@@ -1,3 +1,5 @@
+// Where the work of offloaded experts went during a measurement.
+
 #pragma once
 
 #include <optional>

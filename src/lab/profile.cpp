@@ -122,6 +122,15 @@ void Profiler::add_share(ProfileRow& row) const {
                                   1e12 * *row.teraops_per_second / operations);
 }
 
+Workload workload_for(const Subject& subject, const ProfileSettings& settings) {
+  const uint32_t widest = std::max(std::ranges::max(settings.prompts), 1U);
+  const uint32_t deepest = std::ranges::max(settings.depths);
+  require_room(subject.load, subject.model, "the deepest step", deepest + widest);
+  // Filling a depth one token at a time would take long.
+  const uint32_t rows = std::max(widest, std::min(deepest, default_rows(DeviceKind::Cpu)));
+  return {.context = {deepest + widest, true}, .rows = {rows, true}, .snapshots = deepest > 0 ? 1U : 0U};
+}
+
 }  // namespace
 
 std::vector<ProfileRow> sum_kernels(const Plan& plan, uint32_t width, std::span<const std::vector<KernelTime>> runs) {
@@ -168,6 +177,22 @@ std::vector<Profile> profile(Backend& backend, Engine& engine, std::span<const P
     for (const ProfileStep& step : steps) profiles.push_back(profiler.run(step, depth, profiles.size() / tests));
   }
   return profiles;
+}
+
+ModelProfiler::ModelProfiler(const Subject& subject, const ProfileSettings& settings)
+    : settings_(settings), placement_(subject.model, subject.load, workload_for(subject, settings), subject.observer) {}
+
+std::vector<Profile> ModelProfiler::run(const SamplingChoices& sampling, const ShowProgress& show) {
+  std::vector<ProfileStep> steps;
+  for (const uint32_t width : settings_.prompts) {
+    if (width > 0) steps.push_back({width, settings_.repetitions});
+  }
+  for (const uint32_t count : settings_.generations) {
+    if (count > 0) steps.push_back({1, count});
+  }
+  Engine& engine = placement_.load();  // it may replace the back end
+  return profile(placement_.backend(), engine, steps, settings_.depths, sampling_settings(placement_.model(), sampling),
+                 show);
 }
 
 }  // namespace ridge

@@ -1,3 +1,5 @@
+// Times each kernel of a prefill or decode step.
+
 #pragma once
 
 #include <cstdint>
@@ -11,6 +13,8 @@
 #include "lab/ceilings.h"
 #include "lab/filler.h"
 #include "lab/offload_traffic.h"
+#include "lab/subject.h"
+#include "runtime/placement.h"
 
 namespace ridge {
 
@@ -55,5 +59,26 @@ struct ProfileStep {
 std::vector<Profile> profile(Backend& backend, Engine& engine, std::span<const ProfileStep> steps,
                              std::span<const uint32_t> depths, const SamplingSettings& sampling,
                              const ShowProgress& show = {});
+
+// Every prompt and every generation is profiled at every depth. A length of 0 is skipped.
+struct ProfileSettings {
+  std::vector<uint32_t> prompts{512};     // the batch sizes of prefill steps
+  std::vector<uint32_t> generations{16};  // how many decode steps a median is taken of
+  std::vector<uint32_t> depths{0};
+  uint32_t repetitions = 3;  // of a prefill step
+};
+
+// Refuses what does not fit when it is made, and loads the model only in `run`.
+class ModelProfiler {
+ public:
+  ModelProfiler(const Subject& subject, const ProfileSettings& settings);
+
+  std::vector<Profile> run(const SamplingChoices& sampling, const ShowProgress& show);
+  const Placement& placement() const { return placement_; }
+
+ private:
+  ProfileSettings settings_;
+  Placement placement_;
+};
 
 }  // namespace ridge

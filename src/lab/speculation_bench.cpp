@@ -73,8 +73,6 @@ double plain_pass_seconds(const DraftCounts& counts) {
   return counts.passes == counts.verifications ? 0 : counts.plain_seconds / (counts.passes - counts.verifications);
 }
 
-}  // namespace
-
 uint32_t context_with_replies(const BenchSettings& settings) {
   return std::ranges::max(settings.depths) + std::max(std::ranges::max(settings.prompts), 1U) +
          std::ranges::max(settings.generations);
@@ -98,6 +96,36 @@ std::vector<SpeculationResult> bench_speculation(Engine& engine, Speculation spe
     }
   }
   return results;
+}
+
+}  // namespace
+
+// Plain decoding gets a load of its own, since a draft head takes part in every pass.
+SpeculationComparison compare_speculations(const Subject& subject, const SpeculationTests& tests,
+                                           const BenchSettings& settings, const SamplingChoices& sampling) {
+  const Workload workload{.context = {context_with_replies(settings), true}, .snapshots = settings.snapshots()};
+  require_room(subject.load, subject.model, "the longest test", workload.context.size);
+  const SamplingSettings same_sampling = sampling_settings(subject.model, sampling);
+
+  SpeculationComparison comparison;
+  std::vector<SpeculationResult>& results = comparison.results;
+  for (const bool drafts : {true, false}) {
+    std::vector<Speculation> group = tests.speculations;
+    std::erase_if(group, [&](Speculation speculation) { return (speculation.drafts > 0) != drafts; });
+    if (group.empty()) continue;
+    DraftSettings widest = tests.drafts;
+    widest.speculation = std::ranges::max(group, {}, &Speculation::drafts);
+    Placement placement(subject.checkpoint, subject.model, subject.load, widest, workload, subject.observer);
+    Engine& engine = placement.load();
+    comparison.device = placement.device_name();
+    for (const Speculation speculation : group) {
+      const std::vector<SpeculationResult> more =
+          bench_speculation(engine, speculation, settings, tests.text, same_sampling);
+      results.insert(drafts ? results.end() : results.begin(), more.begin(), more.end());
+    }
+    if (settings.show) settings.show({}, 1);
+  }
+  return comparison;
 }
 
 std::vector<std::string> explain(const SpeculationResult& result, const SpeculationResult* plain) {

@@ -1,7 +1,8 @@
+// Compares ways of speculative decoding with each other and with plain decoding.
+
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -22,12 +23,20 @@ struct SpeculationResult {
   DraftCounts counts;  // of the timed replies
 };
 
-// What the context must hold when each reply follows a prompt.
-uint32_t context_with_replies(const BenchSettings& settings);
+struct SpeculationTests {
+  std::vector<Speculation> speculations;
+  DraftSettings drafts;        // for the head and its vocabulary
+  std::vector<uint32_t> text;  // the prompts are its start, or random tokens if it is empty
+};
 
-// Times every prompt with every reply after it. The prompts are the start of `text`, or random tokens if that is empty.
-std::vector<SpeculationResult> bench_speculation(Engine& engine, Speculation speculation, const BenchSettings& settings,
-                                                 std::span<const uint32_t> text, const SamplingSettings& sampling);
+struct SpeculationComparison {
+  std::string device;
+  std::vector<SpeculationResult> results;  // those of plain decoding first
+};
+
+// Times every prompt with every reply after it, in each way of drafting.
+SpeculationComparison compare_speculations(const Subject& subject, const SpeculationTests& tests,
+                                           const BenchSettings& settings, const SamplingChoices& sampling);
 
 // Why a result differs from plain decoding, a sentence a line. `plain` is the same test with no drafts, if it was run.
 std::vector<std::string> explain(const SpeculationResult& result, const SpeculationResult* plain);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/setting.h"
 
 namespace ridge {
 namespace {
@@ -22,8 +23,8 @@ std::vector<uint32_t> parse_token_list(std::string_view list, std::string_view s
     const auto line = [&] { return std::count(list.begin(), list.begin() + start, '\n') + 1; };
     uint32_t token = UINT32_MAX;  // stays so if the number is too large
     if (std::from_chars(word.data(), word.data() + word.size(), token).ptr != word.data() + word.size()) {
-      throw InputError("{}, line {}: '{}' is not a token id; give whole numbers, or use --text for text", source,
-                       line(), printable(word, kLongestQuotation));
+      throw InputError("{}, line {}: '{}' is not a token id; give whole numbers, or use {} for text", source, line(),
+                       printable(word, kLongestQuotation), Setting::TextFile);
     }
     if (token >= vocabulary_size) {
       throw InputError("{}, line {}: token {} is outside the vocabulary of {}; use ids from this model's tokenizer",

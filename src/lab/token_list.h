@@ -1,3 +1,5 @@
+// Reads a list of token ids.
+
 #pragma once
 
 #include <cstdint>

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -56,7 +57,7 @@ struct DraftVocabulary {
 // What is absent here is automatic, and is left out with a note where it cannot be read or does not fit.
 struct DraftSettings {
   std::optional<Speculation> speculation;
-  std::optional<Checkpoint> head;  // if it is not in the model's own file
+  std::shared_ptr<const Checkpoint> head;  // if it is not in the model's own file
   std::optional<DraftVocabulary> vocabulary;
 };
 

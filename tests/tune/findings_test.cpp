@@ -61,8 +61,10 @@ class Sysfs : public testing::Test {
     std::string text;
     for (const Finding& finding : examine_card({root_.path, "0000:03:00.0", kind, load_})) {
       EXPECT_FALSE(finding.cost.empty() || finding.remedy.empty());
-      EXPECT_EQ((finding.what + finding.cost + finding.remedy).find(root_.path), std::string::npos);
-      text += finding.id + ": " + finding.what;
+      EXPECT_EQ((finding.what.text(plain_name) + finding.cost.text(plain_name) + finding.remedy.text(plain_name))
+                    .find(root_.path),
+                std::string::npos);
+      text += finding.id + ": " + finding.what.text(plain_name);
     }
     return text;
   }
@@ -72,7 +74,9 @@ class Sysfs : public testing::Test {
     return found(kind);
   }
 
-  std::string remedy() { return examine_card({root_.path, "0000:03:00.0", DeviceKind::DiscreteGpu}).at(0).remedy; }
+  std::string remedy() {
+    return examine_card({root_.path, "0000:03:00.0", DeviceKind::DiscreteGpu}).at(0).remedy.text(plain_name);
+  }
 
   ScratchFolder root_;
   std::function<void()> load_ = [] {};
@@ -213,7 +217,7 @@ TEST_F(Sysfs, AMachineWithoutAGpuIsToldSoOnce) {
   EXPECT_TRUE(examine_offer({}, root_.path).empty());  // its card is named by unused-gpu
   fs::remove_all(root_.path / "sys");
   EXPECT_EQ(examine_offer({}, root_.path).at(0).id, "no-gpu");
-  EXPECT_NE(examine_offer({&software, 1}, root_.path).at(0).what.find("software"), std::string::npos);
+  EXPECT_NE(examine_offer({&software, 1}, root_.path).at(0).what.text(plain_name).find("software"), std::string::npos);
   EXPECT_TRUE(examine_offer(std::vector{software, DeviceInfo{.kind = DeviceKind::IntegratedGpu}}, root_.path).empty());
 }
 
@@ -237,7 +241,7 @@ TEST(Environment, HarmfulSettingsAreNamedWithoutTheirOtherContent) {
     const auto look_up = [&](const char* name) {
       return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
     };
-    for (const Finding& finding : examine_environment(look_up)) text += finding.what + ". ";
+    for (const Finding& finding : examine_environment(look_up)) text += finding.what.text(plain_name) + ". ";
     return text;
   };
   EXPECT_EQ(found({}), "");

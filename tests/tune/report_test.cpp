@@ -39,7 +39,7 @@ TEST_F(Report, ALostDeviceIsAFinding) {
   gpu_.variant("vector").fault = Fault::LosesDevice;
   const DeviceReport report = make_device_report(gpu_, settings_);
   EXPECT_EQ(report.findings.at(0).id, "report-incomplete");
-  EXPECT_NE(report.findings[0].what.find("=vector"), std::string::npos);
+  EXPECT_NE(report.findings[0].what.text(plain_name).find("=vector"), std::string::npos);
 }
 
 TEST(SampleModel, HasTheWeightsOfThe9BAndShrinksInProportion) {

@@ -47,7 +47,8 @@ class Tuner : public testing::Test {
   std::string diagnosis() {
     std::string text;
     for (const Finding& finding : diagnose(gpu_, folder_.path, settings_.folder).findings) {
-      if (finding.what.starts_with("project=")) text += format_text("{}: {}\n", finding.id, finding.what);
+      if (finding.what.text(plain_name).starts_with("project="))
+        text += format_text("{}: {}\n", finding.id, finding.what.text(plain_name));
     }
     return text;
   }

@@ -1,3 +1,5 @@
+// Describes a model and its memory plan, without loading it.
+
 #pragma once
 
 #include <cstdint>
@@ -9,11 +11,11 @@
 #include "engine/sampler.h"
 #include "format/checkpoint.h"
 #include "graph/backend.h"
+#include "lab/subject.h"
 #include "model/model.h"
 
 namespace ridge {
 
-// What `inspect` finds out.
 struct Inspection {
   struct TypeShare {
     uint32_t tensors = 0;
@@ -25,7 +27,7 @@ struct Inspection {
   std::map<std::string, TypeShare> types;
   SamplingSettings sampling;
 
-  // As `run` would load it.
+  // As it would be loaded for one conversation.
   std::string device;
   LoadOptions load_options;
   KvMode kv_mode = KvMode::F16;
@@ -35,5 +37,7 @@ struct Inspection {
   std::string memory_text;
   std::map<std::string, std::set<std::string>> variants;  // by op
 };
+
+Inspection inspect(const Subject& subject, const DraftSettings& drafts);
 
 }  // namespace ridge

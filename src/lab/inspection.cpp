@@ -1,0 +1,35 @@
+#include "lab/inspection.h"
+
+#include "graph/kv_modes.h"
+#include "runtime/placement.h"
+
+namespace ridge {
+
+Inspection inspect(const Subject& subject, const DraftSettings& drafts) {
+  const Checkpoint& checkpoint = subject.checkpoint;
+  const Model& model = subject.model;
+  const Workload workload{.context = {default_context(model.trained_context)}};
+  const Placement placement(checkpoint, model, subject.load, drafts, workload, subject.observer);
+  Inspection found{.checkpoint = checkpoint,
+                   .model = model,
+                   .sampling = sampling_settings(model, {}),
+                   .device = placement.device_name(),
+                   .load_options = placement.load_options(),
+                   .kv_mode = kv_mode_of(placement.plan()),
+                   .state = placement.plan().state(),
+                   .cpu_layers = placement.cpu_layers(),
+                   .memory = placement.memory(),
+                   .memory_text = placement.describe_memory()};
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    ++found.types[tensor.type_name].tensors;
+    found.types[tensor.type_name].bytes += tensor.data.size();
+  }
+  for (const Op& op : placement.plan().ops) {
+    for (const VariantInfo& variant : placement.backend().variants(op)) {
+      found.variants[std::string(op_name(op))].insert(variant.name);
+    }
+  }
+  return found;
+}
+
+}  // namespace ridge

@@ -1,0 +1,13 @@
+// Tunes the kernels of a model without loading it.
+
+#pragma once
+
+#include "lab/subject.h"
+#include "runtime/tuning.h"
+
+namespace ridge {
+
+// For the context that the model would get by default. Throws InputError if the device is the CPU.
+Tuning tune_model(const Subject& subject, const TuningTask& task);
+
+}  // namespace ridge
