@@ -5,7 +5,7 @@ import subprocess
 
 import interface
 import pytest
-from conftest import ROOT
+from program import ROOT
 
 SOURCES = ROOT / "src"
 WORDS = re.compile(r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])'|//[^\n]*""", re.DOTALL)
