@@ -51,7 +51,7 @@ def flags_named_in(path):
     texts = [match[0] for match in WORDS.finditer(path.read_text())]
     if path.is_relative_to(SOURCES / "workshop"):  # it starts ridge and git, so a word on its own is an argument
         texts = [text for text in texts if " " in text]
-    texts = [re.sub(r"open-webui serve .*", "", text) for text in texts]  # another program's command line
+    texts = [re.sub(r"(open-webui|python|curl) .*", "", text) for text in texts]  # other programs' command lines
     return {word for text in texts for word in re.findall(r"""(?<=[\s"`(])--?[a-z][\w-]*""", text)} & ours
 
 
