@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/flag_groups.h"
 #include "hub/http.h"
+#include "runtime/json.h"
 #include "server/page/clients.h"
 
 namespace ridge {
@@ -68,7 +69,7 @@ void ask_for_context(const ConnectOptions& options, server::Connection& connecti
                                                   .on_data = keep});
     if (response.status == 401) trouble = "wants the right --api-key";
     connection.needs_key |= response.status == 401;
-    for (const server::Json& model : server::Json::parse_object(body)["data"].items()) {
+    for (const Json& model : Json::parse_object(body)["data"].items()) {
       connection.context = model.whole("context_length", 1, kLongestContext).value_or(0);
     }
   } catch (const Error&) {

@@ -14,18 +14,9 @@ namespace {
 // Prints as 0.95, not as 0.949999988079071.
 double shortest(float value) { return std::stod(format_text("{}", value)); }
 
-const char* ending_name(Ending ending) {
-  switch (ending) {
-    case Ending::StopToken:
-      return "stop";
-    case Ending::TokenLimit:
-      return "length";
-    case Ending::ContextFull:
-      return "context";
-    case Ending::Cancelled:
-      break;
-  }
-  return "cancelled";
+const char* ending_name(Outcome::Reason reason) {
+  using enum Outcome::Reason;
+  return reason == Length ? "length" : reason == ContextFull ? "context" : reason == Cancelled ? "cancelled" : "stop";
 }
 
 Json to_json(const OffloadTraffic& traffic) {
@@ -68,16 +59,16 @@ Json to_json(const BenchResult& result, std::string_view device) {
 
 }  // namespace
 
-void print_json(const Reply& reply, uint64_t seed) {
-  const TurnReport& report = reply.report;
-  print_line({{"reply", reply.text},
-              {"tokens", reply.tokens},
-              {"ending", ending_name(report.ending)},
-              {"seed", seed},
-              {"reused_tokens", report.reused_tokens},
-              {"read_tokens", report.read_tokens},
+void print_json(const Outcome& outcome, std::string_view reply) {
+  const JobReport& report = outcome.report;
+  print_line({{"reply", reply},
+              {"tokens", outcome.tokens},
+              {"ending", ending_name(outcome.reason)},
+              {"seed", outcome.seed},
+              {"reused_tokens", report.cached_tokens},
+              {"read_tokens", outcome.read_tokens},
               {"prefill_seconds", report.prefill_seconds},
-              {"decode_steps", report.decode_steps},
+              {"decode_steps", outcome.decoded_tokens()},
               {"decode_seconds", report.decode_seconds},
               {"speculation", to_json(report.drafts)}});
 }
@@ -208,6 +199,10 @@ void print_json_listing(const Checkpoint& checkpoint, bool metadata, bool tensor
   print_line(object);
 }
 
-void print_json_prompt(std::string_view prompt) { print_line({{"prompt", prompt}}); }
+void print_json_prompt(std::string_view prompt, std::span<const uint32_t> tokens) {
+  Json rendered{{"prompt", prompt}};
+  if (!tokens.empty()) rendered["tokens"] = tokens;
+  print_line(rendered);
+}
 
 }  // namespace ridge

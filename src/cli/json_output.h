@@ -6,16 +6,16 @@
 #include <span>
 #include <string_view>
 
-#include "engine/chat.h"
 #include "lab/bench.h"
 #include "lab/eval.h"
 #include "lab/inspection.h"
 #include "lab/profile.h"
 #include "lab/speculation_bench.h"
+#include "runtime/update.h"
 
 namespace ridge {
 
-void print_json(const Reply& reply, uint64_t seed);
+void print_json(const Outcome& outcome, std::string_view reply);
 void print_json(std::span<const BenchResult> results, std::string_view device);
 void print_json(std::span<const SpeculationResult> results, std::string_view device);
 void print_json(std::span<const Profile> profiles, std::string_view device);
@@ -23,6 +23,7 @@ void print_json(const Evaluation& evaluation);
 void print_json(std::span<const uint32_t> tokens);
 void print_json(const Inspection& found);
 void print_json_listing(const Checkpoint& checkpoint, bool metadata, bool tensors);
-void print_json_prompt(std::string_view prompt);
+// Without tokens, it has only the text.
+void print_json_prompt(std::string_view prompt, std::span<const uint32_t> tokens);
 
 }  // namespace ridge

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/terminal.h"
+#include "base/text_file.h"
 #include "cli/console.h"
 #include "lab/findings.h"
 #include "measure/stopwatch.h"
@@ -95,6 +96,10 @@ class LoadingDisplay {
 };
 
 }  // namespace
+
+ChatSettings read_chat_settings(const std::string& template_file, std::optional<bool> thinking) {
+  return {template_file.empty() ? std::nullopt : std::optional(read_text_file(template_file)), thinking};
+}
 
 Observer console_observer(MessageSink sink) {
   const auto display = std::make_shared<LoadingDisplay>(sink);

@@ -1,10 +1,17 @@
 #pragma once
 
-// Shows on standard error how the tuning and loading of a model go.
+// The command line's side of loading a model: the template's file, and the progress and notes on standard error.
+
+#include <optional>
+#include <string>
 
 #include "runtime/observer.h"
+#include "runtime/settings.h"
 
 namespace ridge {
+
+// An empty name leaves the model its own template.
+ChatSettings read_chat_settings(const std::string& template_file, std::optional<bool> thinking);
 
 // While progress is shown, Ctrl-C cancels the work.
 Observer console_observer(MessageSink sink);

@@ -1,4 +1,4 @@
-// `ridge render`: the prompt that a chat request becomes.
+// `ridge render`: the prompt that the server makes of a request.
 
 #include "base/error.h"
 #include "base/text_file.h"
@@ -7,7 +7,9 @@
 #include "cli/downloads.h"
 #include "cli/flag_groups.h"
 #include "cli/json_output.h"
-#include "text/chat_template.h"
+#include "cli/loading.h"
+#include "runtime/opened_model.h"
+#include "server/routes.h"
 
 namespace ridge {
 namespace {
@@ -15,24 +17,44 @@ namespace {
 struct RenderOptions {
   std::string model;
   std::string request_file;
+  std::string route = "/v1/chat/completions";
   std::string template_file;
+  std::optional<bool> thinking;
+  bool raw = false;
   bool json = false;
 };
 
 void declare(Flags& flags, RenderOptions& options) {
   declare_model(flags, options.model);
-  flags.path("REQUEST", options.request_file, "An OpenAI chat request as JSON; - is standard input");
+  flags.path("REQUEST", options.request_file, "The request's JSON body; - is standard input");
+  const Flag& route =
+      flags.path("--route", options.route, "Where a client would send it [/v1/chat/completions]").shown_as("PATH");
   flags.path("--template", options.template_file, "A Jinja chat template; MODEL is then optional");
+  const Flag& raw = flags
+                        .toggle("--raw", options.raw, true,
+                                "Give the template the request's own fields, without the server's repairs")
+                        .excludes(route);
+  const Flag& think = flags.toggle("--think", options.thinking, true, "As for a server with this flag").excludes(raw);
+  flags.toggle("--no-think", options.thinking, false, "Likewise").excludes(raw).excludes(think);
   declare_json(flags, options.json);
   ignore_load_flags(flags);
 }
 
+Checkpoint open_headers(const std::string& model) {
+  return open_checkpoint(model, ModelCheck::Nothing, Fetch::Headers);
+}
+
+// Without a model, BOS and EOS are empty.
 ChatTemplate open_template(const RenderOptions& options, bool has_model) {
   if (!has_model) return ChatTemplate(read_text_file(options.template_file));
-  const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Nothing, Fetch::Headers);
+  const Checkpoint checkpoint = open_headers(options.model);
   const Tokenizer tokenizer(checkpoint);
   if (options.template_file.empty()) return {checkpoint, tokenizer};
   return {read_text_file(options.template_file), tokenizer};
+}
+
+void print_prompt(const RenderOptions& options, std::string_view text, std::span<const uint32_t> tokens = {}) {
+  options.json ? print_json_prompt(text, tokens) : print(text);
 }
 
 int run(const RenderOptions& options) {
@@ -41,9 +63,24 @@ int run(const RenderOptions& options) {
   if (options.model.empty() || (!has_model && options.template_file.empty())) {
     throw InputError("render needs a template and a request; give MODEL REQUEST.json or --template FILE REQUEST.json");
   }
-  const ChatRequest request = ChatRequest::from_json(read_text_file(has_model ? options.request_file : options.model));
-  const MarkedText prompt = open_template(options, has_model).render(request);
-  options.json ? print_json_prompt(prompt.str()) : print(prompt.str());
+  const std::string body = read_text_file(has_model ? options.request_file : options.model);
+  if (options.raw) {
+    const ChatRequest variables = ChatRequest::from_json(body);
+    print_prompt(options, open_template(options, has_model).render(variables).str());
+    return 0;
+  }
+
+  const Request request = server::read_request(options.route, body);
+  if (has_model) {
+    const Prepared prepared =
+        open_prompter(open_headers(options.model), read_chat_settings(options.template_file, options.thinking))
+            .prepare(request);
+    print_prompt(options, prepared.text, prepared.prompt.tokens);
+  } else if (request.raw_text || request.raw_tokens) {
+    throw InputError("this request has a finished prompt, which no template changes; give MODEL to see it");
+  } else {
+    print_prompt(options, ChatRenderer(open_template(options, false), options.thinking).render(request).text.str());
+  }
   return 0;
 }
 

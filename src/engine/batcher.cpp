@@ -72,7 +72,7 @@ void Batcher::cancel_all() {
   }
 }
 
-void Batcher::abandon(const std::string& failure) {
+void Batcher::abandon(const Message& failure) {
   running_.splice(running_.end(), waiting_);
   catch_up();
   for (const Task& task : running_) task.job->finish({.status = Status::Failed, .failure = failure});
@@ -154,7 +154,8 @@ bool Batcher::follows_another(const Task& task, uint32_t cached) {
 void Batcher::start(Task& task, const PrefixCache::Match& match) {
   const uint32_t cached = task.sequence->length();
   if (!task.unread().empty()) task.postponed_logits.clear();
-  if (engine_.recurrent() && !task.replying) task.marks = choose_marks(task.prompt, cached, match.paged_length);
+  if (engine_.recurrent() && cache_.keeps_state() && !task.replying)
+    task.marks = choose_marks(task.prompt, cached, match.paged_length);
   if (std::exchange(task.started, true)) return;
   task.report.cached_tokens = cached;
   counts_.cached_tokens += cached;
@@ -169,7 +170,7 @@ Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) 
   Step step;
   ++steps_;
   // However short, a chunk copies all uncached experts, so shorter ones would hardly end sooner.
-  const bool paced = !decoding && !engine_.offload();
+  const bool paced = paces_prefill_ && !decoding && !engine_.offload();
   const uint32_t room = std::min(engine_.capacity().rows, paced ? chunk_rows_ : UINT32_MAX);
   uint32_t owed = decoding ? 0 : std::min(rows_to_next_stop(*first), room - room / 2);
   for (const auto task : ready) {
@@ -201,7 +202,7 @@ void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool dec
 // Its state moves to the cache, from which it resumes when there is room.
 void Batcher::pause(Tasks::iterator task) {
   task->catch_up();
-  cache_.store(*task->sequence);
+  cache_.retire(*task->sequence);
   task->sequence.reset();
   task->turn.reset();
   ++counts_.pauses;
@@ -237,6 +238,7 @@ void Batcher::prefill(const Step& step) {
 void Batcher::collect(const Step& step, std::span<const Candidates> found) {
   uint32_t output = 0;
   for (const auto task : step.tasks) {
+    task->job->has_read(task->sequence->length());
     if (task->unread().empty()) {
       const bool is_first = !task->replying;
       draw(*task, found[output], [&](std::span<float> logits) { engine_.read_logits(output, logits); });
@@ -323,6 +325,8 @@ void Batcher::finish(Tasks::iterator task) {
   move(task, task->sequence ? running_ : waiting_, ended);
   task->report.status = status;
   if (task->replying) task->report.decode_seconds = task->stopwatch.seconds();
+  if (task->started && !task->replying)
+    task->report.prefill_seconds = task->stopwatch.seconds() - task->report.queue_seconds;
   if (task->drafter) task->report.drafts = task->drafter->counts;
   task->job->finish(task->report);
   if (!task->sequence) return;
@@ -330,7 +334,7 @@ void Batcher::finish(Tasks::iterator task) {
     // What made the logits overflow may lie in any of its state.
     cache_.forget(*task->sequence);
   } else {
-    cache_.store(*task->sequence);
+    cache_.retire(*task->sequence);
     cache_.rank(*task->sequence, lasting_lengths(task->prompt));
   }
 }

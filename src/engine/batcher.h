@@ -37,12 +37,13 @@ class Batcher {
  public:
   // `on_move` is called when a job starts, pauses or ends, before the job hears of it: a step may take seconds.
   Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_move = {}, Speculation speculation = {},
-          double turn_seconds = kTurnSeconds)
+          double turn_seconds = kTurnSeconds, bool paces_prefill = true)
       : engine_(engine),
         speculator_(engine, speculation),
         cache_(engine, limits),
         turns_(engine, limits, turn_seconds),
-        on_move_(std::move(on_move)) {}
+        on_move_(std::move(on_move)),
+        paces_prefill_(paces_prefill) {}
 
   void add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted = {});
   bool idle() const { return running_.empty() && waiting_.empty(); }
@@ -50,7 +51,7 @@ class Batcher {
   // Throws only if the device fails, after which only `abandon` may be called.
   void step();
   void cancel_all();
-  void abandon(const std::string& failure);
+  void abandon(const Message& failure);
 
   PrefixCache& cache() { return cache_; }
   WorkCounts counts() const;
@@ -89,6 +90,7 @@ class Batcher {
   PrefixCache cache_;
   Turns turns_;
   std::function<void()> on_move_;
+  bool paces_prefill_;
   Tasks waiting_;
   Tasks running_;
   uint64_t tickets_ = 0;

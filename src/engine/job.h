@@ -1,12 +1,14 @@
 #pragma once
 
+// What the scheduler is given to write one reply, and what it reports back.
+
 #include <atomic>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "base/digest.h"
+#include "base/message.h"
 #include "engine/sampler.h"
 #include "engine/speculation/settings.h"
 
@@ -23,10 +25,10 @@ struct JobReport {
   enum class Status { Done, Cancelled, ContextFull, BadInput, Failed };
 
   Status status = Status::Cancelled;
-  std::string failure;
+  Message failure;
   uint32_t cached_tokens = 0;  // of the prompt
   double queue_seconds = 0;
-  double prefill_seconds = 0;  // from then until the first token was drawn
+  double prefill_seconds = 0;  // from then until the first token was drawn, or the job ended without one
   double decode_seconds = 0;
   DraftCounts drafts;
 };
@@ -36,6 +38,9 @@ struct JobReport {
 class Job {
  public:
   virtual ~Job() = default;
+
+  // After each step of prefill: so many tokens are in the sequence, cached ones included.
+  virtual void has_read(uint32_t /*tokens*/) {}
 
   // False while the job works out its next request on another thread. Until then it is left out of the steps, though
   // it may be finished.

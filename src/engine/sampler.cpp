@@ -18,7 +18,7 @@ constexpr uint32_t kOpenEndedCandidates = 32;
 // Below this, scaled logits outgrow f32's precision and the draw is all but certain.
 constexpr float kLowestTemperature = 1e-4F;
 
-// Streams share a batch's adjustments. One that has more than this applies them itself, to the whole row.
+// A batch has limited room for penalties and biases. A reply with more than this applies them on the host.
 constexpr size_t kMostAdjustmentsOnDevice = 4096;
 static_assert(kMostAdjustmentsOnDevice <= kMaxAdjustments);
 

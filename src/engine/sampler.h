@@ -1,5 +1,7 @@
 #pragma once
 
+// Draws tokens from logits, with penalties, temperature, top-k, top-p and min-p.
+
 #include <cstdint>
 #include <deque>
 #include <functional>

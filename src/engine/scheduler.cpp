@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "base/error.h"
+
 namespace ridge {
 namespace {
 
@@ -15,16 +17,26 @@ constexpr std::chrono::milliseconds kDiskPatience(5);
 }  // namespace
 
 QueuePlace::~QueuePlace() {
-  if (scheduler_ != nullptr) scheduler_->release_place();
+  if (!link_) return;
+  const std::lock_guard lock(link_->mutex);
+  if (link_->scheduler != nullptr) link_->scheduler->release_place();
 }
 
 Scheduler::Scheduler(Engine& engine, SchedulerOptions options)
     : options_(std::move(options)),
       most_jobs_(size_t{engine.capacity().spans} + options_.queue),
       batcher_(
-          engine, options_.cache, [this] { publish(); }, options_.speculation),
+          engine, options_.cache, [this] { publish(); }, options_.speculation, kTurnSeconds, options_.paces_prefill),
       status_{.counts = batcher_.counts()},
-      thread_([this] { serve(); }) {}
+      thread_([this] { serve(); }) {
+  link_->scheduler = this;
+}
+
+Scheduler::~Scheduler() {
+  close(std::chrono::seconds(0));
+  const std::lock_guard lock(link_->mutex);
+  link_->scheduler = nullptr;
+}
 
 std::shared_ptr<QueuePlace> Scheduler::reserve() {
   {
@@ -33,7 +45,7 @@ std::shared_ptr<QueuePlace> Scheduler::reserve() {
     if (status_.state != State::Serving || jobs >= most_jobs_) return nullptr;
     ++reserved_;
   }
-  return std::shared_ptr<QueuePlace>(new QueuePlace(*this));
+  return std::shared_ptr<QueuePlace>(new QueuePlace(link_));
 }
 
 void Scheduler::release_place() {
@@ -46,7 +58,7 @@ bool Scheduler::submit(QueuePlace& place, std::shared_ptr<Job> job, Prompt promp
   const std::lock_guard lock(mutex_);
   if (status_.state == State::Failed || cancels_) return false;
   submitted_.push_back({std::move(job), std::move(prompt)});
-  place.scheduler_ = nullptr;
+  place.link_.reset();
   --reserved_;
   ++status_.counts.waiting;
   wake_.notify_one();
@@ -89,7 +101,7 @@ void Scheduler::serve() {
       chores = Chores::More;
     }
   } catch (const std::exception& error) {
-    fail(error.what());
+    fail(message_of(error));
   }
   const std::lock_guard lock(mutex_);
   has_ended_ = true;
@@ -119,7 +131,7 @@ bool Scheduler::exchange(Chores chores) {
   return true;
 }
 
-void Scheduler::fail(const std::string& failure) {
+void Scheduler::fail(const Message& failure) {
   {
     const std::lock_guard lock(mutex_);
     status_ = {State::Failed, failure};

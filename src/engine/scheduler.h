@@ -1,13 +1,15 @@
 #pragma once
 
+// Runs the batcher on a thread of its own, and takes jobs from other threads.
+
 #include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "engine/batcher.h"
@@ -19,12 +21,18 @@ struct SchedulerOptions {
   uint32_t queue = 0;                // jobs that may wait while the engine has its fill
   std::function<void()> on_failure;  // called on the scheduler's thread, after the open jobs have failed
   Speculation speculation;
+  bool paces_prefill = true;  // keeps its batches short, so that other jobs are not held up
 };
 
 class Scheduler;
 
-// Counts as a waiting job from before there is one, while its request is read and tokenized. It is good for one job,
-// and must not outlive its scheduler.
+// Lets a place in the queue outlive its scheduler.
+struct SchedulerLink {
+  std::mutex mutex;
+  Scheduler* scheduler = nullptr;
+};
+
+// Counts as a waiting job from before there is one, while its request is read and tokenized. It is good for one job.
 class QueuePlace {
  public:
   ~QueuePlace();
@@ -33,18 +41,18 @@ class QueuePlace {
 
  private:
   friend class Scheduler;
-  explicit QueuePlace(Scheduler& scheduler) : scheduler_(&scheduler) {}
+  explicit QueuePlace(std::shared_ptr<SchedulerLink> link) : link_(std::move(link)) {}
 
-  Scheduler* scheduler_;  // null once a job has taken it
+  std::shared_ptr<SchedulerLink> link_;  // null once a job has taken it
 };
 
-// The thread that owns the engine, and the door to it. Any number of threads may call it.
+// Its thread alone uses the engine. Any number of threads may call it.
 class Scheduler {
  public:
   enum class State { Serving, Closing, Failed };
 
   Scheduler(Engine& engine, SchedulerOptions options);
-  ~Scheduler() { close(std::chrono::seconds(0)); }
+  ~Scheduler();
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
@@ -60,7 +68,7 @@ class Scheduler {
 
   struct Status {
     State state = State::Serving;
-    std::string failure;
+    Message failure;
     WorkCounts counts;
   };
   Status status() const;
@@ -78,10 +86,11 @@ class Scheduler {
   void serve();
   void publish();
   bool exchange(StateTiers::Chores chores);
-  void fail(const std::string& failure);
+  void fail(const Message& failure);
 
   SchedulerOptions options_;
   size_t most_jobs_;
+  std::shared_ptr<SchedulerLink> link_ = std::make_shared<SchedulerLink>();
   Batcher batcher_;  // for the thread alone
 
   mutable std::mutex mutex_;

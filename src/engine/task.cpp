@@ -41,7 +41,7 @@ void Task::catch_up() {
 }
 
 void Task::fail(const std::exception& error) {
-  report.failure = error.what();
+  report.failure = message_of(error);
   ending = dynamic_cast<const InputError*>(&error) == nullptr ? JobReport::Status::Failed : JobReport::Status::BadInput;
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/text_format.h"
-#include "engine/generation.h"
+#include "lab/stepping.h"
 #include "measure/stopwatch.h"
 
 namespace ridge {

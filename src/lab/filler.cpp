@@ -1,7 +1,7 @@
 #include "lab/filler.h"
 
 #include "base/text_format.h"
-#include "engine/generation.h"
+#include "lab/stepping.h"
 
 namespace ridge {
 

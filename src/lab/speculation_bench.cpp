@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text_format.h"
-#include "engine/generation.h"
 #include "engine/speculation/speculator.h"
 #include "lab/filler.h"
+#include "lab/stepping.h"
 #include "measure/stopwatch.h"
 
 namespace ridge {

@@ -156,6 +156,12 @@ std::string Placement::device_name() const {
   return format_text("{} ({})", device.name, device.driver);
 }
 
+std::vector<std::string> Placement::state_layouts() const {
+  std::vector<std::string> layouts{backend_->device().state_layout};
+  if (cpu_layers() > 0) layouts.push_back(host_->device().state_layout);
+  return layouts;
+}
+
 std::string Placement::describe_memory() const {
   const MemoryReport& memory = fit_.memory;
   std::string text = format_text("{}: weights {}, KV {} in {}", backend_->device().memory, format_bytes(memory.weights),

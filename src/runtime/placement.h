@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/engine.h"
 #include "engine/memory_plan.h"
@@ -38,6 +39,8 @@ class Placement {
   const MemoryReport& memory() const { return fit_.memory; }
   uint32_t cpu_layers() const { return fit_.cpu_layers; }
   std::string device_name() const;
+  // DeviceInfo::state_layout of each back end that has layers, the device's first.
+  std::vector<std::string> state_layouts() const;
 
   // "VRAM: weights 5.3 GiB, KV 4.0 GiB in f16, ..."
   std::string describe_memory() const;

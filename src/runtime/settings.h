@@ -61,6 +61,12 @@ struct DraftSettings {
   std::optional<DraftVocabulary> vocabulary;
 };
 
+struct ChatSettings {
+  std::optional<std::string> chat_template;  // the source of one to use in place of the model's
+  std::optional<bool> thinking;              // for requests that do not say; without it the template decides
+  bool raw_only = false;                     // no template is read, so a faulty one does no harm
+};
+
 // The sampling values that a user has set.
 struct SamplingChoices {
   SamplingDefaults values;

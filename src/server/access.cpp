@@ -4,6 +4,7 @@
 
 #include "base/letter_case.h"
 #include "base/printable.h"
+#include "base/setting.h"
 #include "base/utf8.h"
 
 namespace ridge::server {
@@ -14,7 +15,7 @@ std::string without_port(std::string_view authority) {
   return lower_case(authority.substr(0, authority.find(':')));
 }
 
-// A name can be made to lead anywhere, but an address cannot.
+// DNS rebinding needs a host name, so a numeric address is safe.
 bool is_address(std::string_view host) {
   const bool is_version_6 = host.find(':') != std::string_view::npos;
   return host.find_first_not_of(is_version_6 ? "0123456789abcdef:." : "0123456789.") == std::string_view::npos;
@@ -25,7 +26,7 @@ bool is_listed(const std::vector<std::string>& list, std::string_view given) {
       list, [&](const std::string& entry) { return entry == "*" || lower_case(entry) == lower_case(given); });
 }
 
-// Its time says nothing of how much of a guess was right.
+// In constant time, which tells nothing of how much of a guess was right.
 bool matches(std::string_view guess, std::string_view secret) {
   unsigned difference = guess.size() != secret.size();
   for (size_t i = 0; i < guess.size(); ++i) difference |= guess[i] ^ secret[i % secret.size()];
@@ -55,7 +56,7 @@ std::string key_in(std::string_view authorization) {
   return pair.substr(pair.find(':') + 1);
 }
 
-// Text that was copied from a page often carries characters of no width.
+// Text that was copied from a page often carries zero-width characters.
 bool is_blank(char32_t code) {
   return unicode::is_white_space(code) || code == 0x200B || code == 0x2060 || code == 0xFEFF;
 }
@@ -88,22 +89,22 @@ bool is_loopback(std::string_view host) {
          (host.starts_with("127.") && is_address(host));
 }
 
-std::optional<Refusal> Access::check_site(const HttpRequest& request) const {
+std::optional<Refusal> Access::check_site(const HttpRequest& request, SettingNames names) const {
   const std::string_view authority = request.header("host");
   const std::string host = without_port(authority);
   const bool is_ours = authority.empty() || is_loopback(host) || host == lower_case(listening_host) ||
                        (!is_loopback(listening_host) && (is_address(host) || host == "host.docker.internal"));
   if (!is_ours && !is_listed(hosts, host)) {
-    return Refusal{403,
-                   format_text("this server does not answer to the name '{}'; start it with --allow-host and that name",
-                               printable(host))};
+    return Refusal{403, Message::format("this server does not answer to the name '{}'; start it with {} and that name",
+                                        printable(host), Setting::AllowedHost)
+                            .text(names)};
   }
   const std::string origin = lower_case(request.header("origin"));
   const std::string own = "://" + lower_case(authority);
   if (origin.empty() || origin == "http" + own || origin == "https" + own || is_listed(origins, origin)) return {};
-  return Refusal{403,
-                 format_text("pages of '{}' may not call this server; start it with --allow-origin and that origin",
-                             printable(origin))};
+  return Refusal{403, Message::format("pages of '{}' may not call this server; start it with {} and that origin",
+                                      printable(origin), Setting::AllowedOrigin)
+                          .text(names)};
 }
 
 std::optional<Refusal> Access::check_key(const HttpRequest& request) const {

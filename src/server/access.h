@@ -1,5 +1,7 @@
 #pragma once
 
+// Who may use the server: host names, other sites' pages and the API key.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,7 +11,6 @@
 
 namespace ridge::server {
 
-// Who may use the server.
 struct Access {
   std::string listening_host;
   std::optional<std::string> api_key;
@@ -17,7 +18,7 @@ struct Access {
   std::vector<std::string> origins;  // other sites whose pages may call it; "*" is any
 
   // Stops other sites' pages, whether they call the server directly or through a name of their own that leads here.
-  std::optional<Refusal> check_site(const HttpRequest& request) const;
+  std::optional<Refusal> check_site(const HttpRequest& request, SettingNames names = plain_name) const;
   std::optional<Refusal> check_key(const HttpRequest& request) const;
 
   // What lets a listed site's page read the response. Empty for any other request.

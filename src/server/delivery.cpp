@@ -9,24 +9,22 @@ constexpr double kLongestSilence = 5;
 constexpr std::chrono::milliseconds kBetweenLooks(50);  // at whether the client is still there
 constexpr std::string_view kJsonType = "application/json";
 
-std::optional<Refusal> refusal_in(const Outcome& outcome) {
-  if (outcome.report.status == JobReport::Status::BadInput) return Refusal{400, outcome.report.failure};
-  if (outcome.reason == Outcome::Reason::Failed) return Refusal{500, outcome.report.failure};
-  if (outcome.reason == Outcome::Reason::Cancelled) return stopping();
-  return std::nullopt;
-}
-
 }  // namespace
 
 HttpResponse json_response(const Json& body, int status) { return {status, std::string(kJsonType), body.dump()}; }
 
-Delivery::Delivery(std::shared_ptr<Generation> generation, uint32_t prompt_tokens, Route route)
-    : generation_(std::move(generation)), prompt_tokens_(prompt_tokens), route_(std::move(route)) {}
+Delivery::Delivery(std::unique_ptr<Reply> reply, Route route) : reply_(std::move(reply)), route_(std::move(route)) {}
+
+std::optional<Refusal> Delivery::refusal_in(const Outcome& outcome) const {
+  if (outcome.reason == Outcome::Reason::Cancelled) return stopping();
+  if (outcome.reason != Outcome::Reason::Failed) return std::nullopt;
+  return Refusal{outcome.is_refused() ? 400 : 500, outcome.report.failure.text(route_.names)};
+}
 
 // Empty after a long silence, and nothing if the client has left.
 std::optional<Update> Delivery::next_update() {
   for (;;) {
-    Update update = generation_->take(kBetweenLooks);
+    Update update = reply_->take(kBetweenLooks);
     if (update.outcome) {
       route_.on_end(*update.outcome);
     } else if (route_.client_left()) {
@@ -39,7 +37,7 @@ std::optional<Update> Delivery::next_update() {
 
 bool Delivery::stream(const HttpResponse::Write& write) {
   Responder& responder = *route_.responder;
-  for (std::string text = responder.begin(prompt_tokens_); write(text);) {
+  for (std::string text = responder.begin(reply_->prompt_tokens()); write(text);) {
     if (!text.empty()) silence_.lap();
     std::optional<Update> update = next_update();
     if (!update) return false;

@@ -1,15 +1,18 @@
 #pragma once
 
+// Carries a reply's events to an HTTP client, and keeps the connection alive meanwhile.
+
 #include <functional>
 #include <memory>
 
 #include "measure/stopwatch.h"
+#include "runtime/reply.h"
 #include "server/api/apis.h"
 #include "server/http.h"
 
 namespace ridge::server {
 
-// A reply on its way from the scheduler to a client. Dropping it cancels the work.
+// Dropping it cancels the work.
 class Delivery {
  public:
   struct Route {
@@ -17,12 +20,10 @@ class Delivery {
     DescribeRefusal describe_refusal = nullptr;
     std::function<bool()> client_left;
     std::function<void(const Outcome&)> on_end;  // called once; without the counts if the client left
+    SettingNames names = plain_name;
   };
 
-  Delivery(std::shared_ptr<Generation> generation, uint32_t prompt_tokens, Route route);
-  ~Delivery() { generation_->cancel(); }
-  Delivery(const Delivery&) = delete;
-  Delivery& operator=(const Delivery&) = delete;
+  Delivery(std::unique_ptr<Reply> reply, Route route);
 
   static HttpResponse streamed(const std::shared_ptr<Delivery>& delivery);
 
@@ -31,14 +32,14 @@ class Delivery {
   static HttpResponse whole(const std::shared_ptr<Delivery>& delivery);
 
  private:
-  void note_departure() const { route_.on_end({.prompt_tokens = prompt_tokens_}); }
+  void note_departure() const { route_.on_end({.prompt_tokens = reply_->prompt_tokens()}); }
+  std::optional<Refusal> refusal_in(const Outcome& outcome) const;
   std::optional<Update> next_update();
   bool stream(const HttpResponse::Write& write);
   bool send_late(const HttpResponse::Write& write);
   HttpResponse conclude(Update last);
 
-  std::shared_ptr<Generation> generation_;
-  uint32_t prompt_tokens_;
+  std::unique_ptr<Reply> reply_;
   Route route_;
   Stopwatch silence_;
 };

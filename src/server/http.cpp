@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/network.h"
 #include "base/printable.h"
+#include "base/setting.h"
 #include "server/connections.h"
 
 namespace ridge::server {
@@ -169,8 +170,8 @@ class HttpServer::Listener final : public httplib::Server {
 HttpServer::HttpServer(const std::string& host, uint16_t port) : listener_(std::make_unique<Listener>()) {
   const int bound = listener_->open(host, port);
   if (bound < 0) {
-    throw InputError("cannot listen on {} port {}; stop the program that uses it, or give another --port or --host",
-                     printable(host), port);
+    throw InputError("cannot listen on {} port {}; stop the program that uses it, or give another {} or {}",
+                     printable(host), port, Setting::Port, Setting::Host);
   }
   port_ = bound;
 }

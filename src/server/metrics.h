@@ -1,5 +1,7 @@
 #pragma once
 
+// What /metrics reports.
+
 #include <array>
 #include <cstdint>
 #include <map>
@@ -10,7 +12,7 @@
 
 namespace ridge::server {
 
-// What /metrics reports. Any number of threads may use one at once.
+// Any number of threads may use one at once.
 class Metrics {
  public:
   void count_response(int status);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Why a request gets no reply, before any API has given that its form.
+
 #include <cstdint>
 #include <string>
 
@@ -7,7 +9,6 @@
 
 namespace ridge::server {
 
-// An error as a client gets it. Each API gives it its own form.
 struct Refusal {
   int status = 400;
   std::string message;

@@ -104,8 +104,9 @@ Value parse_request(std::string_view json) {
 
 ChatRequest::ChatRequest(Dict variables) : variables_(std::make_shared<const Dict>(std::move(variables))) {}
 
-ChatRequest ChatRequest::from_json(std::string_view json) {
-  const Value request = parse_request(json);
+ChatRequest ChatRequest::from_json(std::string_view json) { return from_value(parse_request(json)); }
+
+ChatRequest ChatRequest::from_value(const Value& request) {
   const Value given = member(request, "messages"), options = member(request, "chat_template_kwargs");
   if (!given.is_list()) throw InputError("the request has no list of messages; write it as {{\"messages\": [...]}}");
   if (options.is_true() && !options.is_dict()) throw InputError("chat_template_kwargs is not an object; make it one");
@@ -123,9 +124,9 @@ ChatRequest ChatRequest::from_json(std::string_view json) {
   return ChatRequest(std::move(variables));
 }
 
-ChatRequest ChatRequest::from_messages(std::span<const ChatMessage> messages) {
+ChatRequest ChatRequest::from_messages(std::span<const PlainMessage> messages) {
   List all;
-  for (const ChatMessage& message : messages) {
+  for (const PlainMessage& message : messages) {
     Dict entries;
     entries.set(Value::trusted("role"), read_role(message.role));
     entries.set(Value::trusted("content"), MarkedText::from_user(message.content));

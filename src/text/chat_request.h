@@ -9,9 +9,10 @@ namespace ridge {
 
 namespace jinja {
 class Dict;
-}
+class Value;
+}  // namespace jinja
 
-struct ChatMessage {
+struct PlainMessage {
   std::string role;
   std::string content;
 };
@@ -21,7 +22,9 @@ class ChatRequest {
  public:
   // An OpenAI chat request. Its other fields, and those of `chat_template_kwargs`, become variables too.
   static ChatRequest from_json(std::string_view json);
-  static ChatRequest from_messages(std::span<const ChatMessage> messages);
+  // The same, for a request whose strings are marked as the user's already.
+  static ChatRequest from_value(const jinja::Value& request);
+  static ChatRequest from_messages(std::span<const PlainMessage> messages);
 
   // Sets a variable such as enable_thinking, or add_generation_prompt, which starts as true.
   void set_flag(std::string_view name, bool value);

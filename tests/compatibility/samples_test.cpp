@@ -35,7 +35,8 @@ TEST(Samples, TuningRecordOfVersion1) {
 
 TEST(Samples, SavedStateOfVersion1) {
   const Sample sample("state-1");
-  StateFolder folder(sample.path, Digest().then("model"), [](std::string_view line) { ADD_FAILURE() << line; });
+  StateFolder folder(sample.path, Digest().then("model"),
+                     [](const Message& line) { ADD_FAILURE() << line.text(plain_name); });
   const StateKey page{.tokens = std::vector<uint32_t>(kPageTokens, 7)};
   const StateKey snapshot{page.after(), StatePart::Slot, {1, 2, 3}, 1};
   const std::vector<StateKey> found = folder.take_inventory();

@@ -1,1 +1,1 @@
-ridge_test(ridge_engine test_backends)
+ridge_test(ridge_engine ridge_lab test_backends)

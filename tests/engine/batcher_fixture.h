@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "engine/batcher.h"
-#include "engine/generation.h"
 #include "engine/memory_plan.h"
+#include "lab/stepping.h"
 #include "support/backends.h"
 #include "support/small_model.h"
 
@@ -102,7 +102,7 @@ class BatcherTest : public BackendTest {
     batcher_.reset();
     folder_.reset();
     engine_->store().program.poison();
-    folder_.emplace(path_, Digest().then(model), [this](std::string_view) { ++complaints_; });
+    folder_.emplace(path_, Digest().then(model), [this](const Message&) { ++complaints_; });
     batcher_.emplace(*engine_, CacheLimits{0, disk_bytes, &*folder_});
   }
 

@@ -1,4 +1,4 @@
-// Batches, snapshots and conversations, on every back end.
+// Batches and snapshots, on every back end.
 
 #include "engine/engine.h"
 
@@ -6,9 +6,8 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "engine/conversation.h"
-#include "engine/generation.h"
 #include "engine/memory_plan.h"
+#include "lab/stepping.h"
 #include "support/backends.h"
 #include "support/small_model.h"
 
@@ -89,23 +88,6 @@ class EngineTest : public BackendTest {
   Logits alone(const Tokens& tokens) {
     Sequence sequence = engine_->new_sequence();
     return read(sequence, tokens);
-  }
-
-  // Runs a greedy turn, and checks the logits behind each of its tokens against a run that reuses nothing.
-  TurnReport checked_turn(Conversation& conversation, Turn turn, Tokens& reply) {
-    Logits seen;
-    reply.clear();
-    turn.sampling.temperature = 0;
-    turn.max_tokens = 6;
-    turn.on_token = [&](uint32_t token) {
-      reply.push_back(token);
-      seen = seen + last_logits(0, 1);
-      return true;
-    };
-    const TurnReport report = conversation.reply(turn);
-    EXPECT_EQ(report.reused_tokens + report.read_tokens, turn.prompt.size());
-    EXPECT_LT(mean_kl(alone(Tokens(turn.prompt.begin(), turn.prompt.end()) + first(reply, 5)), seen), kAgreement);
-    return report;
   }
 
   Plan plan_;
@@ -205,87 +187,15 @@ TEST_P(EngineTest, ARefusedStepChangesNothing) {
   EXPECT_EQ(engine.free_pages(), engine.capacity().pages);
 }
 
-TEST_P(EngineTest, AConversationThatOnlyGrowsReadsEachTokenOnce) {
-  for (const Kind kind : {Kind::Attention, Kind::Hybrid}) {
-    Conversation conversation(load(kind, 2, 1));
-    Tokens history;
-    Tokens reply;
-    for (uint32_t turn = 0; turn < 3; ++turn) {
-      const Tokens prompt = history + random_tokens(30, turn);
-      const TurnReport report = checked_turn(conversation, {prompt, static_cast<uint32_t>(prompt.size())}, reply);
-      EXPECT_EQ(report.read_tokens, turn == 0 ? 30 : 31);  // a reply's last token was drawn but not yet read
-      history = prompt + reply;
-    }
-  }
-}
-
-TEST_P(EngineTest, ARewrittenLastTurnIsReadFromWhereItChanges) {
-  const Tokens thought_opening{90, 91};
-  const Tokens answer{92, 93, 94};
-  for (const Kind kind : {Kind::Attention, Kind::Hybrid}) {
-    Conversation conversation(load(kind, 2, 1));
-    Tokens history;
-    Tokens reply;
-    uint32_t stable = 0;
-    for (uint32_t turn = 0; turn < 3; ++turn) {
-      history = history + random_tokens(40, turn);
-      const uint32_t expected = std::exchange(stable, history.size());
-      EXPECT_EQ(checked_turn(conversation, {history + thought_opening, stable}, reply).reused_tokens, expected);
-      history = history + answer;
-    }
-  }
-}
-
-TEST_P(EngineTest, ARetryResumesAtTheSnapshotAndAnEarlierEditStartsAgain) {
-  Conversation conversation(load(Kind::Hybrid, 2, 1));
-  Tokens prompt = random_tokens(70, 1);
-  Tokens reply;
-  checked_turn(conversation, {prompt, 66}, reply);
-  EXPECT_EQ(checked_turn(conversation, {prompt, 66}, reply).reused_tokens, 66);
-  prompt[65] = (prompt[65] + 1) % kSmallVocabulary;
-  EXPECT_EQ(checked_turn(conversation, {prompt, 66}, reply).reused_tokens, 0);
-}
-
-TEST_P(EngineTest, ACancelledPrefillIsResumed) {
-  Conversation conversation(load(Kind::Hybrid, 2, 1));
-  const Tokens prompt = random_tokens(110, 1);
-  const TurnReport cancelled = conversation.reply({.prompt = prompt, .on_progress = [](uint32_t) { return false; }});
-  EXPECT_EQ(cancelled.ending, Ending::Cancelled);
-  EXPECT_EQ(cancelled.read_tokens, kRows);
-  Tokens reply;
-  EXPECT_EQ(checked_turn(conversation, {prompt}, reply).reused_tokens, kRows);
-}
-
-TEST_P(EngineTest, AReplyEndsAtAStopTokenALimitOrAFullContext) {
-  Conversation conversation(load(Kind::Attention, 2, 0));
-  const Tokens prompt = random_tokens(kContext - 8, 1);
-  Tokens reply;
-  EXPECT_EQ(checked_turn(conversation, {prompt}, reply).ending, Ending::TokenLimit);
-
-  Turn turn{.prompt = prompt, .sampling = {.temperature = 0}};
-  const TurnReport full = conversation.reply(turn);
-  EXPECT_EQ(full.ending, Ending::ContextFull);
-  EXPECT_EQ(full.reply_tokens, 9);
-
-  turn.stop_tokens = {&reply[3], 1};
-  const TurnReport stopped = conversation.reply(turn);
-  EXPECT_EQ(stopped.ending, Ending::StopToken);
-  EXPECT_EQ(stopped.reply_tokens, std::ranges::find(reply, reply[3]) - reply.begin());
-}
-
 TEST_P(EngineTest, PenaltiesReachTheDevice) {
-  Conversation conversation(load(Kind::Hybrid, 1, 0));
-  const Tokens prompt{5, 6, 7};
+  Engine& engine = load(Kind::Hybrid, 1, 0);
+  Sequence sequence = engine.new_sequence();
+  Sampler sampler({.temperature = 1, .top_k = 0, .presence_penalty = 100}, kSmallVocabulary);
   Tokens seen;
-  conversation.reply({.prompt = prompt,
-                      .sampling = {.temperature = 1, .top_k = 0, .presence_penalty = 100},
-                      .max_tokens = 60,
-                      .on_token = [&](uint32_t token) {
-                        EXPECT_EQ(std::ranges::count(seen, token), 0);
-                        seen.push_back(token);
-                        return true;
-                      }});
-  EXPECT_EQ(seen.size(), 60);
+  for (Tokens unread{5, 6, 7}; seen.size() < 60; seen.push_back(unread[0])) {
+    unread = {advance(engine, sequence, sampler, unread).value()};
+    EXPECT_EQ(std::ranges::count(seen, unread[0]), 0);
+  }
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ class FullDiskTest : public testing::Test {
   const Plan plan_ = SmallModel::plan(SmallModel::Kind::Attention);
   const std::unique_ptr<Backend> backend_ = make_cpu_backend(1);
   Engine engine_{*backend_, plan_, {{.rows = 8, .context = 512, .pages = 8, .slots = 1}}};
-  StateFolder folder_{scratch_.path, {}, [this](std::string_view line) { log_.emplace_back(line); }};
+  StateFolder folder_{scratch_.path, {}, [this](const Message& line) { log_.push_back(line.text(plain_name)); }};
   StateTiers tiers_{engine_.store(), {.disk_bytes = 1 << 30, .folder = &folder_}};
 };
 

@@ -6,9 +6,8 @@
 #include <map>
 
 #include "engine/batcher.h"
-#include "engine/conversation.h"
-#include "engine/generation.h"
 #include "engine/memory_plan.h"
+#include "lab/stepping.h"
 #include "support/backends.h"
 #include "support/small_model.h"
 
@@ -153,23 +152,26 @@ TEST(SpeculationOnCpu, GreedyTextIsThatOfPlainDecoding) {
   for (const auto& [kind, with_head] : {std::pair(Kind::Hybrid, true), std::pair(Kind::Attention, false)}) {
     Loaded loaded(*backend, kind, with_head);
     const auto write = [&](Speculation speculation, Tokens& text) {
-      Conversation conversation(loaded.engine, speculation);
-      return conversation.reply({.prompt = prompt, .sampling = sampling, .on_token = [&](uint32_t token) {
-                                   text.push_back(token);
-                                   return true;
-                                 }});
+      Speculator speculator(loaded.engine, speculation);
+      Sequence sequence = loaded.engine.new_sequence();
+      Sampler sampler(sampling, kSmallVocabulary);
+      text = {advance(loaded.engine, sequence, sampler, prompt).value()};
+      return write_tokens(speculator, sequence, sampler, text[0], [&](uint32_t token) {
+        text.push_back(token);
+        return true;
+      });
     };
     Tokens expected;
     write({}, expected);
     for (const Speculation speculation : {Speculation{3}, Speculation{kMostDrafts}, Speculation::automatic()}) {
       Tokens text;
-      const TurnReport report = write(speculation, text);
+      const DraftCounts drafts = write(speculation, text);
       EXPECT_EQ(text, expected);
-      EXPECT_EQ(report.ending, Ending::ContextFull);
-      EXPECT_EQ(report.drafts.passes + report.drafts.accepted(), text.size() - 1);
+      EXPECT_EQ(prompt.size() + text.size(), kContext + 1);
+      EXPECT_EQ(drafts.passes + drafts.accepted(), text.size() - 1);
       if (speculation.adapts) continue;
-      EXPECT_GT(report.drafts.accepted(), 10);
-      EXPECT_LT(report.drafts.accepted(), report.drafts.drafted());
+      EXPECT_GT(drafts.accepted(), 10);
+      EXPECT_LT(drafts.accepted(), drafts.drafted());
     }
   }
 }

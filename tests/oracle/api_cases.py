@@ -5,6 +5,7 @@ import json
 import anthropic
 import ollama
 import openai
+from rendering import render
 from serving import STRICT_XML, Server, write_reciter
 
 THOUGHT = "Hm, naïve 世界 🙂."
@@ -73,10 +74,11 @@ def serve_scripts(folder):
 def clients(server):
     # The strict clients check each reply against the types generated from the API's specification.
     options = {"api_key": "none", "max_retries": 0, "_strict_response_validation": True}
+    hooks = {"event_hooks": {"request": [lambda request: server.sent.add(request.url.path, request.content)]}}
     return (
-        openai.OpenAI(base_url=f"{server.url}/v1", **options),
-        anthropic.Anthropic(base_url=server.url, **options),
-        ollama.Client(server.url),
+        openai.OpenAI(base_url=f"{server.url}/v1", http_client=openai.DefaultHttpxClient(**hooks), **options),
+        anthropic.Anthropic(base_url=server.url, http_client=anthropic.DefaultHttpxClient(**hooks), **options),
+        ollama.Client(server.url, **hooks),
     )
 
 
@@ -94,6 +96,7 @@ def assert_prompt(server, path, body, expected):
     names = ("prompt_tokens", "input_tokens", "cache_read_input_tokens", "prompt_eval_count")
     assert sum(usage.get(name, 0) for name in names) == length
     assert server.metric("prompt_tokens_cached_total") - before == length - 1
+    assert render(server.sent.model, path, body, *server.sent.flags)["prompt"] == expected
 
 
 def said(role, content, **more):

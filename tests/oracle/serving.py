@@ -11,6 +11,7 @@ import gguf_writer
 import numpy as np
 import pytest
 from program import ROOT, Ridge
+from rendering import SentRequests
 
 STRICT_XML = Path(__file__).parent / "templates" / "strict_xml.jinja"
 PUBLISHED = ROOT.parent / "shared" / "data" / "templates"
@@ -38,9 +39,12 @@ def wait_for(condition):
 
 
 class Server:
-    """Listens on a free port of the loopback address until the `with` block ends."""
+    """Listens on a free port of the loopback address until the `with` block ends. Then `ridge render` must print the
+    prompt of each request that it was sent.
+    """
 
-    def __init__(self, model, *arguments, device="cpu", program=Ridge.path, **popen):
+    def __init__(self, model, *arguments, device="cpu", program=Ridge.path, checks_prompts=True, **popen):
+        self.sent, self.checks_prompts = SentRequests(model, arguments), checks_prompts and program == Ridge.path
         self.errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
         command = [program, "serve", model, "--port", 0, "--json", "--device", device, "-t", 1]
         popen = {"stdout": subprocess.PIPE, "stderr": self.errors} | popen
@@ -57,6 +61,9 @@ class Server:
         if self.process.returncode is None:
             self.process.kill() if failure else self.process.terminate()
             assert self.process.wait(60) == 0 or failure, self.log()
+        if self.checks_prompts and not failure and self.sent.can_check():
+            with Server(self.sent.model, "-n", 1, "-c", 32768, *self.sent.flags, checks_prompts=False) as fresh:
+                self.sent.check(fresh)
 
     def log(self):
         return Path(self.errors.name).read_text()
@@ -65,6 +72,7 @@ class Server:
         """The connection, with the request sent. A body that is not bytes goes as JSON."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        self.sent.add(path, data)
         connection.request(method or ("GET" if body is None else "POST"), path, data, headers or {})
         return connection
 

@@ -140,7 +140,7 @@ def test_a_chat_resumes_where_the_template_rewrites_and_agrees_with_a_cold_run(r
         (cold,) = replies(ridge("run", model, prompt, "--raw", *flags))
         assert (turn["tokens"], turn["reused_tokens"]) == (cold["tokens"], stable)
         stable = cold["read_tokens"] - len("\n<think>")
-        messages.append({"role": "assistant", "content": turn["reply"]})
+        messages.append({"role": "assistant", "content": "", "reasoning_content": turn["reply"]})
 
 
 @pytest.mark.parametrize("piped_errors", [False, True], ids=["libedit if present", "plain lines"])
@@ -288,8 +288,8 @@ def test_no_escape_sequence_from_a_file_reaches_the_terminal(ridge, tmp_path):
 
     (tmp_path / "template").write_text(f"<{ESCAPE}>")
     (tmp_path / "request").write_text('{"messages": [{"role": "user", "content": "x"}]}')
-    assert ridge("render", "--template", "template", "request").stdout == f"<{ESCAPE}>"
-    with Terminal(ridge.path, "render", "--template", "template", "request") as terminal:
+    assert ridge("render", "--raw", "--template", "template", "request").stdout == f"<{ESCAPE}>"
+    with Terminal(ridge.path, "render", "--raw", "--template", "template", "request") as terminal:
         assert terminal.expect("<(.*)>").group(1) == r"\x1b]0;title\x07\xc2\x9b2J"
 
 

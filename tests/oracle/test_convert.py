@@ -247,8 +247,8 @@ def test_templates_stop_tokens_and_sampling_are_carried_over(ridge, convert, fol
     request = {"messages": [{"role": "user", "content": "Hi"}]}
     with_tools = request | {"tools": [{"type": "function", "function": {"name": "look"}}]}
     for path in [first, first.with_name("second.mq4"), convert(folder, "direct.hf4")]:
-        assert ridge("render", path, "-", stdin=json.dumps(request)).stdout == "<s>éHi</s>"
-        assert ridge("render", path, "-", stdin=json.dumps(with_tools)).stdout == "look"
+        assert ridge("render", path, "-", "--raw", stdin=json.dumps(request)).stdout == "<s>éHi</s>"
+        assert ridge("render", path, "-", "--raw", stdin=json.dumps(with_tools)).stdout == "look"
         sampling = json.loads(ridge("inspect", path, "--device", "cpu", "--json").stdout)["sampling"]
         assert (sampling["temperature"], sampling["top_k"]) == (0.25, 7)
 

@@ -272,7 +272,7 @@ BARE_GEMMA = {
 
 def test_a_base_model_gets_no_template(ridge, tmp_path):
     model = write_hybrid(tmp_path / "model.gguf", BARE_GEMMA)
-    assert "no chat template" in ridge.refusal("render", model, "-", stdin='{"messages": []}')
+    assert "no chat template" in ridge.refusal("render", model, "-", stdin=json.dumps({"messages": [user("A")]}))
 
 
 @pytest.mark.parametrize(

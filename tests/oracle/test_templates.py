@@ -121,7 +121,7 @@ def files(tmp_path):
         template, body = tmp_path / "template.jinja", tmp_path / "request.json"
         template.write_bytes(source.encode())
         body.write_bytes((request if isinstance(request, str) else json.dumps(request)).encode())
-        return "render", "--template", template, body
+        return "render", "--raw", "--template", template, body
 
     return write
 
@@ -207,4 +207,4 @@ def test_a_folder_with_a_template_for_tools(ridge, tmp_path, smol_folder, as_fil
     tokenizer.save_pretrained(tmp_path, save_jinja_files=as_files)
     for tools, expected in (None, "<|im_start|>chat"), (TOOLS, "tools<|im_end|>"):
         request = json.dumps({"messages": CONVERSATIONS["question"], "tools": tools})
-        assert ridge("render", tmp_path, "-", stdin=request).stdout == expected
+        assert ridge("render", tmp_path, "-", "--raw", stdin=request).stdout == expected

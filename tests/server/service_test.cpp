@@ -8,6 +8,7 @@
 
 #include "backend/host/host_program.h"
 #include "base/thread_pool.h"
+#include "runtime/generation.h"
 #include "server/delivery.h"
 #include "support/small_model.h"
 #include "text/bpe/definition.h"
@@ -60,12 +61,11 @@ TEST(Service, ALostDeviceFailsEveryOpenRequestAndThenHealth) {
   DoomedDevice device;
   Engine engine(device, plan, {{.rows = 8, .context = 64, .pages = 3, .slots = 3}});
   std::promise<void> failed;
-  Scheduler scheduler(engine, {.queue = 8, .on_failure = [&] { failed.set_value(); }});
-  const Tokenizer tokenizer(BpeDefinition{.tokens = {"a", "b"}});
-  Service service({.model = {.context = 64, .direct_sampling = {.temperature = 0}},
-                   .vocabulary_size = 2,
-                   .log = [](std::string_view) {}},
-                  tokenizer, Prompter(tokenizer, ChatTemplate("{{ messages[0].content }}"), {}), scheduler);
+  const Prompter prompter(Tokenizer(BpeDefinition{.tokens = {"a", "b"}}),
+                          ChatRenderer(ChatTemplate("{{ messages[0].content }}"), {}));
+  const GeneratorSettings settings{.card = {.context = 64, .direct_sampling = {.temperature = 0}},
+                                   .scheduler = {.queue = 8, .on_failure = [&] { failed.set_value(); }}};
+  Service service({.log = [](std::string_view) {}}, std::make_shared<Generator>(engine, prompter, settings));
 
   const std::string body = R"({"messages": [{"content": "ab"}], "input": "ab", "stream": true})";
   const std::pair<const char*, const char*> signs[] = {{"/v1/chat/completions", R"(data: {"error":)"},
@@ -90,12 +90,12 @@ TEST(Service, ALostDeviceFailsEveryOpenRequestAndThenHealth) {
 // It takes the five seconds after which an unstreamed reply starts to send spaces.
 TEST(Delivery, ReportsTheEndIfASpaceCannotBeSent) {
   const Tokenizer tokenizer(BpeDefinition{.tokens = {"a", "b"}});
-  const auto generation = std::make_shared<Generation>(Request(), Prepared(), tokenizer, Sampler({}, 2), 2, nullptr);
+  const auto generation =
+      std::make_shared<Generation>(Request(), Prepared(), tokenizer, SamplingSettings(), 2, nullptr);
   int ends = 0;
   Delivery::Route route{.client_left = [] { return false; }, .on_end = [&](const Outcome&) { ++ends; }};
-  Delivery::whole(std::make_shared<Delivery>(generation, 1, std::move(route))).stream([](std::string_view) {
-    return false;
-  });
+  Delivery::whole(std::make_shared<Delivery>(std::make_unique<Reply>(generation), std::move(route)))
+      .stream([](std::string_view) { return false; });
   EXPECT_EQ(ends, 1);
 }
 

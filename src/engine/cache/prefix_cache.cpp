@@ -125,7 +125,8 @@ std::optional<Sequence> PrefixCache::resume(Tokens tokens, Digest salt, double s
   }
 }
 
-void PrefixCache::store(const Sequence& sequence) {
+void PrefixCache::keep(const Sequence& sequence, bool is_final) {
+  if (!keeps_state_) return;
   const std::vector<StateKey> keys = page_keys(sequence.tokens(), sequence.salt_);
   if (keys.empty()) return;
   if (store_.recurrent) {
@@ -133,6 +134,9 @@ void PrefixCache::store(const Sequence& sequence) {
     key.part = StatePart::Slot;
     if (const auto known = tiers_.pieces().find(key); known != tiers_.pieces().end()) {
       tiers_.touch(known);
+    } else if (is_final) {
+      store_.slots.share(sequence.slot_);
+      tiers_.add(key, sequence.slot_);
     } else if (tiers_.make_room(StatePart::Slot, 1)) {
       const uint32_t slot = store_.slots.take();
       store_.program.copy_slot(sequence.slot_, slot);

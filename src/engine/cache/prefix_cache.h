@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the cached state of a prompt's longest known prefix.
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -17,7 +19,10 @@ class PrefixCache {
  public:
   using Tokens = std::span<const uint32_t>;
 
-  PrefixCache(Engine& engine, const CacheLimits& limits) : store_(engine.store()), tiers_(store_, limits) {}
+  PrefixCache(Engine& engine, const CacheLimits& limits)
+      : store_(engine.store()), tiers_(store_, limits), keeps_state_(limits.keeps_state) {}
+
+  bool keeps_state() const { return keeps_state_; }
 
   struct Match {
     uint32_t length = 0;          // where `resume` would start
@@ -30,7 +35,9 @@ class PrefixCache {
   // there is then no result, and the next call goes on.
   std::optional<Sequence> resume(Tokens tokens, Digest salt, double seconds);
 
-  void store(const Sequence& sequence);
+  void store(const Sequence& sequence) { keep(sequence, false); }
+  // For a sequence that will not change again. Its own slot becomes the snapshot, so no other is needed.
+  void retire(const Sequence& sequence) { keep(sequence, true); }
 
   // Ranks the snapshots along the sequence. Those at `lasting` lengths, the last few and those at which several
   // sequences have branched are kept longest; the rest serve only if old history is edited, and go first.
@@ -54,6 +61,7 @@ class PrefixCache {
   };
   enum class Fetch { Done, Damaged, Unfinished };
 
+  void keep(const Sequence& sequence, bool is_final);
   Path follow(Tokens tokens, Digest salt);
   std::pair<Entry, size_t> closest_page(const StateKey& key);
   void find_snapshots(StateKey key, std::vector<Entry>& found);
@@ -62,6 +70,7 @@ class PrefixCache {
 
   StateStore& store_;
   StateTiers tiers_;
+  bool keeps_state_;
 };
 
 }  // namespace ridge

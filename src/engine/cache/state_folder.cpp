@@ -11,13 +11,14 @@
 #include "base/error.h"
 #include "base/lock_file.h"
 #include "base/printable.h"
+#include "base/setting.h"
 
 namespace ridge {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint32_t kStateVersion = 1;
+constexpr uint32_t kStateVersion = 1;  // of the header; the identity covers the layout of the state
 constexpr std::array<char, 8> kMagic{'R', 'I', 'D', 'G', 'E', 'S', 'T', 'A'};
 constexpr std::string_view kWholeSuffix = ".ridge-state";
 constexpr std::string_view kPartialSuffix = ".ridge-partial";
@@ -87,7 +88,8 @@ void make_private_folder(const fs::path& path) {
   if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all, error);
   if (error) refuse_write(path, error);
   if ((fs::status(path).permissions() & fs::perms::others_write) != fs::perms::none) {
-    throw InputError("anyone may write to {}; give --state-dir a folder of your own", printable_path(path));
+    throw InputError("anyone may write to {}; give {} a folder of your own", printable_path(path),
+                     Setting::StateFolder);
   }
 }
 
@@ -119,13 +121,14 @@ std::vector<StateKey> oldest_first(std::vector<Found> files) {
 
 }  // namespace
 
-StateFolder::StateFolder(std::string path, Digest identity, Log log)
+StateFolder::StateFolder(std::string path, Digest identity, MessageSink log)
     : path_(std::move(path)), identity_(identity), log_(std::move(log)) {
   try {
     make_private_folder(path_);
     const fs::path lock = fs::path(path_) / "lock";
     lock_ = std::make_unique<LockFile>(lock, [this] {
-      throw InputError("another server keeps its state in {}; give each its own --state-dir", printable_path(path_));
+      throw InputError("another server keeps its state in {}; give each its own {}", printable_path(path_),
+                       Setting::StateFolder);
     });
     fs::permissions(lock, fs::perms::owner_read | fs::perms::owner_write);
     scan();
@@ -194,12 +197,12 @@ void StateFolder::write_now(const StateKey& key, std::span<const std::byte> stat
   } catch (const DiskFull&) {
     failure = Failure::DiskFull;
     if (reported_.insert(*failure).second) {
-      log_(format_text("the disk of {} is full, so the oldest state makes room; free some space, or lower --cache-disk",
-                       printable_path(path_)));
+      log_(Message::format("the disk of {} is full, so the oldest state makes room; free some space, or lower {}",
+                           printable_path(path_), Setting::CacheDisk));
     }
   } catch (const std::exception& error) {
     failure = Failure::Other;
-    if (reported_.insert(*failure).second) log_(format_text("state is not being saved: {}", error.what()));
+    if (reported_.insert(*failure).second) log_(Message::format("state is not being saved: {}", message_of(error)));
   }
   const std::lock_guard lock(mutex_);
   failed_bytes_ -= failures_.erase(key) * state.size();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Saves cached state in a folder, and reads it back.
+
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -9,10 +11,10 @@
 #include <mutex>
 #include <set>
 #include <string>
-#include <string_view>
 #include <thread>
 #include <vector>
 
+#include "base/message.h"
 #include "engine/cache/state_key.h"
 
 namespace ridge {
@@ -24,10 +26,8 @@ using StateBytes = std::shared_ptr<const std::vector<std::byte>>;
 // read, so a crash or a bad disk can cost time but never give a wrong state. One thread may call it; another writes.
 class StateFolder {
  public:
-  using Log = std::function<void(std::string_view)>;
-
   // `identity` covers all that the state's meaning depends on. Throws InputError if the folder cannot be had.
-  StateFolder(std::string path, Digest identity, Log log);
+  StateFolder(std::string path, Digest identity, MessageSink log);
   ~StateFolder();  // finishes writing
 
   // What was there at the start, the first to be given up first.
@@ -72,7 +72,7 @@ class StateFolder {
 
   std::string path_;
   Digest identity_;
-  Log log_;
+  MessageSink log_;
   std::unique_ptr<LockFile> lock_;
   std::vector<StateKey> inventory_;
   std::vector<Foreign> foreign_;  // the oldest last

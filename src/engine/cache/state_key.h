@@ -1,5 +1,7 @@
 #pragma once
 
+// The keys under which the prefix cache files pages and snapshots.
+
 #include <algorithm>
 #include <cstdint>
 #include <span>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Moves cached pages and snapshots between the device, RAM and disk.
+
 #include <array>
 #include <cstdint>
 #include <map>
@@ -15,6 +17,7 @@ struct CacheLimits {
   uint64_t ram_bytes = 0;
   uint64_t disk_bytes = 0;
   StateFolder* folder = nullptr;  // must outlive the cache
+  bool keeps_state = true;        // false leaves every page and slot to the running sequences
 };
 
 struct CacheBytes {

@@ -8,7 +8,7 @@
 namespace ridge::server {
 namespace {
 
-// Clients send a thought back only if it has one. It is not checked.
+// Clients send a thought back only if it has a signature, which is never checked.
 constexpr std::string_view kSignature = "cmlkZ2U=";
 
 void screen_message(const Json& body, Request& request) {
@@ -31,7 +31,7 @@ void screen_message(const Json& body, Request& request) {
   }
 }
 
-// Of the edits that a provider can make to the history, only the one that templates make themselves is known.
+// Of the context edits, only the clearing of thoughts is supported, since templates do that themselves.
 void read_context_edits(const Json& body, Request& request) {
   for (const Json& edit : body["context_management"]["edits"].items()) {
     const Json keep = edit["keep"];

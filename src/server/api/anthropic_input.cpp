@@ -24,7 +24,7 @@ bool is_summary(const Json& block) { return block["type"].str() == "compaction" 
 
 class InputReader {
  public:
-  InputReader(Toolbox& toolbox, std::vector<Message>& messages) : toolbox_(toolbox), messages_(messages) {}
+  InputReader(Toolbox& toolbox, std::vector<ChatMessage>& messages) : toolbox_(toolbox), messages_(messages) {}
 
   void read_message(const Json& given, bool shows_text) {
     message_ = {read_role(given["role"])};
@@ -32,7 +32,7 @@ class InputReader {
     for (const Json& block : blocks_of(given.is_object() ? given["content"] : given)) {
       if (shows_text || !(block.is_text() || block["type"].str() == "text")) read_block(block);
     }
-    // Claude Code's notes beside results are no new question, on which a template would rewrite the earlier turns.
+    // Claude Code adds notes to tool results. As a user's message they would make a template rewrite earlier turns.
     const bool is_note =
         is_reminder(message_.text) || (results_load_tools_ && message_.text.starts_with("Tool loaded."));
     if (is_split_ && message_.role == Role::User && is_note) message_.role = Role::System;
@@ -61,7 +61,7 @@ class InputReader {
 
   // Results come as blocks of a message, and become messages of their own before it.
   void read_result(const Json& block) {
-    Message result{.role = Role::Tool, .call_id = block["tool_use_id"].str()};
+    ChatMessage result{.role = Role::Tool, .call_id = block["tool_use_id"].str()};
     for (const Json& part : blocks_of(block["content"]["tool_references"].otherwise(block["content"]))) {
       if (part["type"].str() == "tool_reference") {
         toolbox_.load(part["tool_name"].str(), result);
@@ -99,8 +99,8 @@ class InputReader {
   }
 
   void end_message() {
-    Message message = std::exchange(message_, {message_.role});
-    Message& last = messages_.back();
+    ChatMessage message = std::exchange(message_, {message_.role});
+    ChatMessage& last = messages_.back();
     if (message.role != Role::Assistant || last.role != Role::Assistant) return messages_.push_back(std::move(message));
     // The API reads neighbours of one role as one turn.
     add_line(last.text, message.text);
@@ -109,15 +109,15 @@ class InputReader {
   }
 
   Toolbox& toolbox_;
-  std::vector<Message>& messages_;
-  Message message_;
+  std::vector<ChatMessage>& messages_;
+  ChatMessage message_;
   bool is_split_ = false;  // some of its blocks have become messages of their own, and nothing may be left
   bool results_load_tools_ = false;
 };
 
 }  // namespace
 
-Json read_anthropic_input(const Json& body, Toolbox& toolbox, std::vector<Message>& messages) {
+Json read_anthropic_input(const Json& body, Toolbox& toolbox, std::vector<ChatMessage>& messages) {
   const std::vector<Json> given = required_list(body, "messages");
   if (given.empty()) throw InputError("'messages' is empty; give at least one");
   size_t first = 0, last_user = 0;

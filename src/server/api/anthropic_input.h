@@ -9,6 +9,6 @@
 namespace ridge::server {
 
 // Reads `system` and `messages`. Returns the `output_config` that a message among them gives, if any.
-Json read_anthropic_input(const Json& body, Toolbox& toolbox, std::vector<Message>& messages);
+Json read_anthropic_input(const Json& body, Toolbox& toolbox, std::vector<ChatMessage>& messages);
 
 }  // namespace ridge::server

@@ -4,11 +4,11 @@
 
 #include <memory>
 
+#include "runtime/model_card.h"
+#include "runtime/request.h"
 #include "server/api/content.h"
 #include "server/api/responder.h"
-#include "server/model_card.h"
 #include "server/refusal.h"
-#include "server/request.h"
 
 namespace ridge::server {
 

@@ -29,7 +29,7 @@ std::string without_billing_line(std::string text) {
   return text.erase(0, text.find_first_not_of("\r\n", text.find('\n')));
 }
 
-void add_text(std::string text, Message& message) {
+void add_text(std::string text, ChatMessage& message) {
   if (message.role == Role::System) text = without_billing_line(std::move(text));
   if (message.role == Role::Assistant) text = without_notice(std::move(text));
   add_line(message.text, text);
@@ -46,7 +46,7 @@ std::string_view medium_of(const Json& part) {
   return type == "container_upload" ? "file" : "";
 }
 
-void add_part(const Json& part, Message& message) {
+void add_part(const Json& part, ChatMessage& message) {
   const std::string type = part["type"].str();
   if (part["citations"]["enabled"].is_true()) throw InputError("'citations' are not supported; switch them off");
   if (type == "thinking") return add_line(message.thinking, message_of(Role::User, part["thinking"]).text);
@@ -77,7 +77,7 @@ void add_line(std::string& text, std::string_view more) {
   text += more;
 }
 
-void add_content(const Json& content, Message& message) {
+void add_content(const Json& content, ChatMessage& message) {
   if (content.is_object()) return add_part(content, message);
   if (content.is_list()) {
     for (const Json& part : content.items()) add_content(part, message);
@@ -86,18 +86,18 @@ void add_content(const Json& content, Message& message) {
   }
 }
 
-Message message_of(Role role, const Json& content) {
-  Message message{role};
+ChatMessage message_of(Role role, const Json& content) {
+  ChatMessage message{role};
   add_content(content, message);
   return message;
 }
 
 std::string notice_of_unseen(Request& request) {
-  const std::vector<Message>& messages = request.messages;
+  const std::vector<ChatMessage>& messages = request.messages;
   const bool continues = request.continues_last && !messages.empty() && messages.back().role == Role::Assistant;
   const bool has_room = request.schema.is_null() && !continues;
   std::string_view medium;
-  for (const Message& message : messages | std::views::reverse | std::views::drop(continues ? 1 : 0)) {
+  for (const ChatMessage& message : messages | std::views::reverse | std::views::drop(continues ? 1 : 0)) {
     if (message.role == Role::Assistant) break;
     if (message.unseen.empty()) continue;
     medium = message.unseen;

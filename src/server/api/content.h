@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/request.h"
+#include "runtime/request.h"
 
 namespace ridge::server {
 
@@ -13,9 +13,9 @@ namespace ridge::server {
 void add_line(std::string& text, std::string_view more);
 
 // Adds a string, a list of parts or anything else. A picture, a sound or a file becomes a note that it was left out.
-void add_content(const Json& content, Message& message);
+void add_content(const Json& content, ChatMessage& message);
 
-Message message_of(Role role, const Json& content);
+ChatMessage message_of(Role role, const Json& content);
 
 // The words with which the reply must open if the newest messages held more than text, or else nothing. A refusal
 // would end an agent's conversation, since it sends that message again on every turn; so one is thrown only where the

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/setting.h"
 
 namespace ridge::server {
 namespace {
@@ -41,7 +42,6 @@ constexpr Unsupported kUnsupported[] = {
     {"min_tokens n_indent t_max_predict_ms truncate_prompt_tokens n_probs", kLeaveOut, -kEndless, 0},
     {"prompt_logprobs", "score a prompt with `ridge eval`"},
     {"lora lora_path", "merge the adapter into the model"},
-    {"chat_template", "start the server with --template FILE"},
     {"documents", "put them in a message"},
     {"echo post_sampling_probs response_fields reasoning_budget_message reasoning_budget_start_tag "
      "reasoning_budget_end_tag reasoning_budget_end_tags",
@@ -74,11 +74,14 @@ void screen_fields(const Json& object, std::initializer_list<std::string_view> k
   const auto add = [&](std::string_view name) { names.insert(name); };
   for (const std::string_view words : known) for_each_word(words, add);
   for_each_word(kHarmless, add);
+  if (names.insert("chat_template").second) {
+    refuse_field(object, "chat_template", Message::format("start the server with {} FILE", Setting::Template));
+  }
   for (const Unsupported& kind : kUnsupported) {
     for_each_word(kind.names, [&](std::string_view name) {
       const Json value = object[name];
       const bool is_off = value.is_number() && value.number() >= kind.lowest && value.number() <= kind.highest;
-      if (names.insert(name).second && !is_off) refuse_field(object, name, kind.remedy);
+      if (names.insert(name).second && !is_off) refuse_field(object, name, std::string(kind.remedy));
     });
   }
 
@@ -89,7 +92,7 @@ void screen_fields(const Json& object, std::initializer_list<std::string_view> k
   if (!unknown.empty()) request.log_lines.push_back("ignored fields that this API does not have:" + unknown);
 }
 
-void refuse_field(const Json& object, std::string_view name, std::string_view remedy) {
+void refuse_field(const Json& object, std::string_view name, const Message& remedy) {
   const Json value = object[name];
   const bool is_empty = (value.is_text() || value.is_list()) && value.str().empty() && value.items().empty();
   if (!value.is_null() && !value.is_false() && !is_empty) throw InputError("'{}' is not supported; {}", name, remedy);

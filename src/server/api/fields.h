@@ -5,7 +5,8 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "server/request.h"
+#include "base/message.h"
+#include "runtime/request.h"
 
 namespace ridge::server {
 
@@ -14,6 +15,6 @@ namespace ridge::server {
 void screen_fields(const Json& object, std::initializer_list<std::string_view> known, Request& request);
 
 // Throws InputError unless the member is null, false, or an empty string or list.
-void refuse_field(const Json& object, std::string_view name, std::string_view remedy);
+void refuse_field(const Json& object, std::string_view name, const Message& remedy);
 
 }  // namespace ridge::server

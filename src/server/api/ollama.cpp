@@ -45,7 +45,7 @@ Json describe_ending(const Outcome& outcome) {
 
 class LineResponder final : public Responder {
  public:
-  LineResponder(const ModelCard& model, bool is_chat) : model_(model), is_chat_(is_chat) {}
+  LineResponder(ModelCard model, bool is_chat) : model_(std::move(model)), is_chat_(is_chat) {}
 
   std::string_view stream_type() const override { return "application/x-ndjson"; }
 
@@ -79,7 +79,7 @@ class LineResponder final : public Responder {
     return line(joined(Block::Kind::Text), joined(Block::Kind::Thinking), calls).with(describe_ending(outcome));
   }
 
-  const ModelCard& model_;
+  ModelCard model_;
   bool is_chat_;
 };
 

@@ -15,8 +15,8 @@ constexpr size_t kMostStopStrings = 64;
 constexpr size_t kLongestStopString = 1024;
 constexpr size_t kLongestList = 1 << 15;
 
-Message read_chat_message(const Json& given) {
-  Message message = message_of(read_role(given["role"]), given.is_object() ? given["content"] : given);
+ChatMessage read_chat_message(const Json& given) {
+  ChatMessage message = message_of(read_role(given["role"]), given.is_object() ? given["content"] : given);
   add_content(given["refusal"], message);
   if (given["audio"].is_object()) add_content({{"type", "audio"}}, message);
   for (size_t i = given["images"].items().size(); i > 0; --i) add_content({{"type", "image"}}, message);
@@ -42,7 +42,7 @@ Message read_chat_message(const Json& given) {
 
 // Templates show no names, so a participant's goes before the text. The first assistant to have one is taken for the
 // model itself, which would imitate a label on its own replies.
-void label_speaker(const Json& given, std::string& own_name, Message& message) {
+void label_speaker(const Json& given, std::string& own_name, ChatMessage& message) {
   const std::string name = given["name"].str();
   if (name.empty() || name == given["role"].str() || message.role == Role::Tool || message.text.empty()) return;
   if (message.role == Role::Assistant && own_name.empty()) own_name = name;
@@ -50,8 +50,8 @@ void label_speaker(const Json& given, std::string& own_name, Message& message) {
 }
 
 void add_instruction(std::string text, Request& request) {
-  std::vector<Message>& messages = request.messages;
-  const auto first = std::ranges::find_if(messages, [](const Message& one) { return one.role != Role::System; });
+  std::vector<ChatMessage>& messages = request.messages;
+  const auto first = std::ranges::find_if(messages, [](const ChatMessage& one) { return one.role != Role::System; });
   messages.insert(first, {Role::System, std::move(text)});
 }
 
@@ -144,8 +144,8 @@ Call read_call(const Json& id, std::string name, const Json& arguments) {
   return call;
 }
 
-std::vector<Message> read_chat_messages(const Json& body) {
-  std::vector<Message> messages;
+std::vector<ChatMessage> read_chat_messages(const Json& body) {
+  std::vector<ChatMessage> messages;
   std::string own_name;
   for (const Json& given : required_list(body, "messages")) {
     label_speaker(given, own_name, messages.emplace_back(read_chat_message(given)));
@@ -197,7 +197,7 @@ void read_thinking(const Json& thinking, Request& request) {
   if (thinking.is_flag()) {
     request.thinking = thinking.is_true();
   } else if (type == "between_tools") {
-    const auto speaks = [](const Message& message) { return message.role != Role::System; };
+    const auto speaks = [](const ChatMessage& message) { return message.role != Role::System; };
     const auto last = std::find_if(request.messages.rbegin(), request.messages.rend(), speaks);
     request.thinking = last != request.messages.rend() && last->role == Role::Tool;
   } else if (type == "enabled" || type == "adaptive" || type == "disabled") {

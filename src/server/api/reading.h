@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/request.h"
+#include "runtime/request.h"
 
 namespace ridge::server {
 
@@ -21,7 +21,7 @@ Role read_role(const Json& role);
 Call read_call(const Json& id, std::string name, const Json& arguments);
 
 // As OpenAI's chat and Ollama's write them.
-std::vector<Message> read_chat_messages(const Json& body);
+std::vector<ChatMessage> read_chat_messages(const Json& body);
 
 // OpenAI's `response_format`, or `text.format`. It replaces any schema that was read before.
 void read_format(const Json& format, Request& request);

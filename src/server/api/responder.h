@@ -1,13 +1,15 @@
 #pragma once
 
+// Words the events of a reply in one API's form.
+
 #include <cstdint>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "server/generation.h"
-#include "server/json.h"
+#include "runtime/json.h"
+#include "runtime/update.h"
 #include "server/refusal.h"
 
 namespace ridge::server {

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "base/printable.h"
+#include "runtime/prompt/history.h"
 #include "server/api/content.h"
 #include "server/api/reading.h"
-#include "server/history.h"
 
 namespace ridge::server {
 namespace {
@@ -34,7 +34,7 @@ Json arguments_of(const Json& call) {
 
 class InputReader {
  public:
-  InputReader(Toolbox& toolbox, std::vector<Message>& messages) : toolbox_(toolbox), messages_(messages) {}
+  InputReader(Toolbox& toolbox, std::vector<ChatMessage>& messages) : toolbox_(toolbox), messages_(messages) {}
 
   void read_item(const Json& item) {
     const std::string type = type_of(item);
@@ -69,13 +69,13 @@ class InputReader {
 
  private:
   // A turn of the assistant's comes as several items.
-  Message& assistant_turn() {
+  ChatMessage& assistant_turn() {
     if (messages_.back().role != Role::Assistant) messages_.push_back({Role::Assistant});
     return messages_.back();
   }
 
   void read_message(const Json& item) {
-    Message message = message_of(read_role(item["role"]), item.is_object() ? item["content"] : item);
+    ChatMessage message = message_of(read_role(item["role"]), item.is_object() ? item["content"] : item);
     if (message.role != Role::Assistant) return messages_.push_back(std::move(message));
     add_paragraph(assistant_turn().text, message.text);
   }
@@ -91,7 +91,7 @@ class InputReader {
   }
 
   void read_output(const Json& item) {
-    Message& result = messages_.emplace_back(message_of(Role::Tool, item["output"].otherwise(item["result"])));
+    ChatMessage& result = messages_.emplace_back(message_of(Role::Tool, item["output"].otherwise(item["result"])));
     result.call_id = item["call_id"].otherwise(item["id"]).str();
     if (item["name"].is_text()) result.tool = flat_name(item["namespace"].str(), item["name"].str());
     if (item["status"].str() == "failed") result.text.insert(0, "Error: ");
@@ -100,7 +100,7 @@ class InputReader {
     if (result.text.empty()) result.text = "No tools were found.";
   }
 
-  void load(const Json& holder, Message& message) {
+  void load(const Json& holder, ChatMessage& message) {
     for (const Offer& offer : toolbox_.read(holder)) toolbox_.load(offer, message);
   }
 
@@ -112,7 +112,7 @@ class InputReader {
     return names;
   }
 
-  void change_tools(const Json& change, Message& message) {
+  void change_tools(const Json& change, ChatMessage& message) {
     const bool replaces = change["replace"].is_list();
     const std::vector<std::string> before = replaces ? counted(toolbox_.callable()) : std::vector<std::string>();
     std::set<std::string> added;
@@ -138,7 +138,7 @@ class InputReader {
   }
 
   Toolbox& toolbox_;
-  std::vector<Message>& messages_;
+  std::vector<ChatMessage>& messages_;
   Json reasoning_;
   Json text_;
   size_t tool_changes_ = 0;
@@ -146,7 +146,7 @@ class InputReader {
 
 }  // namespace
 
-Json read_responses_input(const Json& body, Toolbox& toolbox, std::vector<Message>& messages) {
+Json read_responses_input(const Json& body, Toolbox& toolbox, std::vector<ChatMessage>& messages) {
   const std::vector<Json> items =
       body["input"].is_text() ? std::vector(1, body["input"]) : required_list(body, "input");
   messages.push_back(message_of(Role::System, body["instructions"]));

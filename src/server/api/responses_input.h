@@ -9,6 +9,6 @@
 namespace ridge::server {
 
 // Reads `instructions`, `tools` and `input`. Returns the members of `reasoning` and `text` that items have updated.
-Json read_responses_input(const Json& body, Toolbox& toolbox, std::vector<Message>& messages);
+Json read_responses_input(const Json& body, Toolbox& toolbox, std::vector<ChatMessage>& messages);
 
 }  // namespace ridge::server

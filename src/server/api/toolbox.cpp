@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/printable.h"
+#include "runtime/prompt/history.h"
 #include "server/api/content.h"
 #include "server/api/reading.h"
-#include "server/history.h"
 
 namespace ridge::server {
 namespace {
@@ -82,7 +82,7 @@ void log_names(std::string line, const std::set<std::string>& names, Request& re
 
 }  // namespace
 
-// "functions" is the group of the tools that have none.
+// "functions" is the default namespace.
 std::string flat_name(const std::string& group, const std::string& name) {
   return group.empty() || group == "functions" ? name : group + (group.ends_with('_') ? "" : "__") + name;
 }
@@ -157,14 +157,14 @@ void Toolbox::declare(const std::vector<Offer>& offers, bool client_loads) {
   }
 }
 
-void Toolbox::load(const Offer& offer, Message& message) {
+void Toolbox::load(const Offer& offer, ChatMessage& message) {
   Entry& entry = entry_for(offer);
   const std::string description = describe_tool(offer.function).dump();
   entry = {offer, description, entry.shown && entry.description == description};
   load(offer.function.name, message);
 }
 
-void Toolbox::load(const std::string& name, Message& message) {
+void Toolbox::load(const std::string& name, ChatMessage& message) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return remove(name, message);
   Entry& entry = found->second;
@@ -173,7 +173,7 @@ void Toolbox::load(const std::string& name, Message& message) {
   entry.shown = entry.callable = message.loads_tools = true;
 }
 
-void Toolbox::remove(const std::string& name, Message& message) {
+void Toolbox::remove(const std::string& name, ChatMessage& message) {
   if (const auto found = entries_.find(name); found != entries_.end()) found->second.callable = false;
   add_line(message.text, format_text("The function {} is no longer available.", name));
 }

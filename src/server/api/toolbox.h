@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "server/request.h"
+#include "runtime/request.h"
 
 namespace ridge::server {
 
@@ -50,9 +50,9 @@ class Toolbox {
   void declare(const std::vector<Offer>& offers, bool client_loads);
 
   // These hold from the message on, and say so in its text.
-  void load(const Offer& offer, Message& message);
-  void load(const std::string& name, Message& message);
-  void remove(const std::string& name, Message& message);
+  void load(const Offer& offer, ChatMessage& message);
+  void load(const std::string& name, ChatMessage& message);
+  void remove(const std::string& name, ChatMessage& message);
 
   // The flat names of what a reference stands for: one tool, or a group.
   std::vector<std::string> named_by(const Json& reference) const;

@@ -1,10 +1,12 @@
 #pragma once
 
+// The settings that point each coding agent at a server.
+
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "server/json.h"
+#include "runtime/json.h"
 
 namespace ridge::server {
 

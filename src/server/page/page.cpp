@@ -4,7 +4,7 @@
 
 #include "base/text_format.h"
 #include "page_files.h"
-#include "server/json.h"
+#include "runtime/json.h"
 #include "server/page/clients.h"
 
 namespace ridge::server {

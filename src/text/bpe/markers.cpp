@@ -43,7 +43,7 @@ bool is_tag(std::string_view text) {
 // Empty if the template fails, which is reported where a chat needs it.
 std::string render_plain_chat(std::string_view chat_template) {
   constexpr uint64_t kSteps = 100'000;
-  const ChatMessage messages[] = {{"user", "A"}, {"assistant", "B"}, {"user", "C"}};
+  const PlainMessage messages[] = {{"user", "A"}, {"assistant", "B"}, {"user", "C"}};
   try {
     jinja::Dict variables = ChatRequest::from_messages(messages).variables();
     for (const char* name : {"bos_token", "eos_token"}) variables.set(jinja::Value::trusted(name), MarkedText());

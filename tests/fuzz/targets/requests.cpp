@@ -8,8 +8,6 @@
 namespace ridge::fuzz {
 namespace {
 
-using server::Json;
-
 constexpr uint32_t kContext = 2048;
 constexpr uint32_t kWidth = 32;
 
@@ -40,12 +38,10 @@ struct Server {
   Plan plan = babbler(tokens.size());
   std::unique_ptr<Backend> backend = make_reference_backend();
   Engine engine{*backend, plan, {{.rows = 512, .context = kContext, .pages = 64, .slots = 3}}};
-  Scheduler scheduler{engine, {.queue = 64}};
-  server::Service service{
-      {.model = {.context = kContext}, .vocabulary_size = tokens.size(), .seed = 1, .log = [](std::string_view) {}},
-      tokens,
-      server::Prompter(tokens, ChatTemplate(kTemplate), {}),
-      scheduler};
+  server::Service service{{.log = [](std::string_view) {}},
+                          std::make_shared<Generator>(
+                              engine, Prompter(tokens, ChatRenderer(ChatTemplate(kTemplate), {})),
+                              GeneratorSettings{.card = {.context = kContext}, .seed = 1, .scheduler = {.queue = 64}})};
 };
 
 }  // namespace

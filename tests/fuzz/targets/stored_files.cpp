@@ -1,6 +1,6 @@
 #include "engine/cache/state_folder.h"
 #include "fuzz/targets.h"
-#include "server/spelling_store.h"
+#include "runtime/prompt/spelling_store.h"
 #include "support/scratch_folder.h"
 #include "tune/record.h"
 
@@ -9,7 +9,7 @@ namespace ridge::fuzz {
 // The input takes the place of a file that was saved.
 void saved_state(std::string_view input) {
   static const test::ScratchFolder scratch;
-  static const auto open = [] { return StateFolder(scratch.path, Digest().then("model"), [](std::string_view) {}); };
+  static const auto open = [] { return StateFolder(scratch.path, Digest().then("model"), [](const Message&) {}); };
   static const StateKey key{.tokens = std::vector<uint32_t>(kPageTokens, 7)};
   static const auto saved = std::make_shared<const std::vector<std::byte>>(16, std::byte{1});
   static const std::filesystem::path file = [] {
@@ -29,13 +29,13 @@ void saved_state(std::string_view input) {
 // The input follows a record that was saved.
 void saved_spellings(std::string_view input) {
   static const test::ScratchFolder scratch;
-  const server::SpellingFile file{scratch.path, Digest().then("model"), 1 << 20};
-  const server::Spelling first{.tokens = {1, 2}}, second{.tokens = {3}};
+  const SpellingFile file{scratch.path, Digest().then("model"), 1 << 20};
+  const Spelling first{.tokens = {1, 2}}, second{.tokens = {3}};
   scratch.write("spellings", "");
-  server::SpellingStore(file).add(first);
+  SpellingStore(file).add(first);
   AppendFile(scratch.path / "spellings").append(input);
-  server::SpellingStore(file).add(second);
-  const auto found = server::SpellingStore(file).find({});
+  SpellingStore(file).add(second);
+  const auto found = SpellingStore(file).find({});
   require(found.size() == 2 && *found[0].spelling == first && *found[1].spelling == second,
           "damage loses nothing else");
 }

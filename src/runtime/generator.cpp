@@ -1,0 +1,122 @@
+#include "runtime/generator.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "base/setting.h"
+#include "runtime/generation.h"
+
+namespace ridge {
+namespace {
+
+constexpr float kForbiddingBias = -1e4F;
+
+bool is_free_text(const ReplyRules& rules) {
+  return rules.tools.empty() && rules.tool_choice != ToolChoice::Required && !rules.schema;
+}
+
+}  // namespace
+
+PromptTooLong::PromptTooLong(uint64_t given_tokens, uint32_t given_context)
+    : ContextTooLong("the prompt has {} tokens but the context holds {}; shorten it or raise {}", given_tokens,
+                     given_context, Setting::Context),
+      tokens(given_tokens),
+      context(given_context) {}
+
+Generator::Generator(Engine& engine, Prompter prompter, GeneratorSettings settings)
+    : settings_(std::move(settings)),
+      vocabulary_size_(engine.vocabulary_size()),
+      prompter_(std::move(prompter)),
+      spellings_(std::make_shared<Spellings>(prompter_.tokenizer(), settings_.spellings)),
+      scheduler_(engine, settings_.scheduler) {}
+
+Prepared Generator::prepare(const Request& request) const {
+  refuse_if_far_too_long(request);
+  return prompter_.prepare(request);
+}
+
+std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prepared, QueuePlace& place) {
+  Prompt& prompt = prepared.prompt;
+  if (settings_.has_one_snapshot) prompt.boundaries = {prompter_.start_of_next_turn(request, prompt.tokens)};
+  Spellings::Opening opening = spellings_->respell(request, prepared);
+  prompt.salt = cache_salt(request.cache_salt);
+  require_fit(request, prompt);
+  prepared.max_tokens = std::min(prepared.max_tokens, settings_.max_tokens);
+
+  const auto generation = std::make_shared<Generation>(
+      request, prepared, prompter_.tokenizer(), sampling_for(request, prepared), vocabulary_size_,
+      is_free_text(prepared.rules) ? nullptr : grammars().compile(prepared.rules));
+  if (!scheduler_.submit(place, generation, std::move(prompt))) return nullptr;
+  // On the client's thread, since it may write a file.
+  auto remember = [store = std::weak_ptr(spellings_), opening = std::move(opening)](const Outcome& outcome) {
+    if (const std::shared_ptr<Spellings> spellings = store.lock()) spellings->remember(opening, outcome.tokens);
+  };
+  return std::make_unique<Reply>(generation, std::move(remember));
+}
+
+std::unique_ptr<Reply> Generator::generate_alone(const Request& request, Prepared prepared) {
+  const std::shared_ptr<QueuePlace> place = reserve();
+  std::unique_ptr<Reply> reply = place ? generate(request, std::move(prepared), *place) : nullptr;
+  if (!reply) throw Error("the model is busy or has stopped, and takes no request");
+  return reply;
+}
+
+size_t Generator::count_prompt_tokens(const Request& request) {
+  Prepared prepared = prompter_.prepare(request);
+  spellings_->respell(request, prepared);
+  return prepared.prompt.tokens.size();
+}
+
+// Tokenizing tens of megabytes takes seconds, so the number of tokens is estimated from the start of the text.
+void Generator::refuse_if_far_too_long(const Request& request) const {
+  constexpr size_t kAlwaysCounted = size_t{1} << 20, kSliceBytes = size_t{1} << 16;
+  const uint32_t context = card().context;
+  std::vector<std::string_view> texts;
+  if (request.raw_text) texts.push_back(*request.raw_text);
+  for (const ChatMessage& message : request.messages) texts.push_back(message.text);
+  size_t bytes = 0;
+  for (const std::string_view text : texts) bytes += text.size();
+  if (bytes <= std::max(kAlwaysCounted, size_t{8} * context)) return;
+
+  size_t tokens = 0, seen = 0;
+  for (const std::string_view text : texts) {
+    for (size_t at = 0; at < text.size(); at += kSliceBytes) {
+      const MarkedText slice = MarkedText::trusted(std::string(text.substr(at, kSliceBytes)));
+      tokens += prompter_.tokenizer().encode(slice).size();
+      seen += slice.size();
+      if (tokens > size_t{2} * context) throw PromptTooLong(tokens * bytes / seen, context);
+    }
+  }
+}
+
+void Generator::require_fit(const Request& request, const Prompt& prompt) const {
+  if (prompt.tokens.size() > card().context) throw PromptTooLong(prompt.tokens.size(), card().context);
+  const uint32_t highest =
+      std::max(std::ranges::max(prompt.tokens), request.logit_bias.empty() ? 0 : request.logit_bias.rbegin()->first);
+  if (highest >= vocabulary_size_) {
+    throw InputError("token {} is outside the model's vocabulary of {}; use ids from this model's tokenizer", highest,
+                     vocabulary_size_);
+  }
+}
+
+SamplingSettings Generator::sampling_for(const Request& request, const Prepared& prepared) const {
+  const SamplingSettings& defaults = prepared.thinks ? card().thinking_sampling : card().direct_sampling;
+  SamplingSettings settings = with_values(defaults, request.sampling);
+  settings.seed = request.seed.value_or(settings_.seed.value_or(std::random_device()()));
+  settings.penalty_window = request.penalty_window.value_or(settings.penalty_window);
+  settings.logit_bias = request.logit_bias;
+  if (request.ignores_stop_tokens) {
+    for (const uint32_t token : prompter_.tokenizer().stop_tokens()) {
+      if (token < vocabulary_size_) settings.logit_bias[token] = kForbiddingBias;
+    }
+  }
+  return settings;
+}
+
+const GrammarCompiler& Generator::grammars() {
+  std::call_once(has_grammars_, [this] { grammars_.emplace(prompter_.tokenizer()); });
+  return *grammars_;
+}
+
+}  // namespace ridge

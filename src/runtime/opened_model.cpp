@@ -1,0 +1,21 @@
+#include "runtime/opened_model.h"
+
+#include <utility>
+
+namespace ridge {
+
+Prompter open_prompter(const Checkpoint& checkpoint, const ChatSettings& chat) {
+  const Tokenizer tokenizer(checkpoint);
+  std::optional<ChatRenderer> renderer;
+  if (chat.chat_template) {
+    renderer.emplace(ChatTemplate(*chat.chat_template, tokenizer), chat.thinking);
+  } else if (!chat.raw_only && ChatTemplate::exists_in(checkpoint)) {
+    renderer.emplace(ChatTemplate(checkpoint, tokenizer), chat.thinking);
+  }
+  return {tokenizer, std::move(renderer)};
+}
+
+OpenedModel::OpenedModel(Checkpoint opened, const ChatSettings& chat)
+    : checkpoint(std::move(opened)), model(load_model(checkpoint)), prompter(open_prompter(checkpoint, chat)) {}
+
+}  // namespace ridge

@@ -1,0 +1,61 @@
+#pragma once
+
+// Turns requests into one model's prompts, and into the rules for their replies.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "engine/job.h"
+#include "runtime/prompt/chat_renderer.h"
+#include "runtime/request.h"
+#include "text/tokenizer.h"
+
+namespace ridge {
+
+// Each front end has a way of its own to send a raw prompt, which it may add to the remedy.
+class NoChatTemplate : public InputError {
+ public:
+  NoChatTemplate();
+};
+
+struct Prepared {
+  Prompt prompt;
+  std::string text;  // what its tokens were made from, with BOS if that leads them
+  ReplyRules rules;
+  bool thinks = false;                    // a thought is expected, which chooses the sampling defaults
+  uint32_t thinking_budget = UINT32_MAX;  // 0 if thinking is off, so that a thought begun anyway ends at once
+  uint32_t max_tokens = UINT32_MAX;
+};
+
+// Any number of threads may use one at once.
+class Prompter {
+ public:
+  // Without a renderer it takes only raw prompts.
+  Prompter(Tokenizer tokenizer, std::optional<ChatRenderer> renderer);
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  bool thinks() const { return renderer_ && renderer_->thinks(); }
+
+  // Throws InputError if every chat request would be refused.
+  void require_chat() const;
+
+  // Throws InputError.
+  Prepared prepare(const Request& request) const;
+
+  // How many of the request's tokens the prompt of the next turn will repeat, whatever the reply.
+  uint32_t start_of_next_turn(Request request, std::span<const uint32_t> tokens) const;
+
+ private:
+  Prepared prepare_chat(const Request& request) const;
+  Prepared prepare_raw(const Request& request) const;
+  std::vector<uint32_t> boundaries(std::span<const uint32_t> tokens) const;
+
+  Tokenizer tokenizer_;
+  std::optional<ChatRenderer> renderer_;
+};
+
+}  // namespace ridge

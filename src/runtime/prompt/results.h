@@ -1,0 +1,15 @@
+#pragma once
+
+// Ties each tool's result to its call. Many templates show no ids, so a result's place is all that the model has.
+
+#include <vector>
+
+#include "runtime/request.h"
+
+namespace ridge {
+
+// After each message with calls comes one result for each, in their order, unless that message is the last. The calls
+// of a message get different ids. A result that fits no call becomes the user's text.
+std::vector<ChatMessage> with_results_matched(std::vector<ChatMessage> messages);
+
+}  // namespace ridge

@@ -1,0 +1,48 @@
+#pragma once
+
+// What a chat template refuses or leaves out, found by rendering made-up conversations. Knowing it beforehand keeps the
+// form of a conversation's prompt the same from turn to turn, which the cache depends on.
+
+#include <string>
+#include <vector>
+
+#include "runtime/request.h"
+#include "text/chat_template.h"
+
+namespace ridge {
+
+struct TemplateHabits {
+  bool lists_tools = false;
+  bool shows_results = false;
+  bool takes_one_call = false;
+  bool needs_short_ids = false;
+  bool needs_alternation = false;
+  bool needs_results_answered = false;
+  bool needs_answer_text = false;
+  bool drops_system = false;
+  bool drops_system_after_results = false;
+  bool drops_turns = false;
+  std::string turn_ending;  // what follows the assistant's text
+  // Both are empty unless the template ends the assistant's turn and then lets it go on without opening another.
+  std::string any_heading;  // how the heading of every turn starts
+  std::string lost_heading;
+};
+
+// It does not throw.
+TemplateHabits observe_habits(const ChatTemplate& chat_template);
+
+std::vector<ChatMessage> fit_habits(std::vector<ChatMessage> repaired, const TemplateHabits& habits);
+
+// Gives the assistant's heading back to each of its messages that the template left outside any turn.
+MarkedText with_turns_reopened(MarkedText rendered, const TemplateHabits& habits);
+
+// Throws InputError.
+MarkedText render_history(const ChatTemplate& chat_template, const std::vector<ChatMessage>& history,
+                          const Json& variables);
+
+Json tool_variables(const std::vector<Function>& tools);
+
+// What the template adds after a user's message for the assistant to speak. Throws InputError.
+MarkedText turn_opening(const ChatTemplate& chat_template, const Json& variables);
+
+}  // namespace ridge

@@ -1,0 +1,81 @@
+#pragma once
+
+// What every front end's request is lowered to.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/model.h"
+#include "runtime/json.h"
+#include "text/reply/reply_rules.h"
+
+namespace ridge {
+
+enum class Role { System, User, Assistant, Tool };
+
+struct Call {
+  std::string id;
+  std::string name;
+  Json arguments;  // an object
+};
+
+struct ChatMessage {
+  Role role = Role::User;
+  std::string text;
+  std::string thinking;
+  std::vector<Call> calls;
+  std::string call_id;       // of a tool's result
+  std::string tool;          // likewise
+  std::string_view unseen;   // the kind of a part that is not text, such as "image"
+  bool loads_tools = false;  // its text describes tools that are not listed
+};
+
+struct Function {
+  std::string name;
+  std::string description;
+  Json parameters;
+  bool strict = false;  // a keyword that cannot be enforced is refused, and not passed over
+};
+
+enum class Effort { Minimal, Low, Medium, High, ExtraHigh, Max };
+inline constexpr std::string_view kEffortNames[] = {"minimal", "low", "medium", "high", "xhigh", "max"};
+
+struct Request {
+  // The first of these that is there makes the prompt.
+  std::optional<std::vector<uint32_t>> raw_tokens;
+  std::optional<std::string> raw_text;
+  std::vector<ChatMessage> messages;
+  bool continues_last = false;  // if that is the assistant's
+  Json template_variables;
+
+  std::vector<Function> listed_tools;  // what the template shows
+  std::vector<Function> tools;         // what may be called
+  ToolChoice tool_choice = ToolChoice::Auto;
+  std::optional<std::string> required_tool;
+  bool parallel_calls = true;
+  Json schema;
+  bool strict_schema = false;  // as a function's `strict`
+  std::vector<std::string> stop;
+
+  std::optional<bool> thinking;
+  std::optional<Effort> effort;
+  uint32_t thinking_budget = UINT32_MAX;
+
+  SamplingDefaults sampling;
+  std::optional<uint32_t> penalty_window;
+  std::optional<uint64_t> seed;
+  std::map<uint32_t, float> logit_bias;
+  bool ignores_stop_tokens = false;
+  uint32_t max_tokens = UINT32_MAX;
+  std::optional<uint32_t> alternatives;  // asks for log probabilities, with so many others for each token
+
+  bool stream = false;
+  bool wants_verbatim = false;         // see Update::verbatim
+  std::string cache_salt;              // only requests with the same one share cached state
+  std::vector<std::string> log_lines;  // what was passed over; they may hold any bytes of the request
+};
+
+}  // namespace ridge
