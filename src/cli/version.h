@@ -1,3 +1,5 @@
+// The version and commit, which the build writes.
+
 #pragma once
 
 namespace ridge {
