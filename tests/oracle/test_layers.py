@@ -51,7 +51,8 @@ def flags_named_in(path):
     texts = [match[0] for match in WORDS.finditer(path.read_text())]
     if path.is_relative_to(SOURCES / "workshop"):  # it starts ridge and git, so a word on its own is an argument
         texts = [text for text in texts if " " in text]
-    texts = [re.sub(r"(open-webui|python|curl) .*", "", text) for text in texts]  # other programs' command lines
+    # Other programs' command lines have flags of the same names.
+    texts = [re.sub(r"(aider|curl|open-webui|python|ulimit) .*", "", text) for text in texts]
     return {word for text in texts for word in re.findall(r"""(?<=[\s"`(])--?[a-z][\w-]*""", text)} & ours
 
 

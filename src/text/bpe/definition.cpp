@@ -8,7 +8,7 @@
 namespace ridge {
 namespace {
 
-// Empty if it cannot be had: raw prompts and --template work without it.
+// Empty if it cannot be had: raw prompts and a template file work without it.
 std::string own_template(const Checkpoint& checkpoint) {
   try {
     return find_template(checkpoint, kDefaultTemplate).value_or("");
