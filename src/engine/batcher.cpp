@@ -169,7 +169,7 @@ Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) 
 
   Step step;
   ++steps_;
-  // However short, a chunk copies all uncached experts, so shorter ones would hardly end sooner.
+  // With offload every chunk copies all uncached experts over PCIe, so a shorter one would hardly end sooner.
   const bool paced = paces_prefill_ && !decoding && !engine_.offload();
   const uint32_t room = std::min(engine_.capacity().rows, paced ? chunk_rows_ : UINT32_MAX);
   uint32_t owed = decoding ? 0 : std::min(rows_to_next_stop(*first), room - room / 2);
@@ -219,7 +219,8 @@ void Batcher::pace(bool decoding, uint32_t rows, double seconds) {
   counts_.computed_tokens += rows;
   owed_to_decoding_ = seconds * kDecodingShare;
 
-  // A narrow step is mostly overhead, so it may raise the estimate but lowers it only by being too slow.
+  // A small batch is mostly overhead and understates the speed, so the chunk shrinks only after a step that was too
+  // slow.
   auto fitting = static_cast<uint32_t>(std::min<double>(rows * kChunkSeconds / seconds, engine_.capacity().rows));
   if (fitting > kChunkRowsMultiple && fitting < engine_.capacity().rows) fitting -= fitting % kChunkRowsMultiple;
   chunk_rows_ = std::max(fitting, seconds > kChunkSeconds ? kFewestChunkRows : chunk_rows_);

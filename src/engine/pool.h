@@ -1,5 +1,7 @@
 #pragma once
 
+// Reference counts for pages and slots.
+
 #include <cstdint>
 #include <vector>
 

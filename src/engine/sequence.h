@@ -1,5 +1,7 @@
 #pragma once
 
+// Sequences and snapshots: tokens, with the pages and the slot that hold their state.
+
 #include <cstdint>
 #include <span>
 #include <vector>

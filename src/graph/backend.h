@@ -37,7 +37,7 @@ struct Capacity {
 void require_room(const Batch& batch, const Capacity& capacity);
 void require_room(std::span<const Output> outputs, const Capacity& capacity);
 
-// The variant for batches of up to `most_rows` rows that no earlier choice covers. The last also takes wider ones.
+// The variant for batches of up to `most_rows` rows that no earlier choice covers. The last also takes larger ones.
 // Attention and the delta rule count the rows of the longest span.
 struct VariantChoice {
   uint32_t most_rows = 0;
@@ -77,7 +77,7 @@ struct OffloadReport {
 struct LoadOptions {
   Capacity capacity;
   Precision precision = Precision::Fast;
-  // Op name to variant name. It applies at every width, to each op of that name that lists the variant.
+  // Op name to variant name. It applies at every batch size, to each op of that name that lists the variant.
   std::map<std::string, std::string, std::less<>> forced_variants;
   // What the program may take in all. Memory beyond its need may be spent on speed.
   uint64_t memory_limit = UINT64_MAX;

@@ -1,5 +1,7 @@
 #pragma once
 
+// How a GPU back end reaches the CPU's expert kernels without depending on them.
+
 #include <cstddef>
 #include <cstdint>
 #include <span>

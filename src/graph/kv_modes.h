@@ -4,7 +4,7 @@
 //
 //   A value is runs of 32 signed bytes, each run with an f16 scale of its largest magnitude / 127.
 //   A key is first rotated: multiplied by fixed signs, then by a Hadamard matrix. Queries are rotated alike, which
-//   keeps their products and spreads a loud channel over the head. q8 then stores it like a value. The asym modes
+//   keeps their products and spreads an outlier over the head. q8 then stores it like a value. The asym modes
 //   store each number as the code of the nearest level, and one f32 that gives the levels the key's own length.
 
 #include <cstdint>

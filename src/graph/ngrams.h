@@ -1,5 +1,7 @@
 #pragma once
 
+// Looks up n-gram embeddings, whose table stays in the model's file.
+
 #include <cstddef>
 
 #include "graph/batch.h"

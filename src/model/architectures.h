@@ -1,5 +1,7 @@
 #pragma once
 
+// The function that builds each architecture's plan.
+
 #include "graph/plan.h"
 #include "model/settings.h"
 #include "model/shape.h"

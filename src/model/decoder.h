@@ -1,5 +1,7 @@
 #pragma once
 
+// The blocks that most decoder-only models are made of.
+
 #include <functional>
 #include <optional>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a mixture-of-experts layer.
+
 #include "graph/ops.h"
 #include "model/shape.h"
 #include "model/weights.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns a checkpoint into a model: its plan, sizes and sampling defaults.
+
 #include <cstdint>
 #include <optional>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads Flash-Next's n-gram embeddings.
+
 #include <vector>
 
 #include "graph/ops.h"

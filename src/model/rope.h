@@ -1,5 +1,7 @@
 #pragma once
 
+// Computes RoPE's frequencies from a model's settings.
+
 #include <cstdint>
 
 #include "graph/ops.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Where each container keeps RoPE's settings.
+
 #include <algorithm>
 #include <cmath>
 #include <deque>

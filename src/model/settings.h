@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a model's hyperparameters under their GGUF or Hugging Face names.
+
 #include <cstdint>
 #include <optional>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads and checks a model's dimensions.
+
 #include <cstdint>
 
 #include "model/settings.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds a model's tensors under their GGUF or Hugging Face names.
+
 #include <cstdint>
 #include <initializer_list>
 #include <set>

@@ -1,3 +1,5 @@
+// Attention on the CPU: shares heads, queries and pages out among the threads.
+
 #include <algorithm>
 
 #include "backend/cpu/threaded_ops.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The back end that runs a whole plan on the CPU, vectorised and threaded.
+
 #include <memory>
 
 #include "graph/backend.h"

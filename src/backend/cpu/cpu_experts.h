@@ -1,5 +1,7 @@
 #pragma once
 
+// The CPU's expert kernels, for a GPU that offloads experts.
+
 #include <memory>
 
 #include "graph/host_experts.h"

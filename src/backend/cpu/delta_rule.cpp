@@ -1,3 +1,5 @@
+// The gated delta rule on the CPU: shares its heads out among the threads.
+
 #include "backend/cpu/threaded_ops.h"
 
 namespace ridge::cpu {

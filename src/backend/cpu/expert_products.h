@@ -1,5 +1,7 @@
 #pragma once
 
+// The experts' matrix products on the CPU.
+
 #include <vector>
 
 #include "backend/cpu/instruction_sets.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The mixture-of-experts op on the CPU.
+
 #include "backend/cpu/expert_products.h"
 #include "backend/cpu/threaded_ops.h"
 

@@ -1,3 +1,5 @@
+// The pick op on the CPU: each thread scans a share of the logits, and their candidates are merged.
+
 #include <algorithm>
 #include <cmath>
 

@@ -1,3 +1,5 @@
+// The project op on the CPU: prepares the inputs, and shares the weights' tiles out among the threads.
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>

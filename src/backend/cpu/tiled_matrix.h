@@ -1,5 +1,7 @@
 #pragma once
 
+// Weights in the layout that the CPU's kernels read.
+
 #include <cstddef>
 #include <cstdint>
 

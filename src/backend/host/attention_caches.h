@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds each attention op's KV cache in host memory.
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>

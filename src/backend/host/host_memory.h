@@ -1,5 +1,7 @@
 #pragma once
 
+// The activations, pages and slots of a program that runs on the host.
+
 #include <cstddef>
 #include <cstdint>
 #include <span>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The base of the reference and CPU programs.
+
 #include <cstdint>
 #include <span>
 #include <string_view>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lets the delta rule keep only the accepted drafts.
+
 #include <cstddef>
 #include <map>
 #include <vector>

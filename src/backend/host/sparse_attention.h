@@ -1,5 +1,7 @@
 #pragma once
 
+// The sparse attention op, for every program that runs on the host.
+
 #include "backend/host/host_program.h"
 
 namespace ridge {

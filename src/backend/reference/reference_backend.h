@@ -1,5 +1,7 @@
 #pragma once
 
+// The back end of plain loops that the others are tested against.
+
 #include <memory>
 
 #include "graph/backend.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The ops that have kernels elsewhere, in plain loops.
+
 #include <vector>
 
 #include "backend/host/host_program.h"

@@ -9,7 +9,7 @@ namespace {
 constexpr uint32_t kFewestSamples = 3;
 constexpr uint64_t kShallow = 4096;
 
-// A width that was slow while something else held the device would otherwise never be tried again.
+// A batch size that was slow while something else held the device would otherwise never be tried again.
 constexpr uint32_t kStepsRemembered = 4096;
 
 // Of a plain pass.

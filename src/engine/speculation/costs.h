@@ -1,5 +1,7 @@
 #pragma once
 
+// Measured times of draft and verification passes, for choosing how many tokens to draft.
+
 #include <array>
 #include <cstdint>
 #include <map>

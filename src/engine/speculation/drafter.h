@@ -1,5 +1,7 @@
 #pragma once
 
+// One reply's drafts and acceptance rates.
+
 #include <cstdint>
 #include <span>
 #include <unordered_set>

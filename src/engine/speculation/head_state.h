@@ -1,5 +1,7 @@
 #pragma once
 
+// The draft head's share of a program's saved state.
+
 #include <cstddef>
 
 #include "graph/backend.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Prompt lookup: drafts copied from earlier in the context.
+
 #include <cstdint>
 #include <span>
 #include <vector>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Acceptance rates of drafts.
+
 #include <algorithm>
 #include <array>
 #include <bit>

@@ -7,7 +7,7 @@
 namespace ridge {
 namespace {
 
-// Each width is timed and recorded on its own, so there are few.
+// Each batch size has its own timings and recorded commands, so only a few draft lengths are tried.
 constexpr std::array<uint32_t, 6> kLengths{1, 2, 3, 5, 7, kMostDrafts};
 
 // Estimates are noisy, and a tie should go to the plain pass.

@@ -1,5 +1,7 @@
 #pragma once
 
+// The settings and counters of speculative decoding.
+
 #include <algorithm>
 #include <cstdint>
 #include <string>

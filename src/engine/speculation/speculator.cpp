@@ -76,7 +76,7 @@ std::vector<DraftOrder> Speculator::choose_orders(std::span<const Writer> writer
                           : fixed_orders(chances, has_head_, total / writers.size());
 }
 
-// A guess that is compared with the plain pass's token costs a draft, but no wider pass.
+// Rates an idle draft head by comparing one draft with the plain pass's token, which needs no verification.
 void Speculator::probe_head(std::span<const Writer> writers) {
   if (!costs_.knows_plain()) return;
   probe_allowance_ += kProbingShare * costs_.pass(0);

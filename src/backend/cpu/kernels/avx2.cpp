@@ -1,3 +1,5 @@
+// The kernels, compiled for AVX2.
+
 #define HWY_BASELINE_TARGETS HWY_AVX2
 #include "backend/cpu/kernels/kernels.h"
 

@@ -1,3 +1,5 @@
+// The kernels, compiled for AVX-512.
+
 #define HWY_BASELINE_TARGETS HWY_AVX3_DL
 #include "backend/cpu/kernels/kernels.h"
 

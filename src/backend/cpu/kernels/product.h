@@ -4,7 +4,7 @@
 //
 // The weights stand still: a patch of them, a few columns of one or two vectors of rows, is unpacked into registers,
 // and all the tokens pass by it, each broadcast 32 bits at a time. So a weight is read and unpacked once, in the order
-// in which it lies in memory, and one kernel serves every width of batch.
+// in which it lies in memory, and one kernel serves every batch size.
 
 #include <algorithm>
 #include <type_traits>

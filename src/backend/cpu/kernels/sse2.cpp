@@ -1,3 +1,5 @@
+// The kernels, compiled for SSE2.
+
 #define HWY_BASELINE_TARGETS HWY_SSE2
 #include "backend/cpu/kernels/kernels.h"
 

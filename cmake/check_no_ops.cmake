@@ -1,0 +1,15 @@
+# Fails if a source of ROOT/LAYER names one of the ops that graph/ops.h lists, outside a comment.
+file(READ ${ROOT}/graph/ops.h header)
+if(NOT header MATCHES "using Op = std::variant<([^>]+)>")
+  message(FATAL_ERROR "graph/ops.h has no list of ops")
+endif()
+string(REGEX REPLACE ",[ \n]*" "|" ops "${CMAKE_MATCH_1}")
+
+file(GLOB_RECURSE sources ${ROOT}/${LAYER}/*.cpp ${ROOT}/${LAYER}/*.h)
+foreach(source ${sources})
+  file(READ ${source} code)
+  string(REGEX REPLACE "//[^\n]*|Pass::[A-Za-z]+" "" code "${code}")
+  if(code MATCHES "[^A-Za-z0-9_](${ops}|attention_of)[^A-Za-z0-9_]")
+    message(FATAL_ERROR "${source} names ${CMAKE_MATCH_1}; let the plan state what ${LAYER} needs to know")
+  endif()
+endforeach()

@@ -1,0 +1,1 @@
+ridge_test(ridge_backend_reference)
