@@ -275,15 +275,15 @@ TEST(MissPlan, TheShareThatIsUploadedFollowsTheSpeedsOfTheLinkAndTheCpu) {
   EXPECT_EQ(uploads(0.01, false), 4);  // the cache has no more room
   EXPECT_EQ(uploads(0.01, true), 6);
 
-  // The link is really twice as fast as the CPU, whatever was measured at first.
+  // PCIe is really twice as fast as the CPU, whatever was measured at first.
   for (ExpertCosts costs : {ExpertCosts{.copy = 2, .cpu = 0.5}, ExpertCosts{.copy = 0.5, .cpu = 2}}) {
     int balanced_turns = 0;
     for (int turn = 0; turn < 700; ++turn) {
       const MissPlan plan = plan_misses(demand, {cache, host, host, scores}, costs, true, {});
       balanced_turns += turn >= 200 && plan.uploads.size() == 4 ? 1 : 0;
       const double cpu = 1.0 * plan.on_cpu.size();
-      const double link = 0.49 * plan.uploads.size();
-      learn_costs(costs, plan.expected, {.cpu = cpu, .link = link > cpu ? std::optional(link) : std::nullopt});
+      const double pcie = 0.49 * plan.uploads.size();
+      learn_costs(costs, plan.expected, {.cpu = cpu, .pcie = pcie > cpu ? std::optional(pcie) : std::nullopt});
     }
     EXPECT_GT(balanced_turns, 375);
   }

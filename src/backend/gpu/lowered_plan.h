@@ -1,5 +1,7 @@
 #pragma once
 
+// A plan as buffers to allocate and dispatches to record. It touches no device.
+
 #include <memory>
 #include <vector>
 
@@ -7,7 +9,6 @@
 
 namespace ridge::gpu {
 
-// A plan as buffers to allocate and dispatches to record. It touches no device.
 class LoweredPlan {
  public:
   LoweredPlan(const Features& features, const Plan& plan, const LoadOptions& options);

@@ -18,7 +18,7 @@ constexpr Heartbeat::Seconds kHeartbeatInterval{2};
 
 uint64_t total_of(const LoweredPlan& lowered) { return lowered.context().resources.need().total(); }
 
-// All that lasts from step to step lies in the buffers, so the inner program can be replaced between any two.
+// All that lasts from step to step lies in the buffers, so the inner program can be replaced between any two steps.
 class ResidentProgram final : public Program, Tenant {
  public:
   ResidentProgram(Executor& executor, const Plan& plan, LoadOptions options);
@@ -97,7 +97,8 @@ std::unique_ptr<LoweredPlan> ResidentProgram::lower(uint64_t limit) const {
   return lowered;
 }
 
-// A limit changes only the size of the experts' buffers, and how many follow them that the preparation fills.
+// Keeps every buffer whose size stays the same. A limit changes only the sizes of the experts' buffers, and the number
+// of expanded weights' buffers, which come last and which the preparation fills.
 void ResidentProgram::load(uint64_t limit) {
   std::unique_ptr<LoweredPlan> lowered = lower(limit);
   const std::span<const BufferRequest> requests = lowered->context().resources.requests();
@@ -121,7 +122,7 @@ void ResidentProgram::load(uint64_t limit) {
   inner_ = std::make_unique<GpuProgram>(executor_, std::move(lowered), buffers_);
 }
 
-// The other program may take memory meanwhile, and then only the least will do.
+// Another program may take memory meanwhile. The model then loads with no memory for speed.
 void ResidentProgram::reload(uint64_t limit) {
   try {
     load(limit);

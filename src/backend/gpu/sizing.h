@@ -1,5 +1,7 @@
 #pragma once
 
+// Sizes a load without a device.
+
 #include "backend/gpu/device_features.h"
 #include "graph/backend.h"
 

@@ -17,7 +17,7 @@ constexpr size_t kModelsKept = 32;
 
 constexpr float kHalfLifeTokens = 1024;
 
-// The cache serves decoding, so a long prompt must not drown the replies around it.
+// The cache serves decode, so one long prefill must not outweigh the replies around it.
 constexpr uint32_t kMostTokensOfABatch = 128;
 
 }  // namespace

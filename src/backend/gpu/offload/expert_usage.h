@@ -1,5 +1,7 @@
 #pragma once
 
+// How busy each routed expert has lately been: a count of its tokens, in which old ones fade.
+
 #include <cstdint>
 #include <filesystem>
 #include <span>
@@ -9,7 +11,6 @@
 
 namespace ridge::gpu {
 
-// How busy each routed expert has lately been: a count of its tokens, in which old ones fade.
 class ExpertUsage {
  public:
   // Starts from what an earlier run of the same model saved in the folder, if anything.

@@ -7,7 +7,7 @@
 namespace ridge::gpu {
 namespace {
 
-// So many of the cache's least busy slots take any expert for the sake of one step. The others must be earned.
+// So many of the cache's least busy slots may take any expert that a step needs. The others yield only to a busier one.
 constexpr size_t kPassingSlots = 4;
 
 bool is_much_busier(float score, float other) { return score > 1.5F * other + 2; }
@@ -43,14 +43,14 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
            (layer.packed_for_cpu.holds(expert) ? 0 : costs.pack);
   };
   double host = 0;
-  double link = 0;
+  double pcie = 0;
   for (const uint32_t expert : misses) host += cpu_seconds(expert);
 
   const std::vector<uint32_t> slots = idle_slots(demand, layer, streams || !layer.swaps ? 0 : misses.size());
   for (const uint32_t expert : misses) {
     const double stage = layer.pinned.holds(expert) ? 0 : costs.stage;
     const double host_after = host - cpu_seconds(expert) + stage;
-    bool uploads = std::max(host_after, link + costs.copy) < std::max(host, link);
+    bool uploads = std::max(host_after, pcie + costs.copy) < std::max(host, pcie);
     std::optional<uint32_t> slot;
     if (const size_t taken = plan.uploads.size(); !streams) {
       if (taken < slots.size()) slot = slots[taken];
@@ -66,10 +66,10 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
     plan.uploads.push_back({expert, slot});
     plan.expected.stage += stage;
     host = host_after;
-    link += costs.copy;
+    pcie += costs.copy;
   }
   std::ranges::sort(plan.uploads, {}, &MissPlan::Upload::expert);
-  plan.expected.link = link;
+  plan.expected.pcie = pcie;
   return plan;
 }
 
@@ -81,8 +81,8 @@ void learn_costs(ExpertCosts& costs, const MissTimes& expected, const MissTimes&
   costs.stage *= correction(taken.stage, expected.stage);
   const double cpu = correction(taken.cpu, expected.cpu);
   for (double* cost : {&costs.pack, &costs.cpu, &costs.cpu_per_token}) *cost *= cpu;
-  const double link = expected.link.value_or(0);
-  costs.copy *= correction(taken.link.value_or(0.97 * std::min(taken.stage + taken.cpu, link)), link);
+  const double pcie = expected.pcie.value_or(0);
+  costs.copy *= correction(taken.pcie.value_or(0.97 * std::min(taken.stage + taken.cpu, pcie)), pcie);
 }
 
 }  // namespace ridge::gpu

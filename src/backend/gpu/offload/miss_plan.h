@@ -33,11 +33,11 @@ struct LayerState {
   bool swaps = true;  // otherwise the cache keeps the experts that it has
 };
 
-// Seconds for a layer. The host stages and then computes, while the link copies.
+// Seconds for a layer. The host stages and then computes, while the copies cross PCIe.
 struct MissTimes {
   double stage = 0;
   double cpu = 0;
-  std::optional<double> link;  // unknown if it ended first
+  std::optional<double> pcie;  // unknown if the copies ended before the CPU did
 };
 
 struct MissPlan {
@@ -52,10 +52,11 @@ struct MissPlan {
   MissTimes expected;
 };
 
-// If the link ended first, its cost falls a little, until it has enough work to show.
+// If the copies ended first, their time is unknown. Their cost then falls a little, so that PCIe gets more of the
+// misses until it can be measured again.
 void learn_costs(ExpertCosts& costs, const MissTimes& expected, const MissTimes& taken);
 
-// Shares the misses so that the link and the CPU finish together. Unless the batch `streams`, an upload displaces an
+// Shares the misses so that PCIe and the CPU finish together. Unless the batch `streams`, an upload displaces an
 // idle expert of the cache; a miss that is much busier than that one is uploaded whatever it costs.
 MissPlan plan_misses(const Demand& demand, const LayerState& layer, const ExpertCosts& costs, bool streams,
                      std::optional<uint32_t> tail_skip);

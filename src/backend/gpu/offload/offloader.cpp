@@ -86,7 +86,7 @@ void Offloader::run_with_routing(std::span<const Segment> segments, const BatchS
     routed = submit(segments[i + 1]);
     if (!copied.is_reached()) {
       spin_until(copied);
-      taken.link = elapsed();
+      taken.pcie = elapsed();
     }
     learn_costs(costs, plan.expected, taken);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// A fixed number of slots for a layer's experts, and which expert each holds.
+
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -7,7 +9,6 @@
 
 namespace ridge::gpu {
 
-// Which of a layer's experts lie in which of some slots.
 class Shelf {
  public:
   Shelf() = default;

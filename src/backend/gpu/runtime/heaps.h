@@ -1,5 +1,7 @@
 #pragma once
 
+// A device's memory heaps, and how much of them a model may take.
+
 #include <cstdint>
 #include <filesystem>
 #include <string>

@@ -9,7 +9,7 @@ namespace {
 constexpr double kSlowSecondsPerOperation = 1 / 2e12;
 constexpr double kSlowSecondsPerWorkgroup = 1e-8;
 
-// Shares of the budget. One recording serves depths that differ by a factor of two.
+// Shares of the budget. The aim is half, because one recording serves contexts up to twice as long as its first.
 constexpr double kAim = 0.5;
 constexpr double kAlarm = 0.8;
 
@@ -63,7 +63,7 @@ bool Pacer::review(const Dispatches& dispatches, std::span<const Piece> pieces, 
 bool Pacer::review_untimed(const Dispatches& dispatches, double seconds) {
   longest_ = std::max(longest_, seconds);
   if (seconds <= kAlarm * budget_ || dispatches.empty()) return false;
-  // All share the blame, until the next run has timed them.
+  // Nothing says which dispatch was slow, so all estimates grow alike until the next run has timed each.
   const double factor = seconds / estimate(dispatches);
   std::vector<double> shares;
   for (const Dispatch& dispatch : dispatches) shares.push_back(factor * estimate(dispatch));

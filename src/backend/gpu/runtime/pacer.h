@@ -1,5 +1,7 @@
 #pragma once
 
+// Keeps each submission short, because a driver resets a GPU that one occupies for seconds.
+
 #include <map>
 #include <span>
 #include <vector>
@@ -18,13 +20,13 @@ struct Piece {
   bool operator==(const Piece&) const = default;
 };
 
-// Cuts work into submissions that end within a budget of time. It knows how fast each kernel last ran, and takes one
-// that it has not seen to be on a slow GPU.
+// Cuts work into submissions that end within a budget of time. It remembers how fast each kernel last ran, and
+// assumes a slow GPU for a kernel that has not run yet.
 class Pacer {
  public:
   explicit Pacer(double budget_seconds) : budget_(budget_seconds) {}
 
-  // Work that is long should be timed, piece by piece. Other work is one submission.
+  // Long work should be timed piece by piece. Any other is one submission.
   bool is_long(const Dispatches& dispatches) const;
   std::vector<Piece> cut(const Dispatches& dispatches) const;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the physical devices that can run Ridge, and reads their features, queues and heaps.
+
 #include <optional>
 #include <vector>
 

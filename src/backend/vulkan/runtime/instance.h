@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens the Vulkan loader and makes an instance, with the validation layer if it is wanted.
+
 #include <functional>
 #include <string_view>
 

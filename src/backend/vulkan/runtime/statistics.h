@@ -1,5 +1,7 @@
 #pragma once
 
+// Asks the driver what its compiler made of a pipeline.
+
 #include "backend/vulkan/runtime/device.h"
 
 namespace ridge::vulkan {
