@@ -103,6 +103,7 @@ struct KernelTime {
   std::string variant;
   std::string kernel;  // one of the variant's steps
   double seconds = 0;
+  bool usually_fused = false;  // in a model, the op before does this work as it stores its results
 };
 
 enum class StatePart { Page, Slot };

@@ -22,6 +22,8 @@ struct Slice {
   uint32_t buffer = 0;
   uint32_t offset = 0;
   uint32_t width = 0;
+
+  bool operator==(const Slice&) const = default;
 };
 
 struct Norm {

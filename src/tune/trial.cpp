@@ -193,7 +193,7 @@ void Trial::write_state(Program& program, uint32_t rows) const {
 std::vector<double> Trial::group_seconds(std::span<const KernelTime> times) const {
   std::vector<double> by_op(plan_.ops.size());
   // A clock may be too coarse to see a kernel, and no time may be 0.
-  for (const KernelTime& time : times) by_op[time.op] += std::max(time.seconds, 1e-9);
+  for (const KernelTime& time : times) by_op[time.op] += time.usually_fused ? 0 : std::max(time.seconds, 1e-9);
   std::vector<double> seconds;
   for (const std::vector<uint32_t>& ops : members_) {
     double sum = 0;

@@ -51,6 +51,16 @@ struct BatchBuffers {
   BufferId candidates;
 };
 
+// Where a product of a few tokens wants its inputs rounded to, and how.
+struct RoundedRows {
+  BufferId buffer = 0;
+  std::optional<BufferId> weights;
+  uint32_t units = 0;
+  uint32_t together_bits = 0;
+
+  auto operator<=>(const RoundedRows&) const = default;
+};
+
 // All that dispatches depend on. Batches of one shape replay the same commands.
 struct BatchShape {
   uint32_t rows = 0;
@@ -59,7 +69,11 @@ struct BatchShape {
   uint32_t depth = 0;  // a power of two that no span's end passes
   uint32_t outputs = 0;
   Pass pass = Pass::Read;
+
+  // These differ from op to op.
   bool only_appends = false;  // for attention
+  bool input_is_rounded = false;
+  std::optional<RoundedRows> rounded_output;  // for the next op
 
   auto operator<=>(const BatchShape&) const = default;
 };

@@ -66,6 +66,7 @@ struct Dispatch {
   // For profiles.
   uint32_t op = 0;
   std::string_view variant;
+  bool usually_fused = false;
 
   Turn turn = Turn::None;  // starts before this dispatch
   bool ends_turn = false;

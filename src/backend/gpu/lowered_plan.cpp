@@ -30,11 +30,20 @@ Dispatches LoweredPlan::preparation() const {
 Dispatches LoweredPlan::step(const BatchShape& shape) const {
   const size_t trunk_ops = context_.plan.trunk().size();
   const BatchShape head{.rows = shape.outputs, .outputs = shape.outputs, .pass = shape.pass};
+  const std::vector<uint32_t> ops = context_.plan.ops_of(shape.pass);
   Dispatches dispatches;
-  for (const uint32_t op : context_.plan.ops_of(shape.pass)) {
+  bool is_rounded = false;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    const uint32_t op = ops[i];
     BatchShape seen = op < trunk_ops ? shape : head;
-    seen.only_appends = context_.plan.only_appends(op, shape.pass);
     if (seen.rows == 0) continue;
+    seen.only_appends = context_.plan.only_appends(op, shape.pass);
+    seen.input_is_rounded = is_rounded;
+    if (i + 1 < ops.size() && ops[i + 1] == op + 1 && op + 1 != trunk_ops) {
+      const std::optional<RoundedInput> wanted = kernels_[op + 1]->rounded_input(seen);
+      if (wanted && kernels_[op]->can_round(seen, *wanted)) seen.rounded_output = wanted->rows;
+    }
+    is_rounded = seen.rounded_output.has_value();
     const size_t first = dispatches.size();
     kernels_[op]->encode(seen, dispatches);
     for (Dispatch& dispatch : std::span(dispatches).subspan(first)) dispatch.op = op;

@@ -66,8 +66,11 @@ std::vector<KernelTime> GpuProgram::run_timed(const Batch& batch) {
     const std::vector<double> seconds = segment.commands.seconds();
     for (size_t i = 0; i < seconds.size(); ++i) {
       const Dispatch& dispatch = segment.commands.dispatches()[i];
-      kernels.push_back(
-          {dispatch.op, std::string(dispatch.variant), std::string(dispatch.pipeline.shader), seconds[i]});
+      kernels.push_back({.op = dispatch.op,
+                         .variant = std::string(dispatch.variant),
+                         .kernel = std::string(dispatch.pipeline.shader),
+                         .seconds = seconds[i],
+                         .usually_fused = dispatch.usually_fused});
     }
   }
   return kernels;

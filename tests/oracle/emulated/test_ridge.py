@@ -20,6 +20,8 @@ USUAL_SHARE = [
     "Ops.AttentionKeepsAWindow*",
     "MatrixOps.DeltaRule*",
     "Ops.Pick*",
+    "RoundedAhead.GroupsOf*",
+    "RoundedAhead.ByTheDeltaRuleInParts*",
     "SparseOps.*SmallWorkingSet",
     "SparseOps.MixesNgrams*",
 ]

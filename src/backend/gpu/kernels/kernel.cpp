@@ -23,4 +23,14 @@ Context::Context(const Features& device, const Plan& model, const LoadOptions& w
   }
 }
 
+params::RoundingBuffers Context::rounding_buffers(const BatchShape& shape, BufferId results) const {
+  const RoundedRows rows = shape.rounded_output.value_or(RoundedRows{.buffer = results});
+  return {.next_operand = rows.buffer, .next_weights = rows.weights.value_or(code_tables)};
+}
+
+params::Rounding rounding_of(const BatchShape& shape) {
+  const RoundedRows rows = shape.rounded_output.value_or(RoundedRows());
+  return {.units = rows.units, .together_bits = rows.together_bits, .weighted = rows.weights.has_value()};
+}
+
 }  // namespace ridge::gpu

@@ -51,14 +51,32 @@ struct Context {
   static Slice output_of(const auto& op) { return op.output; }
   static Slice output_of(const SparseAttention& op) { return op.attention.output; }
 
+  // For a kernel that writes `results`. It binds those again where it has nothing to round.
+  params::RoundingBuffers rounding_buffers(const BatchShape& shape, BufferId results) const;
+
   // `op` must be one of the plan's own.
+  template <class SpecificOp>
+  size_t index_of(const SpecificOp& op) const {
+    const auto held = [](const Op& any) { return std::get_if<SpecificOp>(&any); };
+    return std::ranges::find(plan.ops, &op, held) - plan.ops.begin();
+  }
+
   template <class SpecificOp, class Kind>
   VariantsByWidth<Kind> choose(const SpecificOp& op, const std::vector<Kind>& offered,
                                const std::vector<Preference>& defaults) const {
-    const auto found = std::ranges::find(plan.ops, &op, [](const Op& any) { return std::get_if<SpecificOp>(&any); });
-    const size_t index = found - plan.ops.begin();
-    return {offered, settle_variants(plan, index, options, infos_of(offered), defaults, most_rows(output_of(op)))};
+    return {offered,
+            settle_variants(plan, index_of(op), options, infos_of(offered), defaults, most_rows(output_of(op)))};
   }
+};
+
+params::Rounding rounding_of(const BatchShape& shape);
+
+// Values that share a scale, and so must come from neighbouring lanes.
+inline constexpr uint32_t kRoundedGroup = 16;
+
+struct RoundedInput {
+  Slice slice;
+  RoundedRows rows;
 };
 
 // One op of a plan. Its constructor lists the buffers that it needs.
@@ -71,6 +89,10 @@ class Kernel {
 
   // What must run once, after the weights are uploaded.
   virtual void prepare(Dispatches& /*dispatches*/) const {}
+
+  // An op that wants its input rounded saves a dispatch if the op before can do that.
+  virtual std::optional<RoundedInput> rounded_input(const BatchShape& /*shape*/) const { return {}; }
+  virtual bool can_round(const BatchShape& /*shape*/, const RoundedInput& /*wanted*/) const { return false; }
 
   virtual void encode(const BatchShape& shape, Dispatches& dispatches) const = 0;
 };

@@ -12,7 +12,8 @@
 namespace ridge::gpu {
 
 struct DeltaVariant : Variant {
-  uint32_t scan_columns = 0;  // of the state, in a workgroup; 0 for the recurrent form
+  bool chunked = false;
+  uint32_t columns = 0;  // of a head's state, in a workgroup; 0 for all
 };
 
 struct SparseVariant : Variant {

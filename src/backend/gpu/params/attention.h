@@ -106,11 +106,13 @@ struct AttentionOutput {
     In statistics;
     In query_sources;
     Out results;
+    RoundingBuffers rounding;
   } buffers;
   struct Arguments {
     View query;
     View result;
     uint32_t splits;
+    Rounding rounding;
   } arguments;
 };
 

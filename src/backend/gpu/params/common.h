@@ -43,6 +43,21 @@ struct LayoutConstants {
   uint32_t sum_digits;
 };
 
+// Activations that are rounded for Direct lie in records of so many 16-byte words, each with 256 columns of 8 tokens.
+inline constexpr uint32_t kRoundedRecordWords = 544;
+
+// For a kernel that can also round its results for the product that reads them next.
+struct Rounding {
+  uint32_t units;          // of 256 columns in a row; 0 if there is no such product
+  uint32_t together_bits;  // as in Direct
+  Flag weighted;
+};
+
+struct RoundingBuffers {
+  Out next_operand;
+  In next_weights;
+};
+
 // A kernel with such an argument gives the same result when it is dispatched `count` times in turn, each doing a share
 // of the work. That keeps submissions short.
 struct Passes {

@@ -24,7 +24,7 @@ struct DeltaBuffers {
   In beta_sources;
   In constants;  // the convolution as [tap][channel], the norm's weights, then each head's decay rate and bias
   InOut states;
-  Out results;
+  InOut results;
 };
 
 struct DeltaArguments {
@@ -35,17 +35,30 @@ struct DeltaArguments {
   View result;
   uint32_t batch_rows;
   float epsilon;
+  Rounding rounding;  // not in the chunked form
 };
 
-// The whole layer, token by token.
+// The layer, token by token.
 struct DeltaRecurrent {
   struct Constants {
     DeltaConstants layer;
-    uint32_t tokens;  // that are convolved together
+    uint32_t tokens;   // that are convolved together
+    uint32_t columns;  // of a head, in a workgroup
   } constants;
   struct Buffers {
     DeltaBuffers layer;
     Out journal;  // only when drafts are verified
+    RoundingBuffers rounding;
+  } buffers;
+  DeltaArguments arguments;
+};
+
+// The gated norm and the convolution's history, after a DeltaRecurrent whose workgroups share heads.
+struct DeltaFinish {
+  DeltaConstants constants;
+  struct Buffers {
+    DeltaBuffers layer;
+    RoundingBuffers rounding;
   } buffers;
   DeltaArguments arguments;
 };

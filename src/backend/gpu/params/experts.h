@@ -88,6 +88,7 @@ struct ExpertMatvec {
     InOut routes;
     In logits;
     In all_tables;
+    RoundingBuffers rounding;
   } buffers;
   struct Arguments {
     Bank both;  // of the routed and the shared experts
@@ -95,6 +96,7 @@ struct ExpertMatvec {
     View source;
     Slots slots;
     float epsilon;
+    Rounding rounding;
   } arguments;
 };
 

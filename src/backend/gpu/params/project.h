@@ -61,13 +61,12 @@ struct RoundUnits {
   struct Constants {
     uint32_t columns;
     InputConstants inputs;
-    uint32_t blocks_together;
+    uint32_t together_bits;
   } constants;
   struct Buffers {
     In sources;
     In norm_weights;
-    Out rounded_words;
-    Out terms;  // [token][unit]: the scale, and the sum of squares
+    Out operand;
   } buffers;
   struct Arguments {
     View source;
@@ -82,19 +81,22 @@ struct Direct {
     Flag norm;
     uint32_t tokens;  // of a workgroup
     uint32_t rows;
+    Flag fetches_ahead;
+    uint32_t together_bits;  // neighbouring lanes read 2^together_bits blocks of a token
     LayoutConstants layout;
   } constants;
   struct Buffers {
     ProductBuffers product;
-    In rounded_words;
-    In terms;
+    InOut operand;  // which it may have to rescale
     In all_tables;
+    RoundingBuffers rounding;
   } buffers;
   struct Arguments {
     Bank bank;
     View result;
     uint32_t tokens;
     float epsilon;
+    Rounding rounding;
   } arguments;
 };
 

@@ -5,17 +5,17 @@
 namespace ridge::vulkan {
 namespace {
 
-constexpr uint32_t kLongestRecurrentSpan = 8;
-
 struct Row {
   std::string_view name;
-  uint32_t scan_columns = 0;
+  bool chunked = false;
+  uint32_t columns = 0;
 };
 
 constexpr Row kTable[]{
     {.name = "recurrent"},
-    {.name = "chunked_32", .scan_columns = 32},
-    {.name = "chunked_16", .scan_columns = 16},
+    {.name = "recurrent_32", .columns = 32},
+    {.name = "chunked_32", .chunked = true, .columns = 32},
+    {.name = "chunked_16", .chunked = true, .columns = 16},
 };
 
 }  // namespace
@@ -24,16 +24,17 @@ std::vector<gpu::DeltaVariant> ShaderLibrary::delta_variants(const gpu::Features
   return for_each_subgroup_size(features, [](const gpu::Features& sized) {
     std::vector<gpu::DeltaVariant> offered;
     for (const Row& row : kTable) {
-      if (row.scan_columns > 0 && !sized.f16_matrix) continue;
-      offered.emplace_back(gpu::DeltaVariant{.scan_columns = row.scan_columns}).info.name = row.name;
+      if (row.chunked && !sized.f16_matrix) continue;
+      offered.emplace_back(gpu::DeltaVariant{.chunked = row.chunked, .columns = row.columns}).info.name = row.name;
     }
     return offered;
   });
 }
 
 std::vector<gpu::Preference> ShaderLibrary::delta_defaults() const {
-  return {{.most_rows = kLongestRecurrentSpan, .names = {"recurrent"}},
-          {.most_rows = UINT32_MAX, .names = {"chunked_32", "recurrent"}}};
+  return {{.most_rows = 1, .names = {"recurrent"}},
+          {.most_rows = 64, .names = {"recurrent_32"}},
+          {.most_rows = UINT32_MAX, .names = {"chunked_32", "recurrent_32"}}};
 }
 
 }  // namespace ridge::vulkan

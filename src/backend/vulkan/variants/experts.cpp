@@ -25,8 +25,9 @@ constexpr Form kPlain{.shader = "expert_tiles_plain", .method = Tiles, .units = 
 
 // An expert sees few tokens, so its weights are never expanded.
 constexpr ProductRow kTable[]{
-    {.name = "vec_int8", .form = kVecInt8},
-    {.name = "vec_f32", .form = kVecF32},
+    {.name = "vec_int8", .form = kVecInt8, .slices = 20},
+    {.name = "vec_int8_6", .form = kVecInt8, .slices = 6},
+    {.name = "vec_f32", .form = kVecF32, .slices = 20},
     {.name = "direct_16x128", .form = kDirect, .tile = {16, 128}, .part = {16, 32}, .step = 32},
     {.name = "direct_32x128", .form = kDirect, .tile = {32, 128}, .part = {32, 32}, .step = 32},
     {.name = "direct_64x256", .form = kDirect, .tile = {64, 256}, .part = {64, 32}, .step = 32},
@@ -62,7 +63,8 @@ std::vector<gpu::ProjectVariant> ShaderLibrary::expert_variants(const gpu::Featu
 // The other matrix tiles decode two blocks in a thread, which one driver makes three times slower for some types.
 std::vector<gpu::Preference> ShaderLibrary::expert_defaults(const Mixture& op) const {
   const auto rows_for = [&](uint32_t tokens_an_expert) { return tokens_an_expert * op.routed() / op.chosen; };
-  return {{.most_rows = std::clamp(rows_for(1), 1U, 32U), .names = {"vec_int8", "vec_f32"}},
+  return {{.most_rows = 2, .names = {"vec_int8", "vec_f32"}},
+          {.most_rows = std::clamp(rows_for(1), 2U, 32U), .names = {"vec_int8_6", "vec_f32"}},
           {.most_rows = rows_for(24),
            .names = {"direct_16x128", "f16_32x128_shallow", "f16_16x64", "q8dot_16x64", "dot2_32x64", "plain_32x64"}},
           {.most_rows = rows_for(96),

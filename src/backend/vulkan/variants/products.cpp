@@ -71,6 +71,7 @@ std::vector<ProjectVariant> fitting_products(std::span<const ProductRow> table, 
                              .arithmetic = form.arithmetic,
                              .slices = row.slices,
                              .tile = row.tile,
+                             .fetches_ahead = row.fetches_ahead,
                              .workgroups = row.workgroups};
       variant.info = {.name = std::string(row.name),
                       .precision = form.arithmetic == Arithmetic::Float ? Precision::Exact : Precision::Fast,

@@ -35,6 +35,7 @@ struct ProductRow {
   uint32_t stages = 1;
   uint32_t workgroups = 0;
   bool swizzled = false;
+  bool fetches_ahead = false;
 };
 
 // The pipeline that takes the most shared memory among those that a variant needs for a bank.

@@ -32,9 +32,10 @@ constexpr ProductRow kTable[]{
     {.name = "wide_16", .form = kWide, .slices = 16, .tile = {8, 32}},
     {.name = "wide_8", .form = kWide, .slices = 8, .tile = {8, 32}},
     {.name = "direct_16", .form = kDirect, .slices = 16, .tile = {32, 32}},
-    {.name = "direct_8", .form = kDirect, .slices = 8, .tile = {32, 16}},
+    {.name = "direct_12", .form = kDirect, .slices = 12, .tile = {32, 32}},
+    {.name = "direct_8", .form = kDirect, .slices = 8, .tile = {32, 32}},
     {.name = "direct_4", .form = kDirect, .slices = 4, .tile = {32, 32}},
-    {.name = "direct_3", .form = kDirect, .slices = 3, .tile = {32, 32}},
+    {.name = "direct_3", .form = kDirect, .slices = 3, .tile = {32, 32}, .fetches_ahead = true},
     {.name = "int8_256x128", .form = kInt8, .tile = {256, 128}, .part = {64, 64}, .step = 4},
     {.name = "int8_128x128", .form = kInt8, .tile = {128, 128}, .part = {64, 64}, .step = 4},
     {.name = "int8_128x128_swizzled", .form = kInt8, .tile = {128, 128}, .part = {64, 64}, .step = 4, .swizzled = true},
@@ -93,7 +94,7 @@ std::vector<gpu::Preference> ShaderLibrary::project_defaults(uint32_t rows) cons
   };
   const std::string_view direct = rows <= 2 * kFewRows ? "direct_8" : "direct_4";
   return {{.most_rows = 2, .names = {rows <= kFewRows ? "vec_int8_16" : "vec_int8_8", "vec_f32_16", "vec_f32_4"}},
-          {.most_rows = 4, .names = {"vec_int8_8", direct, "vec_f32_4"}},
+          {.most_rows = 4, .names = {direct, "vec_int8_8", "vec_f32_4"}},
           {.most_rows = 16, .names = {direct, "wide_8", "vec_f32_4"}},
           {.most_rows = 32, .names = {direct, "dot_64x64", "q8dot_64x64", "f16_64x64", "dot2_64x64", "plain_64x64"}},
           {.most_rows = too_few_for_large_tiles,

@@ -59,6 +59,7 @@ class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Attention& op, Context& context);
 
+  bool can_round(const BatchShape& shape, const RoundedInput& wanted) const override;
   void encode(const BatchShape& shape, Dispatches& dispatches) const override;
 
  private:
@@ -246,12 +247,21 @@ Dispatch AttentionKernel::output(const BatchShape& shape, uint32_t shard, const 
                   .partials = partials_,
                   .statistics = statistics_,
                   .query_sources = context_.buffer(op_.query),
-                  .results = context_.buffer(op_.output)},
-      .arguments = {.query = view(op_.query, shard), .result = view(op_.output, shard), .splits = splits}};
+                  .results = context_.buffer(op_.output),
+                  .rounding = context_.rounding_buffers(shape, context_.buffer(op_.output))},
+      .arguments = {.query = view(op_.query, shard),
+                    .result = view(op_.output, shard),
+                    .splits = splits,
+                    .rounding = rounding_of(shape)}};
   const Launch launch{.shader = "attention_output",
                       .threads = splits >= 8 ? 512U : 64U,
                       .groups = {group_ * kv_heads_, shape.rows, slabs(op_)}};
   return dispatch_of(launch, kernel);
+}
+
+bool AttentionKernel::can_round(const BatchShape& shape, const RoundedInput& wanted) const {
+  return wanted.slice == op_.output && !wanted.rows.weights && op_.head_size % kRoundedGroup == 0 && shards() == 1 &&
+         !shape.only_appends;
 }
 
 void AttentionKernel::encode(const BatchShape& shape, Dispatches& dispatches) const {

@@ -55,6 +55,15 @@ class VariantsByWidth {
     return variants_[std::lower_bound(limits_.begin(), limits_.end() - 1, rows) - limits_.begin()];
   }
 
+  // The largest batch, of at most `rows`, whose variant meets the condition; 0 if there is none.
+  template <class Condition>
+  uint32_t most_rows_with(Condition condition, uint32_t rows) const {
+    for (size_t i = variants_.size(); i-- > 0;) {
+      if (condition(variants_[i])) return i + 1 == variants_.size() ? rows : std::min(limits_[i], rows);
+    }
+    return 0;
+  }
+
   const std::vector<Kind>& all() const { return variants_; }
 
  private:

@@ -1,4 +1,4 @@
-// The gated delta rule: token by token in one dispatch, or for long spans in chunks, in three.
+// The gated delta rule: token by token in one or two dispatches, or for long spans in chunks, in three.
 
 #include "backend/gpu/params/delta.h"
 #include "backend/gpu/kernels/kernel.h"
@@ -10,6 +10,7 @@ namespace {
 using params::kChunk;
 
 constexpr uint32_t kTokensTogether = 16;
+constexpr uint32_t kFinishedRows = 8;  // by a workgroup of DeltaFinish
 
 // For DeltaBuffers::constants.
 std::vector<float> joined_constants(const DeltaNet& op) {
@@ -23,10 +24,18 @@ std::vector<float> joined_constants(const DeltaNet& op) {
   return constants;
 }
 
+// The form that takes over from a chunked one, which can neither verify nor keep drafts.
+DeltaVariant last_recurrent(const std::vector<DeltaVariant>& offered, const Features& features) {
+  return *std::find_if(offered.rbegin(), offered.rend(), [&](const DeltaVariant& variant) {
+    return !variant.chunked && variant.subgroup == features.subgroup;
+  });
+}
+
 class DeltaKernel final : public Kernel {
  public:
   DeltaKernel(const DeltaNet& op, Context& context);
 
+  bool can_round(const BatchShape& shape, const RoundedInput& wanted) const override;
   void encode(const BatchShape& shape, Dispatches& dispatches) const override;
 
  private:
@@ -37,13 +46,16 @@ class DeltaKernel final : public Kernel {
   double operations(const BatchShape& shape) const {
     return 8.0 * shape.rows * op_.value_heads * op_.key_size * op_.value_size;
   }
-  Dispatch recurrent(const BatchShape& shape, uint32_t subgroup) const;
+  const DeltaVariant& variant_for(const BatchShape& shape) const;
+  Dispatch recurrent(const BatchShape& shape, uint32_t subgroup, uint32_t columns) const;
+  Dispatch finish(const BatchShape& shape) const;
   void add_chunked(const DeltaVariant& variant, const BatchShape& shape, Dispatches& dispatches) const;
 
   const DeltaNet& op_;
   const Context& context_;
   uint32_t padded_values_;
   VariantsByWidth<DeltaVariant> variants_;
+  DeltaVariant for_drafts_;
   BufferId constants_;
   BufferId states_ = 0;
   BufferId journal_ = 0;  // the rows of `mixed`, alpha and beta that were last verified
@@ -58,6 +70,7 @@ DeltaKernel::DeltaKernel(const DeltaNet& op, Context& context)
       padded_values_(round_up(op.value_size, 32)),
       variants_(
           context.choose(op, context.library().delta_variants(context.features), context.library().delta_defaults())),
+      for_drafts_(last_recurrent(context.library().delta_variants(context.features), context.features)),
       constants_(context.resources.add_constants(joined_constants(op))) {
   const Capacity& capacity = context.options.capacity;
   const uint64_t padded_keys = round_up(op.key_size, 64);
@@ -67,7 +80,7 @@ DeltaKernel::DeltaKernel(const DeltaNet& op, Context& context)
   if (capacity.verified_rows > 0) {
     journal_ = resources.add({.bytes = uint64_t{capacity.verified_rows} * journal_view(0).stride * sizeof(float)});
   }
-  if (std::ranges::none_of(variants_.all(), &DeltaVariant::scan_columns)) return;
+  if (std::ranges::none_of(variants_.all(), &DeltaVariant::chunked)) return;
 
   const uint64_t records = uint64_t{op.value_heads} * (capacity.rows / kChunk + capacity.spans);
   chunk_values_ = resources.scratch(2, records * kChunk * padded_values_ * sizeof(float));
@@ -114,22 +127,43 @@ params::DeltaArguments DeltaKernel::arguments(const BatchShape& shape) const {
           .beta = input(op_.beta, 2),
           .result = context_.view(op_.output),
           .batch_rows = shape.rows,
-          .epsilon = op_.norm.epsilon};
+          .epsilon = op_.norm.epsilon,
+          .rounding = rounding_of(shape)};
 }
 
-Dispatch DeltaKernel::recurrent(const BatchShape& shape, uint32_t subgroup) const {
+Dispatch DeltaKernel::recurrent(const BatchShape& shape, uint32_t subgroup, uint32_t columns) const {
   const bool verifies = shape.pass == Pass::Verify;
+  const bool keeps = shape.pass == Pass::Keep;
+  const bool whole_head = columns == padded_values_;
+  const uint32_t tokens =
+      shape.longest_span == 1 ? 1 : std::clamp(std::bit_ceil(shape.longest_span), 4U, kTokensTogether);
+  const params::RoundingBuffers unbound{.next_operand = params::kUnbound, .next_weights = params::kUnbound};
   const params::DeltaRecurrent kernel{
-      .constants = {.layer = layer(), .tokens = shape.longest_span == 1 ? 1 : kTokensTogether},
-      .buffers = {.layer = buffers(shape.pass), .journal = verifies ? journal_ : params::kUnbound},
+      .constants = {.layer = layer(), .tokens = tokens, .columns = columns},
+      .buffers = {.layer = buffers(shape.pass),
+                  .journal = verifies ? journal_ : params::kUnbound,
+                  .rounding = keeps ? unbound : context_.rounding_buffers(shape, context_.buffer(op_.output))},
       .arguments = arguments(shape)};
-  const Launch launch{.shader = verifies                   ? "delta_verify"
-                                : shape.pass == Pass::Keep ? "delta_keep"
-                                                           : "delta_recurrent",
-                      .threads = padded_values_ * 4,
+  const Launch launch{.shader = verifies ? "delta_verify"
+                                : keeps  ? "delta_keep"
+                                         : "delta_recurrent",
+                      .threads = columns * (whole_head ? 4 : 8),
                       .subgroup = subgroup,
-                      .groups = {op_.value_heads, shape.spans, 1},
+                      .groups = {op_.value_heads, shape.spans, padded_values_ / columns},
                       .operations = operations(shape)};
+  return dispatch_of(launch, kernel);
+}
+
+Dispatch DeltaKernel::finish(const BatchShape& shape) const {
+  const params::DeltaFinish kernel{
+      .constants = layer(),
+      .buffers = {.layer = buffers(shape.pass),
+                  .rounding = context_.rounding_buffers(shape, context_.buffer(op_.output))},
+      .arguments = arguments(shape)};
+  const uint32_t histories = shape.pass == Pass::Verify ? 0 : shape.spans;
+  const Launch launch{.shader = "delta_finish",
+                      .threads = kFinishedRows * op_.value_size / 4,
+                      .groups = {op_.value_heads, ceil_div(shape.rows, kFinishedRows) + histories, 1}};
   return dispatch_of(launch, kernel);
 }
 
@@ -151,8 +185,8 @@ void DeltaKernel::add_chunked(const DeltaVariant& variant, const BatchShape& sha
           .constants = {.layer = layer(), .size = size}, .buffers = chunks, .arguments = arguments(shape)});
   add({.shader = "delta_scan",
        .threads = variant.subgroup * 4,
-       .groups = {padded_values_ / variant.scan_columns, op_.value_heads, shape.spans}},
-      params::DeltaScan{.constants = {.layer = layer(), .size = size, .columns = variant.scan_columns},
+       .groups = {padded_values_ / variant.columns, op_.value_heads, shape.spans}},
+      params::DeltaScan{.constants = {.layer = layer(), .size = size, .columns = variant.columns},
                         .buffers = chunks,
                         .arguments = arguments(shape)});
   add({.shader = "delta_output", .threads = 256, .groups = {ceil_div(shape.rows * op_.value_heads, 32), 1, 1}},
@@ -161,15 +195,27 @@ void DeltaKernel::add_chunked(const DeltaVariant& variant, const BatchShape& sha
                           .arguments = arguments(shape)});
 }
 
+const DeltaVariant& DeltaKernel::variant_for(const BatchShape& shape) const {
+  const DeltaVariant& chosen = variants_.at(shape.longest_span);
+  return chosen.chunked && shape.pass != Pass::Read ? for_drafts_ : chosen;
+}
+
+bool DeltaKernel::can_round(const BatchShape& shape, const RoundedInput& wanted) const {
+  return wanted.slice == op_.output && !wanted.rows.weights && op_.value_size % kRoundedGroup == 0 &&
+         !variant_for(shape).chunked;
+}
+
 void DeltaKernel::encode(const BatchShape& shape, Dispatches& dispatches) const {
-  const DeltaVariant& variant = variants_.at(shape.longest_span);
-  if (variant.scan_columns == 0) {
-    add_dispatch(dispatches, recurrent(shape, variant.subgroup), variant.info.name);
-  } else if (shape.pass != Pass::Read) {
-    add_dispatch(dispatches, recurrent(shape, context_.features.subgroup), "recurrent");
-  } else {
+  const DeltaVariant& variant = variant_for(shape);
+  if (variant.chunked) {
     add_chunked(variant, shape, dispatches);
+    return;
   }
+  // When drafts are kept, all layers run at once and fill the GPU with whole heads.
+  const bool divides = variant.columns != 0 && op_.value_size % variant.columns == 0 && shape.pass != Pass::Keep;
+  const uint32_t columns = divides ? variant.columns : padded_values_;
+  add_dispatch(dispatches, recurrent(shape, variant.subgroup, columns), variant.info.name);
+  if (columns < padded_values_) add_dispatch(dispatches, finish(shape), variant.info.name);
 }
 
 }  // namespace

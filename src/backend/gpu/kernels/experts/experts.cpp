@@ -7,7 +7,6 @@ namespace ridge::gpu {
 namespace {
 
 constexpr uint32_t kRowsOfAPass = 256;  // that quantise takes along x; no tile is taller
-constexpr uint32_t kMostSlices = 20;
 
 enum Scratch : uint8_t {
   Operand,
@@ -38,6 +37,7 @@ class MixtureKernel final : public Kernel {
  public:
   MixtureKernel(const Mixture& op, Context& context);
 
+  bool can_round(const BatchShape& shape, const RoundedInput& wanted) const override;
   void encode(const BatchShape& shape, Dispatches& dispatches) const override;
 
  private:
@@ -50,7 +50,7 @@ class MixtureKernel final : public Kernel {
   uint32_t most_groups(uint32_t tokens, uint32_t group_rows) const;
 
   Dispatch route(uint32_t tokens, bool chooses) const;
-  Dispatch matvec(const ProjectVariant& variant, const Product& product, uint32_t tokens) const;
+  Dispatch matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape) const;
   void add_tiled(const ProjectVariant& variant, uint32_t tokens, Dispatches& dispatches) const;
   params::Quantise quantiser(BufferId sources, params::View source, const Bank& bank, bool normed) const;
   Dispatch quantise_tokens(Arithmetic arithmetic, uint32_t tokens) const;
@@ -109,6 +109,10 @@ MixtureKernel::MixtureKernel(const Mixture& op, Context& context)
   for (const Scratch use : {Scales, RowTokens, RowScales, RouteRows}) reserve(use, rows * sizeof(float));
 }
 
+bool MixtureKernel::can_round(const BatchShape& shape, const RoundedInput& wanted) const {
+  return wanted.slice == op_.output && layer().whole() && variants_.at(shape.rows).method == Method::Matvec;
+}
+
 void MixtureKernel::encode(const BatchShape& shape, Dispatches& dispatches) const {
   const uint32_t tokens = shape.rows;
   const ProjectVariant& variant = variants_.at(tokens);
@@ -121,7 +125,7 @@ void MixtureKernel::encode(const BatchShape& shape, Dispatches& dispatches) cons
   if (tiled) {
     add_tiled(variant, tokens, dispatches);
   } else {
-    for (const Product& product : layer().layout.products()) dispatches.push_back(matvec(variant, product, tokens));
+    for (const Product& product : layer().layout.products()) dispatches.push_back(matvec(variant, product, shape));
   }
   if (!layer().whole()) {
     dispatches[first_product].turn = tiled ? Turn::StreamedExperts : Turn::CachedExperts;
@@ -162,8 +166,7 @@ uint32_t MixtureKernel::most_groups(uint32_t tokens, uint32_t group_rows) const 
 
 Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
   const uint32_t across = params::kRouterSubgroups;
-  const Extent part = tokens <= 16 ? Extent{1, 1} : tokens <= 256 ? Extent{4, 4} : Extent{8, 8};
-  const uint32_t down = part.tokens == 1 ? 1 : std::min(512 / across / context_.features.subgroup, 16 / part.tokens);
+  const Extent part = tokens <= 16 ? Extent{1, 1} : Extent{4, 4};
   const ExpertStore& store = context_.experts;
   const std::optional<Norm>& norm = op_.routing_norm();
   const bool exports = !layer().whole();
@@ -185,15 +188,15 @@ Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
                                             .tokens = tokens,
                                             .epsilon = epsilon_of(norm),
                                             .exported_tokens = tokens <= store.most_host_rows() ? tokens : 0}};
-  const Launch launch{
-      .shader = exports ? "route_exporting" : "route",
-      .threads = down * across * context_.features.subgroup,
-      .groups = {ceil_div(op_.router.rows, across * part.rows), ceil_div(tokens, down * part.tokens), 1},
-      .operations = 2.0 * tokens * op_.router.rows * op_.router.columns};
+  const Launch launch{.shader = exports ? "route_exporting" : "route",
+                      .threads = across * context_.features.subgroup,
+                      .groups = {ceil_div(op_.router.rows, across * part.rows), ceil_div(tokens, part.tokens), 1},
+                      .operations = 2.0 * tokens * op_.router.rows * op_.router.columns};
   return dispatch_of(launch, kernel);
 }
 
-Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& product, uint32_t tokens) const {
+Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape) const {
+  const uint32_t tokens = shape.rows;
   const Features& features = context_.features;
   const Bank& bank = product.bank;
   const bool down = product.finish == Finish::Add;
@@ -210,28 +213,30 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
 
   // As many slices as fit, each with an equal share of the units.
   const uint32_t units = ceil_div(bank.columns, kUnitColumns) * (down ? op_.routes() : 1);
-  for (uint32_t most = std::min({kMostSlices, features.workgroup_threads / kSliceThreads, variant.subgroup}); most > 0;
-       --most) {
+  for (uint32_t most = std::min({variant.slices, features.workgroup_threads / kSliceThreads, variant.subgroup});
+       most > 0; --most) {
     launch.threads = round_up(ceil_div(units, ceil_div(units, most)) * kSliceThreads, variant.subgroup);
     if (context_.library().fits_shared_memory(features, pipeline_of<params::ExpertMatvec>(launch, constants))) break;
   }
 
   const BufferId hidden = scratch_[Hidden];
-  const params::ExpertMatvec kernel{.constants = constants,
-                                    .buffers = {.product = {.bank = layer().buffer,
-                                                            .results = down ? context_.buffer(op_.output) : hidden,
-                                                            .biases = expert_scales_},
-                                                .sources = down ? hidden : context_.buffer(op_.input),
-                                                .norm_weights = norm_weights_,
-                                                .places = context_.experts.places,
-                                                .routes = scratch_[Routes],
-                                                .logits = scratch_[Logits],
-                                                .all_tables = context_.code_tables},
-                                    .arguments = {.both = bank.arguments(),
-                                                  .result = down ? context_.view(op_.output) : hidden_view_,
-                                                  .source = down ? hidden_view_ : context_.view(op_.input),
-                                                  .slots = slots(),
-                                                  .epsilon = epsilon_of(op_.norm)}};
+  const BufferId results = down ? context_.buffer(op_.output) : hidden;
+  const params::ExpertMatvec kernel{
+      .constants = constants,
+      .buffers = {.product = {.bank = layer().buffer, .results = results, .biases = expert_scales_},
+                  .sources = down ? hidden : context_.buffer(op_.input),
+                  .norm_weights = norm_weights_,
+                  .places = context_.experts.places,
+                  .routes = scratch_[Routes],
+                  .logits = scratch_[Logits],
+                  .all_tables = context_.code_tables,
+                  .rounding = context_.rounding_buffers(shape, results)},
+      .arguments = {.both = bank.arguments(),
+                    .result = down ? context_.view(op_.output) : hidden_view_,
+                    .source = down ? hidden_view_ : context_.view(op_.input),
+                    .slots = slots(),
+                    .epsilon = epsilon_of(op_.norm),
+                    .rounding = rounding_of(shape)}};
   return dispatch_of(launch, kernel);
 }
 

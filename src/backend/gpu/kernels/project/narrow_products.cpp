@@ -4,34 +4,63 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 
 namespace ridge::gpu {
 namespace {
 
 constexpr uint32_t kMostMatvecTokens = 4;
-constexpr uint32_t kRoundingSubgroups = 4;
-constexpr uint32_t kEnoughTiles = 256;
+constexpr uint32_t kMostRoundingSubgroups = 16;
+constexpr uint32_t kWordBytes = 16;
+
+// Below this the op before is seldom a direct product, and so leaves the rounding undone.
+constexpr uint32_t kFewestDirectTokens = 3;
+
+uint32_t together_bits(const MatrixLayout& layout) {
+  return layout.partners_adjacent && !layout.partners_repeat ? std::countr_zero(layout.partners) : 0;
+}
 
 }  // namespace
 
-NarrowProducts::NarrowProducts(const Projection& projection, std::span<const ProjectVariant> variants)
-    : projection_(projection) {
-  if (std::ranges::count(variants, Method::Direct, &ProjectVariant::method) == 0) return;
+NarrowProducts::NarrowProducts(const Projection& projection, uint32_t direct_tokens) : projection_(projection) {
+  if (direct_tokens == 0) return;
   Context& context = projection.context;
-  const uint64_t units =
-      uint64_t{round_up(context.most_rows(projection.op.input), 8)} * ceil_div(projection.columns(), kUnitColumns);
-  rounded_ = context.resources.scratch(Projection::Operand, units * kUnitColumns * sizeof(uint16_t));
-  terms_ = context.resources.scratch(Projection::Terms, units * 2 * sizeof(float));
+  const uint64_t records = uint64_t{ceil_div(direct_tokens, 8)} * units();
+  rounded_ = context.resources.scratch(Projection::EvenRounded + context.index_of(projection.op) % 2,
+                                       records * params::kRoundedRecordWords * kWordBytes);
 }
 
-void NarrowProducts::encode(const ProjectVariant& variant, uint32_t tokens, Dispatches& dispatches) const {
-  std::optional<BufferId> rounded;
+const MatrixLayout& NarrowProducts::layout() const {
+  const std::optional<MatrixLayout>& found = projection_.context.features.layouts.f16;
+  if (!found) throw Error("a direct variant was chosen for a device whose matrix layout is unknown");
+  return *found;
+}
+
+std::optional<RoundedInput> NarrowProducts::rounded_input() const {
+  const Product& first = projection_.products.front();
+  const params::InputConstants inputs = projection_.inputs(first);
+  if (inputs.prerotated || projection_.columns() % kUnitColumns != 0) return {};
+  return RoundedInput{.slice = projection_.op.input,
+                      .rows = {.buffer = rounded_,
+                               .weights = inputs.weighted ? std::optional(first.input_weights) : std::nullopt,
+                               .units = units(),
+                               .together_bits = together_bits(layout())}};
+}
+
+void NarrowProducts::encode(const ProjectVariant& variant, const BatchShape& shape, Dispatches& dispatches) const {
+  std::optional<BufferId> rounded_with;
+  if (shape.input_is_rounded) rounded_with = projection_.products.front().input_weights;
   for (const Product& product : projection_.products) {
-    if (variant.method == Method::Direct && rounded != product.input_weights)
-      dispatches.push_back(round_units(product, tokens));
-    rounded = product.input_weights;
-    dispatches.push_back(variant.method == Method::Matvec ? matvec(variant, product, tokens)
-                                                          : direct(variant, product, tokens));
+    if (variant.method == Method::Matvec) {
+      dispatches.push_back(matvec(variant, product, shape.rows));
+      continue;
+    }
+    if (rounded_with != product.input_weights) {
+      dispatches.emplace_back(round_units(product, shape.rows)).usually_fused =
+          !rounded_with && shape.rows >= kFewestDirectTokens && rounded_input();
+    }
+    rounded_with = product.input_weights;
+    dispatches.push_back(direct(variant, product, shape));
   }
 }
 
@@ -64,30 +93,32 @@ Dispatch NarrowProducts::matvec(const ProjectVariant& variant, const Product& pr
   return dispatch_of(launch, kernel);
 }
 
-Dispatch NarrowProducts::direct(const ProjectVariant& variant, const Product& product, uint32_t tokens) const {
+Dispatch NarrowProducts::direct(const ProjectVariant& variant, const Product& product, const BatchShape& shape) const {
   const Project& op = projection_.op;
   const Context& context = projection_.context;
   const Bank& bank = product.bank;
-  const MatrixLayout& layout = *context.features.layouts.f16;
+  const uint32_t tokens = shape.rows;
   const uint32_t width = std::clamp(std::bit_ceil(tokens), 8U, variant.tile.tokens);
-  // Half tiles give more workgroups. But a gate must be in one tile with its partner, and a lane must have two rows.
-  const bool whole_tile =
-      bank.tiles > kEnoughTiles || product.finish == Finish::GateInterleaved || layout.partners == 2;
-  const uint32_t rows = whole_tile ? kTileRows : variant.tile.rows;
+  // Half tiles take fewer registers. But a gate must be in one tile with its partner, and a lane must have two rows.
+  const bool whole_tile = product.finish == Finish::GateInterleaved || layout().partners == 2;
+  const uint32_t rows = whole_tile ? kTileRows : kTileRows / 2;
   const params::Direct kernel{.constants = {.bank = bank.constants(),
                                             .epilogue = projection_.epilogue(product),
                                             .norm = op.norm.has_value(),
                                             .tokens = width,
                                             .rows = rows,
-                                            .layout = layout.constants()},
+                                            .fetches_ahead = variant.fetches_ahead,
+                                            .together_bits = together_bits(layout()),
+                                            .layout = layout().constants()},
                               .buffers = {.product = projection_.buffers(product),
-                                          .rounded_words = rounded_,
-                                          .terms = terms_,
-                                          .all_tables = context.code_tables},
+                                          .operand = rounded_,
+                                          .all_tables = context.code_tables,
+                                          .rounding = context.rounding_buffers(shape, context.buffer(op.output))},
                               .arguments = {.bank = bank.arguments(),
                                             .result = context.view(op.output),
                                             .tokens = tokens,
-                                            .epsilon = projection_.epsilon()}};
+                                            .epsilon = projection_.epsilon(),
+                                            .rounding = rounding_of(shape)}};
   const Launch launch{.shader = variant.shader,
                       .threads = projection_.slices(variant) * kSliceThreads,
                       .groups = {ceil_div(tokens, width), bank.tiles * kTileRows / rows, 1},
@@ -98,19 +129,15 @@ Dispatch NarrowProducts::direct(const ProjectVariant& variant, const Product& pr
 Dispatch NarrowProducts::round_units(const Product& product, uint32_t tokens) const {
   const Context& context = projection_.context;
   const Slice input = projection_.op.input;
-  const MatrixLayout& layout = *context.features.layouts.f16;
   const params::RoundUnits kernel{
       .constants = {.columns = projection_.columns(),
                     .inputs = projection_.inputs(product),
-                    .blocks_together = layout.partners_adjacent && !layout.partners_repeat ? layout.partners : 1},
-      .buffers = {.sources = context.buffer(input),
-                  .norm_weights = product.input_weights,
-                  .rounded_words = rounded_,
-                  .terms = terms_},
+                    .together_bits = together_bits(layout())},
+      .buffers = {.sources = context.buffer(input), .norm_weights = product.input_weights, .operand = rounded_},
       .arguments = {.source = context.view(input)}};
   const Launch launch{.shader = "round_units",
-                      .threads = kRoundingSubgroups * MatrixLayout::kLanes,
-                      .groups = {ceil_div(projection_.columns(), kUnitColumns * kRoundingSubgroups), tokens, 1}};
+                      .threads = std::min(units(), kMostRoundingSubgroups) * MatrixLayout::kLanes,
+                      .groups = {tokens, 1, 1}};
   return dispatch_of(launch, kernel);
 }
 

@@ -6,6 +6,8 @@
 namespace ridge::gpu {
 namespace {
 
+bool is_direct(const ProjectVariant& variant) { return variant.method == Method::Direct; }
+
 class ProjectKernel final : public Kernel {
  public:
   ProjectKernel(const Project& op, Context& context)
@@ -13,17 +15,26 @@ class ProjectKernel final : public Kernel {
         variants_(context.choose(op,
                                  context.library().project_variants(context.features, banks_of(projection_.products)),
                                  context.library().project_defaults(projection_.products[0].bank.tiles * kTileRows))),
-        narrow_(projection_, variants_.all()),
+        narrow_(projection_, variants_.most_rows_with(is_direct, context.most_rows(op.input))),
         tiled_(projection_, variants_.all()) {}
 
   void spend(uint64_t& spare) override { tiled_.keep_expanded(spare); }
   void prepare(Dispatches& dispatches) const override { tiled_.prepare(dispatches); }
 
+  std::optional<RoundedInput> rounded_input(const BatchShape& shape) const override {
+    return is_direct(variants_.at(shape.rows)) ? narrow_.rounded_input() : std::nullopt;
+  }
+
+  bool can_round(const BatchShape& shape, const RoundedInput& wanted) const override {
+    const Project& op = projection_.op;
+    return is_direct(variants_.at(shape.rows)) && op.epilogue != Epilogue::Store && wanted.slice == op.output;
+  }
+
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
     const ProjectVariant& variant = variants_.at(shape.rows);
     const size_t first = dispatches.size();
     if (variant.is_narrow()) {
-      narrow_.encode(variant, shape.rows, dispatches);
+      narrow_.encode(variant, shape, dispatches);
     } else {
       tiled_.encode(variant, shape.rows, dispatches);
     }

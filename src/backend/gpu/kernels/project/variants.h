@@ -37,6 +37,9 @@ struct ProjectVariant : Variant {
   uint32_t slices = 0;  // at most
   Extent tile;          // of a workgroup
 
+  // Only for direct products. It takes more registers, and so suits workgroups of few slices.
+  bool fetches_ahead = false;
+
   // Only for tiles.
   uint32_t threads = 0;
   uint32_t workgroups = 0;  // the columns are split to make about so many

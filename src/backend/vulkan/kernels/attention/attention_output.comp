@@ -4,6 +4,7 @@
 
 #include "params/AttentionOutput.glsl"
 #include "common/prelude.glsl"
+#include "common/store_rounded.glsl"
 #include "attention/layout.glsl"
 
 const uint SHARES = THREADS / 64;
@@ -54,6 +55,9 @@ void main() {
     if (share == 0)
       UNROLL(i, SHARES - 1) join(share_sums[(i + 1) * 64 + slab_quad], share_statistics[i + 1]);
   }
-  if (thread_index() * 4 < HEAD_SIZE / SLABS)
-    results[(row_start(result, row) + head * HEAD_SIZE) / 4 + quad] = sum / weight_sum * gate;
+  bool busy = thread_index() * 4 < HEAD_SIZE / SLABS;
+  vec4 x = sum / weight_sum * gate;
+  quad += head * HEAD_SIZE / 4;
+  if (busy) results[row_start(result, row) / 4 + quad] = x;
+  if (rounds()) store_rounded_quad(row, quad, x, busy);
 }

@@ -29,5 +29,6 @@ void main() {
   }
   squares = cluster_sum(squares, 8);
   UNROLL(i, OWN_QUADS)
-    if ((i * 8 + lane) * 4 < VALUE_SIZE) store_result(row, head, i * 8 + lane, own[i], squares, factors[i]);
+    if ((i * 8 + lane) * 4 < VALUE_SIZE)
+      results[result_index(row, head, i * 8 + lane)] = normed(own[i], squares, factors[i]);
 }

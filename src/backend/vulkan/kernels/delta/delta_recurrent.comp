@@ -1,7 +1,8 @@
 #version 460
-// The whole layer, token by token, in one dispatch: for a few tokens, and for devices without matrix units.
-// A workgroup takes one value head of one span and keeps S in registers, eight lanes to two columns. Only the rule
-// itself is serial: the convolutions before it and the norms after it are done for up to TOKENS tokens together.
+// The layer token by token: for a few tokens, and for devices without matrix units. A workgroup takes COLUMNS of one
+// value head of one span, and keeps that part of S in registers, eight lanes to one or two columns. Only the rule
+// itself is serial: the convolutions before it and the norms after it are done for up to TOKENS tokens together. Where
+// several workgroups share a head, the norm and the history are left to delta_finish.comp.
 //
 // VERIFY leaves the slot as it is, and copies the inputs that the state depends on to a journal. KEEP reads the
 // accepted rows from there, and computes nothing but the state.
@@ -9,21 +10,28 @@
 #include "params/DeltaRecurrent.glsl"
 #include "common/prelude.glsl"
 #include "delta/layer.glsl"
+#if !KEEP
+#include "common/store_rounded.glsl"
+BUFFER_AS(results, float, results_by_column);
+#endif
 
+const bool WHOLE_HEAD = COLUMNS == VALUE_PADDED;
+const uint OWN_COLUMNS = COLUMNS * 8 / THREADS;
+const uint CHANNEL_QUADS = WHOLE_HEAD ? HEAD_QUADS : 2 * KEY_QUADS + COLUMNS / 4;
 const uint OWN_QUADS = KEY_PADDED / 32;
 const uint VALUE_QUADS = VALUE_SIZE / 4;
 const uint OCTETS = THREADS / 8;
 
 // The convolution gives a thread one quad of channels, for a run of tokens.
-const uint RUNS = THREADS / HEAD_QUADS == 0 ? 1 : THREADS / HEAD_QUADS;
+const uint RUNS = THREADS / CHANNEL_QUADS == 0 ? 1 : THREADS / CHANNEL_QUADS;
 const uint RUN = (TOKENS + RUNS - 1) / RUNS;
 
 shared vec4 convolved[TOKENS * 2 * KEY_QUADS];  // a token's query, then its key
-shared vec2 values[TOKENS * VALUE_PADDED / 2];  // each gives way to its column's output
+shared float values[TOKENS * COLUMNS];          // each gives way to its column's output
 shared vec2 rates[TOKENS];                      // the decay, and the update's strength
 shared float lengths[TOKENS * 2];               // the inverses, of the query and the key
 
-vec4 state[2 * OWN_QUADS];
+vec4 state[OWN_COLUMNS * OWN_QUADS];
 
 #if VERIFY
 // A row is `mixed`, then alpha and beta, each padded to 32 heads. Heads that share a key write the same values.
@@ -33,11 +41,13 @@ const uint JOURNAL_HEADS = (VALUE_HEADS + 31) / 32 * 32;
 const uint JOURNAL_STRIDE = 4 * LAYER_QUADS + 2 * JOURNAL_HEADS;
 #endif
 
+uint first_column() { return WHOLE_HEAD ? 0 : gl_WorkGroupID.z * COLUMNS; }
 uint octet() { return thread_index() / 8; }
 uint octet_lane() { return thread_index() % 8; }
 
 // Nothing branches before the last read, so all of them overlap.
-void convolve_run(Span span, uint head, uint first, uint count, uint own_first, uint quad) {
+void convolve_run(Span span, uint head, uint first, uint count, uint own_first, uint channels) {
+  uint quad = channels < 2 * KEY_QUADS ? channels : channels + first_column() / 4;
   vec4 inputs[RUN + TAPS - 1], weights[TAPS];
   UNROLL(i, RUN + TAPS - 1) {
     uint at = first + own_first + i;
@@ -57,8 +67,7 @@ void convolve_run(Span span, uint head, uint first, uint count, uint own_first, 
     if (quad < 2 * KEY_QUADS) {
       convolved[token * 2 * KEY_QUADS + quad] = sum;
     } else {
-      values[token * (VALUE_PADDED / 2) + (quad - 2 * KEY_QUADS) * 2] = sum.xy;
-      values[token * (VALUE_PADDED / 2) + (quad - 2 * KEY_QUADS) * 2 + 1] = sum.zw;
+      UNROLL(j, 4) values[token * COLUMNS + (channels - 2 * KEY_QUADS) * 4 + j] = sum[j];
     }
 #if VERIFY
     journal_quads[(span.first_row + first + token) * (JOURNAL_STRIDE / 4) + layer_quad(head, quad)] =
@@ -68,8 +77,8 @@ void convolve_run(Span span, uint head, uint first, uint count, uint own_first, 
 }
 
 void convolve(Span span, uint head, uint first, uint count) {
-  for (uint item = thread_index(); item < (count + RUN - 1) / RUN * HEAD_QUADS; item += THREADS)
-    convolve_run(span, head, first, count, item / HEAD_QUADS * RUN, item % HEAD_QUADS);
+  for (uint item = thread_index(); item < (count + RUN - 1) / RUN * CHANNEL_QUADS; item += THREADS)
+    convolve_run(span, head, first, count, item / CHANNEL_QUADS * RUN, item % CHANNEL_QUADS);
   uint token = THREADS - 1 - thread_index();
   if (token >= count) return;
   uint row = span.first_row + first + token;
@@ -96,28 +105,57 @@ float octet_length(uint vector) {
 // For one token, each octet works it out rather than wait for another.
 float length_of(uint vector) { return TOKENS == 1 ? octet_length(vector) : lengths[vector]; }
 
+// For each of the octet's columns.
 vec2 recall(uint vector) {
-  vec4 sums[2] = {vec4(0), vec4(0)};
-  UNROLL(i, OWN_QUADS)
-    UNROLL(j, 2) sums[j] = fma(state[j * OWN_QUADS + i], own_quad(vector, i), sums[j]);
-  return vec2(cluster_sum(total(sums[0]), 8), cluster_sum(total(sums[1]), 8));
+  vec2 recalled = vec2(0);
+  UNROLL(j, OWN_COLUMNS) {
+    vec4 sums = vec4(0);
+    UNROLL(i, OWN_QUADS) sums = fma(state[j * OWN_QUADS + i], own_quad(vector, i), sums);
+    recalled[j] = cluster_sum(total(sums), 8);
+  }
+  return recalled;
 }
 
-void apply_rule(uint token) {
-  uint place = token * (VALUE_PADDED / 2) + octet();
-  vec2 value = VALUE_SIZE == VALUE_PADDED || octet() * 2 < VALUE_SIZE ? values[place] : vec2(0);
+void update(uint token, vec2 recalled) {
   float decay = rates[token].x;
   float key_factor = length_of(2 * token + 1);
-  vec2 change = key_factor * rates[token].y * (value - decay * key_factor * recall(2 * token + 1));
-  UNROLL(i, OWN_QUADS) {
-    vec4 key = own_quad(2 * token + 1, i);
-    UNROLL(j, 2) state[j * OWN_QUADS + i] = fma(key, vec4(change[j]), state[j * OWN_QUADS + i] * decay);
+  UNROLL(j, OWN_COLUMNS) {
+    uint column = octet() * OWN_COLUMNS + j;
+    float value = VALUE_SIZE == VALUE_PADDED || column < VALUE_SIZE ? values[token * COLUMNS + column] : 0;
+    float change = key_factor * rates[token].y * (value - decay * key_factor * recalled[j]);
+    UNROLL(i, OWN_QUADS) {
+      state[j * OWN_QUADS + i] = fma(own_quad(2 * token + 1, i), vec4(change), state[j * OWN_QUADS + i] * decay);
+    }
   }
+}
+
+void answer(uint first_row, uint head, uint token) {
 #if !KEEP
-  vec2 answer = recall(2 * token) * length_of(2 * token);
-  controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-  if (octet_lane() == 0) values[place] = answer;
+  vec2 answers = recall(2 * token) * length_of(2 * token);
+  if (WHOLE_HEAD)
+    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+  if (octet_lane() != 0) return;
+  UNROLL(j, OWN_COLUMNS) {
+    uint column = octet() * OWN_COLUMNS + j;
+    if (WHOLE_HEAD) {
+      values[token * COLUMNS + column] = answers[j];
+    } else {
+      results_by_column[row_start(result, first_row + token) + head * VALUE_SIZE + first_column() + column] =
+          answers[j];
+    }
+  }
 #endif
+}
+
+// A token's answer and the next token's recall read the same state, so neither waits for the other.
+void apply_rule(uint first_row, uint head, uint count) {
+  update(0, recall(1));
+  for (uint token = 1; TOKENS > 1 && token < count; ++token) {
+    vec2 recalled = recall(2 * token + 1);
+    answer(first_row, head, token - 1);
+    update(token, recalled);
+  }
+  answer(first_row, head, TOKENS == 1 ? 0 : count - 1);
 }
 
 #if !KEEP
@@ -133,7 +171,8 @@ void fetch_factors(uint first_row, uint head, uint count) {
 }
 
 vec4 output_quad(uint token, uint quad) {
-  return vec4(values[token * (VALUE_PADDED / 2) + quad * 2], values[token * (VALUE_PADDED / 2) + quad * 2 + 1]);
+  uint first = token * COLUMNS + quad * 4;
+  return vec4(values[first], values[first + 1], values[first + 2], values[first + 3]);
 }
 
 void store_outputs(uint first_row, uint head, uint count) {
@@ -149,8 +188,10 @@ void store_outputs(uint first_row, uint head, uint count) {
     }
     float sum = cluster_sum(total(squares), SHARERS);
     uint quad = item % VALUE_QUADS;
-    if (item < count * VALUE_QUADS)
-      store_result(first_row + token, head, quad, output_quad(token, quad), sum, factors[turn]);
+    vec4 x = normed(output_quad(token, quad), sum, factors[turn]);
+    bool busy = item < count * VALUE_QUADS;
+    if (busy) results[result_index(first_row + token, head, quad)] = x;
+    if (rounds()) store_rounded_quad(first_row + token, head * VALUE_QUADS + quad, x, busy);
   }
 }
 #endif
@@ -158,21 +199,22 @@ void store_outputs(uint first_row, uint head, uint count) {
 void main() {
   uint head = gl_WorkGroupID.x;
   Span span = spans[gl_WorkGroupID.y];
-  uint own_state = state_start(span, head) + octet() * (KEY_PADDED / 2) + octet_lane();
-  UNROLL(i, 2 * OWN_QUADS) state[i] = states[own_state + i * 8];
+  uint own_state = state_start(span, head) + (first_column() + octet() * OWN_COLUMNS) * (KEY_PADDED / 4) + octet_lane();
+  UNROLL(i, OWN_COLUMNS * OWN_QUADS) state[i] = states[own_state + i * 8];
   if (span.position == 0)
-    UNROLL(i, 2 * OWN_QUADS) state[i] = vec4(0);
+    UNROLL(i, OWN_COLUMNS * OWN_QUADS) state[i] = vec4(0);
 
   for (uint first = 0; first < span.rows; first += TOKENS) {
     uint count = min(TOKENS, span.rows - first);
 #if !KEEP
-    fetch_factors(span.first_row + first, head, count);
+    if (WHOLE_HEAD) fetch_factors(span.first_row + first, head, count);
 #endif
     if (first > 0) barrier();
     convolve(span, head, first, count);
     barrier();
 #if !VERIFY
-    if (first + count == span.rows && thread_index() < HEAD_QUADS) advance_history(span, head, thread_index());
+    if (WHOLE_HEAD && first + count == span.rows && thread_index() < HEAD_QUADS)
+      advance_history(span, head, thread_index());
 #endif
     if (TOKENS > 1) {
       for (uint vector = octet(); vector < 2 * count; vector += OCTETS) {
@@ -181,13 +223,14 @@ void main() {
       }
       barrier();
     }
-    for (uint token = 0; token < count; ++token) apply_rule(token);
+    apply_rule(span.first_row + first, head, count);
 #if !KEEP
+    if (!WHOLE_HEAD) continue;
     barrier();
     store_outputs(span.first_row + first, head, count);
 #endif
   }
 #if !VERIFY
-  UNROLL(i, 2 * OWN_QUADS) states[own_state + i * 8] = state[i];
+  UNROLL(i, OWN_COLUMNS * OWN_QUADS) states[own_state + i * 8] = state[i];
 #endif
 }

@@ -1,7 +1,7 @@
 // What every step of the delta rule shares: the layer's shape, its state and its convolution.
 //
 // A slot holds, for each value head, S as [value][key], padded with zeros, and then the head's own copy of the last
-// inputs of its query, key and value channels. So no workgroup reads state that another writes.
+// inputs of its query, key and value channels. So no two heads share any state.
 
 #include "common/batch.glsl"
 
@@ -91,8 +91,9 @@ vec4 output_factors(uint row, uint head, uint quad) {
   return constants[TAPS * LAYER_QUADS + quad] * (SIGMOID_GATE ? sigmoid(z) : silu(z));
 }
 
+uint result_index(uint row, uint head, uint quad) { return (row_start(result, row) + head * VALUE_SIZE) / 4 + quad; }
+
 // `x` is S'q for a query of length 1, and `squares` its sum of squares over the head.
-void store_result(uint row, uint head, uint quad, vec4 x, float squares, vec4 factors) {
-  float factor = inversesqrt(squares / VALUE_SIZE + epsilon * KEY_SIZE);
-  results[(row_start(result, row) + head * VALUE_SIZE) / 4 + quad] = x * factor * factors;
+vec4 normed(vec4 x, float squares, vec4 factors) {
+  return x * inversesqrt(squares / VALUE_SIZE + epsilon * KEY_SIZE) * factors;
 }

@@ -10,21 +10,27 @@
 
 const uint ROW_TILES = PART_ROWS / 16;
 const uint TOKEN_TILES = TILE_TOKENS / 16;
-const bool GOES_ON = UNITS > 1;
+const bool FETCHES_AHEAD = true;
+const uint STEP_TURNS = 4 / (ROW_TILES * OWN_LINES);
 const uint ROW_WORDS = (COLUMNS + 63) / 64 * 8;
 const uint PITCH = 32 * WORD_CELLS + GAP;
 const uint CELLS = TILE_TOKENS * PITCH;
 
 #include "common/operand_staging.glsl"
-#include "project/direct_rows.glsl"
 
 uint part_token() { return 0; }
 uint part_row() { return gl_SubgroupID * PART_ROWS; }
 
 bool has_tokens(uint tile) { return tile == 0 || first_token() + tile * 16 < tokens; }
 
-Operand take_inputs(uint unit, uint turn, uint run, uint tile) {
+Operand take_inputs(uint turn, uint run, uint tile) {
   return staged_operand(tile * 16 * PITCH, PITCH, turn * SHARES + run);
+}
+
+#include "project/direct_rows.glsl"
+
+void multiply_unit(WeightRow weights, uint unit) {
+  UNROLL(step, UNIT_TURNS / STEP_TURNS) multiply_step(weights, unit, step * STEP_TURNS, 1);
 }
 
 // A subgroup copies one token's unit in each turn. Partners' blocks are interleaved, so that they read side by side.
@@ -74,7 +80,7 @@ void main() {
     stage_tokens();
     barrier();
     if (unit + 1 < UNITS) fetch_tokens(unit + 1);
-    WITH_WEIGHTS(bank, tile, 0, multiply_unit(weights, unit, unit + 1, UNITS));
+    WITH_WEIGHTS(bank, tile, 0, multiply_unit(weights, unit));
   }
   finish();
 }

@@ -11,6 +11,7 @@
 #include "params/ExpertMatvec.glsl"
 #include "common/prelude.glsl"
 #include "common/bank.glsl"
+#include "common/store_rounded.glsl"
 #include "experts/expert_bank.glsl"
 #include "experts/places.glsl"
 #include "project/epilogue.glsl"
@@ -68,6 +69,14 @@ float row_product(uint row) {
   return sum;
 }
 
+void add_to_result(uint token, uint row, float product) {
+  uint at = row_start(result, token) + row;
+  float weight = next_weight_of(row);
+  float x = results[at] + product;
+  results[at] = x;
+  if (SUBGROUP >= 16 && rounds()) store_rounded(token, row, x, weight, true);
+}
+
 void main() {
   load_code_tables();
   slice = own_slice();
@@ -113,6 +122,10 @@ void main() {
 
   uint row = tile * 32 + lane;
   if (slice != 0 || !has_result(row)) return;
+  if (SUMS_ROUTES) {
+    add_to_result(gl_WorkGroupID.z, row, row_product(lane));
+    return;
+  }
   float factor = 1;
   if (NORM) {
     sum = 0;
@@ -120,6 +133,5 @@ void main() {
     factor = inversesqrt(sum / COLUMNS + epsilon);
   }
   float partner = FINISH == GATE_INTERLEAVED ? row_product(lane + 16) : 0;
-  finish_one(row_start(result, SUMS_ROUTES ? gl_WorkGroupID.z : first_route), row, factor * row_product(lane),
-             factor * partner);
+  finish_one(row_start(result, first_route), row, factor * row_product(lane), factor * partner);
 }

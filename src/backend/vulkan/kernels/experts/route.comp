@@ -11,7 +11,6 @@
 
 const uint EXPERTS = ROUTED + SHARED;
 const uint TOGETHER = TOKENS * ROWS == 1 && SUBGROUP >= 16 ? 16 : 1;
-const uint WORKGROUP_TOKENS = SUBGROUPS / ROUTER_SUBGROUPS * TOKENS;
 
 BUFFER(vec4, sources);
 BUFFER(vec4, router);
@@ -75,16 +74,16 @@ void store_route(uint index, Route route) {
 #include "experts/choice.glsl"
 
 void main() {
-  uint first_token = gl_WorkGroupID.y * WORKGROUP_TOKENS;
-  uint end_token = min(first_token + WORKGROUP_TOKENS, tokens);
+  uint first_token = gl_WorkGroupID.y * TOKENS;
+  uint end_token = min(first_token + TOKENS, tokens);
 #if EXPORTS
   for (uint token = first_token; token < min(end_token, exported_tokens); ++token) {
     for (uint quad = gl_GlobalInvocationID.x; quad < QUADS; quad += gl_NumWorkGroups.x * THREADS)
       host_rows[token * QUADS + quad] = sources[row_start(source, token) / 4 + quad];
   }
 #endif
-  uint first_expert = (gl_WorkGroupID.x * ROUTER_SUBGROUPS + gl_SubgroupID % ROUTER_SUBGROUPS) * ROWS;
-  if (first_expert < EXPERTS) compute_logits(first_token + gl_SubgroupID / ROUTER_SUBGROUPS * TOKENS, first_expert);
+  uint first_expert = (gl_WorkGroupID.x * SUBGROUPS + gl_SubgroupID) * ROWS;
+  if (first_expert < EXPERTS) compute_logits(first_token, first_expert);
   if (!CHOOSES) return;
 
   // One fence on each side; coherent logits would cost one for every access.

@@ -1,24 +1,21 @@
 // Multiplies a subgroup's ROW_TILES x 16 rows of weights by its tokens, decoding each weight straight into an operand.
-// The lanes that share a row take a block each, so that each needs only its own block's scale. In a step a lane decodes
-// four blocks, while the next four are on their way.
+// The lanes that share a row take a block each, so that each needs only its own block's scale. `turn` counts a lane's
+// blocks of a row within the unit.
 //
-// The including shader declares ROW_TILES, TOKEN_TILES and whether a subgroup ever GOES_ON to a second unit, and
-// defines these two. `turn` counts the lane's blocks of a row within the unit.
-
-bool has_tokens(uint tile);
-Operand take_inputs(uint unit, uint turn, uint run, uint tile);
+// The including shader declares ROW_TILES, TOKEN_TILES, has_tokens(tile), take_inputs(turn, run, tile), and the
+// STEP_TURNS that are decoded together, which may have four blocks in all. If it FETCHES_AHEAD, the next step's blocks
+// are on their way meanwhile.
 
 const uint OWN_ROWS = ROW_TILES * OWN_LINES;
-const uint STEP_TURNS = 4 / OWN_ROWS;
 const uint UNIT_TURNS = 8 / SHARES;
 
 Sums products[ROW_TILES * TOKEN_TILES];
 
 // No loop may index these, or some drivers leave them in memory.
-#define IN_SLOT(number, statement) \
-  {                                \
-    const uint slot = number;      \
-    statement;                     \
+#define IN_SLOT(number, statement)      \
+  if (number < STEP_TURNS * OWN_ROWS) { \
+    const uint slot = number;           \
+    statement;                          \
   }
 #define EACH_SLOT(statement) IN_SLOT(0, statement) IN_SLOT(1, statement) IN_SLOT(2, statement) IN_SLOT(3, statement)
 Header headers[4];
@@ -40,14 +37,16 @@ void fetch_step(WeightRow weights, uint unit, uint first_turn) {
   EACH_SLOT(fetch_block(own_row(weights, slot), unit * 8 + own_block(first_turn + slot / OWN_ROWS), blocks[slot]));
 }
 
-void multiply_step(WeightRow weights, uint unit, uint first_turn, uint next_unit, uint end_unit) {
+// The subgroup takes every `stride`th unit.
+void multiply_step(WeightRow weights, uint unit, uint first_turn, const uint stride) {
   HalfCodes halves[4];
   EACH_SLOT(halves[slot] =
                 half_codes(weights.type, headers[slot], blocks[slot], own_block(first_turn + slot / OWN_ROWS), 1));
   uint next_turn = (first_turn + STEP_TURNS) % UNIT_TURNS;
-  if (next_turn != 0) fetch_step(weights, unit, next_turn);
+  if (FETCHES_AHEAD && next_turn != 0) fetch_step(weights, unit, next_turn);
   // A branch would cost more than fetching unit 0 again at the end.
-  if (next_turn == 0 && GOES_ON) fetch_step(weights, next_unit < end_unit ? next_unit : 0, 0);
+  if (FETCHES_AHEAD && next_turn == 0 && UNITS > stride)
+    fetch_step(weights, unit + stride < UNITS ? unit + stride : 0, 0);
 
   UNROLL(part, STEP_TURNS * SHARES) {
     uint turn = first_turn + part / SHARES;
@@ -64,15 +63,10 @@ void multiply_step(WeightRow weights, uint unit, uint first_turn, uint next_unit
     }
     UNROLL(j, TOKEN_TILES) {
       if (!has_tokens(j)) continue;
-      Operand inputs = take_inputs(unit, turn, run, j);
+      Operand inputs = take_inputs(turn, run, j);
       products[j] = multiply_add(upper, inputs, products[j]);
       const uint second = (ROW_TILES - 1) * TOKEN_TILES + j;
       if (ROW_TILES == 2) products[second] = multiply_add(lower, inputs, products[second]);
     }
   }
-}
-
-// Its first step must have been fetched. So will that of `next_unit` be, if it is before `end_unit`.
-void multiply_unit(WeightRow weights, uint unit, uint next_unit, uint end_unit) {
-  UNROLL(step, UNIT_TURNS / STEP_TURNS) multiply_step(weights, unit, step * STEP_TURNS, next_unit, end_unit);
 }

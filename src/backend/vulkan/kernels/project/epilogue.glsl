@@ -10,11 +10,17 @@ bool has_result(uint row) { return FINISH != GATE_INTERLEAVED || row % 32 < 16; 
 
 float activated(float gate) { return GELU ? gelu(gate) : silu(gate); }
 
-// `partner` is the product of the row 16 further on.
+bool reads_result() { return FINISH == ADD || FINISH == GATE_STORED; }
+
+// `partner` is the product of the row 16 further on, and `stored` the result so far.
+float finished(uint row, float product, float partner, float stored) {
+  if (FINISH == STORE_WITH_BIAS) return product + biases[row];
+  if (FINISH == ADD) return product + stored;
+  if (FINISH == GATE_STORED) return product * activated(stored);
+  return FINISH == GATE_INTERLEAVED ? activated(product) * partner : product;
+}
+
 void finish_one(uint start, uint row, float product, float partner) {
   uint at = start + result_column(row);
-  if (FINISH == STORE_WITH_BIAS) product += biases[row];
-  if (FINISH == ADD) product += results[at];
-  if (FINISH == GATE_STORED) product *= activated(results[at]);
-  results[at] = FINISH == GATE_INTERLEAVED ? activated(product) * partner : product;
+  results[at] = finished(row, product, partner, reads_result() ? results[at] : 0);
 }
