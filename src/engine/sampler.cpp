@@ -22,6 +22,9 @@ constexpr float kLowestTemperature = 1e-4F;
 constexpr size_t kMostAdjustmentsOnDevice = 4096;
 static_assert(kMostAdjustmentsOnDevice <= kMaxAdjustments);
 
+// Listing more than this takes longer than another submission to a GPU.
+constexpr size_t kMostQuickAdjustments = 1024;
+
 // Finite, so that a grammar that allows nothing else still gets its token.
 constexpr float kSuppressingBias = -1e4F;
 
@@ -133,6 +136,8 @@ Output Sampler::plain_request(uint32_t row) const {
   }
   return output;
 }
+
+bool Sampler::has_long_request() const { return marks_.size() > kMostQuickAdjustments && !adjusts_on_host(); }
 
 Output Sampler::request(uint32_t row) const {
   Output output = plain_request(row);

@@ -49,6 +49,8 @@ class Sampler {
 
   // What to ask of the device for this row.
   Output request(uint32_t row) const;
+  // Whether that lists so many tokens that it is worth making while the layers run.
+  bool has_long_request() const;
 
   // Throws Error if the logits are not finite.
   uint32_t draw(const Candidates& candidates, const ReadLogits& read_logits);

@@ -28,7 +28,7 @@ class Generation final : public Job {
 
   void has_read(uint32_t tokens) override { tokens_read_ = std::min(tokens, prompt_tokens_); }
   bool is_ready() override { return !masks_ || masks_->is_ready(); }
-  bool has_slow_request() const override { return masks_.has_value(); }
+  bool has_slow_request() const override { return masks_ || sampler_.has_long_request(); }
   Output request() override;
   std::vector<uint32_t> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits) override;
   void catch_up() override;

@@ -12,6 +12,7 @@ import pytest
 from api_cases import serve_scripts
 from huggingface_hub import hf_hub_download
 from program import Ridge
+from rendering import SentRequests
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOL_FILES = [
@@ -23,6 +24,11 @@ SMOL_FILES = [
     "tokenizer_config.json",
     "vocab.json",
 ]
+
+
+def pytest_configure(config):
+    if "not extra" in config.option.markexpr:
+        SentRequests.most = 30
 
 
 def pytest_pycollect_makemodule(module_path):

@@ -1,6 +1,7 @@
 """Holds `ridge render` against the prompt that a server really reads, for the requests that the tests send."""
 
 import json
+import math
 import subprocess
 from pathlib import Path
 
@@ -38,6 +39,8 @@ def stamp(model):
 class SentRequests:
     """The distinct requests with a prompt that one server was sent."""
 
+    most = None  # the quick tier checks only so many of them, evenly spread
+
     def __init__(self, model, arguments):
         self.model, self.flags, self.stamp = model, prompt_flags(arguments), stamp(model)
         self.bodies = {}
@@ -62,7 +65,8 @@ class SentRequests:
         as many, and the cache has all of them. Returns how many requests had a prompt.
         """
         checked = 0
-        for number, ((path, _), body) in enumerate(self.bodies.items()):
+        stride = math.ceil(len(self.bodies) / self.most) if self.most else 1
+        for number, ((path, _), body) in enumerate([*self.bodies.items()][::stride]):
             salt = {"cache_salt": f"render {number}"}
             before = server.metric("prompt_tokens_computed_total")
             server.ask(path, body | salt)

@@ -177,7 +177,8 @@ def test_leaving_cancels_a_long_prompt_which_holds_up_nothing_and_is_resumed(ser
 def test_logits_that_are_not_finite_end_one_request(tmp_path):
     embedding = np.random.default_rng(1).normal(size=(len(TOKENS), 64)).astype(np.float32)
     embedding[TOKENS.index("%")] = np.nan
-    with Server(write_hybrid(tmp_path / "nan.gguf", tensors={"token_embd.weight": embedding}), "-c", 256) as server:
+    model = write_hybrid(tmp_path / "nan.gguf", tensors={"token_embd.weight": embedding})
+    with Server(model, "-c", 256, checks_prompts=False) as server:  # a failed request leaves no cache to compare with
         expected = server.chat([user("a")], **PROBE)
         for _ in range(2):
             before = server.metric("prompt_tokens_cached_total")

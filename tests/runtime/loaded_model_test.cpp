@@ -32,8 +32,12 @@ struct Footprint {
 
   static Footprint now() {
     const auto entries = [](const char* folder) { return std::distance(fs::directory_iterator(folder), {}); };
-    const struct mallinfo2 heap = mallinfo2();
-    Footprint found{static_cast<int64_t>(heap.uordblks + heap.hblkhd), 0, entries("/proc/self/task"),
+#if __GLIBC_PREREQ(2, 33)
+    const auto heap = mallinfo2();
+#else
+    const auto heap = mallinfo();
+#endif
+    Footprint found{static_cast<int64_t>(heap.uordblks) + static_cast<int64_t>(heap.hblkhd), 0, entries("/proc/self/task"),
                     entries("/proc/self/fd")};
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) found.mapped_models += line.ends_with(".gguf");
