@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text_file.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/downloads.h"
@@ -64,6 +65,7 @@ int run(const RenderOptions& options) {
     throw InputError("render needs a template and a request; give MODEL REQUEST.json or --template FILE REQUEST.json");
   }
   const std::string body = read_text_file(has_model ? options.request_file : options.model);
+  if (!unicode::is_utf8(body)) throw InputError("the request is not UTF-8 text; save it as UTF-8");
   if (options.raw) {
     const ChatRequest variables = ChatRequest::from_json(body);
     print_prompt(options, open_template(options, has_model).render(variables).str());

@@ -95,3 +95,8 @@ def test_the_check_of_every_sent_request_notices_another_prompt(hybrid, tmp_path
         assert sent.check(server) == 3
     with Server(hybrid, "-n", 1, "--template", other, checks_prompts=False) as server, pytest.raises(AssertionError):
         sent.check(server)
+
+
+def test_render_refuses_a_request_file_that_is_not_utf8(ridge, hybrid, tmp_path):
+    (tmp_path / "request").write_bytes(json.dumps({"messages": [user("café")]}, ensure_ascii=False).encode("cp1252"))
+    assert "not UTF-8" in ridge.refusal("render", hybrid, tmp_path / "request")
