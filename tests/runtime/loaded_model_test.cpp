@@ -116,6 +116,7 @@ TEST_P(LoadedModelTest, ThreeModelsTakeTurnsTwentyTimesInFlatMemory) {
   EXPECT_GE(held.threads, 3);
   EXPECT_GE(held.descriptors, 3);
   EXPECT_LE(growth.heap_bytes, held.heap_bytes / 10) << "51 loads may not leave a tenth of what three models hold";
+  EXPECT_LE(growth.heap_bytes, 2 << 20) << "the software driver itself leaks a few kilobytes a load";
   RecordProperty("heap_growth", std::to_string(growth.heap_bytes));
   RecordProperty("heap_held", std::to_string(held.heap_bytes));
 }
