@@ -39,6 +39,7 @@ struct Context {
   std::map<const Attention*, KvBuffers> caches;                 // by owner, for ops that borrow
   std::map<std::array<uint64_t, 3>, KvBuffers> ring_copies;     // by window, shards and bytes
   std::vector<std::pair<const NgramEmbed*, BufferId>> lookups;  // whose packed rows the host writes for each batch
+  std::map<std::vector<Words>, std::vector<ProjectVariant>> project_offers;  // by the banks' constants
 
   const KernelLibrary& library() const { return *features.kernels; }
 

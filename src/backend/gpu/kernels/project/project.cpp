@@ -8,12 +8,22 @@ namespace {
 
 bool is_direct(const ProjectVariant& variant) { return variant.method == Method::Direct; }
 
+// Layers repeat their weight types, so a model needs only a few rounds of fit tests.
+const std::vector<ProjectVariant>& offered_variants(const Projection& projection) {
+  Context& context = projection.context;
+  const std::vector<params::BankConstants> banks = banks_of(projection.products);
+  std::vector<Words> key(banks.size());
+  std::ranges::transform(banks, key.begin(), words_of<params::BankConstants>);
+  const auto [known, is_new] = context.project_offers.try_emplace(std::move(key));
+  if (is_new) known->second = context.library().project_variants(context.features, banks);
+  return known->second;
+}
+
 class ProjectKernel final : public Kernel {
  public:
   ProjectKernel(const Project& op, Context& context)
       : projection_(op, context),
-        variants_(context.choose(op,
-                                 context.library().project_variants(context.features, banks_of(projection_.products)),
+        variants_(context.choose(op, offered_variants(projection_),
                                  context.library().project_defaults(projection_.products[0].bank.tiles * kTileRows))),
         narrow_(projection_, variants_.most_rows_with(is_direct, context.most_rows(op.input))),
         tiled_(projection_, variants_.all()) {}
