@@ -138,7 +138,7 @@ struct ExpertTiles {
     ProductBuffers product;
     In token_words;
     In token_scales;
-    In token_terms;  // only for blockwise int8
+    In factors;  // in blockwise int8, the scale and sum of each block of the tokens
     In groups;
     In row_tokens;
     In all_tables;

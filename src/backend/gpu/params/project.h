@@ -211,9 +211,8 @@ struct Tiles {
     ProductBuffers product;
     In token_words;
     In token_scales;
-    In token_terms;  // only for blockwise int8
+    In factors;  // in blockwise int8, the scale and sum of each block of the tokens; in rotated int8, each row's scale
     In all_tables;
-    In row_scales;  // only for rotated int8
   } buffers;
   struct Arguments {
     Bank bank;

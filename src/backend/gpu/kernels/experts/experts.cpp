@@ -303,7 +303,7 @@ Dispatch MixtureKernel::multiply(const ProjectVariant& variant, const Product& p
                               .biases = norm_weights_},
                   .token_words = scratch_[Operand],
                   .token_scales = scratch_[down ? Scales : RowScales],
-                  .token_terms = scratch_[Terms],
+                  .factors = scratch_[Terms],
                   .groups = scratch_[Groups],
                   .row_tokens = scratch_[RowTokens],
                   .all_tables = context_.code_tables},

@@ -6,9 +6,9 @@
 BUFFER(uvec4, token_words);
 BUFFER(float, token_scales);
 #if ROTATED
-BUFFER(float, row_scales);
+BUFFER_AS(factors, float, factors_of_rows);
 #elif BLOCKWISE
-BUFFER(vec2, token_terms);
+BUFFER_AS(factors, vec2, factors_of_blocks);
 #endif
 #include "common/code_tables.glsl"
 

@@ -6,9 +6,9 @@
 Floats scaled(Sums sum, uint row, Floats token_scale) {
   Floats product = Floats(sum) * token_scale;
 #if ROTATED
-  DECLARE_READ(row_scales);
+  DECLARE_READ(factors_of_rows);
   Floats row_scale;
-  coopMatLoad(row_scale, row_scales, first_tile * 32 + row, 0, ALONG_ROWS);
+  coopMatLoad(row_scale, factors_of_rows, first_tile * 32 + row, 0, ALONG_ROWS);
   product *= row_scale;
 #endif
   return product;

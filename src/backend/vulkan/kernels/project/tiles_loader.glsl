@@ -113,7 +113,7 @@ void fetch(uint word) {
   UNROLL(i, TERM_TURNS) {
     uint item = (i * THREADS + thread_index()) % TERMS;
     uint block = word / BLOCK_WORDS + item / TILE_TOKENS;
-    fetched_terms[i] = token_terms[operand_terms(source_row(item % TILE_TOKENS), block, ROW_WORDS)];
+    fetched_terms[i] = factors_of_blocks[operand_terms(source_row(item % TILE_TOKENS), block, ROW_WORDS)];
   }
 #endif
 }

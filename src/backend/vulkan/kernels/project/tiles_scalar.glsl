@@ -62,7 +62,7 @@ void multiply(uint base) {
 float scaled(uint i, uint j) {
   float product = sums[i][j] * token_scales[first_token() + own_token(i)];
 #if ROTATED
-  product *= row_scales[first_tile * 32 + first_row() + own_row(j)];
+  product *= factors_of_rows[first_tile * 32 + first_row() + own_row(j)];
 #endif
   return product;
 }

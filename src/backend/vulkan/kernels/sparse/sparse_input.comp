@@ -36,9 +36,14 @@ vec4 source(View view, uint from_row, uint first, uint size) {
   return quad * 4 < size ? sources[(row_start(view, from_row) + first) / 4 + quad] : vec4(0);
 }
 
-vec4 normed_and_turned(vec4 x, uint kind, float epsilon, uint at) {
+float epsilon_of(uint kind) {
+  if (kind < INDEX_QUERY) return kind == QUERY ? query_epsilon : key_epsilon;
+  return kind == INDEX_QUERY ? index_query_epsilon : index_key_epsilon;
+}
+
+vec4 normed_and_turned(vec4 x, uint kind, uint at) {
   float size = kind < INDEX_QUERY ? HEAD_SIZE : INDEX_SIZE;
-  x *= norm_weights[kind * 64 + quad] * inversesqrt(workgroup_sum(dot(x, x)) / size + epsilon);
+  x *= norm_weights[kind * 64 + quad] * inversesqrt(workgroup_sum(dot(x, x)) / size + epsilon_of(kind));
   exchanged[quad] = x;
   barrier();
   UNROLL(i, 4) {
@@ -88,7 +93,7 @@ void store_block_key() {
     vec4 sum = vec4(0);
     for (uint at = start; at < start + BLOCK && quad < INDEX_QUADS; ++at)
       sum += at < position ? ring[ring_quad(span, at)] : source(index_key, row + at - position, 0, INDEX_SIZE);
-    uvec2 halves = pack_halves(normed_and_turned(sum / BLOCK, INDEX_KEY, index_key_epsilon, start));
+    uvec2 halves = pack_halves(normed_and_turned(sum / BLOCK, INDEX_KEY, start));
     uint address = address_of(rows[row].span, start / BLOCK);
     if (quad < INDEX_QUADS) block_keys[block_key_word(address, quad / 2) * 2 + quad % 2] = halves;
   }
@@ -106,15 +111,14 @@ void main() {
   if (head == KV_HEADS) {
     store_block_key();
   } else if (head < KV_HEADS) {
-    vec4 k = normed_and_turned(source(key, row, head * HEAD_SIZE, HEAD_SIZE), KEY, key_epsilon, position);
+    vec4 k = normed_and_turned(source(key, row, head * HEAD_SIZE, HEAD_SIZE), KEY, position);
     store_cell(head, k, source(value, row, head * HEAD_SIZE, HEAD_SIZE));
   } else if ((head -= KV_HEADS + 1) < INDEX_HEADS) {
-    vec4 q = normed_and_turned(source(index_query, row, head * INDEX_SIZE, INDEX_SIZE), INDEX_QUERY,
-                               index_query_epsilon, position);
+    vec4 q = normed_and_turned(source(index_query, row, head * INDEX_SIZE, INDEX_SIZE), INDEX_QUERY, position);
     if (quad < INDEX_QUADS) index_queries[(row * INDEX_HEADS + head) * INDEX_QUADS + quad] = q;
   } else {
     head -= INDEX_HEADS;
-    vec4 q = normed_and_turned(source(query, row, head * 2 * HEAD_SIZE, HEAD_SIZE), QUERY, query_epsilon, position);
+    vec4 q = normed_and_turned(source(query, row, head * 2 * HEAD_SIZE, HEAD_SIZE), QUERY, position);
     if (quad * 4 < PADDED)
       queries[(head / GROUP * query_rows + row * GROUP + head % GROUP) * (PADDED / 4) + quad] = pack_halves(q);
   }
