@@ -14,7 +14,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-WIDTHS = [1, 8, 64, 512, 2048]
+BATCH_SIZES = [1, 8, 64, 512, 2048]
 SWEEP = [*range(1, 65), 80, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024, 1536, 2048, 3072, 4096]
 
 
@@ -33,8 +33,8 @@ class Checker:
             sys.exit(f"{' '.join(command)} failed: {done.stderr}")
         return json.loads(done.stdout)
 
-    def speeds(self, widths: list[int], *flags: str) -> dict[int, float]:
-        results = self.ridge("bench", "-p", ",".join(map(str, widths)), "-n", "0", "-r", "7", *flags)
+    def speeds(self, sizes: list[int], *flags: str) -> dict[int, float]:
+        results = self.ridge("bench", "-p", ",".join(map(str, sizes)), "-n", "0", "-r", "7", *flags)
         return {int(result["test"][2:]): result["tokens_per_second"] for result in results}
 
     def verdict(self, passed: bool, text: str) -> None:
@@ -56,31 +56,31 @@ class Checker:
     def check_forced(self, candidates: int) -> None:
         """Forces the variants that did best for any of the model's projections, by the tuner's own times."""
         record = self.ridge("tune", "--show")
-        print(f"     prefill {record['prefill']}, queue {record['queue']}")
+        print(f"     prefill {record['prefill']}, queue {record['queue']}, barriers {record.get('barriers')}")
         shapes = [shape for shape in record["shapes"] if shape["op"] == "project" and ", head" not in shape["shape"]]
-        widths_of: dict[str, set[int]] = defaultdict(set)
-        for width, shape in itertools.product(WIDTHS, shapes):
-            timed = [variant for variant in shape["variants"] if str(width) in variant["seconds"]]
-            for _, name in sorted((each["seconds"][str(width)], each["name"]) for each in timed)[:candidates]:
-                widths_of[name].add(width)
-        tuned = self.speeds(WIDTHS)
-        forced = {name: self.speeds(sorted(at), "--kernel", f"project={name}") for name, at in widths_of.items()}
-        for width in WIDTHS:
-            best, name = max((speeds[width], name) for name, speeds in forced.items() if width in speeds)
-            text = f"width {width}: tuned {tuned[width]:.0f} tok/s, {name} forced {best:.0f}"
-            self.verdict(tuned[width] >= 0.97 * best, f"{text} ({tuned[width] / best:.3f})")
+        sizes_of: dict[str, set[int]] = defaultdict(set)
+        for size, shape in itertools.product(BATCH_SIZES, shapes):
+            timed = [variant for variant in shape["variants"] if str(size) in variant["seconds"]]
+            for _, name in sorted((each["seconds"][str(size)], each["name"]) for each in timed)[:candidates]:
+                sizes_of[name].add(size)
+        tuned = self.speeds(BATCH_SIZES)
+        forced = {name: self.speeds(sorted(at), "--kernel", f"project={name}") for name, at in sizes_of.items()}
+        for size in BATCH_SIZES:
+            best, name = max((speeds[size], name) for name, speeds in forced.items() if size in speeds)
+            text = f"batch size {size}: tuned {tuned[size]:.0f} tok/s, {name} forced {best:.0f}"
+            self.verdict(tuned[size] >= 0.97 * best, f"{text} ({tuned[size] / best:.3f})")
 
     def check_sweep(self) -> None:
         speeds = self.speeds(SWEEP, "--prefill", "4096", "-r", "3")
-        print("     " + " ".join(f"{width}:{speed:.0f}" for width, speed in speeds.items()))
+        print("     " + " ".join(f"{size}:{speed:.0f}" for size, speed in speeds.items()))
         drops = sorted((1 - speeds[b] / speeds[a], a, b) for a, b in itertools.pairwise(SWEEP))
         worst = ", ".join(f"{drop:.1%} from {a} to {b}" for drop, a, b in reversed(drops[-3:]))
-        self.verdict(drops[-1][0] < 0.15, f"the largest drops between neighbouring widths: {worst}")
+        self.verdict(drops[-1][0] < 0.15, f"the largest drops between neighbouring batch sizes: {worst}")
 
     def check_profile(self) -> None:
         for profile in self.ridge("profile", "-p", "64,512,2048", "-n", "32", "-r", "7"):
             rows, device = profile["kernel_seconds"] + profile["copy_seconds"], profile["device_seconds"]
-            text = f"width {profile['width']}: the profile's rows sum to {1e3 * rows:.3f} of {1e3 * device:.3f} ms"
+            text = f"batch size {profile['width']}: the profile's rows sum to {1e3 * rows:.3f} of {1e3 * device:.3f} ms"
             stamp = f"a timestamp costs {1e6 * profile['timestamp_seconds']:.2f} us"
             self.verdict(abs(rows / device - 1) <= 0.05, f"{text} ({rows / device:.3f}; {stamp})")
 
@@ -90,7 +90,7 @@ def main() -> int:
     parser.add_argument("model")
     parser.add_argument("--ridge", default="build/ridge")
     parser.add_argument("--parts", default="start,forced,sweep,profile")
-    parser.add_argument("--candidates", type=int, default=2, help="variants to force for each shape and width")
+    parser.add_argument("--candidates", type=int, default=2, help="variants to force for each shape and batch size")
     parser.add_argument("--cache", help="use this cache folder, and keep it")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments = parser.parse_args(sys.argv[1:split])

@@ -29,6 +29,14 @@ void declare_device(Flags& flags, LoadSettings& load) {
               "The batch size of prefill [as tuned on a GPU, 512 on the CPU]");
 }
 
+// Sets an option of the back end, which has two values.
+void declare_device_option(Flags& flags, DeviceSetup& device, std::string_view flag, const char* option,
+                           std::pair<const char*, const char*> values, std::string_view help) {
+  flags.value(flag, "MODE", help, [=, &device](FlagValue given) {
+    device.settings[option] = parse_either(given, values.first, values.second);
+  });
+}
+
 void declare_kernels(Flags& flags, LoadSettings& load) {
   flags.heading("GPU kernels");
   flags.toggle("--no-tune", load.tunes, false, "Use the default kernels, without checking or timing any");
@@ -37,10 +45,10 @@ void declare_kernels(Flags& flags, LoadSettings& load) {
     if (equals == std::string_view::npos) given.refuse("OP=VARIANT, with names that `ridge inspect` lists");
     load.kernels[std::string(given.text.substr(0, equals))] = given.text.substr(equals + 1);
   });
-  flags.value("--queues", "MODE", "The GPU queue to use: compute or graphics [as tuned]", [&](FlagValue given) {
-    load.device.queue =
-        parse_either(given, "compute", "graphics") == "compute" ? QueueMode::Compute : QueueMode::Graphics;
-  });
+  declare_device_option(flags, load.device, "--queues", "queue", {"compute", "graphics"},
+                        "The GPU queue to use: compute or graphics [as tuned]");
+  declare_device_option(flags, load.device, "--barriers", "barriers", {"full", "light"},
+                        "The barriers between decode kernels: full or light [as tuned]");
   flags.whole("--submit-ms", load.device.submission_milliseconds, 1, 10000,
               "The longest that one submission may occupy the GPU [200]");
 }
@@ -54,11 +62,8 @@ void declare_offload(Flags& flags, LoadSettings& load) {
               "Lossy: in decode, skip uncached experts from this rank on, counting from 0 [off]");
   flags.bytes("--expert-ram", offload.host_bytes, "The most RAM to use for offloaded experts");
   flags.bytes("--pinned-ram", offload.pinned_bytes, "The most of that RAM to pin for the GPU");
-  flags.value("--copy-queue", "MODE", "The queue that copies experts: shared or separate [as tuned]",
-              [&](FlagValue given) {
-                load.device.copies =
-                    parse_either(given, "shared", "separate") == "shared" ? CopyMode::Shared : CopyMode::Separate;
-              });
+  declare_device_option(flags, load.device, "--copy-queue", "copy_queue", {"shared", "separate"},
+                        "The queue that copies experts: shared or separate [as tuned]");
 }
 
 }  // namespace

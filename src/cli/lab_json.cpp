@@ -94,13 +94,15 @@ void print_json(const Tuning& tuning) {
     }
     shapes.push_back({{"op", shape.op}, {"shape", key}, {"choices", choices}, {"variants", variants}});
   }
-  print_line({{"version", 1},
+  Json report{{"version", 1},
               {"device", record.hardware},
               {"driver", record.driver},
               {"prefill", tuning.rows ? Json(*tuning.rows) : Json()},
-              {"queue", record.queue ? Json(queue_name(*record.queue)) : Json()},
-              {"copy_queue", record.copies ? Json(copies_name(*record.copies)) : Json()},
-              {"shapes", shapes}});
+              {"queue", nullptr},
+              {"copy_queue", nullptr}};
+  for (const auto& [name, value] : record.device_settings) report[name] = value;
+  report["shapes"] = shapes;
+  print_line(report);
 }
 
 void print_json(const Diagnosis& diagnosis, const std::optional<DeviceReport>& device_report) {

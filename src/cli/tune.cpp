@@ -1,5 +1,7 @@
 // `ridge tune`: a thorough search for a model's fastest kernels, or the stored result.
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -48,8 +50,11 @@ void print_tuning(const Tuning& tuning) {
   }
   if (tuning.record.shapes.empty()) note("this model has not been tuned on this device with these flags");
   if (tuning.rows) print(format_text("prefill {}\n", *tuning.rows));
-  if (tuning.record.queue) print(format_text("queue {}\n", queue_name(*tuning.record.queue)));
-  if (tuning.record.copies) print(format_text("copy queue {}\n", copies_name(*tuning.record.copies)));
+  for (const auto& [name, value] : tuning.record.device_settings) {
+    std::string words = name;
+    std::ranges::replace(words, '_', ' ');
+    print(format_text("{} {}\n", words, value));
+  }
 }
 
 int run(const TuneOptions& options) {

@@ -11,23 +11,24 @@
 #include <vector>
 
 #include "graph/backend.h"
+#include "graph/device_options.h"
 
 namespace ridge {
 
 struct DeviceDetails {
-  // Measurements carry over between runs for as long as these three stay the same.
+  // Measurements carry over between runs for as long as these four stay the same.
+  std::string backend;
   std::string hardware;
   std::string driver;
-  std::string kernels;
+  std::string kernels;  // a digest of their code and of the tables of variants
 
-  std::string pci_address;         // "0000:03:00.0", if the driver tells
-  bool has_compute_queue = false;  // beside the one that also draws
-  bool has_copy_queue = false;
+  std::string pci_address;  // "0000:03:00.0", if the driver tells
+  std::vector<DeviceOption> options;
   std::vector<std::pair<std::string, std::string>> features;
 };
 
-// Batches that a load would run. They need no pages, and the plan's matrices no data.
-struct Rehearsal {
+// Stands for the kernels that a load would use on these batches. They need no pages, and the plan's matrices no data.
+struct CompileRequest {
   const Plan* plan = nullptr;
   LoadOptions options;
   std::vector<Batch> batches;
@@ -84,14 +85,16 @@ class Instruments {
   // The share of the routed experts that a load would leave outside the device.
   virtual double offloaded_share(const Plan& plan, const LoadOptions& options) const = 0;
 
-  // Compiles, on all cores, the kernels that the rehearsals would use. Returns an error or "" for each.
-  virtual std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, const Progress& progress) = 0;
+  // Compiles on all cores, and returns an error or "" for each request. This and the const functions may be called
+  // from any thread, also while programs run. Calls are served in the order of their arrival.
+  virtual std::vector<std::string> compile(std::span<const CompileRequest> requests, const Progress& progress) = 0;
 
-  // Describes the distinct kernels of each rehearsal's forced variants.
-  virtual std::vector<CompiledKernel> audit(std::span<const Rehearsal> rehearsals, const Progress& progress) = 0;
+  // Describes the distinct kernels of each request's forced variants.
+  virtual std::vector<CompiledKernel> audit(std::span<const CompileRequest> requests, const Progress& progress) = 0;
 
   // Loads a plan once for several options of one capacity. The programs share their weights, activations and state.
-  virtual std::vector<std::unique_ptr<Program>> load_rivals(const Plan& plan, std::span<const LoadOptions> options) = 0;
+  virtual std::vector<std::unique_ptr<Program>> load_candidates(const Plan& plan,
+                                                                std::span<const LoadOptions> options) = 0;
 
   // How long the device spends on what `work` asks of its programs.
   virtual DeviceTime clock(const std::function<void()>& work) = 0;

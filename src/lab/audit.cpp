@@ -194,18 +194,18 @@ std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSetti
                           .context = kDepth + widest,
                           .pages = ceil_div(kDepth + widest, kPageTokens),
                           .verified_rows = narrowest};
-  std::vector<Rehearsal> rehearsals;
+  std::vector<CompileRequest> requests;
   for (const auto& [op, variant] : wanted_variants(backend, plan, settings)) {
     // Kernels may differ with and without memory to spare.
     for (const uint64_t limit : {uint64_t{0}, UINT64_MAX}) {
-      rehearsals.push_back({&plan,
-                            {capacity, Precision::Fast, {{op, variant}}, limit, {}, {.cpu_layers = limit == 0 ? 1 : 0}},
-                            batches});
+      requests.push_back({&plan,
+                          {capacity, Precision::Fast, {{op, variant}}, limit, {}, {.cpu_layers = limit == 0 ? 1 : 0}},
+                          batches});
     }
   }
 
   std::vector<AuditRow> rows;
-  for (CompiledKernel& kernel : instruments->audit(rehearsals, progress)) {
+  for (CompiledKernel& kernel : instruments->audit(requests, progress)) {
     const Op& op = plan.ops[kernel.op];
     rows.push_back(interpret(op, std::move(kernel)));
   }

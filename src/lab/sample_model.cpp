@@ -110,12 +110,10 @@ Slice SampleModel::add_attention(PlanBuilder& builder, Slice stream) {
 
 Slice SampleModel::add_delta_rule(PlanBuilder& builder, Slice stream) {
   const uint32_t width = size_.width;
-  // With a single key head, the first token's result can nearly cancel, and its rounding would then fail the check.
-  const uint32_t heads = std::max(width / kDeltaHeadSize, 4U);
-  const uint32_t values = heads * kDeltaHeadSize;
+  const uint32_t heads = width / kDeltaHeadSize;
   const std::vector<Slice> parts = builder.project(
       stream, norm(width),
-      {{matrix(2 * values, width)}, {matrix(values, width)}, {matrix(heads, width)}, {matrix(heads, width)}});
+      {{matrix(2 * width, width)}, {matrix(width, width)}, {matrix(heads, width)}, {matrix(heads, width)}});
   return builder.delta_net({.mixed = parts[0],
                             .gate = parts[1],
                             .alpha = parts[2],
@@ -125,7 +123,7 @@ Slice SampleModel::add_delta_rule(PlanBuilder& builder, Slice stream) {
                             .key_size = kDeltaHeadSize,
                             .value_size = kDeltaHeadSize,
                             .taps = kTaps,
-                            .convolution = random_floats(size_t{2} * values * kTaps, 0.5F),
+                            .convolution = random_floats(size_t{2} * width * kTaps, 0.5F),
                             .decay_rate = std::vector<float>(heads, -0.1F),
                             .decay_bias = std::vector<float>(heads),
                             .norm = norm(kDeltaHeadSize)});

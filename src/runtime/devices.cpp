@@ -52,13 +52,9 @@ ChosenDevice::ChosenDevice(DeviceSetup setup, MessageSink note) : setup_(std::mo
   setup_.choice = {index ? DeviceChoice::Api::Vulkan : DeviceChoice::Api::Cpu, index};
 }
 
-std::unique_ptr<Backend> ChosenDevice::open() const {
-  return open(setup_.queue.value_or(QueueMode::Compute), CopyMode::Shared);
-}
-
-std::unique_ptr<Backend> ChosenDevice::open(QueueMode queue, CopyMode copies) const {
+std::unique_ptr<Backend> ChosenDevice::open(const DeviceSettings& settings) const {
   if (!setup_.choice.index) return make_cpu_backend(setup_.threads);
-  const VulkanOptions options{.queue = queue, .copies = copies, .cache_folder = cache_subfolder("pipelines")};
+  const VulkanOptions options{.settings = settings, .cache_folder = cache_subfolder("pipelines")};
   gpu::BackendOptions common{.make_host_experts = [threads = setup_.threads] { return make_cpu_experts(threads); },
                              .on_warning = note_,
                              .keep_awake_seconds = static_cast<double>(setup_.keep_awake_seconds)};

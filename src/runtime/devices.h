@@ -27,9 +27,8 @@ class ChosenDevice {
   // Its `choice` names this very device.
   const DeviceSetup& setup() const { return setup_; }
 
-  // On the queue that the setup names, without a separate one for copies.
-  std::unique_ptr<Backend> open() const;
-  std::unique_ptr<Backend> open(QueueMode queue, CopyMode copies) const;
+  std::unique_ptr<Backend> open() const { return open(setup_.settings); }
+  std::unique_ptr<Backend> open(const DeviceSettings& settings) const;
 
  private:
   DeviceSetup setup_;

@@ -136,14 +136,13 @@ void Placement::apply_tuning() {
   const TuningTask task{is_software ? TuneSettings::Scope::Nothing : TuneSettings::Scope::Missing};
   const Tuning tuning = settings_.tunes ? tune_on(device_, *backend_, plan(), fit_.options, task, observer_) : Tuning();
 
-  const DeviceSetup& setup = device_.setup();
-  const bool graphics = !setup.queue && tuning.record.queue == QueueMode::Graphics;
-  const CopyMode copies = fit_.offloaded_experts == 0
-                              ? CopyMode::Shared
-                              : setup.copies.value_or(tuning.record.copies.value_or(CopyMode::Separate));
-  if (graphics || copies == CopyMode::Separate) {
+  const LayerSplit split(plan(), workload_.gpu_layers);
+  const DeviceSettings& forced = device_.setup().settings;
+  const DeviceSettings chosen = choose_device_settings(*backend_, split.device.plan, split.device.options(fit_.options),
+                                                       forced, tuning.record.device_settings);
+  if (chosen != forced) {
     backend_.reset();
-    backend_ = device_.open(graphics ? QueueMode::Graphics : setup.queue.value_or(QueueMode::Compute), copies);
+    backend_ = device_.open(chosen);
   }
   if (tuning.variants.empty()) return;
   workload_.chosen_variants = tuning.variants;
@@ -193,7 +192,7 @@ void Placement::warm_up() {
   if (backend_->instruments() == nullptr || backend_->device().kind == DeviceKind::SoftwareGpu) return;
   const LayerSplit split(plan(), workload_.gpu_layers);
   const Capacity& most = fit_.options.capacity;
-  const Rehearsal request{&split.device.plan, split.device.options(fit_.options), batches_of_every_shape(most)};
+  const CompileRequest request{&split.device.plan, split.device.options(fit_.options), batches_of_every_shape(most)};
   backend_->instruments()->compile({&request, 1}, [this](double /*fraction*/) { return !observer_.cancelled(); });
   stop_if_cancelled(observer_);
 

@@ -12,6 +12,7 @@
 #include "engine/speculation/settings.h"
 #include "format/checkpoint.h"
 #include "graph/backend.h"
+#include "graph/device_options.h"
 #include "model/model.h"
 
 namespace ridge {
@@ -26,9 +27,8 @@ struct DeviceChoice {
 
 struct DeviceSetup {
   DeviceChoice choice;
-  uint32_t threads = 0;  // of the CPU; 0 is one a core
-  std::optional<QueueMode> queue;
-  std::optional<CopyMode> copies;
+  uint32_t threads = 0;     // of the CPU; 0 is one a core
+  DeviceSettings settings;  // that the user has forced
   std::optional<uint32_t> submission_milliseconds;
   uint32_t keep_awake_seconds = 1800;
 };

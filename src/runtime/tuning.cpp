@@ -36,22 +36,15 @@ Tuning tune_on(const ChosenDevice& device, Backend& backend, const Plan& plan, c
   TuneSettings settings{.folder = task.folder, .scope = task.scope, .effort = task.effort};
   if (backend.device().kind == DeviceKind::SoftwareGpu) {
     // Large batches and long contexts would take it hours.
-    settings.effort.widths = {1, 4, 16, 64};
-    settings.effort.widest_for_experts = 0;
+    settings.effort.batch_sizes = {1, 4, 16, 64};
+    settings.effort.largest_expert_batch = 0;
     settings.effort.depth = 128;
   }
-  const DeviceSetup& setup = device.setup();
-  if (setup.queue != QueueMode::Graphics) {
-    settings.open_graphics_queue = [&] { return device.open(QueueMode::Graphics, CopyMode::Shared); };
-  }
-  if (!setup.copies) {
-    settings.open_copy_queue = [&] {
-      return device.open(setup.queue.value_or(QueueMode::Compute), CopyMode::Separate);
-    };
-  }
+  settings.forced = device.setup().settings;
+  settings.open_device = [&](const DeviceSettings& values) { return device.open(values); };
   Progress progress(observer);
   settings.progress = std::bind_front(&Progress::report, &progress);
-  settings.note = [&](std::string_view line) { observer.note(std::string(line)); };
+  settings.note = observer.note;
   Tuning tuning = tune(backend, plan, options, settings);
   stop_if_cancelled(observer);
   return tuning;

@@ -8,42 +8,19 @@
 #include "backend/reference/reference_backend.h"
 #include "base/arithmetic.h"
 #include "graph/kv_modes.h"
+#include "tune/row_error.h"
 
 namespace ridge {
 namespace {
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-class RowError {
- public:
-  void add(float actual, float expected) {
-    differences_ += (double{actual} - expected) * (double{actual} - expected);
-    squares_ += double{expected} * expected;
-  }
-
-  double value() const {
-    if (differences_ == 0) return 0;
-    return std::isfinite(differences_) ? std::sqrt(differences_ / squares_) : kInfinity;
-  }
-
- private:
-  double differences_ = 0;
-  double squares_ = 0;
-};
-
-std::vector<float> read_rows(Program& program, Slice slice, uint32_t first_row, uint32_t rows) {
-  std::vector<float> values(size_t{rows} * slice.width);
-  program.read(slice, first_row, values);
-  return values;
-}
 
 // The reference is far too slow for whole products. It computes a sample of the columns, for one period of the rows.
 class SampledProjection {
  public:
   SampledProjection(const Trial& trial, const Project& op);
 
-  // Rivals share their outputs, so what is to be compared is first overwritten.
+  // Candidates share their outputs, so what is to be compared is first overwritten.
   void clear(Program& program, uint32_t rows) const;
   double error(Program& program, uint32_t rows) const;
 
@@ -72,26 +49,27 @@ class SampledProjection {
 };
 
 SampledProjection::SampledProjection(const Trial& trial, const Project& op) : op_(op), period_(trial.period()) {
-  Project sample{.input = {0, 0, op.input.width}, .norm = op.norm, .epilogue = op.epilogue};
+  Project sample{.input = {.buffer = 0, .width = op.input.width}, .norm = op.norm, .epilogue = op.epilogue};
   for (size_t i = 0; i < op.parts.size(); ++i) sample.parts.push_back(sample_part(i));
-  sample.output = {1, 0, op.epilogue == Epilogue::Store ? sample_width_ : sample.parts[0].weight.rows};
-  const Plan plan{{{trial.plan().buffers[op.input.buffer].stride}, {sample_width_}}, {sample}};
+  sample.output = {.buffer = 1, .width = op.epilogue == Epilogue::Store ? sample_width_ : sample.parts[0].weight.rows};
+  const Plan plan{.buffers = {{.stride = trial.plan().buffers[op.input.buffer].stride}, {.stride = sample_width_}},
+                  .ops = {sample}};
   sample_width_ = sample.output.width;
 
   const std::unique_ptr<Backend> reference = make_reference_backend();
-  const std::unique_ptr<Program> program = reference->load(plan, {{.rows = period_, .context = period_}});
+  const std::unique_ptr<Program> program = reference->load(plan, {.capacity = {.rows = period_, .context = period_}});
   program->write(sample.input, 0, trial.input_values(op.input.width));
   program->write(sample.output, 0, std::vector(size_t{period_} * sample_width_, kAddend));
-  program->run({std::vector<uint32_t>(period_), {{.rows = period_}}});
+  program->run({.tokens = std::vector<uint32_t>(period_), .spans = {{.rows = period_}}});
   expected_ = read_rows(*program, sample.output, 0, period_);
 }
 
 Project::Part SampledProjection::sample_part(size_t index) {
   const auto& [weight, bias] = op_.parts[index];
   const auto bytes = std::make_shared<std::vector<std::byte>>();
-  Project::Part sample{weight};
+  Project::Part sample{.weight = weight};
   sample.weight.rows = 0;
-  // An odd step meets every place within a tile.
+  // An odd step reaches every position within a tile.
   const uint32_t step = weight.rows / kSpreadColumns | 1;
   for (uint32_t row = 0; row < weight.rows; ++row) {
     if (row >= kBand && row % step != 0 && row + 1 != weight.rows) continue;
@@ -110,9 +88,11 @@ Project::Part SampledProjection::sample_part(size_t index) {
 
 std::vector<SampledProjection::Window> SampledProjection::windows(uint32_t rows) const {
   const uint32_t last_rows = std::min(rows, period_);
-  std::vector<Window> all{{op_.output, rows - last_rows, last_rows}};
-  const Slice band{op_.output.buffer, op_.output.offset, std::min(kBand, op_.parts[0].weight.rows)};
-  if (rows > last_rows) all.push_back({band, 0, std::min(rows - last_rows, kTallestBand)});
+  std::vector<Window> all{{.slice = op_.output, .first_row = rows - last_rows, .rows = last_rows}};
+  const Slice band{
+      .buffer = op_.output.buffer, .offset = op_.output.offset, .width = std::min(kBand, op_.parts[0].weight.rows)};
+  if (rows > last_rows)
+    all.push_back({.slice = band, .first_row = 0, .rows = std::min(rows - last_rows, kTallestBand)});
   return all;
 }
 
@@ -139,16 +119,19 @@ double SampledProjection::error(Program& program, uint32_t rows) const {
   return worst;
 }
 
-// For products with weights, whose kernels differ by width. The first check is of one narrow batch and one wide.
+// For products with weights, whose kernels depend on the batch size. The first check is of one small batch and one
+// large.
 class ProductCheck : public Check {
  public:
-  ProductCheck(const Trial& trial, uint32_t narrow_rows) : trial_(trial), narrow_rows_(narrow_rows) {}
+  ProductCheck(const Trial& trial, uint32_t small_batch) : trial_(trial), small_batch_(small_batch) {}
 
-  std::vector<Batch> first_batches() const final { return {trial_.batch(narrow_rows_), trial_.batch(kWidestCheck)}; }
+  std::vector<Batch> first_batches() const final {
+    return {trial_.batch(small_batch_), trial_.batch(kLargestCheckedBatch)};
+  }
 
   std::vector<double> first_errors(Program& program) const final {
-    std::vector<double> errors = errors_at(program, narrow_rows_);
-    std::ranges::transform(errors, errors_at(program, kWidestCheck), errors.begin(), std::ranges::max);
+    std::vector<double> errors = errors_at(program, small_batch_);
+    std::ranges::transform(errors, errors_at(program, kLargestCheckedBatch), errors.begin(), std::ranges::max);
     return errors;
   }
 
@@ -160,12 +143,12 @@ class ProductCheck : public Check {
 
  private:
   const Trial& trial_;
-  uint32_t narrow_rows_;
+  uint32_t small_batch_;
 };
 
 class ProjectionCheck final : public ProductCheck {
  public:
-  explicit ProjectionCheck(const Trial& trial) : ProductCheck(trial, kNarrowCheck) {
+  explicit ProjectionCheck(const Trial& trial) : ProductCheck(trial, kSmallBatch) {
     for (size_t group = 0; group < trial.groups(); ++group) {
       samples_.emplace_back(trial, std::get<Project>(trial.plan().ops[trial.members(group)[0]]));
     }
@@ -187,7 +170,7 @@ class ProjectionCheck final : public ProductCheck {
   }
 
  private:
-  static constexpr uint32_t kNarrowCheck = 7;
+  static constexpr uint32_t kSmallBatch = 7;
 
   std::vector<SampledProjection> samples_;
 };
@@ -196,27 +179,20 @@ class ProjectionCheck final : public ProductCheck {
 class MixtureCheck final : public ProductCheck {
  public:
   explicit MixtureCheck(const Trial& trial) : ProductCheck(trial, kTokens) {
-    Plan firsts{trial.plan().buffers};
+    Plan firsts{.buffers = trial.plan().buffers};
     for (size_t group = 0; group < trial.groups(); ++group)
       ops_.push_back(&std::get<Mixture>(trial.plan().ops[trial.members(group)[0]]));
     for (const Mixture* op : ops_) firsts.ops.emplace_back(*op);
     const std::unique_ptr<Backend> reference = make_reference_backend();
-    expected_ = results(*reference->load(firsts, {trial.capacity(kTokens)}), kTokens);
+    expected_ = results(*reference->load(firsts, {.capacity = trial.capacity(kTokens)}), kTokens);
   }
 
   std::vector<double> errors_at(Program& program, uint32_t rows) const override {
     const std::vector<std::vector<float>> actual = results(program, rows);
     trial().write_inputs(program, rows);
     std::vector<double> errors(ops_.size());
-    for (size_t group = 0; group < errors.size(); ++group) {
-      const uint32_t width = ops_[group]->output.width;
-      for (size_t row = 0; row < rows; ++row) {
-        RowError error;
-        for (size_t i = 0; i < width; ++i)
-          error.add(actual[group][row * width + i], expected_[group][row % kTokens * width + i]);
-        errors[group] = std::max(errors[group], error.value());
-      }
-    }
+    for (size_t group = 0; group < errors.size(); ++group)
+      errors[group] = worst_row_error(actual[group], expected_[group], ops_[group]->output.width);
     return errors;
   }
 
@@ -225,9 +201,13 @@ class MixtureCheck final : public ProductCheck {
 
   std::vector<std::vector<float>> results(Program& program, uint32_t rows) const {
     for (const Mixture* op : ops_) {
-      const std::vector<float> tokens = trial().input_values(op->input.width);
-      std::vector<float> inputs(size_t{rows} * op->input.width);
-      for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = tokens[i % (size_t{kTokens} * op->input.width)];
+      const std::vector<float>& values = trial().input_values(op->input.width);
+      std::vector<float> inputs;
+      inputs.reserve(size_t{rows} * op->input.width);
+      for (size_t row = 0; row < rows; ++row) {
+        const std::span token = std::span(values).subspan(row % kTokens * op->input.width, op->input.width);
+        inputs.insert(inputs.end(), token.begin(), token.end());
+      }
       program.write(op->input, 0, inputs);
       program.write(op->output, 0, std::vector<float>(size_t{rows} * op->output.width));
     }
@@ -246,7 +226,7 @@ class MixtureCheck final : public ProductCheck {
 // the sequence goes on until the cache's ring is full, and is compared again there.
 class SequenceCheck final : public Check {
  public:
-  explicit SequenceCheck(const Trial& trial) : trial_(trial), firsts_{trial.plan().buffers} {
+  explicit SequenceCheck(const Trial& trial) : trial_(trial), firsts_{.buffers = trial.plan().buffers} {
     for (size_t group = 0; group < trial.groups(); ++group) {
       const Op& op = firsts_.ops.emplace_back(trial.plan().ops[trial.members(group)[0]]);
       const Attention* attention = attention_of(op);
@@ -264,17 +244,17 @@ class SequenceCheck final : public Check {
     return batches;
   }
 
-  // A key between two coarse levels may round either way, which can move a row as far as a fault would. But that is
-  // rare, and only a fault shows with every draw of the inputs.
+  // In a coarse KV mode a key may round either way, which can move a row as far as a fault would. That is rare, so a
+  // variant fails only if it is off with each of several draws of the inputs.
   std::vector<double> first_errors(Program& program) const override {
     std::vector<double> errors = errors_from(program, expected_[0]);
     const uint32_t draws = info(kv_mode_of(firsts_)).has_levels() ? 3 : 1;
     for (uint32_t draw = 1; draw < draws && std::ranges::max(errors) > tolerance(Precision::Exact); ++draw) {
       if (draw == expected_.size()) expected_.push_back(reference_results(draw));
-      trial_.write_inputs(program, kWidestCheck, draw);
+      trial_.write_inputs(program, kLargestCheckedBatch, draw);
       std::ranges::transform(errors, errors_from(program, expected_[draw]), errors.begin(),
                              [](double last, double now) { return std::isfinite(last) ? std::min(last, now) : last; });
-      trial_.write_inputs(program, kWidestCheck);
+      trial_.write_inputs(program, kLargestCheckedBatch);
     }
     return errors;
   }
@@ -283,11 +263,16 @@ class SequenceCheck final : public Check {
     return std::vector<double>(outputs_.size());
   }
 
-  // Leaving out one key of these hundred gives 0.1.
+  // Leaving out one of the sequence's hundred keys gives an error of 0.1.
   double tolerance(Precision precision) const override { return precision == Precision::Exact ? 0.02 : 0.05; }
 
  private:
   using Results = std::vector<std::vector<float>>;  // by group
+
+  // The first token's result is proportional to the product of its query and key. With one key head that can cancel in
+  // the whole row, while the rounding errors keep their usual size. So a row counts as at least this share of the
+  // median.
+  static constexpr double kLeastDeltaRow = 0.25;
 
   struct Step {
     Batch batch;
@@ -295,15 +280,15 @@ class SequenceCheck final : public Check {
   };
 
   void add_step(uint32_t rows, bool compared) {
-    steps_.push_back({trial_.batch_at(rows, length_), compared});
+    steps_.push_back({.batch = trial_.batch_at(rows, length_), .compared = compared});
     length_ += rows;
   }
 
-  // The last two are one that is too long for the ring and one that is not.
+  // Fills the ring, then compares one step that is too long to be appended in place, and one that is not.
   void add_steps_round_the_ring() {
     constexpr uint32_t kLongStep = kPageTokens + 6;
-    const uint32_t end = std::min(ring_tokens_, trial_.capacity(kWidestCheck).context - kLongStep - 1);
-    while (length_ < end) add_step(std::min(kWidestCheck, end - length_), false);
+    const uint32_t end = std::min(ring_tokens_, trial_.capacity(kLargestCheckedBatch).context - kLongStep - 1);
+    while (length_ < end) add_step(std::min(kLargestCheckedBatch, end - length_), false);
     for (const uint32_t rows : {kLongStep, 1U}) add_step(rows, true);
   }
 
@@ -311,8 +296,8 @@ class SequenceCheck final : public Check {
   Results reference_results(uint32_t draw) const {
     const std::unique_ptr<Backend> reference = ring_tokens_ > 0 ? make_cpu_backend(0) : make_reference_backend();
     const std::unique_ptr<Program> program =
-        reference->load(firsts_, {trial_.capacity(kWidestCheck), Precision::Exact});
-    trial_.write_inputs(*program, kWidestCheck, draw);
+        reference->load(firsts_, {.capacity = trial_.capacity(kLargestCheckedBatch), .precision = Precision::Exact});
+    trial_.write_inputs(*program, kLargestCheckedBatch, draw);
     return results(*program);
   }
 
@@ -320,12 +305,9 @@ class SequenceCheck final : public Check {
     const Results actual = results(program);
     std::vector<double> errors(outputs_.size());
     for (size_t group = 0; group < errors.size(); ++group) {
-      const uint32_t width = outputs_[group].width;
-      for (size_t start = 0; start < actual[group].size(); start += width) {
-        RowError error;
-        for (size_t i = start; i < start + width; ++i) error.add(actual[group][i], expected[group][i]);
-        errors[group] = std::max(errors[group], error.value());
-      }
+      const bool is_delta = std::holds_alternative<DeltaNet>(firsts_.ops[group]);
+      errors[group] =
+          worst_row_error(actual[group], expected[group], outputs_[group].width, is_delta ? kLeastDeltaRow : 0);
     }
     return errors;
   }

@@ -12,8 +12,8 @@ namespace {
 constexpr double kFarBehind = 5;
 constexpr double kRegression = 1.5;
 
-// Every variant suits some width. This is how far it is behind at its best: behind the fastest that runs the same
-// kernels, or, since a driver can ruin a whole kernel, behind the median of all others.
+// How many times too slow a variant is at the batch size that suits it best. It is compared with the fastest variant
+// that runs the same kernels and, since a driver can ruin a whole kernel, with the median of all others.
 double shortfall(const VariantResult& variant, const ShapeResult& shape) {
   double least = std::numeric_limits<double>::infinity();
   for (const auto& [rows, seconds] : variant.seconds) {
@@ -53,16 +53,19 @@ std::vector<Concern> find_concerns(const Record& record) {
   std::vector<Concern> concerns;
   concerns.reserve(record.fatal.size());
   for (const std::string& name : record.fatal)
-    concerns.push_back({Fatal, name, "was being tried twice when Ridge died"});
+    concerns.push_back({.kind = Fatal, .variant = name, .detail = "was being tried twice when Ridge died"});
   for (const auto& [name, evidence] : variants) {
     if (record.fatal.contains(name)) continue;
-    if (!evidence.fault.empty()) concerns.push_back({Rejected, name, evidence.fault});
+    if (!evidence.fault.empty()) concerns.push_back({.kind = Rejected, .variant = name, .detail = evidence.fault});
     if (const double times = evidence.shortfalls.empty() ? 0 : median(evidence.shortfalls); times >= kFarBehind) {
-      concerns.push_back({Slow, name, format_text("is {:.0f} times slower than its siblings", times)});
+      concerns.push_back({.kind = Slow,
+                          .variant = name,
+                          .detail = format_text("is {:.0f} times slower than comparable variants", times)});
     }
     if (const double times = evidence.slowdowns.empty() ? 0 : median(evidence.slowdowns); times >= kRegression) {
-      concerns.push_back(
-          {SlowerThanBefore, name, format_text("is {:.1f} times slower than with {}", times, record.previous_driver)});
+      concerns.push_back({.kind = SlowerThanBefore,
+                          .variant = name,
+                          .detail = format_text("is {:.1f} times slower than with {}", times, record.previous_driver)});
     }
   }
   return concerns;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the variants that a record shows to be wrong, fatal or slow, for notes and for the doctor.
+
 #include <string>
 #include <vector>
 
@@ -7,7 +9,6 @@
 
 namespace ridge {
 
-// A variant that a record shows to be in trouble.
 struct Concern {
   enum class Kind { Fatal, Rejected, Slow, SlowerThanBefore };
 

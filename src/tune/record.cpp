@@ -9,7 +9,7 @@
 namespace ridge {
 namespace {
 
-constexpr std::string_view kHeading = "ridge tuning record, version 1";
+constexpr std::string_view kHeading = "ridge tuning record, version 2";
 
 std::string line(std::initializer_list<std::string_view> fields) {
   std::string text;
@@ -30,12 +30,14 @@ bool parse_positive(std::string_view text, Number& number) {
 using Fields = std::vector<std::string_view>;
 
 bool parse_device_line(const Fields& fields, Record& record) {
-  if (fields[0] == "device" && fields.size() == 5) {
-    record = {std::string(fields[1]), std::string(fields[2]), std::string(fields[3]), std::string(fields[4])};
-  } else if (fields[0] == "queue" && fields.size() == 2) {
-    record.queue = fields[1] == queue_name(QueueMode::Graphics) ? QueueMode::Graphics : QueueMode::Compute;
-  } else if (fields[0] == "copies" && fields.size() == 2) {
-    record.copies = fields[1] == copies_name(CopyMode::Separate) ? CopyMode::Separate : CopyMode::Shared;
+  if (fields[0] == "device" && fields.size() == 6) {
+    record.backend = fields[1];
+    record.hardware = fields[2];
+    record.driver = fields[3];
+    record.kernels = fields[4];
+    record.previous_driver = fields[5];
+  } else if (fields[0] == "setting" && fields.size() == 3) {
+    record.device_settings.emplace(fields[1], fields[2]);
   } else if (fields[0] == "fatal" && fields.size() == 2) {
     record.fatal.emplace(fields[1]);
   } else if (fields[0] == "suspect" && fields.size() == 2) {
@@ -51,7 +53,8 @@ bool parse_device_line(const Fields& fields, Record& record) {
 bool parse_shape_line(const Fields& fields, ShapeResult& shape) {
   uint32_t rows = 0;
   if (fields[0] == "variant" && fields.size() == 4) {
-    shape.variants.push_back({std::string(fields[1]), std::string(fields[2]), std::string(fields[3])});
+    shape.variants.push_back(
+        {.name = std::string(fields[1]), .kernels = std::string(fields[2]), .fault = std::string(fields[3])});
     return true;
   }
   if (shape.variants.empty()) return false;
@@ -60,7 +63,7 @@ bool parse_shape_line(const Fields& fields, ShapeResult& shape) {
   if (fields[0] == "seconds") return parse_positive(fields[2], shape.variants.back().seconds[rows]);
   const auto chosen = std::ranges::find(shape.variants, fields[2], &VariantResult::name);
   if (fields[0] != "choice" || chosen == shape.variants.end() || !chosen->seconds.contains(rows)) return false;
-  shape.choices.push_back({rows, chosen->name});
+  shape.choices.push_back({.most_rows = rows, .variant = chosen->name});
   return true;
 }
 
@@ -79,15 +82,10 @@ std::vector<VariantChoice> ShapeResult::ranges() const {
   return joined;
 }
 
-std::string_view queue_name(QueueMode mode) { return mode == QueueMode::Compute ? "compute" : "graphics"; }
-
-std::string_view copies_name(CopyMode mode) { return mode == CopyMode::Shared ? "shared" : "separate"; }
-
 std::string to_text(const Record& record) {
-  std::string text =
-      line({kHeading}) + line({"device", record.hardware, record.driver, record.kernels, record.previous_driver});
-  if (record.queue) text += line({"queue", queue_name(*record.queue)});
-  if (record.copies) text += line({"copies", copies_name(*record.copies)});
+  std::string text = line({kHeading}) + line({"device", record.backend, record.hardware, record.driver, record.kernels,
+                                              record.previous_driver});
+  for (const auto& [name, value] : record.device_settings) text += line({"setting", name, value});
   for (const std::string& name : record.fatal) text += line({"fatal", name});
   for (const std::string& name : record.suspects) text += line({"suspect", name});
   if (record.compiler_has_crashed) text += line({"compiler has crashed"});
@@ -114,7 +112,7 @@ std::optional<Record> parse_record(std::string_view text) {
     if (each.empty()) continue;
     const Fields fields = split(each, '\t');
     if (fields[0] == "shape" && fields.size() == 3) {
-      shape = &(record.shapes[std::string(fields[1])] = {std::string(fields[2])});
+      shape = &(record.shapes[std::string(fields[1])] = {.op = std::string(fields[2])});
     } else if (!(shape == nullptr ? parse_device_line(fields, record) : parse_shape_line(fields, *shape))) {
       return {};
     }

@@ -1,5 +1,7 @@
 #include "tune/store.h"
 
+#include <utility>
+
 #include "base/cache_file.h"
 #include "base/error.h"
 #include "base/text_file.h"
@@ -19,7 +21,9 @@ std::optional<Record> read_record(const fs::path& path) { return parse_record(re
 }  // namespace
 
 Store::Store(const fs::path& folder, const DeviceDetails& device)
-    : folder_(folder), blank_{device.hardware, device.driver, device.kernels} {}
+    : folder_(folder),
+      blank_{
+          .backend = device.backend, .hardware = device.hardware, .driver = device.driver, .kernels = device.kernels} {}
 
 Record Store::read() const { return read_record(file(kRecord)).value_or(blank_); }
 
@@ -35,8 +39,8 @@ std::optional<Record> Store::read_previous() const {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
     if (entry.path().extension() != kRecord || entry.last_write_time(ignored) < newest_time) continue;
     std::optional<Record> record = read_record(entry.path());
-    if (record && record->hardware == blank_.hardware && record->kernels == blank_.kernels &&
-        record->driver != blank_.driver) {
+    if (record && record->backend == blank_.backend && record->hardware == blank_.hardware &&
+        record->kernels == blank_.kernels && record->driver != blank_.driver) {
       newest = std::move(record);
       newest_time = entry.last_write_time(ignored);
     }
@@ -44,9 +48,11 @@ std::optional<Record> Store::read_previous() const {
   return newest;
 }
 
-std::string Store::read_journal() const {
+std::optional<Activity> Store::read_journal() const {
   try {
-    return read_text_file(file(kJournal));
+    const std::string text = read_text_file(file(kJournal));
+    if (text.empty()) return {};
+    return Activity{.compiling = static_cast<Activity::Compiling>(text[0]), .variant = text.substr(1)};
   } catch (const InputError&) {
     return {};
   }
@@ -72,19 +78,28 @@ bool Store::write(const Record& record) {
   return true;
 }
 
-void Store::begin(std::string_view activity, bool durable) {
-  if (!journal_) return;
-  try {
-    journal_->append(activity);
-    if (durable) journal_->publish(file(kJournal));
-  } catch (const InputError&) {
-    journal_.reset();
-  }
+void Store::journal_variant(std::string_view label, bool durable) {
+  activity_.variant = label;
+  rewrite_journal(durable);
 }
 
-void Store::end() {
+void Store::journal_compiling(Activity::Compiling compiling) {
+  if (std::exchange(activity_.compiling, compiling) != compiling) rewrite_journal(false);
+}
+
+void Store::clear_journal() {
+  activity_ = {};
+  rewrite_journal(false);
+}
+
+void Store::rewrite_journal(bool durable) {
+  if (!journal_) return;
   try {
-    if (journal_) journal_->clear();
+    journal_->clear();
+    const bool many = activity_.compiling == Activity::Compiling::Many;
+    if (many || !activity_.variant.empty())
+      journal_->append(static_cast<char>(activity_.compiling) + activity_.variant);
+    if (durable) journal_->publish(file(kJournal));
   } catch (const InputError&) {
     journal_.reset();
   }
@@ -92,7 +107,8 @@ void Store::end() {
 
 fs::path Store::file(std::string_view extension) const {
   if (folder_.empty()) return {};
-  return folder_ / (fingerprint(blank_.hardware + blank_.driver + blank_.kernels) += extension);
+  const std::string key = format_text("{}\n{}\n{}\n{}", blank_.backend, blank_.hardware, blank_.driver, blank_.kernels);
+  return folder_ / (fingerprint(key) += extension);
 }
 
 }  // namespace ridge

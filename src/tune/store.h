@@ -1,5 +1,7 @@
 #pragma once
 
+// The tuner's files for one back end, device, driver and build of the kernels: the record, a lock and a journal.
+
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -13,37 +15,48 @@
 
 namespace ridge {
 
-// The files of one device, driver and build: the record, a lock, and a journal that names what is being tried, so that
-// a process that dies leaves the cause behind. One that is told to stop leaves no journal. If the folder is empty or
-// cannot be written, nothing is kept.
+// What the tuner is doing. The journal holds it, so that a process that crashes leaves the cause behind. A process that
+// is told to stop leaves no journal.
+struct Activity {
+  enum class Compiling : char { No = '-', Many = '*', OneVariant = '1' };
+
+  Compiling compiling = Compiling::No;
+  std::string variant;  // "op=variant" of the one that is running or being compiled alone, if any
+};
+
+// If the folder is empty or cannot be written, nothing is kept.
 class Store {
  public:
   Store(const std::filesystem::path& folder, const DeviceDetails& device);
 
-  // An empty record if there is none, or only a damaged one.
+  // The blank record if there is none, or only a damaged one.
   Record read() const;
+  const Record& blank() const { return blank_; }
   bool is_damaged() const;
 
-  // The newest record of this device and build with another driver.
+  // The newest record that differs from this one only in its driver.
   std::optional<Record> read_previous() const;
 
-  // What a live process is trying, or what a dead one was; empty if nothing.
-  std::string read_journal() const;
+  // What a live process is doing, or what a dead one was.
+  std::optional<Activity> read_journal() const;
 
-  // Waits for other processes. Returns false if the folder cannot be written. The next three need the lock.
+  // Waits for other processes. Returns false if the folder cannot be written. All that follows needs the lock.
   bool lock(const std::function<void()>& while_waiting);
 
   bool write(const Record& record);
 
-  // `durable` also survives a machine that freezes.
-  void begin(std::string_view activity, bool durable);
-  void end();
+  // Each changes its part of the activity. A `durable` entry also survives a machine that freezes.
+  void journal_variant(std::string_view label, bool durable = false);
+  void journal_compiling(Activity::Compiling compiling);
+  void clear_journal();
 
  private:
   std::filesystem::path file(std::string_view extension) const;
+  void rewrite_journal(bool durable);
 
   std::filesystem::path folder_;
   Record blank_;
+  Activity activity_;
   std::optional<LockFile> lock_;
   std::optional<AppendFile> journal_;
   std::optional<RemovedOnStop> journal_remover_;

@@ -12,34 +12,32 @@
 namespace ridge {
 namespace {
 
-// Twice the largest Infinity Cache.
-constexpr uint64_t kColdBytes = uint64_t{256} << 20;
 constexpr size_t kMostCopies = 8;
 
 // One of a projection's input rows is beyond f16's range, as real activations can be.
-constexpr uint32_t kLoudRow = 3;
-constexpr float kLoudness = 1e5F;
+constexpr uint32_t kOutlierRow = 3;
+constexpr float kOutlierScale = 1e5F;
 
-// A model's norms can be loud in a few channels, and the check's tolerances would then depend on the model.
-std::optional<Norm> levelled(std::optional<Norm> norm) {
+// A model's norms can have outliers in a few channels, and the check's tolerances would then depend on the model.
+std::optional<Norm> with_unit_norms(std::optional<Norm> norm) {
   if (norm) std::ranges::fill(norm->weight, 1);
   return norm;
 }
 
-Attention levelled(Attention op) {
-  op.query_norm = levelled(op.query_norm);
-  op.key_norm = levelled(op.key_norm);
+Attention with_unit_norms(Attention op) {
+  op.query_norm = with_unit_norms(op.query_norm);
+  op.key_norm = with_unit_norms(op.key_norm);
   return op;
 }
 
 size_t copies_wanted(const Plan& model, std::span<const Group> groups, uint32_t depth) {
   uint64_t bytes = 0;
   size_t copies = 0;
-  for (; copies < kMostCopies && bytes < kColdBytes; ++copies) {
+  for (; copies < kMostCopies && bytes < kUncachedBytes; ++copies) {
     for (const Group& group : groups) {
       if (copies >= group.size()) continue;
       const Op& op = model.ops[group[copies]];
-      bytes += std::holds_alternative<Mixture>(op) ? weight_work(op, kWidestTrial).bytes
+      bytes += std::holds_alternative<Mixture>(op) ? weight_work(op, kLargestTrialBatch).bytes
                                                    : std::min(bytes_read(op, depth), kMostHeadBytes);
     }
   }
@@ -56,7 +54,7 @@ uint64_t bytes_read(const Op& op, uint32_t depth) {
 Trial::Trial(const Plan& model, std::span<const Group> groups, uint32_t depth)
     : depth_(depth),
       varied_(!std::holds_alternative<Project>(model.ops[groups[0][0]])),
-      pages_(capacity(kWidestTrial).pages),
+      pages_(capacity(kLargestTrialBatch).pages),
       members_(groups.size()) {
   std::iota(pages_.begin(), pages_.end(), 0);
   const size_t copies = copies_wanted(model, groups, depth);
@@ -88,7 +86,7 @@ Slice Trial::gathered_input(PlanBuilder& builder, uint32_t width) {
 
 void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
   if (const auto* original = std::get_if<Attention>(&op)) {
-    Attention attention = levelled(*original);
+    Attention attention = with_unit_norms(*original);
     size_t use = 0;
     for (Slice* slice : {&attention.query, &attention.key, &attention.value})
       *slice = input(builder, slice->width, use++);
@@ -105,7 +103,7 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     size_t use = 0;
     for (Slice* slice : {&delta.mixed, &delta.gate, &delta.alpha, &delta.beta})
       *slice = input(builder, slice->width, use++);
-    delta.norm = *levelled(delta.norm);
+    delta.norm = *with_unit_norms(delta.norm);
     builder.delta_net(std::move(delta));
     return;
   }
@@ -113,8 +111,8 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     Mixture mixture = *original;
     mixture.input = input(builder, mixture.input.width, 0);
     mixture.output = builder.input(mixture.output.width);
-    mixture.norm = levelled(mixture.norm);
-    mixture.router_norm = levelled(mixture.router_norm);
+    mixture.norm = with_unit_norms(mixture.norm);
+    mixture.router_norm = with_unit_norms(mixture.router_norm);
     builder.add_mixture(std::move(mixture));
     return;
   }
@@ -123,7 +121,7 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
 
 // Its inputs keep their places in the one buffer that they share.
 void Trial::add_sparse_attention(PlanBuilder& builder, SparseAttention op) {
-  Attention& inner = op.attention = levelled(op.attention);
+  Attention& inner = op.attention = with_unit_norms(op.attention);
   const std::array slices{&inner.query, &inner.key, &inner.value, &op.index_query, &op.index_key};
   uint32_t width = 0;
   for (const Slice* slice : slices) width = std::max(width, slice->offset + slice->width);
@@ -139,9 +137,9 @@ void Trial::add_projection(PlanBuilder& builder, Project op, bool in_head) {
     weight.rows = std::min(weight.rows, static_cast<uint32_t>(round_up(kMostHeadBytes / weight.row_bytes(), 256)));
   }
   if (op.epilogue == Epilogue::Store) {
-    builder.project(source, levelled(op.norm), std::move(op.parts));
+    builder.project(source, with_unit_norms(op.norm), std::move(op.parts));
   } else if (is_gated(op.epilogue)) {
-    builder.gate(source, levelled(op.norm), op.parts[0].weight, op.parts[1].weight, op.epilogue);
+    builder.gate(source, with_unit_norms(op.norm), op.parts[0].weight, op.parts[1].weight, op.epilogue);
   } else {
     builder.add_projection(builder.input(op.output.width), source, op.parts[0].weight);
   }
@@ -155,26 +153,28 @@ Capacity Trial::capacity(uint32_t rows) const {
 Batch Trial::batch(uint32_t rows) const { return batch_at(rows, depth_ - std::min(depth_, rows / 2)); }
 
 Batch Trial::batch_at(uint32_t rows, uint32_t position) const {
-  Batch batch{std::vector<uint32_t>(rows), {{.rows = rows, .position = position, .pages = pages_}}};
+  Batch batch{.tokens = std::vector<uint32_t>(rows), .spans = {{.rows = rows, .position = position, .pages = pages_}}};
   const bool runs_head = !gathered_.empty() && rows <= kMostTrialOutputs;
-  for (uint32_t row = 0; runs_head && row < rows; ++row) batch.outputs.push_back({row});
+  for (uint32_t row = 0; runs_head && row < rows; ++row) batch.outputs.push_back({.row = row});
   return batch;
 }
 
-std::vector<float> Trial::input_values(uint32_t width, uint32_t draw) const {
+const std::vector<float>& Trial::input_values(uint32_t width, uint32_t draw) const {
+  std::vector<float>& values = input_values_[{width, draw}];
+  if (!values.empty()) return values;
   std::minstd_rand random(width + draw);
   std::uniform_real_distribution<float> distribution(-1.7F, 1.7F);
-  std::vector<float> values(size_t{period()} * width);
+  values.resize(size_t{period()} * width);
   for (float& value : values) value = distribution(random);
   if (varied_) return values;
-  for (float& value : std::span(values).subspan(size_t{kLoudRow} * width, width)) value *= kLoudness;
+  for (float& value : std::span(values).subspan(size_t{kOutlierRow} * width, width)) value *= kOutlierScale;
   return values;
 }
 
 void Trial::write_inputs(Program& program, uint32_t rows, uint32_t draw) const {
   const uint32_t block_rows = round_up(std::min(rows, 128U), period());
   for (const auto& [use, slice] : inputs_) {
-    const std::vector<float> values = input_values(slice.width, draw);
+    const std::vector<float>& values = input_values(slice.width, draw);
     std::vector<float> block;
     while (block.size() < size_t{block_rows} * slice.width) block.insert(block.end(), values.begin(), values.end());
     // Inputs of one width that an op reads side by side must differ.

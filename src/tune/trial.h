@@ -1,5 +1,7 @@
 #pragma once
 
+// A small plan made of a model's own ops, on which variants are checked and timed.
+
 #include <cstdint>
 #include <map>
 #include <span>
@@ -12,16 +14,19 @@ namespace ridge {
 // The indices of a model's ops that are alike in kind and shape, and so share their choices.
 using Group = std::vector<uint32_t>;
 
-inline constexpr uint32_t kWidestTrial = 8192;
+inline constexpr uint32_t kLargestTrialBatch = 8192;
 
-// Outputs of a trial's batch. A wider one does not run the head.
+// Twice the largest Infinity Cache.
+inline constexpr uint64_t kUncachedBytes = uint64_t{256} << 20;
+
+// Outputs of a trial's batch. A larger batch does not run the head.
 inline constexpr uint32_t kMostTrialOutputs = 64;
 
 // A trial takes only so much of the head's matrix.
 inline constexpr uint64_t kMostHeadBytes = uint64_t{96} << 20;
 
-// A miniature of a model, on which variants are checked and timed: ops of one kind from each of several groups, with
-// their own weights but with inputs of their own. It has enough of them that a run does not find its data in a cache.
+// Ops of one kind from each of several groups, with the model's weights and random inputs. There are enough of them
+// that a run does not find its data in a cache.
 class Trial {
  public:
   // Attention is timed with `depth` tokens before the middle of a batch.
@@ -38,7 +43,7 @@ class Trial {
   Batch batch_at(uint32_t rows, uint32_t position) const;
 
   // Row r of an input is row r % period() of what this returns for its width. Each draw has other numbers.
-  std::vector<float> input_values(uint32_t width, uint32_t draw = 0) const;
+  const std::vector<float>& input_values(uint32_t width, uint32_t draw = 0) const;
   uint32_t period() const { return varied_ ? 251 : 7; }
   void write_inputs(Program& program, uint32_t rows, uint32_t draw = 0) const;
 
@@ -56,12 +61,13 @@ class Trial {
   void add_projection(PlanBuilder& builder, Project op, bool in_head);
 
   uint32_t depth_;
-  bool varied_;  // in its inputs, on which all but a projection's work depends
+  bool varied_;  // in its input rows; only a projection's time does not depend on their values
   std::vector<uint32_t> pages_;
   std::vector<std::pair<size_t, Slice>> inputs_;
   std::map<uint32_t, Slice> gathered_;  // by width; each is the output of a Gather
   std::vector<std::vector<uint32_t>> members_;
   Plan plan_;
+  mutable std::map<std::pair<uint32_t, uint32_t>, std::vector<float>> input_values_;  // by width and draw
 };
 
 // What a run of the op reads from memory at that depth.

@@ -3,14 +3,14 @@
 // Checks and times a device's kernel variants on a model's own shapes, and remembers the outcome.
 
 #include <filesystem>
-#include <functional>
 #include <map>
-#include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
+#include <vector>
 
-#include "tune/contest.h"
+#include "base/message.h"
+#include "tune/device_tuning.h"
+#include "tune/shape_tuner.h"
 
 namespace ridge {
 
@@ -28,18 +28,16 @@ struct TuneSettings {
   std::filesystem::path folder;
   Scope scope = Scope::Missing;
   SearchEffort effort = quick_effort();
-  // Opens the same device on its graphics queue. Without it, queues are not compared.
-  std::function<std::unique_ptr<Backend>()> open_graphics_queue;
-  // Opens it with a separate queue for copies. Without it, those are not compared.
-  std::function<std::unique_ptr<Backend>()> open_copy_queue;
+  DeviceSettings forced;   // by the user; the back end was opened with just these
+  OpenDevice open_device;  // without it, device options are not tuned. It is called from other threads, one at a time
   // Is called only while there is measuring to do. It may throw to give up; what is finished by then is kept.
-  std::function<void(std::string_view stage, double fraction)> progress = [](std::string_view, double) {};
-  std::function<void(std::string_view line)> note = [](std::string_view) {};
+  TuningProgress progress = [](std::string_view, double) {};
+  MessageSink note = [](const Message&) {};
 };
 
 struct Tuning {
   std::map<uint32_t, std::vector<VariantChoice>> variants;  // for LoadOptions
-  std::optional<uint32_t> rows;                             // the narrowest prefill chunk that is as fast as any
+  std::optional<uint32_t> rows;                             // the smallest batch size that prefills as fast as any
   Record record;                                            // with this model's shapes only
 };
 

@@ -4,7 +4,6 @@
 
 #include "engine/cache/state_folder.h"
 #include "support/scratch_folder.h"
-#include "tune/store.h"
 
 namespace ridge {
 namespace {
@@ -12,26 +11,6 @@ namespace {
 struct Sample : test::ScratchFolder {
   explicit Sample(const char* name) { std::filesystem::copy(std::filesystem::path(SAMPLES) / name, path); }
 };
-
-TEST(Samples, TuningRecordOfVersion1) {
-  const Sample sample("tuning-1");
-  const Record record = Store(sample.path, {.hardware = "card", .driver = "driver 2", .kernels = "build"}).read();
-  EXPECT_EQ(record.previous_driver, "driver 1");
-  EXPECT_EQ(record.queue, QueueMode::Graphics);
-  EXPECT_EQ(record.fatal, std::set<std::string>{"project=q8"});
-  EXPECT_TRUE(record.compiler_has_crashed);
-
-  const ShapeResult& shape = record.shapes.at("4096 -> 4096 Q4_K");
-  EXPECT_EQ(shape.op, "project");
-  ASSERT_EQ(shape.variants.size(), 2U);
-  EXPECT_EQ(shape.variants[0].kernels, "matvec");
-  EXPECT_EQ(shape.variants[0].slowdown, 1.5);
-  EXPECT_EQ(shape.variants[0].seconds, (std::map<uint32_t, double>{{1, 0.25}, {8, 0.5}}));
-  EXPECT_EQ(shape.variants[1].fault, "wrong result");
-  ASSERT_EQ(shape.choices.size(), 1U);
-  EXPECT_EQ(shape.choices[0].most_rows, 8U);
-  EXPECT_EQ(shape.choices[0].variant, "vec");
-}
 
 TEST(Samples, SavedStateOfVersion1) {
   const Sample sample("state-1");

@@ -24,7 +24,7 @@ inline std::ostream& operator<<(std::ostream& stream, const BackendCase& backend
 
 // On the toolchain's software driver, anything that the validation layer reports fails the test.
 inline std::unique_ptr<Backend> make_validated_vulkan(bool emulate_gpu_matrices = false) {
-  VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices, .copies = CopyMode::Separate};
+  VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices, .settings = {{"copy_queue", "separate"}}};
   if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu) {
     options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
   }

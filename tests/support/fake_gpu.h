@@ -23,7 +23,7 @@ enum class Fault {
   LosesDevice,
   KillsCompiler,
   IsRefused,
-  MeetsATie
+  RoundsAKeyTheOtherWay
 };
 
 struct FakeVariant {
@@ -32,7 +32,7 @@ struct FakeVariant {
   double fixed_ms = 0;  // for the weights that one row reads
   double ms_per_row = 0;
   Fault fault = Fault::None;
-  uint32_t faulty_rows = 0;     // the one width at which it shows, or 0 for all
+  uint32_t faulty_rows = 0;     // the one batch size at which it shows, or 0 for all
   uint32_t faulty_columns = 0;  // likewise, of a wrong result
   uint32_t slow_columns = 0;    // a projection to so many takes `slowdown` times as long
   uint32_t faulty_depth = 0;    // the fault shows only in batches that start at least so deep
@@ -48,7 +48,12 @@ class FakeGpu final : public Backend, public Instruments {
                                  {{"tiles"}, "tiles", 6, 0.1},
                                  {{"tiles_b"}, "tiles", 7, 0.12},
                                  {{"plain"}, "plain", 8, 0.5}};
+  std::string backend = "fake";
   std::string driver = "Fake 1.0";
+  std::string kernels = "build";
+  DeviceKind kind = DeviceKind::SoftwareGpu;
+  std::vector<DeviceOption> device_options;
+  std::function<void(const CompileRequest&)> on_compile = [](const CompileRequest&) {};
   double speed = 1;
   uint32_t most_rows = UINT32_MAX;
   double offloaded = 0;
@@ -59,8 +64,11 @@ class FakeGpu final : public Backend, public Instruments {
     return *std::ranges::find(table, name, [](const FakeVariant& each) { return each.info.name; });
   }
 
-  DeviceInfo device() const override { return {"Fake GPU", driver, DeviceKind::SoftwareGpu, uint64_t{1} << 40}; }
-  DeviceDetails details() const override { return {"Fake GPU", driver, "build", "", true, true}; }
+  DeviceInfo device() const override { return {"Fake GPU", driver, kind, uint64_t{1} << 40}; }
+  DeviceDetails details() const override {
+    return {
+        .backend = backend, .hardware = "Fake GPU", .driver = driver, .kernels = kernels, .options = device_options};
+  }
   Instruments* instruments() override { return this; }
 
   std::vector<VariantInfo> variants(const Op& /*op*/) const override {
@@ -81,28 +89,31 @@ class FakeGpu final : public Backend, public Instruments {
   double offloaded_share(const Plan& /*plan*/, const LoadOptions& /*options*/) const override { return offloaded; }
 
   std::unique_ptr<Program> load(const Plan& plan, const LoadOptions& options) override {
-    return std::move(load_rivals(plan, {&options, 1})[0]);
+    return std::move(load_candidates(plan, {&options, 1})[0]);
   }
 
-  std::vector<std::unique_ptr<Program>> load_rivals(const Plan& plan, std::span<const LoadOptions> options) override {
+  std::vector<std::unique_ptr<Program>> load_candidates(const Plan& plan,
+                                                        std::span<const LoadOptions> options) override {
     const std::shared_ptr<Program> shared = reference_->load(plan, options[0]);
     std::vector<std::unique_ptr<Program>> programs;
     for (const LoadOptions& each : options)
-      programs.push_back(std::make_unique<Rival>(*this, plan, forced(each), shared));
+      programs.push_back(std::make_unique<FakeProgram>(*this, plan, forced(each), shared));
     return programs;
   }
 
-  std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, const Progress& progress) override {
+  std::vector<std::string> compile(std::span<const CompileRequest> requests, const Progress& progress) override {
     std::vector<std::string> errors;
-    for (const Rehearsal& rehearsal : rehearsals) {
-      if (forced(rehearsal.options).fault == Fault::KillsCompiler) std::raise(forced(rehearsal.options).signal);
-      errors.emplace_back(forced(rehearsal.options).fault == Fault::IsRefused ? "no registers" : "");
+    for (const CompileRequest& request : requests) {
+      on_compile(request);
+      if (forced(request.options).fault == Fault::KillsCompiler) std::raise(forced(request.options).signal);
+      errors.emplace_back(forced(request.options).fault == Fault::IsRefused ? "no registers" : "");
     }
     progress(1);
     return errors;
   }
 
-  std::vector<CompiledKernel> audit(std::span<const Rehearsal> /*rehearsals*/, const Progress& /*progress*/) override {
+  std::vector<CompiledKernel> audit(std::span<const CompileRequest> /*requests*/,
+                                    const Progress& /*progress*/) override {
     return {};
   }
 
@@ -112,8 +123,8 @@ class FakeGpu final : public Backend, public Instruments {
     return {seconds_ - before, copy_wait * (seconds_ - before)};
   }
 
-  Probe probe(ProbeKind kind) override {
-    return {1000, [kind] { return kind == ProbeKind::TimedDispatches ? 0.003 : 0.002; }};
+  Probe probe(ProbeKind probed) override {
+    return {1000, [probed] { return probed == ProbeKind::TimedDispatches ? 0.003 : 0.002; }};
   }
 
  private:
@@ -121,9 +132,9 @@ class FakeGpu final : public Backend, public Instruments {
     return options.forced_variants.empty() ? table[0] : variant(options.forced_variants.begin()->second);
   }
 
-  struct Rival final : BlockingProgram {
-    Rival(FakeGpu& device, const Plan& ops, FakeVariant kind, std::shared_ptr<Program> program)
-        : gpu(device), plan(ops), variant(std::move(kind)), inner(std::move(program)) {}
+  struct FakeProgram final : BlockingProgram {
+    FakeProgram(FakeGpu& device, const Plan& ops, FakeVariant fake, std::shared_ptr<Program> program)
+        : gpu(device), plan(ops), variant(std::move(fake)), inner(std::move(program)) {}
 
     std::vector<Candidates> execute(const Batch& batch) override {
       const auto rows = static_cast<uint32_t>(batch.tokens.size());
@@ -135,7 +146,7 @@ class FakeGpu final : public Backend, public Instruments {
       if (fault == Fault::LosesDevice) throw Error("the GPU stopped responding");
       if (fault == Fault::WritesNothing) return {};
       std::vector<Candidates> picked = inner->run(batch);
-      if (fault == Fault::Wrong || (fault == Fault::MeetsATie && has_its_first_key())) spoil(batch, 1.2F);
+      if (fault == Fault::Wrong || (fault == Fault::RoundsAKeyTheOtherWay && has_its_first_key())) spoil(batch, 1.2F);
       if (fault == Fault::NotFinite) spoil(batch, std::numeric_limits<float>::quiet_NaN());
       return picked;
     }

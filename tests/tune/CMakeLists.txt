@@ -1,1 +1,1 @@
-ridge_test(ridge_lab ridge_tune ridge_workshop)
+ridge_test(ridge_backend_vulkan ridge_lab ridge_tune ridge_workshop)

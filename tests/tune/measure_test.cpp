@@ -7,7 +7,7 @@
 #include "lab/audit.h"
 #include "lab/doctor.h"
 #include "measure/samples.h"
-#include "tune/race.h"
+#include "tune/benchmark.h"
 
 namespace ridge::test {
 namespace {
@@ -61,18 +61,18 @@ TEST(Measure, AGainOfTwoPercentShowsThroughRampsAndBursts) {
   EXPECT_LE(called_different, 5);
 }
 
-TEST(Measure, ARaceFindsTheSameGain) {
+TEST(Measure, ABenchmarkFindsTheSameGain) {
   int found = 0;
   for (uint32_t seed = 0; seed < 100; ++seed) {
     MoodyClock clock(seed);
     const Samples work{1.02, 1, 1.1, 30};
     std::vector<int> runs(work.size());
-    Race race({0, 1, 2, 3}, [&](size_t rival) {
-      ++runs[rival];
-      return Samples{clock.seconds_for(work[rival])};
+    Benchmark benchmark({0, 1, 2, 3}, [&](size_t candidate) {
+      ++runs[candidate];
+      return Samples{clock.seconds_for(work[candidate])};
     });
-    race.run(9, 10);
-    found += race.winner(0, {}) == 1;
+    benchmark.run(9, 10);
+    found += benchmark.fastest(0, {}) == 1;
     EXPECT_EQ(runs[3], 1);
   }
   RecordProperty("found", found);

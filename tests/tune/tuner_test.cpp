@@ -71,7 +71,12 @@ class Tuner : public testing::Test {
   FakeGpu gpu_;
   Plan plan_ = SmallModel::plan(SmallModel::Kind::Hybrid);
   LoadOptions options_;
-  TuneSettings settings_{.folder = folder_.path / "tuning", .effort = {{1, 4, 8, 32}, 64, 9, 1, 2}};
+  TuneSettings settings_{.folder = folder_.path / "tuning",
+                         .effort = {.batch_sizes = {1, 4, 8, 32},
+                                    .depth = 64,
+                                    .most_rounds = 9,
+                                    .seconds_per_batch_size = 1,
+                                    .shortlist_length = 2}};
 };
 
 TEST_F(Tuner, TheFastestWinsEachRangeAndLaterStartsRunNothing) {
@@ -96,7 +101,7 @@ TEST_F(Tuner, AVariantMade25TimesSlowerIsAvoidedAndNamed) {
   gpu_.variant("tiles").fixed_ms *= 25;
   gpu_.variant("tiles").ms_per_row *= 25;
   EXPECT_EQ(choices(start()), without_tiles_);
-  EXPECT_EQ(diagnosis(), "variant-slow: project=tiles is 21 times slower than its siblings\n");
+  EXPECT_EQ(diagnosis(), "variant-slow: project=tiles is 21 times slower than comparable variants\n");
 }
 
 TEST_F(Tuner, AWholeKernelThatIsSlowIsNamedToo) {
@@ -114,22 +119,22 @@ TEST_F(Tuner, AWrongVariantIsNeverChosenThoughFastest) {
   }
 }
 
-TEST_F(Tuner, AVariantThatIsWrongAtOneWidthLosesTheOthersToo) {
+TEST_F(Tuner, AVariantThatIsWrongAtOneBatchSizeIsChosenAtNone) {
   use_one_projection();
   gpu_.variant("plain") = {{"plain"}, "plain", 0.1, 0.01, Fault::Wrong, 8};
   EXPECT_EQ(choices(start()), usual_);
-  EXPECT_NE(diagnosis().find("is off by 20% at a width of 8"), std::string::npos) << diagnosis();
+  EXPECT_NE(diagnosis().find("is off by 20% at batch size 8"), std::string::npos) << diagnosis();
 }
 
-TEST_F(Tuner, OnlyTwoShapesOfProjectionMeetEveryVariant) {
-  const auto meeting_all = [&] {
+TEST_F(Tuner, OnlyTwoShapesOfProjectionAreTimedWithEveryVariant) {
+  const auto fully_timed = [&] {
     return std::ranges::count_if(start(Scope::Everything).record.shapes, [](const auto& shape) {
       return shape.second.op == "project" && !shape.second.variants.back().seconds.empty();
     });
   };
-  EXPECT_EQ(meeting_all(), 2);
-  settings_.effort.finalists = 0;
-  EXPECT_EQ(meeting_all(), 5);
+  EXPECT_EQ(fully_timed(), 2);
+  settings_.effort.shortlist_length = 0;
+  EXPECT_EQ(fully_timed(), 5);
 }
 
 TEST_F(Tuner, AVariantThatTiesOnTheHeaviestShapeMayWinALighterOne) {
@@ -140,15 +145,15 @@ TEST_F(Tuner, AVariantThatTiesOnTheHeaviestShapeMayWinALighterOne) {
   EXPECT_EQ(choices(start(Scope::Everything)), (Names{"vector<=4 tiles<=32", "vector<=4 tiles<=8 tiles_b<=32"}));
 }
 
-TEST_F(Tuner, TilesThatAreFarBehindUntilEveryExpertIsMetStillWin) {
+TEST_F(Tuner, TilesThatAreFarBehindUntilEveryExpertIsUsedStillWin) {
   plan_ = SmallModel::mixture(16);
-  settings_.effort.widths = {1, 2, 4, 8, 16, 32, 64, 256};
+  settings_.effort.batch_sizes = {1, 2, 4, 8, 16, 32, 64, 256};
   EXPECT_EQ(choices(start()), Names{"vector<=64 tiles<=256"});
 }
 
-TEST_F(Tuner, ExpertsAreAlsoTimedInAWideChunkIfTheDeviceAllowsIt) {
+TEST_F(Tuner, ExpertsAreAlsoTimedInALargeBatchIfTheDeviceAllowsIt) {
   plan_ = SmallModel::mixture(16);
-  settings_.effort.widest_for_experts = 256;
+  settings_.effort.largest_expert_batch = 256;
   EXPECT_EQ(choices(start()), Names{"vector<=32 tiles<=256"});
   gpu_.most_rows = 200;
   EXPECT_EQ(choices(start(Scope::Everything)), Names{"vector<=32"});
@@ -186,7 +191,7 @@ TEST_F(Tuner, AKeyThatRoundsTheOtherWayRejectsNoVariant) {
   PlanBuilder builder;
   builder.attend({builder.input(32), builder.input(32), builder.input(32), 1, 1, 32});
   const Plan plain = std::move(builder).finish();
-  for (FakeVariant& variant : gpu_.table) variant.fault = Fault::MeetsATie;
+  for (FakeVariant& variant : gpu_.table) variant.fault = Fault::RoundsAKeyTheOtherWay;
   gpu_.variant("tiles").fault = Fault::Wrong;
   plan_ = with_kv_mode(plain, KvMode::Asym2);
   EXPECT_EQ(choices(start()), without_tiles_);
@@ -226,7 +231,7 @@ TEST_F(Tuner, AWinnerThatIsSlowOnlyInAnotherShapeIsNotChosenThere) {
   EXPECT_EQ(choices(start()), (Names{*usual_.begin(), *without_tiles_.begin()}));
 }
 
-TEST_F(Tuner, AFinalistThatIsWrongOnlyInAnotherShapeIsNotChosenThere) {
+TEST_F(Tuner, AShortlistedVariantThatIsWrongOnlyInAnotherShapeIsNotChosenThere) {
   gpu_.variant("tiles").fault = Fault::Wrong;
   gpu_.variant("tiles").faulty_columns = kSmallVocabulary;
   const Tuning tuning = start();
@@ -361,10 +366,11 @@ TEST_F(Tuner, ARecordSurvivesBeingWrittenAndAnotherVersionIsNotRead) {
   gpu_.variant("plain").fault = Fault::Wrong;
   Record record = start().record;
   record.suspects = {"project=tiles"};
+  record.device_settings = {{"queue", "graphics"}};
   std::string text = to_text(record);
   EXPECT_EQ(to_text(parse_record(text).value()), text);
   EXPECT_FALSE(parse_record(text + "choice\t64\tunknown\n"));
-  EXPECT_FALSE(parse_record(text.replace(text.find("version 1"), 9, "version 2")));
+  EXPECT_FALSE(parse_record(text.replace(text.find("version 2"), 9, "version 1")));
 }
 
 TEST_F(Tuner, ACacheThatCannotBeWrittenOnlyCostsTime) {
@@ -374,7 +380,7 @@ TEST_F(Tuner, ACacheThatCannotBeWrittenOnlyCostsTime) {
   for (const fs::path& folder : {folder_.path / "file" / "tuning", fs::path()}) {
     std::string notes;
     settings_.folder = folder;
-    settings_.note = [&](std::string_view line) { notes += line; };
+    settings_.note = [&](const Message& line) { notes += line.text(plain_name); };
     EXPECT_EQ(choices(start()), usual_);
     EXPECT_NE(notes.find("cannot be written"), std::string::npos);
   }
@@ -400,45 +406,136 @@ TEST_F(Tuner, OfTwoFirstStartsAtOnceOnlyOneMeasures) {
   EXPECT_TRUE(second_tuning.record.fatal.empty());
 }
 
-TEST_F(Tuner, TheChunkIsTheNarrowestThatIsAsFastAsAny) {
+TEST_F(Tuner, ThePrefillBatchIsTheSmallestThatIsAsFastAsAny) {
   use_one_projection();
-  settings_.effort.widths = {1, 256, 512, 1024, 2048};
+  settings_.effort.batch_sizes = {1, 256, 512, 1024, 2048};
   gpu_.variant("tiles") = {{"tiles"}, "tiles", 1, 0.1};
   EXPECT_EQ(start().rows, 1024);
 }
 
-TEST_F(Tuner, TheGraphicsQueueMustBeClearlyFaster) {
+TEST_F(Tuner, ARecordServesOnlyItsOwnBackEndAndKernels) {
   use_one_projection();
-  for (FakeVariant& variant : gpu_.table) variant.fixed_ms *= 1000;
-  // More ops than the trial takes, so that the fake clock outweighs the real one.
-  plan_.ops.resize(16, plan_.ops[0]);
-  for (const auto& [speed, expected] : {std::pair(1.02, QueueMode::Compute), std::pair(1.2, QueueMode::Graphics)}) {
-    settings_.open_graphics_queue = [&, factor = speed] {
-      auto graphics = std::make_unique<FakeGpu>();
-      graphics->table = gpu_.table;
-      graphics->speed = factor;
-      return graphics;
-    };
-    start(Scope::Everything);
-    EXPECT_EQ(start().record.queue, expected);
+  start();
+  for (std::string* part : {&gpu_.backend, &gpu_.kernels}) {
+    *part += " 2";
+    start();
+    EXPECT_FALSE(gpu_.tried.empty()) << *part;
   }
 }
 
-TEST_F(Tuner, TheArrangementThatSerialisesItsCopiesLoses) {
-  use_one_projection();
-  double separate_wait = 0;
-  settings_.open_copy_queue = [&] {
-    auto separate = std::make_unique<FakeGpu>();
-    separate->copy_wait = separate_wait;
-    return separate;
+TEST_F(Tuner, ACardTimesOneOpWhileAnotherCompiles) {
+  gpu_.kind = DeviceKind::DiscreteGpu;
+  std::atomic<bool> timed_others = false;
+  gpu_.on_compile = [&](const CompileRequest& request) {
+    if (request.options.forced_variants.contains("delta")) timed_others.wait(false);
   };
-  EXPECT_FALSE(start().record.copies.has_value());
+  settings_.progress = [&](std::string_view stage, double) {
+    if (stage != "checking and timing attention") return;
+    timed_others = true;
+    timed_others.notify_all();
+  };
+  EXPECT_EQ(choices(start()), usual_);
+}
+
+TEST_F(Tuner, ACompilerThatCrashesWhileAVariantRunsGetsTheBlame) {
+  gpu_.kind = DeviceKind::DiscreteGpu;
+  plan_ = plan_.subset(
+      [&](uint32_t op) { return Names{"attention", "delta"}.contains(std::string(op_name(plan_.ops[op]))); });
+  const auto is_fatal = [](const CompileRequest& request) {
+    return request.options.forced_variants.begin()->first == "delta" &&
+           request.options.forced_variants.begin()->second == "plain";
+  };
+  // The first crash comes inside a variant of attention, while the delta rule compiles.
+  gpu_.on_compile = [&](const CompileRequest& request) {
+    if (is_fatal(request)) std::atomic_flag().wait(false);
+  };
+  gpu_.variant("tiles").fault = Fault::RaisesSignal;
+  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
+  gpu_.variant("tiles").fault = Fault::None;
+  gpu_.on_compile = [&](const CompileRequest& request) {
+    if (is_fatal(request)) std::raise(SIGKILL);
+  };
+  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(start().record.fatal, Names{"delta=plain"});
+}
+
+class DeviceTuner : public Tuner {
+ protected:
+  // The other value of the option changes the device as `change` says.
+  void offer(const DeviceOption& option, const std::function<void(FakeGpu&)>& change) {
+    gpu_.device_options = {option};
+    settings_.open_device = [this, option, change](const DeviceSettings& settings) {
+      EXPECT_EQ(settings.at(option.name), option.values[1]);
+      auto other = std::make_unique<FakeGpu>();
+      other->table = gpu_.table;
+      change(*other);
+      return other;
+    };
+  }
+
+  DeviceSettings tuned(Scope scope = Scope::Everything) { return start(scope).record.device_settings; }
+
+  // So that the fake clock outweighs the real one.
+  void SetUp() override {
+    gpu_.table = {{{"vector"}, "matvec", 1e6, 1}};
+    settings_.effort.batch_sizes = {1};
+  }
+
+  const DeviceOption mode_{.name = "mode", .values = {"usual", "other"}, .untuned = "usual", .least_speedup = 1.03};
+  const DeviceSettings usual_mode_{{"mode", "usual"}};
+  const DeviceSettings other_mode_{{"mode", "other"}};
+};
+
+TEST_F(DeviceTuner, AnotherValueMustBeClearlyFaster) {
+  offer(mode_, [](FakeGpu& other) { other.speed = 1.02; });
+  EXPECT_EQ(tuned(), usual_mode_);
+  offer(mode_, [](FakeGpu& other) { other.speed = 1.2; });
+  EXPECT_EQ(tuned(Scope::Missing), usual_mode_);  // as recorded
+  EXPECT_EQ(tuned(), other_mode_);
+}
+
+TEST_F(DeviceTuner, AFasterValueThatChangesResultsIsNotChosen) {
+  for (const uint32_t faulty_rows : {1, 8}) {
+    offer(mode_, [faulty_rows](FakeGpu& other) {
+      other.speed = 2;
+      other.table[0].fault = Fault::Wrong;
+      other.table[0].faulty_rows = faulty_rows;
+    });
+    EXPECT_EQ(tuned(), usual_mode_);
+  }
+}
+
+TEST_F(DeviceTuner, AValueThatFailsOrCrashesLeavesTheBaseline) {
+  offer(mode_, [](FakeGpu& /*other*/) { std::raise(SIGKILL); });
+  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(tuned(Scope::Missing), usual_mode_);
+  offer(mode_, [](FakeGpu& /*other*/) { throw OutOfMemory("no room"); });
+  EXPECT_EQ(tuned(), usual_mode_);
+}
+
+TEST_F(DeviceTuner, AForcedOptionIsNeitherTimedNorOverridden) {
+  offer(mode_, [](FakeGpu& /*other*/) { ADD_FAILURE() << "the device was opened"; });
+  settings_.forced = usual_mode_;
+  EXPECT_EQ(tuned(), DeviceSettings());
+  EXPECT_EQ(choose_device_settings(gpu_, plan_, options_, usual_mode_, other_mode_), usual_mode_);
+  EXPECT_EQ(choose_device_settings(gpu_, plan_, options_, {}, other_mode_), other_mode_);
+  EXPECT_EQ(choose_device_settings(gpu_, plan_, options_, {}, usual_mode_), DeviceSettings());
+}
+
+TEST_F(DeviceTuner, AnOptionForOffloadingMattersOnlyWithOffloadedExperts) {
+  plan_ = SmallModel::mixture(2);
+  DeviceOption option = mode_;
+  option.untuned = "other";
+  option.affects = DeviceOption::Affects::OffloadedPrefill;
+  offer(option, [](FakeGpu& other) { other.copy_wait = 0.1; });
+  EXPECT_EQ(tuned(), DeviceSettings());
+  EXPECT_EQ(choose_device_settings(gpu_, plan_, options_, other_mode_, other_mode_), DeviceSettings());
   gpu_.offloaded = 0.5;
+  EXPECT_EQ(choose_device_settings(gpu_, plan_, options_, {}, {}), other_mode_);
   gpu_.copy_wait = 0.3;
-  EXPECT_EQ(start().record.copies, CopyMode::Separate);
-  std::swap(gpu_.copy_wait, separate_wait);
-  EXPECT_EQ(start().record.copies, CopyMode::Separate);  // as recorded
-  EXPECT_EQ(start(Scope::Everything).record.copies, CopyMode::Shared);
+  EXPECT_EQ(tuned(Scope::Missing), other_mode_);
+  gpu_.copy_wait = 0;
+  EXPECT_EQ(tuned(), usual_mode_);
 }
 
 TEST_F(Tuner, TheDoctorSeesAPrefillThatDisagreesWithDecoding) {

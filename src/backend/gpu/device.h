@@ -136,6 +136,7 @@ class Pipelines {
   virtual void prepare(const Dispatches& dispatches) = 0;
 
   // The same for many, which are then stored for later runs. One that fails is left to `prepare` to report.
+  // Any threads may call it, also while work is recorded. They take turns in the order of their arrival.
   virtual void prepare_ahead(std::span<const PipelineKey> keys, const Instruments::Progress& progress) = 0;
 
   // Compiles each afresh, in parallel, and asks the driver about it.

@@ -28,9 +28,9 @@ struct Lowered : LoweredPlan {
   }
 };
 
-bool is_forced(const Rehearsal& rehearsal, const Dispatch& dispatch) {
-  const auto forced = rehearsal.options.forced_variants.find(op_name(rehearsal.plan->ops[dispatch.op]));
-  return forced != rehearsal.options.forced_variants.end() && forced->second == dispatch.variant;
+bool is_forced(const CompileRequest& request, const Dispatch& dispatch) {
+  const auto forced = request.options.forced_variants.find(op_name(request.plan->ops[dispatch.op]));
+  return forced != request.options.forced_variants.end() && forced->second == dispatch.variant;
 }
 
 }  // namespace
@@ -62,13 +62,13 @@ double GpuInstruments::offloaded_share(const Plan& plan, const LoadOptions& opti
   return share;
 }
 
-std::vector<std::string> GpuInstruments::compile(std::span<const Rehearsal> rehearsals, const Progress& progress) {
+std::vector<std::string> GpuInstruments::compile(std::span<const CompileRequest> requests, const Progress& progress) {
   std::vector<Dispatches> needs;
   std::vector<PipelineKey> keys;
-  for (const Rehearsal& rehearsal : rehearsals) {
-    const Lowered lowered(features(), *rehearsal.plan, rehearsal.options);
+  for (const CompileRequest& request : requests) {
+    const Lowered lowered(features(), *request.plan, request.options);
     Dispatches& all = needs.emplace_back(lowered.preparation());
-    for (const Batch& batch : rehearsal.batches) {
+    for (const Batch& batch : request.batches) {
       for (Dispatch& dispatch : lowered.step(shape_of(batch))) all.push_back(std::move(dispatch));
     }
     for (const Dispatch& dispatch : all) keys.push_back(dispatch.pipeline);
@@ -76,7 +76,7 @@ std::vector<std::string> GpuInstruments::compile(std::span<const Rehearsal> rehe
 
   bool wanted = true;
   pipelines().prepare_ahead(keys, [&](double fraction) { return wanted = progress(fraction); });
-  std::vector<std::string> errors(rehearsals.size());
+  std::vector<std::string> errors(requests.size());
   for (size_t i = 0; wanted && i < errors.size(); ++i) {
     try {
       pipelines().prepare(needs[i]);
@@ -87,7 +87,7 @@ std::vector<std::string> GpuInstruments::compile(std::span<const Rehearsal> rehe
   return errors;
 }
 
-std::vector<CompiledKernel> GpuInstruments::audit(std::span<const Rehearsal> rehearsals, const Progress& progress) {
+std::vector<CompiledKernel> GpuInstruments::audit(std::span<const CompileRequest> requests, const Progress& progress) {
   struct Use {
     size_t key;
     uint32_t op;
@@ -98,12 +98,12 @@ std::vector<CompiledKernel> GpuInstruments::audit(std::span<const Rehearsal> reh
   std::vector<PipelineKey> keys;
   std::map<PipelineKey, size_t> places;
   std::set<std::pair<size_t, std::string>> listed;
-  for (const Rehearsal& rehearsal : rehearsals) {
-    const Lowered lowered(features(), *rehearsal.plan, rehearsal.options);
-    for (const Batch& batch : rehearsal.batches) {
+  for (const CompileRequest& request : requests) {
+    const Lowered lowered(features(), *request.plan, request.options);
+    for (const Batch& batch : request.batches) {
       const BatchShape shape = shape_of(batch);
       for (const Dispatch& dispatch : lowered.step(shape)) {
-        if (!is_forced(rehearsal, dispatch)) continue;
+        if (!is_forced(request, dispatch)) continue;
         const auto [place, is_new] = places.try_emplace(dispatch.pipeline, keys.size());
         if (is_new) keys.push_back(dispatch.pipeline);
         const Use use{place->second, dispatch.op, shape.rows, std::string(dispatch.variant)};
@@ -123,8 +123,8 @@ std::vector<CompiledKernel> GpuInstruments::audit(std::span<const Rehearsal> reh
   return kernels;
 }
 
-std::vector<std::unique_ptr<Program>> GpuInstruments::load_rivals(const Plan& plan,
-                                                                  std::span<const LoadOptions> options) {
+std::vector<std::unique_ptr<Program>> GpuInstruments::load_candidates(const Plan& plan,
+                                                                      std::span<const LoadOptions> options) {
   return load_programs(executor_, plan, options);
 }
 

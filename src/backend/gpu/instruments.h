@@ -14,9 +14,10 @@ class GpuInstruments final : public Instruments {
   DeviceDetails details() const override;
   uint64_t memory_wanted(const Plan& plan, const LoadOptions& options) const override;
   double offloaded_share(const Plan& plan, const LoadOptions& options) const override;
-  std::vector<std::string> compile(std::span<const Rehearsal> rehearsals, const Progress& progress) override;
-  std::vector<CompiledKernel> audit(std::span<const Rehearsal> rehearsals, const Progress& progress) override;
-  std::vector<std::unique_ptr<Program>> load_rivals(const Plan& plan, std::span<const LoadOptions> options) override;
+  std::vector<std::string> compile(std::span<const CompileRequest> requests, const Progress& progress) override;
+  std::vector<CompiledKernel> audit(std::span<const CompileRequest> requests, const Progress& progress) override;
+  std::vector<std::unique_ptr<Program>> load_candidates(const Plan& plan,
+                                                        std::span<const LoadOptions> options) override;
   DeviceTime clock(const std::function<void()>& work) override { return executor_.clock(work); }
   Probe probe(ProbeKind kind) override { return make_probe(executor_, kind); }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backend/gpu/gpu_backend.h"
+#include "graph/device_options.h"
 
 namespace ridge {
 
@@ -22,9 +23,8 @@ struct VulkanOptions {
   std::function<void(std::string_view message)> on_validation;
   // Runs the 16x16x16 matrix shapes of GPUs on a software driver whose own are smaller.
   bool emulate_gpu_matrices = false;
-  // A device that has only the other kind of queue uses that.
-  QueueMode queue = QueueMode::Compute;
-  CopyMode copies = CopyMode::Shared;
+  // Values for the options in runtime/options.cpp.
+  DeviceSettings settings;
   // Where compiled pipelines are kept between runs, if anywhere.
   std::string cache_folder;
   // Changes what the probes found out about the layout of matrices.

@@ -6,6 +6,7 @@
 #include "backend/gpu/resources.h"
 #include "backend/vulkan/runtime/mixed_dot.h"
 #include "backend/vulkan/variants/library.h"
+#include "backend/vulkan/runtime/options.h"
 #include "base/cache_file.h"
 #include "base/text_format.h"
 
@@ -57,13 +58,13 @@ DeviceDetails identify(const Api& api, const Adapter& adapter, bool reports_addr
   const VkPhysicalDeviceProperties& device = all.properties;
   // Builds of a driver can share a version, but those with another compiler do not share this.
   const std::string compiler = fingerprint({reinterpret_cast<const char*>(device.pipelineCacheUUID), VK_UUID_SIZE});
-  return {.hardware = format_text("{} [{:04x}:{:04x}]", adapter.info.name, device.vendorID, device.deviceID),
+  return {.backend = "vulkan",
+          .hardware = format_text("{} [{:04x}:{:04x}]", adapter.info.name, device.vendorID, device.deviceID),
           .driver = format_text("{} [{:x} {:.8}]", adapter.info.driver, device.driverVersion, compiler),
           .pci_address = reports_address ? format_text("{:04x}:{:02x}:{:02x}.{:x}", bus.pciDomain, bus.pciBus,
                                                        bus.pciDevice, bus.pciFunction)
                                          : "",
-          .has_compute_queue = adapter.compute_family && adapter.graphics_family,
-          .has_copy_queue = find_copy_queue(adapter, adapter.compute_family.value_or(0)).has_value()};
+          .options = list_options(adapter)};
 }
 
 // A driver that only compiles has none, and may crash if asked for its budget.

@@ -14,8 +14,8 @@
 namespace ridge::vulkan {
 namespace {
 
-uint32_t choose_family(const Adapter& adapter, QueueMode mode) {
-  const bool graphics = adapter.graphics_family && (mode == QueueMode::Graphics || !adapter.compute_family);
+uint32_t choose_family(const Adapter& adapter, const Modes& modes) {
+  const bool graphics = adapter.graphics_family && (modes.graphics_queue || !adapter.compute_family);
   return graphics ? *adapter.graphics_family : *adapter.compute_family;
 }
 
@@ -24,8 +24,9 @@ uint32_t choose_family(const Adapter& adapter, QueueMode mode) {
 Device::Device(std::unique_ptr<Instance> instance, Adapter adapter, const VulkanOptions& options)
     : instance_(std::move(instance)),
       adapter_(std::move(adapter)),
-      queue_family_(choose_family(adapter_, options.queue)),
-      copy_place_(options.copies == CopyMode::Separate ? find_copy_queue(adapter_, queue_family_) : std::nullopt),
+      modes_(read_modes(options.settings)),
+      queue_family_(choose_family(adapter_, modes_)),
+      copy_place_(modes_.separate_copy_queue ? find_copy_queue(adapter_, queue_family_) : std::nullopt),
       resident_types_(heaps().resident_types()) {
   gpu::Features& features = adapter_.features;
   features.buffer_bytes = std::min(features.buffer_bytes, options.largest_buffer);

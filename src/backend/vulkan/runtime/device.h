@@ -6,6 +6,7 @@
 
 #include "backend/gpu/device.h"
 #include "backend/vulkan/runtime/adapter.h"
+#include "backend/vulkan/runtime/options.h"
 #include "backend/vulkan/vulkan_backend.h"
 
 struct VmaAllocator_T;
@@ -50,6 +51,7 @@ class Device final : public gpu::Device {
 
   std::unique_ptr<Instance> instance_;
   Adapter adapter_;
+  Modes modes_;
   uint32_t queue_family_;
   std::optional<QueuePlace> copy_place_;
   uint32_t resident_types_;

@@ -1,7 +1,6 @@
 #include "backend/vulkan/runtime/pipeline_cache.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "backend/vulkan/runtime/shaders.h"
 #include "base/cache_file.h"
@@ -35,7 +34,8 @@ PipelineCache::~PipelineCache() {
 }
 
 void PipelineCache::save() noexcept {
-  if (path_.empty() || !std::exchange(changed_, false)) return;
+  const std::scoped_lock lock(saving_);
+  if (path_.empty() || !changed_.exchange(false)) return;
   const auto get = device_.api().vkGetPipelineCacheData;
   size_t bytes = 0;
   if (get(device_.handle(), cache_, &bytes, nullptr) != VK_SUCCESS || bytes <= stored_bytes_) return;

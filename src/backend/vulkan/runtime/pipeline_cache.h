@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
 #include <string>
 
 #include "backend/vulkan/runtime/device.h"
@@ -25,7 +27,8 @@ class PipelineCache {
   std::string path_;
   VkPipelineCache cache_ = VK_NULL_HANDLE;
   size_t stored_bytes_ = sizeof(VkPipelineCacheHeaderVersionOne);
-  bool changed_ = false;
+  std::atomic<bool> changed_ = false;
+  std::mutex saving_;
 };
 
 }  // namespace ridge::vulkan

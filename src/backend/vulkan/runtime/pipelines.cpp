@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <set>
 
 #include "backend/vulkan/runtime/shaders.h"
 #include "backend/vulkan/runtime/spirv.h"
@@ -40,13 +39,22 @@ void require_shaders(std::span<const PipelineKey> keys) {
   for (const PipelineKey& key : keys) shader_of(key);
 }
 
-void compile_in_parallel(size_t count, const Instruments::Progress& progress, const std::function<void(size_t)>& task) {
-  if (count == 0) return;
+// Starts the tasks in order, and calls `all_started` when no more will be.
+void compile_in_parallel(
+    size_t count, const Instruments::Progress& progress, const std::function<void(size_t)>& task,
+    const std::function<void()>& all_started = [] {}) {
+  if (count == 0) {
+    all_started();
+    return;
+  }
+  std::atomic<size_t> started = 0;
   std::atomic<size_t> done = 0;
   std::atomic<bool> wanted = true;
-  ThreadPool(std::min<size_t>(count, usable_cores())).for_each(count, [&](size_t i, unsigned thread) {
+  ThreadPool(std::min<size_t>(count, usable_cores())).for_each(count, [&](size_t /*index*/, unsigned thread) {
+    const size_t next = started++;
+    if (next + 1 == count) all_started();
     if (!wanted) return;
-    task(i);
+    task(next);
     const double fraction = static_cast<double>(++done) / count;
     if (thread == 0 && progress) wanted = progress(fraction);
   });
@@ -82,19 +90,28 @@ Pipelines::~Pipelines() {
 }
 
 void Pipelines::prepare(const Dispatches& dispatches) {
-  std::vector<PipelineKey> keys;
-  for (const Dispatch& dispatch : dispatches) {
-    const auto known = pipelines_.find(dispatch.pipeline);
-    if (known == pipelines_.end() || known->second.pipeline == VK_NULL_HANDLE) keys.push_back(dispatch.pipeline);
-  }
-  compile_missing(keys, {});
-  for (const PipelineKey& key : keys)
-    check(pipelines_.at(key).result, format_text("compile the kernel {}", key.shader));
+  std::vector<PipelineKey> keys(dispatches.size());
+  std::ranges::transform(dispatches, keys.begin(), &Dispatch::pipeline);
+  const std::vector<Entries::pointer> missing = find_missing(keys);
+  compile_in_parallel(missing.size(), {}, [&](size_t i) { compile_once(missing[i]->first, missing[i]->second); });
+  for (const Entries::pointer each : missing)
+    check(each->second.result, format_text("compile the kernel {}", each->first.shader));
 }
 
+// The next caller starts as soon as this one has cores to spare, and only the last to finish writes the large file.
 void Pipelines::prepare_ahead(std::span<const PipelineKey> keys, const Instruments::Progress& progress) {
-  compile_missing(keys, progress);
-  cache_.save();
+  const std::vector<Entries::pointer> missing = find_missing(keys);
+  ++preparing_ahead_;
+  turn_.acquire();
+  compile_in_parallel(
+      missing.size(), progress, [&](size_t i) { compile_once(missing[i]->first, missing[i]->second); },
+      [this] { turn_.release(); });
+  if (--preparing_ahead_ == 0) cache_.save();
+}
+
+VkPipeline Pipelines::prepared(const PipelineKey& key) const {
+  const std::scoped_lock lock(lookup_);
+  return pipelines_.at(key).pipeline;
 }
 
 std::vector<CompiledKernel> Pipelines::describe(std::span<const PipelineKey> keys,
@@ -122,17 +139,22 @@ std::vector<CompiledKernel> Pipelines::describe(std::span<const PipelineKey> key
   return kernels;
 }
 
-void Pipelines::compile_missing(std::span<const PipelineKey> keys, const Instruments::Progress& progress) {
+std::vector<Pipelines::Entries::pointer> Pipelines::find_missing(std::span<const PipelineKey> keys) {
   require_shaders(keys);
-  std::vector<decltype(pipelines_)::pointer> missing;
-  for (const PipelineKey& key : std::set(keys.begin(), keys.end())) {
-    auto* entry = &*pipelines_.try_emplace(key).first;
-    if (entry->second.pipeline == VK_NULL_HANDLE) missing.push_back(entry);
+  const std::scoped_lock lock(lookup_);
+  std::vector<Entries::pointer> missing;
+  for (const PipelineKey& key : keys) {
+    const Entries::pointer each = &*pipelines_.try_emplace(key).first;
+    if (each->second.result != VK_SUCCESS && std::ranges::count(missing, each) == 0) missing.push_back(each);
   }
-  compile_in_parallel(missing.size(), progress, [&](size_t i) {
-    missing[i]->second.result = compile(missing[i]->first, 0, missing[i]->second.pipeline);
-  });
-  if (!missing.empty()) cache_.note_change();
+  return missing;
+}
+
+void Pipelines::compile_once(const PipelineKey& key, Entry& entry) {
+  const std::scoped_lock lock(entry.compiling);
+  if (entry.result == VK_SUCCESS) return;
+  entry.result = compile(key, 0, entry.pipeline);
+  cache_.note_change();
 }
 
 VkResult Pipelines::compile(const PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const {

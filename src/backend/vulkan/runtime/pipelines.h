@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <map>
+#include <mutex>
+#include <semaphore>
 #include <span>
 #include <string>
 
@@ -23,23 +26,29 @@ class Pipelines final : public gpu::Pipelines {
   std::vector<CompiledKernel> describe(std::span<const PipelineKey> keys,
                                        const Instruments::Progress& progress) const override;
 
-  VkPipeline prepared(const PipelineKey& key) const { return pipelines_.at(key).pipeline; }
+  VkPipeline prepared(const PipelineKey& key) const;
   VkPipelineLayout layout() const { return layout_; }
 
  private:
   struct Entry {
+    std::mutex compiling;
     VkPipeline pipeline = VK_NULL_HANDLE;
-    VkResult result = VK_NOT_READY;
+    std::atomic<VkResult> result = VK_NOT_READY;
   };
+  using Entries = std::map<PipelineKey, Entry>;
 
-  void compile_missing(std::span<const PipelineKey> keys, const Instruments::Progress& progress);
+  std::vector<Entries::pointer> find_missing(std::span<const PipelineKey> keys);
+  void compile_once(const PipelineKey& key, Entry& entry);
   VkResult compile(const PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const;
 
   const Device& device_;
   PipelineCache cache_;
   VkDescriptorSetLayout set_layout_ = VK_NULL_HANDLE;
   VkPipelineLayout layout_ = VK_NULL_HANDLE;
-  std::map<PipelineKey, Entry> pipelines_;
+  mutable std::mutex lookup_;  // of `pipelines_`
+  Entries pipelines_;
+  std::binary_semaphore turn_{1};
+  std::atomic<uint32_t> preparing_ahead_ = 0;
 };
 
 }  // namespace ridge::vulkan

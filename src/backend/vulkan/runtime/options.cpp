@@ -1,0 +1,39 @@
+#include "backend/vulkan/runtime/options.h"
+
+#include "backend/vulkan/runtime/adapter.h"
+
+namespace ridge::vulkan {
+namespace {
+
+// The desktop shares the graphics queue, so a small gain is not worth it.
+DeviceOption queue_option() {
+  return {.name = "queue", .values = {"compute", "graphics"}, .untuned = "compute", .least_speedup = 1.03};
+}
+
+DeviceOption copy_queue_option() {
+  return {.name = "copy_queue",
+          .values = {"shared", "separate"},
+          .untuned = "separate",
+          .affects = DeviceOption::Affects::OffloadedPrefill};
+}
+
+bool has_second_value(const DeviceSettings& settings, const DeviceOption& option) {
+  const auto found = settings.find(option.name);
+  return found != settings.end() && found->second == option.values[1];
+}
+
+}  // namespace
+
+std::vector<DeviceOption> list_options(const Adapter& adapter) {
+  std::vector<DeviceOption> options;
+  if (adapter.compute_family && adapter.graphics_family) options.push_back(queue_option());
+  if (find_copy_queue(adapter, adapter.compute_family.value_or(0))) options.push_back(copy_queue_option());
+  return options;
+}
+
+Modes read_modes(const DeviceSettings& settings) {
+  return {.graphics_queue = has_second_value(settings, queue_option()),
+          .separate_copy_queue = has_second_value(settings, copy_queue_option())};
+}
+
+}  // namespace ridge::vulkan
