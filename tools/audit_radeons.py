@@ -1,7 +1,7 @@
 """Compiles every kernel variant for four Radeons with two versions of Mesa, and checks the machine code.
 
-Every op must have a variant without spills, and a variant that asks for matrix instructions or packed dot products
-must get them.
+No default variant may spill registers, and a variant that asks for matrix instructions or packed dot products must get
+them.
 """
 
 import argparse
@@ -50,8 +50,9 @@ def faults(variants: Variants) -> list[str]:
     kernels = [kernel for each in variants.values() for kernel in each]
     if broken := [kernel for kernel in kernels if kernel["code"] is None]:
         return [f"{kernel['variant']}: {kernel['kernel']}: {kernel['error'] or 'no assembly'}" for kernel in broken]
-    clean_ops = {op for (op, _), each in variants.items() if spills(each) == 0}
-    found = [f"every variant of {op} spills" for op in sorted({op for op, _ in variants} - clean_ops)]
+    defaults = {name: each for name, each in variants.items() if each[0]["default"]}
+    found = [f"{op} has no default" for op in sorted({op for op, _ in variants} - {op for op, _ in defaults})]
+    found += [f"the default {'='.join(name)} spills" for name, each in defaults.items() if spills(each)]
     for (op, variant), each in variants.items():
         for wish, instruction in (("asks_for_matrices", "wmma"), ("asks_for_dot_products", "dot4")):
             asking = [kernel for kernel in each if kernel[wish]]

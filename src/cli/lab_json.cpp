@@ -57,6 +57,7 @@ void print_json(std::span<const AuditRow> rows, const DeviceInfo& device) {
     kernels.push_back({{"op", row.op},
                        {"shape", row.shape},
                        {"variant", kernel.variant},
+                       {"default", row.is_default},
                        {"kernel", kernel.kernel},
                        {"width", kernel.rows},
                        {"threads", kernel.threads},

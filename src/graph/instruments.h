@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -33,6 +34,8 @@ struct CompileRequest {
   LoadOptions options;
   std::vector<Batch> batches;
 };
+
+using VariantNames = std::set<std::pair<std::string, std::string>>;  // of an op, and of one of its variants
 
 // What the driver's compiler made of a kernel.
 struct CompiledKernel {
@@ -88,6 +91,9 @@ class Instruments {
   // Compiles on all cores, and returns an error or "" for each request. This and the const functions may be called
   // from any thread, also while programs run. Calls are served in the order of their arrival.
   virtual std::vector<std::string> compile(std::span<const CompileRequest> requests, const Progress& progress) = 0;
+
+  // The names of the ops and variants that the request would run.
+  virtual VariantNames variants_used(const CompileRequest& request) const = 0;
 
   // Describes the distinct kernels of each request's forced variants.
   virtual std::vector<CompiledKernel> audit(std::span<const CompileRequest> requests, const Progress& progress) = 0;

@@ -1,7 +1,7 @@
 #include "lab/audit.h"
 
 #include <algorithm>
-#include <set>
+#include <array>
 #include <tuple>
 
 #include "base/arithmetic.h"
@@ -82,9 +82,8 @@ void add_sparse_ops(PlanBuilder& builder, Attention attention) {
       {std::move(attention), builder.input(512), builder.input(128), norm(128), norm(128), 512, 1024});
 }
 
-std::set<std::pair<std::string, std::string>> wanted_variants(const Backend& backend, const Plan& plan,
-                                                              const AuditSettings& settings) {
-  std::set<std::pair<std::string, std::string>> wanted;
+VariantNames wanted_variants(const Backend& backend, const Plan& plan, const AuditSettings& settings) {
+  VariantNames wanted;
   for (const Op& op : plan.ops) {
     for (const VariantInfo& variant : backend.variants(op)) wanted.emplace(op_name(op), variant.name);
   }
@@ -95,6 +94,50 @@ std::set<std::pair<std::string, std::string>> wanted_variants(const Backend& bac
                      only.first, only.second, Setting::Kernel);
   }
   return {settings.only.begin(), settings.only.end()};
+}
+
+CompileRequest request_for(const Plan& plan, std::span<const uint32_t> batch_sizes) {
+  const uint32_t smallest = std::min(std::ranges::min(batch_sizes), kMaxVerifiedRows);
+  const uint32_t largest = std::ranges::max(batch_sizes);
+  CompileRequest request{.plan = &plan,
+                         .options = {.capacity = {.rows = largest,
+                                                  .outputs = smallest,
+                                                  .context = kDepth + largest,
+                                                  .pages = ceil_div(kDepth + largest, kPageTokens),
+                                                  .verified_rows = smallest},
+                                     .offload = {.cpu_layers = 0}}};
+  const auto add = [&](uint32_t rows, Pass pass) {
+    request.batches.push_back({.tokens = std::vector<uint32_t>(rows),
+                               .spans = {{.rows = rows, .position = kDepth}},
+                               .outputs = {Output{}},
+                               .pass = pass});
+  };
+  for (const uint32_t rows : batch_sizes) add(rows, Pass::Read);
+  for (const Pass pass : {Pass::Verify, Pass::Keep, Pass::FirstDraft}) add(smallest, pass);
+  return request;
+}
+
+// The default depends on the batch size, the precision and, for a projection, the height of its matrices.
+VariantNames default_variants(const Instruments& instruments, const Plan& plan) {
+  constexpr std::array kBatchSizes{1U, 2U, 4U, 8U, 16U, 32U, 64U, 128U, 384U, 2048U};
+  PlanBuilder builder;
+  for (const Op& op : plan.ops) {
+    const auto* project = std::get_if<Project>(&op);
+    if (project == nullptr) continue;
+    Matrix weight = project->parts[0].weight;
+    for (weight.rows = 1024; weight.rows <= 8192; weight.rows *= 2)
+      builder.project(builder.input(weight.columns), {}, {{.weight = weight}});
+  }
+  const Plan shorter_projections = std::move(builder).finish();
+  VariantNames names;
+  for (const Plan* each : {&plan, &shorter_projections}) {
+    CompileRequest request = request_for(*each, kBatchSizes);
+    for (const Precision precision : {Precision::Fast, Precision::Exact}) {
+      request.options.precision = precision;
+      names.merge(instruments.variants_used(request));
+    }
+  }
+  return names;
 }
 
 }  // namespace
@@ -180,34 +223,23 @@ std::vector<AuditRow> audit(Backend& backend, const Plan& plan, const AuditSetti
   if (instruments == nullptr)
     throw InputError("the CPU's kernels have no driver to compile them; use {} vulkan", Setting::Device);
 
-  std::vector<Batch> batches;
-  batches.reserve(settings.widths.size());
-  for (const uint32_t rows : settings.widths) {
-    batches.push_back({std::vector<uint32_t>(rows), {{.rows = rows, .position = kDepth}}, {Output{}}});
-  }
-  const uint32_t narrowest = std::min(std::ranges::min(settings.widths), kMaxVerifiedRows);
-  for (const Pass pass : {Pass::Verify, Pass::Keep, Pass::FirstDraft})
-    batches.push_back({std::vector<uint32_t>(narrowest), {{.rows = narrowest, .position = kDepth}}, {Output{}}, pass});
-  const uint32_t widest = std::ranges::max(settings.widths);
-  const Capacity capacity{.rows = widest,
-                          .outputs = narrowest,
-                          .context = kDepth + widest,
-                          .pages = ceil_div(kDepth + widest, kPageTokens),
-                          .verified_rows = narrowest};
   std::vector<CompileRequest> requests;
   for (const auto& [op, variant] : wanted_variants(backend, plan, settings)) {
     // Kernels may differ with and without memory to spare.
     for (const uint64_t limit : {uint64_t{0}, UINT64_MAX}) {
-      requests.push_back({&plan,
-                          {capacity, Precision::Fast, {{op, variant}}, limit, {}, {.cpu_layers = limit == 0 ? 1 : 0}},
-                          batches});
+      LoadOptions& options = requests.emplace_back(request_for(plan, settings.widths)).options;
+      options.forced_variants = {{op, variant}};
+      options.memory_limit = limit;
+      options.offload.cpu_layers = limit == 0 ? 1 : 0;
     }
   }
 
+  const VariantNames defaults = default_variants(*instruments, plan);
   std::vector<AuditRow> rows;
   for (CompiledKernel& kernel : instruments->audit(requests, progress)) {
     const Op& op = plan.ops[kernel.op];
-    rows.push_back(interpret(op, std::move(kernel)));
+    AuditRow& row = rows.emplace_back(interpret(op, std::move(kernel)));
+    row.is_default = defaults.contains({row.op, row.compiled.variant});
   }
   return rows;
 }

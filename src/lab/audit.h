@@ -38,6 +38,7 @@ struct AuditRow {
   std::string op;
   std::string shape;
   CompiledKernel compiled;
+  bool is_default = false;  // without tuning, some batch size or shape gets this variant
   // The driver's statistics under common names, where it has them.
   std::optional<double> registers;
   std::optional<double> spills;

@@ -112,6 +112,8 @@ class FakeGpu final : public Backend, public Instruments {
     return errors;
   }
 
+  VariantNames variants_used(const CompileRequest& /*request*/) const override { return {}; }
+
   std::vector<CompiledKernel> audit(std::span<const CompileRequest> /*requests*/,
                                     const Progress& /*progress*/) override {
     return {};

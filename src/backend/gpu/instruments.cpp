@@ -87,6 +87,16 @@ std::vector<std::string> GpuInstruments::compile(std::span<const CompileRequest>
   return errors;
 }
 
+VariantNames GpuInstruments::variants_used(const CompileRequest& request) const {
+  const Lowered lowered(features(), *request.plan, request.options);
+  VariantNames names;
+  for (const Batch& batch : request.batches) {
+    for (const Dispatch& dispatch : lowered.step(shape_of(batch)))
+      names.emplace(op_name(request.plan->ops[dispatch.op]), dispatch.variant);
+  }
+  return names;
+}
+
 std::vector<CompiledKernel> GpuInstruments::audit(std::span<const CompileRequest> requests, const Progress& progress) {
   struct Use {
     size_t key;

@@ -15,6 +15,7 @@ class GpuInstruments final : public Instruments {
   uint64_t memory_wanted(const Plan& plan, const LoadOptions& options) const override;
   double offloaded_share(const Plan& plan, const LoadOptions& options) const override;
   std::vector<std::string> compile(std::span<const CompileRequest> requests, const Progress& progress) override;
+  VariantNames variants_used(const CompileRequest& request) const override;
   std::vector<CompiledKernel> audit(std::span<const CompileRequest> requests, const Progress& progress) override;
   std::vector<std::unique_ptr<Program>> load_candidates(const Plan& plan,
                                                         std::span<const LoadOptions> options) override;
