@@ -5,12 +5,14 @@ and v3 and write v4, which starts as OLD. Scalar ones take s10 and s11 with SCC 
 """
 
 import math
+import operator
 
 import numpy as np
 
 OLD = 0x5EED1234
 MASK = 0xFFFFFFFF
-ALL, RDNA2, NEWER, RDNA4 = (10, 11, 12), (10,), (11, 12), (12,)
+RDNA2, RDNA3, RDNA4 = (10,), (11,), (12,)
+OLDER, NEWER, ALL = RDNA2 + RDNA3, RDNA3 + RDNA4, RDNA2 + RDNA3 + RDNA4
 
 
 def signed(bits, width=32):
@@ -57,6 +59,15 @@ def low_half(bits):
 
 def pair(low, high):
     return low & 0xFFFF | high << 16
+
+
+def dot_of_halves(a, b, start):
+    return bits32(f32(bits32(f32(start) + f16(a) * f16(b))) + f16(a >> 16) * f16(b >> 16))
+
+
+def legacy_fma(a, b, c):
+    """Zero times anything is zero."""
+    return bits32(f32(a) * f32(b) + f32(c)) if f32(a) and f32(b) else c
 
 
 def extreme(choose, *values):
@@ -163,9 +174,15 @@ FLOATS = [
         "v_fma_mix_f32 v4, v1, -v2, |v3| op_sel:[1,0,0] op_sel_hi:[1,1,0]",
         lambda a, b, c: bits32(f16(a >> 16) * -f16(b) + abs(f32(c))),
     ),
+    ("v_dot2_f32_f16 v4, v1, v2, v3", dot_of_halves),
+    ("v_dot2c_f32_f16 v4, v1, v2", lambda a, b, c: dot_of_halves(a, b, OLD), RDNA2),
+    ("v_dot2acc_f32_f16 v4, v1, v2", lambda a, b, c: dot_of_halves(a, b, OLD), RDNA3),
+    ("v_fmac_legacy_f32 v4, v1, v2", lambda a, b, c: legacy_fma(a, b, OLD), RDNA2),
+    ("v_fmac_dx9_zero_f32 v4, v1, v2", lambda a, b, c: legacy_fma(a, b, OLD), RDNA3),
     (
-        "v_dot2_f32_f16 v4, v1, v2, v3",
-        lambda a, b, c: bits32(f32(bits32(f32(c) + f16(a) * f16(b))) + f16(a >> 16) * f16(b >> 16)),
+        "v_cvt_f32_f16_sdwa v4, -v1 dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:WORD_1",
+        lambda a, b, c: bits32(-f16(a >> 16)),
+        RDNA2,
     ),
 ]
 
@@ -190,12 +207,26 @@ PACKED = [
     ("v_cvt_pk_i16_i32 v4, v1, v2", lambda a, b, c: pair(*(clamp(signed(x), -32768, 32767) for x in (a, b)))),
     ("v_dot4_u32_u8 v4, v1, v2, v3 clamp", lambda a, b, c: min(dot(a, b, 8, (0, 0)) + c, MASK)),
     ("v_dot4c_i32_i8 v4, v1, v2", lambda a, b, c: dot(a, b, 8, (1, 1)) + OLD, RDNA2),
+    ("v_dot4_i32_i8 v4, v1, v2, v3", lambda a, b, c: dot(a, b, 8, (1, 1)) + c, RDNA2),
+    ("v_dot8_i32_i4 v4, v1, v2, v3", lambda a, b, c: dot(a, b, 4, (1, 1)) + c, RDNA2),
+    ("v_dot8_u32_u4 v4, v1, v2, v3", lambda a, b, c: dot(a, b, 4, (0, 0)) + c),
+    ("v_dot2_u32_u16 v4, v1, v2, v3", lambda a, b, c: dot(a, b, 16, (0, 0)) + c, RDNA2),
     ("v_dot2_i32_i16 v4, v1, v2, v3", lambda a, b, c: dot(a, b, 16, (1, 1)) + c, RDNA2),
     ("v_dot4_i32_iu8 v4, v1, v2, v3 neg_lo:[0,1,0]", lambda a, b, c: dot(a, b, 8, (0, 1)) + c, NEWER),
     ("v_dot8_i32_iu4 v4, v1, v2, v3 neg_lo:[1,0,0]", lambda a, b, c: dot(a, b, 4, (1, 0)) + c, NEWER),
     (
         "v_add_nc_u32_sdwa v4, sext(v1), v2 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT src0_sel:BYTE_2 src1_sel:WORD_1",
         lambda a, b, c: signed(signed(a >> 16, 8) + (b >> 16), 8) << 8,
+        RDNA2,
+    ),
+    (
+        "v_xor_b32_sdwa v4, v1, v2 dst_sel:BYTE_2 dst_unused:UNUSED_PRESERVE src0_sel:BYTE_3 src1_sel:BYTE_0",
+        lambda a, b, c: OLD & 0xFF00FFFF | (a >> 24 ^ b & 0xFF) << 16,
+        RDNA2,
+    ),
+    (
+        "v_or_b32_sdwa v4, v1, sext(v2) dst_sel:WORD_1 dst_unused:UNUSED_PAD src0_sel:WORD_0 src1_sel:BYTE_1",
+        lambda a, b, c: (a & 0xFFFF | signed(b >> 8, 8)) << 16,
         RDNA2,
     ),
 ]
@@ -208,6 +239,20 @@ def tested(value):
 def overflowing(value):
     return value, value != signed(value)
 
+
+def constant_comparison(name, holds, kind):
+    """The constant has 16 bits, and a sign only in the signed forms. The source is made to lie on either side of it."""
+    constant = -16 if kind == "i" else 0xFFF0
+    text = f"s_and_b32 s12, s10, 0x80000003\ns_add_u32 s12, s12, {constant - 1}\ns_cmpk_{name}_{kind}32 s12, 0xfff0"
+
+    def formula(a, b):
+        source = (a & 0x80000003) + constant - 1 & MASK
+        return source, holds(signed(source) if kind == "i" else source, constant)
+
+    return text, formula, OLDER
+
+
+COMPARISONS = {"lg": operator.ne} | {name: getattr(operator, name) for name in ("eq", "gt", "ge", "lt", "le")}
 
 # Each gives the result and SCC.
 SCALARS = [
@@ -231,7 +276,7 @@ SCALARS = [
     ("s_wqm_b32 s12, s10", lambda a, b: tested(sum(15 << at for at in range(0, 32, 4) if a >> at & 15))),
     ("s_pack_lh_b32_b16 s12, s10, s11", lambda a, b: (pair(a, b >> 16), True)),
     ("s_mov_b32 s12, s11\ns_bitset0_b32 s12, s10", lambda a, b: (b & ~(1 << (a & 31)), True)),
-    ("s_mov_b32 s12, 0\ns_cmpk_lt_i32 s10, 0xfff0", lambda a, b: (0, signed(a) < -16), (10, 11)),
+    *(constant_comparison(name, holds, kind) for name, holds in COMPARISONS.items() for kind in "iu"),
     ("s_mul_u64 s[12:13], s[10:11], s[10:11]", lambda a, b: (a * a, True), RDNA4),
 ]
 
@@ -249,6 +294,6 @@ SHUFFLES = [
     ("v_permlanex16_b32 v4, v1, 0x21, 0", lambda lane, size: (lane & 48 ^ 16) + {0: 1, 1: 2}.get(lane & 15, 0)),
     ("v_permlane64_b32 v4, v1", lambda lane, size: lane ^ 32 if size == 64 else None, NEWER),
     ("ds_swizzle_b32 v4, v1 offset:0x4c3b", lambda lane, size: lane & 32 | (lane & 0x1B | 1) ^ 0x13),
-    ("ds_bpermute_b32 v4, v0, v1 offset:140", lambda lane, size: lane & 32 | lane + 35 & 31, (10, 11)),
+    ("ds_bpermute_b32 v4, v0, v1 offset:140", lambda lane, size: lane & 32 | lane + 35 & 31, OLDER),
     ("ds_bpermute_b32 v4, v0, v1 offset:140", lambda lane, size: (lane + 35) % size, RDNA4),
 ]
