@@ -29,8 +29,9 @@ struct Features {
   MatrixShape int8_matrix;                                  // sums in int32
   std::array<uint32_t, 3> workgroups{65535, 65535, 65535};  // of one dispatch
   bool f16_dot2 = false;                                    // two products of f16 in one instruction, summed in f32
-  MatrixLayouts layouts;                                    // for the usual subgroup
-  const KernelLibrary* kernels = nullptr;                   // those of the device's API
+  bool light_barriers = false;             // decode steps use fenced kernels, and flush no cache between them
+  MatrixLayouts layouts;                   // for the usual subgroup
+  const KernelLibrary* kernels = nullptr;  // those of the device's API
 };
 
 }  // namespace ridge::gpu

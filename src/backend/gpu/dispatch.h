@@ -44,6 +44,8 @@ struct PipelineKey {
   uint32_t subgroup = 0;  // 0 for the device's usual size
   Words constants;
   std::type_index params = typeid(void);  // the kernel's struct, which must be the one that the shader was built for
+  // The form of the kernel that synchronises its own reads and writes. Within a step, all have it or none.
+  bool fenced = false;
 
   auto operator<=>(const PipelineKey&) const = default;
 };

@@ -1,6 +1,22 @@
 #include "backend/gpu/lowered_plan.h"
 
+#include <algorithm>
+
+#include "backend/gpu/kernels/library.h"
+
 namespace ridge::gpu {
+namespace {
+
+// In larger batches the kernels take so long that barriers hardly count.
+constexpr uint32_t kLargestFencedBatch = 8;
+
+// One kernel without a fenced form needs full barriers, and then the whole step keeps them.
+void fence(const KernelLibrary& kernels, Dispatches& step) {
+  if (!std::ranges::all_of(step, [&](const Dispatch& each) { return kernels.has_fenced_form(each.pipeline); })) return;
+  for (Dispatch& dispatch : step) dispatch.pipeline.fenced = true;
+}
+
+}  // namespace
 
 LoweredPlan::LoweredPlan(const Features& features, const Plan& plan, const LoadOptions& options)
     : context_(features, plan, options) {
@@ -48,6 +64,8 @@ Dispatches LoweredPlan::step(const BatchShape& shape) const {
     kernels_[op]->encode(seen, dispatches);
     for (Dispatch& dispatch : std::span(dispatches).subspan(first)) dispatch.op = op;
   }
+  if (context_.features.light_barriers && shape.rows <= kLargestFencedBatch)
+    fence(*context_.features.kernels, dispatches);
   return dispatches;
 }
 

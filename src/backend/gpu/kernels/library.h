@@ -45,6 +45,9 @@ class KernelLibrary {
   // Whether the device has the shared memory that the pipeline needs.
   virtual bool fits_shared_memory(const Features& features, const PipelineKey& pipeline) const = 0;
 
+  // Whether the kernel can run with PipelineKey::fenced.
+  virtual bool has_fenced_form(const PipelineKey& pipeline) const = 0;
+
   // Changes with the kernels, the variants, and the host code that dispatches them.
   virtual const std::string& digest() const = 0;
 };

@@ -5,8 +5,8 @@
 
 #include "backend/gpu/resources.h"
 #include "backend/vulkan/runtime/mixed_dot.h"
-#include "backend/vulkan/variants/library.h"
 #include "backend/vulkan/runtime/options.h"
+#include "backend/vulkan/variants/library.h"
 #include "base/cache_file.h"
 #include "base/text_format.h"
 

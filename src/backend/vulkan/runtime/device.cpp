@@ -29,6 +29,7 @@ Device::Device(std::unique_ptr<Instance> instance, Adapter adapter, const Vulkan
       copy_place_(modes_.separate_copy_queue ? find_copy_queue(adapter_, queue_family_) : std::nullopt),
       resident_types_(heaps().resident_types()) {
   gpu::Features& features = adapter_.features;
+  features.light_barriers = modes_.light_barriers;
   features.buffer_bytes = std::min(features.buffer_bytes, options.largest_buffer);
   for (uint32_t& most : features.workgroups) most = std::min(most, options.most_workgroups);
   create_device(options.emulate_gpu_matrices);

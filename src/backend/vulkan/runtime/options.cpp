@@ -17,6 +17,10 @@ DeviceOption copy_queue_option() {
           .affects = DeviceOption::Affects::OffloadedPrefill};
 }
 
+DeviceOption barriers_option() {
+  return {.name = "barriers", .values = {"full", "light"}, .untuned = "full", .least_speedup = 1.01};
+}
+
 bool has_second_value(const DeviceSettings& settings, const DeviceOption& option) {
   const auto found = settings.find(option.name);
   return found != settings.end() && found->second == option.values[1];
@@ -25,7 +29,7 @@ bool has_second_value(const DeviceSettings& settings, const DeviceOption& option
 }  // namespace
 
 std::vector<DeviceOption> list_options(const Adapter& adapter) {
-  std::vector<DeviceOption> options;
+  std::vector<DeviceOption> options{barriers_option()};
   if (adapter.compute_family && adapter.graphics_family) options.push_back(queue_option());
   if (find_copy_queue(adapter, adapter.compute_family.value_or(0))) options.push_back(copy_queue_option());
   return options;
@@ -33,7 +37,8 @@ std::vector<DeviceOption> list_options(const Adapter& adapter) {
 
 Modes read_modes(const DeviceSettings& settings) {
   return {.graphics_queue = has_second_value(settings, queue_option()),
-          .separate_copy_queue = has_second_value(settings, copy_queue_option())};
+          .separate_copy_queue = has_second_value(settings, copy_queue_option()),
+          .light_barriers = has_second_value(settings, barriers_option())};
 }
 
 }  // namespace ridge::vulkan

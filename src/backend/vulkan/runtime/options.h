@@ -18,6 +18,8 @@ struct Modes {
   // Offloaded experts are copied beside the kernels, and not between them. Some drivers are slowed by the mere
   // presence of a second queue.
   bool separate_copy_queue = false;
+  // See gpu::Features. The fences cost time too, so this helps only where a full barrier is expensive.
+  bool light_barriers = false;
 };
 
 std::vector<DeviceOption> list_options(const Adapter& adapter);

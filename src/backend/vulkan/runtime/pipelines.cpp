@@ -160,11 +160,11 @@ void Pipelines::compile_once(const PipelineKey& key, Entry& entry) {
 VkResult Pipelines::compile(const PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const {
   const Api& api = device_.api();
   const Shader& shader = shader_of(key);
-  std::vector<uint32_t> words(shader.code.begin(), shader.code.end());
+  const std::span<const uint32_t> form = key.fenced ? shader.fenced_code : shader.code;
+  std::vector<uint32_t> words(form.begin(), form.end());
   if (device_.adapter().info.kind == DeviceKind::SoftwareGpu) keep_loops_rolled(words);
-  const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                      .codeSize = shader.code.size_bytes(),
-                                      .pCode = words.data()};
+  const VkShaderModuleCreateInfo code{
+      .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = form.size_bytes(), .pCode = words.data()};
   VkShaderModule module = VK_NULL_HANDLE;
   if (const VkResult result = api.vkCreateShaderModule(device_.handle(), &code, nullptr, &module)) return result;
 

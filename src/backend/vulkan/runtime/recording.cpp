@@ -71,8 +71,10 @@ void Recording::publish(gpu::Consumer consumer) {
   }
 }
 
-void Recording::barrier(std::span<const gpu::Dispatch> /*finished*/) {
-  memory_barrier(kCompute, kCompute, kShaderAccess, kShaderAccess);
+// Shader writes among the earlier accesses make RADV write back and invalidate the whole L2 cache. Fenced kernels have
+// made their writes available themselves.
+void Recording::barrier(std::span<const gpu::Dispatch> finished) {
+  memory_barrier(kCompute, kCompute, finished[0].pipeline.fenced ? 0 : kShaderAccess, kShaderAccess);
 }
 
 void Recording::split() {

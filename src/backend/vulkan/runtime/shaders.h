@@ -16,6 +16,7 @@ struct Shader {
   std::string_view name;
   std::type_index params;  // its struct in backend/gpu/params/
   std::span<const uint32_t> code;
+  std::span<const uint32_t> fenced_code;  // empty if decode steps do not use it
 };
 
 std::span<const Shader> shaders();

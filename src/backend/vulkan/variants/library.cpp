@@ -18,6 +18,10 @@ bool ShaderLibrary::fits_shared_memory(const gpu::Features& features, const gpu:
   return shared_bytes(shader_of(pipeline), specialisation_of(pipeline, features.subgroup)) <= features.shared_bytes;
 }
 
+bool ShaderLibrary::has_fenced_form(const gpu::PipelineKey& pipeline) const {
+  return !shader_of(pipeline).fenced_code.empty();
+}
+
 const std::string& ShaderLibrary::digest() const {
   static const std::string all = fingerprint(shaders_fingerprint() + kHostDigest);
   return all;

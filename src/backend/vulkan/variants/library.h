@@ -24,6 +24,7 @@ class ShaderLibrary final : public gpu::KernelLibrary {
   std::vector<gpu::Preference> sparse_defaults() const override;
 
   bool fits_shared_memory(const gpu::Features& features, const gpu::PipelineKey& pipeline) const override;
+  bool has_fenced_form(const gpu::PipelineKey& pipeline) const override;
   const std::string& digest() const override;
 };
 

@@ -23,6 +23,7 @@
 #endif
 
 #include "common/buffers.glsl"
+#include "common/fences.glsl"
 
 const uint THREADS = gl_WorkGroupSize.x;
 const uint SUBGROUPS = (THREADS + SUBGROUP - 1) / SUBGROUP;

@@ -14,7 +14,7 @@ const uint TOGETHER = TOKENS * ROWS == 1 && SUBGROUP >= 16 ? 16 : 1;
 
 BUFFER(vec4, sources);
 BUFFER(vec4, router);
-nonprivate BUFFER(float, logits);
+NONPRIVATE BUFFER(float, logits);
 queuefamilycoherent BUFFER(uint, arrivals);
 BUFFER(Route, routes);
 BUFFER(float, expert_scales);
