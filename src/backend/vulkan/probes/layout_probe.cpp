@@ -6,9 +6,9 @@
 namespace ridge::vulkan {
 namespace {
 
-ProbedMatrices run_probe(gpu::Device& device, std::string_view shader) {
-  const Buffers buffers{device.allocate(sizeof(ProbedMatrices), Placement::Host)};
-  ProbedMatrices& probed = buffers[0]->mapped<ProbedMatrices>()[0];
+gpu::ProbedMatrices run_probe(gpu::Device& device, std::string_view shader) {
+  const gpu::Buffers buffers{device.allocate(sizeof(gpu::ProbedMatrices), gpu::Placement::Host)};
+  gpu::ProbedMatrices& probed = buffers[0]->mapped<gpu::ProbedMatrices>()[0];
   probed = {};
   gpu::Executor executor(device, {});
   const gpu::params::LayoutProbe kernel{.buffers = {.found = 0}};
@@ -18,7 +18,9 @@ ProbedMatrices run_probe(gpu::Device& device, std::string_view shader) {
   return probed;
 }
 
-bool is_probed(MatrixShape shape) { return shape.size == MatrixLayout::kSize && shape.depth == MatrixLayout::kSize; }
+bool is_probed(gpu::MatrixShape shape) {
+  return shape.size == gpu::MatrixLayout::kSize && shape.depth == gpu::MatrixLayout::kSize;
+}
 
 // The int8 layout serves the swizzled tiles alone, whose registers Mesa 25.0 spills and 26.2 does not.
 bool spills_swizzled_tiles(const Device& device) {
@@ -30,14 +32,14 @@ bool spills_swizzled_tiles(const Device& device) {
 
 }  // namespace
 
-MatrixLayouts probe_matrix_layouts(Device& device) {
-  const Features& features = device.adapter().features;
-  MatrixLayouts layouts;
+gpu::MatrixLayouts probe_matrix_layouts(Device& device) {
+  const gpu::Features& features = device.adapter().features;
+  gpu::MatrixLayouts layouts;
   // A driver that only compiles has no memory.
-  if (features.subgroup != MatrixLayout::kLanes || device.heaps().heaps.empty()) return layouts;
-  if (is_probed(features.f16_matrix)) layouts.f16 = recognise_layout(run_probe(device, "probe_layout"));
+  if (features.subgroup != gpu::MatrixLayout::kLanes || device.heaps().heaps.empty()) return layouts;
+  if (is_probed(features.f16_matrix)) layouts.f16 = gpu::recognise_layout(run_probe(device, "probe_layout"));
   if (is_probed(features.int8_matrix) && !spills_swizzled_tiles(device))
-    layouts.int8_by_line = has_a_line_in_each_lane(run_probe(device, "probe_byte_layout"));
+    layouts.int8_by_line = gpu::has_a_line_in_each_lane(run_probe(device, "probe_byte_layout"));
   return layouts;
 }
 

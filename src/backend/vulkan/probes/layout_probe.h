@@ -6,6 +6,6 @@
 
 namespace ridge::vulkan {
 
-MatrixLayouts probe_matrix_layouts(Device& device);
+gpu::MatrixLayouts probe_matrix_layouts(Device& device);
 
 }  // namespace ridge::vulkan

@@ -26,9 +26,9 @@ DeviceKind kind_of(VkPhysicalDeviceType type) {
 }
 
 // The largest of the square shapes that the kernels are written for.
-MatrixShape find_matrix_shape(const Api& api, VkPhysicalDevice device, VkComponentTypeKHR operand,
-                              VkComponentTypeKHR sum, uint32_t deepest) {
-  MatrixShape best;
+gpu::MatrixShape find_matrix_shape(const Api& api, VkPhysicalDevice device, VkComponentTypeKHR operand,
+                                   VkComponentTypeKHR sum, uint32_t deepest) {
+  gpu::MatrixShape best;
   for (const auto& offer :
        enumerate(VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
                  api.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR, device)) {
@@ -183,14 +183,14 @@ std::optional<QueuePlace> find_copy_queue(const Adapter& adapter, uint32_t kerne
   return found;
 }
 
-Heaps read_heaps(const Api& api, const Adapter& adapter) {
+gpu::Heaps read_heaps(const Api& api, const Adapter& adapter) {
   VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
                                            adapter.reports_budget ? &budget : nullptr};
   api.vkGetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
 
   const VkPhysicalDeviceMemoryProperties& all = memory.memoryProperties;
-  Heaps found{adapter.info.kind, adapter.details.pci_address};
+  gpu::Heaps found{adapter.info.kind, adapter.details.pci_address};
   for (uint32_t i = 0; i < all.memoryHeapCount; ++i) {
     const VkMemoryHeap& heap = all.memoryHeaps[i];
     found.heaps.push_back({heap.size, (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0,

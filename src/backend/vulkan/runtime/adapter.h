@@ -16,7 +16,7 @@ namespace ridge::vulkan {
 struct Adapter {
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   DeviceInfo info;
-  Features features;
+  gpu::Features features;
   DeviceDetails details;                   // without the kernels and the features
   std::optional<uint32_t> compute_family;  // of queues that cannot draw
   std::optional<uint32_t> graphics_family;
@@ -40,6 +40,6 @@ struct QueuePlace {
 // Another queue than the first of that family: one that only copies, or else its sibling, or else any that can.
 std::optional<QueuePlace> find_copy_queue(const Adapter& adapter, uint32_t kernel_family);
 
-Heaps read_heaps(const Api& api, const Adapter& adapter);
+gpu::Heaps read_heaps(const Api& api, const Adapter& adapter);
 
 }  // namespace ridge::vulkan

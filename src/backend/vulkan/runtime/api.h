@@ -61,11 +61,7 @@
   X(vkResetCommandBuffer)                              \
   X(vkWaitSemaphores)
 
-namespace ridge::gpu {}
-
 namespace ridge::vulkan {
-
-using namespace gpu;
 
 struct Api {
   PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr = nullptr;

@@ -35,8 +35,8 @@ bool has_instruction(const Shader& shader, Opcode first, Opcode last) {
 }
 
 // Throws here, since the threads that compile cannot.
-void require_shaders(std::span<const PipelineKey> keys) {
-  for (const PipelineKey& key : keys) shader_of(key);
+void require_shaders(std::span<const gpu::PipelineKey> keys) {
+  for (const gpu::PipelineKey& key : keys) shader_of(key);
 }
 
 // Starts the tasks in order, and calls `all_started` when no more will be.
@@ -64,16 +64,16 @@ void compile_in_parallel(
 
 Pipelines::Pipelines(const Device& device, const std::string& cache_folder)
     : device_(device), cache_(device, cache_folder) {
-  std::array<VkDescriptorSetLayoutBinding, kMostBindings> bindings{};
-  for (uint32_t i = 0; i < kMostBindings; ++i) {
+  std::array<VkDescriptorSetLayoutBinding, gpu::kMostBindings> bindings{};
+  for (uint32_t i = 0; i < gpu::kMostBindings; ++i) {
     bindings[i] = {i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT};
   }
   const VkDescriptorSetLayoutCreateInfo set{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                                             .flags = VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR,
-                                            .bindingCount = kMostBindings,
+                                            .bindingCount = gpu::kMostBindings,
                                             .pBindings = bindings.data()};
   check(device.api().vkCreateDescriptorSetLayout(device.handle(), &set, nullptr, &set_layout_), "lay out descriptors");
-  const VkPushConstantRange arguments{VK_SHADER_STAGE_COMPUTE_BIT, 0, kMostArguments * sizeof(uint32_t)};
+  const VkPushConstantRange arguments{VK_SHADER_STAGE_COMPUTE_BIT, 0, gpu::kMostArguments * sizeof(uint32_t)};
   const VkPipelineLayoutCreateInfo layout{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                           .setLayoutCount = 1,
                                           .pSetLayouts = &set_layout_,
@@ -89,9 +89,9 @@ Pipelines::~Pipelines() {
   device_.api().vkDestroyDescriptorSetLayout(device_.handle(), set_layout_, nullptr);
 }
 
-void Pipelines::prepare(const Dispatches& dispatches) {
-  std::vector<PipelineKey> keys(dispatches.size());
-  std::ranges::transform(dispatches, keys.begin(), &Dispatch::pipeline);
+void Pipelines::prepare(const gpu::Dispatches& dispatches) {
+  std::vector<gpu::PipelineKey> keys(dispatches.size());
+  std::ranges::transform(dispatches, keys.begin(), &gpu::Dispatch::pipeline);
   const std::vector<Entries::pointer> missing = find_missing(keys);
   compile_in_parallel(missing.size(), {}, [&](size_t i) { compile_once(missing[i]->first, missing[i]->second); });
   for (const Entries::pointer each : missing)
@@ -99,7 +99,7 @@ void Pipelines::prepare(const Dispatches& dispatches) {
 }
 
 // The next caller starts as soon as this one has cores to spare, and only the last to finish writes the large file.
-void Pipelines::prepare_ahead(std::span<const PipelineKey> keys, const Instruments::Progress& progress) {
+void Pipelines::prepare_ahead(std::span<const gpu::PipelineKey> keys, const Instruments::Progress& progress) {
   const std::vector<Entries::pointer> missing = find_missing(keys);
   ++preparing_ahead_;
   turn_.acquire();
@@ -109,12 +109,12 @@ void Pipelines::prepare_ahead(std::span<const PipelineKey> keys, const Instrumen
   if (--preparing_ahead_ == 0) cache_.save();
 }
 
-VkPipeline Pipelines::prepared(const PipelineKey& key) const {
+VkPipeline Pipelines::prepared(const gpu::PipelineKey& key) const {
   const std::scoped_lock lock(lookup_);
   return pipelines_.at(key).pipeline;
 }
 
-std::vector<CompiledKernel> Pipelines::describe(std::span<const PipelineKey> keys,
+std::vector<CompiledKernel> Pipelines::describe(std::span<const gpu::PipelineKey> keys,
                                                 const Instruments::Progress& progress) const {
   const bool asked = device_.adapter().reports_statistics;
   const VkPipelineCreateFlags capture =
@@ -139,25 +139,25 @@ std::vector<CompiledKernel> Pipelines::describe(std::span<const PipelineKey> key
   return kernels;
 }
 
-std::vector<Pipelines::Entries::pointer> Pipelines::find_missing(std::span<const PipelineKey> keys) {
+std::vector<Pipelines::Entries::pointer> Pipelines::find_missing(std::span<const gpu::PipelineKey> keys) {
   require_shaders(keys);
   const std::scoped_lock lock(lookup_);
   std::vector<Entries::pointer> missing;
-  for (const PipelineKey& key : keys) {
+  for (const gpu::PipelineKey& key : keys) {
     const Entries::pointer each = &*pipelines_.try_emplace(key).first;
     if (each->second.result != VK_SUCCESS && std::ranges::count(missing, each) == 0) missing.push_back(each);
   }
   return missing;
 }
 
-void Pipelines::compile_once(const PipelineKey& key, Entry& entry) {
+void Pipelines::compile_once(const gpu::PipelineKey& key, Entry& entry) {
   const std::scoped_lock lock(entry.compiling);
   if (entry.result == VK_SUCCESS) return;
   entry.result = compile(key, 0, entry.pipeline);
   cache_.note_change();
 }
 
-VkResult Pipelines::compile(const PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const {
+VkResult Pipelines::compile(const gpu::PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const {
   const Api& api = device_.api();
   const Shader& shader = shader_of(key);
   const std::span<const uint32_t> form = key.fenced ? shader.fenced_code : shader.code;

@@ -21,12 +21,12 @@ class Pipelines final : public gpu::Pipelines {
   Pipelines(const Pipelines&) = delete;
   Pipelines& operator=(const Pipelines&) = delete;
 
-  void prepare(const Dispatches& dispatches) override;
-  void prepare_ahead(std::span<const PipelineKey> keys, const Instruments::Progress& progress) override;
-  std::vector<CompiledKernel> describe(std::span<const PipelineKey> keys,
+  void prepare(const gpu::Dispatches& dispatches) override;
+  void prepare_ahead(std::span<const gpu::PipelineKey> keys, const Instruments::Progress& progress) override;
+  std::vector<CompiledKernel> describe(std::span<const gpu::PipelineKey> keys,
                                        const Instruments::Progress& progress) const override;
 
-  VkPipeline prepared(const PipelineKey& key) const;
+  VkPipeline prepared(const gpu::PipelineKey& key) const;
   VkPipelineLayout layout() const { return layout_; }
 
  private:
@@ -35,11 +35,11 @@ class Pipelines final : public gpu::Pipelines {
     VkPipeline pipeline = VK_NULL_HANDLE;
     std::atomic<VkResult> result = VK_NOT_READY;
   };
-  using Entries = std::map<PipelineKey, Entry>;
+  using Entries = std::map<gpu::PipelineKey, Entry>;
 
-  std::vector<Entries::pointer> find_missing(std::span<const PipelineKey> keys);
-  void compile_once(const PipelineKey& key, Entry& entry);
-  VkResult compile(const PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const;
+  std::vector<Entries::pointer> find_missing(std::span<const gpu::PipelineKey> keys);
+  void compile_once(const gpu::PipelineKey& key, Entry& entry);
+  VkResult compile(const gpu::PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const;
 
   const Device& device_;
   PipelineCache cache_;
