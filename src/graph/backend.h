@@ -172,17 +172,6 @@ class BlockingProgram : public Program {
 
 enum class DeviceKind { DiscreteGpu, IntegratedGpu, SoftwareGpu, Cpu };
 
-enum class QueueMode {
-  Compute,   // a queue that cannot draw, and so neither waits for the desktop's frames nor holds them up
-  Graphics,  // faster with some drivers
-};
-
-// Where offloaded experts are copied during a prompt.
-enum class CopyMode {
-  Shared,    // on the kernels' queue, between them
-  Separate,  // on a queue of their own, beside them; its mere presence slows some drivers
-};
-
 // How the free memory of an integrated GPU relates to the system's RAM.
 struct SharedRam {
   uint64_t reserved = 0;      // the part of it that a default plan leaves to the system
