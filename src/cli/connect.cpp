@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/environment.h"
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -32,7 +33,7 @@ void declare(Flags& flags, ConnectOptions& options) {
   const Flag& host = flags.path("--host", options.host, "The server's address [127.0.0.1]").shown_as("ADDRESS");
   const Flag& port = flags.whole("--port", options.port, 1, UINT16_MAX, "Its port [8080]");
   flags.text("--url", options.url, "Both at once, as behind a reverse proxy").excludes(host).excludes(port);
-  flags.text("--api-key", options.api_key, "The server's key; it is not printed");
+  flags.text("--api-key", options.api_key, "The server's key; it is not printed [$RIDGE_API_KEY]");
   flags.whole("-c,--context", options.context, 1, kLongestContext, "The context size to tell the agent [the server's]");
   declare_json(flags, options.json);
   ignore_load_flags(flags);
@@ -61,14 +62,18 @@ void ask_for_context(const ConnectOptions& options, server::Connection& connecti
   const auto keep = [&](std::string_view data) {
     if (body.append(data).size() > kLargestModelList) throw Error("the list of models is too long");
   };
+  const auto ask = [&](const std::string& key) {
+    return hub::http_get(
+               {.url = url, .token = key, .token_origin = url.origin(), .avoids_proxy = true, .on_data = keep})
+        .status;
+  };
   try {
-    const hub::Response response = hub::http_get({.url = url,
-                                                  .token = options.api_key.value_or(""),
-                                                  .token_origin = url.origin(),
-                                                  .avoids_proxy = true,
-                                                  .on_data = keep});
-    if (response.status == 401) trouble = "wants the right --api-key";
-    connection.needs_key |= response.status == 401;
+    int status = ask(options.api_key.value_or(""));
+    connection.needs_key |= status == 401;
+    // The key from the environment goes only to a server that asks for one.
+    const std::optional<std::string> exported_key = environment_variable("RIDGE_API_KEY");
+    if (status == 401 && !options.api_key && exported_key) status = ask(*exported_key);
+    if (status == 401) trouble = "wants the right key in --api-key or RIDGE_API_KEY";
     for (const Json& model : Json::parse_object(body)["data"].items()) {
       connection.context = model.whole("context_length", 1, kLongestContext).value_or(0);
     }
@@ -90,7 +95,10 @@ int run(const ConnectOptions& options) {
     is_known |= client.name == options.client;
   }
   if (!options.client) throw InputError("no client was named; choose from {}", names);
-  if (!is_known) throw InputError("'{}' is not a known client; choose from {}", printable(*options.client), names);
+  if (!is_known) {
+    throw InputError("'{}' is not a known client; choose from {} (openai suits most other clients)",
+                     printable(*options.client), names);
+  }
 
   if (!options.context) ask_for_context(options, connection);
   for (const server::ClientSettings& client : server::client_settings(connection)) {

@@ -94,6 +94,7 @@ int run(const InspectOptions& options) {
     const Model model = load_model(checkpoint);
     const Inspection found = inspect({checkpoint, model, options.load, console_observer()},
                                      open_drafts(options.drafts, checkpoint, Fetch::Headers));
+    note_untrained_context(model.trained_context, found.load_options.capacity.context, note);
     options.json ? print_json(found) : print_inspection(found);
   } else if (options.json) {
     print_json_listing(checkpoint, options.lists_metadata, options.lists_tensors);

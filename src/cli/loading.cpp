@@ -47,9 +47,7 @@ void note_loaded(const Placement& placement, const MessageSink& sink) {
   const std::optional<OffloadReport> offload = placement.offload();
   if (offload) note_offload(*offload, sink);
   note_device(placement.backend().device(), offload.has_value(), sink);
-  if (model.trained_context > 0 && options.capacity.context > model.trained_context) {
-    sink(format_text("the model was trained on a context of {}; expect worse text beyond it", model.trained_context));
-  }
+  note_untrained_context(model.trained_context, options.capacity.context, sink);
 }
 
 // A bar on a terminal, and elsewhere a line for each stage. Any thread may add a note.
@@ -96,6 +94,12 @@ class LoadingDisplay {
 };
 
 }  // namespace
+
+void note_untrained_context(uint32_t trained_context, uint32_t context, const MessageSink& sink) {
+  if (trained_context > 0 && context > trained_context) {
+    sink(format_text("the model was trained on a context of {}; expect worse text beyond it", trained_context));
+  }
+}
 
 ChatSettings read_chat_settings(const std::string& template_file, std::optional<bool> thinking) {
   return {template_file.empty() ? std::nullopt : std::optional(read_text_file(template_file)), thinking};

@@ -17,6 +17,9 @@ ChatSettings read_chat_settings(const std::string& template_file, std::optional<
 Observer console_observer(MessageSink sink);
 Observer console_observer();
 
+// Warns if the context is longer than the one that the model was trained on, which is 0 if unknown.
+void note_untrained_context(uint32_t trained_context, uint32_t context, const MessageSink& sink);
+
 // Says how the memory plan and the budget for submissions have held, if the back end can tell.
 void note_usage(const Placement& placement);
 

@@ -66,7 +66,7 @@ Message describe_cause(const Misfit& misfit) {
   if (budget.is_users_limit && budget.usable < budget.allowed) {
     room += format_text(", less {} of headroom", format_bytes(budget.allowed - budget.usable));
   }
-  return Message::format("the model needs {} at a context of {} (weights {}, state {}, scratch {}) but {}",
+  return Message::format("the model needs {} at a context of {} (weights {}, KV and state {}, scratch {}) but {}",
                          format_bytes(misfit.total()), misfit.context, format_bytes(misfit.weights),
                          format_bytes(misfit.state), format_bytes(misfit.scratch), room);
 }

@@ -150,6 +150,12 @@ class Search {
 // Nothing for a local path.
 std::optional<ModelName> name_on_hub(std::string_view model) {
   if (std::error_code ignored; exists(fs::symlink_status(model, ignored))) return std::nullopt;
+  if (model.find(':') != std::string_view::npos && model.find('/') == std::string_view::npos) {
+    throw InputError(
+        "{} does not exist, and Ridge cannot look up Ollama's names; give a file, or owner/repo[:quant] on Hugging "
+        "Face",
+        printable(model));
+  }
   return ModelName::is_address(model) ? ModelName::require(model) : ModelName::parse(model);
 }
 

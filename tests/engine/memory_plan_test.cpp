@@ -72,9 +72,10 @@ TEST(MemoryPlan, ChunksShrinkBeforeTheContext) {
 }
 
 TEST(MemoryPlan, AMisfitNamesTheLargestContextThatFits) {
-  EXPECT_EQ(refusal({.context = {131072, true}}),
-            "the model needs 9.0 GiB at a context of 131072 (weights 1000.0 MiB, state 8.0 GiB, scratch 8.0 MiB) but "
-            "Card can spare 7.5 GiB; a context of 106752 would fit (the context size 106752)");
+  EXPECT_EQ(
+      refusal({.context = {131072, true}}),
+      "the model needs 9.0 GiB at a context of 131072 (weights 1000.0 MiB, KV and state 8.0 GiB, scratch 8.0 MiB) but "
+      "Card can spare 7.5 GiB; a context of 106752 would fit (the context size 106752)");
   EXPECT_EQ(fit({.context = {106752, true}}), Fit(106752, 32));
   EXPECT_NE(refusal({.context = {106753, true}}), "accepted");
 }

@@ -193,6 +193,18 @@ def test_measuring_shows_progress_and_erases_it(ridge, model, command, test, res
         assert terminal.process.wait(60) == 0
 
 
+def test_a_name_from_ollama_is_explained(ridge):
+    assert "owner/repo" in ridge.refusal("run", "qwen3.5:9b", "abc")
+
+
+def test_inspect_notes_a_context_beyond_the_trained_one(ridge, model):
+    def notes(context):
+        return ridge("inspect", model, "--device", "cpu", "-c", context).stderr
+
+    trained = int(re.search(r"trained context +(\d+)", ridge("inspect", model, "--device", "cpu").stdout)[1])
+    assert "was trained on" in notes(trained + 1) and "was trained on" not in notes(trained)
+
+
 def test_help_is_also_a_word(ridge):
     assert ridge("help").stdout == ridge("--help").stdout
     assert ridge("help", "serve").stdout == ridge("serve", "--help").stdout != ridge("--help").stdout

@@ -178,6 +178,16 @@ def test_settings_are_well_formed(ridge, server, key):
     assert subprocess.check_output(["sh", "-c", script], text=True) == f"{server.url} {'a b' if key else 'none'}\n"
 
 
+def test_connect_takes_the_key_from_the_environment(ridge, model, server):
+    with Server(model, "--api-key", "sesame", "-c", 5000) as guarded:
+        right = ridge("connect", "claude", "--port", guarded.port, env={"RIDGE_API_KEY": "sesame"})
+        wrong = ridge("connect", "claude", "--port", guarded.port, env={"RIDGE_API_KEY": "barley"})
+    assert "=5000" in right.stdout and "$RIDGE_API_KEY" in right.stdout and "sesame" not in right.stdout + right.stderr
+    assert "wants the right key" in wrong.stderr
+    unguarded = ridge("connect", "claude", "--port", server.port, env={"RIDGE_API_KEY": "sesame"})
+    assert "TOKEN=none" in unguarded.stdout
+
+
 def test_connect_without_a_server(ridge):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
