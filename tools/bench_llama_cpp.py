@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Measures Ridge beside llama.cpp at its best, on one device in one run, and prints a Markdown table.
+"""Measures Ridge beside the given build of llama.cpp, on one device in one run, and prints a Markdown table.
 
     tools/bench_llama_cpp.py build/ridge PATH/llama-bench MODEL.gguf [--suites NAME,...] [--vram 16G]
 
-llama.cpp's best is the fastest of micro-batches of 512 and 2048, with its NVIDIA-only matrices. The default
+llama.cpp's figure is the better of micro-batches of 512 and 2048, with its NVIDIA-only matrices. The default
 and short suites also try it without them, which can help the shortest prompts.
 Each figure is a median in tok/s, with the range of its samples. Needs only the standard library.
 """

@@ -56,11 +56,11 @@ bool Amdgpu::has_suspended() const { return number_after(folder_ / "power/runtim
 uint64_t Amdgpu::displaced_bytes(const fs::path& process) const {
   if (!exists()) return 0;
   uint64_t kibibytes = 0;
-  std::set<std::string> clients;  // several descriptors can stand for one
+  std::set<std::string> clients;  // one client can have several file descriptors
   for (const fs::path& file : folder_entries(root_ / "proc" / process / "fdinfo")) {
     if (line_after(file, "drm-pdev:") != pci_address_) continue;
     if (!clients.insert(line_after(file, "drm-client-id:")).second) continue;
-    // The kernel calls a buffer evicted only if it may not lie in RAM, and by default RADV's may.
+    // The kernel's own count of evicted bytes omits buffers that are allowed in RAM, as RADV's are by default.
     const uint64_t requested = number_after(file, "amd-requested-vram:").value_or(0);
     const uint64_t present = number_after(file, "drm-memory-vram:").value_or(requested);
     kibibytes +=

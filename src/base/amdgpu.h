@@ -8,7 +8,7 @@
 
 namespace ridge {
 
-// Less than this outside VRAM may be only the unused parts of an allocator's blocks.
+// Up to this much outside VRAM is harmless: it may be only the unused parts of an allocator's blocks.
 inline constexpr uint64_t kHarmlessDisplacement = uint64_t{64} << 20;
 
 class Amdgpu {
@@ -31,7 +31,7 @@ class Amdgpu {
   // GTT is the RAM that the driver offers the GPU. The kernel swaps out what passes its own limit, which may be lower.
   uint64_t gtt_bytes() const;
   uint64_t usable_gtt() const;
-  std::string raising_gtt() const;  // how the user can do that
+  std::string raising_gtt() const;  // advice on how to enlarge the GTT
 
   // A card without a monitor powers down after five idle seconds, and its VRAM is first moved to RAM.
   bool may_suspend() const;

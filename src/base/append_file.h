@@ -1,3 +1,5 @@
+// Appending to files, and the errors of a failed write.
+
 #pragma once
 
 #include <cstdint>
@@ -9,7 +11,7 @@
 
 namespace ridge {
 
-// A file that grows at its end, made if need be. Nothing is buffered, so a killed process loses nothing it appended.
+// An append-only file, created if absent. Nothing is buffered, so a killed process loses nothing it appended.
 class AppendFile {
  public:
   enum class Readers { Anyone, Owner };

@@ -1,3 +1,5 @@
+// Small integer helpers, such as division that rounds up.
+
 #pragma once
 
 #include <concepts>

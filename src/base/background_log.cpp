@@ -49,7 +49,7 @@ struct BackgroundLog::Backlog {
 
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<std::string> lines;  // the first may be on its way out
+  std::deque<std::string> lines;  // the first may be in the middle of being written
   size_t bytes = 0;
   uint64_t written = 0;
   uint64_t dropped = 0;

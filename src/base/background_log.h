@@ -1,6 +1,6 @@
 #pragma once
 
-// A log that holds nobody up when its reader stops reading.
+// A log that does not block its callers when its reader stops reading.
 
 #include <functional>
 #include <memory>
@@ -13,7 +13,7 @@ namespace ridge {
 // dropped, and a line then says how many. Any number of threads may use it at once.
 class BackgroundLog {
  public:
-  // If it is stuck, `write_line` may outlive the log.
+  // If `write_line` blocks, it may outlive the log.
   explicit BackgroundLog(std::function<void(std::string_view)> write_line);
   ~BackgroundLog();
   BackgroundLog(const BackgroundLog&) = delete;

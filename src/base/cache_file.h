@@ -13,7 +13,7 @@ namespace ridge {
 // In $XDG_CACHE_HOME/ridge or ~/.cache/ridge. It may not exist yet; empty if the user has no home.
 std::filesystem::path cache_subfolder(std::string_view name);
 
-// Sixteen hexadecimal digits that tell contents apart, though not against an adversary.
+// A hash in sixteen hexadecimal digits. It is not cryptographic.
 std::string fingerprint(std::string_view bytes);
 
 // Replaces the file in one step, making its folder if need be. A first line holds the content's fingerprint.

@@ -1,3 +1,5 @@
+// Hashes that identify contents.
+
 #pragma once
 
 #include <compare>
@@ -13,7 +15,7 @@ struct Digest {
   uint64_t high = 0;
   uint64_t low = 0;
 
-  // The digest of all that this one covers, followed by more.
+  // The digest of everything so far, followed by more data.
   Digest then(std::span<const std::byte> bytes) const;
   Digest then(std::string_view text) const { return then(std::as_bytes(std::span(text))); }
 

@@ -1,3 +1,5 @@
+// Conversions between f32 and the 16-bit float formats.
+
 #pragma once
 
 #include <bit>

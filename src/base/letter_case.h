@@ -1,6 +1,6 @@
 #pragma once
 
-// Of ASCII letters alone, in any locale: for the names of files, hosts and types.
+// Case conversion for the names of files, hosts and types. It changes only ASCII letters, whatever the locale.
 
 #include <string>
 #include <string_view>

@@ -22,11 +22,11 @@ constexpr std::string_view kBracketsOff = "\x1b[?2004l";
 constexpr std::string_view kPasteStart = "\x1b[200~";
 constexpr std::string_view kPasteEnd = "\x1b[201~";
 
-// libedit's callbacks have no context.
+// Global, because libedit's callbacks take no context argument.
 const char* shown_prompt = "";
 int (*insert_text)(void*, const char*) = nullptr;
 
-// Written to the terminal that is read, wherever the output goes.
+// Written to the input terminal, even if the output is redirected.
 void set_terminal_mode(std::string_view sequence) {
   if (!is_terminal(Stream::Input) || environment_variable("TERM") == "dumb") return;
   [[maybe_unused]] const ssize_t written = write(STDIN_FILENO, sequence.data(), sequence.size());
@@ -180,7 +180,8 @@ Line LineReader::read(const char* prompt) {
     return entered(std::exchange(has_read_, true) ? read_plain_line() : read_first_line());
   }
   const InterruptWatch watch;
-  // It stays on during replies, for what is pasted then. A shell switches it off if Ridge is suspended.
+  // Bracketed paste stays on during replies, since the user may paste then. A shell switches it off if Ridge is
+  // suspended.
   set_terminal_mode(kBracketsOn);
   if (!editor_) write_to(Stream::Errors, prompt);
   std::string text = with_rest_of_paste(editor_ ? editor_->read(prompt) : read_plain_line(), watch);

@@ -1,3 +1,5 @@
+// Interactive input for the chat.
+
 #pragma once
 
 #include <memory>
@@ -8,7 +10,7 @@ namespace ridge {
 struct Line {
   enum class Outcome { Entered, Interrupted, Ended };
   Outcome outcome = Outcome::Entered;
-  std::string text;  // without its line ending; it holds others if lines were pasted into it
+  std::string text;  // without its final line ending; a paste can add others
 };
 
 // Reads lines from standard input. On a terminal it prompts on standard error, takes Ctrl-C for giving up the line,

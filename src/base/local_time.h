@@ -1,3 +1,5 @@
+// Formats the local time.
+
 #pragma once
 
 #include <string>

@@ -15,7 +15,7 @@ namespace ridge {
 namespace {
 
 bool try_lock(int descriptor) {
-  // A file system without locks, as some network ones are, is used without.
+  // Some network file systems have no locks, so go on without one there.
   if (::flock(descriptor, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK && errno != EINTR;
   // The last holder may have removed the file, and a lock on a removed file excludes nobody.
   struct stat status{};

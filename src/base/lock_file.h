@@ -1,3 +1,5 @@
+// Locks between processes.
+
 #pragma once
 
 #include <filesystem>

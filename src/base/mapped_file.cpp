@@ -27,7 +27,7 @@ struct Mapping {
   bool has_faulted = false;
 };
 
-// Whoever holds the mutex reads no mapped byte, so a thread that faults does not hold it and its handler may take it.
+// The fault handler may take the mutex, because no thread reads mapped bytes while it holds the mutex.
 std::mutex mutex;
 std::map<void*, Mapping> mappings;
 struct sigaction earlier_handler;
@@ -55,7 +55,7 @@ void catch_bus_errors() {
   ::sigaction(SIGBUS, &action, &earlier_handler);
 }
 
-// Of a few pieces spread over the file.
+// A hash of a few pieces spread over the file.
 Digest sample_of(int descriptor, off_t size) {
   constexpr off_t kPieces = 16;
   Digest digest;
@@ -77,7 +77,7 @@ bool is_unchanged(Mapping& mapping) {
       !is_same_time(now.st_mtim, mapping.status.st_mtim)) {
     return false;
   }
-  // This time moves with a rename or a new link, but also with a copy that puts the old modification time back.
+  // This time changes on a harmless rename or new link, but also on a copy that restores the old modification time.
   if (is_same_time(now.st_ctim, mapping.status.st_ctim)) return true;
   if (sample_of(mapping.descriptor, now.st_size) != mapping.sample) return false;
   mapping.status = now;

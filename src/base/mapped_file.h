@@ -28,8 +28,8 @@ class MappedFile {
   size_t size_ = 0;
 };
 
-// Throws Error if a file that is mapped now has changed since it was opened. If it returns, all that was read before
-// the call was the original. A file may be renamed, removed or replaced by renaming. It takes a system call a file.
+// Throws Error if any mapped file has changed since it was opened. If it returns, everything read before the call was
+// the original. Renaming, removing or renaming over a file is no change. It costs one system call per file.
 void require_unchanged_files();
 
 }  // namespace ridge

@@ -13,7 +13,8 @@ struct TrustedCertificates {
   std::string folder;
 };
 
-// Those that the standard variables name, or else the distribution's: a static OpenSSL knows only its build machine's.
+// The certificates that the standard variables name, or else the distribution's. A static OpenSSL cannot find these
+// itself, since it knows only the build machine's paths.
 TrustedCertificates trusted_certificates();
 
 // Lets the process have `wanted` files and sockets open, as far as the system allows. Returns how many it may have.

@@ -60,7 +60,7 @@ void NewFile::publish() {
     check(::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, partial_.c_str(), AT_SYMLINK_FOLLOW));
     has_partial_name_ = true;
   }
-  // The name may have been taken meanwhile. Not every file system can look and rename in one step.
+  // Another process may have taken the name meanwhile. Not every file system can check and rename atomically.
   if (::renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) != 0) {
     refuse_existing();
     check(std::rename(partial_.c_str(), path_.c_str()));

@@ -1,3 +1,5 @@
+// Creates files atomically.
+
 #pragma once
 
 #include <cstdint>
@@ -19,7 +21,7 @@ class NewFile {
 
   const std::filesystem::path& path() const { return path_; }
 
-  // Refuses at once a size for which the disk has no room.
+  // Fails at once if the disk has no room for this size.
   void require_room(uint64_t bytes) const;
   void append(std::string_view bytes);
   void publish();

@@ -1,3 +1,5 @@
+// Large allocations, straight from the operating system.
+
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,5 @@
+// Escapes untrusted text for the terminal.
+
 #pragma once
 
 #include <cstddef>

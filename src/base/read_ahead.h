@@ -1,3 +1,5 @@
+// Prefetches parts of a mapped file.
+
 #pragma once
 
 #include <cstddef>

@@ -1,6 +1,6 @@
 #pragma once
 
-// A file that outlives a crash of the process, but not a request to stop it.
+// A file that survives a crash of the process, but is removed when a signal asks the process to stop.
 
 #include <filesystem>
 

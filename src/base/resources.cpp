@@ -61,7 +61,7 @@ uint64_t available_memory(const path& root) {
   uint64_t bytes = memory_figure(root, "MemAvailable:").value_or(UINT64_MAX);
   for (const path& group : control_groups(root)) {
     if (const std::optional<uint64_t> limit = number_after(group / "memory.max")) {
-      // Cached files also count against the limit, but they give way.
+      // The page cache also counts against the limit, but the kernel can reclaim it.
       const uint64_t taken = number_after(group / "memory.stat", "anon ").value_or(0);
       bytes = std::min(bytes, *limit - std::min(*limit, taken));
     }
@@ -77,7 +77,7 @@ uint64_t total_memory(const path& root) {
 }
 
 uint64_t lockable_memory(const path& root) {
-  // The CMA region counts as available, but takes only pages that can be moved.
+  // The kernel's contiguous memory (CMA) region counts as available, but holds only movable pages.
   const uint64_t available = memory_figure(root, "MemAvailable:").value_or(UINT64_MAX);
   return std::min(available_memory(root), available - std::min(available, memory_figure(root, "CmaFree:").value_or(0)));
 }

@@ -22,10 +22,11 @@ uint64_t total_memory(const std::filesystem::path& root = "/");
 // The part of available_memory that a GPU can take. Its pages can be neither moved nor swapped out.
 uint64_t lockable_memory(const std::filesystem::path& root = "/");
 
-// What such a GPU should leave to the system: an eighth of the RAM, and at least 4 GiB or a small machine's third.
+// The RAM that an integrated GPU should leave to the system: an eighth, and at least 4 GiB, or a third on a small
+// machine.
 uint64_t reserved_memory(const std::filesystem::path& root = "/");
 
-// What is lockable beyond that.
+// The memory that a GPU can take, less that reserve.
 uint64_t spare_memory(const std::filesystem::path& root = "/");
 
 std::string processor_name(const std::filesystem::path& root = "/");

@@ -1,3 +1,5 @@
+// Opens optional system libraries at run time.
+
 #pragma once
 
 namespace ridge {

@@ -1,3 +1,5 @@
+// Splits text at a separator.
+
 #pragma once
 
 #include <string_view>

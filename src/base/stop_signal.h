@@ -1,3 +1,5 @@
+// Lets a server shut down in order on a signal.
+
 #pragma once
 
 namespace ridge {

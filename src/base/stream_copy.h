@@ -1,3 +1,5 @@
+// A memory copy that bypasses the CPU's caches.
+
 #pragma once
 
 #include <emmintrin.h>
@@ -6,7 +8,7 @@
 
 namespace ridge {
 
-// Copies past the caches, for memory that a device will read. The target and the size are multiples of 16.
+// Copies with non-temporal stores, for memory that a device will read. The target and the size are multiples of 16.
 inline void stream_copy(const std::byte* source, size_t bytes, std::byte* target) {
   constexpr size_t kAhead = 2048;
   for (size_t at = 0; at < bytes; at += sizeof(__m128i)) {

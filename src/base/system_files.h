@@ -17,7 +17,7 @@ std::string line_after(const std::filesystem::path& file, std::string_view key =
 // The whole number that starts that text.
 std::optional<uint64_t> number_after(const std::filesystem::path& file, std::string_view key = "");
 
-// As far as they can be listed: processes come and go while /proc is read.
+// A listing may be incomplete, because processes come and go while /proc is read.
 std::vector<std::filesystem::path> folder_entries(const std::filesystem::path& folder);
 
 }  // namespace ridge

@@ -1,3 +1,5 @@
+// Standard input and output, and Ctrl-C.
+
 #pragma once
 
 #include <chrono>
@@ -12,7 +14,7 @@ bool is_terminal(Stream stream);
 // Whether standard input is a pipe, a socket or a file, and not a terminal, another device or closed.
 bool input_is_piped();
 
-// Returns false if standard input has neither brought anything nor ended by then.
+// Returns false if standard input has neither data nor an end of file within that time.
 bool await_input(std::chrono::milliseconds patience);
 
 // Unbuffered. Throws Error if standard output cannot take the text; a failure of standard error is ignored.

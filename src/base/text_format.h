@@ -1,3 +1,5 @@
+// Formats text and byte counts.
+
 #pragma once
 
 #include <cstdint>

@@ -49,7 +49,7 @@ void ThreadPool::for_each(size_t count, const Task& task) {
   task_ = &task;
   unfinished_.store(count, std::memory_order_relaxed);
   for (uint64_t thread = 0; thread < size(); ++thread) {
-    // Rounding up gives the caller, who is sure to be awake, the first task.
+    // Rounding up gives the first task to the calling thread, which is sure to be awake.
     const uint64_t first = (count * thread + size() - 1) / size();
     const uint64_t end = (count * (thread + 1) + size() - 1) / size();
     stretches_[thread].bounds.store(end << 32 | first, std::memory_order_release);

@@ -1,3 +1,5 @@
+// Parallel loops.
+
 #pragma once
 
 #include <atomic>
@@ -9,9 +11,9 @@
 
 namespace ridge {
 
-// Runs loops on a fixed set of threads, the caller's among them. Each thread starts on its own stretch of the indices,
-// so it reads memory in order, and then steals from the others. A loop waits for its tasks, never for a worker that
-// has not turned up. Workers spin briefly between loops, because decoding starts a hundred a token, and then sleep.
+// Runs loops on a fixed set of threads, including the caller's. Each thread starts on its own range of indices, so that
+// it reads memory in order, and then steals from the others. A loop waits only for its tasks, not for idle workers to
+// wake. Workers spin briefly before they sleep, because decode starts a hundred loops per token.
 class ThreadPool {
  public:
   using Task = std::function<void(size_t index, unsigned thread)>;

@@ -36,13 +36,13 @@ void change_values(SourceTensor& tensor, Change change) {
   piece = float_matrix(std::move(values), piece.columns);
 }
 
-// GGUF makes RoPE's pairs neighbours.
+// GGUF stores the two rows of each RoPE pair next to each other.
 void change_llama(SourceTensor& tensor, const Attention& op, bool to_gguf) {
   if (!tensor.role.starts_with("attn_q.") && !tensor.role.starts_with("attn_k.")) return;
   tensor.row_order = transposed(tensor.rows(), 0, 2, op.head_size / 2, 1, to_gguf);
 }
 
-// Hugging Face puts the value heads of one key head together, and GGUF deals them out in turn.
+// Hugging Face groups the value heads by their key head, while GGUF interleaves them.
 void change_delta_net(SourceTensor& tensor, const DeltaNet& op, bool to_gguf) {
   const auto order = [&](uint32_t kept, uint32_t size) {
     if (!to_gguf && op.order == HeadOrder::Grouped) return Order();

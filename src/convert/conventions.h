@@ -1,3 +1,5 @@
+// The differences between GGUF's and Hugging Face's layouts of a tensor.
+
 #pragma once
 
 #include "convert/tensors.h"
@@ -5,7 +7,7 @@
 
 namespace ridge {
 
-// Reorders and changes a tensor that has Hugging Face's conventions as GGUF wants it, or the reverse.
+// Converts a tensor from Hugging Face's order and values to GGUF's, or the reverse.
 void change_conventions(SourceTensor& tensor, const Model& model, bool to_gguf);
 
 // The first op of a kind, or null.

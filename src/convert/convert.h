@@ -1,3 +1,5 @@
+// Writes a model as a quantised GGUF or HFQ file.
+
 #pragma once
 
 #include <cstdint>
@@ -22,7 +24,7 @@ struct Conversion {
   bool requantised = false;                 // some weights had been rounded to fewer than 8 bits before
 };
 
-// Called with the tensor in hand and the share of the work that is done. It may throw to stop the conversion.
+// Called with the current tensor and the fraction of the work that is done. It may throw to stop the conversion.
 using ConversionProgress = std::function<void(std::string_view tensor, double done)>;
 
 // Writes and publishes a model that Ridge runs, a few megabytes at a time. 0 threads means one a core.

@@ -76,8 +76,8 @@ void encode_centred(Weights weights, uint8_t* blocks) {
   }
 }
 
-// Each run's best scale and offset set the block's two units. Rounding those to 6-bit multiples moves every level, so
-// the multiples around them are tried with the codes that each would get.
+// The runs' best scales and offsets set the block's two f16 factors. Rounding them to 6-bit multiples of those factors
+// moves every level, so the neighbouring multiples are tried too, each with its own codes.
 void encode_q4_k(Weights weights, uint8_t* block) {
   using Runs = grid::Runs<32, 0, 15>;
   const std::array<Runs, 2> halves{Runs(weights), Runs(weights.subspan(Runs::kWeights))};
@@ -113,8 +113,8 @@ void encode_q4_k(Weights weights, uint8_t* block) {
   }
 }
 
-// With 64 levels for 16 weights, the error swings from one multiple of the block's unit to the next, so the multiples
-// themselves are searched. The unit leaves the loudest run room on both sides.
+// With 64 levels for 16 weights, the error varies erratically between neighbouring multiples of the block's scale, so
+// the multiples themselves are searched. The scale leaves the largest run room to search on both sides.
 void encode_q6_k(Weights weights, uint8_t* block) {
   using Runs = grid::Runs<16, -32, 31>;
   float largest = 0;

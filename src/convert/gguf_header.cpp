@@ -1,3 +1,5 @@
+// Writes a GGUF's header.
+
 #include <algorithm>
 #include <map>
 #include <set>

@@ -80,8 +80,8 @@ class Runs {
     });
   }
 
-  // Without an offset. The peak is put near the lowest code, which lies further out than the highest. Each trial
-  // only decides the codes; the scale then follows from them by least squares.
+  // Fits a grid without an offset. The peak is put near the lowest code, which has a larger magnitude than the highest.
+  // Each trial only decides the codes; the scale then follows from them by least squares.
   Lanes fit_scale() const {
     Best best;
     for (const float beyond : {0.F, -0.25F, 0.25F, -0.5F, 0.5F, -0.75F, 0.75F, -1.F, 1.F, -1.5F}) {
@@ -92,8 +92,8 @@ class Runs {
     return best.grid.scale;
   }
 
-  // With an offset that is not negative. The trials spread the run over more or fewer steps than there are, and put
-  // what is cut off or left over at the bottom, at the top or at both.
+  // Fits a grid with an offset that is not negative. The trials stretch or shrink the run's range, and clip or pad it
+  // at the bottom, at the top or at both ends.
   Grid fit_scale_and_offset() const {
     constexpr float kCount = kLength;
     Best best;

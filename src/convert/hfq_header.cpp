@@ -1,3 +1,5 @@
+// Writes an HFQ file's header.
+
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
@@ -57,7 +59,7 @@ Json configuration(const SharedSettings& shared, const Model& model, const Famil
   if (shared.draft_layers > 0) config["mtp_num_hidden_layers"] = shared.draft_layers;
   if (const auto* op = find_op<DeltaNet>(model)) config["linear_value_head_dim"] = op->value_size;
 
-  // A share a little above the exact one, where that might be rounded down to one value fewer.
+  // Readers multiply this fraction by the head size and round down, so an inexact one is made slightly larger.
   const double turned = shared.turned_values + (shared.head_size % shared.turned_values == 0 ? 0 : 1e-6);
   Json rope{{"rope_type", shared.rope_kind}, {"partial_rotary_factor", turned / shared.head_size}};
   for (const auto& [names, value] : shared.rope_reals) rope[names.hugging_face] = value;
@@ -142,7 +144,7 @@ std::string tokenizer_json(const BpeDefinition& definition) {
   return dump(root);
 }
 
-// Takes in what a folder keeps in further files.
+// Adds the settings that a folder keeps in separate files.
 Json tokenizer_configuration(const Checkpoint& checkpoint, const BpeDefinition& definition) {
   Json config = read_sidecar(checkpoint, "tokenizer_config.json");
   if (definition.bos) config["bos_token"] = token_text(definition, *definition.bos);

@@ -35,7 +35,7 @@ bool take(std::string_view& text, std::string_view prefix) {
   return found;
 }
 
-// Takes the prefix, a number and a dot.
+// Consumes the prefix, a number and a dot.
 std::optional<uint32_t> take_number(std::string_view& text, std::string_view prefix) {
   std::string_view rest = text;
   uint16_t number = 0;

@@ -24,7 +24,7 @@ std::string name_in_gguf(const TensorPlace& place);
 // Nothing for a tensor of an MTP head that the model cannot use.
 std::optional<TensorPlace> place_in_folder(std::string_view name, const Model& model);
 
-// Empty for a draft layer's own copies of the embedding and the head, which a folder does without.
+// Empty for a draft layer's own copies of the embedding and the output head, which a folder does not have.
 std::string name_in_folder(const TensorPlace& place, const Model& model);
 
 }  // namespace ridge

@@ -99,7 +99,7 @@ SharedSettings read_shared_settings(const Checkpoint& checkpoint, const Model& m
   }
   shared.draft_layers = shared.recurrent.size() - model.layers;
   if (const auto* mixture = find_op<Mixture>(model); mixture != nullptr && !mixture->renormalised) {
-    // llama.cpp would renormalise all the same, and answer wrongly.
+    // llama.cpp would renormalise anyway, and give wrong results.
     throw InputError(
         "the model does not renormalise its experts' weights, which other readers assume; run it as it is");
   }

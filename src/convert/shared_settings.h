@@ -1,6 +1,6 @@
 #pragma once
 
-// The settings that both conventions state alike, under different names.
+// The settings that GGUF and Hugging Face both have, under different names.
 
 #include <optional>
 #include <span>
@@ -27,10 +27,10 @@ struct SharedSettings {
   uint32_t turned_values = 0;
   std::vector<int64_t> rope_sections;
 
-  std::vector<std::pair<Names, double>> sampling;  // all but top-k, which is whole
+  std::vector<std::pair<Names, double>> sampling;  // all but top-k, which is an integer
 };
 
-// Throws InputError for a setting that only the model's own convention can state.
+// Throws InputError for a setting that the other container cannot express.
 SharedSettings read_shared_settings(const Checkpoint& checkpoint, const Model& model,
                                     std::span<const SourceTensor> tensors);
 

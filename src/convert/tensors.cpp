@@ -114,7 +114,7 @@ bool SourceTensor::write_row(uint64_t row, std::span<float> scratch, std::byte* 
   const Matrix& piece = pieces[row / pieces[0].rows];
   row %= piece.rows;
   if (piece.type == type && !is_float(type) && column_order.empty() && !piece.input_scales) {
-    std::memcpy(bytes, piece.row(row), piece.row_bytes());  // rounding again could only lose
+    std::memcpy(bytes, piece.row(row), piece.row_bytes());  // requantising could only lose accuracy
     return true;
   }
 

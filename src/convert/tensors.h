@@ -1,3 +1,5 @@
+// Lists the tensors of a converted file.
+
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// A model's settings and tensors, whichever file format they come from.
+
 #pragma once
 
 #include <cstddef>
@@ -24,8 +26,8 @@ struct Tensor {
   std::optional<WeightType> type;   // empty for a type that Ridge cannot compute with
   std::span<const std::byte> data;  // empty if even the type's size is unknown
   std::shared_ptr<const void> owner;
-  std::shared_ptr<const std::vector<float>> input_scales;  // as in Matrix
-  bool blank = false;  // only its header was read: `data` is zeros, `floats` gives ones, and no value may be judged
+  std::shared_ptr<const std::vector<float>> input_scales;  // AWQ scales; see Matrix
+  bool blank = false;  // only the header was read: `data` is zeros and `floats` gives ones, so check no values
 
   uint64_t elements() const;
 
@@ -49,7 +51,7 @@ class Checkpoint {
   // Opens a GGUF (any part of a split one), an HFQ file, a Hugging Face folder, or a safetensors file in such a folder.
   static Checkpoint open(const std::filesystem::path& path);
 
-  // What a reader finds.
+  // What a container's reader extracts from the files.
   struct Contents {
     Container container = Container::Gguf;
     std::filesystem::path path;

@@ -1,3 +1,5 @@
+// The look-up tables of the weight types whose codes are indices.
+
 #include <map>
 #include <vector>
 

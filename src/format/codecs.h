@@ -1,3 +1,5 @@
+// Decodes quantised weights to f32.
+
 #pragma once
 
 #include <cstddef>

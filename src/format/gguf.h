@@ -1,3 +1,5 @@
+// The GGUF reader.
+
 #pragma once
 
 #include <cstdint>
@@ -16,7 +18,7 @@ Checkpoint::Contents read_gguf(const ModelFile& file);
 
 enum class GgufValueType : uint32_t { U8, I8, U16, I16, U32, I32, F32, Flag, Text, List, U64, I64, F64 };
 
-// A key as it lies in its file. Metadata forgets the width of a number, on which other readers insist.
+// A key with its exact encoding. Metadata forgets the width of a number, but other programs' readers insist on it.
 struct StoredKey {
   std::string_view name;
   std::string_view typed_value;

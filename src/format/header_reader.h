@@ -1,3 +1,5 @@
+// Bounds-checked reading of a binary header.
+
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,7 @@
 
 namespace ridge {
 
-// Reads a file's header from its start, and refuses the file if that passes its end.
+// Reads a file's header from the start, and refuses the file if the header runs past its end.
 class HeaderReader {
  public:
   explicit HeaderReader(const ModelFile& file) : file_(file), rest_(file.text()) {}

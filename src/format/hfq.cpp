@@ -17,7 +17,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr uint32_t kMaxTensors = 1 << 18;  // every expert has its own
+constexpr uint32_t kMaxTensors = 1 << 18;  // large, because every expert has its own tensors
 constexpr uint8_t kMaxRank = 8;
 constexpr size_t kMaxMetadataBytes = size_t{256} << 20;
 constexpr size_t kMaxValues = size_t{1} << 21;
@@ -135,8 +135,8 @@ class Parser : HeaderReader {
     if (const Json& keys = root["gguf_meta"]; keys.is_object()) read_gguf_keys(keys, contents.metadata);
   }
 
-  // Such a file has Hugging Face's names, but nothing says whose conventions its values follow. So it must be of an
-  // architecture for which the two agree.
+  // A file made from a GGUF has Hugging Face's names, but does not say whose conventions its values follow. So it must
+  // be of an architecture for which the two agree.
   void read_gguf_keys(const Json& keys, Metadata& metadata) const {
     const std::string_view type = metadata.text("model_type").value_or("");
     const auto scaling = keys.find(format_text("{}.rope.scaling.type", type));

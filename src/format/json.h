@@ -1,3 +1,5 @@
+// Reads JSON settings into Metadata.
+
 #pragma once
 
 #include <cstddef>

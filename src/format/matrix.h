@@ -1,3 +1,5 @@
+// The weight types, and views of matrices in them.
+
 #pragma once
 
 #include <cstddef>
@@ -77,8 +79,8 @@ struct Matrix {
   const std::byte* data = nullptr;
   std::shared_ptr<const void> owner;  // keeps `data` alive
 
-  // AWQ's scales, one for each column, or null. What is stored is the matrix times these, and then rotated if the type
-  // is; so a product divides its inputs by them, and then rotates those too.
+  // Activation-aware (AWQ) scales, one per column, or null. The stored matrix was multiplied by these and then, for a
+  // rotated type, rotated. So a product first divides its inputs by the scales, and then rotates them.
   std::shared_ptr<const std::vector<float>> input_scales;
 
   size_t row_bytes() const { return size_t{columns} / info(type).block_weights * info(type).block_bytes; }

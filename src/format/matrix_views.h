@@ -1,3 +1,5 @@
+// Makes matrices from other matrices or from plain values.
+
 #pragma once
 
 #include <memory>

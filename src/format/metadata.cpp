@@ -17,7 +17,7 @@ template <class From, class To>
 constexpr bool kReadsAs = std::is_same_v<From, To> || (std::is_same_v<From, int64_t> && std::is_same_v<To, double>);
 
 [[noreturn]] void refuse(const Metadata::Entries::value_type& entry, std::string_view expected) {
-  // Otherwise "2" and 2.0 would both look like the whole number that is missing.
+  // Otherwise an error about a missing integer would show "2" or 2.0 as a plain 2.
   std::string found = describe(entry.second);
   if (std::holds_alternative<std::string_view>(entry.second)) found = format_text("\"{}\", in quotes,", found);
   if (std::holds_alternative<double>(entry.second)) found += ", with a decimal point,";

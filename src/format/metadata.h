@@ -1,3 +1,5 @@
+// A checkpoint's settings.
+
 #pragma once
 
 #include <cstdint>

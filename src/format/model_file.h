@@ -1,3 +1,5 @@
+// What the GGUF, safetensors and HFQ readers share.
+
 #pragma once
 
 #include <cstdint>
@@ -37,7 +39,7 @@ class ModelFile {
   std::string_view text() const { return mapping_->text(); }
   std::shared_ptr<const void> owner() const { return mapping_; }
 
-  // What the first bytes announce.
+  // The container that the first bytes identify.
   std::optional<Container> container() const;
   void expect_json_object() const;
 

@@ -30,7 +30,7 @@ Quads of_each_byte(const uint8_t* bytes, uint32_t first, uint32_t count) {
   return quads;
 }
 
-// Of four codes that follow one another from the lowest bit.
+// Spreads four consecutive codes, starting at the lowest bit, over the four bytes of a word.
 constexpr uint32_t quad_of(uint32_t codes, uint32_t bits) {
   const uint32_t pairs = field(codes, 0, 2 * bits) | field(codes, 2 * bits, 2 * bits) << 16;
   const uint32_t mask = ((1U << bits) - 1) * 0x00010001;
@@ -60,7 +60,7 @@ constexpr auto kBitsOfByte = byte_table([](uint32_t byte) { return quad_of(byte,
 constexpr auto kEvenBitsOfByte =
     byte_table([](uint32_t byte) { return kBitsOfByte[(byte & 127) | (std::popcount(byte) & 1) << 7]; });
 
-// The piece of one bit, from 32 consecutive ones.
+// Builds the word of a one-bit piece (see packing.h) from 32 consecutive bits.
 uint32_t bit_word(const uint8_t* bytes) {
   uint32_t word = 0;
   for (uint32_t i = 0; i < 4; ++i) word |= kBitsOfByte[bytes[i]] << 2 * i;
@@ -239,7 +239,7 @@ void pack_iq4_xs(const uint8_t* block, Target to) {
   }
 }
 
-// From four times seven signs and, above them, four extra bits.
+// Builds a sign word from four groups of seven signs, which have four extra bits above them.
 uint32_t even_sign_word(uint32_t bits) {
   uint32_t word = 0;
   for (uint32_t i = 0; i < 4; ++i)

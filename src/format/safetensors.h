@@ -1,3 +1,5 @@
+// The reader of Hugging Face folders.
+
 #pragma once
 
 #include <filesystem>

@@ -1,3 +1,5 @@
+// Helpers for parsing names and addresses.
+
 #pragma once
 
 #include <algorithm>

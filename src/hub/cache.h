@@ -1,3 +1,5 @@
+// The cache of downloaded files.
+
 #pragma once
 
 #include <filesystem>

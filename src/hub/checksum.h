@@ -1,3 +1,5 @@
+// Verifies downloaded files.
+
 #pragma once
 
 #include <memory>

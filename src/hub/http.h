@@ -1,3 +1,5 @@
+// The HTTP client for downloads.
+
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Lists and fetches the files of a repository on the hub.
+
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Parses web addresses.
+
 #pragma once
 
 #include <cstdint>

@@ -7,7 +7,7 @@
 namespace ridge {
 namespace {
 
-constexpr double kRampSeconds = 0.5;  // a Radeon's clock has been seen to take 0.4
+constexpr double kRampSeconds = 0.5;  // a Radeon's clock has been reported to take 0.4 s to rise
 constexpr double kWindowSeconds = 0.04;
 constexpr double kLongestSettling = 2;
 constexpr double kSettledGain = 0.99;

@@ -48,7 +48,7 @@ class WarmUp {
   double busy_seconds_ = 0;
 };
 
-// Who goes when in a round. Every other round runs backwards, so that a steady drift favours nobody.
+// The order of the candidates in a round. Every other round runs backwards, so that a steady drift favours none.
 inline size_t turn_in_round(size_t round, size_t turn, size_t count) {
   return round % 2 == 0 ? turn : count - 1 - turn;
 }
@@ -62,9 +62,9 @@ struct Ratio {
   Verdict verdict() const;
 };
 
-// Of numerators[i] / denominators[i], each pair taken at about the same time: the Hodges-Lehmann estimate of the
-// logarithms, with the 99% interval of Wilcoxon's signed-rank test. It assumes no distribution, and outliers hardly
-// move it.
+// Estimates numerators[i] / denominators[i], where each pair was measured at about the same time. It is the
+// Hodges-Lehmann estimate of the logarithms, with the 99% interval of Wilcoxon's signed-rank test. It assumes no
+// distribution, and outliers hardly move it.
 Ratio paired_ratio(std::span<const double> numerators, std::span<const double> denominators);
 
 // Warms both up, runs them in turns, and returns the first's time over the second's.

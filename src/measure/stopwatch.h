@@ -1,3 +1,5 @@
+// Measures elapsed time.
+
 #pragma once
 
 #include <chrono>

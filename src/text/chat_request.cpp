@@ -63,7 +63,7 @@ Value read_message(const Value& message, size_t number) {
     throw InputError("message {} has no role; write it as {{\"role\": ..., \"content\": ...}}", number);
   Dict result;
   for (const auto& [name, value] : message.dict()) {
-    // Templates ask whether a member such as tool_calls is there, so one that says nothing must not be.
+    // Templates test whether a member such as tool_calls exists, so an empty or null one must be removed.
     const bool is_blank = value.is_none() || (name.str() == "tool_calls" && !value.is_true());
     if (!is_blank || name.str() == "content") result.set(name, value);
   }

@@ -1,3 +1,5 @@
+// The input of a chat template.
+
 #pragma once
 
 #include <memory>

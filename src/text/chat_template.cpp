@@ -43,7 +43,7 @@ enum class Content {
 Content content_shown_by(const jinja::Template& chat) {
   constexpr uint64_t kProbeSteps = 100'000;
   const PlainMessage probe{"user", "7301 9405"};
-  // Nothing if the template throws, as it will again on a real request, with its own words.
+  // Nothing if the template throws. A real request will then report the template's own error.
   const auto shows_probe = [&](jinja::Dict variables) -> std::optional<bool> {
     for (const char* name : {"bos_token", "eos_token"}) variables.set(Value::trusted(name), MarkedText());
     try {

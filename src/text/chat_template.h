@@ -1,3 +1,5 @@
+// A model's chat template.
+
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Keeps a user's text apart from a template's.
+
 #pragma once
 
 #include <cstddef>
@@ -26,7 +28,7 @@ class MarkedText {
   size_t size() const { return bytes_.size(); }
   bool empty() const { return bytes_.empty(); }
 
-  // Rising, not empty and not touching.
+  // Sorted, non-empty and never adjacent.
   std::span<const Range> user_ranges() const { return user_; }
   bool has_user_text() const { return !user_.empty(); }
   bool has_user_text(size_t begin, size_t end) const;

@@ -26,8 +26,8 @@ constexpr std::string_view kGemma =
     "{{ message.content | trim + '<end_of_turn>\\n' }}"
     "{% endfor %}{{ '<start_of_turn>model\\n' if add_generation_prompt }}";
 
-// Ollama keeps a template beside its blob. Only its converter writes these keys, or omits the norms' epsilon, so a base
-// model from llama.cpp's is not taken for one that chats.
+// Ollama keeps the template outside the GGUF. Only its converter writes these keys or omits the norms' epsilon, so a
+// base model from llama.cpp's converter is not mistaken for a chat model.
 bool is_ollamas_gemma3(const Metadata& metadata) {
   constexpr std::string_view kKeys[] = {"gemma3.mm.tokens_per_image", "gemma3.rope.global.freq_base",
                                         "gemma3.rope.local.freq_base", "tokenizer.ggml.add_padding_token",

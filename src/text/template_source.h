@@ -1,3 +1,5 @@
+// Finds a chat template in a checkpoint.
+
 #pragma once
 
 #include <optional>

@@ -1,3 +1,5 @@
+// Turns text into token ids and back.
+
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Finds the commit that slowed a benchmark.
+
 #pragma once
 
 #include <string>

@@ -1,3 +1,5 @@
+// Writes a comparison as HTML.
+
 #pragma once
 
 #include <span>

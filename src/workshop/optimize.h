@@ -1,3 +1,5 @@
+// Lets an agent change the code, and keeps the changes that are faster.
+
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Holds a Radeon's clocks high during measurements.
+
 #pragma once
 
 #include <filesystem>

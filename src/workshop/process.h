@@ -1,3 +1,5 @@
+// Starts other programs.
+
 #pragma once
 
 #include <filesystem>

@@ -1,3 +1,5 @@
+// Builds and benchmarks commits in a clone of the repository.
+
 #pragma once
 
 #include <filesystem>

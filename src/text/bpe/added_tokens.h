@@ -1,3 +1,5 @@
+// The step of tokenizing that cuts out special tokens.
+
 #pragma once
 
 #include <array>
@@ -23,7 +25,7 @@ class AddedTokens {
   explicit AddedTokens(std::vector<AddedToken> tokens);
 
   std::optional<uint32_t> find(std::string_view text) const;
-  // Passes over a control token that has even one byte of the user's.
+  // Skips a control token if the user wrote any of its bytes.
   std::optional<Match> next_match(const MarkedText& text, size_t from) const;
 
  private:

@@ -1,3 +1,5 @@
+// A tokenizer's description, in one form for GGUF and tokenizer.json.
+
 #pragma once
 
 #include <cstdint>
@@ -45,7 +47,7 @@ enum class SpacePrefix {
 struct BpeDefinition {
   std::vector<std::string> tokens;                          // by id; empty for one that is unused or only added
   std::vector<std::pair<std::string, std::string>> merges;  // earliest first
-  std::vector<double> scores;  // by id, if in place of merges: the pair whose union scores best is joined first
+  std::vector<double> scores;  // by id, in place of merges: the pair that forms the best-scoring token is joined first
   Alphabet alphabet = Alphabet::Bytes;
   std::vector<AddedToken> added;
   std::vector<SplitRule> splits;
@@ -60,7 +62,7 @@ struct BpeDefinition {
 
   // Takes the form "left right".
   void add_merge(std::string_view merge);
-  // Passes over ids that are not in the vocabulary, which publishers leave in such lists.
+  // Skips ids that are not in the vocabulary, which publishers leave in such lists.
   void add_stop_tokens(const std::vector<int64_t>& ids);
 };
 

@@ -1,3 +1,5 @@
+// Reads a tokenizer from a GGUF's keys.
+
 #include <algorithm>
 #include <cmath>
 
@@ -79,7 +81,7 @@ void read_tokens(const Metadata& metadata, BpeDefinition& definition) {
     const bool is_added = type == kUnknown || type == kControl || type == kUserDefined;
     const bool is_control = type != kUserDefined || looks_like_control(texts[id]);
     if (is_added) definition.added.push_back({std::string(texts[id]), id, is_control});
-    // An added token is stored as plain text, which the byte-level alphabet spells alike only within ASCII.
+    // An added token is stored as plain text, which matches the byte-level alphabet only for ASCII.
     if (type != kUnused && (!is_added || definition.alphabet == Alphabet::Pieces || is_ascii(texts[id])))
       definition.tokens[id] = texts[id];
   }
@@ -100,7 +102,7 @@ void read_normaliser(const Metadata& metadata, BpeDefinition& definition) {
   }
 }
 
-// Early Llama 3 files, some of Ollama's among them, name none. Their end of a turn gives them away.
+// Early Llama 3 files, including some of Ollama's, name no pre-tokenizer. Their end-of-turn token identifies them.
 std::string_view pretokenizer_name(const Metadata& metadata, const BpeDefinition& definition) {
   constexpr size_t kLlama3EndOfTurn = 128009;
   const std::string_view name = metadata.text("tokenizer.ggml.pre").value_or("");
@@ -125,8 +127,8 @@ SpacePrefix read_space_prefix(const Metadata& metadata, bool is_usual) {
   return adds.value_or(is_usual) ? SpacePrefix::Always : SpacePrefix::Never;
 }
 
-// The model "llama" merges by scores, and "gemma4" by rank and within lines. Ollama's files say "llama" for both, and
-// leave out that no Gemma puts a space first.
+// The model "llama" merges by score, and "gemma4" by rank and within lines. Ollama's files say "llama" for both, and
+// omit that Gemma adds no leading space.
 void read_pieces(const Metadata& metadata, std::string_view model, BpeDefinition& definition) {
   const std::string_view architecture = metadata.text("general.architecture").value_or("");
   const bool is_ranked = model == "gemma4" || metadata.text("tokenizer.ggml.pre") == "gemma4" ||
@@ -147,7 +149,8 @@ void read_pieces(const Metadata& metadata, std::string_view model, BpeDefinition
 }
 
 void read_special_ids(const Metadata& metadata, BpeDefinition& definition) {
-  // Converters write -1 or 2^32 - 1 for a token that the model lacks. The oldest files name none, and mean the usual.
+  // Converters write -1 or 2^32 - 1 for a token that the model lacks. The oldest files omit the key, and mean the usual
+  // id.
   const auto named = [&](std::string_view name, std::string_view usual = "") -> std::optional<uint32_t> {
     const std::optional<int64_t> id = metadata.integer(format_text("tokenizer.ggml.{}_token_id", name));
     if (id == -1 || id == UINT32_MAX) return std::nullopt;

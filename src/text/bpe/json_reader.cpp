@@ -1,3 +1,5 @@
+// Reads a tokenizer from tokenizer.json.
+
 #include <algorithm>
 #include <cctype>
 #include <nlohmann/json.hpp>

@@ -99,7 +99,7 @@ std::vector<uint32_t> find_stop_tokens(const BpeDefinition& definition) {
   std::vector<uint32_t> tokens = definition.stop_tokens;
   if (definition.eos) tokens.push_back(*definition.eos);
   for (const AddedToken& token : definition.added) {
-    // Unless it is typed as a control token, </s> is HTML.
+    // Unless the file labels it a control token, </s> is an HTML tag.
     if (std::ranges::count(kEndings, token.text) != 0 || (token.is_control && token.text == "</s>")) {
       tokens.push_back(token.id);
     }

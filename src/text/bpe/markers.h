@@ -1,6 +1,6 @@
 #pragma once
 
-// The tokens that open and end turns. Files type them in every way, so they are also known by their text and their use.
+// The tokens that open and end turns. Files often mislabel them, so they are also recognised by their text and use.
 
 #include <cstdint>
 #include <string_view>

@@ -97,7 +97,7 @@ void Merger::merge(std::string_view piece, std::vector<uint32_t>& tokens) const 
   spell(piece, add_symbol);
   add_symbol(kNoToken);
 
-  // A heap of rank << 32 | left symbol. Entries that a later merge outdates are dropped when they surface.
+  // A heap of rank << 32 | left symbol. Entries made stale by a later merge are dropped when they reach the top.
   std::vector<uint64_t> candidates;
   candidates.reserve(symbols.size());
   const auto rule_at = [&](uint32_t left) -> const Rule& {

@@ -1,3 +1,5 @@
+// The merge step of byte-pair encoding.
+
 #pragma once
 
 #include <cstdint>
@@ -28,7 +30,7 @@ class Merger {
   std::vector<Rule> listed_rules(const BpeDefinition& definition) const;
   std::vector<Rule> scored_rules(const BpeDefinition& definition) const;
   size_t slot_of(uint32_t left, uint32_t right) const;
-  // Calls add(token) for what merging starts from.
+  // Calls add(token) for each of the initial tokens, before any merge.
   template <class Add>
   void spell(std::string_view piece, Add add) const;
 

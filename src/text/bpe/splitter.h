@@ -1,3 +1,5 @@
+// Pre-tokenization.
+
 #pragma once
 
 #include <functional>

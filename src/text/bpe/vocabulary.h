@@ -1,3 +1,5 @@
+// Maps between token ids and their bytes.
+
 #pragma once
 
 #include <array>

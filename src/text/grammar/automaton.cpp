@@ -8,9 +8,9 @@ namespace {
 constexpr size_t kKeptStates = 2048;
 constexpr size_t kMaxStates = 65'536;
 constexpr size_t kMaxPlainStates = 256;
-constexpr size_t kFewLetters = 16;  // the trie is then quicker than the masks of all the others
+constexpr size_t kFewLetters = 16;  // below this, walking the trie beats combining the letters' masks
 
-// What the work here counts as, in the steps of Terms.
+// The cost of the work here, in the steps that Terms counts.
 constexpr uint64_t kWorkOfLearning = 16;
 constexpr uint64_t kWorkOfSpread = 128;
 constexpr uint64_t kNodesInAStretch = 1024;
@@ -96,7 +96,7 @@ const Automaton::Spread& Automaton::spread(State state) {
   return spreads_[state] = std::move(result);
 }
 
-// n if the plain tokens that may follow are just those of up to n of these letters. Empty if it is not that simple.
+// Returns n if the allowed plain tokens are exactly those made of up to n of these letters, and nothing otherwise.
 std::optional<uint32_t> Automaton::longest_plain_token(State start, const Letters& letters) {
   if (letters.count() < kFewLetters) return std::nullopt;
   std::vector<State> seen{start};

@@ -1,3 +1,5 @@
+// Computes which tokens a grammar allows next.
+
 #pragma once
 
 #include <cstdint>
@@ -10,7 +12,7 @@
 
 namespace ridge::grammar {
 
-// Makes masks. It keeps the derivatives that it meets as a table, so that most bytes cost one look-up.
+// Makes token masks. It caches derivatives in a transition table, so that most bytes cost one look-up.
 class Automaton {
  public:
   Automaton(Terms& terms, const TokenIndex& index) : terms_(terms), index_(index) { forget(); }

@@ -95,7 +95,7 @@ Term CallTerms::call(bool may_lack_tag) {
       {terms_.optional(opening), open, terms_.optional(type), json_members("\"parameters\":"), close});
 }
 
-// Mistral's models have one form or another by their age, and write ids that the server does not need.
+// Older and newer Mistral models use different formats, and write call ids that the server does not need.
 Term CallTerms::mistral_call() {
   const CharacterSet letters{{'0', '9'}, {'A', 'Z'}, {'a', 'z'}, {'_', '_'}, {'-', '-'}};
   const Term id = terms_.repeat(character_in(terms_, letters, Spelling::Raw), {1, kLongestId});

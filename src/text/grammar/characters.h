@@ -1,3 +1,5 @@
+// Grammar terms for sets of Unicode characters.
+
 #pragma once
 
 #include <string>

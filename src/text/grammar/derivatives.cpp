@@ -1,4 +1,4 @@
-// What may follow a byte of a term, and whether anything can.
+// Computes a term's derivative, which is what may follow a given byte, and whether that is empty.
 
 #include <queue>
 #include <unordered_set>

@@ -16,7 +16,7 @@ using grammar::TooIntricate;
 constexpr size_t kKeptMasks = 64;
 constexpr size_t kKeptTerms = 1'000'000;  // beyond those that the reply so far needs
 
-// All that is worked out for a reply. It can be thrown away, and made again from the reply's text.
+// The cached state of a reply's match. It can be thrown away, and rebuilt from the reply's text.
 struct Match {
   Match(const TokenIndex& index, const ReplyRules& rules, const grammar::ReplySchemas& schemas, Fidelity fidelity)
       : reply(terms, rules, schemas, fidelity), automaton(terms, index), rest(reply.reply()) {}
@@ -70,10 +70,10 @@ class ReplyGrammar final : public Grammar {
   }
 
  private:
-  // For when even the loosest schemas are too much.
+  // Fallbacks for when even the loosest schemas are too expensive.
   enum class Resort {
     None,
-    SingleBytes,  // the masks allow no longer tokens, which keeps the reply valid and costs little
+    SingleBytes,  // allow only one-byte tokens, which is cheap and keeps the reply valid
     AnyText,
   };
 
@@ -103,7 +103,7 @@ class ReplyGrammar final : public Grammar {
     match_->needed_terms = match_->terms.size();
   }
 
-  // Asks for less, one step at a time. False if what is left was promised.
+  // Relaxes the constraints by one step. Returns false if only constraints that must be kept remain.
   bool give_way() {
     const bool has_loose_tool = !std::ranges::all_of(rules_.tools, &Tool::strict);
     if (fidelity_ == Fidelity::Whole && (has_loose_tool || (rules_.schema && !rules_.strict_schema))) {

@@ -1,3 +1,5 @@
+// Constrained decoding: the masks of tokens that keep a reply valid.
+
 #pragma once
 
 #include <cstdint>
@@ -13,15 +15,15 @@ namespace ridge {
 
 class TokenIndex;
 
-// Holds one reply to its rules, token by token, thought included. One thread may use it at a time.
-// Of a schema that turns out too intricate to follow, it enforces less. The methods throw InputError only if even the
-// next byte cannot be worked out under a strict schema, or an answer's; that ends only this reply.
+// Constrains one reply to its rules, token by token, including its thought. One thread may use it at a time. If a
+// schema turns out too expensive, less of it is enforced. The methods throw InputError only if not even the next byte
+// can be worked out, under a strict schema or an answer's. That ends only this reply.
 class Grammar {
  public:
   virtual ~Grammar() = default;
 
-  // The tokens that may come next, for Output::mask. At least one may; stop tokens may once the reply is whole.
-  // Valid until the next call of mask().
+  // The tokens that may come next, for Output::mask. There is at least one, and stop tokens are included once the reply
+  // is complete. Valid until the next call of mask().
   virtual std::span<const uint32_t> mask() = 0;
   virtual bool allows(uint32_t token) = 0;
   // Returns false, and changes nothing, if the token is not allowed.
@@ -33,7 +35,7 @@ class Grammar {
   virtual std::set<std::string> passed_over() const = 0;
 };
 
-// Indexes a vocabulary, so make one for a model. Copies are cheap, and any number of threads may use one at once.
+// Indexes a vocabulary, so make only one per model. Copies are cheap, and any number of threads may use one at once.
 class GrammarCompiler {
  public:
   explicit GrammarCompiler(const Tokenizer& tokenizer);

@@ -35,7 +35,7 @@ Term whole_part(Terms& terms, uint32_t digits) {
   return terms.choice({terms.text("0"), terms.sequence(terms.range('1', '9'), more)});
 }
 
-// Among decimals without sign or exponent, those above a bound that is not negative, or at it unless it is exclusive.
+// The unsigned decimals, without exponent, that exceed a non-negative bound, or equal it unless it is exclusive.
 Term above(Terms& terms, const Bound& bound) {
   const auto [whole, fraction] = digits_of(bound.value);
   const Term digit = terms.range('0', '9');

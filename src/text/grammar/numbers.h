@@ -1,3 +1,5 @@
+// Grammar terms for JSON numbers within bounds.
+
 #pragma once
 
 #include <optional>

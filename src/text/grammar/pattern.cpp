@@ -51,7 +51,7 @@ class PatternReader {
     return number;
   }
 
-  // Alternatives that take in the text around a match, unless an anchor forbids it.
+  // Parses alternatives. Each accepts any text before and after its match, unless an anchor forbids that.
   Term searches(bool is_lookahead) {
     std::vector<Term> options;
     do {
@@ -67,7 +67,7 @@ class PatternReader {
       }
       const Term match = sequence();
       Term whole = terms_.sequence(is_anchored ? kEmpty : any_text_, match);
-      // After a match nothing is left to follow, which kAnything lets the terms see.
+      // Once the pattern has matched, any text may follow. Saying so with kAnything keeps the term small.
       if (!take("$")) whole = terms_.may_end(match) ? kAnything : terms_.sequence(whole, kAnything);
       options.push_back(terms_.except(terms_.both(whole, needed), barred));
     } while (take("|"));

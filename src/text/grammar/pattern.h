@@ -1,3 +1,5 @@
+// Turns regular expressions into grammar terms.
+
 #pragma once
 
 #include <optional>

@@ -68,7 +68,8 @@ Term ReplyTerms::calls_alone() {
   return terms_.sequence({call_, more, newlines_});
 }
 
-// A thought is free, as it may only muse about a call. Models also go from it straight into calls, and never close it.
+// A thought is unconstrained, since it may only discuss a call. Models also go straight from a thought into calls,
+// without closing it.
 Term ReplyTerms::thought(Term answer) {
   const Term closing = terms_.text(rules_.thought_tags.closing);
   Term unclosed = kEmpty;
@@ -79,7 +80,7 @@ Term ReplyTerms::thought(Term answer) {
   return terms_.sequence(text_without(closing), terms_.choice({terms_.sequence(closing, answer), unclosed}));
 }
 
-// The texts after which a call is not quoted, for one that has come so far.
+// Starting from this Markdown state, the texts after which a call would not count as quoted.
 Term ReplyTerms::unquoted(const Quoting& quoting) {
   if (const auto known = unquoted_.find(quoting); known != unquoted_.end()) return known->second;
   const bool may_end = quoting.of_call() == Quoted::No;

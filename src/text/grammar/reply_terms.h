@@ -1,3 +1,5 @@
+// The grammar of a whole reply.
+
 #pragma once
 
 #include <map>
@@ -8,8 +10,8 @@
 
 namespace ridge::grammar {
 
-// All that a reply may be under its rules. Text that ReplyParser would at once take for a call is allowed only as a
-// valid one. Where it would wait or see a quotation, the model stays free.
+// Every reply that the rules allow. Text that ReplyParser would immediately take for a call must be a valid call. Where
+// the parser would wait, or see a quotation, the model is unconstrained.
 class ReplyTerms {
  public:
   // All three must outlive it, and it must outlive all matches against its terms.

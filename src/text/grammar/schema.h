@@ -1,3 +1,5 @@
+// JSON Schemas, in the simplified form that the grammar enforces.
+
 #pragma once
 
 #include <algorithm>
@@ -38,7 +40,7 @@ struct Property {
   bool is_required = false;
 };
 
-// A schema without references or combinators. Each limit concerns only values of its own type.
+// A schema without references or combinators. Each limit applies only to values of its own type.
 struct Shape {
   Types types = kAllTypes;
   std::optional<std::vector<Json>> values;  // enum and const
@@ -64,7 +66,7 @@ struct Shape {
   SchemaId schema_of_item(size_t index) const { return index < leading_items.size() ? leading_items[index] : items; }
 };
 
-// Stands among the keywords that were passed over if none of a tool's is enforced.
+// Listed among the skipped keywords when none of a tool's schema is enforced.
 inline constexpr std::string_view kWholeSchema = "a tool's parameters";
 
 // A JSON Schema and all that it refers to, each part as a union of shapes.
@@ -72,12 +74,12 @@ class Schema {
  public:
   // Throws InputError if the schema is malformed or has a keyword that cannot be enforced.
   static Schema exact(std::string_view text, uint64_t most_work = kMaxWork);
-  // Throws InputError if it is malformed, and passes over what cannot be enforced.
+  // Throws InputError if the schema is malformed, and skips what cannot be enforced.
   static Schema tolerant(std::string_view text);
-  // Passes over all that exact() refuses.
+  // Skips everything that exact() refuses.
   static Schema lenient(std::string_view text);
 
-  // A request may declare thousands of tools, so each may multiply out only in proportion to its size.
+  // A request may declare thousands of tools, so each schema may expand only in proportion to its size.
   static uint64_t work_for_tool(std::string_view text) { return std::min(kMaxWork, 2000 + 8 * uint64_t{text.size()}); }
 
   // The keywords that are not enforced.
@@ -94,7 +96,7 @@ class Schema {
   void renew_allowance(uint64_t steps = kMaxWork) const;
   bool admits(SchemaId id, const Json& value) const;
   bool admits(const Shape& shape, const Json& value) const;
-  // Whether the shape admits a member of its own `values`, without searching them.
+  // Whether a value from the shape's own `values` meets its other limits.
   bool fits(const Shape& shape, const Json& value) const;
 
  private:
@@ -103,7 +105,7 @@ class Schema {
   std::optional<Term> compiled(const std::string& pattern) const;
   bool fits_object(const Shape& shape, const jinja::Dict& members) const;
   bool fits_string(const Shape& shape, const std::string& text) const;
-  // False only if `judge` surely admits nothing that is written for the other shape.
+  // False only if `judge` certainly rejects every value that the model could write for `written`.
   bool may_admit(const Shape& judge, const Shape& written, int depth) const;
   bool may_admit(SchemaId judge, SchemaId written, int depth) const;
   void spend(uint64_t steps = 1) const;

@@ -342,7 +342,7 @@ class SchemaReader {
     }
   }
 
-  // oneOf is written as anyOf, which is right only if no branch admits what another writes.
+  // oneOf is treated as anyOf, which is right only if no branch accepts a value written for another.
   bool choices_may_overlap() const {
     try {
       for (SchemaId id = 1; id < schema_.size(); ++id) {

@@ -95,7 +95,7 @@ Term Terms::text(std::string_view bytes) {
   return rest;
 }
 
-// Shared beginnings are written once, so that a byte costs no more among thousands of texts than among a few.
+// Common prefixes are shared, so that a byte costs no more among thousands of texts than among a few.
 Term Terms::one_of_texts(std::vector<std::string> texts) {
   std::ranges::sort(texts);
   return texts.empty() ? kNothing : trie(texts, 0);

@@ -1,3 +1,5 @@
+// Terms, the building blocks of a grammar, which are matched by derivatives.
+
 #pragma once
 
 #include <bitset>
@@ -14,8 +16,8 @@
 
 namespace ridge::grammar {
 
-// A set of byte strings. What may follow a byte is again a term, its Brzozowski derivative, so one term is the whole
-// state of a match, stack included.
+// A set of byte strings. What may follow a byte is again a term, its Brzozowski derivative. So one term is the whole
+// state of a match, and no separate stack is needed.
 using Term = uint32_t;
 using ByteSet = std::bitset<256>;
 
@@ -49,7 +51,7 @@ class Terms {
  public:
   struct Step {
     Term rest = kNothing;
-    ByteSet alike;  // bytes that are known to leave the same rest
+    ByteSet alike;  // other bytes that are known to have the same derivative
   };
 
   Terms();
@@ -67,7 +69,7 @@ class Terms {
   // These two take only regular terms, which do not nest without end.
   Term both(Term first, Term second);
   Term except(Term kept, Term barred);
-  // As `except`, for any terms. It may have dead ends, so use it only beside an option that goes on for longer.
+  // Like `except`, but for any terms. It may have dead ends, so use it only beside an option that continues further.
   Term unless(Term kept, Term barred) { return combine(Kind::Unless, kept, barred); }
   // A term that is made when a match first reaches it, which allows recursion and sets too large to spell out. The
   // caller vouches that it is not kNothing, and says whether it holds the empty string.

@@ -1,3 +1,5 @@
+// An index of the vocabulary, for grammars.
+
 #pragma once
 
 #include <cstdint>
@@ -10,8 +12,8 @@ namespace ridge {
 
 using TokenMask = std::vector<uint32_t>;
 
-// A vocabulary arranged for making masks. Nearly all tokens are plain: a few whole characters, none of which can end a
-// string, or mark a tag or code. Where any text may come they are allowed all at once, and only the others are tried
+// A vocabulary arranged for making masks. Nearly all tokens are "plain": a few whole characters, none of which can end
+// a string or start a tag or code. In free text the plain tokens are allowed all at once, and only the others are tried
 // one by one.
 class TokenIndex {
  public:

@@ -10,8 +10,8 @@ namespace ridge::grammar {
 namespace {
 
 constexpr uint32_t kMaxIndent = 40;
-// Unlisted properties ahead of a required one, where the order is free. A model that cannot guess the name would add
-// them for ever.
+// The most unlisted properties before a required one, where the order is free. Without a limit, a model that cannot
+// guess the required name would add them for ever.
 constexpr uint32_t kMaxEarlyOthers = 8;
 constexpr uint64_t kWorkOfListedValue = 4;
 
@@ -230,8 +230,8 @@ Term ValueTerms::object(const Shape& shape, const ObjectSyntax& syntax) {
       [this, start, shared = std::make_shared<const Object>(std::move(object))] { return members(shared, start); });
 }
 
-// Offers only members after which the object can still be finished. The orders are too many to spell out, so what
-// follows a member is made when a reply gets there.
+// Offers only members after which the object can still be finished. There are too many orders to enumerate, so what
+// follows a member is built when a reply gets there.
 Term ValueTerms::members(const std::shared_ptr<const Object>& object, const Progress& progress) {
   const auto [least, most] = object->count;
   size_t owed = 0, left = 0;
@@ -260,7 +260,7 @@ Term ValueTerms::members(const std::shared_ptr<const Object>& object, const Prog
     if (order_ == PropertyOrder::AsListed) --left;
   }
   const bool may_stray = owed == 0 || (order_ == PropertyOrder::Any && progress.others < kMaxEarlyOthers);
-  // A second unlisted name may repeat the first, so it must not take a place that the least count needs.
+  // A second unlisted name may repeat the first, so it is allowed only once minProperties is met.
   if (has_room && may_stray && (progress.others == 0 || distinct >= least)) {
     const auto rest = [this, object, shared] {
       return members(object, {shared->is_past, shared->listed, shared->others + 1});

@@ -1,3 +1,5 @@
+// Turns schemas into grammar terms.
+
 #pragma once
 
 #include <functional>

@@ -1,3 +1,5 @@
+// The grammar of tool calls in Qwen's XML format.
+
 #pragma once
 
 #include "text/grammar/value_terms.h"

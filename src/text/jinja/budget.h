@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 
-// A template comes with a downloaded file, so it may be hostile. Everything that it can repeat or grow is paid for
-// here.
+// A template comes with a downloaded file, so it may be hostile. Every loop and allocation is counted against this
+// budget.
 namespace ridge::jinja {
 
 inline constexpr size_t kMaxMemory = size_t{256} << 20;
@@ -20,7 +20,7 @@ class Failure : public Error {
   using Error::Error;
 
   int line() const { return line_; }
-  // The first call, from the innermost expression, counts.
+  // Only the first call counts, since it comes from the innermost expression.
   void locate(int line) { line_ = line_ == 0 ? line : line_; }
 
  private:

@@ -1,3 +1,5 @@
+// Parses Jinja's expressions.
+
 #pragma once
 
 #include <algorithm>
@@ -45,7 +47,7 @@ class ExpressionParser {
   Expression expression();
   // What can be assigned to: a name, namespace.name, or a tuple of targets.
   Expression target();
-  // name(arguments), applied to a subject; and any number of those, each after a bar.
+  // Parses one filter, name(arguments), or a chain of filters that each follow a bar.
   Expression filter(Expression subject);
   Expression filters(Expression subject);
   // (name, name=default...)

@@ -102,7 +102,7 @@ void write_field(TextBuilder& out, const Value& value, const Field& field) {
   } else if (field.type == 'c' && value.is_integer()) {
     std::string character;
     unicode::append(character, std::clamp<int64_t>(value.integer(), 0, UINT32_MAX));
-    text = MarkedText::from_user(character);  // numbers carry no mark, so this one may be a user's
+    text = MarkedText::from_user(character);  // numbers carry no mark, so assume that a user chose it
   } else {
     text = field.type == 'r' ? to_repr(value) : to_text(value).text();
     if (field.precision) text = characters_of(text, 0, *field.precision);

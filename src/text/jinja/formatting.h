@@ -1,3 +1,5 @@
+// Python's two ways of formatting strings.
+
 #pragma once
 
 #include "text/jinja/value.h"

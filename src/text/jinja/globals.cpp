@@ -1,3 +1,5 @@
+// Jinja's global functions.
+
 #include "base/local_time.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"

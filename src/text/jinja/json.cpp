@@ -11,7 +11,7 @@ using Json = nlohmann::json;
 
 constexpr size_t kMaxValues = 1 << 20;
 
-// Much quicker than parsing, and takes no memory, so a large text is refused at once wherever its fault lies.
+// A quick scan that takes no memory, so that an oversized text is refused before it is parsed.
 void require_within_limits(std::string_view text, int max_depth) {
   ptrdiff_t depth = 0;
   size_t values = 0;

@@ -1,3 +1,5 @@
+// Parses JSON into template values.
+
 #pragma once
 
 #include <string_view>

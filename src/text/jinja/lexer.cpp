@@ -77,7 +77,7 @@ class Lexer {
     return tag;
   }
 
-  // Also passes the tag's opening.
+  // Also consumes the tag's opening.
   void take_text_before(size_t tag) {
     size_t end = tag;
     if (at(tag + 2) == '-') {
@@ -91,7 +91,7 @@ class Lexer {
     move_to(after_sign(tag + 2));
   }
 
-  // Passes the closing that is at `position`, with its sign if it has one, and the white space that it trims.
+  // Consumes the closing at `position`, with any + or - sign and the white space that it trims.
   void close_tag(size_t position, bool trims_newline) {
     const size_t end = after_sign(position) + 2;
     if (at(position) == '-') return move_to(after_spaces(end));

@@ -1,3 +1,5 @@
+// Splits a template's source into tokens.
+
 #pragma once
 
 #include <cstdint>

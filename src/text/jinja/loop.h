@@ -1,3 +1,5 @@
+// Jinja's for loop.
+
 #pragma once
 
 #include <functional>
@@ -12,7 +14,7 @@ namespace ridge::jinja {
 class Loop final : public Object, public std::enable_shared_from_this<Loop> {
  public:
   struct Hooks {
-    // Empty without a condition. As in Jinja it runs as late as it can, so it sees what earlier turns did.
+    // Empty without a condition. As in Jinja, it is evaluated lazily, so it sees the effects of earlier iterations.
     std::function<bool(const Value& item)> accepts;
     // Empty unless the loop is recursive.
     std::function<Value(const Value& iterable)> recurse;
@@ -20,7 +22,7 @@ class Loop final : public Object, public std::enable_shared_from_this<Loop> {
 
   Loop(const Value& iterable, int level, Hooks hooks);
 
-  // Starts the next turn and gives its item. Undefined items are items too, so the end is nullopt.
+  // Starts the next iteration and gives its item. Undefined is a valid item, so the end is nullopt.
   std::optional<Value> advance();
   // Drops the hooks, which refer to the stack, in case a namespace keeps the loop alive.
   void close();

@@ -1,3 +1,5 @@
+// Parses and rounds numbers as Python does.
+
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Parses Jinja's statements.
+
 #include <algorithm>
 #include <initializer_list>
 

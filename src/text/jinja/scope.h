@@ -1,3 +1,5 @@
+// Evaluates Jinja's expressions.
+
 #pragma once
 
 #include <memory>
@@ -10,7 +12,7 @@
 
 namespace ridge::jinja {
 
-// The variables of a template, a macro's call or a loop's turn, and the evaluation of expressions among them.
+// The variables of a template, a macro call or a loop iteration, and the evaluation of expressions in them.
 class Scope {
  public:
   // Names that the template does not set are looked up in `variables`, then in `globals`.

@@ -1,3 +1,5 @@
+// Jinja's filters for lists and dicts.
+
 #include <algorithm>
 #include <optional>
 #include <random>

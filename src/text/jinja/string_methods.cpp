@@ -1,3 +1,5 @@
+// The methods of Python's str.
+
 #include <algorithm>
 
 #include "text/jinja/builtins.h"

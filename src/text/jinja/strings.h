@@ -8,7 +8,7 @@
 #include "text/jinja/value.h"
 #include "text/unicode/properties.h"
 
-// Python's string operations. What comes of a user's bytes is marked as the user's.
+// Python's string operations. Bytes that derive from a user's bytes are marked as the user's.
 namespace ridge::jinja {
 
 // Python also counts the four ASCII separators.

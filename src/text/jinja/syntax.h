@@ -1,3 +1,5 @@
+// The syntax tree of a template.
+
 #pragma once
 
 #include <cstdint>

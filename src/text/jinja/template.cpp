@@ -108,7 +108,7 @@ Flow run_for(const Statement& statement, const Value& iterable, int level, const
   const std::unique_ptr<Loop, decltype([](Loop* open) { open->close(); })> closer(loop.get());
   const Value loop_value(loop, loop->depth());
 
-  // Jinja runs `else` unless some turn reached the end of the body.
+  // Jinja runs `else` unless some iteration reached the end of the body.
   bool has_finished_a_turn = false;
   while (const auto item = loop->advance()) {
     Scope scope(&outer);

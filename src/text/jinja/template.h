@@ -1,3 +1,5 @@
+// Renders Jinja templates.
+
 #pragma once
 
 #include <cstdint>

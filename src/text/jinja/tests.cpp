@@ -1,3 +1,5 @@
+// Jinja's tests, as in `x is defined`.
+
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"

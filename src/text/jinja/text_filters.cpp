@@ -1,3 +1,5 @@
+// Jinja's filters for text.
+
 #include <cctype>
 
 #include "text/jinja/builtins.h"

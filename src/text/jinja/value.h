@@ -1,3 +1,5 @@
+// The values that a template computes with.
+
 #pragma once
 
 #include <concepts>
@@ -163,7 +165,7 @@ class Namespace final : public Object {
   Allocation allocation_{sizeof(Namespace)};
 };
 
-// A request's integer that passes 64 bits, as limits in schemas do. It can only be printed.
+// An integer from a request that exceeds 64 bits, as some bounds in schemas do. It can only be printed.
 class LongInteger final : public Object {
  public:
   explicit LongInteger(std::string digits) : digits_(std::move(digits)) {}

@@ -1,3 +1,5 @@
+// Reads tool calls from a reply as it streams.
+
 #pragma once
 
 #include <memory>
@@ -38,7 +40,8 @@ class CallReader {
 
   // `text` begins at the call's opening tag, and is longer each time.
   virtual Status read(std::string_view text) = 0;
-  // Passes what closes the call, which models may leave out. In a list that goes on, it gives the next call's reader.
+  // Consumes the call's ending, which models may leave out. If a list of calls continues, returns the next call's
+  // reader.
   virtual std::unique_ptr<CallReader> read_ending(Cursor& cursor) const = 0;
 
   // Null until the text is sure to be a call.

@@ -1,3 +1,5 @@
+// A read position in streamed text.
+
 #pragma once
 
 #include <algorithm>
@@ -7,8 +9,8 @@
 
 namespace ridge {
 
-// Reads text whose end may not have arrived. A read that more text could change fails and sets `is_starved`, and the
-// caller then draws no conclusion.
+// Reads text that may be incomplete. If more text could change a read's result, the read fails and sets `is_starved`,
+// and the caller tries again later.
 struct Cursor {
   std::string_view text;
   size_t position = 0;
@@ -29,7 +31,7 @@ struct Cursor {
 
   void skip(std::string_view bytes) { position = std::min(text.find_first_not_of(bytes, position), text.size()); }
 
-  // Passes white space only if the expected text follows it.
+  // Skips white space only if the expected text follows it.
   bool take_after_space(std::string_view expected) {
     const size_t start = position;
     skip(kWhiteSpace);

@@ -115,7 +115,7 @@ class GemmaCallReader final : public CallReader {
   }
 
   DeclaredTools tools_;
-  std::vector<std::string> odd_names_;  // which only the schema can tell from what follows them
+  std::vector<std::string> odd_names_;  // names that look like syntax, known only from the schema
   Next next_ = Next::Head;
   std::string closers_;  // of the open objects and arrays
 };

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kLanguageLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
 
-// No grammar held these arguments to their schema.
+// No grammar has constrained these arguments to their schema.
 bool keeps_promise(const DeclaredTool& tool, const std::string& arguments) {
   if (!tool.strict) return true;
   try {
@@ -88,7 +88,7 @@ HeldCalls::Step HeldCalls::read_call(Cursor& cursor) {
   return Step::Done;
 }
 
-// A draft that is left in the middle of a string would take in all up to the end of a real call.
+// A tentative call that the model abandons inside a string would otherwise swallow the real call after it.
 bool HeldCalls::is_broken_off(std::string_view call) {
   const auto holds = [&](std::string_view tag) {
     const size_t start = std::max(searched_, tag.size() + 1) - tag.size();

@@ -1,6 +1,6 @@
 #pragma once
 
-// Calls that count only if the reply ends with them, since they may as well be examples.
+// Calls that count only if the reply ends with them, since otherwise they may be examples.
 
 #include <memory>
 #include <optional>
@@ -19,7 +19,7 @@ class HeldCalls {
     std::string arguments;
   };
 
-  // Calls in the model's own form. In a thought, its closing tag may follow them; elsewhere that is empty.
+  // Calls in the model's own format. `thought_closing` is the tag that may follow them inside a thought, or else empty.
   HeldCalls(DeclaredTools tools, CallFormat format, std::string_view thought_closing)
       : tools_(tools), format_(format), thought_closing_(thought_closing) {}
   // Calls as JSON without tags, bare or fenced.
@@ -50,7 +50,7 @@ class HeldCalls {
   size_t position_ = 0;  // where that starts
   std::unique_ptr<CallReader> reader_;
   size_t searched_ = 0;  // how much of its call is known not to be broken off
-  std::string fence_;    // the marks of the open one
+  std::string fence_;    // the marks that opened the current fence
   bool is_thought_closed_ = false;
   bool is_whole_ = false;
   std::vector<Call> calls_;

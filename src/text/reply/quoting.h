@@ -13,7 +13,7 @@ enum class Quoted {
   Yes,      // in a fence, an indented block or a block quote, or in inline code that opens with the call
 };
 
-// It has few states, so that the grammar can be made of them and always agrees with the parser.
+// It has so few states that the grammar can be built from them, and so always agrees with the parser.
 class Quoting {
  public:
   void read(char byte);

@@ -11,7 +11,7 @@ namespace {
 
 using Kind = ReplyEvent::Kind;
 
-// Passes text on up to the stop string that ends first, holding back what may begin one.
+// Passes text on until a stop string is complete, holding back what may be the start of one.
 class StopFilter {
  public:
   explicit StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)) { std::erase(stops_, ""); }
@@ -110,7 +110,7 @@ class ReplyParser::Reader {
     return true;
   }
 
-  // Llama's calls, and any beside a JSON answer, stand in the answer's place rather than within it.
+  // Llama's calls replace the answer instead of appearing inside it, and so do all calls when the answer is JSON.
   bool may_call() const {
     if (tools_.empty() || (!rules_.parallel_calls && started_calls_ > 0)) return false;
     const bool is_llama = rules_.call_format == CallFormat::Llama;
@@ -155,7 +155,7 @@ class ReplyParser::Reader {
     return true;
   }
 
-  // White space that frames a thought or a call is the template's, so it waits until more prose follows.
+  // White space around a thought or a call belongs to the template, so it is held back until more prose follows.
   void take_prose(size_t size) {
     std::string_view text = std::string_view(unread_).substr(0, size);
     for (const char byte : text) quoting_.read(byte);

@@ -1,3 +1,5 @@
+// Turns a reply's text into events.
+
 #pragma once
 
 #include <cstdint>
@@ -41,8 +43,8 @@ class ReplyParser {
 
   // Takes whole UTF-8 characters, as a StreamDecoder gives them, and cuts none.
   ReplyEvents push(std::string_view text);
-  // What was held back. Call it once, however the reply ended. If the model did not end it, a call that had yet to show
-  // that it was meant stays text.
+  // Returns what was held back. Call it once, however the reply ended. If the reply was cut short, a call that might
+  // still have been a quotation stays text.
   ReplyEvents finish(bool is_cut = false);
 
   bool is_thinking() const;

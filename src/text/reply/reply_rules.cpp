@@ -42,7 +42,8 @@ std::optional<ThoughtTags> find_thought_tags(const ChatTemplate& chat_template) 
   // Some templates of this kind show no thought, only the token that asks for one.
   if (thinking.find("<|think|>") != std::string::npos) return kChannelTags;
   std::string shown = rendering(chat_template, kDefaultProbe) + thinking + direct;
-  // Without a switch, past turns prove nothing: models that never think share that part with their siblings.
+  // Without a thinking switch, thoughts in past turns prove nothing: models that never think often share that part of
+  // the template with their thinking siblings.
   if (thinking != direct) shown += rendering(chat_template, kPastThoughtProbe);
   for (const ThoughtTags& tags : {kThinkTags, kBracketTags}) {
     if (shown.find(tags.opening) != std::string::npos || shown.find(tags.closing) != std::string::npos) return tags;

@@ -1,3 +1,5 @@
+// How a model writes thoughts and calls, and what one reply may contain.
+
 #pragma once
 
 #include <optional>
@@ -29,7 +31,7 @@ inline constexpr std::string_view kMistralCallOpening = "[TOOL_CALLS]";
 inline constexpr std::string_view kMistralCallId = "[CALL_ID]";
 inline constexpr std::string_view kMistralArguments = "[ARGS]";
 
-// Whether a control token with this text stands within a turn, and is no sign of another.
+// Whether a control token with this text occurs inside a turn, instead of starting or ending one.
 bool is_inner_tag(std::string_view text);
 
 enum class CallFormat {

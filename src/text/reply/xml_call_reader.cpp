@@ -89,7 +89,7 @@ class XmlCallReader final : public CallReader {
     return !is_in_value_;
   }
 
-  // JSON if the schema admits it as that, or else admits no such string either.
+  // Reads the text as JSON if the schema accepts that value, or if it would not accept the string either.
   std::string typed(std::string_view text) const {
     const size_t first = std::min(text.find_first_not_of(kWhiteSpace), text.size());
     const std::string_view json = in_json_spelling(text.substr(first, text.find_last_not_of(kWhiteSpace) + 1 - first));
@@ -108,7 +108,7 @@ class XmlCallReader final : public CallReader {
   }
 
   DeclaredTools tools_;
-  std::vector<std::string> odd_names_;  // which only the schema can tell from what follows them
+  std::vector<std::string> odd_names_;  // names that look like syntax, known only from the schema
   bool is_in_value_ = false;
   std::vector<const Shape*> shapes_;  // of the current value
   bool is_string_ = false;

@@ -1,3 +1,5 @@
+// Unicode normalisation.
+
 #pragma once
 
 #include <string>

@@ -1,3 +1,5 @@
+// Unicode's character classes and case mappings.
+
 #pragma once
 
 #include <string>

@@ -1,3 +1,5 @@
+// Regular expressions, through PCRE2.
+
 #pragma once
 
 #include <memory>

@@ -1,3 +1,5 @@
+// Unicode's data for normalisation and case.
+
 #pragma once
 
 #include <algorithm>
