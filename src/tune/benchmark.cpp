@@ -21,7 +21,7 @@ double margin_after(size_t rounds) {
 
 }  // namespace
 
-void Benchmark::run(uint32_t most_rounds, double most_seconds) {
+void VariantBenchmark::run(uint32_t most_rounds, double most_seconds) {
   if (running_.empty()) return;
   const size_t candidates = std::ranges::max(running_) + 1;
   double spent = 0;
@@ -40,7 +40,7 @@ void Benchmark::run(uint32_t most_rounds, double most_seconds) {
   }
 }
 
-bool Benchmark::drop_slow_candidates(size_t rounds) {
+bool VariantBenchmark::drop_slow_candidates(size_t rounds) {
   bool undecided = false;
   for (std::vector<Series>& group : series_) {
     double best = std::numeric_limits<double>::infinity();
@@ -60,13 +60,13 @@ bool Benchmark::drop_slow_candidates(size_t rounds) {
   return undecided;
 }
 
-double Benchmark::seconds(size_t candidate, size_t group) const {
+double VariantBenchmark::seconds(size_t candidate, size_t group) const {
   if (group >= series_.size() || candidate >= series_[group].size()) return 0;
   const std::vector<double>& samples = series_[group][candidate].seconds;
   return samples.empty() ? 0 : median(samples);
 }
 
-std::optional<size_t> Benchmark::fastest(size_t group, std::optional<size_t> preferred) const {
+std::optional<size_t> VariantBenchmark::fastest(size_t group, std::optional<size_t> preferred) const {
   if (group >= series_.size()) return {};
   const std::vector<Series>& series = series_[group];
   const auto ratio = [&](size_t a, size_t b) { return paired_ratio(series[a].seconds, series[b].seconds).estimate; };

@@ -9,12 +9,12 @@
 
 namespace ridge {
 
-class Benchmark {
+class VariantBenchmark {
  public:
   // Runs a candidate once. Returns its seconds for each group, or 0 for a group that cannot use it.
   using Run = std::function<std::vector<double>(size_t candidate)>;
 
-  Benchmark(std::vector<size_t> candidates, Run run) : running_(std::move(candidates)), run_(std::move(run)) {}
+  VariantBenchmark(std::vector<size_t> candidates, Run run) : running_(std::move(candidates)), run_(std::move(run)) {}
 
   // Runs at least three rounds, and then more until a limit is reached or each group has one candidate left.
   void run(uint32_t most_rounds, double most_seconds);

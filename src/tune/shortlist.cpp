@@ -6,8 +6,9 @@
 namespace ridge {
 namespace {
 
-constexpr uint32_t kLargestUntiledBatch = 16;
+constexpr uint32_t kLargestUntiledBatch = 32;
 constexpr double kWideMargin = 1.3;
+constexpr double kUntiledMargin = 1.2;
 constexpr double kTie = 1.03;
 constexpr double kFarSlower = 3;
 
@@ -15,12 +16,12 @@ bool adds_to_residual(const Plan& plan, const TunedShape& shape) {
   return std::get<Project>(plan.ops[shape.group[0]]).epilogue == Epilogue::Add;
 }
 
-// How much slower than the fastest a variant may be and still be listed. Each one has to be compiled, so only decode
-// and prefill get a wide margin.
+// How much slower than the fastest a variant may be and still be listed. Each one has to be compiled, so the margin
+// is narrow at the batch sizes that matter least.
 double margin_at(uint32_t rows) {
   if (rows == 1 || rows >= kSmallestPrefillBatch) return kWideMargin;
-  // Of two tiles that tie on the largest shape, the smaller can be a quarter faster on a smaller shape.
-  return rows > kLargestUntiledBatch ? kTie : 1;
+  // Of two variants that are close on the largest shape, either can be a quarter faster on another.
+  return rows > kLargestUntiledBatch ? kTie : kUntiledMargin;
 }
 
 void add_fastest(const ShapeResult& representative, uint32_t rows, const TunedShape& shape, uint32_t length,

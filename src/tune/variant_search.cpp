@@ -233,7 +233,7 @@ bool VariantSearch::choose_all(const std::function<void(double)>& progress) {
 
 bool VariantSearch::choose_at(const std::vector<size_t>& candidates, uint32_t rows) {
   const Batch batch = trial_.batch(rows);
-  Benchmark benchmark(candidates, [&](size_t candidate) { return time(candidate, batch); });
+  VariantBenchmark benchmark(candidates, [&](size_t candidate) { return time(candidate, batch); });
   benchmark.run(effort_.most_rounds, effort_.seconds_per_batch_size);
 
   std::set<size_t> chosen;

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections import defaultdict
 
 import interface
 import pytest
@@ -43,6 +44,18 @@ def test_the_build_refuses_an_include_from_another_layer(tmp_path, line, passes)
 def test_cli_may_use_neither_the_engine_nor_a_back_end():
     uses = re.search(r"ridge_layer\(USES([^)]*)\)", (SOURCES / "cli" / "CMakeLists.txt").read_text())[1].split()
     assert "runtime" in uses and not [layer for layer in uses if layer.startswith(("engine", "backend"))]
+
+
+def test_no_two_types_have_one_name():
+    """The linker would merge their inline functions without a word."""
+    files = defaultdict(set)
+    for path in [*SOURCES.rglob("*.h"), *SOURCES.rglob("*.cpp")]:
+        text = re.sub(r"^namespace \{$.*?^\}  // namespace$", "", path.read_text(), flags=re.M | re.S)
+        namespace = re.search(r"^namespace ([\w:]+)", text, re.M)
+        for name in re.findall(r"^(?:struct|class) (\w+)(?: final)?(?: :.*)? \{", text, re.M):
+            files[namespace and namespace[1], name].add(path.relative_to(SOURCES))
+    assert ("ridge", "Plan") in files
+    assert not {name: paths for name, paths in files.items() if len(paths) > 1}
 
 
 def flags_named_in(path):

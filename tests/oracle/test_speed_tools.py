@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+from hybrid_model import write_hybrid
 from program import Ridge
 from toy_project import Toy
 
@@ -145,3 +146,13 @@ def test_doctor_and_the_trace_on_a_real_model(ridge, smol_q4_0, tmp_path):
     assert {event["args"]["shape"] for event in events} == {row["shape"] for row in profile["kernels"]}
     assert sum(event["dur"] for event in events) == pytest.approx(1e6 * profile["kernel_seconds"], rel=0.01)
     assert "nothing to tune" in ridge.refusal("tune", smol_q4_0, "--device", "cpu")
+
+
+def test_tuning_runs_to_its_end_and_is_remembered(ridge, tmp_path):
+    model = write_hybrid(tmp_path / "model.gguf")
+    environment = {"XDG_CACHE_HOME": tmp_path / "cache", "GALLIVM_PERF": "nopt"}
+    flags = [model, "--device", "vulkan", "-c", 64]
+    # With these forced, only the delta rule is left to tune.
+    forced = ["--kernel", "project=vec_f32_4", "--kernel", "attention=plain_16"]
+    assert "tuned in" in ridge("tune", *flags, "--quick", *forced, env=environment).stderr
+    assert "recurrent" in ridge("tune", *flags, "--show", env=environment).stdout

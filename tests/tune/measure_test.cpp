@@ -67,7 +67,7 @@ TEST(Measure, ABenchmarkFindsTheSameGain) {
     MoodyClock clock(seed);
     const Samples work{1.02, 1, 1.1, 30};
     std::vector<int> runs(work.size());
-    Benchmark benchmark({0, 1, 2, 3}, [&](size_t candidate) {
+    VariantBenchmark benchmark({0, 1, 2, 3}, [&](size_t candidate) {
       ++runs[candidate];
       return Samples{clock.seconds_for(work[candidate])};
     });
