@@ -92,10 +92,10 @@ class ProbedLayout : public testing::TestWithParam<std::string> {
     const Group group{op};
     const Trial trial(plan_, {&group, 1}, 0);
     const std::unique_ptr<Check> check = make_check(trial);
-    const auto program = gpu.load(trial.plan(), {trial.capacity(kWidestCheck),
+    const auto program = gpu.load(trial.plan(), {trial.capacity(kLargestCheckedBatch),
                                                  Precision::Exact,
                                                  {{std::string(op_name(plan_.ops[op])), direct_variant(gpu, op)}}});
-    trial.write_inputs(*program, kWidestCheck);
+    trial.write_inputs(*program, kLargestCheckedBatch);
     return check->first_errors(*program)[0] <= check->tolerance(Precision::Exact);
   }
 
