@@ -23,6 +23,7 @@ struct DeviceOption {
   std::string untuned;              // the value to take without a benchmark
   Affects affects = Affects::Decode;
   double least_speedup = 1;  // that another value must clearly exceed to replace the baseline
+  bool on_first_use = true;  // otherwise it is timed only when the user asks for tuning
 };
 
 }  // namespace ridge

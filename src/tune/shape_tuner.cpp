@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "measure/stopwatch.h"
 #include "tune/concerns.h"
 
 namespace ridge {
 namespace {
 
 constexpr std::chrono::milliseconds kProgressInterval{50};
+constexpr double kClockDropSeconds = 1;  // a GPU that idles for longer may have lowered its clock
 constexpr double kCompilingShare = 0.5;  // of a job's part of the progress bar
 
 }  // namespace
@@ -87,13 +89,14 @@ void ShapeTuner::finish_all() {
 
 ShapeTuner::Job ShapeTuner::take_ready_job() {
   const auto is_ready = [](const Job& job) { return job.search->is_ready(); };
-  for (;;) {
+  for (const Stopwatch idle;;) {
     const auto busy = std::ranges::find_if_not(jobs_, is_ready);
     const auto ready = std::ranges::find_if(jobs_, is_ready);
     if (busy == jobs_.end() || (compiles_while_timing_ && ready != jobs_.end())) {
       Job job = std::move(*ready);
       jobs_.erase(ready);
       update_journal();
+      if (idle.seconds() > kClockDropSeconds) warm_up_ = {};
       return job;
     }
     if (!busy->search->is_ready(kProgressInterval))

@@ -6,9 +6,10 @@
 namespace ridge {
 namespace {
 
-constexpr uint32_t kLargestUntiledBatch = 32;
+constexpr uint32_t kLargestUntiledBatch = 16;
+constexpr uint32_t kLargestDraftBatch = 8;
 constexpr double kWideMargin = 1.3;
-constexpr double kUntiledMargin = 1.2;
+constexpr double kDraftMargin = 1.2;
 constexpr double kTie = 1.03;
 constexpr double kFarSlower = 3;
 
@@ -21,7 +22,8 @@ bool adds_to_residual(const Plan& plan, const TunedShape& shape) {
 double margin_at(uint32_t rows) {
   if (rows == 1 || rows >= kSmallestPrefillBatch) return kWideMargin;
   // Of two variants that are close on the largest shape, either can be a quarter faster on another.
-  return rows > kLargestUntiledBatch ? kTie : kUntiledMargin;
+  if (rows <= kLargestDraftBatch) return kDraftMargin;
+  return rows > kLargestUntiledBatch ? kTie : 1;
 }
 
 void add_fastest(const ShapeResult& representative, uint32_t rows, const TunedShape& shape, uint32_t length,

@@ -62,7 +62,7 @@ std::vector<DeviceOption> Tuner::wanted_options() const {
   std::erase_if(options, [&](const DeviceOption& option) {
     // The choice is kept for all models, so it is not made on kernels that the user has forced.
     if (option.affects == DeviceOption::Affects::Decode && !model_.options.forced_variants.empty()) return true;
-    return !measures_again() && record_.device_settings.contains(option.name);
+    return !measures_again() && (!option.on_first_use || record_.device_settings.contains(option.name));
   });
   return options;
 }

@@ -61,18 +61,18 @@ class RoundedAhead : public testing::TestWithParam<std::string> {
     check(result, tolerance, fill, first_variant);
   }
 
-  void check_delta(const std::string& variant) {
-    DeltaNet op{.key_heads = 2, .value_heads = 4, .key_size = 32, .value_size = 64, .taps = 4};
-    op.mixed = builder_.input(2 * 2 * 32 + 4 * 64);
-    op.gate = builder_.input(4 * 64);
-    op.alpha = builder_.input(4);
-    op.beta = builder_.input(4);
+  void check_delta(uint32_t value_size) {
+    DeltaNet op{.key_heads = 2, .value_heads = 256 / value_size, .key_size = 32, .value_size = value_size, .taps = 4};
+    op.mixed = builder_.input(2 * 2 * 32 + 256);
+    op.gate = builder_.input(256);
+    op.alpha = builder_.input(op.value_heads);
+    op.beta = builder_.input(op.value_heads);
     op.convolution = random_.normal(size_t{op.mixed.width} * op.taps, 0.6F);
-    op.decay_rate.assign(4, -0.5F);
-    op.decay_bias = random_.normal(4);
-    op.norm = random_.norm(64);
+    op.decay_rate.assign(op.value_heads, -0.5F);
+    op.decay_bias = random_.normal(op.value_heads);
+    op.norm = random_.norm(value_size);
     check(last_product(builder_.delta_net(op)), kTolerance, std::vector{op.mixed, op.gate, op.alpha, op.beta},
-          {"delta", variant});
+          {"delta", "recurrent"});
   }
 
   std::unique_ptr<Backend> backend_ = open_backend(GetParam());
@@ -132,9 +132,9 @@ TEST_P(RoundedAhead, ByAttention) {
   check(last_product(builder_.attend(op)), kTolerance, std::vector{op.query, op.key, op.value});
 }
 
-TEST_P(RoundedAhead, ByTheDeltaRule) { check_delta("recurrent"); }
+TEST_P(RoundedAhead, ByTheDeltaRule) { check_delta(32); }
 
-TEST_P(RoundedAhead, ByTheDeltaRuleInPartsOfHeads) { check_delta("recurrent_32"); }
+TEST_P(RoundedAhead, ByTheDeltaRuleInPartsOfHeads) { check_delta(64); }
 
 TEST_P(RoundedAhead, ByExperts) {
   const Slice input = builder_.input(256);

@@ -13,7 +13,7 @@ namespace ridge::gpu {
 
 struct DeltaVariant : Variant {
   bool chunked = false;
-  uint32_t columns = 0;  // of a head's state, in a workgroup; 0 for all
+  uint32_t columns = 0;  // of a head's state, in a workgroup, if the head is divided
 };
 
 struct SparseVariant : Variant {

@@ -17,8 +17,10 @@ DeviceOption copy_queue_option() {
           .affects = DeviceOption::Affects::OffloadedPrefill};
 }
 
+// Light barriers go beyond what the specification promises, and their kernels take seconds to compile.
 DeviceOption barriers_option() {
-  return {.name = "barriers", .values = {"full", "light"}, .untuned = "full", .least_speedup = 1.01};
+  return {
+      .name = "barriers", .values = {"full", "light"}, .untuned = "full", .least_speedup = 1.01, .on_first_use = false};
 }
 
 bool has_second_value(const DeviceSettings& settings, const DeviceOption& option) {

@@ -12,8 +12,7 @@ struct Row {
 };
 
 constexpr Row kTable[]{
-    {.name = "recurrent"},
-    {.name = "recurrent_32", .columns = 32},
+    {.name = "recurrent", .columns = 32},
     {.name = "chunked_32", .chunked = true, .columns = 32},
     {.name = "chunked_16", .chunked = true, .columns = 16},
 };
@@ -32,9 +31,7 @@ std::vector<gpu::DeltaVariant> ShaderLibrary::delta_variants(const gpu::Features
 }
 
 std::vector<gpu::Preference> ShaderLibrary::delta_defaults() const {
-  return {{.most_rows = 1, .names = {"recurrent"}},
-          {.most_rows = 64, .names = {"recurrent_32"}},
-          {.most_rows = UINT32_MAX, .names = {"chunked_32", "recurrent_32"}}};
+  return {{.most_rows = 64, .names = {"recurrent"}}, {.most_rows = UINT32_MAX, .names = {"chunked_32", "recurrent"}}};
 }
 
 }  // namespace ridge::vulkan

@@ -10,6 +10,7 @@ namespace {
 using params::kChunk;
 
 constexpr uint32_t kTokensTogether = 16;
+constexpr uint32_t kEnoughHeads = 128;
 constexpr uint32_t kFinishedRows = 8;  // by a workgroup of DeltaFinish
 
 // For DeltaBuffers::constants.
@@ -24,11 +25,10 @@ std::vector<float> joined_constants(const DeltaNet& op) {
   return constants;
 }
 
-// The form that takes over from a chunked one, which can neither verify nor keep drafts.
-DeltaVariant last_recurrent(const std::vector<DeltaVariant>& offered, const Features& features) {
-  return *std::find_if(offered.rbegin(), offered.rend(), [&](const DeltaVariant& variant) {
-    return !variant.chunked && variant.subgroup == features.subgroup;
-  });
+// It takes over from a chunked variant, which can neither verify nor keep drafts.
+DeltaVariant recurrent_variant(const Features& features) {
+  const std::vector<DeltaVariant> offered = features.kernels->delta_variants(features);
+  return *std::ranges::find(offered, false, &DeltaVariant::chunked);
 }
 
 class DeltaKernel final : public Kernel {
@@ -70,7 +70,7 @@ DeltaKernel::DeltaKernel(const DeltaNet& op, Context& context)
       padded_values_(round_up(op.value_size, 32)),
       variants_(
           context.choose(op, context.library().delta_variants(context.features), context.library().delta_defaults())),
-      for_drafts_(last_recurrent(context.library().delta_variants(context.features), context.features)),
+      for_drafts_(recurrent_variant(context.features)),
       constants_(context.resources.add_constants(joined_constants(op))) {
   const Capacity& capacity = context.options.capacity;
   const uint64_t padded_keys = round_up(op.key_size, 64);
@@ -211,8 +211,10 @@ void DeltaKernel::encode(const BatchShape& shape, Dispatches& dispatches) const 
     add_chunked(variant, shape, dispatches);
     return;
   }
-  // When drafts are kept, all layers run at once and fill the GPU with whole heads.
-  const bool divides = variant.columns != 0 && op_.value_size % variant.columns == 0 && shape.pass != Pass::Keep;
+  // Dividing heads costs a dispatch. It pays for several tokens, unless whole heads fill the GPU, as they do when all
+  // layers keep their drafts at once.
+  const bool divides = shape.pass != Pass::Keep && shape.longest_span > 1 &&
+                       shape.spans * op_.value_heads < kEnoughHeads && op_.value_size % variant.columns == 0;
   const uint32_t columns = divides ? variant.columns : padded_values_;
   add_dispatch(dispatches, recurrent(shape, variant.subgroup, columns), variant.info.name);
   if (columns < padded_values_) add_dispatch(dispatches, finish(shape), variant.info.name);
