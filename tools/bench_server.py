@@ -139,7 +139,7 @@ def main() -> int:
 
     results = [
         ("first token of a turn, median ms", latency, latency <= 150, "at most 150"),
-        (f"{STREAMS} streams / one", many / one, many >= 4.5 * one, "at least 4.5"),
+        (f"{STREAMS} streams / one", many / one, many >= 4.8 * one, "at least 4.8"),
         ("one stream / bench", one / bench, one >= 0.95 * bench, "at least 0.95"),
         ("with a schema / bench", bound / bench, bound >= 0.85 * bench, "at least 0.85"),
     ]

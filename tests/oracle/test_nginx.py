@@ -22,6 +22,7 @@ class Proxy(Server):
     def __init__(self, folder, servers):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
+        self.sent, self.checks_prompts = servers[0].sent, False  # the first server checks their prompts
         ports = {"8080": self.port, "8081": servers[0].port, "8082": servers[1].port}
         recipe = re.search(r"```nginx\n(.*?)```", (ROOT / "docs" / "nginx.md").read_text(), re.DOTALL)[1]
         recipe = re.sub(r"808\d", lambda port: str(ports[port[0]]), recipe)

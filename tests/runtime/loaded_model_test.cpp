@@ -37,8 +37,8 @@ struct Footprint {
 #else
     const auto heap = mallinfo();
 #endif
-    Footprint found{static_cast<int64_t>(heap.uordblks) + static_cast<int64_t>(heap.hblkhd), 0, entries("/proc/self/task"),
-                    entries("/proc/self/fd")};
+    Footprint found{static_cast<int64_t>(heap.uordblks) + static_cast<int64_t>(heap.hblkhd), 0,
+                    entries("/proc/self/task"), entries("/proc/self/fd")};
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) found.mapped_models += line.ends_with(".gguf");
     return found;
@@ -66,10 +66,14 @@ class LoadedModelTest : public testing::TestWithParam<Api> {
 
   std::shared_ptr<LoadedModel> load(Tiny kind, const Observer& observer = {}) const {
     const ManyClients clients{.parallel = 2, .state_folder = fs::path(path_of(kind)).replace_extension("state")};
-    const ModelSettings settings{.load = {.device = {.choice = {GetParam()}, .threads = 2}, .rows = 4, .tunes = false},
-                                 .drafts = {.speculation = Speculation()},
-                                 .sampling = {.seed = 1},
-                                 .use = clients};
+    ModelSettings settings;
+    settings.load.device.choice = {GetParam()};
+    settings.load.device.threads = 2;
+    settings.load.rows = 4;
+    settings.load.tunes = false;
+    settings.drafts.speculation = Speculation();
+    settings.sampling.seed = 1;
+    settings.use = clients;
     return std::make_shared<LoadedModel>(OpenedModel(Checkpoint::open(path_of(kind)), {}), settings, observer);
   }
 

@@ -140,9 +140,10 @@ TEST_F(Tuner, OnlyTwoShapesOfProjectionAreTimedWithEveryVariant) {
 TEST_F(Tuner, AVariantThatTiesOnTheHeaviestShapeMayWinALighterOne) {
   gpu_.variant("tiles").slow_columns = kSmallVocabulary;
   gpu_.variant("tiles").slowdown = 1.25;
-  EXPECT_EQ(choices(start()), usual_);
+  // Up to 8 tokens, a variant need only come close.
+  EXPECT_EQ(choices(start()), (Names{"vector<=4 tiles<=32", "vector<=4 tiles_b<=8 tiles<=32"}));
   gpu_.variant("tiles_b") = {{"tiles_b"}, "tiles", 6.15, 0.1};
-  EXPECT_EQ(choices(start(Scope::Everything)), (Names{"vector<=4 tiles<=32", "vector<=4 tiles<=8 tiles_b<=32"}));
+  EXPECT_EQ(choices(start(Scope::Everything)), (Names{"vector<=4 tiles<=32", "vector<=4 tiles_b<=32"}));
 }
 
 TEST_F(Tuner, TilesThatAreFarBehindUntilEveryExpertIsUsedStillWin) {

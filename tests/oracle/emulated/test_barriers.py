@@ -17,7 +17,7 @@ def l2_flushes(dump):
 @pytest.mark.only_on("gfx1201")
 def test_light_barriers_leave_the_l2_cache_alone(radeon, ridge, tmp_path):
     if radeon.generation < 12:
-        pytest.skip("RADV still flushes L2 on gfx1100, so this holds only for RDNA4")
+        pytest.skip("before RDNA4, RADV may also flush L2 for the reads that follow a barrier")
     model = write_hybrid(tmp_path / "model.gguf")
 
     def decode(barriers):
