@@ -26,8 +26,11 @@ NarrowProducts::NarrowProducts(const Projection& projection, uint32_t direct_tok
   if (direct_tokens == 0) return;
   Context& context = projection.context;
   const uint64_t records = uint64_t{ceil_div(direct_tokens, 8)} * units();
-  rounded_ = context.resources.scratch(Projection::EvenRounded + context.index_of(projection.op) % 2,
-                                       records * params::kRoundedRecordWords * kWordBytes);
+  // No kernel that rounds for the next op reads either of these buffers. Ops alternate between them, because a product
+  // reads its own inputs while it writes the next one's.
+  rounded_ =
+      context.resources.scratch(context.index_of(projection.op) % 2 == 0 ? Projection::Terms : Projection::FirstSlice,
+                                records * params::kRoundedRecordWords * kWordBytes);
 }
 
 const MatrixLayout& NarrowProducts::layout() const {

@@ -16,18 +16,7 @@ struct Product {
 
 struct Projection {
   // The scratch buffers. No other op uses the slices, so one can be filled while the op before still runs.
-  // Neighbouring ops have different rounded inputs, because one reads its own while it writes the next.
-  enum Scratch : uint8_t {
-    Operand,
-    Scales,
-    Terms,
-    Partials,
-    Outliers,
-    FirstSlice = 14,
-    SecondSlice,
-    EvenRounded,
-    OddRounded
-  };
+  enum Scratch : uint8_t { Operand, Scales, Terms, Partials, Outliers, FirstSlice = 14, SecondSlice };
 
   Projection(const Project& project, Context& shared);
 
