@@ -45,7 +45,7 @@ class Radeon:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="every variant and case, which takes hours")
+    parser.addoption("--all", action="store_true", help="every variant and case, which takes over an hour")
     parser.addoption("--gpu", action="append", choices=CHIPS, help="only this chip")
     parser.addoption("--mesa", default="newest", help="the version of the driver")
 
