@@ -24,8 +24,8 @@ Message Message::vformat(std::string_view pattern, std::format_args arguments, s
     const std::string_view field = pattern.substr(1, pattern.find('}') - 1);
     pattern.remove_prefix(field.size() + 2);
     size_t index = next_argument++;
-    const char* const end = field.data() + field.size();
-    const std::string_view specification(std::from_chars(field.data(), end, index).ptr, end);
+    const char* const end = std::to_address(field.end());
+    const std::string_view specification(std::from_chars(std::to_address(field.begin()), end, index).ptr, end);
     if (const Part& given = parts[index]; given.setting != nullptr) {
       message += *given.setting;
     } else if (given.message != nullptr) {

@@ -86,7 +86,7 @@ class Message {
     if constexpr (message_detail::kIsPart<T>) {
       return kPlaceholder;
     } else {
-      return argument;
+      return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the formatting
     }
   }
 

@@ -28,7 +28,7 @@ TEST(Utf8, EveryCharacterComesBack) {
 
 TEST(Utf8, AStreamGivesTheSameTextWhereverItIsCut) {
   constexpr std::string_view kBytes = "a\x80\x9F\xA0\xBF\xC0\xC3\xE0\xE4\xED\xF0\xF4\xFF";
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 2000; ++round) {
     std::string whole, held, text;
     for (int i = 0; i < 8; ++i) {
