@@ -15,7 +15,7 @@ ONLY_WITHOUT_MATRICES = {"probe_f32", "probe_int8"}
 def test_every_shader_has_run(radeon, pytestconfig):
     if pytestconfig.option.keyword or pytestconfig.option.file_or_dir:
         pytest.skip("only some of the tests were asked for")
-    built = re.findall(r'\{"(\w+)", ', (SHADERS / "shaders.cpp").read_text())
+    built = re.findall(r'\{"(\w+)", ', (SHADERS / "embedded_shaders.cpp").read_text())
     on_matrices = {
         name for name in built if COOPERATIVE_MATRIX_CAPABILITY.search((SHADERS / f"{name}.inc").read_text())
     }
