@@ -158,6 +158,8 @@ class Offload : public Experts {
     return comparison.tested().offload().value_or(OffloadReport());
   }
 
+  bool is_integrated() const { return backend_->device().kind == DeviceKind::IntegratedGpu; }
+
   Plan plan_ = plan_of(kShape, kLayers);
 };
 
@@ -185,10 +187,11 @@ TEST_P(Offload, WorksWithLittleOrNoHostMemory) {
   LoadOptions options = options_with(3);
   options.offload.pinned_bytes = all / 2;
   EXPECT_LE(check_steps(options).pinned_bytes, all / 2);
-  for (const uint64_t bytes : {uint64_t{0}, all * 5 / 4}) {
-    options.offload.host_bytes = bytes;
-    EXPECT_TRUE(check_steps(options).reads_file);
-  }
+  options.offload.host_bytes = 0;
+  EXPECT_TRUE(check_steps(options).reads_file);
+  // That is room for one copy of the experts, which is all that an integrated GPU needs.
+  options.offload.host_bytes = all * 5 / 4;
+  EXPECT_EQ(check_steps(options).reads_file, !is_integrated());
 }
 
 TEST_P(Offload, AMatvecForcedAtEveryWidthGetsTheCpusHelp) {
@@ -212,7 +215,8 @@ TEST_P(Offload, TheCacheLearnsWhichExpertsAreBusyAndRemembersThem) {
   std::unique_ptr<Program> program = backend_->load(plan_, options);
   EXPECT_LT(hits_of_a_step(*program), kLayers * kShape.chosen);
   for (int step = 0; step < 6; ++step) hits_of_a_step(*program);
-  EXPECT_EQ(hits_of_a_step(*program), kLayers * kShape.chosen);
+  // An integrated GPU keeps no second copy to swap from, so it only learns for the next load.
+  EXPECT_EQ(hits_of_a_step(*program) == kLayers * kShape.chosen, !is_integrated());
   program.reset();
   EXPECT_EQ(hits_of_a_step(*backend_->load(plan_, options)), kLayers * kShape.chosen);
 }
