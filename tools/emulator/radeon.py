@@ -30,8 +30,8 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--mesa", choices=SUITES, default="newest", help="the version of the driver")
     add("--refresh", action="store_true", help="first fetch the newest Mesa again")
-    add("--count", action="store_true", help="print the counts of the last step's kernels; implies --work sample")
-    add("--work", choices=["all", "sample", "none"], default="all", help="which workgroups of a dispatch run")
+    add("--count", action="store_true", help="print the counts of the last step's kernels")
+    add("--work", choices=["all", "sample", "none"], help="which workgroups run (default: all; --count: sample)")
     add("--log", type=Path, metavar="FILE", help="append a line for each dispatch")
     add("--tolerate", choices=HAZARDS, action="append", default=[], help="warn of this hazard instead of stopping")
     add("--vram", type=size, metavar="SIZE", help="of the card, or an integrated GPU's carve-out")
@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def print_counts(run: Run, words: list[str]) -> int:
     with tempfile.NamedTemporaryFile() as temporary:
-        run.work, run.log = "sample", run.log or Path(temporary.name)
+        run.log = run.log or Path(temporary.name)
         command, environment = on_radeon(run, words)
         # What the program says of its speed, or computes from a sample, means nothing.
         status = subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode
@@ -67,7 +67,8 @@ def main() -> int:
     given = parse_arguments()
     if given.refresh:
         forget_newest()
-    run = Run(given.gpu, given.machine or own_folder(), given.mesa, given.work, given.log, given.tolerate)
+    work = given.work or ("sample" if given.count else "all")
+    run = Run(given.gpu, given.machine or own_folder(), given.mesa, work, given.log, given.tolerate)
     memory = Memory(given.vram, given.gtt, given.ram, given.cma, given.small_bar, given.headless)
     write_machine(run.machine, CHIPS[run.gpu], memory)
     if given.count:
