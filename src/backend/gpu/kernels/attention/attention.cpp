@@ -210,13 +210,15 @@ Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const A
   // A tile costs the same however few of its rows hold queries.
   const uint32_t tiles = ceil_div(shape.longest_span * group_, variant.rows);
   const double rows = std::min(tiles * shape.spans, shape.rows * group_ / variant.rows + shape.spans) * variant.rows;
+  const bool mostly_empty = variant.rows == kMostQueryRows && shape.longest_span * group_ <= variant.rows * 3 / 4;
   const params::Flash kernel{.constants = {.heads = heads(),
                                            .codes = codes(),
                                            .window = window(shape),
                                            .rows = variant.rows,
                                            .parts = variant.parts,
                                            .size = features.f16_matrix.size,
-                                           .layout = features.layouts.f16.value_or(MatrixLayout()).constants()},
+                                           .layout = features.layouts.f16.value_or(MatrixLayout()).constants(),
+                                           .mostly_empty = mostly_empty},
                              .buffers = {.spans = batch.spans,
                                          .pages = batch.pages,
                                          .queries = queries_,

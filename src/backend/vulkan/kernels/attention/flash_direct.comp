@@ -154,21 +154,27 @@ void main() {
   start();
   if (begin < end) stage_keys();
 
+  bool has_queries = gl_SubgroupID * 16 < used_rows();
+  bool multiplies = has_queries || !MOSTLY_EMPTY;
   [[dont_unroll]] for (uint first = begin; first < end; first += KEYS) {
     fetch_values(run);
     uint next = min(first + KEYS, end - 1);
     uint next_page = page_at(next);
     barrier();
-    score_keys(first);
+    if (multiplies) score_keys(first);
     stage_values(end - first);
     run = run_index(next_page, head, next);
     fetch_keys(run);
-    mask_scores(first);
-    follow_peaks();
-    Operand weights = weigh_scores();
+    Operand weights;
+    if (multiplies) {
+      mask_scores(first);
+      follow_peaks();
+      weights = weigh_scores();
+    }
     barrier();
-    UNROLL(i, VALUE_TILES) sums[i] = multiply_rows(weights, staged_values(i), sums[i]);
+    if (multiplies)
+      UNROLL(i, VALUE_TILES) sums[i] = multiply_rows(weights, staged_values(i), sums[i]);
     stage_keys();
   }
-  if (gl_SubgroupID * 16 < used_rows()) finish();
+  if (has_queries) finish();
 }
