@@ -23,6 +23,8 @@ enum class Pass : uint32_t {
   Pick,        // only the last op, on the logits as they are; an output's row is a row of those
   FirstDraft,  // the draft head, on spans of one token that the model has not read
   NextDraft,   // the same, on the tokens that it drafted; a span has the row that it had in the pass before
+  Block,       // the block drafter, on spans of one length that the model has not read. Each row has an output,
+               // or with BlockDraft::chain each span, whose Output::drafting asks for all its drafts
 };
 
 // Consecutive tokens of one sequence. No two spans of a batch share a slot, or a page that either writes.

@@ -23,6 +23,14 @@ Accesses accesses(const ScoreListed& op) { return {{op.input}, {op.output}}; }
 Accesses accesses(const Silu& op) { return {{op.output}, {op.output}}; }
 Accesses accesses(const Blend& op) { return {{op.streams, op.gates}, {op.branch, op.output}}; }
 Accesses accesses(const NgramMix& op) { return {{op.key, op.value, op.output}, {op.output}}; }
+Accesses accesses(const ChainLink& op) { return {{op.logits, op.bias}, {op.logits, op.output}}; }
+Accesses accesses(const Tap& op) { return {{op.input}, {op.output}}; }
+
+Accesses accesses(const BlockConvolution& op) {
+  Accesses found{{op.input, op.changes}, {op.output}};
+  if (op.adds) found.reads.push_back(op.output);
+  return found;
+}
 
 Accesses accesses(const Project& op) {
   Accesses found{{op.input}, {op.output}};
@@ -31,7 +39,7 @@ Accesses accesses(const Project& op) {
 }
 
 Accesses accesses(const Attention& op) {
-  if (op.lender) return {{op.query}, {op.output}};
+  if (!op.appends()) return {{op.query}, {op.output}};
   return {{op.query, op.key, op.value}, {op.output}};
 }
 

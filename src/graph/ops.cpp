@@ -16,17 +16,17 @@ uint32_t Project::part_offset(size_t part) const {
   return offset;
 }
 
-uint32_t Attention::ring_pages() const { return window == 0 ? 0 : ceil_div(window, kPageTokens) + 1; }
+uint32_t Attention::ring_pages() const { return has_ring() ? ceil_div(window, kPageTokens) + 1 : 0; }
 
 bool Attention::ring_has_room(uint32_t rows) const {
   static_assert(kMaxVerifiedRows <= kPageTokens);
-  return window == 0 || rows <= kPageTokens;
+  return !has_ring() || rows <= kPageTokens;
 }
 
 std::string_view op_name(const Op& op) {
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{
-      "embed", "project", "attention", "delta", "experts", "gather", "pick",      "join",
-      "score", "add",     "spread",    "silu",  "blend",   "ngrams", "ngram_mix", "sparse"};
+      "embed",  "project", "attention", "delta",  "experts",   "gather", "pick", "join",     "score", "add",
+      "spread", "silu",    "blend",     "ngrams", "ngram_mix", "sparse", "tap",  "convolve", "link"};
   return kNames[op.index()];
 }
 
@@ -47,6 +47,7 @@ std::string op_shape(const Op& op) {
     std::string heads =
         format_text("{} heads of {} on {}", attention->heads, attention->head_size, attention->kv_heads);
     if (attention->window > 0) heads += format_text(", window of {}", attention->window);
+    if (!attention->causal) heads += ", both ways";
     return attention->kv_mode == KvMode::F16 ? heads : format_text("{}, {}", heads, info(attention->kv_mode).name);
   }
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {
@@ -99,7 +100,7 @@ StateSize state_size(const Op& op) {
     const KvModeInfo& mode = info(attention->kv_mode);
     const uint64_t head_bytes = mode.key_bytes(attention->head_size) + mode.value_bytes(attention->head_size);
     const uint64_t bytes = attention->lender ? 0 : attention->kv_heads * head_bytes;
-    if (attention->window == 0) return {.paged_bytes_per_token = bytes};
+    if (!attention->has_ring()) return {.paged_bytes_per_token = bytes};
     return {.recurrent_bytes_per_slot = bytes * attention->ring_pages() * kPageTokens};
   }
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {

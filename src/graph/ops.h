@@ -98,8 +98,9 @@ struct Rope {
 // How the paged cache holds keys and values; graph/kv_modes.h defines them.
 enum class KvMode : uint32_t { F16, Q8, Asym4, Asym3, Asym2 };
 
-// Normalises and turns each query and key head, appends keys and values to the paged cache, then attends
-// causally with the scale 1 / sqrt(head_size). Query head i reads cache head i / (heads / kv_heads).
+// Normalises and turns each query and key head, appends keys and values to the paged cache, then attends with
+// the scale 1 / sqrt(head_size). Query head i reads cache head i / (heads / kv_heads). Without a query and an output,
+// it only appends.
 struct Attention {
   Slice query;  // if `gated`, each head is followed by its gate: output = attention * sigmoid(gate)
   Slice key;
@@ -118,11 +119,21 @@ struct Attention {
   // The ring also has room for Pass::Verify to write ahead, so Pass::Keep has nothing to do.
   uint32_t window = 0;
   // With this index into Plan::ops, the op ignores its keys and values, and reads that earlier op's cache. The two have
-  // the same window, and no op between them has a ring of that size.
+  // the same window, and no op between them has a ring of that size. An op without queries instead appends to the
+  // cache of that op, which may come later.
   std::optional<uint32_t> lender;
+  bool causal = true;         // otherwise a query also sees the rest of its span, as far ahead as it sees back
+  bool paged_window = false;  // the cache is pages in spite of a window, so a sequence can be cut short
 
+  bool has_queries() const { return query.width > 0; }
+  bool appends() const { return !lender || !has_queries(); }
+  bool has_ring() const { return window > 0 && !paged_window; }
   uint32_t first_visible(uint32_t position) const {
     return window == 0 || position < window ? 0 : position + 1 - window;
+  }
+  uint32_t end_of_visible(uint32_t position, uint32_t end_of_span) const {
+    if (causal) return position + 1;
+    return window == 0 || end_of_span < position + window ? end_of_span : position + window;
   }
   uint32_t ring_pages() const;
   // Whether a span of so many rows can be appended to the ring before any of its queries have read it.
@@ -315,8 +326,42 @@ struct SparseAttention {
   uint32_t index_heads() const { return index_query.width / index_key.width; }
 };
 
+// Keeps a hidden state for a block drafter: output = the input, or the mean of its streams.
+struct Tap {
+  Slice input;  // both slices start and end at multiples of 4
+  Slice output;
+
+  uint32_t streams() const { return input.width / output.width; }
+};
+
+// DFlash2's convolution along a span. With u = the input, normalised if there is a norm, and 0 before the span:
+//   output_t = the sum over j of (base_j + changes_t[j]) * u_(t-j)
+// Each of the changes serves `group` neighbouring channels.
+struct BlockConvolution {
+  Slice input;  // starts and ends at a multiple of 4, and is not the output
+  std::optional<Norm> norm;
+  Slice changes;            // [tap][group]; starts at any column
+  std::vector<float> base;  // [tap][channel]
+  uint32_t group = 0;
+  bool adds = false;  // to what the output held
+  Slice output;
+
+  uint32_t taps() const { return base.size() / input.width; }
+};
+
+// One link of DSpark's chain. For draft number i, row first_row + i of each span becomes
+//   logits = cap * tanh(logits / cap) + bias,   and is copied to the output's row for that span.
+// The bias comes from the token before: for draft 0 it lies in the span's first row, and later as the output does.
+struct ChainLink {
+  Slice logits;
+  Slice bias;
+  float cap = 0;  // 0 for none
+  uint32_t first_row = 0;
+  Slice output;
+};
+
 using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed, AddNormed,
-                        Spread, Silu, Blend, NgramEmbed, NgramMix, SparseAttention>;
+                        Spread, Silu, Blend, NgramEmbed, NgramMix, SparseAttention, Tap, BlockConvolution, ChainLink>;
 
 // "embed", "project", "attention", "delta", "experts"...
 std::string_view op_name(const Op& op);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "graph/batch.h"
@@ -39,13 +40,63 @@ struct Draft {
   bool empty() const { return end == 0; }
 };
 
+// Where a layer's input can be tapped: `slice` holds it just before this op. A wider slice is several streams.
+struct HiddenState {
+  uint32_t op = 0;
+  Slice slice;
+};
+
+// A block drafter. Ops [first_feeding, end_of_feeding) follow the model's layers, and fill the drafter's caches from
+// the Tap ops among those. Ops [first, end) lie just before the model's own head. They run an anchor, which is the last
+// token drawn, and mask tokens after it.
+struct BlockDraft {
+  // DFlash2 rescores each row's best candidates. With x = the row's `extras`, and `before` the token drafted before:
+  //   score = logit + (predecessors[before] * x) . successors[candidate]
+  struct Selector {
+    Matrix predecessors;
+    Matrix successors;
+    uint32_t candidates = 0;
+  };
+
+  // DSpark's chance that a draft is accepted: sigmoid(the row's one `extras` + weights . table[before]).
+  struct Confidence {
+    Matrix table;
+    std::vector<float> weights;
+  };
+
+  uint32_t first_feeding = 0;
+  uint32_t end_of_feeding = 0;
+  uint32_t first = 0;
+  uint32_t end = 0;
+  // Unless 0, the ops from here to the end run once for each draft, on a row for each span, and draw it (ChainLink).
+  uint32_t chain = 0;
+  std::string_view name;  // "DFlash", "DFlash2" or "DSpark"
+  uint32_t size = 0;      // the most rows of a block
+  uint32_t mask_token = 0;
+  bool anchor_drafts = false;  // each row guesses the token after its position, and not the one at it
+  Slice logits;
+  DraftColumns columns;  // with no listed ones
+  Slice extras;
+  std::optional<Selector> selector;
+  std::optional<Confidence> confidence;
+
+  bool empty() const { return end == 0; }
+  uint32_t rows_for(uint32_t drafts) const { return anchor_drafts ? drafts : drafts + 1; }
+  uint32_t most_drafts() const { return empty() ? 0 : size - rows_for(0); }
+  bool estimates_acceptance() const { return confidence.has_value(); }
+  bool feeds_with(uint32_t op) const { return op >= first_feeding && op < end_of_feeding; }
+  bool drafts_with(uint32_t op) const { return op >= first && op < end; }
+};
+
 struct Plan {
   std::vector<ActivationBuffer> buffers;
   std::vector<Op> ops;
   std::vector<uint32_t> layers;  // the first op of each
   Draft draft;
-  uint32_t head_ops = 0;  // how many of the last ops run on a batch's outputs, and not on all of its tokens
-  Slice logits;           // what the last op picks from; empty if the plan's results are only activations
+  uint32_t head_ops = 0;            // how many of the last ops run on a batch's outputs, and not on all of its tokens
+  Slice logits;                     // what the last op picks from; empty if the plan's results are only activations
+  std::vector<HiddenState> hidden;  // each layer's input, and then the last one's result; a subset has none
+  BlockDraft block;
 
   bool picks() const { return logits.width > 0; }
 
@@ -53,7 +104,11 @@ struct Plan {
   std::span<const Op> head() const { return std::span(ops).last(head_ops); }
 
   // The op after the model's last layer.
-  uint32_t end_of_layers() const { return draft.empty() ? trunk().size() : draft.first; }
+  uint32_t end_of_layers() const;
+  // The first op of the model's own head.
+  uint32_t start_of_head() const;
+  // Whether the op is the draft head's or the block drafter's. Their state ends pages and slots, in that order.
+  bool belongs_to_drafter(uint32_t op) const;
 
   // Indices into `ops`.
   std::vector<uint32_t> ops_of(Pass pass) const;
@@ -62,6 +117,10 @@ struct Plan {
   // A plan of some of the ops, with their share of the structure. It has all the buffers, so slices hold in both.
   // Throws Error if it would part an op from the cache that it borrows.
   Plan subset(const std::function<bool(uint32_t op)>& keeps) const;
+
+  // Puts ops before op `at`, and moves the structure along. They join no draft head that starts or ends there.
+  // The caller sees to `block` and `head_ops`.
+  void insert(uint32_t at, std::span<const Op> more);
 
   StateSize state() const;
 
@@ -73,6 +132,15 @@ struct Plan {
 // by one later op, after which its buffer is used again; the other results last.
 class PlanBuilder {
  public:
+  PlanBuilder() = default;
+
+  // For ops that will be inserted after the plan's layers. They use again the buffers that the layers are done with.
+  explicit PlanBuilder(const Plan& extended);
+
+  // Declares the next of Plan::hidden, which the slice holds once the next op has run. Tapped there, it does not come
+  // between that op and the one before, which a back end may fuse.
+  void declare_hidden(Slice slice) { plan_.hidden.push_back({next_op() + 1, slice}); }
+
   // The ops from here on belong to the model's next layer.
   void begin_layer() { plan_.layers.push_back(next_op()); }
 

@@ -4,9 +4,18 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "graph/dataflow.h"
 #include "graph/plan.h"
 
 namespace ridge {
+
+PlanBuilder::PlanBuilder(const Plan& extended) : plan_{extended.buffers}, uses_(extended.buffers.size(), Use::Free) {
+  for (const Slice slice : slices_crossing(extended, extended.end_of_layers())) uses_[slice.buffer] = Use::Lasting;
+  // The heads' results must last, and are small.
+  for (uint32_t buffer = 0; buffer < uses_.size(); ++buffer) {
+    if (rows_of({buffer}) == Rows::Outputs) uses_[buffer] = Use::Lasting;
+  }
+}
 
 void PlanBuilder::end_draft(Slice logits) {
   plan_.ops.emplace_back(Pick{logits});
@@ -55,7 +64,7 @@ void PlanBuilder::add_normed(AddNormed op) {
 }
 
 Slice PlanBuilder::attend(Attention op) {
-  const Slice output = op.output = temporary(op.heads * op.head_size, Rows::Tokens);
+  const Slice output = op.output = temporary(op.heads * op.head_size, rows_of(op.query));
   for (const Slice read : {op.query, op.key, op.value}) release(read);
   last_cached_ = next_op();
   plan_.ops.emplace_back(std::move(op));
@@ -125,6 +134,7 @@ void PlanBuilder::append(Op op, std::initializer_list<Slice> read) {
 
 Plan PlanBuilder::finish() && {
   plan_.head_ops = next_op() - first_head_op_.value_or(next_op());
+  for (HiddenState& state : plan_.hidden) state.op = std::min(state.op, plan_.end_of_layers());
   return std::move(plan_);
 }
 

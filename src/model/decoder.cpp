@@ -13,6 +13,7 @@ Decoder::Decoder(const Shape& shape, Weights& weights)
 
 Weights::Scope Decoder::begin_layer(uint32_t layer) {
   plan_.begin_layer();
+  plan_.declare_hidden(x_);
   return weights_.layer(layer);
 }
 
@@ -62,6 +63,7 @@ void Decoder::add_feed_forward(const Weights::Scope& layer, Norm norm, bool reno
 }
 
 Plan Decoder::finish(Norm norm) {
+  plan_.declare_hidden(x_);
   plan_.pick(plan_.project(plan_.gather(x_), std::move(norm), {{weights_.output()}})[0]);
   return std::move(plan_).finish();
 }

@@ -54,6 +54,7 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
   const Slice x = plan.embed(weights.embedding(), std::sqrt(d));
   for (uint32_t l = 0; l < shape.layers; ++l) {
     plan.begin_layer();
+    plan.declare_hidden(x);
     const Weights::Scope layer = weights.layer(l);
     const auto add_branch = [&](Slice input, std::string_view matrix, std::string_view norm) {
       const Slice branch = plan.project(input, std::nullopt, {{layer.matrix(matrix, d, input.width)}})[0];
@@ -79,6 +80,7 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
                          layer.matrix("ffn_up", hidden, d), Epilogue::GeluGated),
                "ffn_down", "post_ffw_norm");
   }
+  plan.declare_hidden(x);
   const Norm output_norm = weights.global().norm("output_norm", d, offset);
   plan.pick(plan.project(plan.gather(x), output_norm, {{weights.output()}})[0], logit_cap(settings));
   return std::move(plan).finish();

@@ -54,6 +54,7 @@ class Gemma4 {
 
   void add_layer(uint32_t l, uint32_t window, bool borrows) {
     plan_.begin_layer();
+    plan_.declare_hidden(x_);
     const Weights::Scope layer = weights_.layer(l);
     constexpr std::string_view kScale = "layer_output_scale.weight";
     const float scale = layer.contains(kScale) ? layer.floats(kScale, {1})[0] : 1;
@@ -64,6 +65,7 @@ class Gemma4 {
   }
 
   Plan finish() && {
+    plan_.declare_hidden(x_);
     const Norm norm = weights_.global().norm("output_norm", d_);
     plan_.pick(plan_.project(plan_.gather(x_), norm, {{weights_.output()}})[0], logit_cap(settings_));
     return std::move(plan_).finish();

@@ -97,10 +97,12 @@ class FlashNext {
           .count = sizes_.streams,
           .branch = plan_.embed(weights_.embedding())};
     for (uint32_t l = 0; l < shape_.layers; ++l) {
+      plan_.declare_hidden(x_.streams);
       if (with_ngrams[l]) add_ngrams(weights_.layer(l));
       plan_.begin_layer();  // after the n-grams, so that a split model's saved state keeps its layout
       add_layer(weights_.layer(l), recurrent[l]);
     }
+    plan_.declare_hidden(x_.streams);
     const Slice x = settled();
     if (head != nullptr) add_draft_head(*head, x);
     plan_.pick(plan_.project(final_mix(x, weights_.global(), "output_hc"), {}, {{weights_.output()}})[0]);

@@ -36,8 +36,11 @@ struct QueryTile {
 
   uint32_t token(uint32_t query) const { return (first + query) / source.group(); }
   uint32_t head(uint32_t query) const { return kv_head * source.group() + (first + query) % source.group(); }
-  uint32_t visible_keys(uint32_t query) const { return source.span.position + token(query) + 1; }
-  uint32_t first_key(uint32_t query) const { return source.op.first_visible(visible_keys(query) - 1); }
+  uint32_t position(uint32_t query) const { return source.span.position + token(query); }
+  uint32_t visible_keys(uint32_t query) const {
+    return source.op.end_of_visible(position(query), source.span.position + source.span.rows);
+  }
+  uint32_t first_key(uint32_t query) const { return source.op.first_visible(position(query)); }
 };
 
 // What a tile's queries have gathered from some of the pages, each key weighted by exp(score - peak).

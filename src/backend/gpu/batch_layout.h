@@ -71,6 +71,7 @@ struct BatchShape {
   Pass pass = Pass::Read;
 
   // These differ from op to op.
+  uint32_t draft = 0;         // which of a draft head's run
   bool only_appends = false;  // for attention
   bool input_is_rounded = false;
   std::optional<RoundedRows> rounded_output;  // for the next op

@@ -51,7 +51,7 @@ Dispatches LoweredPlan::step(const BatchShape& shape) const {
   bool is_rounded = false;
   for (size_t i = 0; i < ops.size(); ++i) {
     const uint32_t op = ops[i];
-    BatchShape seen = op < trunk_ops ? shape : head;
+    BatchShape seen = op < trunk_ops || shape.pass == Pass::Block ? shape : head;
     if (seen.rows == 0) continue;
     seen.only_appends = context_.plan.only_appends(op, shape.pass);
     seen.input_is_rounded = is_rounded;

@@ -46,7 +46,7 @@ size_t AttentionCaches::bytes(const Plan& plan, const Capacity& capacity) {
 
 void AttentionCaches::run(const Attention& op, Step step, const std::function<void(const Step&)>& attend) const {
   const uint32_t owner = op.lender.value_or(step.op);
-  step.cache = op.window == 0 ? CacheView{step.memory.pages(owner)}
+  step.cache = !op.has_ring() ? CacheView{step.memory.pages(owner)}
                               : CacheView{step.memory.slots(owner), op.ring_pages(), ring_page_bytes(plan_.ops[owner])};
   if (op.ring_has_room(std::ranges::max(step.spans, {}, &Span::rows).rows)) return attend(step);
 
@@ -60,11 +60,11 @@ void AttentionCaches::run(const Attention& op, Step step, const std::function<vo
     const uint32_t first = op.first_visible(span.position) / kPageTokens;
     for (uint32_t page = first; page < table.size(); ++page) table[page] = taken++;
     span.pages = table;
-    if (!op.lender) copy_pages(span, first, ceil_div(span.position, kPageTokens), ring, step.cache);
+    if (op.appends()) copy_pages(span, first, ceil_div(span.position, kPageTokens), ring, step.cache);
   }
   step.spans = spans;
   attend(step);
-  if (op.lender) return;
+  if (!op.appends()) return;
   for (const Span& span : spans) {
     const uint32_t end = end_page(span);
     copy_pages(span, std::max(span.position / kPageTokens, end - std::min(end, ring.ring_pages)), end, step.cache,

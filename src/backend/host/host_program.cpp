@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backend/host/add_normed.h"
+#include "backend/host/block_ops.h"
 #include "backend/host/draft_ops.h"
 #include "backend/host/sparse_attention.h"
 #include "backend/host/stream_ops.h"
@@ -37,6 +38,9 @@ struct HostProgram::Runner {
   void operator()(const Pick& op) { picked = program.pick(op, step); }
   void operator()(const Join& op) const { join(op, step); }
   void operator()(const ScoreListed& op) const { score(op, step); }
+  void operator()(const Tap& op) const { tap(op, step); }
+  void operator()(const BlockConvolution& op) const { convolve_block(op, step); }
+  void operator()(const ChainLink& op) const { link_chain(op, step); }
   void operator()(const Spread& op) { compute(op, step, program.threads()); }
   void operator()(const Silu& op) { compute(op, step, program.threads()); }
   void operator()(const Blend& op) { compute(op, step, program.threads()); }

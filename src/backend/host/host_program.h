@@ -26,6 +26,7 @@ struct Step {
   Pass pass = Pass::Read;
   bool only_appends = false;  // for attention
   CacheView cache;            // likewise
+  uint32_t draft = 0;         // which of a block's chain
 
   size_t logits_row(size_t output) const { return pass == Pass::Pick ? outputs[output].row : output; }
 };

@@ -83,7 +83,7 @@ std::vector<float> rotated(const Vector& head, KvMode mode) {
 Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint32_t position) {
   std::vector<float> cached(query.size());
   const uint32_t first = cache.op.first_visible(position);
-  Vector scores(position + 1 - first);
+  Vector scores(cache.op.end_of_visible(position, cache.span.position + cache.span.rows) - first);
   for (uint32_t past = 0; past < scores.size(); ++past) {
     decode_key(cache.op.kv_mode, cache.key(first + past), cached);
     for (size_t i = 0; i < query.size(); ++i) scores[past] += double{query[i]} * cached[i];
@@ -214,13 +214,16 @@ void attend(const Attention& op, const Step& step) {
   if (op.value_epsilon) value_norm = {std::vector(size, 1.0F), *op.value_epsilon};
 
   for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
-    for (uint32_t head = 0; head < op.kv_heads && !op.lender; ++head) {
+    for (uint32_t head = 0; head < op.kv_heads && op.appends(); ++head) {
       const CacheHead cache{op, pages, span, head};
       const Vector key = turned(normalised(load(keys[row] + head * size, size), op.key_norm), op.rope, position);
       encode_key(op.kv_mode, rotated(key, op.kv_mode), cache.key(position));
       const Vector value = normalised(load(values[row] + head * size, size), value_norm);
       encode_value(op.kv_mode, std::vector<float>(value.begin(), value.end()), cache.value(position));
     }
+  });
+  if (step.only_appends) return;
+  for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
     for (uint32_t head = 0; head < op.heads; ++head) {
       const float* source = queries[row] + head * size * (op.gated ? 2 : 1);
       const Vector query = turned(normalised(load(source, size), op.query_norm), op.rope, position);

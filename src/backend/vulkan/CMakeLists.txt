@@ -8,7 +8,7 @@ target_compile_definitions(ridge_backend_vulkan PRIVATE VK_NO_PROTOTYPES VMA_VUL
                                                         VMA_STATS_STRING_ENABLED=0)
 
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_params.cmake)
-kernel_params(${CMAKE_CURRENT_BINARY_DIR}/params common project experts delta attention sparse rows draft streams pick probes)
+kernel_params(${CMAKE_CURRENT_BINARY_DIR}/params common project experts delta attention sparse rows draft block streams pick probes)
 
 function(compile_shader output source)
   string(REPLACE ".inc" "" stem ${output})
@@ -117,6 +117,9 @@ shader(pick_parts PickParts pick/pick_parts.comp DECODE)
 shader(pick_merge PickMerge pick/pick_merge.comp DECODE)
 shader(join Join draft/join.comp DECODE)
 shader(score ScoreListed draft/score.comp DECODE)
+shader(tap Tap block/tap.comp DECODE)
+shader(convolve BlockConvolution block/convolve.comp DECODE)
+shader(chain_link ChainLink block/link.comp DECODE)
 shader(spread Spread streams/spread.comp DECODE)
 shader(silu Silu streams/silu.comp DECODE)
 shader(blend Blend streams/blend.comp DECODE)

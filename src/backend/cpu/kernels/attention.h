@@ -73,7 +73,7 @@ inline void append_token(const AttentionSpan& source, uint32_t token) {
     turns[pairs + m] = std::sin(angle) * op.rope.magnitude;
   }
 
-  if (op.lender) return;
+  if (!op.appends()) return;
 
   const float* keys = source.step.memory.rows(op.key)[source.first_row + token];
   const float* values = source.step.memory.rows(op.value)[source.first_row + token];

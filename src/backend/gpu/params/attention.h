@@ -21,6 +21,8 @@ struct CodeConstants {
 struct WindowConstants {
   uint32_t window;  // 0 for none
   Flag on_copy;     // the span is too long for its ring, and runs on a copy
+  Flag paged;       // there is no ring, in spite of a window
+  Flag both_ways;   // the op is not causal
 };
 
 // Normalises queries and keys, applies RoPE, and writes keys and values to the cache.
@@ -60,6 +62,7 @@ struct AttentionInput {
     float query_epsilon;
     float key_epsilon;
     float magnitude;
+    uint32_t first_head;  // counting the queries' heads, and then the cache's
   } arguments;
 };
 

@@ -37,7 +37,7 @@ uint64_t value_bytes(const Attention& op) {
 }
 
 uint64_t cache_pages(const Attention& op, const Capacity& capacity) {
-  return op.window == 0 ? capacity.pages : capacity.slots * op.ring_pages();
+  return op.has_ring() ? capacity.slots * op.ring_pages() : capacity.pages;
 }
 
 // As window.glsl lays them out.
@@ -67,7 +67,7 @@ class AttentionKernel final : public Kernel {
   params::HeadConstants heads() const { return {.head_size = op_.head_size, .group = group_, .kv_heads = kv_heads_}; }
   params::CodeConstants codes() const { return {.key_bits = mode_.key_bits, .bend = mode_.bend}; }
   params::WindowConstants window(const BatchShape& shape) const {
-    return {.window = op_.window, .on_copy = on_copy(shape)};
+    return {.window = op_.window, .on_copy = on_copy(shape), .paged = op_.paged_window, .both_ways = !op_.causal};
   }
   uint32_t shards() const { return op_.kv_heads / kv_heads_; }
   KvBuffers add_pages(Resources& resources, Content content, uint64_t pages) const;
@@ -88,7 +88,7 @@ class AttentionKernel final : public Kernel {
   uint32_t query_rows_;
   VariantsByWidth<AttentionVariant> variants_;
   BufferId constants_;
-  KvBuffers cache_;
+  KvBuffers& cache_;     // which its owner fills in
   KvBuffers ring_copy_;  // shared by layers, so a borrower finds what its owner left there
   BufferId queries_;
   BufferId partials_;
@@ -104,7 +104,8 @@ AttentionKernel::AttentionKernel(const Attention& op, Context& context)
       kv_heads_(heads_in_buffer(op, context)),
       query_rows_(context.options.capacity.rows * group_ + kMostQueryRows),
       variants_(context.choose(op, context.library().attention_variants(context.features, op),
-                               context.library().attention_defaults(op))) {
+                               context.library().attention_defaults(op))),
+      cache_(context.caches[op.lender ? attention_of(context.plan.ops[*op.lender]) : &op]) {
   const Capacity& capacity = context.options.capacity;
   const uint32_t padded = padded_head(op);
   const uint32_t tile_rows = std::ranges::max(variants_.all(), {}, &AttentionVariant::rows).rows;
@@ -112,12 +113,8 @@ AttentionKernel::AttentionKernel(const Attention& op, Context& context)
   const uint64_t results = std::max<uint64_t>(unsplit, partial_tiles(tile_rows) * std::max(tile_rows, 16U));
   Resources& resources = context.resources;
   constants_ = resources.add_constants(joined_constants(op));
-  if (op.lender) {
-    cache_ = context.caches.at(attention_of(context.plan.ops[*op.lender]));
-  } else {
-    cache_ = add_pages(resources, op.window == 0 ? Content::Pages : Content::Slots, cache_pages(op, capacity));
-    context.caches[&op] = cache_;
-  }
+  if (!op.lender)
+    cache_ = add_pages(resources, op.has_ring() ? Content::Slots : Content::Pages, cache_pages(op, capacity));
   if (const uint64_t pages = copied_pages(op, capacity); pages > 0) {
     KvBuffers& copy = context.ring_copies[{op.window, shards(), kv_heads_ * value_bytes(op)}];
     if (copy.keys.empty()) copy = add_pages(resources, Content::Scratch, pages);
@@ -139,7 +136,9 @@ KvBuffers AttentionKernel::add_pages(Resources& resources, Content content, uint
 
 // The most keys that a tile of queries reads, roughly.
 uint32_t AttentionKernel::depth(const BatchShape& shape) const {
-  return op_.window == 0 ? shape.depth : std::min(shape.depth, round_up(op_.window, kKeysPerStep) + kKeysPerStep);
+  if (op_.window == 0) return shape.depth;
+  const uint32_t ahead = op_.causal ? 0 : std::min(op_.window, shape.longest_span);
+  return std::min(shape.depth, round_up(op_.window + ahead, kKeysPerStep) + kKeysPerStep);
 }
 
 Dispatch AttentionKernel::copy_ring(const BatchShape& shape, uint32_t shard, bool back) const {
@@ -168,6 +167,7 @@ params::View AttentionKernel::view(Slice slice, uint32_t shard) const {
 
 Dispatch AttentionKernel::input(const BatchShape& shape, uint32_t shard) const {
   const BatchBuffers& batch = context_.batch;
+  const uint32_t first_head = shape.only_appends ? group_ * kv_heads_ : 0;
   const params::AttentionInput kernel{.constants = {.heads = heads(),
                                                     .codes = codes(),
                                                     .window = window(shape),
@@ -196,10 +196,11 @@ Dispatch AttentionKernel::input(const BatchShape& shape, uint32_t shard) const {
                                                     .table_pages = batch.table_pages,
                                                     .query_epsilon = epsilon_of(op_.query_norm),
                                                     .key_epsilon = epsilon_of(op_.key_norm),
-                                                    .magnitude = op_.rope.magnitude}};
+                                                    .magnitude = op_.rope.magnitude,
+                                                    .first_head = first_head}};
   const Launch launch{.shader = coded() ? "attention_input_coded" : "attention_input",
                       .threads = 64 * slabs(op_),
-                      .groups = {(group_ + (op_.lender ? 0 : 1)) * kv_heads_, shape.rows, 1}};
+                      .groups = {(group_ + (op_.appends() ? 1 : 0)) * kv_heads_ - first_head, shape.rows, 1}};
   return dispatch_of(launch, kernel);
 }
 
@@ -274,7 +275,7 @@ void AttentionKernel::encode(const BatchShape& shape, Dispatches& dispatches) co
   const uint32_t splits = std::clamp(std::min(wanted, room), 1U, depth(shape) / kKeysPerStep);
   const auto add = [&](Dispatch step) { add_dispatch(dispatches, std::move(step), variant.info.name); };
   for (uint32_t shard = 0; shard < shards(); ++shard) {
-    const bool copies = on_copy(shape) && !op_.lender;
+    const bool copies = on_copy(shape) && op_.appends();
     if (copies) add(copy_ring(shape, shard, false));
     add(input(shape, shard));
     if (copies) add(copy_ring(shape, shard, true));

@@ -52,8 +52,9 @@ float turned(float x, uint index, uint position) {
 
 void main() {
   uint row = gl_WorkGroupID.y;
-  bool is_query = gl_WorkGroupID.x < GROUP * KV_HEADS;
-  uint head = is_query ? gl_WorkGroupID.x : gl_WorkGroupID.x - GROUP * KV_HEADS;
+  uint head = first_head + gl_WorkGroupID.x;
+  bool is_query = head < GROUP * KV_HEADS;
+  if (!is_query) head -= GROUP * KV_HEADS;
   uint quad = thread_index();
 
   vec4 x = vec4(0);

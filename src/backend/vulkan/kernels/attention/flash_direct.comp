@@ -95,12 +95,12 @@ void score_keys(uint first) {
 
 void mask_scores(uint first) {
   uint earliest = position_of_row(gl_SubgroupID * 16);
-  if (first + KEYS <= min(earliest + 1, end) && first >= first_visible(earliest + 15)) return;
+  if (first + KEYS <= min(end_of_visible(earliest), end) && first >= first_visible(earliest + 15)) return;
   UNROLL(line, OWN_LINES) {
     uint position = position_of_row(own_row(line));
     UNROLL(i, OWN_KEYS) {
       uint key = first + own_partner() * OWN_KEYS + i;
-      if (key >= min(position + 1, end) || key < first_visible(position)) scores[line * OWN_KEYS + i] = 1000 * UNSEEN;
+      if (key >= min(end_of_visible(position), end) || key < first_visible(position)) scores[line * OWN_KEYS + i] = 1000 * UNSEEN;
     }
   }
 }

@@ -4,6 +4,6 @@
 
 uint page_of(uint span_index, Span span, uint position) {
   uint page = position / PAGE_TOKENS;
-  if (WINDOW == 0) return pages[span_index * table_pages + page];
+  if (WINDOW == 0 || PAGED) return pages[span_index * table_pages + page];
   return ON_COPY ? copied_page(span_index, span, page) : ring_page(span, page);
 }
