@@ -28,18 +28,20 @@ Json to_json(const OffloadTraffic& traffic) {
 }
 
 Json to_json(const DraftCounts& counts) {
-  const auto tally = [](DraftCounts::Tally of) { return Json{{"drafted", of.drafted}, {"accepted", of.accepted}}; };
-  return {{"passes", counts.passes},
-          {"verifications", counts.verifications},
-          {"drafted", counts.drafted()},
-          {"accepted", counts.accepted()},
-          {"acceptance", counts.drafted() > 0 ? Json(counts.acceptance()) : Json()},
-          {"tokens_per_pass", counts.tokens_per_pass()},
-          {"mtp", tally(counts.head)},
-          {"lookup", tally(counts.lookup)},
-          {"plain_seconds", counts.plain_seconds},
-          {"verify_seconds", counts.verify_seconds},
-          {"draft_seconds", counts.draft_seconds}};
+  Json json{{"passes", counts.passes},
+            {"verifications", counts.verifications},
+            {"drafted", counts.drafted()},
+            {"accepted", counts.accepted()},
+            {"acceptance", counts.drafted() > 0 ? Json(counts.acceptance()) : Json()},
+            {"tokens_per_pass", counts.tokens_per_pass()},
+            {"plain_seconds", counts.plain_seconds},
+            {"verify_seconds", counts.verify_seconds},
+            {"draft_seconds", counts.draft_seconds}};
+  for (const DraftSourceInfo& info : kDraftSources) {
+    const DraftCounts::Tally tally = counts.tallies[info.source];
+    json[std::string(info.name)] = {{"drafted", tally.drafted}, {"accepted", tally.accepted}};
+  }
+  return json;
 }
 
 Json to_json(const BenchResult& result, std::string_view device) {

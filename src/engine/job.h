@@ -60,6 +60,10 @@ class Job {
   // called once after each `advance` and before the next, or `finish`; usually while the device runs the next step.
   virtual void catch_up() {}
 
+  // The tokens that the reply's rules should force after the latest, which may not have been caught up with. They are
+  // verified as drafts, so a wrong one changes nothing.
+  virtual std::vector<uint32_t> forced_tokens() { return {}; }
+
   // Called once, last.
   virtual void finish(const JobReport& report) = 0;
 

@@ -136,8 +136,10 @@ std::vector<std::string> explain(const SpeculationResult& result, const Speculat
                                        : "prefill does the same work, since there is no MTP head");
   }
   if (result.reply == 0) return lines;
-  if (result.has_head) lines.push_back(describe_tally("the MTP head", counts.head));
-  lines.push_back(describe_tally("prompt lookup", counts.lookup));
+  for (const DraftSourceInfo& info : kDraftSources) {
+    const DraftCounts::Tally tally = counts.tallies[info.source];
+    if (tally.drafted > 0) lines.push_back(describe_tally(info.phrase, tally));
+  }
   if (counts.verifications < counts.passes) {
     lines.push_back(
         format_text("{} of {} passes had no drafts, since {}", counts.passes - counts.verifications, counts.passes,

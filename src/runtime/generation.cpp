@@ -70,6 +70,10 @@ void Generation::catch_up() {
   publish();
 }
 
+std::vector<uint32_t> Generation::forced_tokens() {
+  return masks_ ? masks_->forced_tokens(next_input_) : std::vector<uint32_t>();
+}
+
 void Generation::parse_new_token() {
   if (parsed_tokens_ == outcome_.tokens.size()) return;
   add_text(decoder_.push(outcome_.tokens[parsed_tokens_++]));

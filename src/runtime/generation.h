@@ -32,6 +32,7 @@ class Generation final : public Job {
   Output request() override;
   std::vector<uint32_t> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits) override;
   void catch_up() override;
+  std::vector<uint32_t> forced_tokens() override;
   void finish(const JobReport& report) override;
 
   // Any thread may call these. Reply explains them.

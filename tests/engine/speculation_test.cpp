@@ -7,6 +7,7 @@
 
 #include "engine/batcher.h"
 #include "engine/memory_plan.h"
+#include "engine/speculation/head_proposer.h"
 #include "lab/stepping.h"
 #include "support/backends.h"
 #include "support/small_model.h"
@@ -81,8 +82,8 @@ struct Loaded {
     Drafter drafter = speculator.new_drafter();
     drafter.follow(sequence.tokens(), token);
     const Writer writer{sequence, drafter, token};
-    const DraftOrder order{DraftSource::Head, count};
-    speculator.draft_with_head({&writer, 1}, {&order, 1});
+    const DraftTask task{writer, count};
+    HeadProposer(engine).propose({&task, 1});
     const Slice logits = plan.draft.logits;
     Row row(logits.width);
     engine.store().program.read(logits, 0, row);

@@ -50,6 +50,13 @@ double Costs::pass(uint32_t drafts) const {
   return estimate;
 }
 
-double Costs::draft() const { return situations_.at(situation_).draft.seconds().value_or(kGuessForDraft * pass(0)); }
+// The nearest time that is known, and of fewer sequences if possible.
+double Costs::draft(DraftSource source, uint32_t sequences) const {
+  std::optional<double> estimate;
+  for (const auto& [known, timing] : situations_.at(situation_).drafts[source]) {
+    if (timing.seconds() && (known <= sequences || !estimate)) estimate = timing.seconds();
+  }
+  return estimate.value_or(kGuessForDraft * pass(0));
+}
 
 }  // namespace ridge

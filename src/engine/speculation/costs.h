@@ -8,6 +8,8 @@
 #include <optional>
 #include <utility>
 
+#include "engine/speculation/settings.h"
+
 namespace ridge {
 
 // What passes have lately taken on this device, in seconds.
@@ -18,13 +20,16 @@ class Costs {
 
   // A pass with no drafts is a plain one.
   void add_pass(uint32_t drafts, double seconds) { passes()[drafts].add(seconds); }
-  void add_draft(double seconds) { situations_[situation_].draft.add(seconds); }
+  // One pass of a proposer, for so many of the sequences.
+  void add_draft(DraftSource source, uint32_t sequences, double seconds) {
+    situations_[situation_].drafts[source][sequences].add(seconds);
+  }
 
   // Nothing can be estimated before a plain pass has been measured. What has not been measured is guessed on the low
   // side, so that it gets tried.
   bool knows_plain() const;
   double pass(uint32_t drafts) const;
-  double draft() const;
+  double draft(DraftSource source, uint32_t sequences) const;
 
  private:
   // The least of the latest few, since a first use compiles and records, and any use may be held up.
@@ -39,8 +44,8 @@ class Costs {
   };
 
   struct Situation {
-    std::map<uint32_t, Timing> passes;  // by drafts
-    Timing draft;
+    std::map<uint32_t, Timing> passes;            // by drafts
+    BySource<std::map<uint32_t, Timing>> drafts;  // by sequences
   };
 
   std::map<uint32_t, Timing>& passes() { return situations_[situation_].passes; }

@@ -6,8 +6,7 @@
 namespace ridge {
 
 Drafter::Drafter(Odds& shared, const DraftColumns& columns) : shared_(shared), odds_(shared), columns_(columns) {
-  odds_.head.doubt();
-  for (HitRate& rate : odds_.lookup) rate.doubt();
+  odds_.doubt();
 }
 
 void Drafter::follow(std::span<const uint32_t> read, uint32_t unread) {
@@ -21,8 +20,9 @@ void Drafter::follow(std::span<const uint32_t> read, uint32_t unread) {
 void Drafter::append(uint32_t token) {
   if (has_match()) {
     const bool hit = lookup_.tokens()[match_.next] == token;
-    for (Odds* odds : {&odds_, &shared_}) odds->lookup[Odds::lookup_class(match_.length)].add(hit);
+    for (Odds* odds : {&odds_, &shared_}) odds->of(DraftSource::Lookup, match_.length, 1).add(hit);
   }
+  for (const DraftSourceInfo& info : kDraftSources) rate(info.source, token);
   lookup_.append(token);
   if (columns_.listed > 0 && !std::ranges::binary_search(columns_.fixed, token)) list(token);
 }
@@ -40,21 +40,34 @@ uint32_t Drafter::token_in(uint32_t column) const {
   return column < fixed.size() ? fixed[column] : listed_[column - fixed.size()];
 }
 
-double Drafter::expected(DraftSource source, uint32_t count) const {
-  if (source == DraftSource::Lookup && !has_match()) return 0;
-  double chance = 1;
-  double sum = 0;
-  for (uint32_t i = 0; i < count; ++i) {
-    // Each accepted draft lengthens the match.
-    chance *= (source == DraftSource::Head ? odds_.head : odds_.lookup[Odds::lookup_class(match_.length + i)]).value();
-    sum += chance;
+// What comes after a guess's first miss says nothing.
+void Drafter::rate(DraftSource source, uint32_t token) {
+  auto& [guess, next] = expected_[source];
+  if (next >= guess.tokens.size()) return;
+  const bool hit = guess.tokens[next] == token;
+  for (Odds* odds : {&odds_, &shared_}) {
+    odds->of(source, next, guess.tokens.size()).add(hit);
+    if (!guess.confidences.empty()) odds->of_confidence(guess.confidences[next]).add(hit);
   }
-  return sum;
+  next = hit ? next + 1 : guess.tokens.size();
 }
 
-void Drafter::rate_head(bool hit) {
-  odds_.head.add(hit);
-  shared_.head.add(hit);
+Chances Drafter::chances(DraftSource source, uint32_t count) {
+  // Each accepted draft lengthens a match.
+  const uint32_t first = source == DraftSource::Lookup ? match_.length : 0;
+  Chances chances;
+  for (uint32_t i = 0; i < count; ++i) {
+    const HitRate& rate = odds_.of(source, first + i, count);
+    // A block's later drafts are rated only after hits, so a drafter that never hits would stay promising.
+    chances.push_back(source == DraftSource::Block && i > 0 && rate.is_prior() ? chances.back() : rate.value());
+  }
+  return chances;
+}
+
+Chances Drafter::chances(const Guess& guess) {
+  Chances chances;
+  for (const float confidence : guess.confidences) chances.push_back(odds_.of_confidence(confidence).value());
+  return chances;
 }
 
 }  // namespace ridge

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
+#include <vector>
 
-#include "engine/speculation/lookup.h"
+#include "engine/speculation/settings.h"
 
 namespace ridge {
 
@@ -17,8 +17,10 @@ class HitRate {
   explicit constexpr HitRate(double prior) : rate_(prior) {}
 
   double value() const { return rate_; }
+  bool is_prior() const { return is_prior_; }
 
   void add(bool hit) {
+    is_prior_ = false;
     weight_ = std::min(weight_ + 1, kMemory);
     rate_ += ((hit ? 1 : 0) - rate_) / weight_;
   }
@@ -32,15 +34,31 @@ class HitRate {
 
   double rate_;
   double weight_ = kPriorWeight;
+  bool is_prior_ = true;
 };
 
-// The chance that a draft is right if those before it were.
-struct Odds {
-  HitRate head{0.6};
-  // After matches of 2, 4, 8, 16 and 32 tokens.
-  std::array<HitRate, 5> lookup{HitRate(0.2), HitRate(0.4), HitRate(0.6), HitRate(0.75), HitRate(0.9)};
+// For each of a row of drafts, the chance that it is right if those before it were.
+using Chances = std::vector<double>;
 
-  static size_t lookup_class(uint32_t match) { return std::bit_width(std::min(match, Lookup::kLongestMatch)) - 2; }
+// Those chances for every kind of draft.
+struct Odds {
+  using Classes = std::array<HitRate, 5>;
+
+  // Of a block's 1st, 2nd, 3rd and 4th, 5th to 8th, and later drafts.
+  Classes block{HitRate(0.7), HitRate(0.7), HitRate(0.7), HitRate(0.7), HitRate(0.7)};
+  // By fifths of the confidence that a drafter states, which may be far from how often it is right.
+  Classes confident{HitRate(0.1), HitRate(0.3), HitRate(0.5), HitRate(0.7), HitRate(0.9)};
+  HitRate head{0.6};
+  HitRate forced{0.9};
+  HitRate last_forced{0.7};  // which the model may join to what follows
+  // After matches of 2, 4, 8, 16 and 32 tokens.
+  Classes lookup{HitRate(0.2), HitRate(0.4), HitRate(0.6), HitRate(0.75), HitRate(0.9)};
+
+  // Of the draft at `index` among `count`. For lookup, the index includes the match's length.
+  HitRate& of(DraftSource source, uint32_t index, uint32_t count);
+  HitRate& of_confidence(float confidence);
+
+  void doubt();
 };
 
 }  // namespace ridge

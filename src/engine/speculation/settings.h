@@ -3,8 +3,10 @@
 // The settings and counters of speculative decoding.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "graph/batch.h"
 
@@ -25,6 +27,29 @@ struct Speculation {
   }
 };
 
+enum class DraftSource { Block, Head, Grammar, Lookup };
+
+struct DraftSourceInfo {
+  DraftSource source;
+  std::string_view name;  // in JSON and metrics
+  std::string_view phrase;
+};
+
+inline constexpr auto kDraftSources = std::to_array<DraftSourceInfo>({
+    {DraftSource::Block, "drafter", "the drafter"},
+    {DraftSource::Head, "mtp", "the MTP head"},
+    {DraftSource::Grammar, "grammar", "the grammar"},
+    {DraftSource::Lookup, "lookup", "prompt lookup"},
+});
+
+template <class T>
+struct BySource {
+  std::array<T, kDraftSources.size()> values{};
+
+  T& operator[](DraftSource source) { return values.at(static_cast<size_t>(source)); }
+  const T& operator[](DraftSource source) const { return values.at(static_cast<size_t>(source)); }
+};
+
 // What became of the passes that wrote one reply or several.
 struct DraftCounts {
   struct Tally {
@@ -34,27 +59,17 @@ struct DraftCounts {
 
   uint64_t passes = 0;
   uint64_t verifications = 0;  // passes that checked drafts
-  Tally head;
-  Tally lookup;
+  BySource<Tally> tallies;
   double plain_seconds = 0;  // of the other passes
   double verify_seconds = 0;
   double draft_seconds = 0;
 
-  uint64_t drafted() const { return head.drafted + lookup.drafted; }
-  uint64_t accepted() const { return head.accepted + lookup.accepted; }
+  uint64_t drafted() const;
+  uint64_t accepted() const;
   double acceptance() const { return static_cast<double>(accepted()) / std::max<uint64_t>(drafted(), 1); }
   double tokens_per_pass() const { return 1 + static_cast<double>(accepted()) / std::max<uint64_t>(passes, 1); }
 
-  DraftCounts& operator+=(const DraftCounts& more) {
-    passes += more.passes;
-    verifications += more.verifications;
-    head = {head.drafted + more.head.drafted, head.accepted + more.head.accepted};
-    lookup = {lookup.drafted + more.lookup.drafted, lookup.accepted + more.lookup.accepted};
-    plain_seconds += more.plain_seconds;
-    verify_seconds += more.verify_seconds;
-    draft_seconds += more.draft_seconds;
-    return *this;
-  }
+  DraftCounts& operator+=(const DraftCounts& more);
 };
 
 // "37 of 50 drafts accepted, 2.31 tokens a pass"

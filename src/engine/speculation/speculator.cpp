@@ -1,7 +1,6 @@
 #include "engine/speculation/speculator.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <iterator>
 #include <utility>
@@ -11,8 +10,8 @@
 namespace ridge {
 namespace {
 
-// Of the time in plain passes, for learning whether an idle draft head has become worth using.
-constexpr double kProbingShare = 0.004;
+// Of the time in plain passes, for learning whether an idle proposer has become worth using.
+constexpr double kTrialShare = 0.004;
 
 // What a later row needs depends on the tokens before it, so its penalties and mask wait until those are drawn.
 Output plain_output(uint32_t row, const std::optional<Output>& first) {
@@ -27,7 +26,7 @@ bool asks_for_more(const Output& output, const Output& plain) {
 }  // namespace
 
 Speculator::Speculator(Engine& engine, Speculation settings)
-    : engine_(engine), settings_(settings), has_head_(!engine.plan().draft.empty()) {}
+    : engine_(engine), settings_(settings), proposers_(make_proposers(engine)) {}
 
 uint32_t Speculator::room_in_context(const Sequence& sequence) const {
   const uint32_t context = engine_.capacity().context;
@@ -45,80 +44,79 @@ void Speculator::step(std::span<const Writer> writers, const std::function<void(
   run_pass(writers, may_draft ? draft(writers) : std::vector<DraftOrder>(writers.size()), meanwhile);
 }
 
-std::vector<DraftOrder> Speculator::draft(std::span<const Writer> writers) {
-  std::vector<DraftOrder> orders = choose_orders(writers);
-  uint32_t drafts = 0;
-  for (size_t i = 0; i < writers.size(); ++i) {
-    Drafter& drafter = writers[i].drafter;
-    drafts += orders[i].count;
-    if (orders[i].count > 0 && orders[i].source == DraftSource::Lookup)
-      drafter.drafts = drafter.looked_up(orders[i].count);
-  }
-  draft_with_head(writers, orders);
-  if (drafts == 0 && has_head_ && settings_.adapts) probe_head(writers);
-  return orders;
-}
-
-std::vector<DraftOrder> Speculator::choose_orders(std::span<const Writer> writers) {
+std::vector<Prospects> Speculator::survey(std::span<const Writer> writers) const {
   int64_t spare_pages = engine_.free_pages();
   for (const Writer& writer : writers) spare_pages -= writer.sequence.pages_needed(1);
-  std::vector<DraftChance> chances;
+  std::vector<Prospects> all;
   for (const Writer& writer : writers) {
     const Sequence& sequence = writer.sequence;
     writer.drafter.follow(sequence.tokens(), writer.token);
-    uint32_t room = room_in_context(sequence);
+    Prospects& prospects = all.emplace_back(Prospects{.room = room_in_context(sequence)});
     spare_pages -= pages_wanted(sequence) - sequence.pages_needed(1);
-    if (spare_pages < 0) room = std::min(room, kPageTokens - 1 - sequence.length() % kPageTokens);
-    chances.push_back({writer.drafter, room});
+    if (spare_pages < 0) prospects.room = std::min(prospects.room, kPageTokens - 1 - sequence.length() % kPageTokens);
+    for (const auto& proposer : proposers_) prospects.outlooks.push_back({proposer.get(), proposer->survey(writer)});
   }
+  return all;
+}
+
+std::vector<DraftOrder> Speculator::draft(std::span<const Writer> writers) {
+  const std::vector<Prospects> prospects = survey(writers);
   const uint32_t total = engine_.capacity().verified_rows - writers.size();
-  return settings_.adapts ? best_orders(chances, has_head_, total, costs_)
-                          : fixed_orders(chances, has_head_, total / writers.size());
+  std::vector<DraftOrder> orders =
+      settings_.adapts ? best_orders(prospects, total, costs_) : fixed_orders(prospects, total / writers.size());
+  for (const auto& proposer : proposers_) {
+    std::vector<size_t> served;
+    std::vector<DraftTask> tasks;
+    for (size_t i = 0; i < writers.size(); ++i) {
+      if (orders[i].proposer != proposer.get()) continue;
+      served.push_back(i);
+      tasks.push_back({writers[i], orders[i].count});
+    }
+    if (tasks.empty()) {
+      try_idle(*proposer, writers, prospects);
+      continue;
+    }
+    const std::vector<Guess> guesses = propose(*proposer, tasks);
+    for (size_t task = 0; task < tasks.size(); ++task) {
+      const size_t i = served[task];
+      Drafter& drafter = writers[i].drafter;
+      if (settings_.adapts && !guesses[task].confidences.empty())
+        refit_order(orders, i, drafter.chances(guesses[task]), prospects[i].room, total, costs_);
+      drafter.drafts.assign(guesses[task].tokens.begin(), guesses[task].tokens.begin() + orders[i].count);
+    }
+  }
+  return orders;
 }
 
-// Rates an idle draft head by comparing one draft with the plain pass's token, which needs no verification.
-void Speculator::probe_head(std::span<const Writer> writers) {
-  if (!costs_.knows_plain()) return;
-  probe_allowance_ += kProbingShare * costs_.pass(0);
-  if (probe_allowance_ < costs_.draft()) return;
-  probe_allowance_ = 0;
-  draft_with_head(writers, std::vector<DraftOrder>(writers.size(), {DraftSource::Head, 1}));
+// A proposer that uses the device is timed here, and rated only on the guesses that it is asked for.
+std::vector<Guess> Speculator::propose(Proposer& proposer, std::span<const DraftTask> tasks) {
+  const Stopwatch stopwatch;
+  std::vector<Guess> guesses = proposer.propose(tasks);
+  const double seconds = stopwatch.seconds();
+  const uint32_t passes = proposer.passes(std::ranges::max_element(tasks, {}, &DraftTask::count)->count);
+  if (passes == 0) return guesses;
+  costs_.add_draft(proposer.source(), tasks.size(), seconds / passes);
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    tasks[i].writer.drafter.expect(proposer.source(), guesses[i]);
+    count(tasks[i].writer.drafter, {.draft_seconds = seconds / tasks.size()});
+  }
+  return guesses;
 }
 
-void Speculator::draft_with_head(std::span<const Writer> writers, std::span<const DraftOrder> orders) {
-  // The longest first, so that each keeps its row as others end.
-  std::vector<size_t> drafting;
+// A trial's guesses are only compared with the tokens to come, which needs no verification.
+void Speculator::try_idle(Proposer& proposer, std::span<const Writer> writers, std::span<const Prospects> prospects) {
+  if (!settings_.adapts || proposer.passes(1) == 0 || !costs_.knows_plain()) return;
+  double& allowance = trial_allowances_[proposer.source()];
+  allowance += kTrialShare * costs_.pass(0);
+  if (allowance < costs_.draft(proposer.source(), writers.size())) return;
+  allowance = 0;
+  std::vector<DraftTask> tasks;
   for (size_t i = 0; i < writers.size(); ++i) {
-    if (orders[i].source == DraftSource::Head && orders[i].count > 0) drafting.push_back(i);
+    if (prospects[i].most_from(proposer) == 0) continue;
+    writers[i].drafter.doubt(proposer.source());
+    tasks.push_back({writers[i], 1});
   }
-  std::ranges::stable_sort(drafting, std::greater(), [&](size_t i) { return orders[i].count; });
-
-  for (uint32_t done = 0; !drafting.empty();) {
-    const Stopwatch stopwatch;
-    std::vector<Feed> feeds;
-    for (const size_t i : drafting) {
-      const Writer& writer = writers[i];
-      const uint32_t& last = done == 0 ? writer.token : writer.drafter.drafts.back();
-      feeds.push_back({writer.sequence, {&last, 1}, {{.listed = writer.drafter.listed()}}});
-    }
-    const std::vector<Candidates> found = engine_.step(feeds, done == 0 ? Pass::FirstDraft : Pass::NextDraft);
-    const double seconds = stopwatch.seconds();
-    costs_.add_draft(seconds);
-    for (size_t row = 0; row < drafting.size(); ++row) {
-      const Writer& writer = writers[drafting[row]];
-      writer.drafter.drafts.push_back(drafted_token(found[row], writer.drafter).value_or(writer.token));
-      count(writer.drafter, {.draft_seconds = seconds / drafting.size()});
-    }
-    for (++done; !drafting.empty() && orders[drafting.back()].count == done; drafting.pop_back()) {
-      engine_.take_back(writers[drafting.back()].sequence, done);
-    }
-  }
-}
-
-// A head that overflows must cost its drafts, and not the reply.
-std::optional<uint32_t> Speculator::drafted_token(const Candidates& found, const Drafter& drafter) {
-  if (!std::isfinite(found.log_sum_exp)) return std::nullopt;
-  return drafter.token_in(found.best[0].token);
+  if (!tasks.empty()) propose(proposer, tasks);
 }
 
 std::vector<Output> Speculator::Share::outputs() const {
@@ -183,7 +181,6 @@ uint32_t Speculator::draw_tokens(const Share& share, Engine::Submission& submiss
                                  std::span<const Candidates> found) {
   const Writer& writer = share.writer;
   const std::span<const uint32_t> drafts = writer.drafter.drafts;
-  const bool by_head = share.order.source == DraftSource::Head || share.order.count == 0;  // or it was a probe
   for (uint32_t row = 0;; ++row) {
     const uint32_t index = share.first_output + row;
     const Sampler::ReadLogits read_logits = [this, index](std::span<float> row_logits) {
@@ -192,13 +189,14 @@ uint32_t Speculator::draw_tokens(const Share& share, Engine::Submission& submiss
     std::optional<Candidates> picked_again;
     if (row > 0 || !share.asked) {
       std::optional<Output> output = writer.request();
-      if (!output && row == 0) writer.postpone(read_logits);
-      if (!output) return std::max(row, 1U);
+      if (!output) {
+        writer.postpone(read_logits);
+        return row + 1;
+      }
       if (asks_for_more(*output, plain_output(row, share.asked)))
         picked_again = submission.pick_again(index, std::move(*output));
     }
     const std::optional<uint32_t> token = writer.draw(picked_again ? *picked_again : found[index], read_logits);
-    if (token && by_head && row < drafts.size()) writer.drafter.rate_head(token == drafts[row]);
     if (row == share.order.count || token != drafts[row]) return row + 1;
   }
 }
@@ -206,7 +204,7 @@ uint32_t Speculator::draw_tokens(const Share& share, Engine::Submission& submiss
 void Speculator::count_pass(const Share& share, uint32_t kept, double seconds) {
   const DraftOrder order = share.order;
   DraftCounts more{.passes = 1, .verifications = order.count > 0 ? 1U : 0U};
-  (order.source == DraftSource::Head ? more.head : more.lookup) = DraftCounts::Tally{order.count, kept - 1};
+  if (order.count > 0) more.tallies[order.proposer->source()] = {order.count, kept - 1};
   (order.count > 0 ? more.verify_seconds : more.plain_seconds) = seconds;
   count(share.writer.drafter, more);
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,22 +14,6 @@
 #include "engine/speculation/policy.h"
 
 namespace ridge {
-
-// One reply's share of a decoding step.
-struct Writer {
-  Sequence& sequence;
-  Drafter& drafter;
-  uint32_t token = 0;  // drawn, but not yet read
-  // What to ask of the device after it. Without this, `request` is called while the layers run.
-  std::optional<Output> output;
-
-  // Draws the reply's next token. It returns nothing unless that token alone is to be read next.
-  std::function<std::optional<uint32_t>(const Candidates&, const Sampler::ReadLogits&)> draw;
-  // As `output`, after the latest token. Nothing ends the reply's share of the step.
-  std::function<std::optional<Output>()> request;
-  // Called in place of the first `draw` if `request` still gives nothing. The logits are fit for Engine::pick_from.
-  std::function<void(const Sampler::ReadLogits&)> postpone;
-};
 
 // Decodes, several tokens a pass where it can. Tokens are drawn from the model's logits exactly as without drafts, and
 // a draft only saves the next pass when it equals the token drawn. So no draft can change the distribution.
@@ -48,9 +33,6 @@ class Speculator {
   // but the last of those drawn. `meanwhile` is called while the device runs the model, and must not use the engine.
   void step(std::span<const Writer> writers, const std::function<void()>& meanwhile = {});
 
-  // The draft head's guesses for the tokens after each writer's, into its drafter.
-  void draft_with_head(std::span<const Writer> writers, std::span<const DraftOrder> orders);
-
   const DraftCounts& counts() const { return counts_; }
 
  private:
@@ -67,10 +49,10 @@ class Speculator {
 
   static std::vector<Output> ask_late(std::span<Share> shares);
   uint32_t room_in_context(const Sequence& sequence) const;
-  std::vector<DraftOrder> choose_orders(std::span<const Writer> writers);
-  void probe_head(std::span<const Writer> writers);
-  static std::optional<uint32_t> drafted_token(const Candidates& found, const Drafter& drafter);
+  std::vector<Prospects> survey(std::span<const Writer> writers) const;
   std::vector<DraftOrder> draft(std::span<const Writer> writers);
+  std::vector<Guess> propose(Proposer& proposer, std::span<const DraftTask> tasks);
+  void try_idle(Proposer& proposer, std::span<const Writer> writers, std::span<const Prospects> prospects);
   void run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders,
                 const std::function<void()>& meanwhile);
   uint32_t draw_tokens(const Share& share, Engine::Submission& submission, std::span<const Candidates> found);
@@ -79,11 +61,11 @@ class Speculator {
 
   Engine& engine_;
   Speculation settings_;
-  bool has_head_;
+  std::vector<std::unique_ptr<Proposer>> proposers_;
   Odds odds_;
   Costs costs_;
-  double probe_allowance_ = 0;  // seconds
-  DraftCounts counts_;          // of all replies
+  BySource<double> trial_allowances_;  // seconds
+  DraftCounts counts_;                 // of all replies
 };
 
 }  // namespace ridge

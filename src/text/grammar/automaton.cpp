@@ -139,6 +139,22 @@ Automaton::State Automaton::start_at(Term term) {
   return state_of(term);
 }
 
+Term Automaton::after(Term term, std::string_view bytes) {
+  State state = state_of(term);
+  for (const uint8_t byte : bytes) state = next(state, byte);
+  return state_terms_[state];
+}
+
+std::string Automaton::required_bytes(Term term, size_t most) {
+  if (terms_.may_end(term)) return {};
+  const State state = state_of(term);
+  std::string bytes;
+  for (int byte = 0; byte < 256 && bytes.size() < most; ++byte) {
+    if (next(state, byte) != kDead) bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
 TokenMask Automaton::bytes_after(Term term) {
   const State start = start_at(term);
   TokenMask mask = index_.plain_up_to(0);

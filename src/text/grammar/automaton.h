@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -21,6 +23,10 @@ class Automaton {
   TokenMask tokens_after(Term term);
   // Those of them that are a single byte.
   TokenMask bytes_after(Term term);
+  // What may follow the bytes.
+  Term after(Term term, std::string_view bytes);
+  // The first `most` of the bytes that may follow, whether or not the vocabulary has them. None if the text may end.
+  std::string required_bytes(Term term, size_t most);
 
  private:
   using State = uint32_t;

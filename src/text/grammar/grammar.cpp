@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "text/grammar/automaton.h"
+#include "text/grammar/forced_text.h"
 #include "text/grammar/reply_terms.h"
 
 namespace ridge {
@@ -60,6 +61,14 @@ class ReplyGrammar final : public Grammar {
     } catch (const TooIntricate&) {
       return false;
     }
+  }
+
+  std::vector<uint32_t> forced_tokens(std::optional<uint32_t> next) override {
+    if (!match_ || resort_ != Resort::None) return {};
+    const std::string_view unaccepted = next && index_->is_text(*next) ? index_->tokenizer().bytes(*next) : "";
+    match_->terms.renew_allowance(grammar::kBriefWork);
+    const std::string text = grammar::forced_text(match_->automaton, rules_, match_->rest, text_, unaccepted);
+    return grammar::likely_spelling(*index_, text);
   }
 
   std::set<std::string> passed_over() const override {

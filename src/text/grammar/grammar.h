@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "text/reply/reply_rules.h"
 #include "text/tokenizer.h"
@@ -30,6 +32,10 @@ class Grammar {
   virtual bool accept(uint32_t token) = 0;
   // The same, but it also makes the next mask, and returns false too if that would take more than a millisecond or so.
   virtual bool accept_if_quick(uint32_t token) = 0;
+
+  // A guess at the tokens that come after `next`, or after those accepted: the text that the rules leave no choice in,
+  // with the usual white space and spelling. It accepts nothing, and takes at most a millisecond or so.
+  virtual std::vector<uint32_t> forced_tokens(std::optional<uint32_t> next) = 0;
 
   // The schemas' keywords that are not enforced.
   virtual std::set<std::string> passed_over() const = 0;

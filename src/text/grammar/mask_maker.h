@@ -20,6 +20,10 @@ class MaskMaker {
   bool is_ready() const;
   // Valid until the next token. Throws what the grammar threw.
   std::span<const uint32_t> mask();
+  // As Grammar::forced_tokens. There are none until it is ready.
+  std::vector<uint32_t> forced_tokens(std::optional<uint32_t> next) {
+    return is_ready() ? grammar_->forced_tokens(next) : std::vector<uint32_t>();
+  }
   // As of the last mask.
   const std::set<std::string>& passed_over() const { return passed_over_; }
 

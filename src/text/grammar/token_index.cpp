@@ -68,6 +68,25 @@ TokenIndex::TokenIndex(const Tokenizer& tokenizer)
   other_trie_ = trie_of(std::move(others));
 }
 
+TokenIndex::Start TokenIndex::start_of(std::string_view text) const {
+  Start start;
+  size_t longest = 0;
+  for (const std::span<const Node> trie : {plain_trie(), other_trie()}) {
+    for (size_t i = 0; i < trie.size();) {
+      const Node node = trie[i];
+      const size_t length = node.depth + size_t{1};
+      const bool matches = length <= text.size() && static_cast<uint8_t>(text[node.depth]) == node.byte;
+      start.may_go_on |= length > text.size();
+      if (matches && node.token != kNone && length > longest) {
+        start.token = node.token;
+        longest = length;
+      }
+      i = matches ? i + 1 : node.end;
+    }
+  }
+  return start;
+}
+
 bool TokenIndex::is_text(uint32_t token) const {
   const std::string_view bytes = tokenizer_.bytes(token);
   if (bytes.empty() || bytes.size() > kLongestToken || tokenizer_.is_stop(token)) return false;

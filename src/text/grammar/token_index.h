@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "text/tokenizer.h"
@@ -39,6 +40,12 @@ class TokenIndex {
   // False for control tokens other than a reply's own tags.
   bool is_text(uint32_t token) const;
   size_t longest() const { return longest_; }
+
+  struct Start {
+    uint32_t token = kNone;  // the longest that the text starts with
+    bool may_go_on = false;  // some token starts with the whole text, and is longer
+  };
+  Start start_of(std::string_view text) const;
 
   const TokenMask& plain_up_to(uint32_t characters) const { return plain_up_to_[characters]; }
   const TokenMask& plain_with(uint32_t letter) const { return plain_with_[letter]; }
