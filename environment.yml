@@ -29,3 +29,4 @@ dependencies:
   - zlib
   - zstd-static
   - utfcpp
+  - tomlplusplus

@@ -34,6 +34,8 @@ std::string_view plain_name(Setting setting) {
       return "the host";
     case Setting::Port:
       return "the port";
+    case Setting::ApiKey:
+      return "an API key";
     case Setting::AllowedHost:
       return "an allowed host";
     case Setting::AllowedOrigin:

@@ -28,6 +28,7 @@ enum class Setting : uint8_t {
   // Serving
   Host,
   Port,
+  ApiKey,
   AllowedHost,
   AllowedOrigin,
   QueueLength,

@@ -28,21 +28,22 @@ struct ShortHelp : CLI::Formatter {
 };
 
 // CLI11 only splits the line: it would read 010 as eight, and its complaints about values name no remedy.
-CLI::Option* add_flag(CLI::App& app, const Flag& flag) {
+CLI::Option* add_flag(CLI::App& app, Flag& flag) {
   const std::string names(flag.names);
   const std::string help(flag.help);
-  if (!flag.takes_value) return app.add_flag_callback(names, [&flag] { flag.take({flag.name(), ""}); }, help);
-  const auto take_each = [&flag](const CLI::results_t& uses) {
-    for (const std::string& text : uses) flag.take({flag.name(), text});
+  const auto take = [&flag](const std::string& text) { flag.take({flag.name(), flag.uses.emplace_back(text)}); };
+  if (!flag.takes_value) return app.add_flag_callback(names, [take] { take(""); }, help);
+  const auto take_each = [take](const CLI::results_t& uses) {
+    for (const std::string& text : uses) take(text);
     return true;
   };
   CLI::Option* option = app.add_option(names, take_each, help);
   return flag.is_positional() ? option->type_name("") : option->type_name(std::string(flag.value_name))->take_all();
 }
 
-void add_flags(CLI::App& app, const Flags& flags) {
+void add_flags(CLI::App& app, Flags& flags) {
   std::map<const Flag*, CLI::Option*> options;
-  for (const Flag& flag : flags.all()) {
+  for (Flag& flag : flags.all()) {
     CLI::Option* option = options[&flag] = add_flag(app, flag)->required(flag.is_required);
     if (!flag.heading.empty()) option->group(std::string(flag.heading));
   }

@@ -8,18 +8,23 @@
 #include <string_view>
 
 #include "cli/flags.h"
+#include "cli/model_settings.h"
 
 namespace ridge {
 
 // Runs a subcommand whose flags have been parsed, and returns the exit status.
 using Action = std::function<int()>;
 
-// Makes a subcommand's options, binds its flags to them, and returns the action that will run with them.
+// Makes a subcommand's options, binds its flags to them, and returns the action that will run with them. If a
+// flag names a model, the action adds that model's stored settings.
 template <class Options>
 Action with_options(Flags& flags, void (*declare)(Flags&, Options&), int (*run)(const Options&)) {
   const auto options = std::make_shared<Options>();
   declare(flags, *options);
-  return [options, run] { return run(*options); };
+  return [=, &flags] {
+    const std::optional<hub::CatalogueEntry> model = named_model(flags);
+    return model ? run(options_for(*model, declare, flags)) : run(*options);
+  };
 }
 
 Action run_command(Flags& flags);

@@ -27,7 +27,9 @@ struct DoctorOptions {
 };
 
 void declare(Flags& flags, DoctorOptions& options) {
-  flags.path("--model", options.model, "Also check that this model's prefill agrees with its decode");
+  flags.path("--model", options.model, "Also check that this model's prefill agrees with its decode").names_model =
+      true;
+  declare_config(flags);
   flags.toggle("--report", options.report, true, "Print all that a bug report needs about this machine");
   declare_json(flags, options.json);
   declare_load(flags, options.load);

@@ -6,7 +6,6 @@
 #include "cli/console.h"
 #include "model/model.h"
 #include "model/mtp.h"
-#include "text/tokenizer.h"
 
 namespace ridge {
 namespace {
@@ -35,15 +34,16 @@ Checkpoint open(const std::string& name, Wanted wanted, const DownloadHooks& hoo
 
 }  // namespace
 
-DownloadHooks download_hooks(ModelCheck check) {
-  DownloadHooks hooks = progress_hooks();
-  if (check == ModelCheck::Nothing) return hooks;
-  hooks.check_settings = refuse_unsupported;
-  hooks.check_headers = [check](const Checkpoint& headers) {
-    load_model(headers);
-    if (check == ModelCheck::Replies) static_cast<void>(Tokenizer(headers));
-  };
-  return hooks;
+DownloadHooks download_hooks(ModelCheck check) { return with_checks(progress_hooks(), check); }
+
+std::string name_or_path(const hub::CatalogueEntry& model) {
+  if (model.store != hub::Store::HuggingFace) return model.path;
+  return model.alias_of.empty() ? model.name : model.alias_of;
+}
+
+std::filesystem::path locate(const hub::CatalogueEntry& model) {
+  model.require_usable();
+  return locate_model(name_or_path(model), Wanted::Model, download_hooks(ModelCheck::Replies));
 }
 
 Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetch) {

@@ -4,22 +4,22 @@
 
 #include <string>
 
-#include "hub/hub.h"
+#include "hub/catalogue_entry.h"
+#include "runtime/pulling.h"
 
 namespace ridge {
-
-// What must be true of a model on the hub before it is downloaded.
-enum class ModelCheck {
-  Nothing,
-  Runs,     // Ridge can load it
-  Replies,  // and has its tokenizer too
-};
 
 // With `Headers` the tensors of a model that is not on the disk are blank.
 enum class Fetch { Headers, Weights };
 
 // Shows a bar while a file arrives, and notes each that is whole.
 DownloadHooks download_hooks(ModelCheck check);
+
+// What open_checkpoint takes for the model: its name if it is on the hub, and else its path.
+std::string name_or_path(const hub::CatalogueEntry& model);
+
+// Of a model that the user has named. It is downloaded if need be.
+std::filesystem::path locate(const hub::CatalogueEntry& model);
 
 Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetch = Fetch::Weights);
 

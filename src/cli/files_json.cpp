@@ -6,18 +6,22 @@ namespace ridge {
 
 using namespace json_line;
 
-const char* presence_name(hub::Presence presence) {
+const char* ModelRow::state() const {
+  if (!entry.refusal.empty()) return "unusable";
   return presence == hub::Presence::Cached ? "cached" : presence == hub::Presence::Unfinished ? "unfinished" : "absent";
 }
 
-void print_json(std::span<const hub::ListedModel> models) {
+void print_json(std::span<const ModelRow> rows) {
+  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json list = Json::array();
-  for (const hub::ListedModel& model : models) {
-    list.push_back({{"name", model.name},
-                    {"kind", model.companion.empty() ? "model" : model.companion},
-                    {"bytes", model.bytes},
-                    {"state", presence_name(model.presence)},
-                    {"path", model.path.empty() ? Json() : Json(model.path.string())}});
+  for (const ModelRow& row : rows) {
+    list.push_back({{"name", row.entry.name},
+                    {"kind", row.companion.empty() ? "model" : row.companion},
+                    {"bytes", row.entry.bytes},
+                    {"state", row.state()},
+                    {"path", text_or_null(row.entry.path)},
+                    {"source", hub::store_name(row.entry.store)},
+                    {"alias_of", text_or_null(row.entry.alias_of)}});
   }
   print_line(list);
 }

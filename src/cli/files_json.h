@@ -11,10 +11,16 @@
 
 namespace ridge {
 
-// "absent", "unfinished" or "cached".
-const char* presence_name(hub::Presence presence);
+// A line of `ridge list`.
+struct ModelRow {
+  hub::CatalogueEntry entry;
+  std::string companion;  // its kind, unless it is a model
+  hub::Presence presence = hub::Presence::Cached;
 
-void print_json(std::span<const hub::ListedModel> models);
+  const char* state() const;  // "absent", "unfinished", "cached" or "unusable"
+};
+
+void print_json(std::span<const ModelRow> rows);
 void print_json(const Conversion& conversion);
 void print_json_path(const std::filesystem::path& path);
 void print_json_freed(uint64_t bytes);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "hub/catalogue_entry.h"
 
 namespace ridge {
 namespace {
@@ -66,10 +67,28 @@ void declare_offload(Flags& flags, LoadSettings& load) {
                         "The queue that copies experts: shared or separate [as tuned]");
 }
 
+ChatMessage parse_message(FlagValue given) {
+  constexpr std::pair<std::string_view, Role> kRoles[] = {
+      {"system", Role::System}, {"user", Role::User}, {"assistant", Role::Assistant}};
+  const auto [speaker, text] = hub::split_message(given.text);
+  for (const auto& [name, role] : kRoles) {
+    if (speaker == name) return {role, std::string(text)};
+  }
+  given.refuse("user:TEXT, assistant:TEXT or system:TEXT");
+}
+
 }  // namespace
 
 Flag& declare_model(Flags& flags, std::string& model) {
-  return flags.path("MODEL", model, "A GGUF or HFQ file, a Hugging Face folder, owner/repo[:quant] or its address");
+  Flag& flag =
+      flags.path("MODEL", model, "A name from `ridge list`, a file, a folder, owner/repo[:quant] or its address");
+  flag.names_model = true;
+  declare_config(flags);
+  return flag;
+}
+
+void declare_config(Flags& flags) {
+  flags.value("--config", "FILE", "The aliases and models' settings [~/.config/ridge/models.toml]", parse_path);
 }
 
 void declare_json(Flags& flags, bool& json) { flags.toggle("--json", json, true, "Print JSON"); }
@@ -104,6 +123,21 @@ void declare_sampling(Flags& flags, SamplingChoices& sampling) {
   flags.whole("--repeat-last-n", sampling.penalty_window, 0, kLongestContext,
               "Tokens that --repeat-penalty counts as recent [64]");
   flags.whole("--seed", sampling.seed, 0, UINT64_MAX, "Makes the reply repeatable [random]");
+}
+
+void declare_preset(Flags& flags, Preset& preset) {
+  flags.heading("Every conversation");
+  flags.text("--system", preset.system, "The system prompt, unless a request has its own");
+  flags.value("--message", "ROLE:TEXT", "A message to come before the conversation; may be repeated",
+              [&](FlagValue given) { preset.messages.push_back(parse_message(given)); });
+  flags.value("--stop", "TEXT", "End a reply at this text, unless a request has its own; may be repeated",
+              [&](FlagValue given) {
+                if (given.text.size() > kLongestStopString || preset.stop.size() == kMostStopStrings)
+                  given.refuse(format_text("at most {} strings of {} bytes", kMostStopStrings, kLongestStopString));
+                if (!given.text.empty()) preset.stop.emplace_back(given.text);
+              });
+  flags.whole("--default-max-tokens", preset.max_tokens, 1, UINT32_MAX,
+              "The longest reply, unless a request has its own limit [until the context is full]");
 }
 
 void ignore_load_flags(Flags& flags) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "cli/flags.h"
+#include "runtime/preset.h"
 #include "runtime/settings.h"
 
 namespace ridge {
@@ -14,6 +15,7 @@ namespace ridge {
 inline constexpr uint32_t kLargestBatch = 1 << 16;
 
 Flag& declare_model(Flags& flags, std::string& model);
+void declare_config(Flags& flags);  // declare_model includes it
 void declare_json(Flags& flags, bool& json);
 void declare_threads(Flags& flags, uint32_t& threads);
 
@@ -32,6 +34,7 @@ void require_a_test(std::span<const uint32_t> prompts, std::span<const uint32_t>
 // The groups below start headings of their own, so they come after a subcommand's own flags.
 void declare_load(Flags& flags, LoadSettings& load);
 void declare_sampling(Flags& flags, SamplingChoices& sampling);
+void declare_preset(Flags& flags, Preset& preset);
 
 // For a subcommand that loads no model: accepts the flags of declare_load, so that a script can give all the same ones.
 void ignore_load_flags(Flags& flags);

@@ -23,6 +23,8 @@ struct Flag {
   std::function<void(FlagValue)> take;  // is called for each use, in order
   bool takes_value = true;
   bool is_required = false;
+  bool names_model = false;       // its value is looked up in the catalogue, and the model's settings apply
+  std::vector<std::string> uses;  // what the command line has given it
   std::vector<const Flag*> excluded;
   const Flag* needed = nullptr;
 
@@ -86,6 +88,7 @@ class Flags {
                  std::string_view help);
 
   const std::deque<Flag>& all() const { return flags_; }
+  std::deque<Flag>& all() { return flags_; }
 
   // By any of its names; null if there is none.
   const Flag* find(std::string_view name) const;

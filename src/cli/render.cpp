@@ -23,6 +23,7 @@ struct RenderOptions {
   std::optional<bool> thinking;
   bool raw = false;
   bool json = false;
+  Preset preset;
 };
 
 void declare(Flags& flags, RenderOptions& options) {
@@ -31,13 +32,15 @@ void declare(Flags& flags, RenderOptions& options) {
   const Flag& route =
       flags.path("--route", options.route, "Where a client would send it [/v1/chat/completions]").shown_as("PATH");
   flags.path("--template", options.template_file, "A Jinja chat template; MODEL is then optional");
-  const Flag& raw = flags
-                        .toggle("--raw", options.raw, true,
-                                "Give the template the request's own fields, without the server's repairs")
-                        .excludes(route);
+  Flag& raw = flags
+                  .toggle("--raw", options.raw, true,
+                          "Give the template the request's own fields, without the server's repairs")
+                  .excludes(route);
   const Flag& think = flags.toggle("--think", options.thinking, true, "As for a server with this flag").excludes(raw);
   flags.toggle("--no-think", options.thinking, false, "Likewise").excludes(raw).excludes(think);
   declare_json(flags, options.json);
+  declare_preset(flags, options.preset);
+  raw.excludes(*flags.find("--system")).excludes(*flags.find("--message"));
   ignore_load_flags(flags);
 }
 
@@ -72,7 +75,7 @@ int run(const RenderOptions& options) {
     return 0;
   }
 
-  const Request request = server::read_request(options.route, body);
+  const Request request = with_preset(server::read_request(options.route, body), options.preset);
   if (has_model) {
     const Prepared prepared =
         open_prompter(open_headers(options.model), read_chat_settings(options.template_file, options.thinking))

@@ -28,10 +28,10 @@ struct RunOptions {
   uint32_t max_tokens = UINT32_MAX;
   bool raw = false;
   bool chat = false;
-  std::optional<std::string> system;
   std::string template_file;
   std::optional<bool> thinking;
   bool json = false;
+  Preset preset;
   LoadSettings load;
   SamplingChoices sampling;
   DraftOptions drafts;
@@ -42,16 +42,17 @@ void declare(Flags& flags, RunOptions& options) {
   const Flag& prompt = flags.text("PROMPT", options.prompt, "Piped input follows it. With neither, a chat begins");
   const Flag& file = flags.path("--file,-f", options.prompt_file, "Text to follow the prompt; - is standard input");
   flags.whole("-n,--max-tokens", options.max_tokens, 0, UINT32_MAX, "The longest reply [until the context is full]");
-  const Flag& raw = flags.toggle("--raw", options.raw, true, "Continue the text, without a chat template");
+  Flag& raw = flags.toggle("--raw", options.raw, true, "Continue the text, without a chat template");
   flags.toggle("--chat", options.chat, true, "Chat even if standard input is no terminal: a line is a message")
       .excludes(raw)
       .excludes(prompt)
       .excludes(file);
-  flags.text("--system", options.system, "A system prompt").excludes(raw);
   flags.path("--template", options.template_file, "A Jinja chat template to use instead of the model's").excludes(raw);
   const Flag& think = flags.toggle("--think", options.thinking, true, "Turn the model's thinking on").excludes(raw);
   flags.toggle("--no-think", options.thinking, false, "Turn it off").excludes(raw).excludes(think);
   declare_json(flags, options.json);
+  declare_preset(flags, options.preset);
+  raw.excludes(*flags.find("--system")).excludes(*flags.find("--message"));
   declare_load(flags, options.load);
   declare_sampling(flags, options.sampling);
   declare_drafts(flags, options.drafts);
@@ -76,11 +77,9 @@ ModelSettings model_settings(const RunOptions& options, const Checkpoint& checkp
           .max_tokens = options.max_tokens};
 }
 
-// It holds the system message, if there is one.
+// It holds the system prompt and the opening messages, if there are any.
 Request first_request(const RunOptions& options) {
-  Request request{.stream = true, .wants_verbatim = true};
-  if (options.system) request.messages.push_back({Role::System, *options.system});
-  return request;
+  return with_preset({.max_tokens = options.max_tokens, .stream = true, .wants_verbatim = true}, options.preset);
 }
 
 bool names_standard_input(const std::string& path) {

@@ -34,6 +34,8 @@ std::string_view flag_name(Setting setting) {
       return "--host";
     case Setting::Port:
       return "--port";
+    case Setting::ApiKey:
+      return "--api-key";
     case Setting::AllowedHost:
       return "--allow-host";
     case Setting::AllowedOrigin:

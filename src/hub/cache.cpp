@@ -76,7 +76,7 @@ std::optional<std::string> read_commit(const fs::path& ref) {
 }
 
 void report(const ProgressCallback& progress, const RemoteFile& file, uint64_t done) {
-  if (progress) progress({file.path, done, file.size});
+  if (progress) progress({file.path, done, file.size, file.hash});
 }
 
 // A blob on its way, hashed as it arrives.

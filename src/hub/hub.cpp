@@ -54,6 +54,14 @@ class Search {
     }
   }
 
+  // The best that the cache can do without the hub.
+  std::optional<Cached> find_fallback() const {
+    for (const std::string& commit : cache_.history(name_.revision)) {
+      if (std::optional<Cached> cached = find_cached(commit)) return cached;
+    }
+    return std::nullopt;
+  }
+
   fs::path require_cached() const {
     if (const std::optional<Cached> cached = find_fallback()) return cached->path;
     throw InputError("{}{} is neither a path here nor in {}; unset HF_HUB_OFFLINE to download it", name_.repository,
@@ -61,7 +69,7 @@ class Search {
   }
 
   RemoteModel find_remote() const {
-    Repository repository(name_.repository, hooks_.note);
+    Repository repository(name_.repository, hooks_.note, hooks_.waiting);
     Listing listing = repository.list(name_.revision);
     std::vector<std::string> parts = choose_file(name_, listing.paths(), wanted_);
     return {std::move(repository), std::move(listing), std::move(parts)};
@@ -133,14 +141,6 @@ class Search {
     return Cached{folder, std::ranges::all_of(kSidecars, settled)};
   }
 
-  // The best that the cache can do without the hub.
-  std::optional<Cached> find_fallback() const {
-    for (const std::string& commit : cache_.history(name_.revision)) {
-      if (std::optional<Cached> cached = find_cached(commit)) return cached;
-    }
-    return std::nullopt;
-  }
-
   ModelName name_;
   Wanted wanted_;
   const DownloadHooks& hooks_;
@@ -150,12 +150,6 @@ class Search {
 // Nothing for a local path.
 std::optional<ModelName> name_on_hub(std::string_view model) {
   if (std::error_code ignored; exists(fs::symlink_status(model, ignored))) return std::nullopt;
-  if (model.find(':') != std::string_view::npos && model.find('/') == std::string_view::npos) {
-    throw InputError(
-        "{} does not exist, and Ridge cannot look up Ollama's names; give a file, or owner/repo[:quant] on Hugging "
-        "Face",
-        printable(model));
-  }
   return ModelName::is_address(model) ? ModelName::require(model) : ModelName::parse(model);
 }
 
@@ -172,6 +166,14 @@ std::filesystem::path locate_model(std::string_view model, Wanted wanted, const 
                                     search.check(remote);
                                     return search.download(remote);
                                   });
+}
+
+std::filesystem::path locate_cached(std::string_view model, Wanted wanted) {
+  const std::optional<hub::ModelName> name = hub::name_on_hub(model);
+  if (!name) return model;
+  const DownloadHooks hooks;
+  if (const auto cached = hub::Search(*name, wanted, hooks).find_fallback()) return cached->path;
+  throw InputError("{} is neither a path here nor in the cache; download it with `ridge pull`", printable(model));
 }
 
 Checkpoint open_without_download(std::string_view model, Wanted wanted, const DownloadHooks& hooks) {

@@ -16,6 +16,7 @@ struct DownloadProgress {
   std::string_view file;
   uint64_t done = 0;  // bytes, those of an earlier attempt included; equals `total` in a file's last report
   uint64_t total = 0;
+  std::string_view hash;  // as the hub lists it
 };
 
 // Called often while a file arrives. It may throw to stop the download, which the next attempt resumes.
@@ -24,7 +25,8 @@ using ProgressCallback = std::function<void(const DownloadProgress&)>;
 // Any of them may be left out.
 struct DownloadHooks {
   ProgressCallback progress;
-  MessageSink note;  // a line for the user, such as why nothing is arriving
+  MessageSink note;               // a line for the user, such as why nothing is arriving
+  std::function<void()> waiting;  // is called a few times a second between attempts, and may throw as `progress` may
 
   // These throw to refuse a model before its weights are downloaded. The first gets only a folder's config.json, and
   // the second a checkpoint of blank tensors.
@@ -38,6 +40,9 @@ enum class Wanted { Model, DraftHead };
 // Turns MODEL as users write it into a path for Checkpoint::open. A local path stays as it is. owner/repo[:quant] is
 // taken from the Hugging Face cache without using the network, or else downloaded into that cache.
 std::filesystem::path locate_model(std::string_view model, Wanted wanted, const DownloadHooks& hooks);
+
+// The same, but a name that the cache lacks is refused.
+std::filesystem::path locate_cached(std::string_view model, Wanted wanted);
 
 // Opens a local or cached model. Of any other, only the headers are fetched, and its tensors are blank.
 Checkpoint open_without_download(std::string_view model, Wanted wanted, const DownloadHooks& hooks);

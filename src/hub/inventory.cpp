@@ -10,8 +10,10 @@
 #include "format/safetensors.h"
 #include "hub/ascii.h"
 #include "hub/cache.h"
+#include "hub/file_names.h"
 #include "hub/selection.h"
 #include "hub/settings.h"
+#include "hub/store_files.h"
 
 namespace ridge::hub {
 namespace {
@@ -45,19 +47,21 @@ struct Holding {
   std::vector<fs::path> files;
 };
 
+void add_holdings(const fs::path& folder, std::span<const std::string> files, std::vector<Holding>& found) {
+  for (const Choice& choice : list_choices(files)) {
+    auto same = std::ranges::find_if(found, [&](const Holding& held) { return held.choice.quant == choice.quant; });
+    if (same == found.end()) same = found.insert(same, {choice});
+    if (same->path.empty() && has_all_weights(folder, choice)) {
+      same->path = choice.quant == kFolderQuant ? folder : folder / choice.files[0];
+    }
+    for (const std::string& file : choice.files) same->files.push_back(folder / file);
+  }
+}
+
 std::vector<Holding> holdings(const Cache& cache, std::string_view revision = kMainBranch) {
   std::vector<Holding> found;
-  for (const std::string& commit : cache.history(revision)) {
-    const fs::path folder = cache.snapshot(commit);
-    for (const Choice& choice : list_choices(cache.files(commit))) {
-      auto same = std::ranges::find_if(found, [&](const Holding& held) { return held.choice.quant == choice.quant; });
-      if (same == found.end()) same = found.insert(same, {choice});
-      if (same->path.empty() && has_all_weights(folder, choice)) {
-        same->path = choice.quant == kFolderQuant ? folder : folder / choice.files[0];
-      }
-      for (const std::string& file : choice.files) same->files.push_back(folder / file);
-    }
-  }
+  for (const std::string& commit : cache.history(revision))
+    add_holdings(cache.snapshot(commit), cache.files(commit), found);
   return found;
 }
 
@@ -71,6 +75,24 @@ uint64_t distinct_bytes(const std::vector<fs::path>& files) {
     if (!error && seen.insert(fs::canonical(file, error)).second) bytes += size;
   }
   return bytes;
+}
+
+// A folder's files do not say that it is a drafter, but its repository's name does.
+std::string companion_of(std::string_view repository, const Choice& choice) {
+  if (choice.quant != kFolderQuant) return std::string(choice.companion);
+  const std::string_view kind = companion_kind(file_name(repository), false);
+  return std::string(std::ranges::count(kDrafterKinds, kind) > 0 ? kind : "");
+}
+
+std::vector<ListedModel> listed(std::string_view repository, const std::vector<Holding>& held) {
+  const ptrdiff_t count = std::ranges::count_if(held, is_model, &Holding::choice);
+  std::vector<ListedModel> models;
+  models.reserve(held.size());
+  for (const auto& [choice, path, files] : held) {
+    models.push_back({full_name(repository, choice, count), distinct_bytes(files),
+                      path.empty() ? Presence::Unfinished : Presence::Cached, path, companion_of(repository, choice)});
+  }
+  return models;
 }
 
 std::string names_of(const std::vector<Holding>& held) {
@@ -112,12 +134,7 @@ std::vector<ListedModel> cached_models() {
   std::vector<ListedModel> models;
   for (const std::string& repository : Cache::repositories(cache_folder())) {
     const Cache cache(cache_folder(), repository);
-    const std::vector<Holding> held = holdings(cache);
-    const ptrdiff_t count = std::ranges::count_if(held, is_model, &Holding::choice);
-    for (const auto& [choice, path, files] : held) {
-      models.push_back({full_name(repository, choice, count), distinct_bytes(files),
-                        path.empty() ? Presence::Unfinished : Presence::Cached, path, std::string(choice.companion)});
-    }
+    std::ranges::move(listed(repository, holdings(cache)), std::back_inserter(models));
     if (const uint64_t bytes = distinct_bytes(cache.unfinished()); bytes > 0) {
       models.push_back({repository, bytes, Presence::Unfinished});
     }
@@ -126,11 +143,25 @@ std::vector<ListedModel> cached_models() {
   return models;
 }
 
+std::vector<ListedModel> models_in(const fs::path& folder, std::string_view repository,
+                                   std::span<const std::string> files) {
+  std::vector<Holding> held;
+  add_holdings(folder, files, held);
+  return listed(repository, held);
+}
+
+void add_entries(std::span<const ListedModel> models, Store store, std::vector<CatalogueEntry>& entries) {
+  for (const ListedModel& model : models) {
+    if (model.presence != Presence::Cached || !model.companion.empty()) continue;
+    entries.push_back({model.name, store, model.path, model.bytes, modified_at(model.path)});
+  }
+}
+
 std::vector<ListedModel> offered_models(std::string_view repository, const DownloadHooks& hooks) {
   const ModelName given = require_repository(repository);
   const std::string& name = given.repository;
   if (offline()) throw InputError("only the hub knows what {} offers; unset HF_HUB_OFFLINE", name);
-  const Listing listing = Repository(name, hooks.note).list(given.revision);
+  const Listing listing = Repository(name, hooks.note, hooks.waiting).list(given.revision);
   std::map<std::string, uint64_t> sizes;
   for (const RemoteFile& file : listing.files) sizes[file.path] = file.size;
   const std::vector<Choice> choices = list_choices(listing.paths());
@@ -141,7 +172,7 @@ std::vector<ListedModel> offered_models(std::string_view repository, const Downl
   std::vector<ListedModel> models;
   for (const Choice& choice : choices) {
     ListedModel& model = models.emplace_back(
-        ListedModel{.name = full_name(name, choice, count), .companion = std::string(choice.companion)});
+        ListedModel{.name = full_name(name, choice, count), .companion = companion_of(name, choice)});
     for (const std::string& file : choice.files) model.bytes += sizes[file];
     for (const Holding& holding : held) {
       const bool both_folders = choice.quant == kFolderQuant && holding.choice.quant == kFolderQuant;
@@ -153,6 +184,15 @@ std::vector<ListedModel> offered_models(std::string_view repository, const Downl
   std::ranges::stable_sort(models, {},
                            [](const ListedModel& model) { return std::pair(!model.companion.empty(), model.bytes); });
   return models;
+}
+
+bool is_in_cache(std::string_view model) {
+  const std::optional<ModelName> name = ModelName::parse(model);
+  if (!name) return false;
+  const Cache cache(cache_folder(), name->repository);
+  std::vector<Holding> held = holdings(cache, name->revision);
+  keep_named(held, *name);
+  return !held.empty() || (name->quant.empty() && !cache.unfinished().empty());
 }
 
 uint64_t remove_model(std::string_view model) {

@@ -90,6 +90,12 @@ ModelName ModelName::require(std::string_view text) {
     throw InputError("{} is not the Hugging Face hub; download the file yourself, or set HF_ENDPOINT if it is a mirror",
                      url->origin());
   }
+  if (text.find('/') == std::string_view::npos) {
+    throw InputError(
+        "'{}' is not the name of a model on the hub, and Ridge does not download from Ollama's library; give it as "
+        "hf.co/owner/repo[:quant]",
+        printable(text));
+  }
   throw InputError("'{}' is not the name of a model on the hub; give it as owner/repo or owner/repo:quant",
                    printable(text));
 }

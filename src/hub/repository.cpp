@@ -104,8 +104,12 @@ std::vector<std::string> Listing::paths() const {
   return result;
 }
 
-Repository::Repository(std::string name, MessageSink note)
-    : name_(std::move(name)), note_(std::move(note)), endpoint_(endpoint()), token_(access_token()) {}
+Repository::Repository(std::string name, MessageSink note, std::function<void()> waiting)
+    : name_(std::move(name)),
+      note_(std::move(note)),
+      waiting_(std::move(waiting)),
+      endpoint_(endpoint()),
+      token_(access_token()) {}
 
 Listing Repository::list(std::string_view revision) const {
   std::string text;
@@ -221,7 +225,12 @@ bool Repository::back_off(const TransientError& error, int failures) const {
   if (asked > 0 && note_) {
     note_(format_text("waiting {} s, as the hub asks{}", asked, token_.empty() ? "; HF_TOKEN raises its limits" : ""));
   }
-  std::this_thread::sleep_for(std::max(milliseconds(asked * 1000), kFirstPause * (1 << (failures - 1))));
+  constexpr milliseconds kSlice(200);
+  const milliseconds pause = std::max(milliseconds(asked * 1000), kFirstPause * (1 << (failures - 1)));
+  for (milliseconds left = pause; left.count() > 0; left -= kSlice) {
+    if (waiting_) waiting_();
+    std::this_thread::sleep_for(std::min(left, kSlice));
+  }
   return true;
 }
 

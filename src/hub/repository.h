@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,8 +39,8 @@ class Sink {
 // A model's repository on the hub. Nothing that it returns is left unchecked.
 class Repository {
  public:
-  // `note` is told when the hub asks for a pause.
-  explicit Repository(std::string name, MessageSink note = {});
+  // `note` is told when the hub asks for a pause. `waiting` is called during any pause, and may throw.
+  explicit Repository(std::string name, MessageSink note = {}, std::function<void()> waiting = {});
 
   const std::string& name() const { return name_; }
 
@@ -60,6 +61,7 @@ class Repository {
 
   std::string name_;
   MessageSink note_;
+  std::function<void()> waiting_;
   Url endpoint_;
   std::string token_;
 };

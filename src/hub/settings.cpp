@@ -11,14 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Service files and containers set variables without a shell to expand the tilde.
-std::optional<fs::path> path_variable(const char* name) {
-  const std::optional<std::string> value = environment_variable(name);
-  const std::optional<std::string> home = environment_variable("HOME");
-  if (value && home && value->starts_with("~/")) return fs::path(*home) / value->substr(2);
-  return value;
-}
-
 std::optional<fs::path> home_folder() {
   if (std::optional<fs::path> path = path_variable("HF_HOME")) return path;
   if (const std::optional<fs::path> path = path_variable("XDG_CACHE_HOME")) return *path / "huggingface";
@@ -35,6 +27,16 @@ std::string saved_token() {
 }
 
 }  // namespace
+
+fs::path with_home(std::string_view path) {
+  const std::optional<std::string> home = environment_variable("HOME");
+  return home && path.starts_with("~/") ? fs::path(*home) / path.substr(2) : path;
+}
+
+std::optional<fs::path> path_variable(const char* name) {
+  const std::optional<std::string> value = environment_variable(name);
+  return value ? std::optional(with_home(*value)) : std::nullopt;
+}
 
 fs::path cache_folder() {
   for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {

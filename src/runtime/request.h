@@ -43,6 +43,9 @@ struct Function {
 enum class Effort { Minimal, Low, Medium, High, ExtraHigh, Max };
 inline constexpr std::string_view kEffortNames[] = {"minimal", "low", "medium", "high", "xhigh", "max"};
 
+inline constexpr size_t kMostStopStrings = 64;
+inline constexpr size_t kLongestStopString = 1024;
+
 struct Request {
   // The first of these that is there makes the prompt.
   std::optional<std::vector<uint32_t>> raw_tokens;

@@ -11,8 +11,6 @@ namespace ridge::server {
 namespace {
 
 constexpr size_t kMostBiases = 1024;
-constexpr size_t kMostStopStrings = 64;
-constexpr size_t kLongestStopString = 1024;
 constexpr size_t kLongestList = 1 << 15;
 
 ChatMessage read_chat_message(const Json& given) {

@@ -1,0 +1,17 @@
+// The models in Ollama's store:
+//   manifests/HOST/NAMESPACE/MODEL/TAG    a model's manifest; newer versions keep it under manifests-v2
+//   blobs/sha256-HASH                     its weights, its parameters and whatever else the manifest names
+
+#pragma once
+
+#include <vector>
+
+#include "base/message.h"
+#include "hub/catalogue_entry.h"
+
+namespace ridge::hub {
+
+// Of the store in OLLAMA_MODELS, or else of the user's and the system service's. A damaged model has a refusal.
+std::vector<CatalogueEntry> ollama_models(const MessageSink& problem);
+
+}  // namespace ridge::hub

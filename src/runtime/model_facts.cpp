@@ -1,0 +1,77 @@
+#include "runtime/model_facts.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "base/error.h"
+#include "format/checkpoint.h"
+#include "model/settings.h"
+#include "text/reply/reply_rules.h"
+#include "text/template_source.h"
+
+namespace ridge {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostRemembered = 1024;
+
+uint32_t size_setting(const Settings& settings, Names names) {
+  return std::clamp<int64_t>(settings.integer(names).value_or(0), 0, UINT32_MAX);
+}
+
+void count_weights(const Checkpoint& checkpoint, ModelFacts& facts) {
+  std::map<std::string, uint64_t> weights;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    facts.parameters += tensor.elements();
+    weights[tensor.type_name] += tensor.elements();
+  }
+  const auto most = std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; });
+  if (most != weights.end()) facts.quantisation = most->first;
+}
+
+// A faulty template is reported when the model loads.
+bool shows_thoughts(const std::string& chat_template) {
+  try {
+    return !chat_template.empty() && detect_reply_format(ChatTemplate(chat_template)).thinks;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+ModelFacts read_facts(const fs::path& path) {
+  const Checkpoint checkpoint = Checkpoint::open(path);
+  const char* key = checkpoint.container() == Container::Gguf ? "general.architecture" : "model_type";
+  ModelFacts facts{.architecture = std::string(checkpoint.metadata().text(key).value_or("")),
+                   .container = container_name(checkpoint.container())};
+  count_weights(checkpoint, facts);
+  const Settings settings(checkpoint, facts.architecture);
+  facts.trained_context = size_setting(settings, {"context_length", "max_position_embeddings"});
+  facts.width = size_setting(settings, {"embedding_length", "hidden_size"});
+  facts.chat_template = find_template(checkpoint, kDefaultTemplate).value_or("");
+  facts.thinks = shows_thoughts(facts.chat_template);
+  return facts;
+}
+
+}  // namespace
+
+// A header with a large vocabulary takes tens of milliseconds to read, and clients ask for the list of models often.
+ModelFacts model_facts(const fs::path& path) {
+  static std::mutex mutex;
+  static std::map<std::tuple<fs::path, fs::file_time_type, uint64_t>, ModelFacts> remembered;
+  std::error_code ignored;
+  const std::tuple version(path, fs::last_write_time(path, ignored), uint64_t{fs::file_size(path, ignored)});
+  {
+    const std::lock_guard lock(mutex);
+    if (const auto found = remembered.find(version); found != remembered.end()) return found->second;
+  }
+  ModelFacts facts = read_facts(path);
+  const std::lock_guard lock(mutex);
+  if (remembered.size() == kMostRemembered) remembered.clear();
+  remembered.emplace(version, facts);
+  return facts;
+}
+
+}  // namespace ridge

@@ -1,0 +1,22 @@
+#pragma once
+
+// Describes the catalogue's models as Ollama's API does, without loading any.
+
+#include <span>
+
+#include "hub/catalogue_entry.h"
+#include "runtime/json.h"
+#include "runtime/model_card.h"
+
+namespace ridge::server {
+
+// One whose file cannot be read has no details.
+Json ollama_tag(const hub::CatalogueEntry& model);
+
+// It leaves out the models that have a refusal.
+Json ollama_tags(std::span<const hub::CatalogueEntry> models);
+
+// With `loaded`, the context and the sampling values are those in use. Throws InputError if the file cannot be read.
+Json ollama_show(const hub::CatalogueEntry& model, const ModelCard* loaded);
+
+}  // namespace ridge::server
