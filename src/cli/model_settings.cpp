@@ -12,7 +12,9 @@
 #include "cli/flag_groups.h"
 #include "hub/name_matching.h"
 #include "hub/ollama_manifest.h"
+#include "hub/store_files.h"
 #include "runtime/model_facts.h"
+#include "text/go_template/translation.h"
 
 namespace ridge {
 namespace {
@@ -128,7 +130,10 @@ void limit_context(StoredSetting& setting, uint32_t trained_context) {
 std::optional<StoredSetting> fitted(StoredSetting setting, const hub::CatalogueEntry& model) {
   if (setting.place == hub::kOllamaPlace) {
     if (setting.key == "context") limit_context(setting, model_facts(model.path).trained_context);
-    if (setting.key == "template") return std::nullopt;
+    if (setting.key == "template" &&
+        !go_template::is_preferred(hub::read_store_file(setting.values[0]), model_facts(model.path).chat_template)) {
+      return std::nullopt;
+    }
   }
   // A request can cause a model to be loaded, but never a download.
   if (setting.key == "mtp") setting.values[0] = locate_cached(setting.values[0], Wanted::DraftHead);

@@ -120,6 +120,12 @@ std::string refusal_of(const std::map<std::string, std::vector<std::string>>& la
   return format_text("has no weights on this machine, as with Ollama's cloud models; {}", kElsewhere);
 }
 
+// Ollama then builds the prompt with code of its own, and the template is only a placeholder.
+bool has_renderer(const Json& root, const ReadBlob& read_blob) {
+  const Json& config = member(root, "config");
+  return !text_of(config, "digest").empty() && !text_of(parse(read_blob(blob_of(config))), "renderer").empty();
+}
+
 OllamaManifest read_layers(const Json& root, const ReadBlob& read_blob) {
   if (!root.contains("layers")) refuse_damaged("manifest");
   const Json& listed = member(root, "layers");
@@ -134,7 +140,7 @@ OllamaManifest read_layers(const Json& root, const ReadBlob& read_blob) {
 
   manifest.weights = layers["model"].back();
   for (const char* type : {"prompt", "template"}) {
-    if (layers.contains(type)) manifest.go_template = layers[type].back();
+    if (layers.contains(type) && !has_renderer(root, read_blob)) manifest.go_template = layers[type].back();
   }
   if (layers.contains("system")) add_setting(manifest, "system", {read_blob(layers["system"].back())});
   if (layers.contains("params")) read_parameters(parse(read_blob(layers["params"].back())), manifest);

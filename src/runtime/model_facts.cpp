@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "format/checkpoint.h"
 #include "model/settings.h"
+#include "text/chat_template.h"
 #include "text/reply/reply_rules.h"
 #include "text/template_source.h"
 

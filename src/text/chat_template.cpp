@@ -6,6 +6,7 @@
 #include "base/printable.h"
 #include "base/setting.h"
 #include "format/checkpoint.h"
+#include "text/go_template/translation.h"
 #include "text/jinja/template.h"
 #include "text/template_source.h"
 
@@ -67,7 +68,9 @@ Value spelling_of(std::optional<uint32_t> token, const Tokenizer& tokenizer) {
 
 struct ChatTemplate::Compiled {
   Compiled(std::string_view source, const Tokenizer* tokenizer)
-      : usual(source), content(content_shown_by(usual)), start(printable(source, 40)) {
+      : usual(go_template::is_go(source) ? go_template::to_jinja(source) : source),
+        content(content_shown_by(usual)),
+        start(printable(source, 40)) {
     if (source.empty()) throw InputError("the chat template is empty; use another template");
     if (!tokenizer) return;
     bos = spelling_of(tokenizer->bos(), *tokenizer);

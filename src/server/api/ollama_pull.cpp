@@ -108,7 +108,7 @@ class Pull {
     } catch (const Interrupted&) {
       return context_.stopping() && send({{"error", stopping().message}});
     } catch (const std::exception& error) {
-      const std::string reason = message_of(error).text(context_.names);
+      const std::string reason = ridge::message_of(error).text(context_.names);
       log(reason);
       return send({{"error", reason}});
     }
