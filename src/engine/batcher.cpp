@@ -288,7 +288,8 @@ Writer Batcher::writer_for(Task& task, std::vector<Output>& outputs) {
                 task.postponed_logits.resize(engine_.vocabulary_size());
                 read_logits(task.postponed_logits);
               },
-          .forced_tokens = [&task] { return task.job->forced_tokens(); }};
+          .forced_tokens = [&task] { return task.job->forced_tokens(); },
+          .sampler = task.job->sampler()};
 }
 
 // A mask that takes longer than a step holds up only its own reply, which draws here once it is ready.

@@ -28,6 +28,29 @@ Engine::Submission Engine::submit(std::span<const Feed> feeds, Pass pass, bool d
 
 std::vector<Candidates> Engine::step(std::span<const Feed> feeds, Pass pass) { return submit(feeds, pass).wait(); }
 
+std::vector<Candidates> Engine::draft(std::span<const Feed> feeds) {
+  // The head reads all drafts but the last. Until they are drawn, copies of the feed's token hold their places.
+  std::vector<std::vector<uint32_t>> places;
+  std::vector<Feed> padded;
+  places.reserve(feeds.size());
+  padded.reserve(feeds.size());
+  for (const Feed& feed : feeds) {
+    check_drafting(feed);
+    padded.push_back(
+        {feed.sequence, places.emplace_back(feed.outputs[0].drafting.count, feed.tokens[0]), feed.outputs});
+  }
+  Batch batch = assemble(padded, Pass::FirstDraft);
+  batch.tokens.resize(feeds.size());
+  for (uint32_t i = 0; i < feeds.size(); ++i) {
+    batch.tokens[i] = feeds[i].tokens[0];
+    batch.spans[i].rows = 1;
+    batch.outputs[i].row = i;
+  }
+  std::vector<Candidates> found = program_->run(batch);
+  for (const Feed& feed : padded) take_back(feed.sequence, feed.tokens.size());
+  return found;
+}
+
 std::vector<Candidates> Engine::select(std::span<const Output> outputs) {
   ++results_;
   return program_->run({.outputs = {outputs.begin(), outputs.end()}, .pass = Pass::Head});
@@ -61,6 +84,17 @@ void Engine::check(const Feed& feed) const {
                      vocabulary_size());
   }
   for (const Output& output : feed.outputs) check(output, feed.tokens.size());
+}
+
+void Engine::check_drafting(const Feed& feed) const {
+  if (feed.tokens.size() != 1 || feed.outputs.size() != 1) throw Error("drafts follow one token, with one output");
+  const Output& output = feed.outputs[0];
+  const uint32_t width = plan_.draft.logits.width;
+  const auto unknown = [&](uint32_t column) { return column >= width; };
+  if (output.drafting.count > kMaxDrafts || output.candidates > width ||
+      std::ranges::any_of(output.adjustments, unknown, &Adjustment::token)) {
+    throw Error("an output asks for drafts, candidates or a column that the draft head does not have");
+  }
 }
 
 void Engine::check(const Output& output, size_t rows) const {

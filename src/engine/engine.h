@@ -50,7 +50,11 @@ class Engine {
   std::vector<Candidates> step(std::span<const Feed> feeds, Pass pass = Pass::Read);
   std::vector<Candidates> step(const Feed& feed) { return step({&feed, 1}); }
 
-  // Must follow drafting: drops the tokens that only the draft head has read.
+  // Has the draft head draw Output::drafting's tokens after each feed's one token, in one submission. Each feed has one
+  // output. The sequences stay as they were.
+  std::vector<Candidates> draft(std::span<const Feed> feeds);
+
+  // Must follow a `step` that drafts: drops the tokens that only the draft head has read.
   static void take_back(Sequence& sequence, uint32_t count) { sequence.shorten(sequence.length() - count); }
 
   // Picks from a row that read_logits gave for an output with no adjustments and no mask. It becomes the first output.
@@ -68,6 +72,7 @@ class Engine {
  private:
   void check(const Output& output, size_t rows) const;
   void check(const Feed& feed) const;
+  void check_drafting(const Feed& feed) const;
   void check(std::span<const Feed> feeds) const;
   Batch assemble(std::span<const Feed> feeds, Pass pass);
   Candidates pick_row(uint32_t row, Output output);

@@ -53,6 +53,9 @@ class Job {
   // it comes after `catch_up`, while the step's layers run. If not, it may come before.
   virtual bool has_slow_request() const { return false; }
 
+  // What `advance` draws with, so that drafts can be drawn alike. Without it, each draft is the likeliest token.
+  virtual const Sampler* sampler() const { return nullptr; }
+
   // The tokens to read next, or none to end the reply.
   virtual std::vector<uint32_t> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits) = 0;
 

@@ -28,6 +28,12 @@ constexpr size_t kMostQuickAdjustments = 1024;
 // Finite, so that a grammar that allows nothing else still gets its token.
 constexpr float kSuppressingBias = -1e4F;
 
+// In a race, all tokens that are not among the candidates.
+constexpr uint32_t kOtherTokens = UINT32_MAX;
+
+// Far from any difference between seeds that people choose.
+constexpr uint64_t kSeedStep = 0x9E3779B97F4A7C15;
+
 // A token's probability relative to the likeliest token's.
 struct Weighted {
   uint32_t token = 0;
@@ -55,16 +61,17 @@ std::span<const Weighted> kept(std::span<const Weighted> tokens, double total, c
   return tokens.first(count);
 }
 
-// The token at `point` when the weights are laid end to end.
-uint32_t token_at(std::span<const Weighted> tokens, double point) {
-  for (const Weighted& entry : tokens) {
-    point -= entry.weight;
-    if (point < 0) return entry.token;
+// Returns the place of the token that leads the race afterwards.
+size_t enter_all(TokenRace& race, std::span<const Weighted> tokens) {
+  size_t leader = 0;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (race.enter(tokens[i].token, tokens[i].weight)) leader = i;
   }
-  return tokens[0].token;  // reached only through rounding
+  return leader;
 }
 
-// What the device would find in this row.
+}  // namespace
+
 Candidates candidates_in(std::span<const float> logits, const Output& wanted) {
   const auto candidate = [&](uint32_t token) { return Candidate{token, logits[token]}; };
   const auto rank = [](const Candidate& one) { return std::pair(-one.logit, one.token); };
@@ -77,8 +84,6 @@ Candidates candidates_in(std::span<const float> logits, const Output& wanted) {
   found.log_sum_exp = static_cast<float>(top * wanted.inverse_temperature + std::log(sum));
   return found;
 }
-
-}  // namespace
 
 SamplingSettings with_values(SamplingSettings settings, const SamplingDefaults& given) {
   settings.temperature = given.temperature.value_or(settings.temperature);
@@ -94,8 +99,7 @@ SamplingSettings with_values(SamplingSettings settings, const SamplingDefaults& 
 Sampler::Sampler(const SamplingSettings& settings, uint32_t vocabulary_size)
     : settings_(settings),
       vocabulary_size_(vocabulary_size),
-      top_k_(settings.top_k == 0 ? vocabulary_size : std::min(settings.top_k, vocabulary_size)),
-      random_(settings.seed) {
+      top_k_(settings.top_k == 0 ? vocabulary_size : std::min(settings.top_k, vocabulary_size)) {
   if (settings.repeat_penalty == 1) settings_.penalty_window = 0;
   for (const auto& [token, bias] : settings.logit_bias) marks_[token].bias = bias;
   for (const uint32_t token : settings.suppressed_tokens) marks_[token].bias = kSuppressingBias;
@@ -105,10 +109,9 @@ bool Sampler::adjusts_on_host() const { return marks_.size() > kMostAdjustmentsO
 
 bool Sampler::greedy() const { return settings_.temperature < kLowestTemperature || top_k_ == 1; }
 
-// The standard's distributions differ between libraries; a seed should not.
-double Sampler::uniform() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
-
 void Sampler::observe(std::span<const uint32_t> tokens) {
+  position_ += tokens.size();
+  if (!tokens.empty()) draws_ = 0;
   if (is_replying_ && (settings_.presence_penalty != 0 || settings_.frequency_penalty != 0)) {
     for (const uint32_t token : tokens) ++marks_[token].in_reply;
   }
@@ -147,6 +150,17 @@ Output Sampler::request(uint32_t row) const {
   return output;
 }
 
+Output Sampler::draft_request(uint32_t count) const {
+  Output output = request(0);
+  output.drafting = {.count = count,
+                     .seed = settings_.seed,
+                     .position = position_,
+                     .top_p = settings_.top_p,
+                     .min_p = settings_.min_p,
+                     .open_ended = top_k_ > output.candidates};
+  return output;
+}
+
 std::vector<float> Sampler::adjusted_row(const ReadLogits& read_logits) const {
   std::vector<float> logits(vocabulary_size_);
   read_logits(logits);
@@ -178,9 +192,9 @@ std::optional<uint32_t> Sampler::draw_other(std::span<const uint32_t> barred, co
   return choose(found, [&](std::span<float> row) { std::ranges::copy(logits, row.begin()); });
 }
 
-// Throws a point on a line that is at least as long as the mass of all kept tokens, and that begins with the candidates
-// that are sure to be kept. A point beyond those is settled on the whole row, and thrown again if it misses the kept
-// tokens altogether. That is rejection sampling, so each token's chance is in proportion to its weight.
+// The candidates race one by one, and all other tokens as one entrant with their joint weight. If that wins, they race
+// among themselves, so each token's chance is in proportion to its weight. The whole row is not needed if the winner is
+// sure to be kept, and beats the most that the others can weigh.
 uint32_t Sampler::choose(const Candidates& candidates, const ReadLogits& read_logits) {
   if (greedy()) return candidates.best[0].token;
 
@@ -201,15 +215,19 @@ uint32_t Sampler::choose(const Candidates& candidates, const ReadLogits& read_lo
   const std::span<const Weighted> sure = kept(known, top_k_ == vocabulary_size_ ? most : least, settings_);
   const std::span<const Weighted> possible = kept(known, most, settings_);
   const bool closed = possible.size() < known.size() || least >= settings_.top_p * most;
-  const double point = uniform() * (closed ? mass(possible) : std::min(most, settings_.top_p * most + last));
-  if (point < mass(sure)) return token_at(sure, point);
+  const double others = closed ? 0 : std::min(most, settings_.top_p * most + last) - least;
+
+  // A second draw at one position must not depend on the first.
+  const TokenRace start(settings_.seed + kSeedStep * draws_++, position_);
+  TokenRace race = start;
+  if (enter_all(race, possible) < sure.size() && !race.enter(kOtherTokens, others)) return race.winner();
 
   std::vector<float> logits(vocabulary_size_);
   read_logits(logits);
-  return draw_from_row(logits, known.size(), point);
+  return draw_from_row(logits, known.size(), start);
 }
 
-uint32_t Sampler::draw_from_row(std::span<const float> logits, size_t leading, double point) {
+uint32_t Sampler::draw_from_row(std::span<const float> logits, size_t leading, const TokenRace& start) const {
   const double scale = 1 / settings_.temperature;
   const double top = std::ranges::max(logits);
   std::vector<Weighted> tokens(logits.size());
@@ -227,8 +245,13 @@ uint32_t Sampler::draw_from_row(std::span<const float> logits, size_t leading, d
   std::sort(tokens.begin(), ordered, likelier);
 
   const std::span<const Weighted> choices = kept(tokens, total, settings_);
-  const double length = mass(choices);
-  return token_at(choices, point < length ? point : uniform() * length);
+  const std::span<const Weighted> others = choices.subspan(std::min(leading, choices.size()));
+  TokenRace race = start;
+  enter_all(race, choices.first(choices.size() - others.size()));
+  if (!race.enter(kOtherTokens, mass(others))) return race.winner();
+  race = start;
+  enter_all(race, others);
+  return race.winner();
 }
 
 }  // namespace ridge

@@ -7,11 +7,11 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <random>
 #include <span>
 #include <vector>
 
 #include "graph/batch.h"
+#include "graph/drafting.h"
 
 namespace ridge {
 
@@ -36,8 +36,12 @@ struct SamplingDefaults;
 // The settings, with those values that are given.
 SamplingSettings with_values(SamplingSettings settings, const SamplingDefaults& given);
 
+// What a device would find in this row, if the output had no adjustments and no mask.
+Candidates candidates_in(std::span<const float> logits, const Output& wanted);
+
 // Draws one reply's tokens. The device finds a few candidates, which nearly always settle the draw; the whole row
-// of logits is read only when they do not, so the distribution is exact either way.
+// of logits is read only when they do not, so the distribution is exact either way. A draw's noise follows from
+// the seed and from how many tokens have been observed, so a drafter can use the same.
 class Sampler {
  public:
   using ReadLogits = std::function<void(std::span<float>)>;
@@ -49,7 +53,9 @@ class Sampler {
 
   // What to ask of the device for this row.
   Output request(uint32_t row) const;
-  // Whether that lists so many tokens that it is worth making while the layers run.
+  // The same for a drafter, which is to guess so many of the next tokens.
+  Output draft_request(uint32_t count) const;
+  // Whether a request lists so many tokens that it is worth making while the layers run.
   bool has_long_request() const;
 
   // Throws Error if the logits are not finite.
@@ -73,13 +79,13 @@ class Sampler {
   Adjustment adjustment(uint32_t token, const Marks& marks) const;
   Output plain_request(uint32_t row) const;
   uint32_t choose(const Candidates& candidates, const ReadLogits& read_logits);
-  uint32_t draw_from_row(std::span<const float> logits, size_t leading, double point);
-  double uniform();
+  uint32_t draw_from_row(std::span<const float> logits, size_t leading, const TokenRace& start) const;
 
   SamplingSettings settings_;
   uint32_t vocabulary_size_;
   uint32_t top_k_;  // 1 to the vocabulary's size
-  std::mt19937_64 random_;
+  uint32_t position_ = 0;
+  uint32_t draws_ = 0;  // at that position
   bool is_replying_ = false;
   std::deque<uint32_t> window_;
   std::map<uint32_t, Marks> marks_;  // of the tokens whose logits change

@@ -1,6 +1,7 @@
 #include "graph/backend.h"
 
 #include "base/error.h"
+#include "graph/drafting.h"
 
 namespace ridge {
 namespace {
@@ -20,6 +21,8 @@ void require_room(const Batch& batch, const Capacity& capacity) {
     require_at_most(size_t{span.position} + span.rows, capacity.context, "tokens in a sequence");
     rows += span.rows;
   }
+  for (size_t span = 0; span < batch.spans.size(); ++span)
+    require_at_most(end_of_span(batch, span), capacity.context, "tokens and drafts in a sequence");
   if (rows != batch.tokens.size()) throw Error("a batch has {} rows but {} tokens", rows, batch.tokens.size());
   require_at_most(rows, capacity.rows, "rows");
   if (batch.pass != Pass::Read) require_at_most(rows, capacity.verified_rows, "rows of drafts");
@@ -32,6 +35,7 @@ void require_room(std::span<const Output> outputs, const Capacity& capacity) {
   size_t adjustments = 0;
   for (const Output& output : outputs) {
     require_at_most(output.candidates, kMaxCandidates, "candidates for an output");
+    require_at_most(output.drafting.count, kMaxDrafts, "drafts for an output");
     require_at_most(output.listed.size(), outputs.size() <= capacity.verified_rows ? kMaxListed : 0, "listed tokens");
     adjustments += output.adjustments.size();
   }

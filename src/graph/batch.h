@@ -13,6 +13,7 @@ inline constexpr uint32_t kMaxCandidates = 64;
 inline constexpr uint32_t kMaxAdjustments = 65'536;  // in a whole batch
 inline constexpr uint32_t kMaxListed = 1024;         // tokens of an output
 inline constexpr uint32_t kMaxVerifiedRows = 32;
+inline constexpr uint32_t kMaxDrafts = kMaxVerifiedRows - 1;  // of an output
 
 // What a batch asks of a plan. Plan::ops_of says which ops take part.
 enum class Pass : uint32_t {
@@ -21,7 +22,7 @@ enum class Pass : uint32_t {
   Keep,        // with the spans of that Verify: moves each slot on by the span's `kept` tokens
   Head,        // the model's head, on other rows of the last batch
   Pick,        // only the last op, on the logits as they are; an output's row is a row of those
-  FirstDraft,  // the draft head, on spans of one token that the model has not read
+  FirstDraft,  // the draft head, on spans of one token that the model has not read; Output::drafting makes it a run
   NextDraft,   // the same, on the tokens that it drafted; a span has the row that it had in the pass before
   Block,       // the block drafter, on spans of one length that the model has not read. Each row has an output,
                // or with BlockDraft::chain each span, whose Output::drafting asks for all its drafts
@@ -44,16 +45,29 @@ struct Adjustment {
   float bias = 0;
 };
 
+// How a drafter draws tokens from its candidates, so that they are often the sampler's. See graph/drafting.h.
+struct Drafting {
+  uint32_t count = 0;  // of drafts, at most kMaxDrafts
+  uint64_t seed = 0;
+  uint32_t position = 0;  // for the noise of the first draft; each later one has the next
+  float top_p = 1;
+  float min_p = 0;
+  bool open_ended = false;  // top-p is a share of all tokens' probability, and not of the candidates' alone
+};
+
 // A row whose logits are wanted.
 struct Output {
   uint32_t row = 0;
   uint32_t candidates = 1;              // 1 to kMaxCandidates, and at most the vocabulary's size
-  float inverse_temperature = 1;        // positive; affects only Candidates::log_sum_exp
+  float inverse_temperature = 1;        // positive; affects only Candidates::log_sum_exp and drafts
   std::vector<Adjustment> adjustments;  // at most one for each token
   // Unless this is empty, token t keeps its logit only if bit t % 32 of word t / 32 is there and set. The others become
   // minus infinity, also for read_logits.
   std::span<const uint32_t> mask;
   std::span<const uint32_t> listed;  // for a ScoreListed
+  // In Pass::FirstDraft, where output i is that of span i, the program goes on with Pass::NextDraft by itself until it
+  // has drawn so many drafts. The span's pages must cover the positions of all but the last.
+  Drafting drafting;
 };
 
 // A ragged batch: the spans' rows follow one another.
@@ -72,8 +86,9 @@ struct Candidate {
 };
 
 struct Candidates {
-  std::vector<Candidate> best;  // by falling logit, then by rising token
-  float log_sum_exp = 0;        // of all logits times the inverse temperature; not finite if one is NaN or +infinity
+  std::vector<Candidate> best;   // by falling logit, then by rising token
+  float log_sum_exp = 0;         // of all logits times the inverse temperature; not finite if one is NaN or +infinity
+  std::vector<uint32_t> drafts;  // as many tokens as Output::drafting asks for, in which case only they count
 };
 
 }  // namespace ridge

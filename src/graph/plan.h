@@ -26,6 +26,13 @@ struct ActivationBuffer {
 struct DraftColumns {
   std::vector<uint32_t> fixed;  // rising
   uint32_t listed = 0;          // the columns after those, for Output::listed
+
+  // An unused column, whose logit is minus infinity, gives token 0.
+  uint32_t token_in(uint32_t column, std::span<const uint32_t> listed_tokens) const {
+    if (fixed.empty()) return column;
+    if (column < fixed.size()) return fixed[column];
+    return column - fixed.size() < listed_tokens.size() ? listed_tokens[column - fixed.size()] : 0;
+  }
 };
 
 // A draft head: ops [first, end), which lie after the model's layers and before its head.

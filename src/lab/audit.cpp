@@ -114,6 +114,7 @@ CompileRequest request_for(const Plan& plan, std::span<const uint32_t> batch_siz
   };
   for (const uint32_t rows : batch_sizes) add(rows, Pass::Read);
   for (const Pass pass : {Pass::Verify, Pass::Keep, Pass::FirstDraft}) add(smallest, pass);
+  request.batches.back().outputs[0].drafting.count = 1;
   return request;
 }
 

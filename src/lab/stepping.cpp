@@ -37,7 +37,8 @@ DraftCounts write_tokens(Speculator& speculator, Sequence& sequence, Sampler& sa
   };
   sampler.observe({&token, 1});
   while (next && sequence.length() < speculator.engine().capacity().context) {
-    const Writer writer{sequence, drafter, *next, sampler.request(0), take, [&] { return sampler.request(0); }};
+    const auto request = [&] { return sampler.request(0); };
+    const Writer writer{sequence, drafter, *next, request(), take, request, {}, {}, &sampler};
     speculator.step({&writer, 1});
   }
   return drafter.counts;

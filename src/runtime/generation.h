@@ -30,6 +30,7 @@ class Generation final : public Job {
   bool is_ready() override { return !masks_ || masks_->is_ready(); }
   bool has_slow_request() const override { return masks_ || sampler_.has_long_request(); }
   Output request() override;
+  const Sampler* sampler() const override { return &sampler_; }
   std::vector<uint32_t> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits) override;
   void catch_up() override;
   std::vector<uint32_t> forced_tokens() override;

@@ -3,9 +3,23 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "graph/drafting.h"
 #include "graph/ngrams.h"
 
 namespace ridge::gpu {
+namespace {
+
+DeviceDrafting on_device(const Drafting& rule) {
+  return {.count = rule.count,
+          .seed_low = static_cast<uint32_t>(rule.seed),
+          .seed_high = static_cast<uint32_t>(rule.seed >> 32),
+          .position = rule.position,
+          .top_p = rule.top_p,
+          .min_p = rule.min_p,
+          .open_ended = rule.open_ended ? 1U : 0U};
+}
+
+}  // namespace
 
 void BatchIo::write(const Batch& batch) {
   require_room(batch, context_.options.capacity);
@@ -13,9 +27,9 @@ void BatchIo::write(const Batch& batch) {
   uint32_t first_row = 0;
   for (uint32_t index = 0; index < batch.spans.size(); ++index) {
     const Span& span = batch.spans[index];
-    const uint32_t end = span.position + span.rows;
-    mapped<DeviceSpan>(lists.spans)[index] = {first_row, batch.pass == Pass::Keep ? span.kept : span.rows,
-                                              span.position, span.slot};
+    const uint32_t end = end_of_span(batch, index);
+    mapped<DeviceSpan>(lists.spans_of(batch.pass))[index] = {
+        first_row, batch.pass == Pass::Keep ? span.kept : span.rows, span.position, span.slot};
     std::copy_n(span.pages.begin(), std::min<size_t>(span.pages.size(), ceil_div(end, kPageTokens)),
                 &mapped<uint32_t>(lists.pages)[index * lists.table_pages]);
     for (uint32_t row = first_row; row < first_row + span.rows; ++row) {
@@ -33,7 +47,7 @@ void BatchIo::write(const Batch& batch) {
 void BatchIo::write(std::span<const Output> outputs) {
   require_room(outputs, context_.options.capacity);
   const BatchBuffers& lists = context_.batch;
-  candidates_.clear();
+  wanted_.clear();
   uint32_t first = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Output& output = outputs[i];
@@ -45,21 +59,24 @@ void BatchIo::write(std::span<const Output> outputs) {
                                               first,
                                               count,
                                               mask_words,
-                                              static_cast<uint32_t>(output.listed.size())};
+                                              static_cast<uint32_t>(output.listed.size()),
+                                              on_device(output.drafting)};
     if (!output.listed.empty()) std::ranges::copy(output.listed, &mapped<uint32_t>(lists.listed)[i * kMaxListed]);
     std::ranges::copy(output.adjustments, mapped<Adjustment>(lists.adjustments).begin() + first);
     std::copy_n(output.mask.begin(), mask_words, &mapped<uint32_t>(lists.masks)[i * lists.mask_words]);
     first += count;
-    candidates_.push_back(output.candidates);
+    wanted_.push_back({output.candidates, output.drafting.count});
   }
 }
 
 std::vector<Candidates> BatchIo::read_candidates() const {
   std::vector<Candidates> picked;
   if (!context_.plan.picks()) return picked;
-  for (const uint32_t count : candidates_) {
+  for (const Wanted& wanted : wanted_) {
     const DeviceCandidates& found = mapped<DeviceCandidates>(context_.batch.candidates)[picked.size()];
-    picked.push_back({{found.best.begin(), found.best.begin() + count}, found.log_sum_exp});
+    picked.push_back({{found.best.begin(), found.best.begin() + wanted.candidates},
+                      found.log_sum_exp,
+                      {found.drafts.begin(), found.drafts.begin() + wanted.drafts}});
   }
   return picked;
 }

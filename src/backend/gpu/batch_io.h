@@ -22,6 +22,11 @@ class BatchIo {
   std::vector<Candidates> read_candidates() const;
 
  private:
+  struct Wanted {
+    uint32_t candidates = 0;
+    uint32_t drafts = 0;
+  };
+
   template <class Item>
   std::span<Item> mapped(BufferId buffer) const {
     return buffers_[buffer]->mapped<Item>();
@@ -29,7 +34,7 @@ class BatchIo {
 
   const Context& context_;
   const Buffers& buffers_;
-  std::vector<uint32_t> candidates_;  // how many each output wants
+  std::vector<Wanted> wanted_;  // by each output
 };
 
 }  // namespace ridge::gpu

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
+#include "graph/drafting.h"
 
 namespace ridge::gpu {
 namespace {
@@ -22,6 +23,7 @@ BatchBuffers::BatchBuffers(Resources& resources, const Capacity& capacity, uint3
       mask_words(std::max(ceil_div(vocabulary, 32), 1U)),
       rows(add_list<DeviceRow>(resources, capacity.rows)),
       spans(add_list<DeviceSpan>(resources, capacity.spans)),
+      kept_spans(add_list<DeviceSpan>(resources, capacity.spans)),
       pages(add_list<uint32_t>(resources, uint64_t{capacity.spans} * table_pages)),
       outputs(add_list<DeviceOutput>(resources, capacity.outputs)),
       adjustments(add_list<Adjustment>(resources, kMaxAdjustments)),
@@ -32,13 +34,15 @@ BatchBuffers::BatchBuffers(Resources& resources, const Capacity& capacity, uint3
 BatchShape shape_of(const Batch& batch) {
   const auto spans = static_cast<uint32_t>(batch.spans.size());
   if (batch.pass == Pass::Keep) return {.rows = spans, .spans = spans, .pass = batch.pass};
-  BatchShape shape{
-      .depth = kShallowestDepth, .outputs = static_cast<uint32_t>(batch.outputs.size()), .pass = batch.pass};
+  BatchShape shape{.depth = kShallowestDepth,
+                   .outputs = static_cast<uint32_t>(batch.outputs.size()),
+                   .pass = batch.pass,
+                   .drafts = most_drafts(batch)};
   for (const Span& span : batch.spans) {
     shape.rows += span.rows;
-    shape.spans += 1;
     shape.longest_span = std::max(shape.longest_span, span.rows);
-    shape.depth = std::max(shape.depth, std::bit_ceil(span.position + span.rows));
+    shape.depth = std::max(shape.depth, std::bit_ceil(end_of_span(batch, shape.spans)));
+    shape.spans += 1;
   }
   return shape;
 }

@@ -21,6 +21,16 @@ struct DeviceSpan {
   uint32_t slot;
 };
 
+struct DeviceDrafting {
+  uint32_t count;
+  uint32_t seed_low;
+  uint32_t seed_high;
+  uint32_t position;
+  float top_p;
+  float min_p;
+  uint32_t open_ended;
+};
+
 struct DeviceOutput {
   uint32_t row;
   uint32_t candidates;
@@ -29,20 +39,26 @@ struct DeviceOutput {
   uint32_t adjustments;
   uint32_t mask_words;  // 0 if every token is allowed
   uint32_t listed;
+  DeviceDrafting drafting;
 };
 
 struct DeviceCandidates {
   float log_sum_exp;
   std::array<Candidate, kMaxCandidates> best;
+  std::array<uint32_t, kMaxDrafts> drafts;
 };
 
 struct BatchBuffers {
   BatchBuffers(Resources& resources, const Capacity& capacity, uint32_t vocabulary);
 
+  // Pass::Keep may still run when the host writes the next batch, so it reads no other list.
+  BufferId spans_of(Pass pass) const { return pass == Pass::Keep ? kept_spans : spans; }
+
   uint32_t table_pages;  // entries of `pages` for each span
   uint32_t mask_words;   // of `masks` for each output
   BufferId rows;
   BufferId spans;
+  BufferId kept_spans;
   BufferId pages;
   BufferId outputs;
   BufferId adjustments;
@@ -69,6 +85,7 @@ struct BatchShape {
   uint32_t depth = 0;  // a power of two that no span's end passes
   uint32_t outputs = 0;
   Pass pass = Pass::Read;
+  uint32_t drafts = 0;  // the most that an output asks for
 
   // These differ from op to op.
   uint32_t draft = 0;         // which of a draft head's run

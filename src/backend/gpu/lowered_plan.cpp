@@ -44,10 +44,26 @@ Dispatches LoweredPlan::preparation() const {
 }
 
 Dispatches LoweredPlan::step(const BatchShape& shape) const {
-  const size_t trunk_ops = context_.plan.trunk().size();
-  const BatchShape head{.rows = shape.outputs, .outputs = shape.outputs, .pass = shape.pass};
-  const std::vector<uint32_t> ops = context_.plan.ops_of(shape.pass);
   Dispatches dispatches;
+  add_pass(shape, dispatches);
+  if (shape.pass == Pass::FirstDraft) {
+    BatchShape next = shape;
+    next.pass = Pass::NextDraft;
+    for (next.draft = 1; next.draft < shape.drafts; ++next.draft) add_pass(next, dispatches);
+  }
+  if (context_.features.light_barriers && shape.rows <= kLargestFencedBatch)
+    fence(*context_.features.kernels, dispatches);
+  return dispatches;
+}
+
+void LoweredPlan::add_pass(const BatchShape& shape, Dispatches& dispatches) const {
+  const size_t trunk_ops = context_.plan.trunk().size();
+  const BatchShape head{.rows = shape.outputs,
+                        .outputs = shape.outputs,
+                        .pass = shape.pass,
+                        .drafts = shape.drafts,
+                        .draft = shape.draft};
+  const std::vector<uint32_t> ops = context_.plan.ops_of(shape.pass);
   bool is_rounded = false;
   for (size_t i = 0; i < ops.size(); ++i) {
     const uint32_t op = ops[i];
@@ -64,9 +80,6 @@ Dispatches LoweredPlan::step(const BatchShape& shape) const {
     kernels_[op]->encode(seen, dispatches);
     for (Dispatch& dispatch : std::span(dispatches).subspan(first)) dispatch.op = op;
   }
-  if (context_.features.light_barriers && shape.rows <= kLargestFencedBatch)
-    fence(*context_.features.kernels, dispatches);
-  return dispatches;
 }
 
 }  // namespace ridge::gpu

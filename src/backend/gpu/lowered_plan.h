@@ -18,12 +18,15 @@ class LoweredPlan {
 
   Dispatches preparation() const;
 
-  // Of the pass's ops: the trunk's if the shape has rows, then the head's if it has outputs.
+  // Of the pass's ops: the trunk's if the shape has rows, then the head's if it has outputs. A run of drafts repeats
+  // the draft head's for each.
   Dispatches step(const BatchShape& shape) const;
 
   const Context& context() const { return context_; }
 
  private:
+  void add_pass(const BatchShape& shape, Dispatches& dispatches) const;
+
   Context context_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
 };

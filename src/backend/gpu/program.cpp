@@ -22,8 +22,13 @@ GpuProgram::GpuProgram(Executor& executor, std::unique_ptr<LoweredPlan> lowered,
   offloader_ = std::make_unique<Offloader>(executor, context.experts, buffers_, options);
 }
 
+GpuProgram::~GpuProgram() {
+  if (running_ || keeping_) executor_.device().queue().drain();
+}
+
 void GpuProgram::submit(const Batch& batch) {
   abandon_step();
+  if (batch.pass == Pass::Keep) finish_keeping();
   batch_io_.write(batch);
   // An offloaded step submits its last segment in `wait`, when the pick's outputs have come anyway.
   const bool splits = batch.defers_pick && offloader_ == nullptr;
@@ -51,12 +56,18 @@ void GpuProgram::submit_pick(std::span<const Output> outputs) {
 std::vector<Candidates> GpuProgram::wait() {
   if (!running_ || running_->awaits_pick) throw Error("a program was waited for without a whole batch");
   const RunningStep step = *std::exchange(running_, std::nullopt);
+  if (step.key.shape.pass == Pass::Keep && executor_.clocked() == nullptr) {
+    keeping_ = step;
+    return {};
+  }
   steps_.review(step.key, finish(step));
+  finish_keeping();
   return batch_io_.read_candidates();
 }
 
 std::vector<KernelTime> GpuProgram::run_timed(const Batch& batch) {
   abandon_step();
+  finish_keeping();
   batch_io_.write(batch);
   const BatchShape shape = shape_of(batch);
   const Segments& segments = steps_.get_timed(shape);
@@ -93,9 +104,16 @@ double GpuProgram::finish(const RunningStep& step) {
   return 0;
 }
 
+void GpuProgram::finish_keeping() {
+  if (const std::optional<RunningStep> step = std::exchange(keeping_, std::nullopt))
+    steps_.review(step->key, finish(*step));
+}
+
 // A caller that fails between `submit` and `wait` leaves a step running on the buffers and recordings.
 void GpuProgram::abandon_step() noexcept {
-  if (std::exchange(running_, std::nullopt)) executor_.device().queue().drain();
+  if (!std::exchange(running_, std::nullopt)) return;
+  executor_.device().queue().drain();
+  keeping_.reset();
 }
 
 }  // namespace ridge::gpu

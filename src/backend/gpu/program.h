@@ -16,7 +16,7 @@ class GpuProgram final : public Program {
  public:
   // The buffers hold their first content. This runs the plan's preparation on them.
   GpuProgram(Executor& executor, std::unique_ptr<LoweredPlan> lowered, Buffers buffers);
-  ~GpuProgram() override { abandon_step(); }
+  ~GpuProgram() override;
   GpuProgram(const GpuProgram&) = delete;
   GpuProgram& operator=(const GpuProgram&) = delete;
 
@@ -50,6 +50,7 @@ class GpuProgram final : public Program {
 
   Submission start(std::span<const Segment> segments);
   double finish(const RunningStep& step);
+  void finish_keeping();
   void abandon_step() noexcept;
 
   Executor& executor_;
@@ -60,6 +61,8 @@ class GpuProgram final : public Program {
   RecordedSteps steps_;
   std::unique_ptr<Offloader> offloader_;
   std::optional<RunningStep> running_;
+  // A Pass::Keep returns nothing, so nobody need wait for it. All later work queues up behind it.
+  std::optional<RunningStep> keeping_;
 };
 
 }  // namespace ridge::gpu

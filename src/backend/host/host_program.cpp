@@ -10,9 +10,11 @@
 #include "backend/host/add_normed.h"
 #include "backend/host/block_ops.h"
 #include "backend/host/draft_ops.h"
+#include "backend/host/draft_run.h"
 #include "backend/host/sparse_attention.h"
 #include "backend/host/stream_ops.h"
 #include "format/codecs.h"
+#include "graph/drafting.h"
 #include "graph/ngrams.h"
 
 namespace ridge {
@@ -52,6 +54,11 @@ struct HostProgram::Runner {
   }
 };
 
+std::vector<Candidates> HostProgram::run_batch(const Batch& batch, std::vector<KernelTime>* times) {
+  if (batch.pass != Pass::FirstDraft || most_drafts(batch) == 0) return run_ops(batch, times);
+  return run_drafts(plan_.draft.columns, batch, [&](const Batch& pass) { return run_ops(pass, times); });
+}
+
 std::vector<Candidates> HostProgram::run_ops(const Batch& batch, std::vector<KernelTime>* times) {
   using Clock = std::chrono::steady_clock;
   require_room(batch, capacity_);
@@ -73,7 +80,7 @@ std::vector<Candidates> HostProgram::run_ops(const Batch& batch, std::vector<Ker
 
 std::vector<KernelTime> HostProgram::run_timed(const Batch& batch) {
   std::vector<KernelTime> times;
-  run_ops(batch, &times);
+  run_batch(batch, &times);
   return times;
 }
 

@@ -34,12 +34,6 @@ void Drafter::list(uint32_t token) {
   oldest_listed_ = (oldest_listed_ + 1) % listed_.size();
 }
 
-uint32_t Drafter::token_in(uint32_t column) const {
-  const std::vector<uint32_t>& fixed = columns_.fixed;
-  if (fixed.empty()) return column;
-  return column < fixed.size() ? fixed[column] : listed_[column - fixed.size()];
-}
-
 // What comes after a guess's first miss says nothing.
 void Drafter::rate(DraftSource source, uint32_t token) {
   auto& [guess, next] = expected_[source];

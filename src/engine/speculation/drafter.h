@@ -46,8 +46,6 @@ class Drafter {
 
   // The context's latest tokens that the draft head's fixed vocabulary lacks.
   std::span<const uint32_t> listed() const { return listed_; }
-  // The token that this column of the draft head's logits stands for.
-  uint32_t token_in(uint32_t column) const;
 
   std::vector<uint32_t> drafts;  // of the present pass
   DraftCounts counts;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Drafts from the model's MTP head, which runs once for each.
+// Drafts from the model's MTP head, which runs once for each, all in one submission.
 
 #include "engine/speculation/proposer.h"
 

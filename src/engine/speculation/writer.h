@@ -28,6 +28,7 @@ struct Writer {
   std::function<void(const Sampler::ReadLogits&)> postpone;
   // As Job::forced_tokens. It may be left out.
   std::function<std::vector<uint32_t>()> forced_tokens;
+  const Sampler* sampler = nullptr;  // as Job::sampler
 };
 
 }  // namespace ridge

@@ -27,16 +27,22 @@ struct PickParts {
   } arguments;
 };
 
-// Merges the parts' rankings.
+// Merges the parts' rankings. Its form for a run of drafts also draws one, and makes that its span's next token.
 struct PickMerge {
   struct Buffers {
     In outputs;
     In leaders;
     In masses;
     Out results;
+    In fixed_tokens;  // of the draft head's columns, as floats
+    In listed;
+    InOut rows;
+    InOut spans;
   } buffers;
   struct Arguments {
     uint32_t parts;
+    uint32_t fixed_columns;
+    uint32_t draft;  // which of the run
   } arguments;
 };
 

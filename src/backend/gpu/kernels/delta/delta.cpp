@@ -107,7 +107,7 @@ params::View DeltaKernel::journal_view(uint32_t part) const {
 // Keeping accepted drafts reads only the journal. It shares no buffer with another layer, so all layers run at once.
 params::DeltaBuffers DeltaKernel::buffers(Pass pass) const {
   const auto input = [&](Slice slice) { return pass == Pass::Keep ? journal_ : context_.buffer(slice); };
-  return {.spans = context_.batch.spans,
+  return {.spans = context_.batch.spans_of(pass),
           .mixed_sources = input(op_.mixed),
           .gate_sources = input(op_.gate),
           .alpha_sources = input(op_.alpha),

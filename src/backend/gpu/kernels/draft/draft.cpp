@@ -35,7 +35,7 @@ class JoinKernel final : public Kernel {
                                             .moves_slot = keeps || shape.pass == Pass::Read,
                                             .from_draft = from_draft,
                                             .own_norm = own.has_value()},
-                              .buffers = {.spans = context_.batch.spans,
+                              .buffers = {.spans = context_.batch.spans_of(shape.pass),
                                           .rows = context_.batch.rows,
                                           .embedded_sources = context_.buffer(op_.embedded),
                                           .hidden_sources = context_.buffer(hidden),

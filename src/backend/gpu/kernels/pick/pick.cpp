@@ -21,6 +21,9 @@ class PickKernel final : public Kernel {
     const uint64_t lists = uint64_t{context.options.capacity.outputs} * parts_;
     leaders_ = context.resources.scratch(0, lists * kMaxCandidates * sizeof(Candidate));
     masses_ = context.resources.scratch(1, lists * 2 * sizeof(float));
+    const Draft& head = context.plan.draft;
+    if (context.index_of(op) + 1 == head.end)
+      fixed_tokens_ = context.resources.add_constants({head.columns.fixed.begin(), head.columns.fixed.end()});
   }
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
@@ -38,20 +41,38 @@ class PickKernel final : public Kernel {
     add_dispatch(
         dispatches,
         dispatch_of({.shader = "pick_parts", .threads = kThreads, .groups = {parts_, shape.outputs, 1}}, parts));
-    const params::PickMerge merge{
-        .buffers = {.outputs = batch.outputs, .leaders = leaders_, .masses = masses_, .results = batch.candidates},
-        .arguments = {.parts = parts_}};
-    add_dispatch(dispatches,
-                 dispatch_of({.shader = "pick_merge", .threads = kMostParts, .groups = {shape.outputs, 1, 1}}, merge));
+    add_dispatch(dispatches, merge(shape));
   }
 
  private:
+  Dispatch merge(const BatchShape& shape) const {
+    const BatchBuffers& batch = context_.batch;
+    const bool draws = shape.drafts > 0 && fixed_tokens_ != params::kUnbound;
+    const auto if_drawing = [&](BufferId buffer) { return draws ? buffer : params::kUnbound; };
+    const params::PickMerge kernel{
+        .buffers = {.outputs = batch.outputs,
+                    .leaders = leaders_,
+                    .masses = masses_,
+                    .results = batch.candidates,
+                    .fixed_tokens = if_drawing(fixed_tokens_),
+                    .listed = if_drawing(batch.listed),
+                    .rows = if_drawing(batch.rows),
+                    .spans = if_drawing(batch.spans)},
+        .arguments = {.parts = parts_,
+                      .fixed_columns = static_cast<uint32_t>(context_.plan.draft.columns.fixed.size()),
+                      .draft = shape.draft}};
+    return dispatch_of(
+        {.shader = draws ? "pick_draft" : "pick_merge", .threads = kMostParts, .groups = {shape.outputs, 1, 1}},
+        kernel);
+  }
+
   const Pick& op_;
   const Context& context_;
   uint32_t own_logits_;
   uint32_t parts_;
   BufferId leaders_;
   BufferId masses_;
+  BufferId fixed_tokens_ = params::kUnbound;  // only for a draft head's pick
 };
 
 }  // namespace

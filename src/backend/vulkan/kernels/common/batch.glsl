@@ -3,6 +3,7 @@
 const uint PAGE_TOKENS = 64;
 const uint MAX_CANDIDATES = 64;
 const uint MAX_LISTED = 1024;
+const uint MAX_DRAFTS = 31;
 
 struct Row {
   uint token;
@@ -16,6 +17,16 @@ struct Span {
   uint slot;
 };
 
+struct Drafting {
+  uint count;
+  uint seed_low;
+  uint seed_high;
+  uint position;
+  float top_p;
+  float min_p;
+  uint open_ended;
+};
+
 struct Output {
   uint row;
   uint candidates;
@@ -24,6 +35,7 @@ struct Output {
   uint adjustments;
   uint mask_words;
   uint listed;
+  Drafting drafting;
 };
 
 struct Adjustment {
@@ -40,6 +52,7 @@ struct Candidate {
 struct Candidates {
   float log_sum_exp;
   Candidate best[MAX_CANDIDATES];
+  uint drafts[MAX_DRAFTS];
 };
 
 // Numbers the tiles of all spans without a table: each span adds at most one partial tile.
