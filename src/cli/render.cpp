@@ -81,7 +81,7 @@ int run(const RenderOptions& options) {
         open_prompter(open_headers(options.model), read_chat_settings(options.template_file, options.thinking))
             .prepare(request);
     print_prompt(options, prepared.text, prepared.prompt.tokens);
-  } else if (request.raw_text || request.raw_tokens) {
+  } else if (!request.is_chat()) {
     throw InputError("this request has a finished prompt, which no template changes; give MODEL to see it");
   } else {
     print_prompt(options, ChatRenderer(open_template(options, false), options.thinking).render(request).text.str());

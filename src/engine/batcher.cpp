@@ -12,25 +12,24 @@ namespace {
 
 using Status = JobReport::Status;
 
-// A chunk's time bounds the wait of other streams, and of a cancellation.
-constexpr double kChunkSeconds = 0.8;
-constexpr uint32_t kFewestChunkRows = 16;
-constexpr uint32_t kChunkRowsMultiple = 128;  // of the kernels' tiles
-constexpr double kDecodingShare = 0.25;       // of the time spent on prompts, while there are both
+// While someone types, the next completion is likely to come during a chunk.
+constexpr double kChunkSecondsWhileTyping = 0.2;
+constexpr double kTypingSeconds = 30;     // after a completion
+constexpr double kLongestOvertaking = 3;  // seconds
+constexpr double kDecodingShare = 0.25;   // of the time spent on prompts, while there are both
 constexpr double kFetchSeconds = 0.2;
 constexpr double kReviewsPerTurn = 20;
 constexpr std::chrono::microseconds kWaitForAJob(200);
 
-// How many rows it can read before its prompt ends or a snapshot is due.
 uint32_t rows_to_next_stop(const Task& task) {
-  const uint32_t length = task.sequence->length();
-  const auto mark = task.marks.upper_bound(length);
-  return std::min<size_t>(task.unread().size(), mark == task.marks.end() ? UINT32_MAX : *mark - length);
+  return ridge::rows_to_next_stop(task.marks, task.sequence->length(), task.prompt.tokens.size());
 }
 
 }  // namespace
 
 void Batcher::add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted) {
+  ahead_.interrupt();
+  if (prompt.worth == Worth::Completion) since_completion_.emplace();
   waiting_.push_back({std::move(job), std::move(prompt), since_submitted, ++tickets_});
   review_is_due_ = true;
 }
@@ -39,6 +38,7 @@ WorkCounts Batcher::counts() const {
   WorkCounts counts = counts_;
   counts.running = running_.size();
   counts.waiting = waiting_.size();
+  counts.read_ahead_tokens = ahead_.tokens_read();
   counts.cache = cache_.bytes();
   counts.drafts = speculator_.counts();
   return counts;
@@ -58,12 +58,22 @@ void Batcher::step() {
       catch_up();
       return std::this_thread::sleep_for(kWaitForAJob);
     }
+    favour_completions(replies, prompts);
     const bool decoding = prompts.empty() || (!replies.empty() && owed_to_decoding_ > 0);
     Step step = compose(decoding ? replies : prompts, decoding);
     if (step.feeds.empty()) return;
     if (cache_.free_pages(step.pages)) return decoding ? decode(step) : prefill(step);
     pause(std::prev(running_.end()));
   }
+}
+
+// Other prompts wait while a completion runs, but get a chunk now and then if completions keep coming.
+void Batcher::favour_completions(std::span<const Tasks::iterator> replies, std::vector<Tasks::iterator>& prompts) {
+  const auto is_other = [](auto task) { return !task->is_completion(); };
+  if (std::ranges::none_of(prompts, is_other)) return overtaken_.reset();
+  if (std::ranges::all_of(prompts, is_other) && std::ranges::all_of(replies, is_other)) return;
+  if (!overtaken_) overtaken_.emplace();
+  if (overtaken_->seconds() < kLongestOvertaking) std::erase_if(prompts, is_other);
 }
 
 void Batcher::cancel_all() {
@@ -111,7 +121,8 @@ void Batcher::admit() {
     }
     catch_up();  // since fetching its state may take long
     const double waited = task->stopwatch.seconds();
-    std::optional<Sequence> sequence = cache_.resume(task->reusable(), task->prompt.salt, kFetchSeconds);
+    std::optional<Sequence> sequence =
+        cache_.resume(task->reusable(), task->prompt.salt, kFetchSeconds, task->prompt.worth);
     if (!sequence) {
       review_is_due_ = true;
       return;
@@ -131,8 +142,9 @@ std::optional<PrefixCache::Match> Batcher::clear_way(const Task& task) {
   const std::optional<Turns::Chosen> leaving = turns_.make_way(task, match.pages, running_);
   if (!leaving) return std::nullopt;
   for (const auto other : *leaving) {
-    // One that had only passed keeps its place in the line; one that has had its turn goes to the back.
-    if (other->ticket < task.ticket) other->ticket = ++tickets_;
+    const bool only_lends = task.is_completion() && !other->is_completion();
+    // One that has had its turn goes to the back of the line. Any other keeps its place.
+    if (other->ticket < task.ticket && !only_lends) other->ticket = ++tickets_;
     pause(other);
   }
   return match;
@@ -156,8 +168,10 @@ void Batcher::start(Task& task, const PrefixCache::Match& match) {
   if (!task.unread().empty()) task.postponed_logits.clear();
   if (engine_.recurrent() && cache_.keeps_state() && !task.replying)
     task.marks = choose_marks(task.prompt, cached, match.paged_length);
+  task.has_stepped = false;
   if (std::exchange(task.started, true)) return;
   task.report.cached_tokens = cached;
+  task.report.paged_tokens = match.paged_length;
   counts_.cached_tokens += cached;
 }
 
@@ -171,7 +185,9 @@ Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) 
   ++steps_;
   // With offload every chunk copies all uncached experts over PCIe, so a shorter one would hardly end sooner.
   const bool paced = paces_prefill_ && !decoding && !engine_.offload();
-  const uint32_t room = std::min(engine_.capacity().rows, paced ? chunk_rows_ : UINT32_MAX);
+  const bool is_typing = since_completion_ && since_completion_->seconds() < kTypingSeconds;
+  if (!decoding) chunk_.aim_at(is_typing && !first->is_completion() ? kChunkSecondsWhileTyping : kChunkSeconds);
+  const uint32_t room = paced ? chunk_.rows() : engine_.capacity().rows;
   uint32_t owed = decoding ? 0 : std::min(rows_to_next_stop(*first), room - room / 2);
   for (const auto task : ready) {
     if (&*task == first) owed = 0;
@@ -193,6 +209,8 @@ void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool dec
     step.adjustments += output.adjustments.size();
   }
   task->last_step = steps_;
+  task->has_stepped = true;
+  if (!decoding && !task->is_completion()) overtaken_.reset();
   step.rows += rows;
   step.pages += feed.sequence.pages_needed(rows);
   step.feeds.push_back(std::move(feed));
@@ -202,7 +220,7 @@ void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool dec
 // Its state moves to the cache, from which it resumes when there is room.
 void Batcher::pause(Tasks::iterator task) {
   task->catch_up();
-  cache_.retire(*task->sequence);
+  cache_.retire(*task->sequence, task->prompt.worth);
   task->sequence.reset();
   task->turn.reset();
   ++counts_.pauses;
@@ -218,12 +236,7 @@ void Batcher::pace(bool decoding, uint32_t rows, double seconds) {
   counts_.prefill_seconds += seconds;
   counts_.computed_tokens += rows;
   owed_to_decoding_ = seconds * kDecodingShare;
-
-  // A small batch is mostly overhead and understates the speed, so the chunk shrinks only after a step that was too
-  // slow.
-  auto fitting = static_cast<uint32_t>(std::min<double>(rows * kChunkSeconds / seconds, engine_.capacity().rows));
-  if (fitting > kChunkRowsMultiple && fitting < engine_.capacity().rows) fitting -= fitting % kChunkRowsMultiple;
-  chunk_rows_ = std::max(fitting, seconds > kChunkSeconds ? kFewestChunkRows : chunk_rows_);
+  chunk_.note_step(rows, seconds);
 }
 
 void Batcher::prefill(const Step& step) {
@@ -248,10 +261,10 @@ void Batcher::collect(const Step& step, std::span<const Candidates> found) {
       if (task->ending) {
         finish(task);
       } else if (is_first && !engine_.recurrent()) {
-        cache_.store(*task->sequence);
+        cache_.store(*task->sequence, task->prompt.worth);
       }
     } else if (!engine_.recurrent() || task->marks.contains(task->sequence->length())) {
-      cache_.store(*task->sequence);
+      cache_.store(*task->sequence, task->prompt.worth);
     }
   }
 }
@@ -332,11 +345,14 @@ void Batcher::finish(Tasks::iterator task) {
     task->report.prefill_seconds = task->stopwatch.seconds() - task->report.queue_seconds;
   if (task->drafter) task->report.drafts = task->drafter->counts;
   task->job->finish(task->report);
-  if (!task->sequence) return;
-  if (status == Status::Failed) {
+  if (task->sequence && status == Status::Failed) {
     // What made the logits overflow may lie in any of its state.
     cache_.forget(*task->sequence);
-  } else {
+  } else if (task->is_completion()) {
+    // No later prompt goes on from its end, so that needs no snapshot.
+    if (task->sequence) cache_.store_pages(*task->sequence, Worth::Completion);
+    cache_.settle(task->prompt.tokens, task->prompt.salt);
+  } else if (task->sequence) {
     cache_.retire(*task->sequence);
     cache_.rank(*task->sequence, lasting_lengths(task->prompt));
   }

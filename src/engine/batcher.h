@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "engine/cache/prefix_cache.h"
+#include "engine/chunk_size.h"
 #include "engine/job.h"
+#include "engine/read_ahead.h"
 #include "engine/speculation/speculator.h"
 #include "engine/task.h"
 #include "engine/turns.h"
@@ -24,6 +26,7 @@ struct WorkCounts {
   uint64_t cached_tokens = 0;     // of prompts
   uint64_t computed_tokens = 0;   // of prompts, and again after a pause that the cache could not bridge
   uint64_t generated_tokens = 0;  // drawn
+  uint64_t read_ahead_tokens = 0;
   uint64_t pauses = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
@@ -41,9 +44,11 @@ class Batcher {
       : engine_(engine),
         speculator_(engine, speculation),
         cache_(engine, limits),
+        ahead_(engine, cache_),
         turns_(engine, limits, turn_seconds),
         on_move_(std::move(on_move)),
-        paces_prefill_(paces_prefill) {}
+        paces_prefill_(paces_prefill),
+        chunk_(engine.capacity().rows, kFirstChunkRows, kChunkSeconds) {}
 
   void add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted = {});
   bool idle() const { return running_.empty() && waiting_.empty(); }
@@ -54,9 +59,15 @@ class Batcher {
   void abandon(const Message& failure);
 
   PrefixCache& cache() { return cache_; }
+  // It may step only while the batcher is idle.
+  ReadAhead& ahead() { return ahead_; }
   WorkCounts counts() const;
 
  private:
+  // A chunk's time bounds the wait of other streams, and of a cancellation.
+  static constexpr double kChunkSeconds = 0.8;
+  static constexpr uint32_t kFirstChunkRows = 128;
+
   struct Step {
     std::vector<Feed> feeds;
     std::vector<Tasks::iterator> tasks;
@@ -73,6 +84,7 @@ class Batcher {
   bool follows_another(const Task& task, uint32_t cached);
   void start(Task& task, const PrefixCache::Match& match);
 
+  void favour_completions(std::span<const Tasks::iterator> replies, std::vector<Tasks::iterator>& prompts);
   Step compose(std::span<Tasks::iterator> ready, bool decoding);
   void add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool decoding);
   void pause(Tasks::iterator task);
@@ -88,6 +100,7 @@ class Batcher {
   Engine& engine_;
   Speculator speculator_;
   PrefixCache cache_;
+  ReadAhead ahead_;
   Turns turns_;
   std::function<void()> on_move_;
   bool paces_prefill_;
@@ -97,8 +110,10 @@ class Batcher {
   uint64_t steps_ = 0;
   bool review_is_due_ = false;  // of the waiting tasks
   Stopwatch since_review_;
-  uint32_t chunk_rows_ = 128;
-  double owed_to_decoding_ = 0;  // seconds
+  ChunkSize chunk_;
+  std::optional<Stopwatch> since_completion_;
+  std::optional<Stopwatch> overtaken_;  // since prompts began to wait for completions
+  double owed_to_decoding_ = 0;         // seconds
   WorkCounts counts_;
 };
 

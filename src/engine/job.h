@@ -9,16 +9,18 @@
 
 #include "base/digest.h"
 #include "base/message.h"
+#include "engine/cache/ranks.h"
 #include "engine/sampler.h"
 #include "engine/speculation/settings.h"
 
 namespace ridge {
 
 struct Prompt {
-  std::vector<uint32_t> tokens;      // at least one, and at most a context
-  std::vector<uint32_t> boundaries;  // rising: where messages start, and so where a later prompt may differ
-  uint32_t stable_length = 0;        // how much the template will leave as it is when the user next speaks
-  Digest salt;                       // prompts share cached state only if this is the same; see cache_salt()
+  std::vector<uint32_t> tokens;       // at least one, and at most a context
+  std::vector<uint32_t> boundaries;   // rising: where messages start, and so where a later prompt may differ
+  uint32_t stable_length = 0;         // how much the template will leave as it is when the user next speaks
+  Digest salt;                        // prompts share cached state only if this is the same; see cache_salt()
+  Worth worth = Worth::Conversation;  // a completion also overtakes other prompts
 };
 
 struct JobReport {
@@ -27,6 +29,7 @@ struct JobReport {
   Status status = Status::Cancelled;
   Message failure;
   uint32_t cached_tokens = 0;  // of the prompt
+  uint32_t paged_tokens = 0;   // for which the cache had pages; more if it lacked a snapshot
   double queue_seconds = 0;
   double prefill_seconds = 0;  // from then until the first token was drawn, or the job ended without one
   double decode_seconds = 0;

@@ -65,6 +65,13 @@ bool Scheduler::submit(QueuePlace& place, std::shared_ptr<Job> job, Prompt promp
   return true;
 }
 
+void Scheduler::expect(Prompt prompt) {
+  const std::lock_guard lock(mutex_);
+  if (status_.state != State::Serving) return;
+  expected_.push_back(std::move(prompt));
+  wake_.notify_one();
+}
+
 void Scheduler::close(std::chrono::seconds patience) {
   if (!thread_.joinable()) return;
   {
@@ -90,7 +97,7 @@ void Scheduler::serve() {
     double allowance = 0;
     for (Chores chores = Chores::Done; exchange(chores);) {
       if (batcher_.idle()) {
-        chores = batcher_.cache().tidy();
+        chores = batcher_.ahead().step() ? Chores::More : batcher_.cache().tidy();
         continue;
       }
       Stopwatch stopwatch;
@@ -122,9 +129,11 @@ bool Scheduler::exchange(Chores chores) {
     wake_.wait_for(lock, kDiskPatience, [this] { return !submitted_.empty(); });
   } else if (batcher_.idle() && chores == Chores::Done) {
     const auto is_over = [this] { return cancels_ || (status_.state != State::Serving && reserved_ == 0); };
-    wake_.wait(lock, [&] { return !submitted_.empty() || is_over(); });
-    if (submitted_.empty()) return false;
+    wake_.wait(lock, [&] { return !submitted_.empty() || !expected_.empty() || is_over(); });
+    if (submitted_.empty() && is_over()) return false;
   }
+  for (Prompt& prompt : std::exchange(expected_, {})) batcher_.ahead().expect(std::move(prompt));
+  if (status_.state != State::Serving) batcher_.ahead().stop();
   for (Submitted& one : submitted_) batcher_.add(std::move(one.job), std::move(one.prompt), one.stopwatch);
   submitted_.clear();
   if (cancels_) batcher_.cancel_all();

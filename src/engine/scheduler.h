@@ -62,6 +62,9 @@ class Scheduler {
   // False if it is too late: the device has failed, or the open jobs have been cancelled.
   bool submit(QueuePlace& place, std::shared_ptr<Job> job, Prompt prompt);
 
+  // As ReadAhead::expect. It is no job: it takes no place, and `close` does not wait for it.
+  void expect(Prompt prompt);
+
   // Gives out no more places, and cancels the jobs that are still open after `patience`. Returns when they have ended
   // and the cache is saved. One thread may call it.
   void close(std::chrono::seconds patience);
@@ -97,6 +100,7 @@ class Scheduler {
   std::condition_variable wake_;
   std::condition_variable ended_;
   std::vector<Submitted> submitted_;
+  std::vector<Prompt> expected_;
   uint32_t reserved_ = 0;
   Status status_;  // without the reserved places
   bool cancels_ = false;

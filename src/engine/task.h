@@ -37,12 +37,14 @@ struct Task {
   JobReport report;
   std::optional<JobReport::Status> ending;  // until the step that found it is over
   bool started = false;
+  bool has_stepped = false;  // since it started or resumed
   bool replying = false;
   bool is_behind = false;  // Job::catch_up is due
   // The row for its next token, if the job's request was not ready when the step ended. It then has nothing unread.
   std::vector<float> postponed_logits;
 
   std::span<const uint32_t> unread() const { return std::span(prompt.tokens).subspan(sequence->length()); }
+  bool is_completion() const { return prompt.worth == Worth::Completion; }
   bool decodes() const { return replying && unread().size() == 1; }
 
   // What the cache may supply. The last token must be read again, unless its logits are at hand.

@@ -16,7 +16,8 @@ namespace ridge {
 inline constexpr double kTurnSeconds = 10;
 
 // Two kinds of task give way: one that passed the waiting task in the line, and a reply that has had its turn. So any
-// task that fits may pass, and yet none waits for ever.
+// task that fits may pass, and yet none waits for ever. An editor's completion may also borrow the place of any task
+// that has taken a step.
 class Turns {
  public:
   using Chosen = std::vector<Tasks::iterator>;

@@ -26,14 +26,15 @@ Generation::Generation(const Request& request, const Prepared& prepared, const T
       guard_(tokenizer, prepared.rules.thought_tags),
       decoder_(tokenizer, prepared.rules.starts_text()),
       parser_(prepared.rules),
+      completion_end_(request.line_limits, prepared.fim),
       prompt_tokens_(prepared.prompt.tokens.size()),
       max_tokens_(prepared.max_tokens),
       thinking_budget_(prepared.thinking_budget),
       alternatives_(request.alternatives),
       streams_(request.stream),
       wants_verbatim_(request.wants_verbatim),
-      has_stop_strings_(!prepared.rules.stop.empty()),
-      outcome_{.prompt_tokens = prompt_tokens_, .seed = sampling.seed} {
+      can_end_in_text_(!prepared.rules.stop.empty() || completion_end_.has_limits()),
+      outcome_{.prompt_tokens = prompt_tokens_, .seed = sampling.seed, .is_prompt_trimmed = prepared.is_trimmed} {
   sampler_.observe(prepared.prompt.tokens);
   parser_.read_schemas();
   if (grammar) masks_.emplace(std::move(grammar));
@@ -49,13 +50,13 @@ std::vector<uint32_t> Generation::advance(const Candidates& candidates, const Sa
   const uint32_t token = guard_.draw(sampler_, candidates, read_logits, parser_);
   if (max_tokens_ == 0) return {};
   ++outcome_.reply_tokens;
-  stopped_ = tokenizer_.is_stop(token);
+  stopped_ = tokenizer_.is_stop(token) || completion_end_.is_stop(token, tokenizer_);
   if (stopped_) return {};
   if (alternatives_) unpublished_.chances.push_back(chances_of(token, read_logits));
   outcome_.tokens.push_back(token);
-  // Only a stop string lets the parser end the reply, so otherwise parsing can wait until the next step runs.
-  if (has_stop_strings_) parse_new_token();
-  if (outcome_.reply_tokens >= max_tokens_ || parser_.stop_string()) return {};
+  // Without a stop string or a limit on lines, parsing can wait until the next step runs.
+  if (can_end_in_text_) parse_new_token();
+  if (outcome_.reply_tokens >= max_tokens_ || parser_.stop_string() || completion_end_.is_reached()) return {};
   sampler_.observe({&token, 1});
   next_input_ = token;
   return {token};
@@ -76,7 +77,7 @@ std::vector<uint32_t> Generation::forced_tokens() {
 
 void Generation::parse_new_token() {
   if (parsed_tokens_ == outcome_.tokens.size()) return;
-  add_text(decoder_.push(outcome_.tokens[parsed_tokens_++]));
+  add_text(completion_end_.pass(decoder_.push(outcome_.tokens[parsed_tokens_++])));
   outcome_.thinking_tokens += parser_.is_thinking();
 }
 
@@ -129,7 +130,7 @@ Outcome::Reason Generation::reason_for(const JobReport& report) const {
 }
 
 void Generation::finish(const JobReport& report) {
-  add_text(decoder_.finish());
+  add_text(completion_end_.pass(decoder_.finish()));
   add_events(parser_.finish(!stopped_));
   if (masks_ && !masks_->passed_over().empty()) outcome_.log_lines.push_back(describe(masks_->passed_over()));
   outcome_.reason = reason_for(report);

@@ -14,6 +14,7 @@
 
 #include "engine/job.h"
 #include "engine/thought_guard.h"
+#include "runtime/completion_end.h"
 #include "runtime/prompt/prompter.h"
 #include "runtime/update.h"
 #include "text/grammar/mask_maker.h"
@@ -58,13 +59,14 @@ class Generation final : public Job {
   std::optional<MaskMaker> masks_;
   StreamDecoder decoder_;
   ReplyParser parser_;
+  CompletionEnd completion_end_;
   uint32_t prompt_tokens_;
   uint32_t max_tokens_;
   uint32_t thinking_budget_;
   std::optional<uint32_t> alternatives_;
   bool streams_;
   bool wants_verbatim_;
-  bool has_stop_strings_;
+  bool can_end_in_text_;
 
   size_t parsed_tokens_ = 0;
   std::optional<uint32_t> next_input_;  // drawn, but not yet known to the grammar

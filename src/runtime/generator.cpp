@@ -16,6 +16,20 @@ bool is_free_text(const ReplyRules& rules) {
   return rules.tools.empty() && rules.tool_choice != ToolChoice::Required && !rules.schema;
 }
 
+// A client sends a reply that it had begun back as one message. True if it was such a reply.
+bool append_reply(Request& request, ChatMessage reply) {
+  std::vector<ChatMessage>& messages = request.messages;
+  const bool was_begun = request.continues_last && !messages.empty() && messages.back().role == Role::Assistant &&
+                         messages.back().calls.empty();
+  if (was_begun) {
+    reply.text.insert(0, messages.back().text);
+    reply.thinking.insert(0, messages.back().thinking);
+    messages.pop_back();
+  }
+  messages.push_back(std::move(reply));
+  return was_begun;
+}
+
 }  // namespace
 
 PromptTooLong::PromptTooLong(uint64_t given_tokens, uint32_t given_context)
@@ -29,11 +43,18 @@ Generator::Generator(Engine& engine, Prompter prompter, GeneratorSettings settin
       vocabulary_size_(engine.vocabulary_size()),
       prompter_(std::move(prompter)),
       spellings_(std::make_shared<Spellings>(prompter_.tokenizer(), settings_.spellings)),
-      scheduler_(engine, settings_.scheduler) {}
+      scheduler_(engine, settings_.scheduler) {
+  if (!settings_.recent_prompts) return;
+  forecaster_.emplace(prompter_, *spellings_, [this](Prompt prompt) {
+    const bool can_be_read =
+        prompt.tokens.size() < card().context && std::ranges::max(prompt.tokens) < vocabulary_size_;
+    if (can_be_read) scheduler_.expect(std::move(prompt));
+  });
+}
 
 Prepared Generator::prepare(const Request& request) const {
   refuse_if_far_too_long(request);
-  return prompter_.prepare(request);
+  return prompter_.prepare(request, card().context);
 }
 
 std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prepared, QueuePlace& place) {
@@ -47,12 +68,37 @@ std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prep
   const auto generation = std::make_shared<Generation>(
       request, prepared, prompter_.tokenizer(), sampling_for(request, prepared), vocabulary_size_,
       is_free_text(prepared.rules) ? nullptr : grammars().compile(prepared.rules));
-  if (!scheduler_.submit(place, generation, std::move(prompt))) return nullptr;
+  if (!scheduler_.submit(place, generation, prompt)) return nullptr;
+  Reply::OnEnd followed = follow(request, prepared);  // while the prompt is read
   // On the client's thread, since it may write a file.
-  auto remember = [store = std::weak_ptr(spellings_), opening = std::move(opening)](const Outcome& outcome) {
+  auto on_end = [store = std::weak_ptr(spellings_), opening = std::move(opening), followed = std::move(followed)](
+                    Outcome& outcome, ChatMessage reply) {
     if (const std::shared_ptr<Spellings> spellings = store.lock()) spellings->remember(opening, outcome.tokens);
+    if (followed) followed(outcome, std::move(reply));
   };
-  return std::make_unique<Reply>(generation, std::move(remember));
+  return std::make_unique<Reply>(generation, std::move(on_end));
+}
+
+// What it returns holds nothing that keeps the model loaded.
+Reply::OnEnd Generator::follow(const Request& request, const Prepared& prepared) const {
+  const Prompt& prompt = prepared.prompt;
+  if (!forecaster_ || prompt.worth == Worth::Completion) return {};
+  PastTurn turn{prompt.salt, Outline(request), prompt.tokens, static_cast<uint32_t>(prompt.tokens.size())};
+  Likeness likeness = settings_.recent_prompts->compare(turn, request, prepared, prompter_);
+  return [turn = std::move(turn), likeness = std::move(likeness), request = request, recent = settings_.recent_prompts,
+          inbox = forecaster_->inbox()](Outcome& outcome, ChatMessage reply) mutable {
+    if (outcome.reason == Outcome::Reason::Failed || outcome.reason == Outcome::Reason::Cancelled) return;
+    outcome.miss = likeness.miss(outcome.report);
+    if (outcome.miss) outcome.log_lines.push_back(describe(*outcome.miss));
+
+    turn.tokens.insert(turn.tokens.end(), outcome.tokens.begin(), outcome.tokens.end());
+    if (request.is_chat()) {
+      if (append_reply(request, std::move(reply))) turn.outline.messages.pop_back();
+      turn.outline.add_reply(request.messages.back());
+    }
+    recent->add(std::move(turn));
+    if (request.is_chat() && request.has_next_turn && !outcome.tokens.empty()) inbox->post(std::move(request));
+  };
 }
 
 std::unique_ptr<Reply> Generator::generate_alone(const Request& request, Prepared prepared) {
@@ -74,6 +120,12 @@ void Generator::refuse_if_far_too_long(const Request& request) const {
   const uint32_t context = card().context;
   std::vector<std::string_view> texts;
   if (request.raw_text) texts.push_back(*request.raw_text);
+  if (const std::optional<Infill>& infill = request.infill) {
+    texts.insert(texts.end(), {infill->prefix, infill->suffix});
+    if (infill->other_files) {
+      for (const SourceFile& file : *infill->other_files) texts.insert(texts.end(), {file.name, file.text});
+    }
+  }
   for (const ChatMessage& message : request.messages) texts.push_back(message.text);
   size_t bytes = 0;
   for (const std::string_view text : texts) bytes += text.size();

@@ -10,9 +10,11 @@
 
 #include "base/error.h"
 #include "engine/scheduler.h"
+#include "runtime/forecaster.h"
 #include "runtime/model_card.h"
 #include "runtime/prompt/prompter.h"
 #include "runtime/prompt/spellings.h"
+#include "runtime/recent_prompts.h"
 #include "runtime/reply.h"
 #include "text/grammar/grammar.h"
 
@@ -35,6 +37,8 @@ struct GeneratorSettings {
   // There is room for only one snapshot of recurrent state along a prompt, so it is taken where the next turn will
   // start.
   bool has_one_snapshot = false;
+  // With these it follows conversations: it explains their cache misses, and reads their next turns ahead.
+  std::shared_ptr<RecentPrompts> recent_prompts;
 };
 
 // Any number of threads may use it at once. The engine must outlive it.
@@ -67,6 +71,7 @@ class Generator {
   void require_fit(const Request& request, const Prompt& prompt) const;
   SamplingSettings sampling_for(const Request& request, const Prepared& prepared) const;
   const GrammarCompiler& grammars();
+  Reply::OnEnd follow(const Request& request, const Prepared& prepared) const;
 
   GeneratorSettings settings_;
   uint32_t vocabulary_size_;
@@ -75,6 +80,7 @@ class Generator {
   std::once_flag has_grammars_;
   std::optional<GrammarCompiler> grammars_;
   Scheduler scheduler_;
+  std::optional<Forecaster> forecaster_;
 };
 
 }  // namespace ridge

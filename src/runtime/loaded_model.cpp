@@ -88,6 +88,7 @@ LoadedModel::LoadedModel(OpenedModel opened, const ModelSettings& settings, cons
                     .speculation = settings.drafts.speculation.value_or(Speculation::automatic()),
                     .paces_prefill = clients != nullptr},
       .has_one_snapshot = std::holds_alternative<OneChat>(settings.use) && engine.recurrent()};
+  generating.card.fills_middle = opened.prompter.fills_middle();
   if (clients != nullptr) {
     placement_.warm_up();
     share_among(*clients, engine, observer.note, generating);
@@ -100,6 +101,7 @@ LoadedModel::LoadedModel(OpenedModel opened, const ModelSettings& settings, cons
 void LoadedModel::share_among(const ManyClients& clients, Engine& engine, const MessageSink& note,
                               GeneratorSettings& settings) {
   settings.scheduler.queue = clients.queue;
+  settings.recent_prompts = std::make_shared<RecentPrompts>();
   CacheLimits& cache = settings.scheduler.cache;
   const bool shares_ram = placement_.backend().device().kind == DeviceKind::IntegratedGpu;
   const uint64_t free_ram = shares_ram ? spare_memory() : available_memory();

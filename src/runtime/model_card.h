@@ -20,6 +20,7 @@ struct ModelCard {
   bool on_gpu = false;
   uint32_t context = 0;  // as loaded
   bool thinks = false;
+  bool fills_middle = false;
   int64_t loaded_at = 0;  // seconds since 1970
 
   // For the fields that a request leaves out.

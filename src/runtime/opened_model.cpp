@@ -12,7 +12,7 @@ Prompter open_prompter(const Checkpoint& checkpoint, const ChatSettings& chat) {
   } else if (!chat.raw_only && ChatTemplate::exists_in(checkpoint)) {
     renderer.emplace(ChatTemplate(checkpoint, tokenizer), chat.thinking);
   }
-  return {tokenizer, std::move(renderer)};
+  return {tokenizer, std::move(renderer), checkpoint.metadata()};
 }
 
 OpenedModel::OpenedModel(Checkpoint opened, const ChatSettings& chat)

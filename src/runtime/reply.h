@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 
+#include "runtime/request.h"
 #include "runtime/update.h"
 
 namespace ridge {
@@ -16,8 +17,10 @@ class Generation;
 // Dropping it cancels the work. It may outlive its model, whose end cancels the reply.
 class Reply {
  public:
-  // `on_end` is called by the `take` that returns the outcome.
-  explicit Reply(std::shared_ptr<Generation> generation, std::function<void(const Outcome&)> on_end = {});
+  // It is called by the `take` that returns the outcome, and may add to it. The message is the whole reply.
+  using OnEnd = std::function<void(Outcome&, ChatMessage)>;
+
+  explicit Reply(std::shared_ptr<Generation> generation, OnEnd on_end = {});
   ~Reply() { cancel(); }
   Reply(const Reply&) = delete;
   Reply& operator=(const Reply&) = delete;
@@ -33,8 +36,13 @@ class Reply {
   void cancel();
 
  private:
+  void add_to_message(const ReplyEvent& event);
+
   std::shared_ptr<Generation> generation_;
-  std::function<void(const Outcome&)> on_end_;
+  OnEnd on_end_;
+  ChatMessage message_{Role::Assistant};
+  std::string call_name_;  // of a call that is not yet complete
+  std::string call_arguments_;
 };
 
 }  // namespace ridge

@@ -46,12 +46,34 @@ inline constexpr std::string_view kEffortNames[] = {"minimal", "low", "medium", 
 inline constexpr size_t kMostStopStrings = 64;
 inline constexpr size_t kLongestStopString = 1024;
 
+struct SourceFile {
+  std::string name;
+  std::string text;
+};
+
+// The code around an editor's cursor.
+struct Infill {
+  std::string prefix;
+  std::string suffix;
+  std::optional<std::vector<SourceFile>> other_files;  // if given, even as none, the prompt is that of a whole project
+  bool may_trim = false;                               // to fit the context, where another prompt would be refused
+};
+
+struct LineLimits {
+  uint32_t least_indent = 0;      // a line after the first that has fewer spaces and tabs ends the reply
+  std::optional<double> seconds;  // from its first token; after that the next line break ends it
+};
+
 struct Request {
+  bool is_chat() const { return !infill && !raw_tokens && !raw_text; }
+
   // The first of these that is there makes the prompt.
+  std::optional<Infill> infill;
   std::optional<std::vector<uint32_t>> raw_tokens;
   std::optional<std::string> raw_text;
   std::vector<ChatMessage> messages;
   bool continues_last = false;  // if that is the assistant's
+  bool has_next_turn = true;    // false where the API cannot send the reply back
   Json template_variables;
 
   std::vector<Function> listed_tools;  // what the template shows
@@ -73,6 +95,7 @@ struct Request {
   std::map<uint32_t, float> logit_bias;
   bool ignores_stop_tokens = false;
   uint32_t max_tokens = UINT32_MAX;
+  LineLimits line_limits;
   std::optional<uint32_t> alternatives;  // asks for log probabilities, with so many others for each token
 
   bool stream = false;

@@ -22,6 +22,15 @@ struct TokenChances {
   std::vector<Chance> likeliest;
 };
 
+// Tokens of a known conversation that had to be read again.
+struct CacheMiss {
+  uint32_t tokens = 0;
+  std::string reason;  // a clause that names places in the request, and quotes none of it
+};
+
+// As in "41,200 tokens reread: the description of tool 7 changed".
+std::string describe(const CacheMiss& miss);
+
 struct Outcome {
   enum class Reason { Stop, StopString, Calls, Length, ContextFull, Cancelled, Failed };
 
@@ -33,8 +42,10 @@ struct Outcome {
   uint32_t read_tokens = 0;  // those of the prompt that were not cached; fewer if prefill was cancelled
   uint64_t seed = 0;
   JobReport report;
+  std::optional<CacheMiss> miss;
+  bool is_prompt_trimmed = false;
   std::vector<uint32_t> tokens;        // all that were written, but not the stop token
-  std::vector<std::string> log_lines;  // on what a schema asked and the grammar did not enforce
+  std::vector<std::string> log_lines;  // on a miss, and on what a schema asked and the grammar did not enforce
 
   bool is_cut() const { return reason == Reason::Length || reason == Reason::ContextFull; }
   bool is_refused() const { return report.status == JobReport::Status::BadInput; }

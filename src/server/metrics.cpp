@@ -47,6 +47,7 @@ std::string Metrics::report(const WorkCounts& work) const {
   out.single("requests_paused_total", "Times that a request gave way to another.", work.pauses);
   out.single("prompt_tokens_cached_total", "Prompt tokens taken from the cache.", work.cached_tokens);
   out.single("prompt_tokens_computed_total", "Prompt tokens that the model read.", work.computed_tokens);
+  out.single("read_ahead_tokens_total", "Tokens read for a turn that had yet to come.", work.read_ahead_tokens);
   out.single("generated_tokens_total", "Tokens drawn.", work.generated_tokens);
   out.single("decode_passes_total", "Passes of the model, counted for each reply that they wrote.", work.drafts.passes);
   out.single("draft_tokens_total", "Drafts that were verified.", work.drafts.drafted());

@@ -21,6 +21,8 @@ constexpr Route kGenerating[] = {
     {"/v1/messages", read_anthropic_message},
     {"/api/chat", read_ollama_chat},
     {"/api/generate", read_ollama_generate},
+    {"/v1/infill", read_llama_infill},
+    {"/v1/completion", read_llama_completion},
 };
 
 constexpr Route kCounting[] = {

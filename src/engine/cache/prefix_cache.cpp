@@ -14,6 +14,9 @@ constexpr size_t kLatestSnapshots = 4;
 
 uint32_t length_of(const StateKey& key) { return key.page * kPageTokens + key.tokens.size(); }
 
+// A request must run, so it may displace anything. A guess need not.
+uint64_t kept_from(Worth worth) { return worth == Worth::Guess ? lowest_fresh_rank() : UINT64_MAX; }
+
 std::vector<StateKey> page_keys(std::span<const uint32_t> tokens, Digest salt) {
   std::vector<StateKey> keys;
   for (uint32_t page = 0; !tokens.empty(); ++page) {
@@ -69,8 +72,8 @@ PrefixCache::Path PrefixCache::follow(Tokens tokens, Digest salt) {
 }
 
 // The first page last, so that the tree is given up from its leaves.
-void PrefixCache::touch(std::span<const Entry> pages) {
-  for (const Entry entry : std::views::reverse(pages)) tiers_.touch(entry);
+void PrefixCache::touch(std::span<const Entry> pages, Worth worth) {
+  for (const Entry entry : std::views::reverse(pages)) tiers_.touch(entry, worth);
 }
 
 PrefixCache::Match PrefixCache::match(Tokens tokens, Digest salt) {
@@ -82,75 +85,94 @@ PrefixCache::Match PrefixCache::match(Tokens tokens, Digest salt) {
   return match;
 }
 
-PrefixCache::Fetch PrefixCache::fetch(std::span<const Entry> pages, uint64_t spared,
+PrefixCache::Fetch PrefixCache::fetch(std::span<const Entry> pages, uint64_t spared, Worth worth,
                                       const std::function<bool()>& has_time) {
   for (const Entry page : pages) {
     if (page->second.device) continue;
-    if (!tiers_.make_room(StatePart::Page, 1, spared)) return Fetch::Unfinished;
+    if (!tiers_.make_room(StatePart::Page, 1, spared, kept_from(worth))) return Fetch::Unfinished;
     const uint32_t index = store_.pages.take();
     if (!tiers_.load(page, index)) {
       store_.pages.release(index);
       return Fetch::Damaged;
     }
-    tiers_.add(page->first, index);
+    tiers_.add(page->first, index, worth);
     if (!has_time()) return Fetch::Unfinished;
   }
   return Fetch::Done;
 }
 
-std::optional<Sequence> PrefixCache::resume(Tokens tokens, Digest salt, double seconds) {
+std::optional<Sequence> PrefixCache::resume(Tokens tokens, Digest salt, double seconds, Worth worth) {
   const Stopwatch stopwatch;
   for (;;) {
     Path path = follow(tokens, salt);
     path.pages.resize(ceil_div(path.length, kPageTokens));
     const bool has_snapshot = !path.snapshots.empty();
-    if (has_snapshot) tiers_.touch(path.snapshots.back());
-    touch(path.pages);
+    // A completion's first snapshot follows the editor's other files, which outlast the code around the cursor.
+    if (has_snapshot && worth == Worth::Completion) tiers_.touch(path.snapshots.front(), worth);
+    if (has_snapshot) tiers_.touch(path.snapshots.back(), worth);
+    touch(path.pages, worth);
     uint64_t spared = UINT64_MAX;
     if (path.length > 0) spared = (has_snapshot ? path.snapshots : path.pages).back()->second.used;
 
-    const Fetch fetched = fetch(path.pages, spared, [&] { return stopwatch.seconds() < seconds; });
+    const Fetch fetched = fetch(path.pages, spared, worth, [&] { return stopwatch.seconds() < seconds; });
     if (fetched == Fetch::Damaged) continue;
-    if (fetched == Fetch::Unfinished || !tiers_.make_room(StatePart::Slot, 1, spared)) return std::nullopt;
+    if (fetched == Fetch::Unfinished || !tiers_.make_room(StatePart::Slot, 1, spared, kept_from(worth)))
+      return std::nullopt;
 
     Sequence sequence(store_);
     if (has_snapshot) {
       if (!tiers_.load(path.snapshots.back(), sequence.slot_)) continue;
-      ++path.snapshots.back()->second.resumes;
+      if (worth == Worth::Conversation) ++path.snapshots.back()->second.resumes;
     }
     sequence.salt_ = salt;
     sequence.tokens_.assign(tokens.begin(), tokens.begin() + path.length);
     for (const Entry page : path.pages) store_.pages.share(sequence.pages_.emplace_back(*page->second.device));
+    // The sequence will go on in a copy of this page, and so not pass it when it ends.
+    if (path.length % kPageTokens != 0) tiers_.settle(path.pages.back());
     return sequence;
   }
 }
 
-void PrefixCache::keep(const Sequence& sequence, bool is_final) {
-  if (!keeps_state_) return;
-  const std::vector<StateKey> keys = page_keys(sequence.tokens(), sequence.salt_);
-  if (keys.empty()) return;
-  if (store_.recurrent) {
-    StateKey key = keys.back();
+bool PrefixCache::free_pages(uint32_t count, Worth worth) {
+  return tiers_.make_room(StatePart::Page, count, UINT64_MAX, kept_from(worth));
+}
+
+void PrefixCache::keep(const Sequence& sequence, Worth worth, bool is_final) {
+  if (keeps_state_ && store_.recurrent && sequence.length() > 0) {
+    StateKey key = page_keys(sequence.tokens(), sequence.salt_).back();
+    const uint64_t kept = worth == Worth::Conversation ? UINT64_MAX : lowest_fresh_rank();
     key.part = StatePart::Slot;
     if (const auto known = tiers_.pieces().find(key); known != tiers_.pieces().end()) {
-      tiers_.touch(known);
+      tiers_.touch(known, worth);
     } else if (is_final) {
       store_.slots.share(sequence.slot_);
-      tiers_.add(key, sequence.slot_);
-    } else if (tiers_.make_room(StatePart::Slot, 1)) {
+      tiers_.add(key, sequence.slot_, worth);
+    } else if (tiers_.make_room(StatePart::Slot, 1, UINT64_MAX, kept)) {
       const uint32_t slot = store_.slots.take();
       store_.program.copy_slot(sequence.slot_, slot);
-      tiers_.add(key, slot);
+      tiers_.add(key, slot, worth);
     }
   }
+  store_pages(sequence, worth);
+}
+
+void PrefixCache::store_pages(const Sequence& sequence, Worth worth) {
+  if (!keeps_state_) return;
+  const std::vector<StateKey> keys = page_keys(sequence.tokens(), sequence.salt_);
   for (const StateKey& key : std::views::reverse(keys)) {
     auto [entry, shared] = closest_page(key);
     if (shared < key.tokens.size() || !entry->second.device) {
       store_.pages.share(sequence.pages_[key.page]);
-      entry = tiers_.add(key, sequence.pages_[key.page]);
+      entry = tiers_.add(key, sequence.pages_[key.page], worth);
     }
-    tiers_.touch(entry);
+    tiers_.touch(entry, worth);
   }
+}
+
+void PrefixCache::settle(Tokens tokens, Digest salt) {
+  const Path path = follow(tokens, salt);
+  for (const Entry entry : std::views::reverse(path.snapshots)) tiers_.settle(entry);
+  for (const Entry entry : std::views::reverse(path.pages)) tiers_.settle(entry);
 }
 
 void PrefixCache::rank(const Sequence& sequence, std::span<const uint32_t> lasting) {
@@ -164,7 +186,7 @@ void PrefixCache::rank(const Sequence& sequence, std::span<const uint32_t> lasti
       tiers_.demote(entry);
     }
   }
-  touch(path.pages);
+  touch(path.pages, Worth::Conversation);
 }
 
 void PrefixCache::forget(const Sequence& sequence) {

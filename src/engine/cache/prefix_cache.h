@@ -33,11 +33,18 @@ class PrefixCache {
 
   // A new sequence that has read as many of the tokens as the cache knows. Fetching them may take more than `seconds`;
   // there is then no result, and the next call goes on.
-  std::optional<Sequence> resume(Tokens tokens, Digest salt, double seconds);
+  // For a guess there is also none if room could be made only by losing fresh state.
+  std::optional<Sequence> resume(Tokens tokens, Digest salt, double seconds, Worth worth = Worth::Conversation);
 
-  void store(const Sequence& sequence) { keep(sequence, false); }
+  // Only a conversation's snapshot may cost fresh state its place in the cache.
+  void store(const Sequence& sequence, Worth worth = Worth::Conversation) { keep(sequence, worth, false); }
   // For a sequence that will not change again. Its own slot becomes the snapshot, so no other is needed.
-  void retire(const Sequence& sequence) { keep(sequence, true); }
+  void retire(const Sequence& sequence, Worth worth = Worth::Conversation) { keep(sequence, worth, true); }
+  // Takes no snapshot.
+  void store_pages(const Sequence& sequence, Worth worth);
+
+  // Ends the use of a completion or a guess: what lies along its tokens and serves no conversation goes before those.
+  void settle(Tokens tokens, Digest salt);
 
   // Ranks the snapshots along the sequence. Those at `lasting` lengths, the last few and those at which several
   // sequences have branched are kept longest; the rest serve only if old history is edited, and go first.
@@ -46,7 +53,7 @@ class PrefixCache {
   // Erases all that lies along the sequence.
   void forget(const Sequence& sequence);
 
-  bool free_pages(uint32_t count) { return tiers_.make_room(StatePart::Page, count); }
+  bool free_pages(uint32_t count, Worth worth = Worth::Conversation);
   StateTiers::Chores tidy() { return tiers_.tidy(); }
   CacheBytes bytes() const { return tiers_.bytes(); }
 
@@ -61,12 +68,12 @@ class PrefixCache {
   };
   enum class Fetch { Done, Damaged, Unfinished };
 
-  void keep(const Sequence& sequence, bool is_final);
+  void keep(const Sequence& sequence, Worth worth, bool is_final);
   Path follow(Tokens tokens, Digest salt);
   std::pair<Entry, size_t> closest_page(const StateKey& key);
   void find_snapshots(StateKey key, std::vector<Entry>& found);
-  void touch(std::span<const Entry> pages);
-  Fetch fetch(std::span<const Entry> pages, uint64_t spared, const std::function<bool()>& has_time);
+  void touch(std::span<const Entry> pages, Worth worth);
+  Fetch fetch(std::span<const Entry> pages, uint64_t spared, Worth worth, const std::function<bool()>& has_time);
 
   StateStore& store_;
   StateTiers tiers_;

@@ -18,7 +18,7 @@ StateTiers::StateTiers(StateStore& store, const CacheLimits& limits)
       sizes_{store.program.state_bytes(StatePart::Page), store.program.state_bytes(StatePart::Slot)} {
   if (limits.folder == nullptr) return;
   for (StateKey& key : limits.folder->take_inventory()) {
-    relist(pieces_.emplace(std::move(key), Piece{.used = ++clock_, .on_disk = true}).first, true);
+    relist(pieces_.emplace(std::move(key), Piece{.used = rank_of_use(), .on_disk = true}).first, true);
   }
   make_room_on_disk(0, UINT64_MAX);
 }
@@ -51,7 +51,8 @@ void StateTiers::relist(Entry entry, bool listed) {
   if (piece.device) update(entry->first.part == StatePart::Page ? kDevicePages : kDeviceSlots, size(entry));
   if (piece.ram) update(kRam, size(entry));
   if (piece.on_disk) update(kDisk, StateFolder::file_bytes(size(entry)));
-  if (limits_.folder != nullptr && !piece.on_disk && !piece.refused_by_disk) update(kUnsaved, size(entry));
+  const bool wants_saving = !piece.on_disk && !piece.refused_by_disk && piece.worth != Worth::Completion;
+  if (limits_.folder != nullptr && wants_saving) update(kUnsaved, size(entry));
 }
 
 // Every change to a piece goes through here, which keeps the lists true.
@@ -67,8 +68,8 @@ void StateTiers::change(Entry entry, const Change& apply) {
   }
 }
 
-StateTiers::Entry StateTiers::add(const StateKey& key, uint32_t index) {
-  const auto [entry, is_new] = pieces_.try_emplace(key, Piece{.used = ++clock_, .device = index});
+StateTiers::Entry StateTiers::add(const StateKey& key, uint32_t index, Worth worth) {
+  const auto [entry, is_new] = pieces_.try_emplace(key, Piece{.used = rank_of_use(), .device = index, .worth = worth});
   if (is_new) {
     relist(entry, true);
     retire_shorter_pages(entry);
@@ -83,15 +84,22 @@ StateTiers::Entry StateTiers::add(const StateKey& key, uint32_t index) {
   return entry;
 }
 
-void StateTiers::touch(Entry entry) {
-  change(entry, [this](Piece& piece) {
-    piece.used = ++clock_;
+void StateTiers::touch(Entry entry, Worth worth) {
+  change(entry, [worth](Piece& piece) {
+    piece.used = rank_of_use();
     piece.refused_by_disk = false;
+    piece.worth = std::max(piece.worth, worth);
   });
 }
 
+void StateTiers::settle(Entry entry) {
+  if (entry->second.worth == Worth::Conversation) return;
+  change(entry,
+         [](Piece& piece) { piece.used = piece.worth == Worth::Guess ? rank_of_guess() : rank_of_completion(); });
+}
+
 void StateTiers::demote(Entry entry) {
-  if (entry->second.used > demotions_) change(entry, [this](Piece& piece) { piece.used = ++demotions_; });
+  if (!is_demoted(entry->second.used)) change(entry, [](Piece& piece) { piece.used = rank_of_demotion(); });
 }
 
 void StateTiers::erase(Entry entry) {
@@ -107,6 +115,7 @@ void StateTiers::retire_shorter_pages(Entry entry) {
   for (Entry later = entry; later != pieces_.begin();) {
     const auto shorter = std::prev(later);
     if (shorter->first.shared_with(entry->first) != shorter->first.tokens.size()) break;
+    if (shorter->second.worth > entry->second.worth) touch(entry, shorter->second.worth);
     if (entry->second.on_disk || !shorter->second.on_disk) {
       erase(shorter);
       continue;
@@ -117,7 +126,7 @@ void StateTiers::retire_shorter_pages(Entry entry) {
   }
 }
 
-bool StateTiers::make_room(StatePart part, uint32_t count, uint64_t spared) {
+bool StateTiers::make_room(StatePart part, uint32_t count, uint64_t spared, uint64_t kept) {
   const std::map<uint64_t, Entry>& held = lists_[part == StatePart::Page ? kDevicePages : kDeviceSlots].by_use;
   for (uint64_t passed = 0; pool(part).available() < count;) {
     const auto next = held.upper_bound(passed);
@@ -125,7 +134,10 @@ bool StateTiers::make_room(StatePart part, uint32_t count, uint64_t spared) {
     passed = next->first;
     const Entry entry = next->second;
     if (pool(part).shared(*entry->second.device)) continue;
-    if (!keep_in_ram(entry)) save(entry);
+    if (!keep_in_ram(entry, kept)) {
+      if (passed >= kept && !entry->second.on_disk) return false;
+      save(entry);
+    }
     drop_from_device(entry);
   }
   return true;
@@ -168,12 +180,12 @@ void StateTiers::drop_from_disk(Entry entry) {
   });
 }
 
-bool StateTiers::keep_in_ram(Entry entry) {
+bool StateTiers::keep_in_ram(Entry entry, uint64_t spared) {
   if (entry->second.ram) return true;
   if (size(entry) > limits_.ram_bytes) return false;
   const Queue& ram = lists_[kRam];
   while (ram.bytes + size(entry) > limits_.ram_bytes) {
-    if (!ram.has_older(entry->second.used)) return false;
+    if (!ram.has_older(std::min(entry->second.used, spared))) return false;
     const auto oldest = ram.oldest();
     if (!oldest->second.device) save(oldest);
     change(oldest, [](Piece& piece) { piece.ram = nullptr; });

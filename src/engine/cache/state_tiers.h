@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "engine/cache/ranks.h"
 #include "engine/cache/state_folder.h"
 #include "engine/cache/state_key.h"
 #include "engine/sequence.h"
@@ -32,12 +33,13 @@ struct CacheBytes {
 class StateTiers {
  public:
   struct Piece {
-    uint64_t used = 0;
+    uint64_t used = 0;               // its rank
     std::optional<uint32_t> device;  // a page or a slot, which it holds once
     StateBytes ram;
     bool on_disk = false;
     bool refused_by_disk = false;  // until it is next used
     uint32_t resumes = 0;
+    Worth worth = Worth::Conversation;  // a completion's state is never saved to disk
   };
   using Pieces = std::map<StateKey, Piece>;
   using Entry = Pieces::iterator;
@@ -51,14 +53,17 @@ class StateTiers {
   CacheBytes bytes() const;
 
   // Takes over one hold of the page or slot, unless the key already has one.
-  Entry add(const StateKey& key, uint32_t index);
-  void touch(Entry entry);
+  Entry add(const StateKey& key, uint32_t index, Worth worth = Worth::Conversation);
+  // Whatever its worth, it ranks as just used until `settle`.
+  void touch(Entry entry, Worth worth = Worth::Conversation);
+  void settle(Entry entry);
   // Puts it before all that were touched.
   void demote(Entry entry);
   void erase(Entry entry);
 
   // Frees pages or slots until `count` are, but none that was used as late as `spared`. False if it cannot.
-  bool make_room(StatePart part, uint32_t count, uint64_t spared = UINT64_MAX);
+  // Nothing that ranks as high as `kept` may leave the cache for it.
+  bool make_room(StatePart part, uint32_t count, uint64_t spared = UINT64_MAX, uint64_t kept = UINT64_MAX);
 
   // Copies it to the device. If it turns out damaged, it is erased and the result is false.
   bool load(Entry entry, uint32_t index);
@@ -87,7 +92,7 @@ class StateTiers {
   StateBytes contents(Entry entry);
   void drop_from_device(Entry entry);
   void drop_from_disk(Entry entry);
-  bool keep_in_ram(Entry entry);
+  bool keep_in_ram(Entry entry, uint64_t spared = UINT64_MAX);
   bool make_room_on_disk(uint64_t bytes, uint64_t spared);
   void save(Entry entry);
   void take_back_failed_saves();
@@ -99,8 +104,6 @@ class StateTiers {
   std::array<uint64_t, 2> sizes_;
   Pieces pieces_;
   std::array<Queue, kLists> lists_;
-  uint64_t clock_ = uint64_t{1} << 62;
-  uint64_t demotions_ = 0;
 };
 
 }  // namespace ridge

@@ -12,6 +12,8 @@ namespace {
 
 // A control token this soon after one that opens a message belongs to the same heading.
 constexpr uint32_t kLongestHeading = 8;
+// The most that a template puts between the start of a message and its text.
+constexpr uint32_t kLongestPreamble = 48;
 
 ReplyRules rules_for(const Request& request) {
   ReplyRules rules{.tool_choice = request.tool_choice, .parallel_calls = request.parallel_calls, .stop = request.stop};
@@ -41,8 +43,8 @@ uint32_t tokens_within(size_t bytes, std::span<const uint32_t> tokens, const Tok
 
 NoChatTemplate::NoChatTemplate() : InputError("this model has no chat template; give {} FILE", Setting::Template) {}
 
-Prompter::Prompter(Tokenizer tokenizer, std::optional<ChatRenderer> renderer)
-    : tokenizer_(std::move(tokenizer)), renderer_(std::move(renderer)) {}
+Prompter::Prompter(Tokenizer tokenizer, std::optional<ChatRenderer> renderer, const Metadata& metadata)
+    : tokenizer_(std::move(tokenizer)), renderer_(std::move(renderer)), fim_(FimTokens::of(tokenizer_, metadata)) {}
 
 void Prompter::require_chat() const {
   if (!renderer_) throw NoChatTemplate();
@@ -76,6 +78,29 @@ Prepared Prompter::prepare_raw(const Request& request) const {
     prepared.text = request.raw_text.value_or("");
     prepared.prompt.tokens = tokenizer_.encode(prepared.text);
   }
+  if (fills_hole(prepared.prompt.tokens)) prepared.prompt.worth = Worth::Completion;
+  return prepared;
+}
+
+// Some editors write the FIM tokens themselves.
+bool Prompter::fills_hole(std::span<const uint32_t> tokens) const {
+  if (!fim_) return false;
+  const auto is_marker = [this](uint32_t token) { return fim_->contains(token) || tokenizer_.is_control(token); };
+  const auto last = std::find_if(tokens.rbegin(), tokens.rend(), is_marker);
+  return last != tokens.rend() && *last == fim_->middle;
+}
+
+Prepared Prompter::prepare_infill(const Request& request, uint32_t context) const {
+  if (!fim_) {
+    throw InputError(
+        "this model has no fill-in-the-middle tokens, so it cannot take a 'suffix'; use a model for code, such as "
+        "Qwen2.5-Coder");
+  }
+  const uint32_t room = request.infill->may_trim ? context - std::min(request.max_tokens, context / 4) : UINT32_MAX;
+  InfillPrompt made = infill_prompt(*request.infill, *fim_, tokenizer_, room);
+  Prepared prepared{
+      .prompt = std::move(made.prompt), .rules = rules_for(request), .fim = fim_, .is_trimmed = made.is_trimmed};
+  for (const uint32_t token : prepared.prompt.tokens) prepared.text += tokenizer_.bytes(token);
   return prepared;
 }
 
@@ -95,15 +120,43 @@ std::vector<uint32_t> Prompter::boundaries(std::span<const uint32_t> tokens) con
   return found;
 }
 
-Prepared Prompter::prepare(const Request& request) const {
-  Prepared prepared = request.raw_tokens || request.raw_text ? prepare_raw(request) : prepare_chat(request);
+Prepared Prompter::prepare(const Request& request, uint32_t context) const {
+  Prepared prepared = request.is_chat() ? prepare_chat(request)
+                      : request.infill  ? prepare_infill(request, context)
+                                        : prepare_raw(request);
   const std::vector<uint32_t>& tokens = prepared.prompt.tokens;
   if (tokens.empty()) throw InputError("the prompt is empty; give some text");
   const std::string_view first = tokenizer_.bytes(tokens.front());
   if (tokens.front() == tokenizer_.bos() && !prepared.text.starts_with(first)) prepared.text.insert(0, first);
-  prepared.prompt.boundaries = boundaries(tokens);
+  if (!request.infill) prepared.prompt.boundaries = boundaries(tokens);
   prepared.max_tokens = request.max_tokens;
   return prepared;
+}
+
+// Rendering the chat with another text there finds the place without knowing the template. It is counted from the end,
+// since earlier replies may have been respelt.
+uint32_t Prompter::start_of_message(Request request, const Prepared& prepared, size_t index) const {
+  std::string& changed = request.messages[index].text;
+  changed = changed.starts_with('1') ? "2" : "1";
+  MarkedText other;
+  try {
+    other = renderer_->render(request).text;
+  } catch (const InputError&) {
+    return 0;
+  }
+  const std::vector<uint32_t>& tokens = prepared.prompt.tokens;
+  std::string_view text = prepared.text;
+  const std::string_view first = tokenizer_.bytes(tokens.front());
+  if (tokens.front() == tokenizer_.bos() && !other.str().starts_with(first)) text.remove_prefix(first.size());
+
+  const auto differing = static_cast<size_t>(text.end() - std::ranges::mismatch(text, other.str()).in1);
+  auto place = static_cast<uint32_t>(tokens.size());
+  for (size_t bytes = 0; place > 0 && bytes < differing;) bytes += tokenizer_.bytes(tokens[--place]).size();
+  for (uint32_t start = place; start > 0 && start + kLongestPreamble > place; --start) {
+    if (std::ranges::binary_search(prepared.prompt.boundaries, start) || tokenizer_.is_stop(tokens[start - 1]))
+      return start;
+  }
+  return std::max(place, 1U) - 1;  // the token before may merge with the real text's first
 }
 
 // A template may rewrite the last turn once another follows, as by dropping the opening of the thought. Rendering a

@@ -65,7 +65,7 @@ class Rebuilt {
 }  // namespace
 
 Spellings::Opening Spellings::respell(const Request& request, Prepared& prepared) {
-  if (request.raw_tokens) return std::nullopt;
+  if (request.raw_tokens || prepared.prompt.worth == Worth::Completion) return std::nullopt;
   Prompt& prompt = prepared.prompt;
   ReplyRules rules = rules_for_history(request, prepared.rules);
   const auto replacement_at = [&](Digest place, Tokens rest) -> std::optional<Replacement> {

@@ -24,7 +24,7 @@ class Spellings {
   Spellings(Tokenizer tokenizer, SpellingFile file) : tokenizer_(std::move(tokenizer)), store_(std::move(file)) {}
 
   // Rewrites each reply in the prompt that the model gave after the very same tokens, to a client with the same salt,
-  // and that has not been edited. A prompt of token ids is left alone.
+  // and that has not been edited. A prompt of token ids is left alone, and so is an editor's.
   Opening respell(const Request& request, Prepared& prepared);
 
   // `reply` is without its stop token.

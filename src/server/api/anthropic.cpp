@@ -48,6 +48,7 @@ Json describe_usage(const Outcome& outcome) {
   return {{"input_tokens", outcome.prompt_tokens - outcome.report.cached_tokens},
           {"cache_creation_input_tokens", 0},
           {"cache_read_input_tokens", outcome.report.cached_tokens},
+          {"cache_miss", describe_miss(outcome)},
           {"output_tokens", outcome.reply_tokens}};
 }
 

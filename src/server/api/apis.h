@@ -36,6 +36,9 @@ Json list_models(const ModelCard& model);
 Exchange read_anthropic_message(const Json& body, const ModelCard& model);
 Json anthropic_refusal(const Refusal& refusal);
 
+Exchange read_llama_infill(const Json& body, const ModelCard& model);
+Exchange read_llama_completion(const Json& body, const ModelCard& model);
+
 Exchange read_ollama_chat(const Json& body, const ModelCard& model);
 Exchange read_ollama_generate(const Json& body, const ModelCard& model);
 // The answer to a request without a prompt, which only asks that the model be loaded. Absent for any other.

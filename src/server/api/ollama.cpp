@@ -38,6 +38,7 @@ Json describe_ending(const Outcome& outcome) {
           {"load_duration", 0},
           {"prompt_eval_count", outcome.prompt_tokens},
           {"prompt_eval_cached_count", report.cached_tokens},
+          {"cache_miss", describe_miss(outcome)},
           {"prompt_eval_duration", nanoseconds(report.prefill_seconds)},
           {"eval_count", outcome.reply_tokens},
           {"eval_duration", nanoseconds(report.decode_seconds)}};
@@ -151,22 +152,26 @@ Exchange read_ollama_chat(const Json& body, const ModelCard& model) {
 }
 
 Exchange read_ollama_generate(const Json& body, const ModelCard& model) {
-  Request request;
+  Request request{.has_next_turn = false};
   screen_fields(
       body, {"prompt system images raw suffix template context width height steps", kCommonFields, kExtensionFields},
       request);
-  for (const char* name : {"suffix", "template"}) refuse_field(body, name, "write the whole prompt and set 'raw'");
+  refuse_field(body, "template", "write the whole prompt and set 'raw'");
   refuse_field(body, "context", "send the conversation to /api/chat");
   for (const char* name : {"width", "height", "steps"}) {
     if (body[name].number() != 0) refuse_field(body, name, "this model writes only text");
   }
-  if (body.flag("raw") == true) {
+  if (std::string suffix = body.text("suffix").value_or(""); !suffix.empty()) {
+    for (const char* name : {"system", "images"}) refuse_field(body, name, "leave it out, or give no 'suffix'");
+    request.infill = {body.text("prompt").value_or(""), std::move(suffix)};
+  } else if (body.flag("raw") == true) {
     for (const char* name : {"system", "images"}) refuse_field(body, name, "leave it out, or do not set 'raw'");
     request.raw_text = body.text("prompt").value_or("");
   } else {
     const Json system{{"role", "system"}, {"content", body["system"]}};
     const Json user{{"content", body.text("prompt").value_or("")}, {"images", body["images"]}};
     request.messages = read_chat_messages({{"messages", Json::list({system, user})}});
+    if (request.messages.front().text.empty()) request.messages.erase(request.messages.begin());
   }
   read_common(body, request);
   return exchange_of(std::move(request), std::make_unique<LineResponder>(model, false));

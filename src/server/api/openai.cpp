@@ -1,7 +1,5 @@
 // Chat completions, completions and the list of models.
 
-#include <cmath>
-
 #include "base/utf8.h"
 #include "server/api/apis.h"
 #include "server/api/fields.h"
@@ -15,7 +13,8 @@ Json describe_usage(const Outcome& outcome) {
   return {{"prompt_tokens", outcome.prompt_tokens},
           {"completion_tokens", outcome.reply_tokens},
           {"total_tokens", outcome.prompt_tokens + outcome.reply_tokens},
-          {"prompt_tokens_details", {{"cached_tokens", outcome.report.cached_tokens}}},
+          {"prompt_tokens_details",
+           {{"cached_tokens", outcome.report.cached_tokens}, {"cache_miss", describe_miss(outcome)}}},
           {"completion_tokens_details", {{"reasoning_tokens", outcome.thinking_tokens}}}};
 }
 
@@ -212,22 +211,6 @@ void read_chat_thinking(const Json& body, Request& request) {
   read_effort(body, "reasoning_effort", request);
 }
 
-void read_prompt(Json prompt, Request& request) {
-  if (const std::vector<Json> items = prompt.items(); items.size() == 1 && !items[0].is_number()) prompt = items[0];
-  if (prompt.is_text()) {
-    request.raw_text = prompt.str();
-    return;
-  }
-  request.raw_tokens.emplace();
-  for (const Json& item : prompt.is_list() ? prompt.items() : std::vector(1, prompt)) {
-    const double id = item.number();
-    if (!item.is_number() || id < 0 || id > INT32_MAX || id != std::floor(id)) {
-      throw InputError("'prompt' is not a string or a list of token ids; send one prompt in each request");
-    }
-    request.raw_tokens->push_back(static_cast<uint32_t>(id));
-  }
-}
-
 }  // namespace
 
 Exchange read_openai_chat(const Json& body, const ModelCard& model) {
@@ -255,15 +238,18 @@ Exchange read_openai_chat(const Json& body, const ModelCard& model) {
 Exchange read_openai_completion(const Json& body, const ModelCard& model) {
   Request request;
   screen_fields(body, {"prompt suffix echo", kCommonFields, kSamplingFields, kExtensionFields}, request);
-  read_prompt(body["prompt"], request);
+  read_raw_prompt(body["prompt"], request);
   if (!body["logprobs"].is_false()) request.alternatives = body.whole("logprobs", 0, kMostAlternatives);
-  refuse_field(body, "suffix", "write the model's fill-in-the-middle tokens into the prompt");
   read_common(body, request);
   const bool echoes = body.flag("echo").value_or(false);
   if (echoes && (request.alternatives || request.raw_tokens)) {
     throw InputError("'echo' works only with a text prompt and no 'logprobs'; score a prompt with `ridge eval`");
   }
   auto responder = std::make_unique<CompletionResponder>(body, model, echoes ? *request.raw_text : "");
+  if (std::string suffix = body.text("suffix").value_or(""); !suffix.empty()) {
+    if (!request.raw_text) throw InputError("'suffix' works only with a text prompt; send 'prompt' as a string");
+    request.infill = {*std::exchange(request.raw_text, std::nullopt), std::move(suffix)};
+  }
   return {std::move(request), std::move(responder)};
 }
 

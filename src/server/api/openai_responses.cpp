@@ -14,7 +14,10 @@ using Kind = Origin::Kind;
 
 Json describe_usage(const Outcome& outcome) {
   return {{"input_tokens", outcome.prompt_tokens},
-          {"input_tokens_details", {{"cached_tokens", outcome.report.cached_tokens}, {"cache_write_tokens", 0}}},
+          {"input_tokens_details",
+           {{"cached_tokens", outcome.report.cached_tokens},
+            {"cache_write_tokens", 0},
+            {"cache_miss", describe_miss(outcome)}}},
           {"output_tokens", outcome.reply_tokens},
           {"output_tokens_details", {{"reasoning_tokens", outcome.thinking_tokens}}},
           {"total_tokens", outcome.prompt_tokens + outcome.reply_tokens}};

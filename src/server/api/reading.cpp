@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "base/letter_case.h"
 #include "base/printable.h"
@@ -150,6 +151,22 @@ std::vector<ChatMessage> read_chat_messages(const Json& body) {
   }
   if (messages.empty()) throw InputError("'messages' is empty; give at least one");
   return messages;
+}
+
+void read_raw_prompt(Json prompt, Request& request) {
+  if (const std::vector<Json> items = prompt.items(); items.size() == 1 && !items[0].is_number()) prompt = items[0];
+  if (prompt.is_text()) {
+    request.raw_text = prompt.str();
+    return;
+  }
+  request.raw_tokens.emplace();
+  for (const Json& item : prompt.is_list() ? prompt.items() : std::vector(1, prompt)) {
+    const double id = item.number();
+    if (!item.is_number() || id < 0 || id > INT32_MAX || id != std::floor(id)) {
+      throw InputError("'prompt' is not a string or a list of token ids; send one prompt in each request");
+    }
+    request.raw_tokens->push_back(static_cast<uint32_t>(id));
+  }
 }
 
 void read_format(const Json& format, Request& request) {

@@ -23,6 +23,9 @@ Call read_call(const Json& id, std::string name, const Json& arguments);
 // As OpenAI's chat and Ollama's write them.
 std::vector<ChatMessage> read_chat_messages(const Json& body);
 
+// A string, or a list of token ids.
+void read_raw_prompt(Json prompt, Request& request);
+
 // OpenAI's `response_format`, or `text.format`. It replaces any schema that was read before.
 void read_format(const Json& format, Request& request);
 

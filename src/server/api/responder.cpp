@@ -113,6 +113,11 @@ std::string iso_time(int64_t seconds) {
                      seconds / 60 % 60, seconds % 60);
 }
 
+Json describe_miss(const Outcome& outcome) {
+  if (!outcome.miss) return {};
+  return {{"tokens", outcome.miss->tokens}, {"reason", outcome.miss->reason}};
+}
+
 Json describe_chances(std::span<const TokenChances> chances) {
   std::vector<Json> tokens;
   for (const TokenChances& token : chances) {

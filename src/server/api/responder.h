@@ -85,6 +85,9 @@ std::string random_id();
 int64_t unix_time();
 std::string iso_time(int64_t seconds);
 
+// Absent if there was none.
+Json describe_miss(const Outcome& outcome);
+
 // In the form that OpenAI's chat and Ollama share.
 Json describe_chances(std::span<const TokenChances> chances);
 
