@@ -149,6 +149,10 @@ class Program {
   // Nothing unless some experts lie outside the device.
   virtual std::optional<OffloadReport> offload() const { return {}; }
 
+  // Replaces LoadOptions::memory_limit between steps, by giving up or taking memory for speed. Returns what the program
+  // then takes in all, or nothing if it spends no memory on speed.
+  virtual std::optional<uint64_t> limit_memory(uint64_t /*bytes*/) { return {}; }
+
   // Fills activations, scratch and state with NaN, to expose a kernel that uses what nothing wrote.
   virtual void poison() = 0;
 };

@@ -84,6 +84,7 @@ class StagedProgram final : public BlockingProgram {
   }
 
   std::optional<OffloadReport> offload() const override { return parts_.back().program->offload(); }
+  std::optional<uint64_t> limit_memory(uint64_t bytes) override { return parts_.back().program->limit_memory(bytes); }
 
   void poison() override {
     for (const Part& part : parts_) part.program->poison();
