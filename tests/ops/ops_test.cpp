@@ -345,6 +345,34 @@ TEST_P(Ops, PickRanksAdjustedLogits) {
   EXPECT_FALSE(std::isfinite(actual[3].log_sum_exp));
 }
 
+// The best tokens may be spread evenly, fill the first part, or all belong to a few threads of each part.
+TEST_P(Ops, PickFindsTheBestWhereverTheyLie) {
+  constexpr uint32_t kVocabulary = 150'001;
+  const Slice input = builder_.input(kVocabulary);
+  builder_.pick(builder_.gather(input));
+  const Plan plan = std::move(builder_).finish();
+  Comparison comparison(*backend_, plan, {{.rows = 4, .outputs = 4, .context = 4}});
+  std::vector<float> logits = random_.normal(size_t{4} * kVocabulary, 1);
+  for (uint32_t token = 0; token < kVocabulary; ++token) {
+    logits[kVocabulary + token] = -0.001F * static_cast<float>(token);
+    logits[2 * kVocabulary + token] = -static_cast<float>(token % 256);
+    logits[3 * kVocabulary + token] = 0;
+  }
+  comparison.write(input, logits);
+  Batch batch = batch_of({4});
+  const auto tokens = [](const Candidates& found) {
+    std::vector<uint32_t> best(found.best.size());
+    std::ranges::transform(found.best, best.begin(), &Candidate::token);
+    return best;
+  };
+  for (const uint32_t count : {1U, 2U, kMaxCandidates}) {
+    batch.outputs = {{0, count}, {1, count}, {2, count}, {3, count}};
+    const std::vector<Candidates> expected = comparison.reference().run(batch);
+    const std::vector<Candidates> actual = comparison.tested().run(batch);
+    for (size_t row = 0; row < 4; ++row) EXPECT_EQ(tokens(actual[row]), tokens(expected[row])) << "row " << row;
+  }
+}
+
 TEST_P(Ops, PickCapsLogitsOnceAndBeforeAdjustingThem) {
   const Slice input = builder_.input(2500);
   const Slice logits = builder_.gather(input);

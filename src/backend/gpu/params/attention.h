@@ -76,7 +76,7 @@ struct Flash {
     uint32_t parts;          // subgroups that divide the head's values between them
     uint32_t size;           // of a matrix instruction
     LayoutConstants layout;  // only for the direct variants
-    bool mostly_empty;       // likewise: the subgroups that have no queries then only help with staging
+    Flag mostly_empty;       // likewise: the subgroups that have no queries then only help with staging
   } constants;
   struct Buffers {
     In spans;

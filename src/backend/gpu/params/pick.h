@@ -6,6 +6,8 @@
 
 namespace ridge::gpu::params {
 
+inline constexpr uint32_t kPickParts = 128;  // of an output's logits, at most
+
 // Adjusts one part of the logits, and ranks it.
 struct PickParts {
   struct Constants {
@@ -14,7 +16,7 @@ struct PickParts {
   } constants;
   struct Buffers {
     In outputs;
-    Out leaders;  // [output][part][candidate]
+    Out leaders;  // [output][candidate][part]
     Out masses;   // [output][part]: the peak, and the sum of exponentials relative to it
     In adjustments;
     InOut logits;

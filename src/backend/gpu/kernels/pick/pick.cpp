@@ -3,21 +3,27 @@
 #include "backend/gpu/params/pick.h"
 #include "backend/gpu/kernels/kernel.h"
 #include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/setting.h"
 
 namespace ridge::gpu {
 namespace {
 
 constexpr uint32_t kThreads = 256;
-constexpr uint32_t kMostParts = 128;
 constexpr uint32_t kFewestOwnLogits = 8;
+constexpr uint32_t kLargestVocabulary = 1 << 20;  // for which the ranking takes 16 KiB of shared memory
 
 class PickKernel final : public Kernel {
  public:
   PickKernel(const Pick& op, Context& context)
       : op_(op),
         context_(context),
-        own_logits_(std::max(ceil_div(op.logits.width, kThreads * kMostParts), kFewestOwnLogits)),
+        own_logits_(std::max(ceil_div(op.logits.width, kThreads * params::kPickParts), kFewestOwnLogits)),
         parts_(ceil_div(op.logits.width, kThreads * own_logits_)) {
+    if (op.logits.width > kLargestVocabulary) {
+      throw InputError("a GPU takes vocabularies of up to {} tokens, and this one has {}; use {} cpu",
+                       kLargestVocabulary, op.logits.width, Setting::Device);
+    }
     const uint64_t lists = uint64_t{context.options.capacity.outputs} * parts_;
     leaders_ = context.resources.scratch(0, lists * kMaxCandidates * sizeof(Candidate));
     masses_ = context.resources.scratch(1, lists * 2 * sizeof(float));
@@ -62,8 +68,7 @@ class PickKernel final : public Kernel {
                       .fixed_columns = static_cast<uint32_t>(context_.plan.draft.columns.fixed.size()),
                       .draft = shape.draft}};
     return dispatch_of(
-        {.shader = draws ? "pick_draft" : "pick_merge", .threads = kMostParts, .groups = {shape.outputs, 1, 1}},
-        kernel);
+        {.shader = draws ? "pick_draft" : "pick_merge", .threads = kThreads, .groups = {shape.outputs, 1, 1}}, kernel);
   }
 
   const Pick& op_;

@@ -1,13 +1,15 @@
 #version 460
-// Merges the parts' sorted lists and sums for one output. A thread follows one part.
+// Merges the parts' sorted lists and sums for one output.
 
 #include "params/PickMerge.glsl"
 #include "common/prelude.glsl"
+#include "common/batch.glsl"
+
+const uint OWN = MAX_CANDIDATES * PICK_PARTS / THREADS;
+
 #include "pick/ranking.glsl"
 
 BUFFER(Candidates, results);
-
-shared uvec2 winners[MAX_CANDIDATES];
 
 #if DRAWS
 #include "pick/drafting.glsl"
@@ -41,25 +43,17 @@ void hand_on_draft(Output wanted, float log_sum_exp) {
 
 void main() {
   Output wanted = outputs[gl_WorkGroupID.x];
-  bool busy = thread_index() < parts;
-  uint part = gl_WorkGroupID.x * parts + thread_index();
-  uvec2 none = uvec2(ABSENT, 0xFFFFFFFF);
-
-  vec2 mass = busy ? masses[part] : vec2(LOWEST, 0);
-  uvec2 own = busy ? leaders[part * MAX_CANDIDATES] : none;
-  uvec2 next = busy && wanted.candidates > 1 ? leaders[part * MAX_CANDIDATES + 1] : none;
+  vec2 mass = thread_index() < parts ? masses[gl_WorkGroupID.x * parts + thread_index()] : vec2(LOWEST, 0);
+  // Neither one part's leaders nor those of one place share a thread, so few but the winners reach the bar.
+  UNROLL(i, OWN) {
+    uint place = i * THREADS / PICK_PARTS + thread_index() / PICK_PARTS;
+    uint part = (thread_index() + i) % PICK_PARTS;
+    bool exists = place < wanted.candidates && part < parts;
+    own_ranks[i] = exists ? leaders[leader_index(gl_WorkGroupID.x, place, part, parts)] : NOBODY;
+  }
   float peak = workgroup_max(mass.x);
   float sum = workgroup_sum(mass.y * exp((mass.x - peak) * wanted.inverse_temperature));
-
-  uint unread = 2;
-  for (uint place = 0; place < wanted.candidates; ++place) {
-    uvec2 leader = workgroup_leader(own, place);
-    if (thread_index() == 0) winners[place] = leader;
-    if (!busy || own != leader) continue;
-    own = next;
-    next = unread < wanted.candidates ? leaders[part * MAX_CANDIDATES + unread++] : none;
-  }
-  barrier();
+  find_winners(wanted.candidates);
 
   float log_sum_exp = peak * wanted.inverse_temperature + log(sum);
 #if DRAWS

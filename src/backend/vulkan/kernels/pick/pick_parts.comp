@@ -4,6 +4,7 @@
 
 #include "params/PickParts.glsl"
 #include "common/prelude.glsl"
+#include "common/batch.glsl"
 #include "pick/ranking.glsl"
 
 const uint MINUS_INFINITY_BITS = 0xFF800000;
@@ -64,15 +65,9 @@ void main() {
   mass = workgroup_sum(mass);
   if (thread_index() == 0) masses[part] = vec2(peak, mass);
 
-  uvec2 leader = uvec2(ABSENT, 0xFFFFFFFF);
-  for (uint place = 0; place < wanted.candidates; ++place) {
-    uvec2 own = uvec2(ABSENT, 0xFFFFFFFF);
-    UNROLL(i, OWN) {
-      uint token = first_token + i * THREADS + thread_index();
-      if (token == leader.y) keys[i] = ABSENT;
-      if (keys[i] > own.x) own = uvec2(keys[i], token);
-    }
-    leader = workgroup_leader(own, place);
-    if (thread_index() == 0) leaders[part * MAX_CANDIDATES + place] = leader;
-  }
+  UNROLL(i, OWN) own_ranks[i] = uvec2(keys[i], first_token + i * THREADS + thread_index());
+  find_winners(wanted.candidates);
+  if (thread_index() < wanted.candidates)
+    leaders[leader_index(gl_WorkGroupID.y, thread_index(), gl_WorkGroupID.x, gl_NumWorkGroups.x)] =
+        winners[thread_index()];
 }
