@@ -1,14 +1,13 @@
 // `ridge connect`: the settings that connect an agent to a server.
 
 #include <algorithm>
-#include <cctype>
 
-#include "base/environment.h"
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/flag_groups.h"
-#include "hub/http.h"
+#include "cli/remote_server.h"
+#include "hub/url.h"
 #include "runtime/json.h"
 #include "server/page/clients.h"
 
@@ -16,10 +15,10 @@ namespace ridge {
 namespace {
 
 constexpr uint32_t kAssumedContext = 32768;
-constexpr size_t kLargestModelList = 1 << 20;
 
 struct ConnectOptions {
   std::optional<std::string> client;
+  std::optional<std::string> model;
   std::string host = "127.0.0.1";
   uint16_t port = 8080;
   std::optional<std::string> url;
@@ -30,6 +29,7 @@ struct ConnectOptions {
 
 void declare(Flags& flags, ConnectOptions& options) {
   flags.text("CLIENT", options.client, "claude, codex, opencode, qwen, aider, open-webui or openai");
+  flags.text("-m,--model", options.model, "The model to ask for [the server's default, or the one that is loaded]");
   const Flag& host = flags.path("--host", options.host, "The server's address [127.0.0.1]").shown_as("ADDRESS");
   const Flag& port = flags.whole("--port", options.port, 1, UINT16_MAX, "Its port [8080]");
   flags.text("--url", options.url, "Both at once, as behind a reverse proxy").excludes(host).excludes(port);
@@ -39,74 +39,93 @@ void declare(Flags& flags, ConnectOptions& options) {
   ignore_load_flags(flags);
 }
 
-// The address goes into shell commands, JSON and TOML as it is, so it may hold nothing that needs quoting.
 std::string read_origin(const ConnectOptions& options) {
   const bool is_version_6 = options.host.find(':') != std::string::npos;
   std::string origin = options.url.value_or(
       format_text("http://{}:{}", is_version_6 ? "[" + options.host + "]" : options.host, options.port));
   origin.erase(origin.find_last_not_of('/') + 1);
   if (origin.ends_with("/v1")) origin.resize(origin.size() - 3);
-  const auto is_plain = [](char byte) {
-    return std::isalnum(static_cast<uint8_t>(byte)) || std::string_view(":/[]._~%-").find(byte) != std::string::npos;
-  };
-  if (!std::ranges::all_of(origin, is_plain) || !hub::Url::parse(origin)) {
+  if (!hub::Url::parse(origin)) {
     throw InputError("'{}' is not a server's address; write it as http://HOST:PORT", printable(origin));
   }
   return origin;
 }
 
-// Agents must know the context to compact in time, and only the running server knows how much fitted.
-void ask_for_context(const ConnectOptions& options, server::Connection& connection) {
-  const hub::Url url = *hub::Url::parse(connection.origin + "/v1/models");
-  std::string body, trouble = "does not answer as a Ridge server does";
-  const auto keep = [&](std::string_view data) {
-    if (body.append(data).size() > kLargestModelList) throw Error("the list of models is too long");
-  };
-  const auto ask = [&](const std::string& key) {
-    return hub::http_get(
-               {.url = url, .token = key, .token_origin = url.origin(), .avoids_proxy = true, .on_data = keep})
-        .status;
-  };
-  try {
-    int status = ask(options.api_key.value_or(""));
-    connection.needs_key |= status == 401;
-    // The key from the environment goes only to a server that asks for one.
-    const std::optional<std::string> exported_key = environment_variable("RIDGE_API_KEY");
-    if (status == 401 && !options.api_key && exported_key) status = ask(*exported_key);
-    if (status == 401) trouble = "wants the right key in --api-key or RIDGE_API_KEY";
-    for (const Json& model : Json::parse_object(body)["data"].items()) {
-      connection.context = model.whole("context_length", 1, kLongestContext).value_or(0);
-    }
-  } catch (const Error&) {
-    trouble = "cannot be reached";
+server::ClientSettings settings_for(const ConnectOptions& options, const server::Connection& connection) {
+  std::string names;
+  for (const server::ClientSettings& client : server::client_settings(connection)) {
+    if (client.name == options.client) return client;
+    names += (names.empty() ? "" : ", ") + client.name;
   }
-  if (connection.context != 0) return;
-  connection.context = kAssumedContext;
-  note(format_text("{} {}, so a context of {} is assumed; -c gives another", connection.origin, trouble,
-                   kAssumedContext));
+  if (!options.client) throw InputError("no client was named; choose from {}", names);
+  throw InputError("'{}' is not a known client; choose from {} (openai suits most other clients)",
+                   printable(*options.client), names);
+}
+
+// For a server that has no default: its only chat model, or the only one that is loaded.
+std::string choose_model(RemoteServer& remote) {
+  std::vector<std::string> names, loaded;
+  for (const Json& model : remote.ask("/api/tags")["models"].items()) {
+    const std::vector<Json> capabilities = model["capabilities"].items();
+    if (std::ranges::count(capabilities, "completion", &Json::str) != 0) names.push_back(model["name"].str());
+  }
+  for (const Json& model : remote.ask("/api/ps")["models"].items()) {
+    if (std::ranges::count(names, model["name"].str()) != 0) loaded.push_back(model["name"].str());
+  }
+  if (names.empty()) throw InputError("the server has no chat model; download one there with `ridge pull`");
+  if (names.size() == 1) return names.front();
+  if (loaded.size() == 1) return loaded.front();
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+  throw InputError("the server has several models; choose one with --model: {}", printable(list, 2000));
+}
+
+// Agents must know the context to compact in time, and only loading the model shows how much fits.
+uint32_t ask_for_context(RemoteServer& remote, const std::string& model) {
+  if (remote.describe(model)["loaded"].is_false()) {
+    note(format_text("loading {} to see how long a context fits", printable(model)));
+    remote.ask("/api/generate", {{"model", model}, {"stream", false}});
+  }
+  const Json description = remote.describe(model);
+  if (!description["context_length"].is_number()) throw ServerTrouble("does not say how long the context is");
+  return description.whole("context_length", 1, kLongestContext).value_or(0);
+}
+
+void ask_server(const ConnectOptions& options, RemoteServer& remote, server::Connection& connection) {
+  if (remote.describe(connection.model).is_null()) {
+    if (options.model) {
+      throw InputError("the server has no model '{}'; `ridge list` there shows the names", printable(*options.model));
+    }
+    connection.model = choose_model(remote);
+    note(format_text("these settings use {}; --model chooses another", printable(connection.model)));
+  }
+  if (!options.context) connection.context = ask_for_context(remote, connection.model);
 }
 
 int run(const ConnectOptions& options) {
-  server::Connection connection{read_origin(options), options.context.value_or(0), options.api_key.has_value()};
-  std::string names;
-  bool is_known = false;
-  for (const server::ClientSettings& client : server::client_settings(connection)) {
-    names += (names.empty() ? "" : ", ") + client.name;
-    is_known |= client.name == options.client;
+  server::Connection connection{.origin = read_origin(options),
+                                .model = options.model.value_or(std::string(server::kAnyModel)),
+                                .context = options.context.value_or(kAssumedContext)};
+  const bool names_model = settings_for(options, connection).names_model;
+  RemoteServer remote(connection.origin, options.api_key);
+  try {
+    if (names_model) {
+      ask_server(options, remote, connection);
+    } else {
+      remote.ask("/v1/models");  // to learn whether it wants a key
+    }
+  } catch (const ServerTrouble& trouble) {
+    const std::string assumption =
+        names_model && !options.context
+            ? format_text(", so a context of {} is assumed; -c gives another", kAssumedContext)
+            : "";
+    note(format_text("{} {}{}", connection.origin, trouble.what(), assumption));
   }
-  if (!options.client) throw InputError("no client was named; choose from {}", names);
-  if (!is_known) {
-    throw InputError("'{}' is not a known client; choose from {} (openai suits most other clients)",
-                     printable(*options.client), names);
-  }
+  connection.needs_key = remote.needs_key();
 
-  if (!options.context) ask_for_context(options, connection);
-  for (const server::ClientSettings& client : server::client_settings(connection)) {
-    if (client.name != options.client) continue;
-    if (!options.json)
-      note(client.place + (connection.needs_key ? " Set RIDGE_API_KEY to the server's key first." : ""));
-    print(options.json ? as_json(client).dump() + "\n" : client.text);
-  }
+  const server::ClientSettings client = settings_for(options, connection);
+  if (!options.json) note(client.place + (connection.needs_key ? " Set RIDGE_API_KEY to the server's key first." : ""));
+  print(options.json ? as_json(client).dump() + "\n" : client.text);
   return 0;
 }
 

@@ -80,13 +80,14 @@ void write_heads_for(httplib::Client& client, const Url& url) {
 httplib::Headers headers_for(const Request& request, const Url& url) {
   httplib::Headers headers{{"User-Agent", kUserAgent}, {"Accept-Encoding", "identity"}};
   if (!request.range.empty()) headers.emplace("Range", request.range);
+  if (!request.json.empty()) headers.emplace("Content-Type", "application/json");
   if (!request.token.empty() && url.origin() == request.token_origin) {
     headers.emplace("Authorization", "Bearer " + request.token);
   }
   return headers;
 }
 
-Response get_once(const Request& request, const Url& url) {
+Response send_once(const Request& request, const Url& url) {
   httplib::Client client(url.origin());
   const TrustedCertificates trusted = trusted_certificates();
   client.set_ca_cert_path(trusted.file, trusted.folder);
@@ -108,14 +109,20 @@ Response get_once(const Request& request, const Url& url) {
     }
     return !thrown;
   };
-  const httplib::Result result = client.Get(
-      url.target, headers_for(request, url),
-      [&](const httplib::Response& head) {
-        response.status = head.status;
-        for (const auto& [name, value] : head.headers) response.headers[lower_case(name)] = value;
-        return response.succeeded() && guarded(request.on_start, response);
-      },
-      [&](const char* data, size_t size) { return guarded(request.on_data, std::string_view(data, size)); });
+  httplib::Request sent;
+  sent.method = request.json.empty() ? "GET" : "POST";
+  sent.path = url.target;
+  sent.headers = headers_for(request, url);
+  sent.body = request.json;
+  sent.response_handler = [&](const httplib::Response& head) {
+    response.status = head.status;
+    for (const auto& [name, value] : head.headers) response.headers[lower_case(name)] = value;
+    return response.succeeded() && guarded(request.on_start, response);
+  };
+  sent.content_receiver = [&](const char* data, size_t size, auto... /*progress*/) {
+    return guarded(request.on_data, std::string_view(data, size));
+  };
+  const httplib::Result result = client.send(sent);
 
   if (thrown) std::rethrow_exception(thrown);
   if (response.status != 0 && (result || !response.succeeded())) return response;
@@ -136,13 +143,13 @@ std::string_view Response::header(std::string_view name) const {
   return found == headers.end() ? std::string_view() : found->second;
 }
 
-Response http_get(const Request& request) {
+Response http_send(const Request& request) {
   // A static OpenSSL would look for its configuration in a folder of the machine that built it.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
   const BrokenPipeGuard guard;
   Url url = request.url;
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-    Response response = get_once(request, url);
+    Response response = send_once(request, url);
     if (response.status / 100 != 3) return response;
     std::optional<Url> next = url.follow(response.header("location"));
     if (!next || (url.secure && !next->secure)) {

@@ -1,4 +1,4 @@
-// The HTTP client for downloads.
+// The HTTP client for downloads, and for questions to a Ridge server.
 
 #pragma once
 
@@ -40,6 +40,7 @@ struct Request {
   std::string token;
   std::string token_origin;  // the only one that is sent the token
   bool avoids_proxy = false;
+  std::string json;  // a body, which makes it a POST
 
   // These see only a response that succeeded, and may throw.
   std::function<void(const Response&)> on_start;
@@ -47,6 +48,6 @@ struct Request {
 };
 
 // Follows redirects, but none from https to http.
-Response http_get(const Request& request);
+Response http_send(const Request& request);
 
 }  // namespace ridge::hub

@@ -180,7 +180,7 @@ Url Repository::address(std::string_view path) const {
 Response Repository::get(Request request) const {
   request.token = token_;
   request.token_origin = endpoint_.origin();
-  Response response = http_get(request);
+  Response response = http_send(request);
   const int status = response.status;
   if (response.succeeded()) return response;
   if (status == 408 || status == 429 || status >= 500) throw BusyError(response, seconds_to_wait(response));

@@ -8,6 +8,7 @@
 #include "base/setting.h"
 #include "base/utf8.h"
 #include "server/content_coding.h"
+#include "server/page/clients.h"
 #include "server/page/page.h"
 #include "server/routes.h"
 
@@ -128,6 +129,9 @@ HttpResponse Service::finish(const HttpRequest& request, HttpResponse response) 
 HttpResponse Service::route(const HttpRequest& request) {
   const std::string path = canonical_path(request.path);
   if (std::optional<HttpResponse> response = inform(path)) return std::move(*response);
+  if (path == "/v1/connect") {
+    return json_response(describe_clients(parse_body(request.body), options_.access.api_key.has_value()));
+  }
   if (generating_route(path) == nullptr && counting_route(path) == nullptr) {
     throw Refused({404, format_text("there is nothing at {}; docs/apis.md lists the routes", printable(request.path))});
   }
@@ -170,7 +174,7 @@ HttpResponse Service::answer_body(const HttpRequest& request, const std::string&
 // The routes that need no body.
 std::optional<HttpResponse> Service::inform(std::string_view path) const {
   const ModelCard& model = generator_->card();
-  if (path == "/") return page(model, options_.access.api_key.has_value());
+  if (path == "/") return page();
   if (path == "/health") return health();
   if (path == "/metrics") {
     return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8", metrics_.report(generator_->status().counts)};

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -55,6 +56,33 @@ def test_bash_completes_commands_flags_and_downloaded_models(ridge, prefix, tmp_
         assert complete(f"ridge {command} --") == [flag for flag in flags(ridge, command) if flag.startswith("--")]
     assert complete("ridge run ow") == ["owner/repo:Q8_0"]
     assert complete("ridge run owner/repo:Q") == ["Q8_0"]
+
+
+def test_the_page_libraries_licences_are_installed(prefix):
+    for name in ("marked", "codemirror"):
+        assert "Permission is hereby granted" in (prefix / f"share/doc/ridge/licenses/{name}.txt").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+def test_systemd_accepts_the_unit(prefix, tmp_path):
+    variables = {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path), "PATH": os.environ["PATH"]}
+    command = ["systemd-analyze", "verify", "--user", "--man=no", "ridge.service"]
+    done = subprocess.run(
+        command, cwd=prefix / "share/systemd/user", env=variables, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0 and "ridge.service" not in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("model", [None, "", "/my models/it's $(a) *.gguf"])
+def test_the_unit_passes_a_model_only_if_one_is_set(prefix, tmp_path, model):
+    unit = (prefix / "share/systemd/user/ridge.service").read_text()
+    *command, flags_variable = shlex.split(re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1].replace("$$", "$"))
+    assert flags_variable == "$RIDGE_FLAGS" and "EnvironmentFile=-" in unit
+    (tmp_path / "ridge").write_text('#!/bin/sh\nprintf "%s\\n" "$@"')
+    (tmp_path / "ridge").chmod(0o755)
+    variables = {"PATH": str(tmp_path)} | ({} if model is None else {"RIDGE_MODEL": model})
+    words = output(*command, "--alias", "a b", env=variables).splitlines()
+    assert words == ["serve", *filter(None, [model]), "--alias", "a b"]
 
 
 @pytest.mark.slow

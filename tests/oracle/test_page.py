@@ -1,12 +1,10 @@
-"""The page in headless Chromium, and the settings that it and `ridge connect` give."""
+"""The page in headless Chromium."""
 
 import json
-import socket
-import subprocess
+from contextlib import contextmanager
 
 import chromium
 import pytest
-import tomllib
 from serving import STRICT_XML, Server, wait_for, write_reciter
 
 MARKDOWN = """Short, then.
@@ -35,6 +33,7 @@ HTML = """<script>window.ran = 1</script><img src=x onerror="window.ran = 1"> &a
 SCRIPTS = {
     "@markdown": MARKDOWN,
     "@html": f"{HTML}</think>{HTML} ![logo](https://example.org/logo.png)",
+    "@make": "</think>```make\nall:\n\tcc 'a&b' <c\n```\n`a&amp;<` \\* <http://a.example/?b&c>\n- [x] done",
     "@deep": "</think>" + ">" * 40 + " a\n\n```\nunclosed",
 }
 CLIENTS = ["claude", "codex", "opencode", "qwen", "aider", "open-webui", "openai"]
@@ -56,28 +55,71 @@ def server(model):
 def browser(tmp_path_factory):
     if not chromium.PROGRAM:
         pytest.skip("Chromium is not installed")
-    tab = chromium.Tab(tmp_path_factory.mktemp("profile"))
+    running = chromium.Browser(tmp_path_factory.mktemp("profile"))
+    yield running
+    running.close()
+
+
+@contextmanager
+def opened(browser, url, prelude="", size=(1280, 800)):
+    """The page, which must raise no error and call no other site. The prelude runs before its scripts."""
+    tab = chromium.Tab(browser)
+    tab.call("Page.addScriptToEvaluateOnNewDocument", source=prelude)
+    tab.open(url, *size)
+    wait_until_ready(tab)
     yield tab
+    assert not tab.heard("Runtime.exceptionThrown")
+    assert not [said for said in tab.heard("Log.entryAdded") if said["entry"]["source"] == "security"]
+    origin = tab.value("location.origin")
+    addresses = [sent["request"]["url"] for sent in tab.heard("Network.requestWillBeSent")]
+    assert addresses and all(address.startswith((origin, url, "data:")) for address in addresses)
     tab.close()
 
 
 @pytest.fixture
-def tab(browser, server):
-    """The page, which must raise no error and call no other site."""
-    browser.open(server.url)
+def clean_browser(browser, server):
     yield browser
-    assert not browser.heard("Runtime.exceptionThrown")
-    assert not [said for said in browser.heard("Log.entryAdded") if said["entry"]["source"] == "security"]
-    addresses = [sent["request"]["url"] for sent in browser.heard("Network.requestWillBeSent")]
-    assert addresses and all(url.startswith((server.url, "data:")) for url in addresses)
-    browser.open("about:blank")
+    tab = chromium.Tab(browser)
+    tab.call("Storage.clearDataForOrigin", origin=server.url, storageTypes="all")
+    tab.close()
+    browser.events.clear()
+
+
+@pytest.fixture
+def tab(clean_browser, server):
+    with opened(clean_browser, server.url) as page:
+        yield page
+
+
+def wait_until_ready(tab):
+    tab.wait_for("document.activeElement.id == 'prompt' && document.querySelector('#speed').textContent != '–'")
+
+
+def reload(tab):
+    tab.load("Page.reload")
+    wait_until_ready(tab)
+
+
+def requests(tab):
+    sent = [event["request"] for event in tab.heard("Network.requestWillBeSent")]
+    return [json.loads(request["postData"]) for request in sent if request["url"].endswith("/chat/completions")]
+
+
+@contextmanager
+def replying(tab):
+    """Waits at its end for the reply that the block asks for."""
+    tab.value("window.before = document.querySelector('article:last-child'), 0")
+    yield
+    tab.wait_for("![null, before].includes(document.querySelector('[aria-busy=false]:last-child'))")
 
 
 def ask(tab, text):
-    before = len(tab.each("[aria-busy=false]"))
-    tab.wait_for("document.activeElement.id == 'prompt'")  # autofocus may come after the page has loaded
-    tab.enter(text)
-    tab.wait_for(f"document.querySelectorAll('[aria-busy=false]').length > {before}")
+    with replying(tab):
+        tab.enter(text)
+
+
+def wait_to_see(tab, selector, texts):
+    wait_for(lambda: tab.each(selector) == texts)
 
 
 def test_markdown_and_folded_thinking(tab):
@@ -86,6 +128,7 @@ def test_markdown_and_folded_thinking(tab):
     assert tab.each("strong > em") == ["that"] == tab.each("em")
     assert tab.each("ol ul li") == ["snake_case_name stays as_it_is, 2 * 3 * 4"]
     assert tab.each(".answer pre")[0].startswith("if (a < b && **p) return")
+    assert tab.each(".cm-keyword") == ["if", "return"] and tab.each(".cm-comment")[0].startswith("// a long")
     assert tab.each(".answer a", "href") == ["https://example.org/qsort"]
     assert tab.each("td") == ["merge", "yes"]
     assert tab.each(".thought") == ["Short, then."] and tab.each(".thought", "checkVisibility()") == [False]
@@ -95,56 +138,218 @@ def test_markdown_and_folded_thinking(tab):
 
 def test_html_stays_text(tab):
     ask(tab, f"@html {HTML}")
+    reload(tab)
     assert tab.each(".user") == [f"@html {HTML}"] and tab.each(".thought") == [HTML]
-    assert tab.each(".answer") == [f"{HTML} logo"] and tab.each("#model") == [NAME]
-    assert tab.each("main :is(script, img, b:not(#welcome *))") == [] and tab.value("window.ran") is None
+    assert tab.each(".answer") == [f"{HTML} logo"] and tab.each("#model option") == [NAME]
+    assert tab.each(":is(main, aside) :is(script, img, b:not(#welcome *))") == [] and tab.value("window.ran") is None
     assert tab.each("main a", "href") == ["https://example.org/logo.png"]
+
+
+@pytest.mark.parametrize("prelude", ["", "delete Navigator.prototype.clipboard"], ids=["https", "plain http"])
+def test_code_is_shown_and_copied_as_it_was_written(clean_browser, server, prelude):
+    clean_browser.call("Browser.grantPermissions", permissions=["clipboardReadWrite", "clipboardSanitizedWrite"])
+    with opened(clean_browser, server.url, f"const board = navigator.clipboard; {prelude}") as tab:
+        ask(tab, "@make")
+        assert tab.each(".answer > p") == ["a&amp;< * http://a.example/?b&c"]
+        assert tab.each(".answer a", "href") == ["http://a.example/?b&c"] and tab.each("li input", "checked") == [True]
+        tab.value("board.writeText('')")
+        tab.click(".code .copy")
+        wait_to_see(tab, ".code .copy", ["Copied"])
+        assert [tab.value("board.readText()")] == ["all:\n\tcc 'a&b' <c"] == tab.each(".answer pre")
 
 
 def test_unfinished_and_deep_markdown(tab):
     ask(tab, "@deep")
-    assert tab.each(".answer pre") == ["unclosed"] and tab.each(".answer > blockquote")[0].endswith("> a")
+    assert tab.each(".answer pre") == ["unclosed"] and tab.each(".answer > blockquote") == ["a"]
 
 
 def test_a_second_turn_shows_the_cache(tab):
     ask(tab, "@markdown " + "word " * 100)
     ask(tab, "More")
     assert ", 0 cached" not in tab.each(".figures")[1] and "cached" in tab.each(".figures")[1]
+    assert requests(tab)[1]["messages"][1]["content"] == MARKDOWN.split("</think>\n\n")[1]
     tab.wait_for("/^[1-9].*%/.test(reused.textContent) && /^[1-9].*iB/.test(cache.textContent)")
+
+
+def test_chats_outlast_a_reload_until_they_are_deleted(tab):
+    ask(tab, "@markdown first")
     tab.click("#clear")
     assert tab.each("article") == []
+    ask(tab, "@deep second")
+    tab.type("a draft")
+    shown = tab.each("article")
+    reload(tab)
+    assert tab.each("article") == shown and tab.each("#prompt", "value") == ["a draft"]
+    assert tab.each("#chats .open") == ["@deep second", "@markdown first"]
+
+    tab.click("#chats li:last-child .open")
+    assert tab.each(".user") == ["@markdown first"]
+    tab.click("#chats li:last-child .delete")
+    wait_to_see(tab, "article", [])
+    tab.click("#deleted-notice button")
+    assert tab.each(".user") == ["@markdown first"]
+    tab.click("#chats li:first-child .delete")
+    wait_to_see(tab, "#chats .open", ["@markdown first"])
+    reload(tab)
+    assert tab.each("#chats .open") == ["@markdown first"] and tab.each("td") == ["merge", "yes"]
 
 
-def test_stop_ends_the_work(tab, server):
+def test_editing_and_regenerating_keep_the_earlier_versions(tab):
+    ask(tab, "@markdown one")
+    ask(tab, "two")
+    with replying(tab):
+        tab.click("article:last-child .regenerate")
+    assert requests(tab)[2] == requests(tab)[1] and tab.each(".versions:not([hidden]) span") == ["2/2"]
+    tab.press("ArrowUp")
+    ask(tab, " and a half")
+    assert [message["content"] for message in requests(tab)[3]["messages"][::2]] == ["@markdown one", "two and a half"]
+    tab.click(".edit")
+    ask(tab, "!")
+    assert tab.each(".user") == ["@markdown one!"] and len(requests(tab)[4]["messages"]) == 1
+
+    tab.click(".previous")
+    assert tab.each(".user") == ["@markdown one", "two and a half"]
+    tab.click("article:nth-child(3) .previous")
+    reload(tab)
+    assert tab.each(".user") == ["@markdown one", "two"]
+    assert tab.each(".versions:not([hidden]) span") == ["1/2", "1/2", "2/2"]
+
+
+def test_two_tabs_that_answer_at_one_place_keep_both(tab, browser, server):
+    ask(tab, "@markdown one")
+    deaf = "Object.defineProperty(BroadcastChannel.prototype, 'onmessage', {set() {}})"
+    with opened(browser, server.url, deaf) as other:
+        other.click("#chats .open")
+        ask(tab, "here")
+        ask(other, "there")
+    wait_to_see(tab, ".versions:not([hidden]) span", ["1/2"])
+    reload(tab)
+    assert tab.each(".user") == ["@markdown one", "here"]
+    tab.click("article:nth-child(3) .next")
+    assert tab.each(".user") == ["@markdown one", "there"] and len(tab.each("table")) == 2
+
+
+def test_a_full_store_keeps_the_chat_until_there_is_room(clean_browser, server):
+    fills = """const put = IDBObjectStore.prototype.put;
+        IDBObjectStore.prototype.put = function (record) {
+          if (window.isFull) throw new DOMException("", "QuotaExceededError");
+          return put.call(this, record);
+        };"""
+    with opened(clean_browser, server.url, fills) as tab:
+        ask(tab, "@deep old")
+        tab.click("#clear")
+        tab.value("window.isFull = true")
+        ask(tab, "@markdown new")
+        assert "is full" in tab.each("#unsaved-notice")[0]
+        assert not tab.value("dispatchEvent(new Event('beforeunload', {cancelable: true}))")
+        tab.value("window.isFull = false")
+        tab.click("#chats li:last-child .delete")
+        wait_to_see(tab, "#unsaved-notice", [])
+        reload(tab)
+        assert tab.each("#chats .open") == ["@markdown new"] and tab.each("td") == ["merge", "yes"]
+
+
+def test_without_a_store_a_chat_works_and_can_be_downloaded(clean_browser, server, tmp_path):
+    blocks = """for (const name of ["indexedDB", "localStorage", "sessionStorage"]) {
+          Object.defineProperty(window, name, { get() { throw new DOMException("", "SecurityError"); } });
+        }"""
+    clean_browser.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
+    with opened(clean_browser, server.url, blocks) as tab:
+        ask(tab, "@markdown one")
+        tab.click("#unsaved-notice button:nth-of-type(2)")
+        wait_for((tmp_path / "ridge-chats.md").exists)
+    assert all(part in (tmp_path / "ridge-chats.md").read_text() for part in ("@markdown one", "> Measure first."))
+
+
+def test_a_damaged_message_hides_no_other(tab):
+    ask(tab, "@markdown one")
+    ask(tab, "two")
+    tab.value("""new Promise((done) => indexedDB.open("ridge").onsuccess = ({target}) => {
+          const store = target.result.transaction("messages", "readwrite").objectStore("messages");
+          store.getAll().onsuccess = ({target}) => {
+            store.put({...target.result.find((record) => record.text == "two"), text: 2});
+            store.transaction.oncomplete = () => done();
+          };
+        })""")
+    reload(tab)
+    assert "damaged" in tab.each("#unread-notice")[0] and tab.each("td") == ["merge", "yes"]
+    tab.click(".previous")
+    assert tab.each(".user") == ["@markdown one"]
+
+
+def test_settings_reach_the_request_and_outlast_a_reload(tab):
+    tab.click("#open-settings")
+    tab.type("Be brief.")
+    for name, value in {"temperature": "0", "top_p": "7", "max_tokens": "3"}.items():
+        tab.click(f"[name={name}]")
+        tab.type(value)
+    tab.press("Enter")
+    assert tab.each("#preferences", "open") == [True] and tab.value("document.activeElement.name") == "top_p"
+    reload(tab)
+    tab.click("#think")
+    tab.click("#prompt")
+    ask(tab, "Hello")
+    (request,) = requests(tab)
+    assert request["messages"][0] == {"role": "system", "content": "Be brief."} and "top_p" not in request
+    assert request["temperature"] == 0 and request["chat_template_kwargs"] == {"enable_thinking": False}
+    assert tab.each(".answer") == ["!!!"] and "cut short by your settings" in tab.each(".figures")[0]
+
+
+def test_stop_ends_the_work_and_a_reload_keeps_what_was_written(tab, server):
     tab.click("#think")
     tab.click("#prompt")
     tab.enter("Go on for ever")
     tab.wait_for("/^[1-9].* tok/.test(speed.textContent) && document.querySelector('.answer p')")
-    tab.click("#stop")
-    tab.wait_for("document.querySelector('.figures').textContent == 'Stopped'")
+    tab.press("Escape")
+    wait_to_see(tab, ".figures", ["Stopped"])
     wait_for(lambda: server.metric("requests_running") == 0)
     assert server.log().endswith("cancelled\n") and tab.each("#send", "hidden") == [False]
 
+    tab.enter("Again")
+    tab.wait_for("document.querySelectorAll('.answer p').length == 2")
+    reload(tab)
+    assert [text[0] for text in tab.each(".answer")] == ["!", "!"] and tab.each("#send", "hidden") == [False]
+
 
 def test_a_refused_message_comes_back(tab):
-    tab.value("document.querySelector('#prompt').value = 'x'.repeat(100000)")
+    tab.value("document.querySelector('#prompt').value = 'x '.repeat(50000)")
     ask(tab, "y")
     assert "maximum context length is 100000" in tab.each(".error")[0]
     assert tab.each("#prompt", "value.length") == [100_001]
+    tab.value("document.querySelector('#prompt').select()")
+    ask(tab, "@deep")
+    assert tab.each(".user") == ["@deep"] and tab.each(".error") == []
 
 
-def test_nothing_sticks_out_of_a_phone(tab, server):
-    tab.open(server.url, 340, 640)
-    ask(tab, "@markdown " + "long" * 40)
+def test_a_phone_shows_everything_within_its_width(clean_browser, server):
+    frames = "html, header, main, footer, dialog"
+    with opened(clean_browser, server.url, size=(340, 640)) as tab:
+        ask(tab, "@markdown " + "long" * 40)
+        for opener, shown in {"agents": "#settings pre", "settings": "#choices", "chats": "#chats .open"}.items():
+            assert not any(tab.each(shown, "checkVisibility()"))
+            tab.click(f"#open-{opener}")
+            tab.wait_for(f"document.querySelector('{shown}')?.checkVisibility()")
+            assert tab.each(frames, "scrollWidth") == tab.each(frames, "clientWidth")
+            tab.press("Escape")
+
+
+def test_the_tab_key_reaches_every_control(tab):
+    ask(tab, "@markdown")
+    controls = "[...document.querySelectorAll('button, select, input, textarea, summary, a')]"
+    tab.value(f"window.unseen = new Set({controls}.filter((node) => node.checkVisibility())), 0")
+    for _ in range(tab.value("unseen.size") + 5):
+        tab.press("Tab")
+        tab.value("unseen.delete(document.activeElement)")
+    assert tab.value("[...unseen].map((node) => node.outerHTML)") == []
+
+
+def open_agents(tab):
     tab.click("#open-agents")
-    assert tab.each("dialog", "open") == [True]
-    assert tab.each("html, header, main, dialog", "scrollWidth") == tab.each(
-        "html, header, main, dialog", "clientWidth"
-    )
+    tab.wait_for("document.querySelector('#agents').open")
 
 
 def test_the_page_and_connect_give_the_same_settings(tab, server, ridge):
-    tab.click("#open-agents")
+    open_agents(tab)
     assert tab.each("#clients button", "value") == CLIENTS
     for client in CLIENTS:
         tab.click(f"#clients [value={client}]")
@@ -152,47 +357,14 @@ def test_the_page_and_connect_give_the_same_settings(tab, server, ridge):
 
 
 def test_a_key_opens_the_page_and_is_never_shown(browser, model, ridge):
-    with Server(model, "--api-key", "sesame", "-c", 5000) as guarded:
-        browser.open(guarded.url.replace("//", "//anyone:sesame@"))
-        ask(browser, "@deep")
-        assert browser.each(".answer pre") == ["unclosed"]
+    with (
+        Server(model, "--api-key", "sesame", "-c", 5000) as guarded,
+        opened(browser, guarded.url.replace("//", "//anyone:sesame@")) as tab,
+    ):
+        ask(tab, "@deep")
+        assert tab.each(".answer pre") == ["unclosed"]
+        open_agents(tab)
         printed = ridge("connect", "claude", "--url", guarded.url + "/v1/", "--api-key", "sesame").stdout
-        assert browser.each("#settings pre") == [printed] and "=5000" in printed and "sesame" not in printed
+        assert tab.each("#settings pre") == [printed] and "=5000" in printed and "sesame" not in printed
         without = ridge("connect", "claude", "--port", guarded.port)
         assert "--api-key" in without.stderr and "$RIDGE_API_KEY" in without.stdout
-        browser.open("about:blank")
-
-
-@pytest.mark.parametrize("key", [[], ["--api-key", "k"]])
-def test_settings_are_well_formed(ridge, server, key):
-    def settings(client):
-        return json.loads(ridge("connect", client, "--port", server.port, "--json", *key).stdout)["text"]
-
-    codex = tomllib.loads(settings("codex"))
-    assert codex["model_context_window"] == 100_000
-    assert codex["model_providers"]["ridge"].get("env_key") == ("RIDGE_API_KEY" if key else None)
-    assert json.loads(settings("opencode"))["provider"]["ridge"]["options"]["baseURL"] == server.url + "/v1"
-    script = 'claude() { echo "$ANTHROPIC_BASE_URL $ANTHROPIC_AUTH_TOKEN"; }; RIDGE_API_KEY="a b"\n' + settings(
-        "claude"
-    )
-    assert subprocess.check_output(["sh", "-c", script], text=True) == f"{server.url} {'a b' if key else 'none'}\n"
-
-
-def test_connect_takes_the_key_from_the_environment(ridge, model, server):
-    with Server(model, "--api-key", "sesame", "-c", 5000) as guarded:
-        right = ridge("connect", "claude", "--port", guarded.port, env={"RIDGE_API_KEY": "sesame"})
-        wrong = ridge("connect", "claude", "--port", guarded.port, env={"RIDGE_API_KEY": "barley"})
-    assert "=5000" in right.stdout and "$RIDGE_API_KEY" in right.stdout and "sesame" not in right.stdout + right.stderr
-    assert "wants the right key" in wrong.stderr
-    unguarded = ridge("connect", "claude", "--port", server.port, env={"RIDGE_API_KEY": "sesame"})
-    assert "TOKEN=none" in unguarded.stdout
-
-
-def test_connect_without_a_server(ridge):
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        done = ridge("connect", "codex", "--port", reserved.getsockname()[1])
-    assert "cannot be reached" in done.stderr and "= 32768" in done.stdout
-    assert "codex, opencode" in ridge.refusal("connect", "emacs", "-c", 9)
-    assert "codex, opencode" in ridge.refusal("connect", "-c", 9)
-    assert "address" in ridge.refusal("connect", "claude", "-c", 9, "--url", "http://127.0.0.1/'$(id)")

@@ -136,6 +136,7 @@ Json describe_tag(const ModelCard& model) {
           {"modified_at", iso_time(model.loaded_at)},
           {"size", model.file_bytes},
           {"digest", format_text("{:016x}{:016x}{:016x}{:016x}", size.high, size.low, name.high, name.low)},
+          {"capabilities", ollama_show(model)["capabilities"]},
           {"details", describe_details(model)}};
 }
 

@@ -1,15 +1,37 @@
 #include "server/page/clients.h"
 
 #include <algorithm>
+#include <cctype>
 
+#include "base/error.h"
+#include "base/printable.h"
 #include "base/text_format.h"
 
 namespace ridge::server {
 namespace {
 
 constexpr uint32_t kLongestReply = 32'000;
+constexpr size_t kLongestName = 1000;
 
-// Each pattern takes the origin, the context, the longest reply and the key. Any model name gets the loaded model.
+bool is_plain(std::string_view text, std::string_view signs) {
+  return std::ranges::all_of(text, [&](char byte) {
+    return std::isalnum(static_cast<uint8_t>(byte)) || signs.find(byte) != std::string_view::npos;
+  });
+}
+
+std::string for_shell(const std::string& text) {
+  if (is_plain(text, ":/._-")) return text;
+  std::string quoted = "'";
+  for (const char byte : text) quoted += byte == '\'' ? R"('\'')" : std::string(1, byte);
+  return quoted + "'";
+}
+
+// TOML's strings are written in the same way.
+std::string for_json(const std::string& text) { return Json(text).dump(); }
+
+std::string for_reader(const std::string& text) { return text; }
+
+// Each pattern takes the origin, the context, the longest reply, the key, the model, and the model after its provider.
 struct Client {
   std::string_view name;
   std::string_view title;
@@ -17,15 +39,21 @@ struct Client {
   std::string_view key;     // how the client is told to read the key
   std::string_view no_key;  // most clients insist on having one
   std::string_view pattern;
+  std::string (*quote)(const std::string& model) = for_shell;
+  std::string_view provider;
 };
 
 constexpr std::string_view kInShell = "Run this in a shell.";
 constexpr std::string_view kShellKey = R"("$RIDGE_API_KEY")";
 
 constexpr Client kClients[] = {
+    // Claude Code's subagents and background tasks ask for the three other models.
     {"claude", "Claude Code", kInShell, kShellKey, "none", R"(export ANTHROPIC_BASE_URL='{0}'
 export ANTHROPIC_AUTH_TOKEN={3}
-export ANTHROPIC_MODEL=ridge
+export ANTHROPIC_MODEL={4}
+export ANTHROPIC_DEFAULT_HAIKU_MODEL={4}
+export ANTHROPIC_DEFAULT_SONNET_MODEL={4}
+export ANTHROPIC_DEFAULT_OPUS_MODEL={4}
 export CLAUDE_CODE_MAX_CONTEXT_TOKENS={1}
 export CLAUDE_CODE_MAX_OUTPUT_TOKENS={2}
 export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
@@ -33,34 +61,37 @@ claude
 )"},
     {"codex", "Codex", "Put this at the top of ~/.codex/config.toml.",
      "model_providers.ridge.env_key = \"RIDGE_API_KEY\"\n", "",
-     R"(model = "ridge"
+     R"(model = {4}
 model_provider = "ridge"
 model_context_window = {1}
 model_providers.ridge.name = "Ridge"
 model_providers.ridge.base_url = "{0}/v1"
 model_providers.ridge.wire_api = "responses"
-{3})"},
+{3})",
+     for_json},
     {"opencode", "OpenCode", "Save this as opencode.json in the project.", "{env:RIDGE_API_KEY}", "none", R"({{
-  "model": "ridge/ridge",
+  "model": {5},
   "provider": {{
     "ridge": {{
       "npm": "@ai-sdk/openai-compatible",
       "name": "Ridge",
       "options": {{"baseURL": "{0}/v1", "apiKey": "{3}"}},
-      "models": {{"ridge": {{"limit": {{"context": {1}, "output": {2}}}}}}}
+      "models": {{{4}: {{"limit": {{"context": {1}, "output": {2}}}}}}}
     }}
   }}
 }}
-)"},
+)",
+     for_json, "ridge/"},
     {"qwen", "Qwen Code", kInShell, kShellKey, "none", R"(export OPENAI_BASE_URL='{0}/v1'
 export OPENAI_API_KEY={3}
-export OPENAI_MODEL=ridge
+export OPENAI_MODEL={4}
 qwen
 )"},
     {"aider", "Aider", kInShell, kShellKey, "none", R"(export OPENAI_API_BASE='{0}/v1'
 export OPENAI_API_KEY={3}
-aider --model openai/ridge --no-show-model-warnings
-)"},
+aider --model {5} --no-show-model-warnings
+)",
+     for_shell, "openai/"},
     {"open-webui", "Open WebUI", "Run this in a shell, or add the address under Admin Settings, Connections.",
      kShellKey, "none", R"(export OPENAI_API_BASE_URL='{0}/v1'
 export OPENAI_API_KEY={3}
@@ -69,28 +100,52 @@ open-webui serve --port 3000
     {"openai", "Any OpenAI client", "Enter these in the client's settings for an OpenAI-compatible provider.",
      "the server's key", "none", R"(Base URL: {0}/v1
 API key: {3}
-Model: ridge
+Model: {4}
 Context window: {1}
-)"},
+)",
+     for_reader},
 };
 
 }  // namespace
 
 std::vector<ClientSettings> client_settings(const Connection& connection) {
+  if (!is_plain(connection.origin, ":/[]._~%-")) {
+    throw InputError("'{}' is not a server's address; write it as http://HOST:PORT", printable(connection.origin));
+  }
+  if (connection.model.empty() || printable(connection.model, kLongestName) != connection.model) {
+    throw InputError("'{}' cannot be a model's name in an agent's settings; give the model an alias",
+                     printable(connection.model));
+  }
   // Agents take the longest reply off the context before they decide when to compact.
   const uint32_t reply = std::clamp(connection.context / 4, 1U, kLongestReply);
   std::vector<ClientSettings> all;
   for (const Client& client : kClients) {
     const std::string_view key = connection.needs_key ? client.key : client.no_key;
-    all.push_back(
-        {std::string(client.name), std::string(client.title), std::string(client.place),
-         vformat_text(client.pattern, std::make_format_args(connection.origin, connection.context, reply, key))});
+    const std::string model = client.quote(connection.model);
+    const std::string routed_model = client.quote(std::string(client.provider) + connection.model);
+    const std::string text = vformat_text(
+        client.pattern, std::make_format_args(connection.origin, connection.context, reply, key, model, routed_model));
+    all.push_back({std::string(client.name), std::string(client.title), std::string(client.place), text,
+                   client.pattern.find("{4}") != std::string_view::npos || !client.provider.empty()});
   }
   return all;
 }
 
 Json as_json(const ClientSettings& settings) {
   return {{"name", settings.name}, {"title", settings.title}, {"place", settings.place}, {"text", settings.text}};
+}
+
+Json describe_clients(const Json& body, bool needs_key) {
+  const Connection connection{.origin = body.text("origin").value_or(""),
+                              .model = body.text("model").value_or(std::string(kAnyModel)),
+                              .context = static_cast<uint32_t>(body.whole("context", 1, UINT32_MAX).value_or(0)),
+                              .needs_key = needs_key};
+  if (connection.origin.empty() || connection.context == 0) {
+    throw InputError("the body lacks 'origin' or 'context'; give the server's address and the model's context length");
+  }
+  std::vector<Json> clients;
+  for (const ClientSettings& settings : client_settings(connection)) clients.push_back(as_json(settings));
+  return {{"clients", clients}, {"needs_key", needs_key}};
 }
 
 }  // namespace ridge::server

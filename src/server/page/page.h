@@ -2,12 +2,11 @@
 
 // The chat page for `/`.
 
-#include "runtime/model_card.h"
 #include "server/http.h"
 
 namespace ridge::server {
 
-// It is one document, and its policy lets it call nothing but this server.
-HttpResponse page(const ModelCard& model, bool needs_key);
+// It is one document. Its policy lets it call nothing but this server, and turn no string into markup.
+HttpResponse page();
 
 }  // namespace ridge::server
