@@ -48,10 +48,27 @@ void print_tensors(const Checkpoint& checkpoint) {
   print_table(std::move(table), "llrr");
 }
 
-void print_inspection(const Inspection& found) {
-  const Model& model = found.model;
+std::vector<TableRow> chat_rows(const Inspection& found) {
   const StateSize& state = found.state;
   const SamplingSettings& sampling = found.sampling;
+  return {{"state", format_text("{} a token, {} a sequence", format_bytes(state.paged_bytes_per_token),
+                                format_bytes(state.recurrent_bytes_per_slot))},
+          {"sampling", format_text("temperature {}, top-k {}, top-p {}, min-p {}", sampling.temperature, sampling.top_k,
+                                   sampling.top_p, sampling.min_p)},
+          {"penalties", format_text("repeat {}, presence {}, frequency {}", sampling.repeat_penalty,
+                                    sampling.presence_penalty, sampling.frequency_penalty)}};
+}
+
+std::vector<TableRow> vector_rows(const Model& model) {
+  if (model.kind == ModelKind::Reranking) return {{"gives", "a score for reranking"}};
+  const char* pooling = model.pooling == Pooling::Mean    ? "the mean of all tokens"
+                        : model.pooling == Pooling::First ? "the first token"
+                                                          : "the last token";
+  return {{"gives", format_text("an embedding of {} dimensions, from {}", model.plan.vector.width, pooling)}};
+}
+
+void print_inspection(const Inspection& found) {
+  const Model& model = found.model;
   const Capacity& capacity = found.load_options.capacity;
   std::vector<TableRow> table{
       {"path", found.checkpoint.path().string()},
@@ -67,14 +84,9 @@ void print_inspection(const Inspection& found) {
   for (const auto& [type, share] : found.types) {
     table.push_back({type + " tensors", format_text("{}, {}", share.tensors, format_bytes(share.bytes))});
   }
+  std::ranges::move(model.kind == ModelKind::Chat ? chat_rows(found) : vector_rows(model), std::back_inserter(table));
   table.insert(table.end(),
-               {{"state", format_text("{} a token, {} a sequence", format_bytes(state.paged_bytes_per_token),
-                                      format_bytes(state.recurrent_bytes_per_slot))},
-                {"sampling", format_text("temperature {}, top-k {}, top-p {}, min-p {}", sampling.temperature,
-                                         sampling.top_k, sampling.top_p, sampling.min_p)},
-                {"penalties", format_text("repeat {}, presence {}, frequency {}", sampling.repeat_penalty,
-                                          sampling.presence_penalty, sampling.frequency_penalty)},
-                {"device", found.device},
+               {{"device", found.device},
                 {"loads with", format_text("context {}, prefill {}, {} precision", capacity.context, capacity.rows,
                                            precision_name(found.load_options.precision))},
                 {"memory", format_text("{} in {}", format_bytes(found.memory.total()), found.memory_text)}});
@@ -91,7 +103,7 @@ int run(const InspectOptions& options) {
   const Checkpoint checkpoint =
       open_checkpoint(options.model, lists ? ModelCheck::Nothing : ModelCheck::Runs, Fetch::Headers);
   if (!lists) {
-    const Model model = load_model(checkpoint);
+    const Model model = load_any_model(checkpoint);
     const Inspection found = inspect({checkpoint, model, options.load, console_observer()},
                                      open_drafts(options.drafts, checkpoint, Fetch::Headers));
     note_untrained_context(model.trained_context, found.load_options.capacity.context, note);

@@ -77,7 +77,8 @@ constexpr Translation kTranslations[] = {
     {"--no-mmproj", "", "none is needed, since Ridge reads no images"},
     {"--lora --lora-scaled", "", "merge the adapter into the model first"},
     {"--context-shift --keep --rope-scaling --rope-scale --rope-freq-base --yarn-orig-ctx --override-kv", "", kMissing},
-    {"--embedding --embeddings --rerank --reranking --no-webui -nkvo --no-kv-offload --numa --rpc", "", kMissing},
+    {"--embedding --embeddings --rerank --reranking --pooling", "", "none is needed, since the model's files say that"},
+    {"--no-webui -nkvo --no-kv-offload --numa --rpc", "", kMissing},
     {"--samplers --typical --mirostat --dry-multiplier --xtc-probability -co --color -mli", "", kMissing},
 };
 

@@ -6,7 +6,9 @@
 #include "cli/downloads.h"
 #include "cli/flag_groups.h"
 #include "cli/json_output.h"
+#include "runtime/prompt/vector_prompter.h"
 #include "text/tokenizer.h"
+#include "text/wordpiece/definition.h"
 
 namespace ridge {
 namespace {
@@ -24,10 +26,17 @@ void declare(Flags& flags, TokenizeOptions& options) {
   ignore_load_flags(flags);
 }
 
+// An embedding model's tokens have the markers that it reads a text with.
+std::vector<uint32_t> tokens_of(const Checkpoint& checkpoint, std::string_view text) {
+  if (!has_word_pieces(checkpoint) && model_kind(checkpoint) != ModelKind::Embedding)
+    return Tokenizer(checkpoint).encode(text);
+  return VectorPrompter::open(checkpoint)->encode(text);
+}
+
 int run(const TokenizeOptions& options) {
   const std::string text = read_text_file(options.text_file);
   const std::vector<uint32_t> tokens =
-      Tokenizer(open_checkpoint(options.model, ModelCheck::Nothing, Fetch::Headers)).encode(text);
+      tokens_of(open_checkpoint(options.model, ModelCheck::Nothing, Fetch::Headers), text);
   note_if_not_utf8(text, text_file_name(options.text_file));
   if (options.json) {
     print_json(tokens);

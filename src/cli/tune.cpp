@@ -60,7 +60,7 @@ void print_tuning(const Tuning& tuning) {
 int run(const TuneOptions& options) {
   if (!options.load.tunes) throw InputError("--no-tune leaves this command nothing to do; drop it");
   const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
-  const Model model = load_model(checkpoint);
+  const Model model = load_any_model(checkpoint);
   const Tuning tuning =
       tune_model({checkpoint, model, options.load, console_observer()},
                  {.scope = options.scope, .effort = options.quick ? quick_effort() : thorough_effort()});

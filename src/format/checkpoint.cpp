@@ -89,7 +89,7 @@ std::optional<std::string> Checkpoint::sidecar(std::string_view name) const {
   if (container() != Container::Safetensors || !std::filesystem::exists(path() / name, ignored)) return std::nullopt;
   const ModelFile file(path() / name);
   if (file.text().size() > kMaxSidecarBytes) file.refuse_damaged("it is larger than " + format_bytes(kMaxSidecarBytes));
-  if (name.ends_with(".json")) file.expect_json_object();
+  if (name.ends_with(".json") && name != "modules.json") file.expect_json_object();
   return std::string(file.text());
 }
 

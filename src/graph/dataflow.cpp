@@ -32,6 +32,16 @@ Accesses accesses(const BlockConvolution& op) {
   return found;
 }
 
+Accesses accesses(const AddPositions& op) { return {{op.output}, {op.output}}; }
+Accesses accesses(const Activate& op) { return {{op.output}, {op.output}}; }
+Accesses accesses(const FullAttention& op) { return {{op.query, op.key, op.value}, {op.query, op.key, op.output}}; }
+Accesses accesses(const Mean& op) { return {{op.input}, {op.output}}; }
+
+Accesses accesses(const LayerNorm& op) {
+  if (!op.branch) return {{op.input}, {op.output}};
+  return {{op.input, *op.branch}, {op.input, op.output}};
+}
+
 Accesses accesses(const Project& op) {
   Accesses found{{op.input}, {op.output}};
   if (op.epilogue == Epilogue::Add) found.reads.push_back(op.output);

@@ -25,8 +25,9 @@ bool Attention::ring_has_room(uint32_t rows) const {
 
 std::string_view op_name(const Op& op) {
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{
-      "embed",  "project", "attention", "delta",  "experts",   "gather", "pick", "join",     "score", "add",
-      "spread", "silu",    "blend",     "ngrams", "ngram_mix", "sparse", "tap",  "convolve", "link"};
+      "embed", "project",  "attention", "delta",     "experts",    "gather",   "pick",           "join",
+      "score", "add",      "spread",    "silu",      "blend",      "ngrams",   "ngram_mix",      "sparse",
+      "tap",   "convolve", "link",      "positions", "layer_norm", "activate", "full_attention", "mean"};
   return kNames[op.index()];
 }
 
@@ -50,6 +51,8 @@ std::string op_shape(const Op& op) {
     if (!attention->causal) heads += ", both ways";
     return attention->kv_mode == KvMode::F16 ? heads : format_text("{}, {}", heads, info(attention->kv_mode).name);
   }
+  if (const auto* full = std::get_if<FullAttention>(&op))
+    return format_text("{} heads of {}", full->heads, full->head_size);
   if (const auto* delta = std::get_if<DeltaNet>(&op)) {
     return format_text("{} heads of {} x {} on {}", delta->value_heads, delta->key_size, delta->value_size,
                        delta->key_heads);

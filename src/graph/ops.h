@@ -360,8 +360,61 @@ struct ChainLink {
   Slice output;
 };
 
+// An encoder reads whole inputs: each span is one, at position 0. None of these ops has any state.
+
+// output += positions[the row's place in its span] + types[1 after the span's first `separator`, and 0 up to it]
+struct AddPositions {
+  std::vector<float> positions;  // whole rows, or none; a place past the table takes its last row
+  std::vector<float> types;      // one row, or two if there is a separator
+  std::optional<uint32_t> separator;
+  Slice output;  // a multiple of 4 wide
+
+  uint32_t places() const { return positions.size() / output.width; }
+};
+
+// First input += branch, if there is one. Then output = N(input - mean(input); norm) + bias.
+struct LayerNorm {
+  Slice input;  // a multiple of 4 wide
+  std::optional<Slice> branch;
+  Norm norm;
+  std::vector<float> bias;
+  Slice output;  // may be the input
+};
+
+enum class Activation : uint32_t {
+  Gelu,      // x (1 + erf(x / sqrt(2))) / 2
+  TanhGelu,  // the form of Epilogue::GeluGated
+  Tanh,
+};
+
+// output = function(output)
+struct Activate {
+  Activation function = Activation::Gelu;
+  Slice output;  // a multiple of 4 wide
+};
+
+// Turns each query and key head, and then every row attends to all rows of its span, with the scale
+// 1 / sqrt(head_size). It may overwrite the query and the key.
+struct FullAttention {
+  Slice query;
+  Slice key;
+  Slice value;
+  uint32_t heads = 0;
+  uint32_t head_size = 0;  // a multiple of 8, up to 256
+  Rope rope;
+  Slice output;
+};
+
+// Row i of the output is the mean of the input over the span that holds the batch's output i. As after a Gather, ops
+// that read it run on those rows alone.
+struct Mean {
+  Slice input;  // a multiple of 4 wide
+  Slice output;
+};
+
 using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed, AddNormed,
-                        Spread, Silu, Blend, NgramEmbed, NgramMix, SparseAttention, Tap, BlockConvolution, ChainLink>;
+                        Spread, Silu, Blend, NgramEmbed, NgramMix, SparseAttention, Tap, BlockConvolution, ChainLink,
+                        AddPositions, LayerNorm, Activate, FullAttention, Mean>;
 
 // "embed", "project", "attention", "delta", "experts"...
 std::string_view op_name(const Op& op);

@@ -78,6 +78,7 @@ Plan Plan::subset(const std::function<bool(uint32_t op)>& keeps) const {
   }
   part.head_ops = part.ops.size() - moved[trunk().size()];
   if (picks() && keeps(ops.size() - 1)) part.logits = logits;
+  if (vector.width > 0 && keeps(ops.size() - 1)) part.vector = vector;
   return part;
 }
 

@@ -102,6 +102,7 @@ struct Plan {
   Draft draft;
   uint32_t head_ops = 0;            // how many of the last ops run on a batch's outputs, and not on all of its tokens
   Slice logits;                     // what the last op picks from; empty if the plan's results are only activations
+  Slice vector;                     // what each output of a batch yields in place of logits: an embedding, or scores
   std::vector<HiddenState> hidden;  // each layer's input, and then the last one's result; a subset has none
   BlockDraft block;
 
@@ -174,6 +175,7 @@ class PlanBuilder {
   // These fill in the op's output.
   Slice attend(Attention op);
   Slice attend_sparsely(SparseAttention op);
+  Slice attend_fully(FullAttention op);
   Slice delta_net(DeltaNet op);
 
   // A draft head's residual: merge Join(table[token]), for each stream. Fills in all slices but the op's stream.
@@ -185,9 +187,12 @@ class PlanBuilder {
 
   // The ops from the first of these on run on the batch's outputs.
   Slice gather(Slice input);
+  Slice mean(Slice input);
 
   // Ends a plan whose output is logits.
   void pick(Slice logits, float cap = 0);
+  // Ends a plan whose output is a vector, which the caller reads with Program::read.
+  void yield(Slice vector) { plan_.vector = vector; }
 
   // For ops whose slices the caller fills in. The results that the op has `read` are used again.
   Slice lasting(uint32_t width, Rows rows);

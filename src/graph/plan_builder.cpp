@@ -80,6 +80,13 @@ Slice PlanBuilder::attend_sparsely(SparseAttention op) {
   return output;
 }
 
+Slice PlanBuilder::attend_fully(FullAttention op) {
+  const Slice output = op.output = temporary(op.heads * op.head_size, Rows::Tokens);
+  for (const Slice read : {op.query, op.key, op.value}) release(read);
+  plan_.ops.emplace_back(std::move(op));
+  return output;
+}
+
 Slice PlanBuilder::delta_net(DeltaNet op) {
   const Slice output = op.output = temporary(op.value_heads * op.value_size, Rows::Tokens);
   for (const Slice read : {op.mixed, op.gate, op.alpha, op.beta}) release(read);
@@ -119,6 +126,13 @@ Slice PlanBuilder::gather(Slice input) {
   const Slice output = lasting(input.width, Rows::Outputs);
   if (!first_head_op_) first_head_op_ = next_op();
   plan_.ops.emplace_back(Gather{input, output});
+  return output;
+}
+
+Slice PlanBuilder::mean(Slice input) {
+  const Slice output = lasting(input.width, Rows::Outputs);
+  if (!first_head_op_) first_head_op_ = next_op();
+  plan_.ops.emplace_back(Mean{input, output});
   return output;
 }
 

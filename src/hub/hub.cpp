@@ -138,7 +138,10 @@ class Search {
     }
     // Too few folders have a packing file to ask the hub about it alone.
     const auto settled = [&](std::string_view path) { return known(path) || path == kPackingName; };
-    return Cached{folder, std::ranges::all_of(kSidecars, settled)};
+    // Nor is the hub asked whether a model that generates text is one of sentence-transformers'.
+    const bool generates = std::filesystem::exists(folder / "generation_config.json");
+    const auto needed = std::span(kSidecars).first(kSidecars.size() - (generates ? kSentenceSidecars : 0));
+    return Cached{folder, std::ranges::all_of(needed, settled)};
   }
 
   ModelName name_;

@@ -17,7 +17,9 @@ namespace ridge::hub {
 // Says that a folder's weights are rotated.
 inline constexpr std::string_view kPackingName = "hadamard_packing.json";
 
-// What Ridge reads from a folder besides the weights, where the repository has it.
+// What Ridge reads from a folder besides the weights, where the repository has it. The last few say how an embedding or
+// reranking model ends.
+inline constexpr size_t kSentenceSidecars = 4;
 inline constexpr auto kSidecars = std::to_array<std::string_view>({
     kConfigName,
     kPackingName,
@@ -28,6 +30,10 @@ inline constexpr auto kSidecars = std::to_array<std::string_view>({
     "chat_template.json",
     "special_tokens_map.json",
     "additional_chat_templates/tool_use.jinja",
+    "modules.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+    "1_LogitScore/config.json",
 });
 
 // After the colon, this names the folder of a repository that may also hold quantised files.

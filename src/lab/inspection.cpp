@@ -1,7 +1,7 @@
 #include "lab/inspection.h"
 
 #include "graph/kv_modes.h"
-#include "runtime/placement.h"
+#include "runtime/embedder.h"
 
 namespace ridge {
 
@@ -9,7 +9,11 @@ Inspection inspect(const Subject& subject, const DraftSettings& drafts) {
   const Checkpoint& checkpoint = subject.checkpoint;
   const Model& model = subject.model;
   const Workload workload{.context = {default_context(model.trained_context)}};
-  const Placement placement(checkpoint, model, subject.load, drafts, workload, subject.observer);
+  const std::unique_ptr<Placement> placed =
+      model.kind == ModelKind::Chat
+          ? std::make_unique<Placement>(checkpoint, model, subject.load, drafts, workload, subject.observer)
+          : place_vector_model(model, subject.load, subject.observer);
+  const Placement& placement = *placed;
   Inspection found{.checkpoint = checkpoint,
                    .model = model,
                    .sampling = sampling_settings(model, {}),

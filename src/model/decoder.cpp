@@ -5,6 +5,7 @@
 
 #include "model/delta_layers.h"
 #include "model/mixture.h"
+#include "model/pooling.h"
 
 namespace ridge {
 
@@ -65,6 +66,18 @@ void Decoder::add_feed_forward(const Weights::Scope& layer, Norm norm, bool reno
 Plan Decoder::finish(Norm norm) {
   plan_.declare_hidden(x_);
   plan_.pick(plan_.project(plan_.gather(x_), std::move(norm), {{weights_.output()}})[0]);
+  return std::move(plan_).finish();
+}
+
+Plan Decoder::finish_pooled(Norm norm, Pooling pooling) {
+  const Slice normed = plan_.lasting(shape_.width, Rows::Tokens);
+  plan_.append(Spread{.streams = x_, .count = 1, .norm = std::move(norm), .output = normed});
+  plan_.yield(pool(plan_, normed, pooling));
+  return std::move(plan_).finish();
+}
+
+Plan Decoder::finish_scored(Norm norm, Matrix row) {
+  plan_.yield(plan_.project(plan_.gather(x_), std::move(norm), {{std::move(row)}})[0]);
   return std::move(plan_).finish();
 }
 

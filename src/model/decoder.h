@@ -12,6 +12,7 @@
 namespace ridge {
 
 struct DraftHead;
+enum class Pooling : uint32_t;
 
 // What sets one architecture's attention apart.
 struct AttentionStyle {
@@ -44,6 +45,9 @@ class Decoder {
 
   // logits = output N(x; norm)
   Plan finish(Norm norm);
+  // Plans that yield a vector: the pooled N(x; norm), or its last row's product with `row`.
+  Plan finish_pooled(Norm norm, Pooling pooling);
+  Plan finish_scored(Norm norm, Matrix row);
 
  private:
   const Shape& shape_;

@@ -105,33 +105,27 @@ void refuse_folded_weights(const Checkpoint& checkpoint) {
   if (checkpoint.sidecar(kManifest)) refuse(kManifest);
 }
 
-void refuse_embedding_model(const Settings& settings) {
-  constexpr std::string_view kObjection = "Ridge runs only models that generate text";
-  constexpr Names kCausal{"attention.causal", "is_causal"};
-  constexpr Names kPooling{"pooling_type", ""};
-  constexpr Names kBothWays{"", "use_bidirectional_attention"};
-  if (!is_neutral(settings, kCausal, kOne)) settings.refuse(kCausal, kObjection);
-  // "Unspecified" is -1, whether it is stored with a sign or without.
-  if (!is_neutral(settings, kPooling, {0, -1}) && settings.integer(kPooling) != UINT32_MAX) {
-    settings.refuse(kPooling, kObjection);
-  }
-  if (is_neutral(settings, kBothWays, kZero)) return;
-  if (settings.metadata().entries().at(settings.key(kBothWays)) != Metadata::Value(std::string_view("vision"))) {
-    settings.refuse(kBothWays, kObjection);
-  }
-}
-
 }  // namespace
 
 void refuse_foreign_settings(const Settings& settings) {
   refuse_folded_weights(settings.checkpoint());
-  refuse_embedding_model(settings);
   for (const auto& [names, neutral, what] : kForeign) {
     if (!is_neutral(settings, names, neutral)) settings.refuse(names, format_text("Ridge does not {}", what));
   }
   for (const std::string_view key : {"scoring_func", "score_function"}) {
     if (settings.text({"", key}).value_or("softmax") == "softmax") continue;
     settings.refuse({"", key}, "Ridge does not weigh experts other than by softmax");
+  }
+}
+
+void refuse_attention_both_ways(const Settings& settings) {
+  constexpr std::string_view kObjection = "Ridge knows this architecture only with causal attention";
+  constexpr Names kCausal{"attention.causal", "is_causal"};
+  constexpr Names kBothWays{"", "use_bidirectional_attention"};
+  if (!is_neutral(settings, kCausal, kOne)) settings.refuse(kCausal, kObjection);
+  if (is_neutral(settings, kBothWays, kZero)) return;
+  if (settings.metadata().entries().at(settings.key(kBothWays)) != Metadata::Value(std::string_view("vision"))) {
+    settings.refuse(kBothWays, kObjection);
   }
 }
 

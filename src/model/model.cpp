@@ -11,6 +11,7 @@
 #include "model/foreign_settings.h"
 #include "model/gemma.h"
 #include "model/mtp.h"
+#include "model/pooling.h"
 #include "model/sampling_defaults.h"
 
 namespace ridge {
@@ -23,6 +24,9 @@ struct Architecture {
   Shape (*shape)(const Settings&);
   ModeSampling modes;
   Plan (*plan_with_head)(const Settings&, const Shape&, Weights&, const DraftHead*) = nullptr;
+  Plan (*plan_vector)(const Settings&, const Shape&, Weights&, const VectorHead&) = nullptr;
+
+  bool is_encoder() const { return plan == nullptr; }
 };
 
 Shape dense(const Settings& settings) { return read_shape(settings, false); }
@@ -43,7 +47,7 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"qwen35", "qwen3_5", plan_qwen35, gated<dense>, kQwenModes, plan_qwen35_with_head},
     {"qwen35moe", "qwen3_5_moe", plan_qwen35, gated<with_experts>, kQwenModes, plan_qwen35_with_head},
     {"qwen4exp", "qwen4_exp", plan_qwen4exp, gated<with_experts>, kQwenModes, plan_qwen4exp_with_head},
-    {"qwen3", "qwen3", plan_qwen3, dense, kQwenModes},
+    {"qwen3", "qwen3", plan_qwen3, dense, kQwenModes, nullptr, plan_qwen3_vector},
     {"qwen3moe", "qwen3_moe", plan_qwen3, with_experts, kQwenModes},
     {"qwen2", "qwen2", plan_qwen2, dense},
     {"llama", "llama", plan_llama, dense},
@@ -51,6 +55,8 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"gemma3", "gemma3", plan_gemma3, read_gemma_shape},
     {"gemma4", "gemma4", plan_gemma4, read_gemma_shape},
     {"gemma4", "gemma4_unified", plan_gemma4, read_gemma_shape},
+    {.name = "bert", .model_type = "bert", .shape = read_bert_shape, .plan_vector = plan_bert},
+    {.name = "nomic-bert", .model_type = "nomic_bert", .shape = read_nomic_bert_shape, .plan_vector = plan_nomic_bert},
 });
 
 // Files that are published beside a model and mistaken for it.
@@ -122,11 +128,29 @@ const Architecture& find_architecture(const Checkpoint& checkpoint) {
   throw InputError("Ridge cannot run the architecture \"{}\"; use a {} model", printable(*name), known);
 }
 
-Model load(const Checkpoint& checkpoint, const DraftHead* head) {
+// Also refuses the files that Ridge can tell from their tensors to be no whole model.
+const Architecture& checked_architecture(const Checkpoint& checkpoint) {
   refuse_unsupported(checkpoint);
   if (checkpoint.container() == Container::Gguf) refuse_companion_by_tensors(checkpoint);
   refuse_mlx_folder(checkpoint);
-  const Architecture& architecture = find_architecture(checkpoint);
+  return find_architecture(checkpoint);
+}
+
+Model model_of(const Architecture& architecture, const Shape& shape, Weights& weights, Plan plan) {
+  weights.refuse_unused();
+  return {
+      .architecture = std::string(architecture.name),
+      .vocabulary_size = weights.embedding().rows,
+      .trained_context = shape.context,
+      .layers = shape.layers,
+      .parameters = weights.parameters_used(),
+      .plan = std::move(plan),
+  };
+}
+
+Model load(const Checkpoint& checkpoint, const DraftHead* head) {
+  const Architecture& architecture = checked_architecture(checkpoint);
+  require_kind(checkpoint.path().string(), model_kind(checkpoint), ModelKind::Chat);
   if (head != nullptr && architecture.plan_with_head == nullptr) {
     throw InputError("a {} model has no MTP head; leave out {} and {}", architecture.name, Setting::DraftHead,
                      Setting::DraftVocabulary);
@@ -136,15 +160,7 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
   Weights weights(checkpoint, shape);
   Plan plan = head == nullptr ? architecture.plan(settings, shape, weights)
                               : architecture.plan_with_head(settings, shape, weights, head);
-  weights.refuse_unused();
-  Model model{
-      .architecture = std::string(architecture.name),
-      .vocabulary_size = plan.logits.width,
-      .trained_context = shape.context,
-      .layers = shape.layers,
-      .parameters = weights.parameters_used(),
-      .plan = std::move(plan),
-  };
+  Model model = model_of(architecture, shape, weights, std::move(plan));
   read_sampling(checkpoint, architecture.modes, model);
   return model;
 }
@@ -155,7 +171,33 @@ void refuse_unsupported(const Checkpoint& checkpoint) {
   if (checkpoint.container() == Container::Gguf) refuse_companion_by_keys(checkpoint);
   // An HFQ file may keep the configuration of the quantised folder that it was made from.
   if (checkpoint.container() == Container::Safetensors) refuse_quantised_folder(checkpoint);
-  refuse_foreign_settings(Settings(checkpoint, find_architecture(checkpoint).name));
+  const Architecture& architecture = find_architecture(checkpoint);
+  const Settings settings(checkpoint, architecture.name);
+  refuse_foreign_settings(settings);
+  if (!architecture.is_encoder()) refuse_attention_both_ways(settings);
+  if (architecture.plan_vector == nullptr && model_kind(checkpoint) != ModelKind::Chat) {
+    throw InputError(
+        "Ridge runs the architecture \"{}\" only to generate text; embed or rank with a bert, nomic-bert or "
+        "qwen3 model",
+        architecture.name);
+  }
+}
+
+Model load_any_model(const Checkpoint& checkpoint, const RankingTokens& tokens) {
+  const ModelKind kind = model_kind(checkpoint);
+  if (kind == ModelKind::Chat) return load_model(checkpoint);
+  const Architecture& architecture = checked_architecture(checkpoint);
+  const Settings settings(checkpoint, architecture.name);
+  const Shape shape = architecture.shape(settings);
+  const bool ranks = kind == ModelKind::Reranking;
+  const Pooling usual = !architecture.is_encoder() ? Pooling::Last : ranks ? Pooling::First : Pooling::Mean;
+  const VectorHead head{ranks, read_pooling(settings, usual), tokens};
+  Weights weights(checkpoint, shape);
+  Model model = model_of(architecture, shape, weights, architecture.plan_vector(settings, shape, weights, head));
+  model.kind = kind;
+  model.pooling = head.pooling;
+  model.usual_length = read_usual_length(checkpoint, shape.context);
+  return model;
 }
 
 Model load_model(const Checkpoint& checkpoint) { return load(checkpoint, nullptr); }

@@ -9,6 +9,7 @@
 
 #include "format/checkpoint.h"
 #include "graph/plan.h"
+#include "model/model_kind.h"
 
 namespace ridge {
 
@@ -23,6 +24,16 @@ struct SamplingDefaults {
   std::optional<float> frequency_penalty;
 };
 
+// Which rows of an input make its vector. The numbers are GGUF's.
+enum class Pooling : uint32_t { Mean = 1, First, Last };
+
+// What a reranker's plan must know of its tokenizer.
+struct RankingTokens {
+  uint32_t separator = 0;  // ends the query, in an encoder
+  uint32_t yes = 0;        // a decoder's two answers
+  uint32_t no = 0;
+};
+
 struct Model {
   std::string architecture;  // as GGUF names it: "qwen35", "llama", "gemma4"...
   uint32_t vocabulary_size = 0;
@@ -35,11 +46,19 @@ struct Model {
   SamplingDefaults direct_sampling;
   std::vector<uint32_t> suppressed_tokens;  // never to be drawn; rising, and within the vocabulary
   Plan plan;
+
+  // The other kinds' plans yield a vector: an embedding, or one logit for the odds that a document is relevant.
+  ModelKind kind = ModelKind::Chat;
+  Pooling pooling = Pooling::Mean;
+  uint32_t usual_length = 0;  // of their longest input, as published
 };
 
 // Copies no matrix, so it is quick, and the result may outlive the checkpoint. Throws InputError for a model that Ridge
-// would compute wrongly.
+// would compute wrongly, or that is not for chat.
 Model load_model(const Checkpoint& checkpoint);
+
+// The same for a model of any kind. Without its tokens, a reranker's plan can be sized and timed but scores wrongly.
+Model load_any_model(const Checkpoint& checkpoint, const RankingTokens& tokens = {});
 
 // Those of load_model's refusals that need no tensor: another architecture, another engine's quantisation, a file that
 // is no model, or a setting that Ridge does not compute. So a checkpoint of only its metadata will do.

@@ -109,6 +109,13 @@ void Weights::Scope::ignore(std::string_view stem) const {
   weights_.ignored_.insert(weights_.find(stored_name(stem) + ".weight"));
 }
 
+void Weights::Scope::ignore_all(std::string_view stem) const {
+  const std::string start = stored_name(stem);
+  for (const PlainTensor& tensor : weights_.tensors_) {
+    if (tensor.name.starts_with(start)) weights_.ignored_.insert(&tensor);
+  }
+}
+
 Matrix Weights::Scope::matrix(std::string_view stem, uint32_t rows, uint32_t columns) const {
   return view(weights_.use(stored_name(stem) + ".weight", {rows, columns}), rows, columns);
 }
@@ -153,19 +160,26 @@ Weights::Weights(const Checkpoint& checkpoint, const Shape& shape)
     : checkpoint_(checkpoint),
       tensors_(plain_tensors(checkpoint, shape.gated_queries)),
       shape_(shape),
-      from_gguf_(checkpoint.container() == Container::Gguf) {
+      from_gguf_(checkpoint.container() == Container::Gguf),
+      layers_(from_gguf_ ? "blk" : "layers") {
   if (from_gguf_) return;
   root_ = "model.";
-  for (const std::string multimodal : {"model.language_model.", "language_model.model."}) {
-    if (checkpoint.find(multimodal + "embed_tokens.weight") != nullptr) root_ = multimodal;
+  for (const std::string other : {"model.language_model.", "language_model.model.", ""}) {
+    if (checkpoint.find(other + "embed_tokens.weight") != nullptr) root_ = other;
   }
+}
+
+void Weights::set_layout(std::string_view root, std::string_view layers) {
+  if (from_gguf_) return;
+  root_ = root;
+  layers_ = layers;
 }
 
 Weights::Scope Weights::global() { return {*this, root_}; }
 
-Weights::Scope Weights::layer(uint32_t index) {
-  return {*this, format_text("{}{}.{}.", root_, from_gguf_ ? "blk" : "layers", index)};
-}
+Weights::Scope Weights::outside() { return {*this, ""}; }
+
+Weights::Scope Weights::layer(uint32_t index) { return {*this, format_text("{}{}.{}.", root_, layers_, index)}; }
 
 Weights::Scope Weights::draft_layer() { return from_gguf_ ? layer(shape_.layers) : Scope(*this, "mtp.layers.0."); }
 

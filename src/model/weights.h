@@ -35,6 +35,8 @@ class Weights {
     uint32_t rows(std::string_view stem, uint32_t limit) const;
     // Lets a weight go unused, if there is one.
     void ignore(std::string_view stem) const;
+    // The same for every tensor whose name starts with the stem.
+    void ignore_all(std::string_view stem) const;
     Matrix matrix(std::string_view stem, uint32_t rows, uint32_t columns) const;
     // `count` matrices in one tensor, whose whole name this takes, as one matrix of all their rows.
     Matrix stack(std::string_view name, uint32_t count, uint32_t rows, uint32_t columns) const;
@@ -60,7 +62,11 @@ class Weights {
   // Adds an architecture's own names, which go before those of tensor_names() and must outlast this.
   void add_names(std::span<const Names> names) { own_names_.insert(own_names_.end(), names.begin(), names.end()); }
 
+  // For a folder whose tensors are not named as a decoder's: what all names start with, and what a layer's go on with.
+  void set_layout(std::string_view root, std::string_view layers);
+
   Scope global();
+  Scope outside();  // the heads, which a folder keeps beside the root
   Scope layer(uint32_t index);
 
   // Of the MTP head: its layer, and the tensors named "nextn.".
@@ -86,6 +92,7 @@ class Weights {
   Shape shape_;
   bool from_gguf_;
   std::string root_;
+  std::string layers_;
   std::vector<Names> own_names_;
   std::set<const Tensor*> used_;
   std::set<const Tensor*> ignored_;

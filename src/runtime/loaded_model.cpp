@@ -42,6 +42,8 @@ void require_context(const OneReply& reply, const Placement& placement) {
                        reply.prompt_tokens, context);
 }
 
+}  // namespace
+
 ModelCard model_card(const Checkpoint& checkpoint, const Placement& placement, const ModelSettings& settings,
                      bool thinks) {
   const Model& model = placement.model();
@@ -67,8 +69,6 @@ ModelCard model_card(const Checkpoint& checkpoint, const Placement& placement, c
   card.quantisation = std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
   return card;
 }
-
-}  // namespace
 
 LoadedModel::LoadedModel(OpenedModel opened, const ModelSettings& settings, const Observer& observer)
     : checkpoint_(std::move(opened.checkpoint)),

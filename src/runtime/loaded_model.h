@@ -44,6 +44,9 @@ struct ModelSettings {
   std::variant<OneChat, OneReply, ManyClients> use;
 };
 
+ModelCard model_card(const Checkpoint& checkpoint, const Placement& placement, const ModelSettings& settings,
+                     bool thinks);
+
 // It shares nothing with other models, and keeps no reference to its arguments. Destroying it cancels the open replies,
 // saves the cache if there is a state folder, and gives back the device and every thread.
 class LoadedModel {

@@ -1,6 +1,7 @@
 #include "runtime/pulling.h"
 
 #include "model/model.h"
+#include "runtime/prompt/vector_prompter.h"
 #include "text/tokenizer.h"
 
 namespace ridge {
@@ -9,8 +10,13 @@ DownloadHooks with_checks(DownloadHooks hooks, ModelCheck check) {
   if (check == ModelCheck::Nothing) return hooks;
   hooks.check_settings = refuse_unsupported;
   hooks.check_headers = [check](const Checkpoint& headers) {
-    load_model(headers);
-    if (check == ModelCheck::Replies) static_cast<void>(Tokenizer(headers));
+    const ModelKind kind = load_any_model(headers).kind;
+    if (check != ModelCheck::Replies) return;
+    if (kind == ModelKind::Chat) {
+      static_cast<void>(Tokenizer(headers));
+    } else {
+      VectorPrompter::open(headers);
+    }
   };
   return hooks;
 }

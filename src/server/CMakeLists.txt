@@ -12,4 +12,5 @@ target_link_libraries(ridge_server PRIVATE ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
 
 # These are slow to optimise and gain nothing by it.
 file(GLOB adapters CONFIGURE_DEPENDS api/*.cpp)
+list(FILTER adapters EXCLUDE REGEX vectors)
 set_source_files_properties(http.cpp ${adapters} PROPERTIES COMPILE_OPTIONS -Og)

@@ -14,6 +14,7 @@ void gguf(std::string_view input);
 void safetensors(std::string_view input);
 void hfq(std::string_view input);
 void tokenizer(std::string_view input);
+void word_pieces(std::string_view input);
 void chat_template(std::string_view input);
 void reply(std::string_view input);
 void schema(std::string_view input);
@@ -63,7 +64,7 @@ inline constexpr Target kTargets[] = {
     {"tokenizer", tokenizer}, {"template", chat_template},    {"reply", reply},
     {"schema", schema},       {"request", request},           {"compressed", compressed_body},
     {"state", saved_state},   {"spellings", saved_spellings}, {"tuning", tuning_record},
-    {"hub", hub_name},
+    {"hub", hub_name},        {"wordpiece", word_pieces},
 };
 
 }  // namespace ridge::fuzz

@@ -178,7 +178,6 @@ TEST(Model, ASettingThatItDoesNotComputeIsRefusedUnlessItChangesNothing) {
       {"attention.rope_pattern", Flags{1, 1}, Flags{1, 0}},
       {"attention.head_count", Flags{4, 4}, Flags{2, 4}},
       {"rope.dimension_sections", Flags{1, 1, 0, 0}, Flags{1, 0, 0, 1}},
-      {"pooling_type", int64_t{UINT32_MAX}, 3},
       {"hidden_activation", std::string_view("silu"), std::string_view("gelu")},
       {"swiglu_clamp", std::vector<double>{0, 0}, std::vector<double>{0, 7}},
       {"use_parallel_residual", false, true},
@@ -194,6 +193,14 @@ TEST(Model, ASettingThatItDoesNotComputeIsRefusedUnlessItChangesNothing) {
     draft.keys[key] = other;
     EXPECT_NE(draft.refusal().find(key), std::string::npos) << key;
   }
+}
+
+TEST(Model, OneThatPoolsIsNotForChat) {
+  Draft draft;
+  draft.keys["pooling_type"] = int64_t{UINT32_MAX};
+  EXPECT_EQ(draft.refusal(), "");
+  draft.keys["pooling_type"] = 3;
+  EXPECT_NE(draft.refusal().find("generate text"), std::string::npos);
 }
 
 TEST(Model, FoldedWeightsAreRefusedFromTheKeysAlone) {

@@ -210,7 +210,7 @@ def test_tensors_that_ridge_cannot_use_are_named(ridge, refusal, altered):
         ({"model_type": "mistral3"}, 'architecture "mistral3"'),
         ({"embedding_multiplier": 12.0}, "embedding_multiplier = 12"),
         ({"no_rope_layers": [1, 0]}, "no_rope_layers = [1, 0]"),
-        ({"use_bidirectional_attention": True}, "generate text"),
+        ({"use_bidirectional_attention": True}, "causal attention"),
         ({"hidden_act": "gelu"}, "only silu"),
         ({"quantization_config": {"quant_method": "awq"}}, "another engine (awq)"),
         ({"use_sliding_window": True, "sliding_window": 16, "max_window_layers": 0}, "sliding window"),

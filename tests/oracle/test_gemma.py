@@ -138,7 +138,7 @@ def test_the_limit_catches_a_wrong_setting(ridge, cases, change, tmp_path):
 
 def test_what_would_be_computed_wrongly_is_refused(ridge, cases, tmp_path):
     for name, change, cause in [
-        ("gemma3-text", {"use_bidirectional_attention": True}, "generate text"),
+        ("gemma3-text", {"use_bidirectional_attention": True}, "causal attention"),
         ("gemma3-text", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
         ("gemma3-text", {"hidden_activation": "relu"}, "relu"),
         ("gemma3-text", {"sliding_window": 0}, "sliding_window"),

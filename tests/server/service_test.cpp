@@ -39,6 +39,9 @@ class DoomedDevice final : public Backend {
     void attend(const Attention& /*op*/, const Step& /*step*/) override {}
     void delta_net(const DeltaNet& /*op*/, const Step& /*step*/) override {}
     void mix_experts(const Mixture& /*op*/, const Step& /*step*/) override {}
+    void layer_norm(const LayerNorm& /*op*/, const Step& /*step*/) override {}
+    void activate(const Activate& /*op*/, const Step& /*step*/) override {}
+    void attend_fully(const FullAttention& /*op*/, const Step& /*step*/) override {}
     ThreadPool& threads() override { return one_thread_; }
     std::vector<Candidates> pick(const Pick& /*op*/, const Step& step) override {
       if (++steps_ < 3) return {step.outputs.size(), {{Candidate{}}}};

@@ -21,7 +21,8 @@ struct Variant {
 std::vector<Variant> variants_of(const Op& op) {
   if (!std::holds_alternative<Project>(op) && !std::holds_alternative<Attention>(op) &&
       !std::holds_alternative<DeltaNet>(op) && !std::holds_alternative<Mixture>(op) &&
-      !std::holds_alternative<Pick>(op)) {
+      !std::holds_alternative<Pick>(op) && !std::holds_alternative<LayerNorm>(op) &&
+      !std::holds_alternative<Activate>(op) && !std::holds_alternative<FullAttention>(op)) {
     return {{{std::string(HostProgram::kPlain)}}};
   }
   const auto* project = std::get_if<Project>(&op);
@@ -102,6 +103,18 @@ class CpuProgram final : public HostProgram {
   }
 
   void mix_experts(const Mixture& /*op*/, const Step& step) override { mixtures_.at(step.op).run(step, workspace_); }
+
+  void layer_norm(const LayerNorm& op, const Step& step) override {
+    cpu::layer_norm(op, step, *variants_[step.op].kernels, workspace_.pool);
+  }
+
+  void activate(const Activate& op, const Step& step) override {
+    cpu::activate(op, step, *variants_[step.op].kernels, workspace_.pool);
+  }
+
+  void attend_fully(const FullAttention& op, const Step& step) override {
+    cpu::attend_fully(op, step, *variants_[step.op].kernels, workspace_.pool);
+  }
 
   std::vector<Candidates> pick(const Pick& op, const Step& step) override {
     return cpu::pick(op, step, *variants_[step.op].kernels, workspace_.pool);

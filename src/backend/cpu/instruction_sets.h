@@ -50,6 +50,17 @@ struct alignas(64) PartialAttention {
   float values[kTileQueries * kMaxHeadSize];
 };
 
+// Up to kTileQueries queries of one head of a full attention op, with their span's keys and values.
+struct FullTile {
+  RowView queries;
+  RowView keys;
+  RowView values;
+  RowView output;
+  uint32_t head_size;
+  uint32_t query_count;
+  uint32_t key_count;
+};
+
 // A delta op at work on one span.
 struct DeltaSpan {
   const DeltaNet& op;
@@ -84,6 +95,11 @@ struct InstructionSet {
 
   // Runs a key head and all the value heads that use it.
   void (*run_delta_heads)(const DeltaSpan& source, uint32_t key_head);
+
+  // `branch` may be null.
+  void (*layer_norm_row)(const LayerNorm& op, float* input, const float* branch, float* output);
+  void (*activate_row)(Activation function, float* values, uint32_t count);
+  void (*attend_tile)(const FullTile& tile);
 
   void (*cap_logits)(float* logits, uint32_t count, float cap);
   PartialPick (*scan_logits)(const float* logits, uint32_t first, uint32_t end, const Output& output);

@@ -76,6 +76,10 @@ class DeltaRule {
   std::vector<float> convolution_;  // [tap][channel]
 };
 
+void layer_norm(const LayerNorm& op, const Step& step, const InstructionSet& kernels, ThreadPool& pool);
+void activate(const Activate& op, const Step& step, const InstructionSet& kernels, ThreadPool& pool);
+void attend_fully(const FullAttention& op, const Step& step, const InstructionSet& kernels, ThreadPool& pool);
+
 std::vector<Candidates> pick(const Pick& op, const Step& step, const InstructionSet& kernels, ThreadPool& pool);
 
 }  // namespace ridge::cpu

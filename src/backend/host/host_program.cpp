@@ -11,6 +11,7 @@
 #include "backend/host/block_ops.h"
 #include "backend/host/draft_ops.h"
 #include "backend/host/draft_run.h"
+#include "backend/host/encoder_ops.h"
 #include "backend/host/sparse_attention.h"
 #include "backend/host/stream_ops.h"
 #include "format/codecs.h"
@@ -48,6 +49,11 @@ struct HostProgram::Runner {
   void operator()(const Blend& op) { compute(op, step, program.threads()); }
   void operator()(const NgramMix& op) { compute(op, step, program.threads()); }
   void operator()(const SparseAttention& op) { compute(op, step, program.threads()); }
+  void operator()(const AddPositions& op) const { add_positions(op, step, batch.tokens); }
+  void operator()(const LayerNorm& op) { program.layer_norm(op, step); }
+  void operator()(const Activate& op) { program.activate(op, step); }
+  void operator()(const FullAttention& op) { program.attend_fully(op, step); }
+  void operator()(const Mean& op) const { take_means(op, step); }
   void operator()(const NgramEmbed& op) const {
     const RowView output = step.memory.rows(op.output);
     look_up_ngrams(op, batch, output.first, output.stride);

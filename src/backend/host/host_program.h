@@ -54,6 +54,9 @@ class HostProgram : public BlockingProgram {
   virtual void attend(const Attention& op, const Step& step) = 0;
   virtual void delta_net(const DeltaNet& op, const Step& step) = 0;
   virtual void mix_experts(const Mixture& op, const Step& step) = 0;
+  virtual void layer_norm(const LayerNorm& op, const Step& step) = 0;
+  virtual void activate(const Activate& op, const Step& step) = 0;
+  virtual void attend_fully(const FullAttention& op, const Step& step) = 0;
   virtual std::vector<Candidates> pick(const Pick& op, const Step& step) = 0;
 
   // For the ops that all host programs share.

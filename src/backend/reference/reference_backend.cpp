@@ -21,6 +21,12 @@ class ReferenceProgram final : public HostProgram {
 
   void mix_experts(const Mixture& op, const Step& step) override { reference::mix_experts(op, step); }
 
+  void layer_norm(const LayerNorm& op, const Step& step) override { reference::layer_norm(op, step); }
+
+  void activate(const Activate& op, const Step& step) override { reference::activate(op, step); }
+
+  void attend_fully(const FullAttention& op, const Step& step) override { reference::attend_fully(op, step); }
+
   std::vector<Candidates> pick(const Pick& op, const Step& step) override { return reference::pick(op, step); }
 
   ThreadPool& threads() override { return one_thread_; }

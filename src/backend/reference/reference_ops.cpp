@@ -289,6 +289,54 @@ void mix_experts(const Mixture& op, const Step& step) {
   }
 }
 
+void layer_norm(const LayerNorm& op, const Step& step) {
+  for (uint32_t row = 0; row < step.rows; ++row) {
+    float* input = step.memory.rows(op.input)[row];
+    for (size_t i = 0; op.branch && i < op.input.width; ++i) input[i] += step.memory.rows(*op.branch)[row][i];
+    Vector x = load(input, op.input.width);
+    const double mean = std::reduce(x.begin(), x.end()) / x.size();
+    for (double& value : x) value -= mean;
+    std::ranges::transform(normalised(x, op.norm), op.bias, step.memory.rows(op.output)[row], std::plus());
+  }
+}
+
+void activate(const Activate& op, const Step& step) {
+  for (uint32_t row = 0; row < step.rows; ++row) {
+    for (float& x : std::span(step.memory.rows(op.output)[row], op.output.width)) {
+      x = op.function == Activation::Gelu       ? x * (1 + std::erf(x / std::numbers::sqrt2)) / 2
+          : op.function == Activation::TanhGelu ? gelu(x)
+                                                : std::tanh(x);
+    }
+  }
+}
+
+void attend_fully(const FullAttention& op, const Step& step) {
+  const size_t size = op.head_size;
+  uint32_t first = 0;
+  for (const Span& span : step.spans) {
+    for (size_t start = 0; start < op.heads * size; start += size) {
+      const auto head = [&](Slice slice, uint32_t row) { return step.memory.rows(slice)[first + row] + start; };
+      std::vector<Vector> keys(span.rows);
+      for (uint32_t row = 0; row < span.rows; ++row) keys[row] = turned(load(head(op.key, row), size), op.rope, row);
+      for (uint32_t row = 0; row < span.rows; ++row) {
+        const Vector query = turned(load(head(op.query, row), size), op.rope, row);
+        Vector weights(span.rows);
+        for (uint32_t key = 0; key < span.rows; ++key) weights[key] = dot(query, keys[key]) / std::sqrt(size);
+        const double peak = std::ranges::max(weights);
+        for (double& weight : weights) weight = std::exp(weight - peak);
+        const double total = std::reduce(weights.begin(), weights.end());
+        Vector sum(size);
+        for (uint32_t key = 0; key < span.rows; ++key) {
+          const float* value = head(op.value, key);
+          for (size_t i = 0; i < size; ++i) sum[i] += weights[key] / total * value[i];
+        }
+        std::ranges::copy(sum, head(op.output, row));
+      }
+    }
+    first += span.rows;
+  }
+}
+
 std::vector<Candidates> pick(const Pick& op, const Step& step) {
   std::vector<Candidates> picked;
   for (const Output& output : step.outputs) {

@@ -99,4 +99,23 @@ std::string to_nfc(std::string_view text) {
   return result;
 }
 
+std::string to_nfd(std::string_view text) {
+  std::vector<Classed> characters;
+  for (size_t i = 0; i < text.size(); i += decode(text, i).size) {
+    const char32_t code = decode(text, i).code;
+    const char32_t syllable = code - kFirstSyllable;
+    if (syllable >= kLeads * kVowels * kTails) {
+      decompose(code, characters);
+      continue;
+    }
+    characters.push_back({kFirstLead + syllable / kTails / kVowels, 0});
+    characters.push_back({kFirstVowel + syllable / kTails % kVowels, 0});
+    if (syllable % kTails != 0) characters.push_back({kNoTail + syllable % kTails, 0});
+  }
+  sort_marks(characters);
+  std::string result;
+  for (const Classed& character : characters) append(result, character.code);
+  return result;
+}
+
 }  // namespace ridge::unicode

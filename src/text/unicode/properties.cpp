@@ -55,6 +55,21 @@ bool is_cased(char32_t code) {
   return kClass.contains(code);
 }
 
+bool is_punctuation(char32_t code) {
+  static const CharacterClass kClass(R"(\p{P})");
+  return kClass.contains(code);
+}
+
+bool is_nonspacing_mark(char32_t code) {
+  static const CharacterClass kClass(R"(\p{Mn})");
+  return kClass.contains(code);
+}
+
+bool is_invisible(char32_t code) {
+  static const CharacterClass kClass(R"([\p{Cc}\p{Cf}\p{Co}])");
+  return kClass.contains(code);
+}
+
 bool is_printable(char32_t code) {
   static const CharacterClass kClass(R"(\x20|[^\p{C}\p{Z}])");
   return kClass.contains(code);

@@ -12,6 +12,9 @@ bool is_numeric(char32_t code);  // also fractions, Roman numerals...
 bool is_upper(char32_t code);
 bool is_lower(char32_t code);
 bool is_cased(char32_t code);
+bool is_punctuation(char32_t code);
+bool is_nonspacing_mark(char32_t code);
+bool is_invisible(char32_t code);  // a control or format character, or one for private use
 // Neither a control, unassigned nor a separator, the space aside.
 bool is_printable(char32_t code);
 

@@ -4,6 +4,7 @@
 #include "support/scratch_folder.h"
 #include "text/template_source.h"
 #include "text/tokenizer.h"
+#include "text/wordpiece/word_pieces.h"
 
 namespace ridge::fuzz {
 namespace {
@@ -22,7 +23,8 @@ void use(const Checkpoint& checkpoint) {
   }
   may_refuse([&] { Tokenizer(checkpoint).encode("<s>the 12 théories\n"); });
   may_refuse([&] { find_template(checkpoint, kDefaultTemplate); });
-  load_model(checkpoint);
+  may_refuse([&] { WordPieces(read_word_pieces(checkpoint)).encode(MarkedText::trusted("[CLS]the 12 théories\n")); });
+  load_any_model(checkpoint);
 }
 
 void open_bare_and_with_weights(const std::filesystem::path& model, const std::filesystem::path& file) {

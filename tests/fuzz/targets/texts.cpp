@@ -2,11 +2,13 @@
 #include "format/checkpoint.h"
 #include "fuzz/byte_tokenizer.h"
 #include "fuzz/targets.h"
+#include "model/sentence_modules.h"
 #include "text/chat_request.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/schema.h"
 #include "text/jinja/template.h"
 #include "text/reply_cases.h"
+#include "text/wordpiece/word_pieces.h"
 
 namespace ridge::fuzz {
 namespace {
@@ -60,6 +62,18 @@ void tokenizer(std::string_view input) {
     require(unicode::is_utf8(decoder.push(token)), "decoded text is UTF-8");
   }
   read.encode(MarkedText::from_user(std::string(text)));
+}
+
+void word_pieces(std::string_view input) {
+  const auto [definition, modules, text] = sections<3>(input);
+  Checkpoint::Contents contents{.container = Container::Hfq};
+  contents.sidecars["tokenizer.json"] = definition;
+  contents.sidecars["modules.json"] = modules;
+  const Checkpoint checkpoint(std::move(contents));
+  may_refuse([&] { SentenceModules(checkpoint).refuse_unknown(); });
+  const WordPieces pieces(read_word_pieces(checkpoint));
+  pieces.encode(MarkedText::trusted(std::string(text)));
+  pieces.encode(MarkedText::from_user(std::string(text)));
 }
 
 void chat_template(std::string_view input) {

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/delta_rule.h"
+#include "backend/cpu/kernels/encoder.h"
 #include "backend/cpu/kernels/operands.h"
 #include "backend/cpu/kernels/pick.h"
 #include "backend/cpu/kernels/product.h"
@@ -12,8 +13,9 @@
 namespace ridge::cpu::HWY_NAMESPACE {
 
 consteval InstructionSet instruction_set(std::string_view name) {
-  return {name,         prepare_operands, multiply_tile,   store_tile, append_token,
-          attend_pages, store_attention,  run_delta_heads, cap_logits, scan_logits};
+  return {name,         prepare_operands, multiply_tile,   store_tile,     append_token,
+          attend_pages, store_attention,  run_delta_heads, layer_norm_row, activate_row,
+          attend_tile,  cap_logits,       scan_logits};
 }
 
 }  // namespace ridge::cpu::HWY_NAMESPACE

@@ -8,7 +8,24 @@ namespace {
 // Matrix instructions store this many rows at once.
 constexpr uint32_t kRowAlignment = 16;
 
+class RowKernel final : public Kernel {
+ public:
+  explicit RowKernel(Dispatches steps) : steps_(std::move(steps)) {}
+
+  void encode(const BatchShape& shape, Dispatches& dispatches) const override {
+    for (Dispatch step : steps_) {
+      step.groups[1] = shape.rows;
+      add_dispatch(dispatches, std::move(step));
+    }
+  }
+
+ private:
+  Dispatches steps_;
+};
+
 }  // namespace
+
+std::unique_ptr<Kernel> for_each_row(Dispatches steps) { return std::make_unique<RowKernel>(std::move(steps)); }
 
 Context::Context(const Features& device, const Plan& model, const LoadOptions& wishes)
     : features(device),

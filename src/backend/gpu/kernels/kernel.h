@@ -104,6 +104,9 @@ inline void add_dispatch(Dispatches& dispatches, Dispatch dispatch, std::string_
   dispatches.emplace_back(std::move(dispatch)).variant = variant;
 }
 
+// The kernel of an op whose dispatches differ between batches only in their count of rows, along y.
+std::unique_ptr<Kernel> for_each_row(Dispatches steps);
+
 inline float epsilon_of(const std::optional<Norm>& norm) { return norm ? norm->epsilon : 0; }
 
 std::unique_ptr<Kernel> make_kernel(const Embed& op, Context& context);
@@ -125,12 +128,18 @@ std::unique_ptr<Kernel> make_kernel(const Blend& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const NgramEmbed& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const NgramMix& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const SparseAttention& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const AddPositions& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const LayerNorm& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Activate& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const FullAttention& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Mean& op, Context& context);
 
 std::vector<VariantInfo> list_variants(const Project& op, const Features& features);
 std::vector<VariantInfo> list_variants(const Attention& op, const Features& features);
 std::vector<VariantInfo> list_variants(const DeltaNet& op, const Features& features);
 std::vector<VariantInfo> list_variants(const Mixture& op, const Features& features);
 std::vector<VariantInfo> list_variants(const SparseAttention& op, const Features& features);
+std::vector<VariantInfo> list_variants(const FullAttention& op, const Features& features);
 
 template <class SimpleOp>
 std::vector<VariantInfo> list_variants(const SimpleOp& /*op*/, const Features& /*features*/) {

@@ -23,6 +23,7 @@ struct WindowConstants {
   Flag on_copy;     // the span is too long for its ring, and runs on a copy
   Flag paged;       // there is no ring, in spite of a window
   Flag both_ways;   // the op is not causal
+  Flag uncached;    // each span has the next pages of a scratch buffer
 };
 
 // Normalises queries and keys, applies RoPE, and writes keys and values to the cache.

@@ -57,7 +57,9 @@ uint32_t heads_in_buffer(const Attention& op, const Context& context) {
 // A cache that is too large for one buffer is cut into shards of whole heads, which run one after another.
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const Attention& op, Context& context);
+  // `planned` is the plan's op. For a FullAttention, `op` stands in for it, and the cache is scratch memory.
+  template <class PlannedOp>
+  AttentionKernel(const Attention& op, const PlannedOp& planned, Context& context);
 
   bool can_round(const BatchShape& shape, const RoundedInput& wanted) const override;
   void encode(const BatchShape& shape, Dispatches& dispatches) const override;
@@ -67,12 +69,16 @@ class AttentionKernel final : public Kernel {
   params::HeadConstants heads() const { return {.head_size = op_.head_size, .group = group_, .kv_heads = kv_heads_}; }
   params::CodeConstants codes() const { return {.key_bits = mode_.key_bits, .bend = mode_.bend}; }
   params::WindowConstants window(const BatchShape& shape) const {
-    return {.window = op_.window, .on_copy = on_copy(shape), .paged = op_.paged_window, .both_ways = !op_.causal};
+    return {.window = op_.window,
+            .on_copy = on_copy(shape),
+            .paged = op_.paged_window,
+            .both_ways = !op_.causal,
+            .uncached = uncached_};
   }
   uint32_t shards() const { return op_.kv_heads / kv_heads_; }
   KvBuffers add_pages(Resources& resources, Content content, uint64_t pages) const;
   bool on_copy(const BatchShape& shape) const { return !op_.ring_has_room(shape.longest_span); }
-  const KvBuffers& cache(const BatchShape& shape) const { return on_copy(shape) ? ring_copy_ : cache_; }
+  const KvBuffers& cache(const BatchShape& shape) const { return uncached_ || on_copy(shape) ? ring_copy_ : cache_; }
   uint32_t depth(const BatchShape& shape) const;
   params::View view(Slice slice, uint32_t shard) const;
   Dispatch copy_ring(const BatchShape& shape, uint32_t shard, bool back) const;
@@ -81,6 +87,7 @@ class AttentionKernel final : public Kernel {
   Dispatch output(const BatchShape& shape, uint32_t shard, const AttentionVariant& variant, uint32_t splits) const;
 
   const Attention& op_;
+  bool uncached_;
   const Context& context_;
   const KvModeInfo& mode_;
   uint32_t group_;
@@ -96,14 +103,16 @@ class AttentionKernel final : public Kernel {
   BufferId lane_sums_;
 };
 
-AttentionKernel::AttentionKernel(const Attention& op, Context& context)
+template <class PlannedOp>
+AttentionKernel::AttentionKernel(const Attention& op, const PlannedOp& planned, Context& context)
     : op_(op),
+      uncached_(std::is_same_v<PlannedOp, FullAttention>),
       context_(context),
       mode_(info(op.kv_mode)),
       group_(op.heads / op.kv_heads),
       kv_heads_(heads_in_buffer(op, context)),
       query_rows_(context.options.capacity.rows * group_ + kMostQueryRows),
-      variants_(context.choose(op, context.library().attention_variants(context.features, op),
+      variants_(context.choose(planned, context.library().attention_variants(context.features, op),
                                context.library().attention_defaults(op))),
       cache_(context.caches[op.lender ? attention_of(context.plan.ops[*op.lender]) : &op]) {
   const Capacity& capacity = context.options.capacity;
@@ -113,9 +122,10 @@ AttentionKernel::AttentionKernel(const Attention& op, Context& context)
   const uint64_t results = std::max<uint64_t>(unsplit, partial_tiles(tile_rows) * std::max(tile_rows, 16U));
   Resources& resources = context.resources;
   constants_ = resources.add_constants(joined_constants(op));
-  if (!op.lender)
+  if (!op.lender && !uncached_)
     cache_ = add_pages(resources, op.has_ring() ? Content::Slots : Content::Pages, cache_pages(op, capacity));
-  if (const uint64_t pages = copied_pages(op, capacity); pages > 0) {
+  const uint64_t span_pages = capacity.spans + capacity.rows / kPageTokens;
+  if (const uint64_t pages = uncached_ ? span_pages : copied_pages(op, capacity); pages > 0) {
     KvBuffers& copy = context.ring_copies[{op.window, shards(), kv_heads_ * value_bytes(op)}];
     if (copy.keys.empty()) copy = add_pages(resources, Content::Scratch, pages);
     ring_copy_ = copy;
@@ -285,10 +295,41 @@ void AttentionKernel::encode(const BatchShape& shape, Dispatches& dispatches) co
   }
 }
 
+Attention stand_in_for(const FullAttention& op) {
+  return {.query = op.query,
+          .key = op.key,
+          .value = op.value,
+          .heads = op.heads,
+          .kv_heads = op.heads,
+          .head_size = op.head_size,
+          .rope = op.rope,
+          .output = op.output,
+          .causal = false};
+}
+
+class FullAttentionKernel final : public Kernel {
+ public:
+  FullAttentionKernel(const FullAttention& op, Context& context) : op_(stand_in_for(op)), kernel_(op_, op, context) {}
+
+  void encode(const BatchShape& shape, Dispatches& dispatches) const override { kernel_.encode(shape, dispatches); }
+
+ private:
+  Attention op_;
+  AttentionKernel kernel_;
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const Attention& op, Context& context) {
-  return std::make_unique<AttentionKernel>(op, context);
+  return std::make_unique<AttentionKernel>(op, op, context);
+}
+
+std::unique_ptr<Kernel> make_kernel(const FullAttention& op, Context& context) {
+  return std::make_unique<FullAttentionKernel>(op, context);
+}
+
+std::vector<VariantInfo> list_variants(const FullAttention& op, const Features& features) {
+  return list_variants(stand_in_for(op), features);
 }
 
 std::vector<VariantInfo> list_variants(const Attention& op, const Features& features) {

@@ -10,24 +10,6 @@ namespace {
 constexpr uint32_t kRowThreads = 256;
 constexpr uint32_t kQuadThreads = 128;
 
-// Dispatches that differ between batches only in their count of rows, along y.
-class RowKernel final : public Kernel {
- public:
-  explicit RowKernel(Dispatches steps) : steps_(std::move(steps)) {}
-
-  void encode(const BatchShape& shape, Dispatches& dispatches) const override {
-    for (Dispatch step : steps_) {
-      step.groups[1] = shape.rows;
-      add_dispatch(dispatches, std::move(step));
-    }
-  }
-
- private:
-  Dispatches steps_;
-};
-
-std::unique_ptr<Kernel> for_each_row(Dispatches steps) { return std::make_unique<RowKernel>(std::move(steps)); }
-
 // For NgramMix::Buffers::constants.
 std::vector<float> joined_constants(const NgramMix& op) {
   const size_t channels = op.output.width;
