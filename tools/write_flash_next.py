@@ -8,46 +8,15 @@ The experts take 42 GB, as in the published IQ3_XXS file; with `--table-rows 200
 """
 
 import argparse
-import math
-import os
-import struct
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from random_gguf import Tensor, write
 
 WIDTH, STREAMS, RANK, VOCABULARY = 2560, 4, 320, 248320
 EXPERTS, HIDDEN, NGRAM_HEADS, NGRAM_WIDTH = 512, 640, 16, 160
 WIDE = STREAMS * WIDTH
-ALIGNMENT, POOL_BYTES = 32, 1 << 25
-
-
-class Kind(NamedTuple):
-    number: int
-    weights: int  # of a block
-    size: int
-    scale_at: int = 0
-    deviation: float = 1  # of random codes under a scale of 1
-
-
-KINDS = {
-    "F32": Kind(0, 1, 4),
-    "Q8_0": Kind(8, 32, 34, 0, 74),
-    "Q6_K": Kind(14, 256, 210, 208, 1370),
-    "IQ3_XXS": Kind(18, 256, 98, 0, 143),
-    "IQ4_NL": Kind(20, 32, 18, 0, 68),
-    "Q2_0": Kind(42, 64, 18, 0, 0.71),
-}
-
-
-class Tensor(NamedTuple):
-    name: str
-    shape: tuple[int, ...]  # fastest first
-    kind: str = "F32"
-
-    def size(self) -> int:
-        return math.prod(self.shape) // KINDS[self.kind].weights * KINDS[self.kind].size
 
 
 def connection(stem: str, injects: bool = True) -> Iterator[Tensor]:
@@ -143,67 +112,6 @@ def keys_of(given: argparse.Namespace) -> dict[str, Any]:
     )
 
 
-def string(text: str) -> bytes:
-    return struct.pack("<Q", len(text.encode())) + text.encode()
-
-
-def encoded(value: Any) -> bytes:
-    if isinstance(value, np.ndarray):
-        return struct.pack("<IIQ", 9, 5 if value.itemsize == 4 else 10, value.size) + value.tobytes()
-    if isinstance(value, list):
-        return struct.pack("<IIQ", 9, 8, len(value)) + b"".join(map(string, value))
-    if isinstance(value, str):
-        return struct.pack("<I", 8) + string(value)
-    return struct.pack("<If", 6, value) if isinstance(value, float) else struct.pack("<II", 4, value)
-
-
-def header_of(keys: dict[str, Any], tensors: list[Tensor], offsets: list[int]) -> bytes:
-    parts = [b"GGUF", struct.pack("<IQQ", 3, len(tensors), len(keys))]
-    parts += (string(key) + encoded(value) for key, value in keys.items())
-    for (name, shape, kind), offset in zip(tensors, offsets, strict=False):
-        parts += (string(name), struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, KINDS[kind].number, offset))
-    header = b"".join(parts)
-    return header + bytes(-len(header) % ALIGNMENT)
-
-
-def block_pool(name: str, columns: int) -> np.ndarray:
-    """Random blocks, whose weights keep a product as large as its input."""
-    kind, random = KINDS[name], np.random.default_rng(columns)
-    blocks = random.integers(256, size=(2 * POOL_BYTES // kind.size, kind.size), dtype=np.uint8)
-    if name == "Q2_0":  # its fourth code has no opposite
-        blocks &= ~((blocks & (blocks >> 1) & 0x55) << 1)
-    blocks[:, kind.scale_at : kind.scale_at + 2] = np.array([columns**-0.5 / kind.deviation], "<f2").view(np.uint8)
-    return blocks
-
-
-def floats_of(tensor: Tensor, random: np.random.Generator) -> np.ndarray:
-    values = random.standard_normal(math.prod(tensor.shape), np.float32)
-    if "norm" in tensor.name:
-        return 1 + values / 10
-    if tensor.name.endswith(("_a", ".bias")):  # decay rates are negative, and heads differ in how soon they forget
-        return -1 - 3 * np.abs(values)
-    return values * np.float32(tensor.shape[0] ** -0.5)
-
-
-def fill(file: int, tensors: list[Tensor], places: list[int]) -> None:
-    """Matrices are stretches of a pool of blocks, each from a random start."""
-    wanted = sorted({(tensor.kind, tensor.shape[0]) for tensor in tensors if tensor.kind != "F32"})
-
-    def write(tensor: Tensor, place: int) -> None:
-        random, end = np.random.default_rng(place), place + tensor.size()
-        if tensor.kind == "F32":
-            os.pwrite(file, floats_of(tensor, random), place)
-            return
-        pool = pools[tensor.kind, tensor.shape[0]]
-        while place < end:
-            stretch = pool[random.integers(len(pool) // 2) :].reshape(-1)[: end - place]
-            place += os.pwrite(file, stretch, place)
-
-    with ThreadPoolExecutor() as threads:
-        pools = dict(zip(wanted, threads.map(lambda each: block_pool(*each), wanted), strict=True))
-        list(threads.map(write, tensors, places))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("output")
@@ -213,16 +121,7 @@ def main() -> None:
     parser.add_argument("--mtp", action="store_true", help="add the MTP head")
     parser.add_argument("--hollow", action="store_true", help="leave the weights as holes, which take no disk")
     given = parser.parse_args()
-    tensors, offsets = tensors_of(given), [0]
-    for tensor in tensors:
-        offsets.append(offsets[-1] + tensor.size() + -tensor.size() % ALIGNMENT)
-    header = header_of(keys_of(given), tensors, offsets)
-    with open(given.output, "wb", buffering=0) as file:
-        file.write(header)
-        file.truncate(len(header) + offsets[-1])
-        if not given.hollow:
-            fill(file.fileno(), tensors, [len(header) + offset for offset in offsets])
-    print(f"{given.output}: {len(tensors)} tensors, {offsets[-1] / 1e9:.1f} GB")
+    write(given.output, keys_of(given), tensors_of(given), given.hollow)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ struct BlockRequest {
 struct BlockGuess {
   uint32_t token = 0;
   // That the model accepts it, if it accepts those before: DSpark's own estimate, or else the drafter's probability.
+  // It is 1 for a DSpark without a confidence head.
   float confidence = 0;
 };
 
@@ -27,5 +28,8 @@ struct BlockGuess {
 // Capacity::verified_rows. The sequences are left as they were. A block ends early where the drafter overflows.
 std::vector<std::vector<BlockGuess>> draft_blocks(Engine& engine, std::span<const BlockRequest> requests,
                                                   uint32_t drafts);
+
+// Runs the pass of a whole block one kernel at a time.
+std::vector<KernelTime> time_block(Engine& engine, const BlockRequest& request);
 
 }  // namespace ridge

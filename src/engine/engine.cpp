@@ -68,8 +68,8 @@ Candidates Engine::pick_row(uint32_t row, Output output) {
   return program_->run({.outputs = {std::move(output)}, .pass = Pass::Pick})[0];
 }
 
-std::vector<KernelTime> Engine::step_timed(const Feed& feed) {
-  return program_->run_timed(assemble({&feed, 1}, Pass::Read));
+std::vector<KernelTime> Engine::step_timed(const Feed& feed, Pass pass) {
+  return program_->run_timed(assemble({&feed, 1}, pass));
 }
 
 void Engine::check(const Feed& feed) const {

@@ -61,7 +61,7 @@ class Engine {
   Candidates pick_from(std::span<const float> logits, Output output);
 
   // As step, but one kernel at a time.
-  std::vector<KernelTime> step_timed(const Feed& feed);
+  std::vector<KernelTime> step_timed(const Feed& feed, Pass pass = Pass::Read);
 
   // Replaces the last step's outputs with others, whose rows count through all of its feeds.
   std::vector<Candidates> select(std::span<const Output> outputs);

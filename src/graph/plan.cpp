@@ -18,7 +18,7 @@ uint32_t Plan::start_of_head() const {
 
 bool Plan::belongs_to_drafter(uint32_t op) const { return op >= end_of_layers() && op < start_of_head(); }
 
-std::vector<uint32_t> Plan::ops_of(Pass pass) const {
+std::vector<uint32_t> Plan::ops_of(Pass pass, uint32_t draft_number) const {
   const auto takes_part = [&](uint32_t op) {
     switch (pass) {
       case Pass::Keep:
@@ -31,7 +31,7 @@ std::vector<uint32_t> Plan::ops_of(Pass pass) const {
       case Pass::NextDraft:
         return op >= draft.first && op < draft.end;
       case Pass::Block:
-        return block.drafts_with(op);
+        return block.drafts_with(op) && (draft_number == 0 || op >= block.chain);
       default:
         return (op <= draft.last_cached || op >= draft.end) && !block.drafts_with(op);
     }

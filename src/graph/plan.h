@@ -118,8 +118,8 @@ struct Plan {
   // Whether the op is the draft head's or the block drafter's. Their state ends pages and slots, in that order.
   bool belongs_to_drafter(uint32_t op) const;
 
-  // Indices into `ops`.
-  std::vector<uint32_t> ops_of(Pass pass) const;
+  // Indices into `ops`. After its first draft, Pass::Block runs only its chain.
+  std::vector<uint32_t> ops_of(Pass pass, uint32_t draft_number = 0) const;
   bool only_appends(uint32_t op, Pass pass) const;
 
   // A plan of some of the ops, with their share of the structure. It has all the buffers, so slices hold in both.

@@ -12,9 +12,8 @@
 #include "model/draft_parts.h"
 
 namespace ridge {
-namespace {
 
-Matrix rows_of(Matrix matrix, std::span<const uint32_t> rows) {
+Matrix copy_of_rows(Matrix matrix, std::span<const uint32_t> rows) {
   const auto copy = std::make_shared<std::vector<std::byte>>();
   copy->reserve(rows.size() * matrix.row_bytes());
   for (const uint32_t row : rows) copy->insert(copy->end(), matrix.row(row), matrix.row(row + 1));
@@ -23,8 +22,6 @@ Matrix rows_of(Matrix matrix, std::span<const uint32_t> rows) {
   matrix.owner = copy;
   return matrix;
 }
-
-}  // namespace
 
 bool has_draft_head(const Checkpoint& checkpoint) {
   return std::ranges::any_of(checkpoint.tensors(), [&](const Tensor& tensor) {
@@ -52,7 +49,7 @@ void pick_drafts(PlanBuilder& plan, const DraftHead& head, Slice drafted, const 
   if (fixed.empty() || fixed.size() == output.rows) {
     plan.end_draft(plan.project(drafted, norm, {{output}})[0]);
   } else {
-    Matrix rows = rows_of(output, fixed);
+    Matrix rows = copy_of_rows(output, fixed);
     plan.end_draft(plan.score({drafted, norm, output, std::move(fixed)}, std::move(rows)));
   }
 }

@@ -105,6 +105,11 @@ uint32_t Weights::Scope::rows(std::string_view stem, uint32_t limit) const {
                    describe_shape(tensor.shape), limit);
 }
 
+uint32_t Weights::Scope::columns(std::string_view stem) const {
+  const Tensor& tensor = weights_.require(stored_name(stem) + ".weight");
+  return tensor.shape.empty() ? 1 : std::clamp<uint64_t>(tensor.shape.back(), 1, kMaxWidth);
+}
+
 void Weights::Scope::ignore(std::string_view stem) const {
   weights_.ignored_.insert(weights_.find(stored_name(stem) + ".weight"));
 }

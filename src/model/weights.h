@@ -33,6 +33,8 @@ class Weights {
     bool is_blank(std::string_view name) const;  // as Tensor::blank
     // The slowest extent of a weight, from 1 to `limit`.
     uint32_t rows(std::string_view stem, uint32_t limit) const;
+    // The fastest, from 1 to kMaxWidth.
+    uint32_t columns(std::string_view stem) const;
     // Lets a weight go unused, if there is one.
     void ignore(std::string_view stem) const;
     // The same for every tensor whose name starts with the stem.

@@ -42,6 +42,7 @@ Shapes find_shapes(const Backend& backend, const Plan& plan, Precision precision
         !std::holds_alternative<Mixture>(op)) {
       continue;
     }
+    if (const Attention* attention = attention_of(op); attention != nullptr && !attention->has_queries()) continue;
     std::string key = format_text("{} {}", op_name(op), op_shape(op));
     if (project != nullptr && project->norm) key += ", normed";
     if (precision == Precision::Exact) key += ", exact";

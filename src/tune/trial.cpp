@@ -30,6 +30,11 @@ Attention with_unit_norms(Attention op) {
   return op;
 }
 
+// A block drafter's attention is in the head too, but a trial's head has no spans.
+bool is_head_product(const Plan& model, uint32_t op) {
+  return op >= model.trunk().size() && std::holds_alternative<Project>(model.ops[op]);
+}
+
 size_t copies_wanted(const Plan& model, std::span<const Group> groups, uint32_t depth) {
   uint64_t bytes = 0;
   size_t copies = 0;
@@ -63,7 +68,7 @@ Trial::Trial(const Plan& model, std::span<const Group> groups, uint32_t depth)
   for (const bool head : {false, true}) {
     for (size_t copy = 0; copy < copies; ++copy) {
       for (size_t group = 0; group < groups.size(); ++group) {
-        if (copy >= groups[group].size() || (groups[group][0] >= model.trunk().size()) != head) continue;
+        if (copy >= groups[group].size() || is_head_product(model, groups[group][0]) != head) continue;
         add(builder, model.ops[groups[group][copy]], head);
         members_[group].push_back(added++ + gathered_.size());
       }
@@ -141,7 +146,8 @@ void Trial::add_projection(PlanBuilder& builder, Project op, bool in_head) {
   } else if (is_gated(op.epilogue)) {
     builder.gate(source, with_unit_norms(op.norm), op.parts[0].weight, op.parts[1].weight, op.epilogue);
   } else {
-    builder.add_projection(builder.input(op.output.width), source, op.parts[0].weight);
+    const Slice sum = builder.lasting(op.parts[0].weight.rows, in_head ? Rows::Outputs : Rows::Tokens);
+    builder.add_projection(sum, source, op.parts[0].weight);
   }
 }
 

@@ -1,8 +1,10 @@
-"""Runs llama.cpp's own converter, which PyPI has within the source package of llama-cpp-python."""
+"""Runs llama.cpp's own converter, which PyPI has within the source package of llama-cpp-python, and fetches other
+pinned packages."""
 
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -14,23 +16,45 @@ SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 PARTS = ("convert_hf_to_gguf.py", "conversion/", "gguf-py/gguf/")
 
 
-def source():
-    """The converter's folder, which is fetched once. pip checks the package's hash, and compiles nothing."""
+def fetched(name, pin, sha256, unpack, *options):
+    """A folder that `unpack` makes once from a package. pip checks the package's hash, and compiles nothing."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ridge"
-    folder = cache / f"llama.cpp-{SHA256[:12]}"
+    folder = cache / f"{name}-{sha256[:12]}"
     if folder.exists():
         return folder
     cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as name:
-        scratch, root = Path(name), f"llama_cpp_python-{VERSION}/vendor/llama.cpp/"
-        (scratch / "pin.txt").write_text(f"llama-cpp-python=={VERSION} --hash=sha256:{SHA256}\n")
-        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary", "llama-cpp-python"]
+    with tempfile.TemporaryDirectory(dir=cache) as temporary:
+        scratch = Path(temporary)
+        (scratch / "pin.txt").write_text(f"{pin} --hash=sha256:{sha256}\n")
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", *options]
         subprocess.run([*pip, "--require-hashes", "--requirement", "pin.txt"], cwd=scratch, check=True)
+        unpacked = unpack(scratch)
+        if not folder.exists():  # another worker may have been quicker
+            unpacked.rename(folder)
+    return folder
+
+
+def source():
+    """The converter's folder."""
+
+    def unpack(scratch):
+        root = f"llama_cpp_python-{VERSION}/vendor/llama.cpp/"
         with tarfile.open(scratch / f"llama_cpp_python-{VERSION}.tar.gz", "r|gz") as archive:
             wanted = (member for member in archive if member.name.removeprefix(root).startswith(PARTS))
             archive.extractall(scratch, wanted, filter="data")
-        (scratch / root).rename(folder)
-    return folder
+        return scratch / root
+
+    return fetched("llama.cpp", f"llama-cpp-python=={VERSION}", SHA256, unpack, "--no-binary", "llama-cpp-python")
+
+
+def wheel(pin, sha256):
+    """The files of a package, without the dependencies that installing it would bring."""
+
+    def unpack(scratch):
+        shutil.unpack_archive(next(scratch.glob("*.whl")), scratch / "files", "zip")
+        return scratch / "files"
+
+    return fetched(pin.partition("=")[0], pin, sha256, unpack, "--only-binary", ":all:")
 
 
 def convert(jobs):

@@ -48,13 +48,16 @@ class SmallModel {
     const Slice stream = builder_.embed(table);
     if (kind == Kind::Hybrid) {
       builder_.begin_layer();
+      builder_.declare_hidden(stream);
       add_delta_net(stream);
     }
     builder_.begin_layer();
+    builder_.declare_hidden(stream);
     add_attention(stream);
     builder_.add_projection(stream, builder_.gate(stream, norm(kSmallWidth), matrix(64), matrix(64)),
                             matrix(kSmallWidth));
     const Matrix output = matrix(kSmallVocabulary, kSmallWidth, 2);
+    builder_.declare_hidden(stream);
     if (with_draft_head) add_draft_head(stream, table, output);
     const Slice outputs = builder_.gather(stream);
     builder_.pick(builder_.project(outputs, norm(kSmallWidth), {{output}})[0]);

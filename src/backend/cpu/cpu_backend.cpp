@@ -43,18 +43,19 @@ Variant choose_variant(const Plan& plan, uint32_t index, const LoadOptions& opti
     const auto found = std::ranges::find_if(table, [&](const Variant& row) { return row.info.name == forced->second; });
     if (found != table.end()) return *found;
   }
-  // Rounding in the head goes straight into the logits, and saves little, since the head has few rows.
-  const bool may_round = options.precision == Precision::Fast && index < plan.trunk().size();
+  // Rounding in the head goes straight into the logits, and saves little, since the head has few rows. A block's
+  // errors only cost drafts.
+  const bool may_round =
+      options.precision == Precision::Fast && (index < plan.trunk().size() || plan.block.drafts_with(index));
   return *std::ranges::find_if(table,
                                [&](const Variant& row) { return may_round || row.info.precision == Precision::Exact; });
 }
 
 // What a program takes beyond its HostMemory.
 MemoryNeed own_need(const Plan& plan, const Capacity& capacity, unsigned threads) {
-  MemoryNeed need;
+  MemoryNeed need{.weights = TiledWeights::bytes(plan)};
   for (const Op& op : plan.ops) {
     if (const auto* project = std::get_if<Project>(&op)) {
-      need.weights += Projection::weight_bytes(*project);
       need.scratch = std::max(need.scratch, Projection::scratch_bytes(*project, capacity, threads));
     } else if (const auto* mixture = std::get_if<Mixture>(&op)) {
       need.weights += RoutedExperts::weight_bytes(*mixture);
@@ -70,13 +71,13 @@ class CpuProgram final : public HostProgram {
  public:
   CpuProgram(const Plan& plan, const LoadOptions& options, const MemoryNeed& need, ThreadPool& pool)
       : HostProgram(plan, options.capacity), weights_(need.weights), workspace_{pool, PageBuffer(need.scratch)} {
-    std::byte* weights = weights_.data();
+    TiledWeights tiled(weights_.data(), pool);
+    std::byte* weights = weights_.data() + TiledWeights::bytes(plan);
     for (uint32_t index = 0; index < plan.ops.size(); ++index) {
       const Op& op = plan.ops[index];
       const Variant& variant = variants_.emplace_back(choose_variant(plan, index, options));
       if (const auto* project = std::get_if<Project>(&op)) {
-        projections_.try_emplace(index, *project, *variant.kernels, variant.info.precision, weights, pool);
-        weights += Projection::weight_bytes(*project);
+        projections_.try_emplace(index, *project, *variant.kernels, variant.info.precision, tiled);
       } else if (const auto* mixture = std::get_if<Mixture>(&op)) {
         mixtures_.try_emplace(index, *mixture, *variant.kernels, variant.info.precision, weights, pool);
         weights += RoutedExperts::weight_bytes(*mixture);

@@ -63,8 +63,7 @@ struct Projection::Block {
   std::byte* data;
 };
 
-Projection::Projection(const Project& op, const InstructionSet& kernels, Precision precision, std::byte* memory,
-                       ThreadPool& pool)
+Projection::Projection(const Project& op, const InstructionSet& kernels, Precision precision, TiledWeights& weights)
     : op_(op), kernels_(kernels) {
   const Operand integers = precision == Precision::Fast ? Operand::Int8 : Operand::Int16;
   for (const Project::Part& part : op.parts) {
@@ -75,16 +74,9 @@ Projection::Projection(const Project& op, const InstructionSet& kernels, Precisi
       forms_.push_back({&part.weight, is_float_part(part) ? Operand::Float : integers, token_bytes_});
       token_bytes_ += token_bytes(op, forms_.back().operand);
     }
-    output_tiles_ += parts_.emplace_back(part.weight, memory, pool).tiles();
-    memory += TiledMatrix::bytes(part.weight);
+    output_tiles_ += parts_.emplace_back(weights.repacked(part.weight)).tiles();
   }
   if (is_gated(op.epilogue)) output_tiles_ /= 2;
-}
-
-size_t Projection::weight_bytes(const Project& op) {
-  size_t bytes = 0;
-  for (const Project::Part& part : op.parts) bytes += TiledMatrix::bytes(part.weight);
-  return bytes;
 }
 
 size_t Projection::scratch_bytes(const Project& op, const Capacity& capacity, unsigned threads) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backend/cpu/instruction_sets.h"
-#include "backend/cpu/tiled_matrix.h"
+#include "backend/cpu/tiled_weights.h"
 #include "base/page_buffer.h"
 #include "base/thread_pool.h"
 
@@ -20,11 +20,8 @@ struct Workspace {
 
 class Projection {
  public:
-  // Repacks the weights into `memory`, which holds weight_bytes(op) zeros.
-  Projection(const Project& op, const InstructionSet& kernels, Precision precision, std::byte* memory,
-             ThreadPool& pool);
+  Projection(const Project& op, const InstructionSet& kernels, Precision precision, TiledWeights& weights);
 
-  static size_t weight_bytes(const Project& op);
   static size_t scratch_bytes(const Project& op, const Capacity& capacity, unsigned threads);
 
   void run(const Step& step, const Workspace& workspace) const;

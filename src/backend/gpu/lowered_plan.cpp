@@ -46,9 +46,10 @@ Dispatches LoweredPlan::preparation() const {
 Dispatches LoweredPlan::step(const BatchShape& shape) const {
   Dispatches dispatches;
   add_pass(shape, dispatches);
-  if (shape.pass == Pass::FirstDraft) {
+  if (shape.pass == Pass::FirstDraft || shape.pass == Pass::Block) {
     BatchShape next = shape;
-    next.pass = Pass::NextDraft;
+    if (shape.pass == Pass::FirstDraft) next.pass = Pass::NextDraft;
+    next.rows = shape.spans;
     for (next.draft = 1; next.draft < shape.drafts; ++next.draft) add_pass(next, dispatches);
   }
   if (context_.features.light_barriers && shape.rows <= kLargestFencedBatch)
@@ -63,7 +64,7 @@ void LoweredPlan::add_pass(const BatchShape& shape, Dispatches& dispatches) cons
                         .pass = shape.pass,
                         .drafts = shape.drafts,
                         .draft = shape.draft};
-  const std::vector<uint32_t> ops = context_.plan.ops_of(shape.pass);
+  const std::vector<uint32_t> ops = context_.plan.ops_of(shape.pass, shape.draft);
   bool is_rounded = false;
   for (size_t i = 0; i < ops.size(); ++i) {
     const uint32_t op = ops[i];

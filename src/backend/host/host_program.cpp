@@ -61,18 +61,27 @@ struct HostProgram::Runner {
 };
 
 std::vector<Candidates> HostProgram::run_batch(const Batch& batch, std::vector<KernelTime>* times) {
+  if (batch.pass == Pass::Block && plan_.block.chain > 0) {
+    // Of a draft head's run, only the tokens apply: the spans stay where they are.
+    return run_drafts(plan_.block.columns, batch, [&, link = batch, draft = 0U](const Batch& next) mutable {
+      link.tokens = next.tokens;
+      return run_ops(link, times, draft++);
+    });
+  }
   if (batch.pass != Pass::FirstDraft || most_drafts(batch) == 0) return run_ops(batch, times);
   return run_drafts(plan_.draft.columns, batch, [&](const Batch& pass) { return run_ops(pass, times); });
 }
 
-std::vector<Candidates> HostProgram::run_ops(const Batch& batch, std::vector<KernelTime>* times) {
+std::vector<Candidates> HostProgram::run_ops(const Batch& batch, std::vector<KernelTime>* times, uint32_t draft) {
   using Clock = std::chrono::steady_clock;
   require_room(batch, capacity_);
   Runner runner{*this, batch, {memory_, 0, 0, batch.spans, batch.outputs, batch.pass}};
+  runner.step.draft = draft;
   const size_t trunk_ops = plan_.trunk().size();
-  for (const uint32_t op : plan_.ops_of(batch.pass)) {
+  for (const uint32_t op : plan_.ops_of(batch.pass, draft)) {
     runner.step.op = op;
-    runner.step.rows = op < trunk_ops ? batch.tokens.size() : batch.outputs.size();
+    const bool on_block = batch.pass == Pass::Block && draft == 0 && !std::holds_alternative<Pick>(plan_.ops[op]);
+    runner.step.rows = op < trunk_ops || on_block ? batch.tokens.size() : batch.outputs.size();
     runner.step.only_appends = plan_.only_appends(op, batch.pass);
     if (runner.step.rows == 0) continue;
     const Clock::time_point start = times != nullptr ? Clock::now() : Clock::time_point();

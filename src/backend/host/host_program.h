@@ -71,7 +71,7 @@ class HostProgram : public BlockingProgram {
   std::vector<Candidates> execute(const Batch& batch) final { return run_batch(batch, nullptr); }
   // Both add each op's time to `times`, unless that is null.
   std::vector<Candidates> run_batch(const Batch& batch, std::vector<KernelTime>* times);
-  std::vector<Candidates> run_ops(const Batch& batch, std::vector<KernelTime>* times);
+  std::vector<Candidates> run_ops(const Batch& batch, std::vector<KernelTime>* times, uint32_t draft = 0);
   void journaled_delta_net(const DeltaNet& op, Step step);
   void embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens);
   void gather(const Gather& op, const Step& step);

@@ -27,9 +27,12 @@ class PickKernel final : public Kernel {
     const uint64_t lists = uint64_t{context.options.capacity.outputs} * parts_;
     leaders_ = context.resources.scratch(0, lists * kMaxCandidates * sizeof(Candidate));
     masses_ = context.resources.scratch(1, lists * 2 * sizeof(float));
-    const Draft& head = context.plan.draft;
-    if (context.index_of(op) + 1 == head.end)
-      fixed_tokens_ = context.resources.add_constants({head.columns.fixed.begin(), head.columns.fixed.end()});
+    const Plan& plan = context.plan;
+    const size_t end = context.index_of(op) + 1;
+    if (end != plan.draft.end && end != plan.block.end) return;
+    const std::vector<uint32_t>& fixed = (end == plan.draft.end ? plan.draft.columns : plan.block.columns).fixed;
+    fixed_tokens_ = context.resources.add_constants({fixed.begin(), fixed.end()});
+    fixed_columns_ = fixed.size();
   }
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
@@ -64,9 +67,7 @@ class PickKernel final : public Kernel {
                     .listed = if_drawing(batch.listed),
                     .rows = if_drawing(batch.rows),
                     .spans = if_drawing(batch.spans)},
-        .arguments = {.parts = parts_,
-                      .fixed_columns = static_cast<uint32_t>(context_.plan.draft.columns.fixed.size()),
-                      .draft = shape.draft}};
+        .arguments = {.parts = parts_, .fixed_columns = fixed_columns_, .draft = shape.draft}};
     return dispatch_of(
         {.shader = draws ? "pick_draft" : "pick_merge", .threads = kThreads, .groups = {shape.outputs, 1, 1}}, kernel);
   }
@@ -77,7 +78,8 @@ class PickKernel final : public Kernel {
   uint32_t parts_;
   BufferId leaders_;
   BufferId masses_;
-  BufferId fixed_tokens_ = params::kUnbound;  // only for a draft head's pick
+  BufferId fixed_tokens_ = params::kUnbound;  // only for a drafter's pick
+  uint32_t fixed_columns_ = 0;
 };
 
 }  // namespace
