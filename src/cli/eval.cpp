@@ -22,6 +22,7 @@ struct EvalOptions {
   std::string text_file;
   EvalSettings settings;
   DraftOptions drafts{.settings = {.speculation = Speculation(), .vocabulary = {{DraftVocabulary::Kind::All}}}};
+  SamplingDefaults sampling;
   bool json = false;
   LoadSettings load;
 };
@@ -32,7 +33,14 @@ void declare(Flags& flags, EvalOptions& options) {
   flags.path("--text", options.text_file, "Text to tokenize").excludes(tokens);
   flags.whole("--batch", options.load.rows, 1, kLargestBatch, "The batch size; the same as --prefill");
   flags.path("--logits", options.settings.logits_file, "Write the logits as .npy: f32, one row per position");
-  flags.path("--against", options.settings.reference_file, "Compare with the logits in this .npy");
+  const Flag& against =
+      flags.path("--against", options.settings.reference_file, "Compare with the logits in this .npy");
+  const Flag& temperature = flags
+                                .real("--temp,--temperature", options.sampling.temperature, 0, 100,
+                                      "Report how many drafts those logits would accept at this temperature")
+                                .needs(against);
+  flags.whole("--top-k", options.sampling.top_k, 0, UINT32_MAX, "And with this top-k [as for run]").needs(temperature);
+  flags.real("--top-p", options.sampling.top_p, 0, 1, "And with this top-p [as for run]").needs(temperature);
   const Flag& draft = flags.value(
       "--draft", "N", "Take the logits of the MTP head's Nth draft instead",
       [&](FlagValue given) { options.drafts.settings.speculation->drafts = parse_whole(given, 1, kMostDrafts); });
@@ -63,6 +71,10 @@ void print_evaluation(const Evaluation& evaluation) {
     table.push_back({"mean KL", format_text("{:.4g}", comparison->mean_kl)});
     table.push_back({"max KL", format_text("{:.4g}", comparison->max_kl)});
     table.push_back({"same top token", format_text("{:.2f}%", 100 * comparison->top1_agreement)});
+    if (const std::optional<Acceptance>& acceptance = comparison->acceptance) {
+      table.push_back({"likeliest drafts accepted", format_text("{:.2f}%", 100 * acceptance->likeliest)});
+      table.push_back({"sampled drafts accepted", format_text("{:.2f}%", 100 * acceptance->sampled)});
+    }
   }
   print_table(std::move(table), "ll");
 }
@@ -76,6 +88,7 @@ int run(const EvalOptions& options) {
   const std::vector<uint32_t> tokens = read_tokens(options, checkpoint, model);
   EvalSettings settings = options.settings;
   settings.drafts = open_drafts(options.drafts, checkpoint);
+  if (options.sampling.temperature) settings.sampling = with_values(with_values({}, model.sampling), options.sampling);
 
   const InterruptWatch watch;  // so that Ctrl-C leaves no partial file
   ProgressLine progress;

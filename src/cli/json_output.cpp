@@ -135,6 +135,10 @@ void print_json(const Evaluation& evaluation) {
     object["mean_kl"] = comparison->mean_kl;
     object["max_kl"] = comparison->max_kl;
     object["top1_agreement"] = comparison->top1_agreement;
+    if (comparison->acceptance) {
+      object["likeliest_acceptance"] = comparison->acceptance->likeliest;
+      object["sampled_acceptance"] = comparison->acceptance->sampled;
+    }
   }
   print_line(object);
 }

@@ -19,6 +19,8 @@ struct Score {
   double loss = 0;
   double reference_loss = 0;
   double divergence = 0;
+  double likeliest_accepted = 0;
+  double sampled_accepted = 0;
 };
 
 Score score(std::span<const float> logits, std::span<const float> reference, std::optional<uint32_t> next_token) {
@@ -52,9 +54,14 @@ class Scorer {
     scores_.resize(first + count);
     pool_.for_each(count, [&](size_t row, unsigned) {
       const size_t next = first + row + 1;
-      scores_[first + row] = score(std::span(logits_).subspan(row * width, width),
-                                   std::span(reference_).subspan(row * reference_width, reference_width),
-                                   next < tokens_.size() ? std::optional(tokens_[next]) : std::nullopt);
+      const std::span ours = std::span(logits_).subspan(row * width, width);
+      const std::span theirs = std::span(reference_).subspan(row * reference_width, reference_width);
+      Score& result = scores_[first + row];
+      result = score(ours, theirs, next < tokens_.size() ? std::optional(tokens_[next]) : std::nullopt);
+      if (!streams_.sampling || theirs.empty() || !result.finite || !result.reference_finite) return;
+      const Acceptance acceptance = acceptance_at(first + row, theirs, ours, *streams_.sampling);
+      result.likeliest_accepted = acceptance.likeliest;
+      result.sampled_accepted = acceptance.sampled;
     });
     for (size_t position = first; position < scores_.size(); ++position) {
       if (!scores_[position].finite) throw Error("the model's logits at position {} are not finite", position);
@@ -72,6 +79,10 @@ class Scorer {
                              .max_kl = std::ranges::max(scores_, {}, &Score::divergence).divergence,
                              .top1_agreement = sum(&Score::same_top) / scores_.size(),
                              .reference_perplexity = perplexity(&Score::reference_loss)};
+    if (streams_.sampling) {
+      evaluation.comparison->acceptance = Acceptance{.likeliest = sum(&Score::likeliest_accepted) / scores_.size(),
+                                                     .sampled = sum(&Score::sampled_accepted) / scores_.size()};
+    }
     return evaluation;
   }
 
@@ -150,7 +161,8 @@ Evaluation evaluate_model(const Subject& subject, std::span<const uint32_t> toke
   if (!settings.logits_file.empty()) logits.emplace(settings.logits_file, count, vocabulary);
 
   Engine& engine = placement.load();
-  const EvalStreams streams{logits ? &*logits : nullptr, reference ? &*reference : nullptr, on_progress};
+  const EvalStreams streams{logits ? &*logits : nullptr, reference ? &*reference : nullptr, on_progress,
+                            settings.sampling};
   const uint32_t draft = settings.drafts.speculation.value_or(Speculation()).drafts;
   const Evaluation evaluation = draft > 0 ? evaluate_drafts(engine, tokens, draft, streams)
                                           : evaluate(engine, tokens, streams, subject.load.device.threads);

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "engine/engine.h"
+#include "lab/acceptance.h"
 #include "lab/npy.h"
 #include "lab/subject.h"
 
@@ -22,6 +23,7 @@ struct Comparison {
   double max_kl = 0;
   double top1_agreement = 0;  // a fraction of the positions
   std::optional<double> reference_perplexity;
+  std::optional<Acceptance> acceptance;  // of our tokens as drafts for the reference
 };
 
 struct Evaluation {
@@ -34,6 +36,7 @@ struct EvalStreams {
   NpyWriter* logits = nullptr;
   NpyReader* reference = nullptr;
   std::function<void(uint32_t positions)> on_progress;
+  std::optional<SamplingSettings> sampling;  // for Comparison::acceptance
 };
 
 // Prefills the tokens at the engine's full batch size, and scores the logits of every position.
@@ -45,8 +48,9 @@ Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uin
                            const EvalStreams& streams);
 
 struct EvalSettings {
-  std::filesystem::path logits_file;     // to write, if it is not empty
-  std::filesystem::path reference_file;  // to compare with, likewise
+  std::filesystem::path logits_file;         // to write, if it is not empty
+  std::filesystem::path reference_file;      // to compare with, likewise
+  std::optional<SamplingSettings> sampling;  // for Comparison::acceptance
   // With a number of drafts, the logits are those of the last draft.
   DraftSettings drafts{.speculation = Speculation()};
 };

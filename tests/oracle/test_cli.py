@@ -242,6 +242,14 @@ def test_eval_computes_what_numpy_does(ridge, model, tmp_path):
         }
     )
 
+    # Racing with shared noise, token i wins both races with the chance 1 / sum_j max(p_j / p_i, q_j / q_i).
+    sampling = ("--temp", 2, "--top-k", 8, "--top-p", 1, "--json", "--device", "cpu")
+    report = json.loads(ridge("eval", model, "--tokens", "ids", "--against", "reference.npy", *sampling).stdout)
+    p, q = (np.exp(log_softmax(np.where(x >= np.sort(x)[:, [-8]], x / 2, -200))) for x in (reference, logits))
+    both = [(1 / np.maximum(a / a[:, None], b / b[:, None]).sum(1)).sum() for a, b in zip(p, q, strict=True)]
+    assert report["likeliest_acceptance"] == pytest.approx(p[range(150), q.argmax(1)].mean(), abs=0.02)
+    assert report["sampled_acceptance"] == pytest.approx(np.mean(both), abs=0.025)
+
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16-le", "utf-16-be"])
 def test_files_with_a_byte_order_mark_read_as_utf8_does(ridge, model, tmp_path, encoding):
