@@ -15,6 +15,9 @@ namespace {
 // Selection on the device costs more with each candidate, and a trained model seldom draws past this many.
 constexpr uint32_t kOpenEndedCandidates = 32;
 
+// Beyond twice those that a draw needs, for penalties and masks to remove.
+constexpr uint32_t kSpareCandidates = 6;
+
 // Below this, scaled logits outgrow f32's precision and the draw is all but certain.
 constexpr float kLowestTemperature = 1e-4F;
 
@@ -61,6 +64,16 @@ std::span<const Weighted> kept(std::span<const Weighted> tokens, double total, c
   return tokens.first(count);
 }
 
+std::pair<float, uint32_t> rank_of(const Candidate& candidate) { return {-candidate.logit, candidate.token}; }
+
+float adjusted(float logit, const Adjustment& change) {
+  return (logit > 0 ? logit / change.penalty : logit * change.penalty) + change.bias;
+}
+
+bool is_allowed(uint32_t token, std::span<const uint32_t> mask) {
+  return mask.empty() || (token / 32 < mask.size() && (mask[token / 32] >> token % 32 & 1) != 0);
+}
+
 // Returns the place of the token that leads the race afterwards.
 size_t enter_all(TokenRace& race, std::span<const Weighted> tokens) {
   size_t leader = 0;
@@ -74,10 +87,9 @@ size_t enter_all(TokenRace& race, std::span<const Weighted> tokens) {
 
 Candidates candidates_in(std::span<const float> logits, const Output& wanted) {
   const auto candidate = [&](uint32_t token) { return Candidate{token, logits[token]}; };
-  const auto rank = [](const Candidate& one) { return std::pair(-one.logit, one.token); };
   Candidates found{std::vector<Candidate>(wanted.candidates)};
   const auto all = std::views::iota(0U, static_cast<uint32_t>(logits.size())) | std::views::transform(candidate);
-  std::ranges::partial_sort_copy(all, found.best, {}, rank, rank);
+  std::ranges::partial_sort_copy(all, found.best, {}, rank_of, rank_of);
   const float top = found.best[0].logit;
   double sum = 0;
   for (const float logit : logits) sum += std::exp((logit - top) * wanted.inverse_temperature);
@@ -134,7 +146,7 @@ Adjustment Sampler::adjustment(uint32_t token, const Marks& marks) const {
 Output Sampler::plain_request(uint32_t row) const {
   Output output{.row = row};
   if (!greedy()) {
-    output.candidates = top_k_ <= kMaxCandidates ? top_k_ : kOpenEndedCandidates;
+    output.candidates = is_open_ended() ? kOpenEndedCandidates : top_k_;
     output.inverse_temperature = 1 / settings_.temperature;
   }
   return output;
@@ -157,19 +169,39 @@ Output Sampler::draft_request(uint32_t count) const {
                      .position = position_,
                      .top_p = settings_.top_p,
                      .min_p = settings_.min_p,
-                     .open_ended = top_k_ > output.candidates};
+                     .open_ended = is_open_ended()};
   return output;
+}
+
+uint32_t Sampler::candidates_to_sift() const {
+  const uint32_t wanted = plain_request(0).candidates;
+  return is_open_ended() ? wanted : std::min({2 * wanted + kSpareCandidates, kMaxCandidates, vocabulary_size_});
+}
+
+// An open-ended draw needs the sum over all tokens. Any other only asks whether that is finite.
+std::optional<Candidates> Sampler::sift(const Candidates& plain, const Output& wanted) const {
+  const auto raises = [](const Adjustment& change) { return change.bias > 0 || change.penalty < 1; };
+  if (is_open_ended() || !std::isfinite(plain.log_sum_exp) || std::ranges::any_of(wanted.adjustments, raises))
+    return std::nullopt;
+  Candidates found{.log_sum_exp = plain.log_sum_exp};
+  for (Candidate candidate : plain.best) {
+    const auto change = std::ranges::lower_bound(wanted.adjustments, candidate.token, {}, &Adjustment::token);
+    if (change != wanted.adjustments.end() && change->token == candidate.token)
+      candidate.logit = adjusted(candidate.logit, *change);
+    if (is_allowed(candidate.token, wanted.mask) && rank_of(candidate) <= rank_of(plain.best.back()))
+      found.best.push_back(candidate);
+  }
+  if (found.best.size() < wanted.candidates) return std::nullopt;
+  std::ranges::sort(found.best, {}, rank_of);
+  found.best.resize(wanted.candidates);
+  return found;
 }
 
 std::vector<float> Sampler::adjusted_row(const ReadLogits& read_logits) const {
   std::vector<float> logits(vocabulary_size_);
   read_logits(logits);
   if (!adjusts_on_host()) return logits;
-  for (const auto& [token, marks] : marks_) {
-    const Adjustment change = adjustment(token, marks);
-    float& logit = logits[token];
-    logit = (logit > 0 ? logit / change.penalty : logit * change.penalty) + change.bias;
-  }
+  for (const auto& [token, marks] : marks_) logits[token] = adjusted(logits[token], adjustment(token, marks));
   return logits;
 }
 
@@ -240,9 +272,11 @@ uint32_t Sampler::draw_from_row(std::span<const float> logits, size_t leading, c
   const double total = mass(tokens);
   const double lightest = std::max<double>(settings_.min_p, (1 - settings_.top_p) * total / top_k_);
   std::erase_if(tokens, [&](const Weighted& entry) { return entry.weight < std::min(lightest, 1.0); });
-  const auto ordered = settings_.top_p < 1 ? tokens.end() : tokens.begin() + std::min(leading, tokens.size());
-  std::ranges::nth_element(tokens, ordered, likelier);
-  std::sort(tokens.begin(), ordered, likelier);
+  if (settings_.top_p < 1) {
+    std::ranges::sort(tokens, likelier);
+  } else {
+    std::ranges::partial_sort(tokens, tokens.begin() + std::min(leading, tokens.size()), likelier);
+  }
 
   const std::span<const Weighted> choices = kept(tokens, total, settings_);
   const std::span<const Weighted> others = choices.subspan(std::min(leading, choices.size()));

@@ -51,12 +51,18 @@ class Sampler {
   // Tells the penalties of tokens that the sequence has gained. Those before the first draw are the prompt.
   void observe(std::span<const uint32_t> tokens);
 
-  // What to ask of the device for this row.
+  // What to ask of the device for this row. The adjustments come by rising token.
   Output request(uint32_t row) const;
   // The same for a drafter, which is to guess so many of the next tokens.
   Output draft_request(uint32_t count) const;
   // Whether a request lists so many tokens that it is worth making while the layers run.
   bool has_long_request() const;
+
+  // For a row that is picked before its penalties and mask are known: how many candidates usually suffice for `sift`.
+  uint32_t candidates_to_sift() const;
+  // What `draw` needs of the device's answer to `wanted`, from the candidates of the same row without adjustments and
+  // mask. Empty if a token outside those might belong there.
+  std::optional<Candidates> sift(const Candidates& plain, const Output& wanted) const;
 
   // Throws Error if the logits are not finite.
   uint32_t draw(const Candidates& candidates, const ReadLogits& read_logits);
@@ -75,6 +81,7 @@ class Sampler {
   };
 
   bool greedy() const;
+  bool is_open_ended() const { return !greedy() && top_k_ > kMaxCandidates; }
   bool adjusts_on_host() const;
   Adjustment adjustment(uint32_t token, const Marks& marks) const;
   Output plain_request(uint32_t row) const;

@@ -1,11 +1,13 @@
 // Drafts that share the sampler's noise, and runs of them that need no help from the host.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <deque>
 
 #include "base/error.h"
 #include "engine/engine.h"
+#include "engine/layer_split.h"
 #include "engine/speculation/draft_request.h"
 #include "lab/stepping.h"
 #include "support/backends.h"
@@ -105,6 +107,22 @@ TEST_P(DraftRun, AHeadThatOverflowsRepeatsItsToken) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, DraftRun, testing::ValuesIn(all_backends()), testing::PrintToStringParamName());
+
+TEST(DraftRunOnCpu, DrawsTheSameWhenLayersAreOnTheHost) {
+  const std::unique_ptr<Backend> host = make_cpu_backend(1);
+  const std::unique_ptr<Backend> device = make_reference_backend();
+  const std::unique_ptr<Backend> joined = join_backends(*host, *device, 1);
+  const Plan plan = SmallModel::plan(SmallModel::Kind::Hybrid, true);
+  const auto drafts_on = [&](Backend& backend) {
+    Engine engine(backend, plan, kOptions);
+    Sequence sequence = engine.new_sequence();
+    const Tokens text = random_tokens(4, 1);
+    prefill(engine, sequence, text);
+    const Feed feed{sequence, std::span(text).first(1), {{.candidates = 20, .drafting = {.count = 5, .seed = 3}}}};
+    return engine.draft({&feed, 1})[0].drafts;
+  };
+  EXPECT_EQ(drafts_on(*joined), drafts_on(*host));
+}
 
 TEST(DraftRunOnCpu, RefusesWhatDoesNotFitAndChangesNothing) {
   const std::unique_ptr<Backend> backend = make_cpu_backend(1);

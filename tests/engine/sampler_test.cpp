@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <random>
 
+#include "backend/host/host_program.h"
 #include "base/error.h"
 
 namespace ridge {
@@ -78,6 +80,8 @@ Draws draw(const std::vector<float>& logits, const SamplingSettings& settings, u
       std::ranges::copy(logits, row.begin());
       ++draws.rows_read;
     }));
+    // Draws must be independent from one position to the next, and also at one position.
+    if (i % 3 == 0) sampler.observe(std::span(draws.tokens).last(1));
   }
   return draws;
 }
@@ -150,6 +154,67 @@ TEST(Sampler, TheSeedDecidesTheDraws) {
   EXPECT_NE(draw(logits, {.seed = 7}, 50).tokens, draw(logits, {.seed = 8}, 50).tokens);
 }
 
+TEST(Sampler, TheNoiseDependsOnThePositionAndNotOnEarlierDraws) {
+  const std::vector<float> logits = random_logits(1, 1);
+  Sampler drawing({.seed = 7}, kVocabulary);
+  const Candidates found = candidates_for(logits, drawing.request(0));
+  std::vector<uint32_t> text;
+  while (text.size() < 50) {
+    Sampler skipping({.seed = 7}, kVocabulary);
+    skipping.observe(text);
+    text.push_back(drawing.draw(found, {}));
+    ASSERT_EQ(skipping.draw(found, {}), text.back());
+    drawing.draw(found, {});
+    drawing.observe(std::span(text).last(1));
+  }
+}
+
+// The share of drafts that are accepted, and the share that the drafter's likeliest token would reach.
+std::pair<double, double> acceptance(const std::vector<float>& model, const std::vector<float>& drafter,
+                                     const SamplingSettings& settings) {
+  constexpr uint32_t kPositions = 1000;
+  Sampler sampler(settings, kVocabulary);
+  const Candidates found = candidates_for(model, sampler.request(0));
+  const Candidates guessed = candidates_for(drafter, sampler.request(0));
+  double sampled = 0, likeliest = 0;
+  for (uint32_t i = 0; i < kPositions / 4; ++i) {
+    const Output request = sampler.draft_request(4);
+    for (uint32_t draft = 0; draft < 4; ++draft) {
+      const uint32_t token = sampler.draw(found, [&](std::span<float> row) { std::ranges::copy(model, row.begin()); });
+      sampler.observe({&token, 1});
+      sampled += draw_draft(request, draft, guessed.best, guessed.log_sum_exp) == token;
+      likeliest += guessed.best[0].token == token;
+    }
+  }
+  return {sampled / kPositions, likeliest / kPositions};
+}
+
+TEST(Sampler, AcceptsEveryDraftOfTheModelItself) {
+  const std::vector<float> logits = random_logits(1.5F, 2);
+  for (const SamplingSettings& settings : {SamplingSettings{.temperature = 1, .top_k = 20, .top_p = 0.8F},
+                                           {.temperature = 0.6F, .top_k = 64, .top_p = 1, .min_p = 0.05F},
+                                           {.temperature = 1, .top_k = 0, .top_p = 0.7F}}) {
+    const auto [sampled, likeliest] = acceptance(logits, logits, settings);
+    EXPECT_EQ(sampled, 1);
+    EXPECT_LT(likeliest, 0.7);
+  }
+}
+
+// Shared noise gives at least (1 - d) / (1 + d), where d is the total variation distance, and no rule more than 1 - d.
+TEST(Sampler, AcceptsASimilarDraftersTokensAsTheoryPromises) {
+  const SamplingSettings settings{.temperature = 1, .top_k = 40, .top_p = 1};
+  const std::vector<float> model = random_logits(1.5F, 2);
+  std::vector<float> drafter = random_logits(0.5F, 3);
+  std::ranges::transform(drafter, model, drafter.begin(), std::plus());
+  const std::vector<double> p = exact_distribution(model, settings), q = exact_distribution(drafter, settings);
+  double distance = 0;
+  for (size_t token = 0; token < p.size(); ++token) distance += std::abs(p[token] - q[token]) / 2;
+  const auto [sampled, likeliest] = acceptance(model, drafter, settings);
+  EXPECT_GT(sampled, (1 - distance) / (1 + distance) - 0.04);
+  EXPECT_LT(sampled, 1 - distance + 0.04);
+  EXPECT_GT(sampled, 2 * likeliest);
+}
+
 using Change = std::tuple<uint32_t, float, float>;
 
 std::vector<Change> changes_of(const Sampler& sampler) {
@@ -162,9 +227,7 @@ std::vector<Change> changes_of(const Sampler& sampler) {
 uint32_t draw_once(Sampler& sampler, std::vector<float> logits) {
   const Output output = sampler.request(0);
   EXPECT_LE(output.adjustments.size(), kMaxAdjustments);
-  for (const auto& [token, penalty, bias] : output.adjustments) {
-    logits[token] = (logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty) + bias;
-  }
+  adjust_logits(output, logits);
   return sampler.draw(candidates_for(logits, output),
                       [&](std::span<float> row) { std::ranges::copy(logits, row.begin()); });
 }
@@ -197,6 +260,36 @@ TEST(Sampler, DrawsTheSameWhereverTheAdjustmentsAreApplied) {
     on_device.observe({&token, 1});
     on_host.observe({&token, 1});
   }
+}
+
+TEST(Sampler, SiftsOnlyWhatTheDeviceWouldFind) {
+  std::mt19937 random(1);
+  uint32_t sifted = 0;
+  constexpr uint32_t kCases = 300;
+  for (uint32_t seed = 0; seed < kCases; ++seed) {
+    SamplingSettings settings{.top_k = std::array{1U, 5U, 20U, 64U, 0U}.at(seed % 5), .repeat_penalty = 1.4F};
+    if (seed % 7 == 0) settings.logit_bias[seed % kVocabulary] = seed % 2 == 0 ? 9 : -9;
+    Sampler sampler(settings, kVocabulary);
+    std::vector<uint32_t> text(seed % 40);
+    for (uint32_t& token : text) token = random() % kVocabulary;
+    sampler.observe(text);
+    std::array<uint32_t, 3> mask{};
+    for (uint32_t& word : mask) word = ~(1U << random() % 32);
+    Output wanted = sampler.request(0);
+    if (seed % 3 == 0) wanted.mask = mask;
+
+    std::vector<float> logits = random_logits(2, seed);
+    for (float& logit : logits) logit = std::round(4 * logit) / 4;  // for ties
+    const std::optional<Candidates> found =
+        sampler.sift(candidates_for(logits, {.candidates = sampler.candidates_to_sift()}), wanted);
+    if (!found) continue;
+    ++sifted;
+    EXPECT_NE(settings.top_k, 0);
+    adjust_logits(wanted, logits);
+    const auto same = [](Candidate a, Candidate b) { return a.token == b.token && a.logit == b.logit; };
+    EXPECT_TRUE(std::ranges::equal(found->best, candidates_for(logits, wanted).best, same)) << seed;
+  }
+  EXPECT_GT(sifted, kCases / 2);
 }
 
 TEST(Sampler, NeverDrawsASuppressedToken) {

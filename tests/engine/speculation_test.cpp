@@ -142,6 +142,33 @@ TEST_P(SpeculationTest, RejectionAtEveryPositionLeavesNoTrace) {
   }
 }
 
+// Expects the text of plain decoding from several settings, and returns the counts of the fixed ones.
+DraftCounts expect_plain_text(Engine& engine, const SamplingSettings& sampling) {
+  const Tokens prompt = from_alphabet(150, 4, 3);
+  const auto write = [&](Speculation speculation, Tokens& text) {
+    Speculator speculator(engine, speculation);
+    Sequence sequence = engine.new_sequence();
+    Sampler sampler(sampling, kSmallVocabulary);
+    text = {advance(engine, sequence, sampler, prompt).value()};
+    return write_tokens(speculator, sequence, sampler, text[0], [&](uint32_t token) {
+      text.push_back(token);
+      return true;
+    });
+  };
+  Tokens expected;
+  write({}, expected);
+  DraftCounts fixed;
+  for (const Speculation speculation : {Speculation{3}, Speculation{kMostDrafts}, Speculation::automatic()}) {
+    Tokens text;
+    const DraftCounts drafts = write(speculation, text);
+    EXPECT_EQ(text, expected);
+    EXPECT_EQ(prompt.size() + text.size(), kContext + 1);
+    EXPECT_EQ(drafts.passes + drafts.accepted(), text.size() - 1);
+    if (!speculation.adapts) fixed += drafts;
+  }
+  return fixed;
+}
+
 // tests/oracle/test_speculation.py has the same on Vulkan.
 TEST(SpeculationOnCpu, GreedyTextIsThatOfPlainDecoding) {
   const std::unique_ptr<Backend> backend = make_cpu_backend(1);
@@ -149,31 +176,23 @@ TEST(SpeculationOnCpu, GreedyTextIsThatOfPlainDecoding) {
   sampling.repeat_penalty = 1.3F;
   sampling.frequency_penalty = 0.4F;
   sampling.penalty_window = 5;
-  const Tokens prompt = from_alphabet(150, 4, 3);
   for (const auto& [kind, with_head] : {std::pair(Kind::Hybrid, true), std::pair(Kind::Attention, false)}) {
     Loaded loaded(*backend, kind, with_head);
-    const auto write = [&](Speculation speculation, Tokens& text) {
-      Speculator speculator(loaded.engine, speculation);
-      Sequence sequence = loaded.engine.new_sequence();
-      Sampler sampler(sampling, kSmallVocabulary);
-      text = {advance(loaded.engine, sequence, sampler, prompt).value()};
-      return write_tokens(speculator, sequence, sampler, text[0], [&](uint32_t token) {
-        text.push_back(token);
-        return true;
-      });
-    };
-    Tokens expected;
-    write({}, expected);
-    for (const Speculation speculation : {Speculation{3}, Speculation{kMostDrafts}, Speculation::automatic()}) {
-      Tokens text;
-      const DraftCounts drafts = write(speculation, text);
-      EXPECT_EQ(text, expected);
-      EXPECT_EQ(prompt.size() + text.size(), kContext + 1);
-      EXPECT_EQ(drafts.passes + drafts.accepted(), text.size() - 1);
-      if (speculation.adapts) continue;
-      EXPECT_GT(drafts.accepted(), 10);
-      EXPECT_LT(drafts.accepted(), drafts.drafted());
-    }
+    const DraftCounts drafts = expect_plain_text(loaded.engine, sampling);
+    EXPECT_GT(drafts.accepted(), 20);
+    EXPECT_LT(drafts.accepted(), drafts.drafted());
+  }
+}
+
+TEST(SpeculationOnCpu, ASeedGivesTheTextOfPlainDecoding) {
+  const std::unique_ptr<Backend> backend = make_cpu_backend(1);
+  Loaded loaded(*backend, Kind::Hybrid, true);
+  // Penalties that the candidates settle, and then draws beyond the candidates, with and without a cut.
+  for (const SamplingSettings& sampling :
+       {SamplingSettings{.temperature = 3, .top_k = 20, .repeat_penalty = 1.1F, .presence_penalty = 0.5F, .seed = 1},
+        {.temperature = 4, .top_k = 0, .top_p = 1, .frequency_penalty = 0.1F, .seed = 2},
+        {.temperature = 4, .top_k = 80, .top_p = 0.9F, .min_p = 0.05F, .seed = 3}}) {
+    EXPECT_GT(expect_plain_text(loaded.engine, sampling).accepted(), 10) << sampling.seed;
   }
 }
 
@@ -181,7 +200,9 @@ TEST(SpeculationOnCpu, GreedyTextIsThatOfPlainDecoding) {
 class RuledJob : public Job {
  public:
   RuledJob(Tokens prompt, uint32_t length, uint64_t seed)
-      : tokens(std::move(prompt)), end_(tokens.size() + length), sampler_(narrow_sampling(1, seed), kSmallVocabulary) {}
+      : tokens(std::move(prompt)), end_(tokens.size() + length), sampler_(sampling(seed), kSmallVocabulary) {}
+
+  const Sampler* sampler() const override { return &sampler_; }
 
   Output request() override {
     Output output = sampler_.request(0);
@@ -194,6 +215,7 @@ class RuledJob : public Job {
     read_logits(rows[tokens.size()] = Row(kSmallVocabulary));
     Tokens next{sampler_.draw(candidates, read_logits)};
     if (tokens.size() % 17 == 0) next.push_back(2);
+    sampler_.observe(next);
     tokens.insert(tokens.end(), next.begin(), next.end());
     return tokens.size() >= end_ ? Tokens() : next;
   }
@@ -205,6 +227,11 @@ class RuledJob : public Job {
   JobReport report;
 
  private:
+  // The second job's candidates can be sifted, after which its logits must still have their mask.
+  static SamplingSettings sampling(uint64_t seed) {
+    return seed == 1 ? SamplingSettings{.top_k = 1} : narrow_sampling(1, seed);
+  }
+
   size_t end_;
   Sampler sampler_;
   std::array<uint32_t, 1> mask_{};
@@ -266,12 +293,13 @@ class DistributionTest : public testing::Test {
         if (is_lenient && row < drafter.drafts.size() && token != drafter.drafts[row])
           token = sampler.draw(found, read_logits);
         ++row;
+        sampler.observe({&token, 1});
         text.push_back(token);
         return text.size() < 4 ? std::optional(token) : std::nullopt;
       };
       for (; text.size() < 4; row = 0) {
-        const Writer writer{sequence,           drafter, text.back(),
-                            sampler.request(0), draw,    [&] { return sampler.request(0); }};
+        const auto request = [&] { return sampler.request(0); };
+        const Writer writer{sequence, drafter, text.back(), request(), draw, request, {}, {}, &sampler};
         speculator.step({&writer, 1});
       }
       ++histogram[text];
@@ -302,7 +330,7 @@ class DistributionTest : public testing::Test {
 
   std::unique_ptr<Backend> backend_ = make_cpu_backend(1);
   Loaded loaded_{*backend_, Kind::Hybrid, true};
-  Tokens prompt_ = from_alphabet(40, 4, 5);
+  Tokens prompt_{10, 11, 12, 13, 14, 15};  // with nothing to look up, so that the head drafts
   DraftCounts counts_;
 };
 
@@ -310,7 +338,7 @@ TEST_F(DistributionTest, ChiSquareTellsOnlyABiasedRuleFromPlainSampling) {
   constexpr double kOneInAThousand = 3.09;
   const Histogram plain = sample({}, 1);
   EXPECT_LT(deviation(plain, sample({2}, 2)), kOneInAThousand);
-  EXPECT_GT(counts_.accepted(), kTrials / 10);
+  EXPECT_GT(counts_.tallies[DraftSource::Head].accepted, kTrials / 2);
   EXPECT_GT(deviation(plain, sample({2}, 2, true)), kOneInAThousand);
 }
 

@@ -1,7 +1,7 @@
 // What a round of speculative decoding asks of the device, from one verification to the next.
 
 #include "backend/gpu/gpu_backend.h"
-#include "engine/engine.h"
+#include "engine/speculation/speculator.h"
 #include "gpu/fake_device.h"
 #include "support/small_model.h"
 
@@ -85,6 +85,25 @@ TEST_F(DraftingRound, HasThreeSubmissionsAndWaitsForTwo) {
   EXPECT_EQ(log_.recordings_made, before.recordings_made);
   EXPECT_EQ(log_.buffers_made, before.buffers_made);
   EXPECT_EQ(log_.submitted.back(), (Script{"delta_keep", "join"}));
+}
+
+// The fake device leaves every candidate and draft at token 0, so all drafts are accepted.
+TEST_F(DraftingRound, PenaltiesCostAnAcceptedDraftNoSubmission) {
+  const Sampler sampler({.temperature = 0, .logit_bias = {{5, -1}}}, kSmallVocabulary);
+  const auto submissions = [&](const Sampler* known) {
+    Speculator speculator(*engine_, {3});
+    Drafter drafter = speculator.new_drafter();
+    Sequence sequence = engine_->new_sequence();
+    const auto draw = [](const Candidates& found, const Sampler::ReadLogits& /*read*/) { return found.best[0].token; };
+    const auto request = [&] { return sampler.request(0); };
+    const Writer writer{sequence, drafter, 1, request(), draw, request, {}, {}, known};
+    const size_t before = log_.submitted.size();
+    speculator.step({&writer, 1});
+    EXPECT_EQ(drafter.counts.accepted(), 3U);
+    return log_.submitted.size() - before;
+  };
+  EXPECT_EQ(submissions(&sampler), 3U);
+  EXPECT_EQ(submissions(nullptr), 6U);
 }
 
 TEST_F(DraftingRound, ASnapshotFollowsTheKeptTokens) {

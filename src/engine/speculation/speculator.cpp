@@ -13,11 +13,6 @@ namespace {
 // Of the time in plain passes, for learning whether an idle proposer has become worth using.
 constexpr double kTrialShare = 0.004;
 
-// What a later row needs depends on the tokens before it, so its penalties and mask wait until those are drawn.
-Output plain_output(uint32_t row, const std::optional<Output>& first) {
-  return first ? Output{row, first->candidates, first->inverse_temperature} : Output{row};
-}
-
 bool asks_for_more(const Output& output, const Output& plain) {
   return !output.adjustments.empty() || !output.mask.empty() || output.candidates != plain.candidates ||
          output.inverse_temperature != plain.inverse_temperature;
@@ -119,9 +114,16 @@ void Speculator::try_idle(Proposer& proposer, std::span<const Writer> writers, s
   if (!tasks.empty()) propose(proposer, tasks);
 }
 
+// What a later row needs depends on the tokens before it, so its penalties and mask wait until those are drawn.
+Output Speculator::Share::plain_output(uint32_t row) const {
+  if (!asked) return {row};
+  const bool sifts = writer.sampler != nullptr && (!asked->adjustments.empty() || !asked->mask.empty());
+  return {row, sifts ? writer.sampler->candidates_to_sift() : asked->candidates, asked->inverse_temperature};
+}
+
 std::vector<Output> Speculator::Share::outputs() const {
   std::vector<Output> outputs{asked.value_or(Output{})};
-  for (uint32_t row = 1; row <= order.count; ++row) outputs.push_back(plain_output(row, asked));
+  for (uint32_t row = 1; row <= order.count; ++row) outputs.push_back(plain_output(row));
   return outputs;
 }
 
@@ -183,20 +185,27 @@ uint32_t Speculator::draw_tokens(const Share& share, Engine::Submission& submiss
   const std::span<const uint32_t> drafts = writer.drafter.drafts;
   for (uint32_t row = 0;; ++row) {
     const uint32_t index = share.first_output + row;
-    const Sampler::ReadLogits read_logits = [this, index](std::span<float> row_logits) {
+    std::optional<Output> unmet;  // what the device has yet to do to the row
+    const auto pick_again = [&] { return submission.pick_again(index, *std::exchange(unmet, std::nullopt)); };
+    const Sampler::ReadLogits read_logits = [&](std::span<float> row_logits) {
+      if (unmet) pick_again();
       engine_.read_logits(index, row_logits);
     };
-    std::optional<Candidates> picked_again;
+    std::optional<Candidates> revised;
     if (row > 0 || !share.asked) {
       std::optional<Output> output = writer.request();
       if (!output) {
         writer.postpone(read_logits);
         return row + 1;
       }
-      if (asks_for_more(*output, plain_output(row, share.asked)))
-        picked_again = submission.pick_again(index, std::move(*output));
+      if (asks_for_more(*output, share.plain_output(row))) {
+        // Another pick costs a GPU a round trip, which the candidates at hand can usually save.
+        if (writer.sampler != nullptr) revised = writer.sampler->sift(found[index], *output);
+        unmet = std::move(output);
+        if (!revised) revised = pick_again();
+      }
     }
-    const std::optional<uint32_t> token = writer.draw(picked_again ? *picked_again : found[index], read_logits);
+    const std::optional<uint32_t> token = writer.draw(revised ? *revised : found[index], read_logits);
     if (row == share.order.count || token != drafts[row]) return row + 1;
   }
 }

@@ -44,6 +44,7 @@ class Speculator {
     std::vector<uint32_t> tokens;
     std::optional<Output> asked;  // of the first row, once it is known
 
+    Output plain_output(uint32_t row) const;
     std::vector<Output> outputs() const;
   };
 
