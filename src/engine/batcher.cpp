@@ -69,7 +69,7 @@ void Batcher::step() {
 
 // Other prompts wait while a completion runs, but get a chunk now and then if completions keep coming.
 void Batcher::favour_completions(std::span<const Tasks::iterator> replies, std::vector<Tasks::iterator>& prompts) {
-  const auto is_other = [](auto task) { return !task->is_completion(); };
+  const auto is_other = [](auto task) { return !task->is_urgent(); };
   if (std::ranges::none_of(prompts, is_other)) return overtaken_.reset();
   if (std::ranges::all_of(prompts, is_other) && std::ranges::all_of(replies, is_other)) return;
   if (!overtaken_) overtaken_.emplace();
@@ -142,7 +142,7 @@ std::optional<PrefixCache::Match> Batcher::clear_way(const Task& task) {
   const std::optional<Turns::Chosen> leaving = turns_.make_way(task, match.pages, running_);
   if (!leaving) return std::nullopt;
   for (const auto other : *leaving) {
-    const bool only_lends = task.is_completion() && !other->is_completion();
+    const bool only_lends = task.is_urgent() && !other->is_urgent();
     // One that has had its turn goes to the back of the line. Any other keeps its place.
     if (other->ticket < task.ticket && !only_lends) other->ticket = ++tickets_;
     pause(other);
@@ -186,7 +186,7 @@ Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) 
   // With offload every chunk copies all uncached experts over PCIe, so a shorter one would hardly end sooner.
   const bool paced = paces_prefill_ && !decoding && !engine_.offload();
   const bool is_typing = since_completion_ && since_completion_->seconds() < kTypingSeconds;
-  if (!decoding) chunk_.aim_at(is_typing && !first->is_completion() ? kChunkSecondsWhileTyping : kChunkSeconds);
+  if (!decoding) chunk_.aim_at(is_typing && !first->is_urgent() ? kChunkSecondsWhileTyping : kChunkSeconds);
   const uint32_t room = paced ? chunk_.rows() : engine_.capacity().rows;
   uint32_t owed = decoding ? 0 : std::min(rows_to_next_stop(*first), room - room / 2);
   for (const auto task : ready) {
@@ -210,7 +210,7 @@ void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool dec
   }
   task->last_step = steps_;
   task->has_stepped = true;
-  if (!decoding && !task->is_completion()) overtaken_.reset();
+  if (!decoding && !task->is_urgent()) overtaken_.reset();
   step.rows += rows;
   step.pages += feed.sequence.pages_needed(rows);
   step.feeds.push_back(std::move(feed));
@@ -322,6 +322,7 @@ std::optional<uint32_t> Batcher::draw(Task& task, const Candidates& candidates,
   if (!advanced) return std::nullopt;
   const std::vector<uint32_t>& next = *advanced;
   ++counts_.generated_tokens;
+  ++task.drawn;
   if (!task.turn) turns_.begin(task);
   if (!std::exchange(task.replying, true))
     task.report.prefill_seconds = task.stopwatch.lap() - task.report.queue_seconds;

@@ -18,6 +18,9 @@
 
 namespace ridge {
 
+// A completion that runs on for longer is one that nobody waits for at the cursor.
+inline constexpr uint32_t kLongestUrgentReply = 256;
+
 struct Task {
   struct Turn {
     Stopwatch stopwatch;
@@ -36,6 +39,7 @@ struct Task {
   std::optional<Drafter> drafter;    // once it decodes
   JobReport report;
   std::optional<JobReport::Status> ending;  // until the step that found it is over
+  uint32_t drawn = 0;                       // tokens
   bool started = false;
   bool has_stepped = false;  // since it started or resumed
   bool replying = false;
@@ -45,6 +49,7 @@ struct Task {
 
   std::span<const uint32_t> unread() const { return std::span(prompt.tokens).subspan(sequence->length()); }
   bool is_completion() const { return prompt.worth == Worth::Completion; }
+  bool is_urgent() const { return is_completion() && drawn < kLongestUrgentReply; }
   bool decodes() const { return replying && unread().size() == 1; }
 
   // What the cache may supply. The last token must be read again, unless its logits are at hand.

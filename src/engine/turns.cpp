@@ -28,8 +28,8 @@ void Turns::begin(Task& task) const {
 
 bool Turns::gives_way(const Task& other, const Task& task, bool pool_is_full) const {
   const bool loses_state = pool_is_full && other.sequence->pages().size() * page_bytes_ > bytes_off_device_;
-  if (task.is_completion() && !other.is_completion() && other.has_stepped && !loses_state) return true;
-  const bool has_borrowed = other.is_completion() && !task.is_completion() && task.since_move.seconds() < seconds_;
+  if (task.is_urgent() && !other.is_urgent() && other.has_stepped && !loses_state) return true;
+  const bool has_borrowed = other.is_urgent() && !task.is_urgent() && task.since_move.seconds() < seconds_;
   if (other.ticket > task.ticket) return !has_borrowed;
   // A paused task sits out a turn. Otherwise one newcomer would make every long reply displace the next.
   if (!other.turn || (task.started && task.since_move.seconds() < seconds_)) return false;

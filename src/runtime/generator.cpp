@@ -92,12 +92,13 @@ Reply::OnEnd Generator::follow(const Request& request, const Prepared& prepared)
     if (outcome.miss) outcome.log_lines.push_back(describe(*outcome.miss));
 
     turn.tokens.insert(turn.tokens.end(), outcome.tokens.begin(), outcome.tokens.end());
-    if (request.is_chat()) {
+    const bool has_reply = request.is_chat() && !outcome.tokens.empty();
+    if (has_reply) {
       if (append_reply(request, std::move(reply))) turn.outline.messages.pop_back();
       turn.outline.add_reply(request.messages.back());
     }
     recent->add(std::move(turn));
-    if (request.is_chat() && request.has_next_turn && !outcome.tokens.empty()) inbox->post(std::move(request));
+    if (has_reply && request.has_next_turn) inbox->post(std::move(request));
   };
 }
 

@@ -7,7 +7,7 @@ namespace ridge {
 Request with_preset(Request request, const Preset& preset) {
   if (request.stop.empty()) request.stop = preset.stop;
   if (request.max_tokens == UINT32_MAX) request.max_tokens = preset.max_tokens;
-  if (request.raw_text || request.raw_tokens) return request;
+  if (!request.is_chat()) return request;
 
   std::vector<ChatMessage>& messages = request.messages;
   const auto is_system = [](const ChatMessage& message) { return message.role == Role::System; };

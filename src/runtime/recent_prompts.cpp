@@ -66,8 +66,9 @@ std::optional<CacheMiss> Likeness::miss(const JobReport& report) const {
   } else if (change.empty() || resume_point >= cached + kLeastMiss) {
     loss = "the cache had no snapshot of the recurrent state at that place";
   }
-  const std::string_view joint = change.empty() || loss.empty() ? "" : ", and ";
-  return CacheMiss{known - cached, format_text("{}{}{}", change, joint, loss)};
+  if (change.empty() || loss.empty()) return CacheMiss{known - cached, change + loss};
+  const bool loss_cost_more = unchanged - cached > known - unchanged;
+  return CacheMiss{known - cached, loss_cost_more ? loss + ", and " + change : change + ", and " + loss};
 }
 
 Likeness RecentPrompts::compare(const PastTurn& turn, const Request& request, const Prepared& prepared,

@@ -56,6 +56,17 @@ TEST_P(CpuBatcherTest, APromptEndsThoughCompletionsAlwaysWantItsPlace) {
   expect_as_cold(*agent);
 }
 
+TEST_P(CpuBatcherTest, ACompletionThatRunsOnStopsOvertaking) {
+  load(Kind::Attention, 2, 0);
+  const auto completion = add(completion_of(fresh(5)), 300);
+  while (completion->rows.size() < kLongestUrgentReply) batcher_->step();
+  add({fresh(20)});
+  batcher_->step();
+  EXPECT_EQ(batcher_->counts().computed_tokens, 25);
+  batcher_->cancel_all();
+  run();
+}
+
 TEST_P(CpuBatcherTest, AStreamOfCompletionsReusesItsOwnRoom) {
   for (const Kind kind : {Kind::Hybrid, Kind::Attention}) {
     load(kind, 2, 0);

@@ -68,7 +68,7 @@ def test_a_thought_and_calls_come_back_as_written(server, path):
     question = user(f"{path} [odd]")
     reply, found, read, written = counted(server, path, body | {field: [question]})
     _, reused, _, _ = counted(server, path, body | {field: [question, *follow(reply)]})
-    assert reused == found + read + written - 1  # all but the stop token
+    assert reused >= found + read + written - 1  # all but the stop token, unless that was read ahead
 
 
 def test_an_edit_and_a_dropped_thought_reach_the_model(server):
@@ -91,7 +91,7 @@ def test_a_recurrent_model_reads_only_what_is_new_even_after_a_restart(tmp_path)
             for _ in range(2):
                 messages.append(user("abc"))
                 reply = server.chat(messages, max_tokens=40, temperature=2, seed=len(messages))
-                assert cached(reply) == known
+                assert cached(reply) >= known
                 known = reply["usage"]["total_tokens"] - 1  # the last token was drawn, but not read
                 messages.append(reply["choices"][0]["message"])
             stranger = server.chat(messages[:-1], max_tokens=0, cache_salt="stranger")

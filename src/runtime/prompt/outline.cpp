@@ -85,9 +85,8 @@ std::optional<std::string> changed_message(const Outline& earlier, const Outline
     if (old[i].exact && old[i].exact != now[i].exact) return name_of(later, i) + " was edited";
   }
   if (first == old.size() || first == now.size()) return std::nullopt;
-  if (const size_t next = index_of(old, now[first], first); next == first + 1) {
-    return name_of(earlier, first) + " was dropped";
-  } else if (next < old.size()) {
+  if (const size_t next = index_of(old, now[first], first); next < old.size()) {
+    if (next == first + 1) return name_of(earlier, first) + " was dropped";
     return format_text("messages {} to {} were dropped", earlier.system_messages + first + 1,
                        earlier.system_messages + next);
   }
@@ -128,7 +127,8 @@ size_t kinship(const Outline& earlier, const Outline& later) {
   std::set<Digest> known;
   for (const MessagePart& part : old) known.insert(part.gist);
   size_t shared = 0;
-  bool shares_reply = start < old.size() && start + 1 == history && is_assistants(old[start]);  // though edited
+  // The reply may have been edited, or have come from elsewhere.
+  bool shares_reply = start + 1 >= old.size() && start < history && is_assistants(now[start]);
   for (const MessagePart& part : now) {
     shared += known.contains(part.gist);
     shares_reply |= known.contains(part.gist) && is_assistants(part);
@@ -144,7 +144,7 @@ bool continues(const Outline& earlier, const Outline& later) {
 size_t known_messages(const Outline& earlier, const Outline& later) {
   const Parts old = earlier.messages, now = later.messages;
   const size_t history = after_last_reply(now), start = shared_start(old, now);
-  if (start >= history) return start;
+  if (start >= history || start == old.size()) return start;
   const auto same = std::ranges::find(old.rbegin(), old.rend(), now[history - 1].gist, &MessagePart::gist);
   return history + (same == old.rend() ? 0 : shared_start(old.last(same - old.rbegin()), now.subspan(history)));
 }
