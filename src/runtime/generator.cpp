@@ -61,7 +61,6 @@ std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prep
   Prompt& prompt = prepared.prompt;
   if (settings_.has_one_snapshot) prompt.boundaries = {prompter_.start_of_next_turn(request, prompt.tokens)};
   Spellings::Opening opening = spellings_->respell(request, prepared);
-  prompt.salt = cache_salt(request.cache_salt);
   require_fit(request, prompt);
   prepared.max_tokens = std::min(prepared.max_tokens, settings_.max_tokens);
 

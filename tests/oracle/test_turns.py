@@ -174,6 +174,17 @@ def test_a_turn_after_a_pause_computes_only_the_new_message(hybrid, template, se
         assert server.metric("first_token_seconds_count") == 3
 
 
+def test_what_is_read_ahead_keeps_its_salt(hybrid):
+    with Server(hybrid, "-c", 2048, checks_prompts=False) as server:
+        reply = server.chat([user(SECRET)], max_tokens=30, thinking_budget_tokens=10, seed=1, cache_salt="mine")
+        turn = [user(SECRET), said("assistant", reply["choices"][0]["message"]["content"]), user("b")]
+        new = length(f"<|im_start|>user\nb<|im_end|>\n{OPEN}")
+        shown = server.chat(turn, cache_salt="count", **SILENT)["usage"]["prompt_tokens"] - new
+        pause(server, 0, shown - reply["usage"]["prompt_tokens"] + length(OPEN))
+        assert cached(server.chat(turn, **SILENT)) == 0
+        assert computed(server.chat(turn, cache_salt="mine", **SILENT)) == new
+
+
 @pytest.mark.parametrize("sends_thinking", [False, True])
 def test_the_result_of_a_call_is_all_that_is_computed(tmp_path, sends_thinking):
     model = write_reciter(tmp_path / "m.gguf", SCRIPTS, STRICT_XML.read_text())

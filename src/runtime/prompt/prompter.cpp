@@ -5,6 +5,7 @@
 
 #include "base/printable.h"
 #include "base/setting.h"
+#include "engine/cache/state_key.h"
 #include "engine/sequence.h"
 
 namespace ridge {
@@ -129,6 +130,7 @@ Prepared Prompter::prepare(const Request& request, uint32_t context) const {
   const std::string_view first = tokenizer_.bytes(tokens.front());
   if (tokens.front() == tokenizer_.bos() && !prepared.text.starts_with(first)) prepared.text.insert(0, first);
   if (!request.infill) prepared.prompt.boundaries = boundaries(tokens);
+  prepared.prompt.salt = cache_salt(request.cache_salt);
   prepared.max_tokens = request.max_tokens;
   return prepared;
 }
