@@ -33,6 +33,7 @@ class Case(NamedTuple):
     messages: list[Json]
     text: str
     chances: list[float]
+    model: str = ""
 
 
 def words(chance: random.Random, most: int) -> str:
@@ -66,7 +67,7 @@ def check(condition: bool, complaint: object) -> None:
 
 def ask(server: Server, chance: random.Random, case: Case) -> None:
     limit = len(case.chances)
-    body: Json = {"messages": case.messages, "max_tokens": limit}
+    body: Json = {"model": case.model, "messages": case.messages, "max_tokens": limit}
     api = chance.randrange(5)
     if api == 0:
         choice = server.reply(CHAT, body | {"logprobs": True})["choices"][0]
@@ -78,7 +79,9 @@ def ask(server: Server, chance: random.Random, case: Case) -> None:
     elif api == 2:
         pieces = [event.get("delta", {}).get("text", "") for event in server.events("/v1/messages", body)]
     elif api == 3:
-        events = server.events("/v1/responses", {"input": case.messages, "max_output_tokens": limit})
+        events = server.events(
+            "/v1/responses", {"model": case.model, "input": case.messages, "max_output_tokens": limit}
+        )
         pieces = [event.get("delta", "") for event in events]
     else:
         pieces = [
@@ -90,7 +93,7 @@ def ask(server: Server, chance: random.Random, case: Case) -> None:
 
 def leave(server: Server, chance: random.Random, case: Case) -> None:
     messages = [*case.messages, {"role": "user", "content": words(chance, 200)}]
-    body = {"messages": messages, "stream": chance.random() < 0.5, "ignore_eos": True}
+    body = {"model": case.model, "messages": messages, "stream": chance.random() < 0.5, "ignore_eos": True}
     if chance.random() < 0.3:
         body["response_format"] = {"type": "json_object"}
     with closing(server.send(CHAT, body)):
@@ -151,6 +154,22 @@ def resident_mib(server: Server) -> float:
     return int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
 
 
+def watch_memory(server: Server, seconds: float) -> list[float]:
+    """The median of each quarter of that time."""
+    memory = []
+    for _ in range(40):
+        time.sleep(seconds / 40)
+        memory.append(resident_mib(server))
+    return [statistics.median(memory[start : start + 10]) for start in range(0, 40, 10)]
+
+
+def check_ending(server: Server, quarters: list[float], seconds: float) -> None:
+    print("resident MiB by quarter:", *(f"{mib:.1f}" for mib in quarters))
+    reports = server.log().partition("Sanitizer")[2]
+    check(server.process.returncode == 0 and not reports, reports[:8000] or server.log()[-2000:])
+    check(seconds < 60 or quarters[3] < 1.1 * quarters[1], "memory grows")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("ridge")
@@ -167,21 +186,14 @@ def main() -> int:
         with Server([*command, *limits]) as server, ThreadPoolExecutor(given.clients) as pool:
             deadline = time.monotonic() + given.seconds
             clients = [pool.submit(run_client, server, cases, seed, deadline) for seed in range(given.clients)]
-            memory = []
-            for _ in range(40):
-                time.sleep(given.seconds / 40)
-                memory.append(resident_mib(server))
+            quarters = watch_memory(server, given.seconds)
             print(dict(sum((client.result() for client in clients), Counter[str]())))
             print(
                 *re.findall(r"^ridge_\w*(?:paused|tokens|cache_bytes).*", server.ask("/metrics")[1].decode(), re.M),
                 sep="\n",
             )
             time_refusals(server)
-    quarters = [statistics.median(memory[start : start + 10]) for start in range(0, 40, 10)]
-    print("resident MiB by quarter:", *(f"{mib:.1f}" for mib in quarters))
-    reports = server.log().partition("Sanitizer")[2]
-    check(server.process.returncode == 0 and not reports, reports[:8000] or server.log()[-2000:])
-    check(given.seconds < 60 or quarters[3] < 1.1 * quarters[1], "memory grows")
+    check_ending(server, quarters, given.seconds)
     return 0
 
 

@@ -6,24 +6,29 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <map>
 #include <mutex>
+#include <set>
 #include <system_error>
+#include <utility>
 
-#include "base/digest.h"
 #include "base/error.h"
 #include "base/printable.h"
 
 namespace ridge {
 namespace {
 
+thread_local uint64_t threads_group = 0;
+
 struct Mapping {
   std::filesystem::path path;
   int descriptor = -1;
   struct stat status{};
   Digest sample;
+  uint64_t group = threads_group;
   bool has_faulted = false;
 };
 
@@ -124,9 +129,40 @@ MappedFile::~MappedFile() {
   ::munmap(address_, size_);
 }
 
+FileGroup FileGroup::make() {
+  static std::atomic<uint64_t> groups = 0;
+  return FileGroup(++groups);
+}
+
+std::thread FileGroup::start_thread(std::function<void()> work) {
+  return std::thread([group = threads_group, work = std::move(work)] {
+    threads_group = group;
+    work();
+  });
+}
+
+Digest FileGroup::stamp() const {
+  const std::lock_guard lock(mutex);
+  std::set<Digest> files;
+  for (const auto& [start, mapping] : mappings) {
+    const struct stat& file = mapping.status;
+    if (mapping.group != number_) continue;
+    files.insert(mapping.sample.then(format_text("{} {} {} {}.{}", file.st_dev, file.st_ino, file.st_size,
+                                                 file.st_mtim.tv_sec, file.st_mtim.tv_nsec)));
+  }
+  Digest all;
+  for (const Digest& file : files) all = all.then(std::as_bytes(std::span(&file, 1)));
+  return all;
+}
+
+FileGroup::Scope::Scope(FileGroup group) : earlier_(std::exchange(threads_group, group.number_)) {}
+
+FileGroup::Scope::~Scope() { threads_group = earlier_; }
+
 void require_unchanged_files() {
   const std::lock_guard lock(mutex);
   for (auto& [start, mapping] : mappings) {
+    if (mapping.group != threads_group) continue;
     if (!is_unchanged(mapping)) {
       throw Error(
           "{} was changed while in use; start again once it is whole, and replace a loaded file with mv, not cp",

@@ -1,5 +1,6 @@
 #include "base/resources.h"
 
+#include <malloc.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -91,6 +92,8 @@ uint64_t spare_memory(const path& root) {
   const uint64_t lockable = lockable_memory(root);
   return lockable - std::min(lockable, reserved_memory(root));
 }
+
+void return_free_memory() { ::malloc_trim(0); }
 
 std::string processor_name(const path& root) {
   const std::string name = line_after(root / "proc/cpuinfo", "model name\t:");

@@ -29,6 +29,9 @@ uint64_t reserved_memory(const std::filesystem::path& root = "/");
 // The memory that a GPU can take, less that reserve.
 uint64_t spare_memory(const std::filesystem::path& root = "/");
 
+// Hands the system what the heap holds but no longer uses.
+void return_free_memory();
+
 std::string processor_name(const std::filesystem::path& root = "/");
 
 }  // namespace ridge

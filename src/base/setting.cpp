@@ -46,6 +46,8 @@ std::string_view plain_name(Setting setting) {
       return "the keep-awake time";
     case Setting::CacheVram:
       return "the cache's VRAM";
+    case Setting::CacheRam:
+      return "the cache's RAM";
     case Setting::CacheDisk:
       return "the cache's disk space";
     case Setting::StateFolder:

@@ -34,6 +34,7 @@ enum class Setting : uint8_t {
   QueueLength,
   KeepAwake,
   CacheVram,
+  CacheRam,
   CacheDisk,
   StateFolder,
 

@@ -38,6 +38,7 @@ CLI::Option* add_flag(CLI::App& app, Flag& flag) {
     return true;
   };
   CLI::Option* option = app.add_option(names, take_each, help);
+  if (flag.is_repeated) option->expected(1, CLI::detail::expected_max_vector_size)->allow_extra_args();
   return flag.is_positional() ? option->type_name("") : option->type_name(std::string(flag.value_name))->take_all();
 }
 

@@ -23,6 +23,7 @@ struct Flag {
   std::function<void(FlagValue)> take;  // is called for each use, in order
   bool takes_value = true;
   bool is_required = false;
+  bool is_repeated = false;       // a positional that takes all the remaining arguments
   bool names_model = false;       // its value is looked up in the catalogue, and the model's settings apply
   std::vector<std::string> uses;  // what the command line has given it
   std::vector<const Flag*> excluded;

@@ -46,6 +46,8 @@ std::string_view flag_name(Setting setting) {
       return "--keep-awake";
     case Setting::CacheVram:
       return "--cache-vram";
+    case Setting::CacheRam:
+      return "--cache-ram";
     case Setting::CacheDisk:
       return "--cache-disk";
     case Setting::StateFolder:

@@ -22,8 +22,16 @@ MemoryBudget memory_budget(const DeviceInfo& device, std::optional<uint64_t> lim
                                 : std::min(share, kMostForDesktop);
   const uint64_t most = device.free_memory - std::min(device.free_memory, headroom);
   if (!limit) return {device.free_memory, most - std::min(most, device.shared_ram.reserved)};
-  const uint64_t usable = *limit - (device.kind == DeviceKind::Cpu ? 0 : std::min(*limit / 32, kMostForDriver));
+  const uint64_t usable = usable_under(*limit, device.kind);
   return usable < most ? MemoryBudget{*limit, usable, true} : MemoryBudget{device.free_memory, most};
+}
+
+uint64_t usable_under(uint64_t limit, DeviceKind device) {
+  return device == DeviceKind::Cpu ? limit : limit - std::min(limit / 32, kMostForDriver);
+}
+
+uint64_t limit_for(uint64_t usable, DeviceKind device) {
+  return device == DeviceKind::Cpu ? usable : usable + std::min(usable / 31, kMostForDriver);
 }
 
 uint64_t limit_that_allows(uint64_t bytes) { return bytes + kMostForDriver; }

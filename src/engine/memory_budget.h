@@ -18,6 +18,10 @@ struct MemoryBudget {
 // A `limit` lowers what the device has free. It also replaces the reserve that an integrated GPU leaves to the system.
 MemoryBudget memory_budget(const DeviceInfo& device, std::optional<uint64_t> limit);
 
+// What a limit leaves after the driver's share, and the least limit that leaves so much.
+uint64_t usable_under(uint64_t limit, DeviceKind device);
+uint64_t limit_for(uint64_t usable, DeviceKind device);
+
 // A limit under which a GPU may use so many bytes, if it has them.
 uint64_t limit_that_allows(uint64_t bytes);
 

@@ -27,8 +27,6 @@ constexpr uint64_t kSharedPartForCache = 16;
 // Prefill is much slower in smaller batches, so only a context that is required may shrink them further.
 constexpr uint32_t kSmallestBatchForWishedContext = 256;
 
-// One to take a snapshot while every sequence runs, and one so that resuming does not displace what it resumes.
-constexpr uint32_t kFewestCacheSlots = 2;
 constexpr uint64_t kMostSpareSlots = 32;
 constexpr uint64_t kMostDefaultPages = 4096;
 constexpr uint64_t kMostPages = 1 << 16;

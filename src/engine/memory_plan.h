@@ -11,6 +11,9 @@
 
 namespace ridge {
 
+// One to take a snapshot while every sequence runs, and one so that resuming does not displace what it resumes.
+inline constexpr uint32_t kFewestCacheSlots = 2;
+
 // A size that the memory plan may lower unless it is required.
 struct Wish {
   uint32_t size = 0;

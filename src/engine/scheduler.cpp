@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 
 namespace ridge {
 namespace {
@@ -24,11 +25,12 @@ QueuePlace::~QueuePlace() {
 
 Scheduler::Scheduler(Engine& engine, SchedulerOptions options)
     : options_(std::move(options)),
+      program_(engine.store().program),
       most_jobs_(size_t{engine.capacity().spans} + options_.queue),
       batcher_(
           engine, options_.cache, [this] { publish(); }, options_.speculation, kTurnSeconds, options_.paces_prefill),
       status_{.counts = batcher_.counts()},
-      thread_([this] { serve(); }) {
+      thread_(FileGroup::start_thread([this] { serve(); })) {
   link_->scheduler = this;
 }
 
@@ -78,11 +80,31 @@ void Scheduler::close(std::chrono::seconds patience) {
     std::unique_lock lock(mutex_);
     if (status_.state == State::Serving) status_.state = State::Closing;
     wake_.notify_one();
-    ended_.wait_for(lock, patience, [this] { return has_ended_; });
+    done_.wait_for(lock, patience, [this] { return has_ended_; });
     cancels_ = true;
   }
   wake_.notify_one();
   thread_.join();
+}
+
+std::optional<uint64_t> Scheduler::limit_memory(uint64_t bytes) {
+  std::unique_lock lock(mutex_);
+  new_memory_limit_ = bytes;
+  wake_.notify_one();
+  done_.wait(lock, [this] { return !new_memory_limit_ || has_ended_; });
+  return std::exchange(memory_taken_, {});
+}
+
+void Scheduler::apply_memory_limit() {
+  std::unique_lock lock(mutex_);
+  if (!new_memory_limit_) return;
+  const uint64_t limit = *new_memory_limit_;
+  lock.unlock();
+  const std::optional<uint64_t> taken = program_.limit_memory(limit);
+  lock.lock();
+  memory_taken_ = taken;
+  new_memory_limit_.reset();
+  done_.notify_all();
 }
 
 Scheduler::Status Scheduler::status() const {
@@ -96,6 +118,7 @@ void Scheduler::serve() {
   try {
     double allowance = 0;
     for (Chores chores = Chores::Done; exchange(chores);) {
+      apply_memory_limit();
       if (batcher_.idle()) {
         chores = batcher_.ahead().step() ? Chores::More : batcher_.cache().tidy();
         continue;
@@ -106,13 +129,17 @@ void Scheduler::serve() {
       if (allowance > 0) batcher_.cache().tidy();
       allowance -= stopwatch.lap();
       chores = Chores::More;
+      if (batcher_.idle() && options_.on_idle) {
+        publish();
+        options_.on_idle();
+      }
     }
   } catch (const std::exception& error) {
     fail(message_of(error));
   }
   const std::lock_guard lock(mutex_);
   has_ended_ = true;
-  ended_.notify_one();
+  done_.notify_all();
 }
 
 void Scheduler::publish() {
@@ -129,7 +156,7 @@ bool Scheduler::exchange(Chores chores) {
     wake_.wait_for(lock, kDiskPatience, [this] { return !submitted_.empty(); });
   } else if (batcher_.idle() && chores == Chores::Done) {
     const auto is_over = [this] { return cancels_ || (status_.state != State::Serving && reserved_ == 0); };
-    wake_.wait(lock, [&] { return !submitted_.empty() || !expected_.empty() || is_over(); });
+    wake_.wait(lock, [&] { return !submitted_.empty() || !expected_.empty() || new_memory_limit_ || is_over(); });
     if (submitted_.empty() && is_over()) return false;
   }
   for (Prompt& prompt : std::exchange(expected_, {})) batcher_.ahead().expect(std::move(prompt));

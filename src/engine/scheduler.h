@@ -20,6 +20,7 @@ struct SchedulerOptions {
   CacheLimits cache;
   uint32_t queue = 0;                // jobs that may wait while the engine has its fill
   std::function<void()> on_failure;  // called on the scheduler's thread, after the open jobs have failed
+  std::function<void()> on_idle;     // likewise, once the status shows that no job is left
   Speculation speculation;
   bool paces_prefill = true;  // keeps its batches short, so that other jobs are not held up
 };
@@ -69,6 +70,12 @@ class Scheduler {
   // and the cache is saved. One thread may call it.
   void close(std::chrono::seconds patience);
 
+  // After `close`, unless the device has failed.
+  ParkedCache park() { return batcher_.cache().park(); }
+
+  // As Program::limit_memory, after the current step. Nothing if the scheduler has ended. One thread may call it.
+  std::optional<uint64_t> limit_memory(uint64_t bytes);
+
   struct Status {
     State state = State::Serving;
     Message failure;
@@ -88,21 +95,25 @@ class Scheduler {
   void release_place();
   void serve();
   void publish();
+  void apply_memory_limit();
   bool exchange(StateTiers::Chores chores);
   void fail(const Message& failure);
 
   SchedulerOptions options_;
+  Program& program_;
   size_t most_jobs_;
   std::shared_ptr<SchedulerLink> link_ = std::make_shared<SchedulerLink>();
   Batcher batcher_;  // for the thread alone
 
   mutable std::mutex mutex_;
   std::condition_variable wake_;
-  std::condition_variable ended_;
+  std::condition_variable done_;  // with a memory limit, or with everything
   std::vector<Submitted> submitted_;
   std::vector<Prompt> expected_;
   uint32_t reserved_ = 0;
   Status status_;  // without the reserved places
+  std::optional<uint64_t> new_memory_limit_;
+  std::optional<uint64_t> memory_taken_;
   bool cancels_ = false;
   bool has_ended_ = false;
   std::thread thread_;

@@ -24,7 +24,7 @@ VectorBatcher::VectorBatcher(Engine& engine, VectorBatcherOptions options)
       options_(std::move(options)),
       pages_(capacity_.pages) {
   std::iota(pages_.begin(), pages_.end(), 0);
-  thread_ = std::thread(&VectorBatcher::serve, this);
+  thread_ = FileGroup::start_thread([this] { serve(); });
 }
 
 VectorBatcher::~VectorBatcher() {

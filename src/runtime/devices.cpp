@@ -9,6 +9,7 @@
 #include "backend/vulkan/vulkan_backend.h"
 #include "base/cache_file.h"
 #include "base/error.h"
+#include "base/resources.h"
 #include "base/setting.h"
 
 namespace ridge {
@@ -26,6 +27,30 @@ std::string numbered(const std::vector<DeviceInfo>& devices) {
     text += format_text("{}vulkan:{} ({})", i == 0 ? "" : ", ", i, devices[i].name);
   return text;
 }
+
+// A device as it will be once other models have left it.
+class VacatedBackend final : public Backend {
+ public:
+  VacatedBackend(std::unique_ptr<Backend> backend, uint64_t bytes) : backend_(std::move(backend)), bytes_(bytes) {}
+
+  DeviceInfo device() const override {
+    DeviceInfo info = backend_->device();
+    info.free_memory += bytes_;
+    return info;
+  }
+  std::vector<VariantInfo> variants(const Op& op) const override { return backend_->variants(op); }
+  MemoryNeed memory_need(const Plan& plan, const LoadOptions& options) const override {
+    return backend_->memory_need(plan, options);
+  }
+  std::unique_ptr<Program> load(const Plan& plan, const LoadOptions& options) override {
+    return backend_->load(plan, options);
+  }
+  Instruments* instruments() override { return backend_->instruments(); }
+
+ private:
+  std::unique_ptr<Backend> backend_;
+  uint64_t bytes_;
+};
 
 }  // namespace
 
@@ -46,6 +71,12 @@ std::optional<uint32_t> choose_gpu(const DeviceChoice& choice, const std::vector
   return index;
 }
 
+DeviceInfo describe_device(const DeviceChoice& choice) {
+  if (!choice.index) return {.free_memory = available_memory()};
+  const std::vector<DeviceInfo> gpus = list_gpus();
+  return gpus[*choose_gpu(choice, gpus)];
+}
+
 ChosenDevice::ChosenDevice(DeviceSetup setup, MessageSink note) : setup_(std::move(setup)), note_(std::move(note)) {
   if (setup_.choice.api == DeviceChoice::Api::Cpu) return;
   const std::optional<uint32_t> index = choose_gpu(setup_.choice, list_gpus());
@@ -53,6 +84,11 @@ ChosenDevice::ChosenDevice(DeviceSetup setup, MessageSink note) : setup_(std::mo
 }
 
 std::unique_ptr<Backend> ChosenDevice::open(const DeviceSettings& settings) const {
+  if (setup_.reclaimable_bytes == 0) return open_as_it_is(settings);
+  return std::make_unique<VacatedBackend>(open_as_it_is(settings), setup_.reclaimable_bytes);
+}
+
+std::unique_ptr<Backend> ChosenDevice::open_as_it_is(const DeviceSettings& settings) const {
   if (!setup_.choice.index) return make_cpu_backend(setup_.threads);
   const VulkanOptions options{.settings = settings, .cache_folder = cache_subfolder("pipelines")};
   gpu::BackendOptions common{.make_host_experts = [threads = setup_.threads] { return make_cpu_experts(threads); },

@@ -18,6 +18,9 @@ std::vector<DeviceInfo> list_gpus();
 // The index that `choice` means among the GPUs, or nothing for the CPU. Throws InputError if there is no such device.
 std::optional<uint32_t> choose_gpu(const DeviceChoice& choice, const std::vector<DeviceInfo>& gpus);
 
+// For a choice that names a very device: its kind and its free memory.
+DeviceInfo describe_device(const DeviceChoice& choice);
+
 // Chooses when it is made, so that `auto` means one device throughout, however its free memory changes.
 class ChosenDevice {
  public:
@@ -31,6 +34,8 @@ class ChosenDevice {
   std::unique_ptr<Backend> open(const DeviceSettings& settings) const;
 
  private:
+  std::unique_ptr<Backend> open_as_it_is(const DeviceSettings& settings) const;
+
   DeviceSetup setup_;
   MessageSink note_;
 };

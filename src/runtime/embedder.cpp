@@ -57,7 +57,7 @@ Embedder::Embedder(const Checkpoint& checkpoint, const ModelSettings& settings, 
       batcher_(load(*placement_), {.takes_first_row = placement_->model().pooling == Pooling::First,
                                    .takes_mean = placement_->model().pooling == Pooling::Mean,
                                    .on_failure = observer.failed}),
-      card_(model_card(checkpoint, *placement_, settings, false)) {}
+      card_(model_card(*placement_, settings, false)) {}
 
 // Token ids of another tokenizer would give a vector that looks right and means nothing. They lack the model's markers.
 std::vector<uint32_t> Embedder::tokens_of(EmbeddingInput input, size_t index) const {

@@ -42,7 +42,8 @@ Generator::Generator(Engine& engine, Prompter prompter, GeneratorSettings settin
     : settings_(std::move(settings)),
       vocabulary_size_(engine.vocabulary_size()),
       prompter_(std::move(prompter)),
-      spellings_(std::make_shared<Spellings>(prompter_.tokenizer(), settings_.spellings)),
+      spellings_(settings_.spellings ? settings_.spellings
+                                     : std::make_shared<Spellings>(prompter_.tokenizer(), SpellingFile())),
       scheduler_(engine, settings_.scheduler) {
   if (!settings_.recent_prompts) return;
   forecaster_.emplace(prompter_, *spellings_, [this](Prompt prompt) {
@@ -167,8 +168,10 @@ SamplingSettings Generator::sampling_for(const Request& request, const Prepared&
 }
 
 const GrammarCompiler& Generator::grammars() {
-  std::call_once(has_grammars_, [this] { grammars_.emplace(prompter_.tokenizer()); });
-  return *grammars_;
+  std::call_once(has_grammars_, [this] {
+    if (!settings_.grammars) settings_.grammars.emplace(prompter_.tokenizer());
+  });
+  return *settings_.grammars;
 }
 
 }  // namespace ridge

@@ -33,7 +33,9 @@ struct GeneratorSettings {
   std::optional<uint64_t> seed;      // for requests that give none
   uint32_t max_tokens = UINT32_MAX;  // of any reply
   SchedulerOptions scheduler;
-  SpellingFile spellings;
+  // An earlier generator of the same model may have made these two. Otherwise it makes its own.
+  std::shared_ptr<Spellings> spellings;
+  std::optional<GrammarCompiler> grammars;
   // There is room for only one snapshot of recurrent state along a prompt, so it is taken where the next turn will
   // start.
   bool has_one_snapshot = false;
@@ -47,6 +49,7 @@ class Generator {
   Generator(Engine& engine, Prompter prompter, GeneratorSettings settings);
 
   const ModelCard& card() const { return settings_.card; }
+  Scheduler& scheduler() { return scheduler_; }
   Scheduler::Status status() const { return scheduler_.status(); }
 
   // A request needs a place. Null if the queue is full, or the state is not Serving.
@@ -59,9 +62,6 @@ class Generator {
   // For a model's only client, who needs no place. Never null.
   std::unique_ptr<Reply> generate_alone(const Request& request, Prepared prepared);
   size_t count_prompt_tokens(const Request& request);
-
-  // Indexes the vocabulary for grammars, which the first request with tools or a schema would otherwise wait for.
-  void warm_up() { grammars(); }
 
   // As Scheduler::close.
   void close(std::chrono::seconds patience) { scheduler_.close(patience); }
@@ -78,7 +78,6 @@ class Generator {
   Prompter prompter_;
   std::shared_ptr<Spellings> spellings_;  // replies hold it weakly
   std::once_flag has_grammars_;
-  std::optional<GrammarCompiler> grammars_;
   Scheduler scheduler_;
   std::optional<Forecaster> forecaster_;
 };

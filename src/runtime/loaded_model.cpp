@@ -1,11 +1,8 @@
 #include "runtime/loaded_model.h"
 
 #include <algorithm>
-#include <chrono>
-#include <map>
 #include <utility>
 
-#include "base/resources.h"
 #include "base/utf8.h"
 #include "runtime/state_identity.h"
 
@@ -13,8 +10,6 @@ namespace ridge {
 namespace {
 
 constexpr uint32_t kRoomForReply = 4096;  // after a prompt that outgrows the default context
-constexpr uint64_t kLargestDefaultRam = uint64_t{8} << 30;
-constexpr uint64_t kDefaultDisk = uint64_t{32} << 30;
 
 Wish context_for_reply(const Model& model, uint32_t prompt_tokens, uint32_t max_tokens) {
   const bool is_limited = max_tokens != UINT32_MAX;
@@ -29,10 +24,28 @@ Workload workload_of(const Model& model, const ModelSettings& settings) {
     require_room(settings.load, model, "the prompt", reply->prompt_tokens);
     return {.context = context_for_reply(model, reply->prompt_tokens, settings.max_tokens)};
   }
-  const Wish context{default_context(model.trained_context)};
+  Wish context{default_context(model.trained_context)};
   const auto* clients = std::get_if<ManyClients>(&settings.use);
   if (clients == nullptr) return {.context = context, .snapshots = 1};
+  context.needed = clients->needed_context;
   return {.context = context, .sequences = clients->parallel, .shares_pages = true, .cache_bytes = clients->cache_vram};
+}
+
+// What may differ between two loads of a model and would change the meaning of its state.
+std::string arithmetic_of(const Placement& placement) {
+  std::string text = format_text("{} {}", placement.backend().device().name, placement.cpu_layers());
+  for (const std::string& layout : placement.state_layouts()) text += " " + layout;
+  return text;
+}
+
+std::string describe_cache(const Placement& placement, const CacheSpace& space) {
+  const Capacity& capacity = placement.load_options().capacity;
+  const bool is_recurrent = placement.plan().state().recurrent_bytes_per_slot > 0;
+  return format_text("{} requests at once share {} tokens{}; the cache may take {} of RAM{}", capacity.spans,
+                     uint64_t{capacity.pages} * kPageTokens,
+                     is_recurrent ? format_text(" and {} recurrent states", capacity.slots) : "",
+                     format_bytes(space.ram()->limit()),
+                     space.directory() ? format_text(" and {} of disk", format_bytes(space.disk_bytes())) : "");
 }
 
 void require_context(const OneReply& reply, const Placement& placement) {
@@ -44,79 +57,89 @@ void require_context(const OneReply& reply, const Placement& placement) {
 
 }  // namespace
 
-ModelCard model_card(const Checkpoint& checkpoint, const Placement& placement, const ModelSettings& settings,
-                     bool thinks) {
+ModelCard model_card(const Placement& placement, const ModelSettings& settings, bool thinks) {
   const Model& model = placement.model();
   const auto sampling = [&](const SamplingDefaults& mode) {
     return sampling_settings(model, settings.sampling, thinks ? mode : model.sampling);
   };
-  ModelCard card{.name = unicode::as_utf8(settings.name),
-                 .architecture = model.architecture,
-                 .container = container_name(checkpoint.container()),
-                 .parameters = model.parameters,
-                 .loaded_bytes = placement.memory().total(),
-                 .on_gpu = placement.backend().device().kind != DeviceKind::Cpu,
-                 .context = placement.load_options().capacity.context,
-                 .thinks = thinks,
-                 .loaded_at = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()),
-                 .thinking_sampling = sampling(model.thinking_sampling),
-                 .direct_sampling = sampling(model.direct_sampling)};
-  std::map<std::string, uint64_t> weights;
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    card.file_bytes += tensor.data.size();
-    weights[tensor.type_name] += tensor.elements();
-  }
-  card.quantisation = std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
-  return card;
+  return {.name = unicode::as_utf8(settings.name),
+          .architecture = model.architecture,
+          .parameters = model.parameters,
+          .loaded_bytes = placement.memory().total(),
+          .on_gpu = placement.backend().device().kind != DeviceKind::Cpu,
+          .context = placement.load_options().capacity.context,
+          .thinks = thinks,
+          .thinking_sampling = sampling(model.thinking_sampling),
+          .direct_sampling = sampling(model.direct_sampling)};
+}
+
+Placement place_model(const Checkpoint& checkpoint, const Model& model, const ModelSettings& settings,
+                      const Observer& observer) {
+  return {checkpoint, model, settings.load, settings.drafts, workload_of(model, settings), observer};
 }
 
 LoadedModel::LoadedModel(OpenedModel opened, const ModelSettings& settings, const Observer& observer)
     : checkpoint_(std::move(opened.checkpoint)),
-      placement_(checkpoint_, opened.model, settings.load, settings.drafts, workload_of(opened.model, settings),
-                 observer) {
+      placement_(place_model(checkpoint_, opened.model, settings, observer)) {
   const auto* reply = std::get_if<OneReply>(&settings.use);
   const auto* clients = std::get_if<ManyClients>(&settings.use);
   if (reply != nullptr) require_context(*reply, placement_);
   Engine& engine = placement_.load();
 
   GeneratorSettings generating{
-      .card = model_card(checkpoint_, placement_, settings, opened.prompter.thinks()),
+      .card = model_card(placement_, settings, opened.prompter.thinks()),
       .seed = settings.sampling.seed,
       .max_tokens = settings.max_tokens,
       .scheduler = {.cache = {.keeps_state = reply == nullptr},
                     .on_failure = observer.failed,
+                    .on_idle = observer.idle,
                     .speculation = settings.drafts.speculation.value_or(Speculation::automatic()),
                     .paces_prefill = clients != nullptr},
       .has_one_snapshot = std::holds_alternative<OneChat>(settings.use) && engine.recurrent()};
   generating.card.fills_middle = opened.prompter.fills_middle();
   if (clients != nullptr) {
-    placement_.warm_up();
-    share_among(*clients, engine, observer.note, generating);
+    kept_ = clients->kept ? clients->kept : std::make_shared<KeptState>();
+    clients->cache.follow_free_ram(placement_.backend().device().kind);
+    warm_up(clients->cache, engine, opened.prompter.tokenizer(), observer.note);
+    share_among(*clients, generating);
   }
   generator_.emplace(engine, std::move(opened.prompter), std::move(generating));
-  if (clients != nullptr) generator_->warm_up();
 }
 
-// Adds the queue, and the cache's tiers in RAM and on disk.
-void LoadedModel::share_among(const ManyClients& clients, Engine& engine, const MessageSink& note,
-                              GeneratorSettings& settings) {
+// Does what a model's first load on a device must, and its reloads need not. They find their kernels in the driver's
+// cache as they need them, and do not read every weight again to name the saved state.
+void LoadedModel::warm_up(const CacheSpace& space, Engine& engine, const Tokenizer& tokenizer,
+                          const MessageSink& note) {
+  if (!kept_->grammars) kept_->grammars.emplace(tokenizer);
+  const std::string device = arithmetic_of(placement_);
+  if (kept_->device == device) return;
+  placement_.warm_up();
+  kept_->device.clear();
+  kept_->cache = {};
+  SpellingFile spellings;
+  if (const std::shared_ptr<StateDirectory>& directory = space.directory()) {
+    const Digest identity = state_identity(checkpoint_, placement_, engine);
+    kept_->folder.emplace(directory, identity, note);
+    spellings = spelling_file(directory->path(), identity, space.disk_bytes());
+  }
+  kept_->spellings = std::make_shared<Spellings>(tokenizer, std::move(spellings));
+  kept_->device = device;
+  note(describe_cache(placement_, space));
+}
+
+// Adds the queue, the cache's tiers in RAM and on disk, and what earlier loads have left.
+void LoadedModel::share_among(const ManyClients& clients, GeneratorSettings& settings) {
+  const CacheSpace& space = clients.cache;
+  settings.spellings = kept_->spellings;
+  settings.grammars = kept_->grammars;
+  settings.recent_prompts = kept_->recent_prompts;
   settings.scheduler.queue = clients.queue;
-  settings.recent_prompts = std::make_shared<RecentPrompts>();
-  CacheLimits& cache = settings.scheduler.cache;
-  const bool shares_ram = placement_.backend().device().kind == DeviceKind::IntegratedGpu;
-  const uint64_t free_ram = shares_ram ? spare_memory() : available_memory();
-  cache.ram_bytes = cache_ram_bytes_ = clients.cache_ram.value_or(std::min(free_ram / 4, kLargestDefaultRam));
-  if (clients.state_folder.empty()) return;
-
-  const uint64_t disk_bytes = cache_disk_bytes_.emplace(clients.cache_disk.value_or(kDefaultDisk));
-  const Digest identity = state_identity(checkpoint_, placement_, engine);
-  cache.folder = &folder_.emplace(clients.state_folder, identity, note);
-  settings.spellings = {clients.state_folder, identity, spelling_file_bytes(disk_bytes)};
-  cache.disk_bytes = disk_bytes - settings.spellings.bytes;
-}
-
-std::shared_ptr<Generator> generator_of(const std::shared_ptr<LoadedModel>& model) {
-  return {model, &model->generator()};
+  settings.scheduler.cache = {
+      .ram_bytes = space.ram()->limit(),
+      .disk_bytes = kept_->folder ? space.disk_bytes() - spelling_files_bytes(space.disk_bytes()) : 0,
+      .folder = kept_->folder ? &*kept_->folder : nullptr,
+      .shared_ram = space.ram(),
+      .parked = &kept_->cache};
 }
 
 }  // namespace ridge

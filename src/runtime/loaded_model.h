@@ -8,6 +8,7 @@
 #include <string>
 #include <variant>
 
+#include "runtime/cache_space.h"
 #include "runtime/generator.h"
 #include "runtime/observer.h"
 #include "runtime/opened_model.h"
@@ -26,13 +27,25 @@ struct OneReply {
 // One request at a time, each of which may continue the last.
 struct OneChat {};
 
+// What one load of a model leaves for the next one of the same files, with the same settings.
+struct KeptState {
+  std::optional<GrammarCompiler> grammars;
+  std::shared_ptr<RecentPrompts> recent_prompts = std::make_shared<RecentPrompts>();
+
+  // The rest holds only on such a device, and is made anew on another.
+  std::string device;
+  std::shared_ptr<Spellings> spellings;
+  std::optional<StateFolder> folder;
+  ParkedCache cache;
+};
+
 struct ManyClients {
   uint32_t parallel = 8;
   uint32_t queue = 64;  // requests that may wait beyond those
   std::optional<uint64_t> cache_vram;
-  std::optional<uint64_t> cache_ram;
-  std::optional<uint64_t> cache_disk;
-  std::string state_folder;  // empty keeps nothing on disk
+  uint32_t needed_context = 0;  // comes before speed, if no context is set
+  CacheSpace cache;
+  std::shared_ptr<KeptState> kept;  // if the model may be loaded again; only one load may use it at a time
 };
 
 struct ModelSettings {
@@ -44,11 +57,14 @@ struct ModelSettings {
   std::variant<OneChat, OneReply, ManyClients> use;
 };
 
-ModelCard model_card(const Checkpoint& checkpoint, const Placement& placement, const ModelSettings& settings,
-                     bool thinks);
+ModelCard model_card(const Placement& placement, const ModelSettings& settings, bool thinks);
 
-// It shares nothing with other models, and keeps no reference to its arguments. Destroying it cancels the open replies,
-// saves the cache if there is a state folder, and gives back the device and every thread.
+// Where a LoadedModel with these arguments would put the model. Allocates nothing on the device.
+Placement place_model(const Checkpoint& checkpoint, const Model& model, const ModelSettings& settings,
+                      const Observer& observer);
+
+// It keeps no reference to its arguments. Destroying it cancels the open replies, saves the cache if there is a state
+// folder, and gives back the device.
 class LoadedModel {
  public:
   // Throws InputError, OutOfMemory or Interrupted, and has then taken nothing.
@@ -59,22 +75,14 @@ class LoadedModel {
   Generator& generator() { return *generator_; }
   const Placement& placement() const { return placement_; }
 
-  // What the cache may take beyond the device.
-  uint64_t cache_ram_bytes() const { return cache_ram_bytes_; }
-  std::optional<uint64_t> cache_disk_bytes() const { return cache_disk_bytes_; }
-
  private:
-  void share_among(const ManyClients& clients, Engine& engine, const MessageSink& note, GeneratorSettings& settings);
+  void warm_up(const CacheSpace& space, Engine& engine, const Tokenizer& tokenizer, const MessageSink& note);
+  void share_among(const ManyClients& clients, GeneratorSettings& settings);
 
   Checkpoint checkpoint_;
   Placement placement_;
-  uint64_t cache_ram_bytes_ = 0;
-  std::optional<uint64_t> cache_disk_bytes_;
-  std::optional<StateFolder> folder_;
+  std::shared_ptr<KeptState> kept_;
   std::optional<Generator> generator_;
 };
-
-// It keeps the whole model alive.
-std::shared_ptr<Generator> generator_of(const std::shared_ptr<LoadedModel>& model);
 
 }  // namespace ridge

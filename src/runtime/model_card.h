@@ -12,16 +12,12 @@ namespace ridge {
 struct ModelCard {
   std::string name;
   std::string architecture;
-  std::string container;     // as container_name gives it
-  std::string quantisation;  // the type that holds the most weights
   uint64_t parameters = 0;
-  uint64_t file_bytes = 0;
   uint64_t loaded_bytes = 0;
   bool on_gpu = false;
   uint32_t context = 0;  // as loaded
   bool thinks = false;
   bool fills_middle = false;
-  int64_t loaded_at = 0;  // seconds since 1970
 
   // For the fields that a request leaves out.
   SamplingSettings thinking_sampling;

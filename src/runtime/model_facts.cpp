@@ -45,7 +45,8 @@ bool shows_thoughts(const std::string& chat_template) {
 ModelFacts read_facts(const fs::path& path) {
   const Checkpoint checkpoint = Checkpoint::open(path);
   const char* key = checkpoint.container() == Container::Gguf ? "general.architecture" : "model_type";
-  ModelFacts facts{.architecture = std::string(checkpoint.metadata().text(key).value_or("")),
+  ModelFacts facts{.kind = model_kind(checkpoint),
+                   .architecture = std::string(checkpoint.metadata().text(key).value_or("")),
                    .container = container_name(checkpoint.container())};
   count_weights(checkpoint, facts);
   const Settings settings(checkpoint, facts.architecture);

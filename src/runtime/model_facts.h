@@ -6,9 +6,12 @@
 #include <filesystem>
 #include <string>
 
+#include "model/model_kind.h"
+
 namespace ridge {
 
 struct ModelFacts {
+  ModelKind kind = ModelKind::Chat;
   std::string architecture;
   std::string container;     // as container_name gives it
   std::string quantisation;  // the type that holds the most weights

@@ -19,6 +19,9 @@ struct Observer {
   // The device has failed, and the open requests with it. The scheduler's thread calls it.
   std::function<void()> failed = [] {};
 
+  // The last open request has ended. The scheduler's thread calls it.
+  std::function<void()> idle = [] {};
+
   // The others are called only while a model is tuned or loaded, on the thread that does so.
 
   // Each run of `progress` calls is closed by one `end_progress`, also if the work throws.

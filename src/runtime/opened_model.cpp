@@ -18,4 +18,7 @@ Prompter open_prompter(const Checkpoint& checkpoint, const ChatSettings& chat) {
 OpenedModel::OpenedModel(Checkpoint opened, const ChatSettings& chat)
     : checkpoint(std::move(opened)), model(load_model(checkpoint)), prompter(open_prompter(checkpoint, chat)) {}
 
+OpenedModel::OpenedModel(Checkpoint opened, Prompter earlier)
+    : checkpoint(std::move(opened)), model(load_model(checkpoint)), prompter(std::move(earlier)) {}
+
 }  // namespace ridge

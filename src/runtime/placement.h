@@ -38,6 +38,7 @@ class Placement {
   const LoadOptions& load_options() const { return fit_.options; }
   const MemoryReport& memory() const { return fit_.memory; }
   uint32_t cpu_layers() const { return fit_.cpu_layers; }
+  bool offloads_experts() const { return fit_.offloaded_experts > 0; }
   std::string device_name() const;
   // DeviceInfo::state_layout of each back end that has layers, the device's first.
   std::vector<std::string> state_layouts() const;

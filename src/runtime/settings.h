@@ -23,6 +23,8 @@ struct DeviceChoice {
   enum class Api { Auto, Cpu, Vulkan };
   Api api = Api::Auto;
   std::optional<uint32_t> index;  // among the Vulkan devices
+
+  bool operator==(const DeviceChoice&) const = default;
 };
 
 struct DeviceSetup {
@@ -31,6 +33,7 @@ struct DeviceSetup {
   DeviceSettings settings;  // that the user has forced
   std::optional<uint32_t> submission_milliseconds;
   uint32_t keep_awake_seconds = 1800;
+  uint64_t reclaimable_bytes = 0;  // that count as free though other models hold them; only for planning
 };
 
 struct LoadSettings {

@@ -2,18 +2,13 @@
 
 #include <utility>
 
+#include "server/slow_answer.h"
+
 namespace ridge::server {
-namespace {
-
-constexpr double kLongestSilence = 5;
-constexpr std::chrono::milliseconds kBetweenLooks(50);  // at whether the client is still there
-constexpr std::string_view kJsonType = "application/json";
-
-}  // namespace
 
 HttpResponse json_response(const Json& body, int status) { return {status, std::string(kJsonType), body.dump()}; }
 
-Delivery::Delivery(std::unique_ptr<Reply> reply, Route route) : reply_(std::move(reply)), route_(std::move(route)) {}
+Delivery::Delivery(Start start, Route route) : start_(std::move(start)), route_(std::move(route)) {}
 
 std::optional<Refusal> Delivery::refusal_in(const Outcome& outcome) const {
   if (outcome.reason == Outcome::Reason::Cancelled) return stopping();
@@ -21,8 +16,23 @@ std::optional<Refusal> Delivery::refusal_in(const Outcome& outcome) const {
   return Refusal{outcome.is_refused() ? 400 : 500, outcome.report.failure.text(route_.names)};
 }
 
+// Returns when the reply has started, or after a long silence. False if the client has left.
+bool Delivery::await_start() {
+  while (!reply_ && !(reply_ = start_())) {
+    if (route_.client_left()) {
+      note_departure();
+      return false;
+    }
+    if (silence_.seconds() > kLongestSilence) return true;
+  }
+  start_ = nullptr;  // and with it the request
+  return true;
+}
+
 // Empty after a long silence, and nothing if the client has left.
 std::optional<Update> Delivery::next_update() {
+  if (!await_start()) return std::nullopt;
+  if (!reply_) return Update();
   for (;;) {
     Update update = reply_->take(kBetweenLooks);
     if (update.outcome) {
@@ -37,7 +47,7 @@ std::optional<Update> Delivery::next_update() {
 
 bool Delivery::stream(const HttpResponse::Write& write) {
   Responder& responder = *route_.responder;
-  for (std::string text = responder.begin(reply_->prompt_tokens()); write(text);) {
+  for (std::string text = responder.begin(prompt_tokens()); write(text);) {
     if (!text.empty()) silence_.lap();
     std::optional<Update> update = next_update();
     if (!update) return false;
@@ -54,10 +64,18 @@ bool Delivery::stream(const HttpResponse::Write& write) {
 }
 
 HttpResponse Delivery::streamed(const std::shared_ptr<Delivery>& delivery) {
+  if (!delivery->await_start()) return {kClientLeft};
+  const auto stream = [delivery](const HttpResponse::Write& write) {
+    try {
+      return delivery->stream(write);
+    } catch (const std::exception&) {
+      return write(delivery->route_.responder->fail(delivery->route_.refuse_late()));
+    }
+  };
   // Without a charset, some clients read text as Latin-1.
   return {.content_type = std::string(delivery->route_.responder->stream_type()) + "; charset=utf-8",
           .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
-          .stream = [delivery](const HttpResponse::Write& write) { return delivery->stream(write); }};
+          .stream = stream};
 }
 
 HttpResponse Delivery::conclude(Update last) {
@@ -81,9 +99,14 @@ HttpResponse Delivery::whole(const std::shared_ptr<Delivery>& delivery) {
   std::optional<Update> first = delivery->next_update();
   if (!first) return {kClientLeft};
   if (first->outcome) return delivery->conclude(std::move(*first));
-  return {.content_type = std::string(kJsonType),
-          .headers = {{"X-Accel-Buffering", "no"}},
-          .stream = [delivery](const HttpResponse::Write& write) { return delivery->send_late(write); }};
+  return late_json([delivery](const HttpResponse::Write& write) {
+    try {
+      return delivery->send_late(write);
+    } catch (const std::exception&) {
+      delivery->route_.refuse_late();
+      return false;
+    }
+  });
 }
 
 }  // namespace ridge::server

@@ -20,11 +20,17 @@ class Delivery {
     DescribeRefusal describe_refusal = nullptr;
     std::function<bool()> client_left;
     std::function<void(const Outcome&)> on_end;  // called once; without the counts if the client left
+    std::function<Refusal()> refuse_late;        // words the current exception
     SettingNames names = plain_name;
   };
 
-  Delivery(std::unique_ptr<Reply> reply, Route route);
+  // Waits a moment for the model, and is null if that is not ready. Until the headers have gone out, what it throws
+  // reaches the caller.
+  using Start = std::function<std::unique_ptr<Reply>()>;
 
+  Delivery(Start start, Route route);
+
+  // The headers wait a few seconds for a model that is being loaded.
   static HttpResponse streamed(const std::shared_ptr<Delivery>& delivery);
 
   // Waits a few seconds for the reply. After that the headers go out, and spaces before the JSON keep the line alive.
@@ -32,13 +38,16 @@ class Delivery {
   static HttpResponse whole(const std::shared_ptr<Delivery>& delivery);
 
  private:
-  void note_departure() const { route_.on_end({.prompt_tokens = reply_->prompt_tokens()}); }
+  uint32_t prompt_tokens() const { return reply_ ? reply_->prompt_tokens() : 0; }
+  void note_departure() const { route_.on_end({.prompt_tokens = prompt_tokens()}); }
+  bool await_start();
   std::optional<Refusal> refusal_in(const Outcome& outcome) const;
   std::optional<Update> next_update();
   bool stream(const HttpResponse::Write& write);
   bool send_late(const HttpResponse::Write& write);
   HttpResponse conclude(Update last);
 
+  Start start_;
   std::unique_ptr<Reply> reply_;
   Route route_;
   Stopwatch silence_;

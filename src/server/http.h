@@ -13,7 +13,7 @@
 #include <string_view>
 
 namespace ridge {
-class QueuePlace;
+class Booking;
 }  // namespace ridge
 
 namespace ridge::server {
@@ -31,7 +31,7 @@ struct HttpRequest {
   std::string body;        // as it was sent, which may be compressed
   bool oversized = false;  // the body passes kLargestBody, and is left out
   std::function<bool()> client_left;
-  std::shared_ptr<QueuePlace> place;  // if `admit` gave it one
+  std::shared_ptr<Booking> booking;  // if `admit` gave it one
 
   // Empty if absent.
   std::string_view header(std::string_view name) const {

@@ -40,10 +40,16 @@ void Metrics::count_first_token(double seconds) {
   first_token_seconds_ += seconds;
 }
 
-std::string Metrics::report(const WorkCounts& work) const {
+std::string Metrics::report(const ModelSet::Status& status) const {
+  const WorkCounts& work = status.work;
   Exposition out;
+  out.single("models_loaded", "Models that are loaded.", status.models);
+  out.single("models_memory_bytes", "Memory that they take on their devices.", status.models_bytes);
+  out.single("model_loads_total", "Times that a model was loaded.", status.loads);
+  out.single("model_load_failures_total", "Times that a model could not be loaded.", status.failed_loads);
   out.single("requests_running", "Requests that hold a sequence.", work.running);
-  out.single("requests_waiting", "Requests that are being tokenized or are in the queue.", work.waiting);
+  out.single("requests_waiting", "Requests that wait for their model, are being tokenized or are in the queue.",
+             work.waiting);
   out.single("requests_paused_total", "Times that a request gave way to another.", work.pauses);
   out.single("prompt_tokens_cached_total", "Prompt tokens taken from the cache.", work.cached_tokens);
   out.single("prompt_tokens_computed_total", "Prompt tokens that the model read.", work.computed_tokens);
@@ -62,7 +68,7 @@ std::string Metrics::report(const WorkCounts& work) const {
 
   const std::lock_guard lock(mutex_);
   out.family("http_responses_total", "counter", "Responses by status.");
-  for (const auto& [status, count] : responses_) out.sample(format_text(R"({{status="{}"}})", status), count);
+  for (const auto& [code, count] : responses_) out.sample(format_text(R"({{status="{}"}})", code), count);
   out.family("first_token_seconds", "histogram", "From entering the queue to the first token.");
   for (size_t i = 0; i < kBounds.size(); ++i) {
     out.sample(format_text(R"(_bucket{{le="{}"}})", kBounds[i]), first_tokens_within_[i]);

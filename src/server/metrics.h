@@ -8,7 +8,7 @@
 #include <mutex>
 #include <string>
 
-#include "engine/batcher.h"
+#include "runtime/model_set.h"
 
 namespace ridge::server {
 
@@ -19,7 +19,7 @@ class Metrics {
   void count_first_token(double seconds);
 
   // In Prometheus's text format.
-  std::string report(const WorkCounts& work) const;
+  std::string report(const ModelSet::Status& status) const;
 
  private:
   static constexpr std::array kBounds{0.05, 0.15, 0.5, 1.5, 5.0, 15.0, 60.0, 300.0};

@@ -7,18 +7,16 @@
 #include "base/printable.h"
 #include "base/setting.h"
 #include "base/utf8.h"
+#include "server/api/ollama_models.h"
+#include "server/api/ollama_pull.h"
 #include "server/content_coding.h"
+#include "server/delivery.h"
 #include "server/page/clients.h"
 #include "server/page/page.h"
 #include "server/routes.h"
 
 namespace ridge::server {
 namespace {
-
-const std::map<std::string_view, Json (*)(const ModelCard&)> kDescriptions{
-    {"/v1/models", list_models}, {"/api/tags", ollama_tags},       {"/api/ps", ollama_running},
-    {"/api/show", ollama_show},  {"/api/version", ollama_version},
-};
 
 DescribeRefusal dialect_of(const HttpRequest& request) {
   const std::string path = canonical_path(request.path);
@@ -38,23 +36,10 @@ std::optional<Refusal> check_transport(const HttpRequest& request) {
   return check_content_coding(request.header("content-encoding"));
 }
 
-std::string summary(const Outcome& outcome, SettingNames names) {
-  constexpr std::string_view kReasons[] = {"stop", "stop string", "tool calls", "length", "context full"};
-  const JobReport& report = outcome.report;
-  if (outcome.reason == Outcome::Reason::Failed) return format_text("failed: {}", report.failure.text(names));
-  if (outcome.reason == Outcome::Reason::Cancelled) return format_text("prompt {}; cancelled", outcome.prompt_tokens);
-  std::string line = format_text("prompt {} ({} cached) in {:.2f} s; reply {}", outcome.prompt_tokens,
-                                 report.cached_tokens, report.prefill_seconds, outcome.reply_tokens);
-  if (outcome.reply_tokens > 1)
-    line += format_text(" at {:.1f} tok/s", outcome.decoded_tokens() / report.decode_seconds);
-  if (report.drafts.drafted() > 0) line += ", " + describe(report.drafts);
-  return format_text("{}; {}", line, kReasons[static_cast<size_t>(outcome.reason)]);
-}
-
 }  // namespace
 
-Service::Service(ServiceOptions options, std::shared_ptr<Generator> generator)
-    : options_(std::move(options)), generator_(std::move(generator)) {}
+Service::Service(ServiceOptions options, Models models)
+    : options_(std::move(options)), models_(models), model_requests_(models, metrics_, options_.log, options_.names) {}
 
 std::optional<HttpResponse> Service::screen(const HttpRequest& request) {
   std::optional<Refusal> refusal = options_.access.check_site(request, options_.names);
@@ -66,13 +51,13 @@ std::optional<HttpResponse> Service::screen(const HttpRequest& request) {
 }
 
 std::optional<HttpResponse> Service::admit(HttpRequest& request) {
-  request.place = generator_->reserve();
-  if (request.place) return std::nullopt;
+  request.booking = models_.set.book();
+  if (request.booking) return std::nullopt;
   return finish(request, refuse(request, no_place()));
 }
 
 Refusal Service::no_place() const {
-  if (generator_->status().state != Scheduler::State::Serving) return stopping();
+  if (models_.set.status().state != Scheduler::State::Serving) return stopping();
   return {429, worded(Message::format("the queue is full; try again, or raise {}", Setting::QueueLength))};
 }
 
@@ -89,6 +74,8 @@ Refusal Service::refusal_for_current_exception() const {
     throw;
   } catch (const Refused& error) {
     return error.refusal;
+  } catch (const Interrupted&) {
+    return stopping();
   } catch (const PromptTooLong& error) {
     return {400, worded(Message::format("shorten it, or start the server with a larger {}", Setting::Context)),
             error.tokens, error.context};
@@ -102,15 +89,19 @@ Refusal Service::refusal_for_current_exception() const {
   }
 }
 
-HttpResponse Service::refuse(const HttpRequest& request, const Refusal& refusal) const {
+// Returns it fit for the client.
+Refusal Service::logged(std::string_view path, Refusal refusal) const {
   // The message of a 400 may quote the request.
   const std::string reason = refusal.overflows() ? "the prompt is longer than the context"
                              : refusal.status == 400 && !options_.logs_requests ? "bad request"
                                                                                 : refusal.message;
-  options_.log(format_text("{} {}: {}", printable(request.path), refusal.status, reason));
-  Refusal sent = refusal;
-  sent.message = unicode::as_utf8(refusal.message);
-  HttpResponse response = json_response(dialect_of(request)(sent), refusal.status);
+  options_.log(format_text("{} {}: {}", printable(path), refusal.status, reason));
+  refusal.message = unicode::as_utf8(refusal.message);
+  return refusal;
+}
+
+HttpResponse Service::refuse(const HttpRequest& request, const Refusal& refusal) const {
+  HttpResponse response = json_response(dialect_of(request)(logged(request.path, refusal)), refusal.status);
   if (refusal.status == 401)
     response.headers["WWW-Authenticate"] = request.path == "/" ? R"(Basic realm="Ridge")" : "Bearer";
   if (refusal.status == 415) response.headers["Accept-Encoding"] = kContentCodings;
@@ -126,86 +117,101 @@ HttpResponse Service::finish(const HttpRequest& request, HttpResponse response) 
   return response;
 }
 
+Service::Manage Service::management_route(std::string_view path) {
+  static const std::map<std::string_view, Manage> routes{
+      {"/api/show", [](const Service& service, const HttpRequest& /*request*/,
+                       const Json& body) { return json_response(show_model(service.models_, body)); }},
+      {"/v1/connect",
+       [](const Service& service, const HttpRequest& /*request*/, const Json& body) {
+         return json_response(describe_clients(body, service.options_.access.api_key.has_value()));
+       }},
+      {"/api/pull",
+       [](const Service& service, const HttpRequest& request, const Json& body) {
+         const ServiceOptions& options = service.options_;
+         const auto is_stopping = [&] { return service.models_.set.status().state != Scheduler::State::Serving; };
+         return ollama_pull(
+             request, body,
+             {options.access, service.models_.served.catalogue(), options.log, options.names, is_stopping});
+       }},
+  };
+  const auto route = routes.find(path);
+  return route == routes.end() ? nullptr : route->second;
+}
+
 HttpResponse Service::route(const HttpRequest& request) {
   const std::string path = canonical_path(request.path);
   if (std::optional<HttpResponse> response = inform(path)) return std::move(*response);
-  if (path == "/v1/connect") {
-    return json_response(describe_clients(parse_body(request.body), options_.access.api_key.has_value()));
+  const Manage manage = management_route(path);
+  if (manage == nullptr && !ModelRequests::takes(path)) {
+    const std::string nothing =
+        format_text("there is nothing at {}; docs/apis.md lists the routes", printable(request.path));
+    throw Refused(refuse_missing_ollama_route(path).value_or(Refusal{404, nothing}));
   }
-  if (generating_route(path) == nullptr && counting_route(path) == nullptr) {
-    throw Refused({404, format_text("there is nothing at {}; docs/apis.md lists the routes", printable(request.path))});
-  }
+  // With a model named, /api/show needs no name and so no body.
+  if (path == "/api/show" && request.body.empty()) return manage(*this, request, Json::object());
   if (request.method != "POST") {
     HttpResponse response = refuse(request, {405, "this route takes a JSON body; send it with POST"});
     response.headers["Allow"] = "POST";
     return response;
   }
-  return answer_body(request, path);
+  if (manage == nullptr) return read_for_model(request, path)();
+  std::unique_lock turn(large_bodies_, std::defer_lock);
+  const Json body = read_body(request, turn);
+  if (turn) turn.unlock();
+  return manage(*this, request, body);
 }
 
-HttpResponse Service::answer_body(const HttpRequest& request, const std::string& path) {
-  const std::shared_ptr<QueuePlace> place = request.place ? request.place : generator_->reserve();
-  if (!place) throw Refused(no_place());
+// Takes the turn if the body is large. Null if the client has left meanwhile.
+Json Service::read_body(const HttpRequest& request, std::unique_lock<std::mutex>& turn) const {
   const std::optional<std::string> expanded = decompress(request.body, request.header("content-encoding"));
   const std::string& text = expanded ? *expanded : request.body;
-  std::unique_lock turn(large_bodies_, std::defer_lock);
   if (text.size() > kLargestSmallBody) {
     turn.lock();
-    if (request.client_left()) return {kClientLeft};
+    if (request.client_left()) return {};
   }
-  const Json body = parse_body(text);
-  if (options_.logs_requests) options_.log(format_text("{} {}", path, body.dump()));
+  Json body = parse_body(text);
+  if (options_.logs_requests) options_.log(format_text("{} {}", canonical_path(request.path), body.dump()));
+  return body;
+}
 
-  const ModelCard& model = generator_->card();
-  if (const ReadRequest read = counting_route(path)) {
-    return json_response({{"object", path.starts_with("/v1/responses") ? "response.input_tokens" : Json()},
-                          {"input_tokens", generator_->count_prompt_tokens(read(body, model).request)}});
-  }
-  if (const Json loaded = path.starts_with("/api/") ? ollama_loaded(body, model) : Json(); !loaded.is_null()) {
-    return json_response(loaded);
-  }
-  Exchange exchange = generating_route(path)(body, model);
-  const bool streams = exchange.request.stream;
-  const std::shared_ptr<Delivery> delivery = generate(request, std::move(exchange), *place);
-  if (turn) turn.unlock();
-  return streams ? Delivery::streamed(delivery) : Delivery::whole(delivery);
+// The body and its turn are given up before the request waits for its model.
+ModelRequests::Respond Service::read_for_model(const HttpRequest& request, const std::string& path) {
+  std::shared_ptr<Booking> booking = request.booking ? request.booking : models_.set.book();
+  if (!booking) throw Refused(no_place());
+  std::unique_lock turn(large_bodies_, std::defer_lock);
+  const Json body = read_body(request, turn);
+  if (body.is_null()) return [] { return HttpResponse{kClientLeft}; };
+  return model_requests_.read({.path = path,
+                               .body = body,
+                               .booking = std::move(booking),
+                               .client_left = request.client_left,
+                               .large_bodies = turn ? &large_bodies_ : nullptr,
+                               .dialect = dialect_of(request),
+                               .refuse_late = [this, path] { return logged(path, refusal_for_current_exception()); }});
 }
 
 // The routes that need no body.
 std::optional<HttpResponse> Service::inform(std::string_view path) const {
-  const ModelCard& model = generator_->card();
+  constexpr std::string_view kOneModel = "/v1/models/";
   if (path == "/") return page();
   if (path == "/health") return health();
-  if (path == "/metrics") {
-    return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8", metrics_.report(generator_->status().counts)};
+  if (path == "/metrics")
+    return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8", metrics_.report(models_.set.status())};
+  if (path == "/v1/models") return json_response(list_models(models_));
+  if (path.starts_with(kOneModel)) {
+    const SharedRecipe recipe = require_model(models_, path.substr(kOneModel.size()), ModelKind::Chat);
+    return json_response(describe_model(models_, *recipe));
   }
-  if (path.starts_with("/v1/models/")) return json_response(describe_model(model));
-  if (kDescriptions.contains(path)) return json_response(kDescriptions.at(path)(model));
+  if (path == "/api/tags") return json_response(ollama_tags(models_.served.list()));
+  if (path == "/api/ps") return json_response(list_loaded_models(models_));
+  if (path == "/api/version") return json_response(ollama_version());
   return std::nullopt;
 }
 
 HttpResponse Service::health() const {
-  const Scheduler::Status status = generator_->status();
-  if (status.state == Scheduler::State::Serving) return json_response({{"status", "ok"}});
-  return json_response({{"status", status.state == Scheduler::State::Closing ? "stopping" : "failed"}}, 503);
-}
-
-std::shared_ptr<Delivery> Service::generate(const HttpRequest& http, Exchange exchange, QueuePlace& place) {
-  const std::string path = canonical_path(http.path);
-  for (const std::string& line : exchange.request.log_lines)
-    options_.log(format_text("{}: {}", path, printable(line, 300)));
-  std::unique_ptr<Reply> reply = generator_->generate(exchange.request, generator_->prepare(exchange.request), place);
-  if (!reply) throw Refused(stopping());
-  return std::make_shared<Delivery>(std::move(reply),
-                                    Delivery::Route{std::move(exchange.responder), dialect_of(http), http.client_left,
-                                                    std::bind_front(&Service::record, this, path), options_.names});
-}
-
-void Service::record(std::string_view path, const Outcome& outcome) {
-  if (outcome.reply_tokens > 0)
-    metrics_.count_first_token(outcome.report.queue_seconds + outcome.report.prefill_seconds);
-  for (const std::string& line : outcome.log_lines) options_.log(format_text("{}: {}", path, line));
-  options_.log(format_text("{}: {}", path, summary(outcome, options_.names)));
+  const Scheduler::State state = models_.set.status().state;
+  if (state == Scheduler::State::Serving) return json_response({{"status", "ok"}});
+  return json_response({{"status", state == Scheduler::State::Closing ? "stopping" : "failed"}}, 503);
 }
 
 }  // namespace ridge::server

@@ -1,6 +1,6 @@
 #pragma once
 
-// Answers each route: HTTP in, a generator's events out.
+// Answers each route: HTTP in, the models' answers out.
 
 #include <functional>
 #include <memory>
@@ -8,12 +8,10 @@
 #include <optional>
 #include <string_view>
 
-#include "runtime/generator.h"
 #include "server/access.h"
-#include "server/api/apis.h"
-#include "server/delivery.h"
 #include "server/http.h"
 #include "server/metrics.h"
+#include "server/model_requests.h"
 
 namespace ridge::server {
 
@@ -24,10 +22,10 @@ struct ServiceOptions {
   SettingNames names = plain_name;  // for the remedies in refusals
 };
 
-// Any number of threads may use it at once.
+// Any number of threads may use it at once. The models must outlive it, and it must outlive its responses.
 class Service {
  public:
-  Service(ServiceOptions options, std::shared_ptr<Generator> generator);
+  Service(ServiceOptions options, Models models);
 
   // As HttpHandlers has them.
   std::optional<HttpResponse> screen(const HttpRequest& request);
@@ -35,21 +33,26 @@ class Service {
   HttpResponse answer(const HttpRequest& request);
 
  private:
+  // For a route that takes a body, but needs no model loaded.
+  using Manage = HttpResponse (*)(const Service&, const HttpRequest&, const Json& body);
+  static Manage management_route(std::string_view path);
+
   HttpResponse route(const HttpRequest& request);
   std::optional<HttpResponse> inform(std::string_view path) const;
   HttpResponse health() const;
   Refusal no_place() const;
   Refusal refusal_for_current_exception() const;
   std::string worded(const Message& message) const { return message.text(options_.names); }
-  HttpResponse answer_body(const HttpRequest& request, const std::string& path);
-  std::shared_ptr<Delivery> generate(const HttpRequest& http, Exchange exchange, QueuePlace& place);
-  void record(std::string_view path, const Outcome& outcome);
+  Json read_body(const HttpRequest& request, std::unique_lock<std::mutex>& turn) const;
+  ModelRequests::Respond read_for_model(const HttpRequest& request, const std::string& path);
+  Refusal logged(std::string_view path, Refusal refusal) const;
   HttpResponse refuse(const HttpRequest& request, const Refusal& refusal) const;
   HttpResponse finish(const HttpRequest& request, HttpResponse response);
 
   ServiceOptions options_;
-  std::shared_ptr<Generator> generator_;
+  Models models_;
   Metrics metrics_;
+  ModelRequests model_requests_;
   std::mutex large_bodies_;  // held while one is parsed and tokenized, which takes many times its size
 };
 

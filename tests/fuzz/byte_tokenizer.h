@@ -7,7 +7,7 @@
 namespace ridge::fuzz {
 
 // A token for each byte, with its value as the id; then a few longer ones, and last the one that ends a reply.
-inline Tokenizer byte_tokenizer() {
+inline BpeDefinition byte_vocabulary() {
   BpeDefinition definition;
   for (char32_t byte = 0, unprintable = 256; byte < 256; ++byte) {
     const bool is_printable = (byte > ' ' && byte < 127) || (byte > 160 && byte != 173);
@@ -18,7 +18,9 @@ inline Tokenizer byte_tokenizer() {
     definition.added.push_back({tag, static_cast<uint32_t>(definition.tokens.size()), looks_like_control(tag)});
     definition.tokens.emplace_back();
   }
-  return Tokenizer(definition);
+  return definition;
 }
+
+inline Tokenizer byte_tokenizer() { return Tokenizer(byte_vocabulary()); }
 
 }  // namespace ridge::fuzz

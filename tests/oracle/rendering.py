@@ -32,7 +32,7 @@ def prompt_flags(arguments):
 
 
 def stamp(model):
-    path = Path(model)
+    path = Path(model or "")
     return path.stat().st_mtime_ns if path.is_file() and path.stat().st_size <= LARGEST_MODEL else None
 
 

@@ -65,7 +65,8 @@ class LoadedModelTest : public testing::TestWithParam<Api> {
   fs::path path_of(Tiny kind) const { return scratch_.path / format_text("{}.gguf", static_cast<int>(kind)); }
 
   std::shared_ptr<LoadedModel> load(Tiny kind, const Observer& observer = {}) const {
-    const ManyClients clients{.parallel = 2, .state_folder = fs::path(path_of(kind)).replace_extension("state")};
+    const ManyClients clients{.parallel = 2,
+                              .cache = CacheSpace({.folder = fs::path(path_of(kind)).replace_extension("state")})};
     ModelSettings settings;
     settings.load.device.choice = {GetParam()};
     settings.load.device.threads = 2;

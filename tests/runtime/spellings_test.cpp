@@ -169,16 +169,16 @@ TEST(SpellingStore, ItsFileKeepsToItsLimitAndToItsModel) {
     SpellingStore store(file);
     EXPECT_TRUE(number == 0 || has(store, number - 1));
     store.add(numbered(number));
-    EXPECT_LE(fs::file_size(scratch.path / "spellings"), file.bytes);
+    EXPECT_LE(fs::file_size(file.path()), file.bytes);
   }
-  EXPECT_EQ(fs::status(scratch.path / "spellings").permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_EQ(fs::status(file.path()).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_FALSE(has(SpellingStore({scratch.path, Digest().then("another"), 4000}), 29));
 }
 
 TEST(SpellingStore, DamageLosesOnlyWhatFollowsIt) {
   const test::ScratchFolder scratch;
   const SpellingFile file{scratch.path, {}, 4000};
-  const fs::path path = scratch.path / "spellings";
+  const fs::path path = file.path();
   for (std::streamoff place = 0; place < 60; ++place) {
     fs::remove(path);
     SpellingStore(file).add(numbered(1));

@@ -1,10 +1,13 @@
 #include "runtime/tiny_files.h"
 
-#include <fstream>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <random>
 #include <string>
 #include <vector>
+
+#include "support/gguf_file.h"
 
 namespace ridge::test {
 namespace {
@@ -12,50 +15,12 @@ namespace {
 constexpr uint64_t kWidth = 64;
 constexpr uint64_t kHead = 32;
 constexpr uint64_t kExperts = 4;
-constexpr size_t kAlignment = 32;
 
 const std::vector<std::string> kTokens{"a", "b", "c", "d", "e", "f", "g", "h", "ab"};
 
 using Shapes = std::map<std::string, std::vector<uint64_t>>;  // the fastest index first
 
-template <class T>
-void put(std::string& bytes, T value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
-}
-
-void put_text(std::string& bytes, std::string_view text) {
-  put<uint64_t>(bytes, text.size());
-  bytes += text;
-}
-
-void pad(std::string& bytes) { bytes.append(-bytes.size() % kAlignment, '\0'); }
-
-class Keys {
- public:
-  void add_whole(std::string_view key, uint32_t value) { put(start(key, kWhole), value); }
-  void add_real(std::string_view key, float value) { put(start(key, kReal), value); }
-  void add_text(std::string_view key, std::string_view value) { put_text(start(key, kText), value); }
-  void add_texts(std::string_view key, const std::vector<std::string>& values) {
-    put(start(key, kList), kText);
-    put<uint64_t>(bytes, values.size());
-    for (const std::string& value : values) put_text(bytes, value);
-  }
-
-  std::string bytes;
-  uint64_t count = 0;
-
- private:
-  static constexpr uint32_t kWhole = 4, kReal = 6, kText = 8, kList = 9;
-
-  std::string& start(std::string_view key, uint32_t type) {
-    ++count;
-    put_text(bytes, key);
-    put(bytes, type);
-    return bytes;
-  }
-};
-
-Keys keys_of(Tiny kind) {
+GgufFile file_with_keys(Tiny kind) {
   const std::string name = kind == Tiny::Dense ? "llama" : kind == Tiny::Experts ? "qwen3moe" : "qwen35";
   std::map<std::string, uint32_t> sizes{{"block_count", kind == Tiny::Hybrid ? 2 : 1},
                                         {"context_length", kTinyContext},
@@ -75,18 +40,18 @@ Keys keys_of(Tiny kind) {
                   {"ssm.inner_size", kWidth},
                   {"full_attention_interval", 2}});
   }
-  Keys keys;
+  GgufFile file;
   const std::string prefix = name + ".";
-  for (const auto& [key, size] : sizes) keys.add_whole(prefix + key, size);
-  keys.add_real(prefix + "attention.layer_norm_rms_epsilon", 1e-6F);
-  keys.add_real(prefix + "rope.freq_base", 1e4F);
-  keys.add_text("general.architecture", name);
-  keys.add_text("tokenizer.ggml.model", "gpt2");
-  keys.add_text("tokenizer.ggml.pre", "qwen2");
-  keys.add_texts("tokenizer.ggml.tokens", kTokens);
-  keys.add_texts("tokenizer.ggml.merges", {"a b"});
-  keys.add_text("tokenizer.chat_template", "{% for m in messages %}h{{ m.content }}{% endfor %}h");
-  return keys;
+  for (const auto& [key, size] : sizes) file.add_whole(prefix + key, size);
+  file.add_real(prefix + "attention.layer_norm_rms_epsilon", 1e-6F);
+  file.add_real(prefix + "rope.freq_base", 1e4F);
+  file.add_text("general.architecture", name);
+  file.add_text("tokenizer.ggml.model", "gpt2");
+  file.add_text("tokenizer.ggml.pre", "qwen2");
+  file.add_texts("tokenizer.ggml.tokens", kTokens);
+  file.add_texts("tokenizer.ggml.merges", {"a b"});
+  file.add_text("tokenizer.chat_template", "{% for m in messages %}h{{ m.content }}{% endfor %}h");
+  return file;
 }
 
 void add_layer(Shapes& shapes, Tiny kind, int layer) {
@@ -124,30 +89,16 @@ void write_tiny_model(const std::filesystem::path& path, Tiny kind) {
   add_layer(shapes, kind, 0);
   if (kind == Tiny::Hybrid) add_layer(shapes, kind, 1);
 
-  const Keys keys = keys_of(kind);
-  std::string header = "GGUF", data;
-  put<uint32_t>(header, 3);
-  put<uint64_t>(header, shapes.size());
-  put(header, keys.count);
-  header += keys.bytes;
+  GgufFile file = file_with_keys(kind);
   std::minstd_rand random(static_cast<uint32_t>(kind) + 1);
   std::uniform_real_distribution<float> weight(-0.2F, 0.2F);
   for (const auto& [name, shape] : shapes) {
-    put_text(header, name);
-    put<uint32_t>(header, shape.size());
-    uint64_t elements = 1;
-    for (const uint64_t size : shape) {
-      put(header, size);
-      elements *= size;
-    }
-    put<uint32_t>(header, 0);  // F32
-    put<uint64_t>(header, data.size());
     const float mean = name.ends_with("ssm_a") ? -1 : name.ends_with("norm.weight") ? 1 : 0;
-    for (uint64_t i = 0; i < elements; ++i) put(data, mean + weight(random));
-    pad(data);
+    std::vector<float> values(std::reduce(shape.begin(), shape.end(), uint64_t{1}, std::multiplies()));
+    for (float& value : values) value = mean + weight(random);
+    file.add_tensor(name, shape, values);
   }
-  pad(header);
-  std::ofstream(path, std::ios::binary) << header << data;
+  file.write(path);
 }
 
 }  // namespace ridge::test

@@ -1,1 +1,2 @@
-ridge_test(ridge_server ridge_backend_host)
+ridge_test(ridge_server)
+target_sources(test_server PRIVATE ../runtime/tiny_files.cpp)

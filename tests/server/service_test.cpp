@@ -6,69 +6,34 @@
 
 #include <future>
 
-#include "backend/host/host_program.h"
-#include "base/thread_pool.h"
 #include "runtime/generation.h"
+#include "runtime/tiny_files.h"
 #include "server/delivery.h"
-#include "support/small_model.h"
+#include "support/scratch_folder.h"
 #include "text/bpe/definition.h"
 
 namespace ridge::server {
 namespace {
 
-// Picks token 0 for ever, until it is lost.
-class DoomedDevice final : public Backend {
- public:
-  DeviceInfo device() const override { return {}; }
-  std::vector<VariantInfo> variants(const Op& /*op*/) const override { return {}; }
-  MemoryNeed memory_need(const Plan& /*plan*/, const LoadOptions& /*options*/) const override { return {}; }
-  std::unique_ptr<Program> load(const Plan& plan, const LoadOptions& options) override {
-    return std::make_unique<Doomed>(plan, options.capacity, loss.get_future());
-  }
-
-  std::promise<void> loss;
-
- private:
-  class Doomed final : public HostProgram {
-   public:
-    Doomed(const Plan& plan, const Capacity& capacity, std::future<void> loss)
-        : HostProgram(plan, capacity), loss_(std::move(loss)) {}
-
-   private:
-    void project(const Project& /*op*/, const Step& /*step*/) override {}
-    void attend(const Attention& /*op*/, const Step& /*step*/) override {}
-    void delta_net(const DeltaNet& /*op*/, const Step& /*step*/) override {}
-    void mix_experts(const Mixture& /*op*/, const Step& /*step*/) override {}
-    void layer_norm(const LayerNorm& /*op*/, const Step& /*step*/) override {}
-    void activate(const Activate& /*op*/, const Step& /*step*/) override {}
-    void attend_fully(const FullAttention& /*op*/, const Step& /*step*/) override {}
-    ThreadPool& threads() override { return one_thread_; }
-    std::vector<Candidates> pick(const Pick& /*op*/, const Step& step) override {
-      if (++steps_ < 3) return {step.outputs.size(), {{Candidate{}}}};
-      loss_.wait();
-      throw Error("the GPU stopped responding");
-    }
-
-    ThreadPool one_thread_{1};
-    std::future<void> loss_;
-    int steps_ = 0;
-  };
-};
-
 HttpRequest post(std::string path, std::string body) {
   return {.method = "POST", .path = std::move(path), .body = std::move(body), .client_left = [] { return false; }};
 }
 
-TEST(Service, ALostDeviceFailsEveryOpenRequestAndThenHealth) {
-  const Plan plan = test::SmallModel::plan(test::SmallModel::Kind::Hybrid);
-  DoomedDevice device;
-  Engine engine(device, plan, {{.rows = 8, .context = 64, .pages = 3, .slots = 3}});
+TEST(Service, AFailedModelFailsEveryOpenRequestAndThenHealth) {
+  const test::ScratchFolder scratch;
+  const std::filesystem::path file = scratch.path / "model.gguf";
+  test::write_tiny_model(file, test::Tiny::Hybrid);
+  // The model never stops, and would take hours to fill this context.
+  const ModelSettings settings{
+      .load = {.device = {.choice = {DeviceChoice::Api::Cpu}, .threads = 1}, .context = 1 << 19},
+      .use = ManyClients{.cache_vram = 0}};
+  const auto recipe =
+      std::make_shared<ModelRecipe>(ModelRecipe{.entry = {.path = file}, .settings = settings, .is_essential = true});
   std::promise<void> failed;
-  const Prompter prompter(Tokenizer(BpeDefinition{.tokens = {"a", "b"}}),
-                          ChatRenderer(ChatTemplate("{{ messages[0].content }}"), {}));
-  const GeneratorSettings settings{.card = {.context = 64, .direct_sampling = {.temperature = 0}},
-                                   .scheduler = {.queue = 8, .on_failure = [&] { failed.set_value(); }}};
-  Service service({.log = [](std::string_view) {}}, std::make_shared<Generator>(engine, prompter, settings));
+  ModelSet models({.most_requests = 8, .steward = {.observer = {.failed = [&] { failed.set_value(); }}}});
+  models.load_first(recipe, {});
+  const ServedModels served(hub::Catalogue(), nullptr, {{recipe}});
+  Service service({.log = [](std::string_view) {}}, {served, models});
 
   const std::string body = R"({"messages": [{"content": "ab"}], "input": "ab", "stream": true})";
   const std::pair<const char*, const char*> signs[] = {{"/v1/chat/completions", R"(data: {"error":)"},
@@ -78,13 +43,13 @@ TEST(Service, ALostDeviceFailsEveryOpenRequestAndThenHealth) {
   std::vector<HttpResponse> open;
   for (const auto& [path, sign] : signs) open.push_back(service.answer(post(path, body)));
   EXPECT_EQ(service.answer({"GET", "/health"}).status, 200);
-  device.loss.set_value();
+  std::filesystem::resize_file(file, 0);
   failed.get_future().wait();
 
   for (size_t i = 0; i < open.size(); ++i) {
     std::string text;
     open[i].stream([&](std::string_view piece) { return !text.append(piece).empty() || piece.empty(); });
-    EXPECT_NE(text.find("the GPU stopped responding", text.find(signs[i].second)), std::string::npos) << text;
+    EXPECT_NE(text.find("was changed while in use", text.find(signs[i].second)), std::string::npos) << text;
   }
   EXPECT_EQ(service.answer({"GET", "/health"}).status, 503);
   EXPECT_EQ(service.answer(post("/v1/chat/completions", body)).status, 503);
@@ -97,7 +62,7 @@ TEST(Delivery, ReportsTheEndIfASpaceCannotBeSent) {
       std::make_shared<Generation>(Request(), Prepared(), tokenizer, SamplingSettings(), 2, nullptr);
   int ends = 0;
   Delivery::Route route{.client_left = [] { return false; }, .on_end = [&](const Outcome&) { ++ends; }};
-  Delivery::whole(std::make_shared<Delivery>(std::make_unique<Reply>(generation), std::move(route)))
+  Delivery::whole(std::make_shared<Delivery>([&] { return std::make_unique<Reply>(generation); }, std::move(route)))
       .stream([](std::string_view) { return false; });
   EXPECT_EQ(ends, 1);
 }

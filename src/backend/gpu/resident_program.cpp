@@ -41,6 +41,7 @@ class ResidentProgram final : public Program, Tenant {
     inner().write_state(part, at, bytes);
   }
   std::optional<OffloadReport> offload() const override { return inner().offload(); }
+  std::optional<uint64_t> limit_memory(uint64_t bytes) override;
   void poison() override { inner().poison(); }
 
  private:
@@ -136,6 +137,14 @@ uint64_t ResidentProgram::do_without(uint64_t bytes) {
   const uint64_t limit = bytes == 0 ? first_limit_ : first_total_ - std::min(first_total_, bytes);
   if (total_of(*lower(limit)) != total_) reload(limit);
   return first_total_ - std::min(first_total_, total_);
+}
+
+std::optional<uint64_t> ResidentProgram::limit_memory(uint64_t bytes) {
+  options_.memory_limit = bytes;
+  first_limit_ = total_ + device_.heaps().unused();
+  do_without(0);
+  first_total_ = total_;
+  return total_;
 }
 
 // The driver does not say which buffers it has displaced, so each moves to new memory until none is.

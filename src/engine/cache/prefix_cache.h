@@ -55,6 +55,7 @@ class PrefixCache {
 
   bool free_pages(uint32_t count, Worth worth = Worth::Conversation);
   StateTiers::Chores tidy() { return tiers_.tidy(); }
+  ParkedCache park() { return tiers_.park(); }
   CacheBytes bytes() const { return tiers_.bytes(); }
 
  private:

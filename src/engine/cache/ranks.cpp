@@ -35,6 +35,11 @@ uint64_t rank_of_demotion() {
   return ++latest;
 }
 
+uint64_t rank_of_find() {
+  static std::atomic<uint64_t> latest = 2 * kFirstDemotion;
+  return ++latest;
+}
+
 uint64_t rank_of_guess() {
   static std::atomic<uint64_t> latest = 1;
   return advance(latest, time_before(kStaleAfter) + 1);

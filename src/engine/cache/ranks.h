@@ -16,6 +16,7 @@ enum class Worth : uint8_t {
 // No two ranks in a process are equal, and within each of these kinds a later one is higher.
 uint64_t rank_of_completion();
 uint64_t rank_of_demotion();
+uint64_t rank_of_find();   // in the state folder, where it is older than all that this process has used
 uint64_t rank_of_guess();  // that of state which is just turning stale
 uint64_t rank_of_use();
 

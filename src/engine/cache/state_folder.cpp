@@ -9,7 +9,6 @@
 
 #include "base/append_file.h"
 #include "base/error.h"
-#include "base/lock_file.h"
 #include "base/printable.h"
 #include "base/setting.h"
 
@@ -20,8 +19,6 @@ namespace fs = std::filesystem;
 
 constexpr uint32_t kStateVersion = 1;  // of the header; the identity covers the layout of the state
 constexpr std::array<char, 8> kMagic{'R', 'I', 'D', 'G', 'E', 'S', 'T', 'A'};
-constexpr std::string_view kWholeSuffix = ".ridge-state";
-constexpr std::string_view kPartialSuffix = ".ridge-partial";
 constexpr uint64_t kMostQueuedBytes = uint64_t{32} << 20;
 
 // The state's bytes follow it.
@@ -71,7 +68,7 @@ void remove_file(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, const Header& header, std::span<const std::byte> state) {
-  const fs::path partial = fs::path(path).replace_extension(kPartialSuffix);
+  const fs::path partial = fs::path(path).replace_extension(kPartialStateSuffix);
   try {
     AppendFile file(partial, AppendFile::Readers::Owner);
     file.append({reinterpret_cast<const char*>(&header), sizeof(header)});
@@ -80,16 +77,6 @@ void write_file(const fs::path& path, const Header& header, std::span<const std:
   } catch (const std::exception&) {
     remove_file(partial);
     throw;
-  }
-}
-
-void make_private_folder(const fs::path& path) {
-  std::error_code error;
-  if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all, error);
-  if (error) refuse_write(path, error);
-  if ((fs::status(path).permissions() & fs::perms::others_write) != fs::perms::none) {
-    throw InputError("anyone may write to {}; give {} a folder of your own", printable_path(path),
-                     Setting::StateFolder);
   }
 }
 
@@ -121,19 +108,12 @@ std::vector<StateKey> oldest_first(std::vector<Found> files) {
 
 }  // namespace
 
-StateFolder::StateFolder(std::string path, Digest identity, MessageSink log)
-    : path_(std::move(path)), identity_(identity), log_(std::move(log)) {
+StateFolder::StateFolder(std::shared_ptr<StateDirectory> directory, Digest identity, MessageSink log)
+    : directory_(std::move(directory)), identity_(identity), log_(std::move(log)) {
   try {
-    make_private_folder(path_);
-    const fs::path lock = fs::path(path_) / "lock";
-    lock_ = std::make_unique<LockFile>(lock, [this] {
-      throw InputError("another server keeps its state in {}; give each its own {}", printable_path(path_),
-                       Setting::StateFolder);
-    });
-    fs::permissions(lock, fs::perms::owner_read | fs::perms::owner_write);
     scan();
   } catch (const fs::filesystem_error& error) {
-    refuse_write(path_, error.code());
+    refuse_write(directory_->path(), error.code());
   }
   writer_ = std::thread([this] { work(); });
 }
@@ -149,44 +129,29 @@ StateFolder::~StateFolder() {
 
 void StateFolder::scan() {
   std::vector<Found> ours;
-  std::multimap<fs::file_time_type, Foreign, std::greater<>> others;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    const fs::path suffix = entry.path().extension();
-    if (suffix == kPartialSuffix) remove_file(entry.path());
-    if (suffix != kWholeSuffix || !entry.is_regular_file()) continue;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory_->path())) {
+    if (!directory_->holds(entry.path().filename())) continue;
     Header header;
     std::ifstream file(entry.path(), std::ios::binary);
     const bool is_ours = read_bytes(file, &header, sizeof(header)) && header.magic == kMagic &&
                          header.version == kStateVersion && header.identity == identity_;
     const std::optional<StateKey> key = is_ours ? key_in(header) : std::nullopt;
-    if (key && entry.path() == path_of(*key)) {
-      ours.push_back({*key, entry.last_write_time()});
-    } else {
-      others.emplace(entry.last_write_time(), Foreign{entry.path(), entry.file_size()});
-    }
+    std::error_code ignored;  // another model may delete it meanwhile
+    if (key && entry.path() == path_of(*key)) ours.push_back({*key, entry.last_write_time(ignored)});
   }
   inventory_ = oldest_first(std::move(ours));
-  for (auto& [time, file] : others) {
-    foreign_bytes_ += file.bytes;
-    foreign_.push_back(std::move(file));
-  }
 }
 
 uint64_t StateFolder::file_bytes(uint64_t state_bytes) { return sizeof(Header) + state_bytes; }
 
-std::string StateFolder::path_of(const StateKey& key) const {
+std::string StateFolder::name_of(const StateKey& key) const {
   const Digest name = header_of(key, identity_, {}).checksum;
-  return fs::path(path_) / format_text("{:016x}{:016x}{}", name.high, name.low, kWholeSuffix);
-}
-
-void StateFolder::remove_oldest_foreign() {
-  remove_file(foreign_.back().path);
-  foreign_bytes_ -= foreign_.back().bytes;
-  foreign_.pop_back();
+  return format_text("{:016x}{:016x}{}", name.high, name.low, kWholeStateSuffix);
 }
 
 void StateFolder::write(const StateKey& key, StateBytes bytes) {
   const uint64_t size = bytes->size();
+  directory_->enter(name_of(key), file_bytes(size));
   enqueue(size, [this, key, bytes = std::move(bytes)] { write_now(key, *bytes); });
 }
 
@@ -198,7 +163,7 @@ void StateFolder::write_now(const StateKey& key, std::span<const std::byte> stat
     failure = Failure::DiskFull;
     if (reported_.insert(*failure).second) {
       log_(Message::format("the disk of {} is full, so the oldest state makes room; free some space, or lower {}",
-                           printable_path(path_), Setting::CacheDisk));
+                           printable_path(directory_->path()), Setting::CacheDisk));
     }
   } catch (const std::exception& error) {
     failure = Failure::Other;
@@ -212,6 +177,7 @@ void StateFolder::write_now(const StateKey& key, std::span<const std::byte> stat
 }
 
 void StateFolder::remove(const StateKey& key) {
+  directory_->strike(name_of(key));
   enqueue(0, [path = path_of(key)] { remove_file(path); });
 }
 
@@ -222,6 +188,7 @@ bool StateFolder::busy() const {
 
 StateFolder::Failures StateFolder::take_failures() {
   const std::lock_guard lock(mutex_);
+  for (const auto& [key, failure] : failures_) directory_->strike(name_of(key));
   failed_bytes_ = 0;
   return std::exchange(failures_, {});
 }
@@ -243,12 +210,13 @@ uint64_t StateFolder::unsettled_bytes() const {
 
 uint64_t StateFolder::free_bytes() const {
   std::error_code error;
-  const fs::space_info space = fs::space(path_, error);
+  const fs::space_info space = fs::space(directory_->path(), error);
   return error ? 0 : space.available;
 }
 
 StateBytes StateFolder::read(const StateKey& key, size_t size) {
-  const std::string path = path_of(key);
+  if (!holds(key)) return nullptr;
+  const fs::path path = path_of(key);
   std::ifstream file(path, std::ios::binary);
   if (!file) {
     std::unique_lock lock(mutex_);

@@ -15,19 +15,22 @@
 #include <vector>
 
 #include "base/message.h"
+#include "engine/cache/cache_ram.h"
+#include "engine/cache/state_directory.h"
 #include "engine/cache/state_key.h"
 
 namespace ridge {
 
-class LockFile;
-using StateBytes = std::shared_ptr<const std::vector<std::byte>>;
-
-// Pages and snapshots on disk, a file each. A file appears under its name only when whole, and is checked when it is
-// read, so a crash or a bad disk can cost time but never give a wrong state. One thread may call it; another writes.
+// One model's pages and snapshots on disk, a file each. A file appears under its name only when whole, and is checked
+// when it is read, so a crash or a bad disk can cost time but never give a wrong state. One thread may call it; another
+// writes.
 class StateFolder {
  public:
   // `identity` covers all that the state's meaning depends on. Throws InputError if the folder cannot be had.
-  StateFolder(std::string path, Digest identity, MessageSink log);
+  StateFolder(std::shared_ptr<StateDirectory> directory, Digest identity, MessageSink log);
+  // For a folder that no other model shares.
+  StateFolder(const std::filesystem::path& path, Digest identity, MessageSink log)
+      : StateFolder(std::make_shared<StateDirectory>(path), identity, std::move(log)) {}
   ~StateFolder();  // finishes writing
 
   // What was there at the start, the first to be given up first.
@@ -35,9 +38,10 @@ class StateFolder {
 
   static uint64_t file_bytes(uint64_t state_bytes);
 
-  // The files of other models count against the limit, and go first.
-  uint64_t foreign_bytes() const { return foreign_bytes_; }
-  void remove_oldest_foreign();
+  // The files of all models share one limit, so another model may have deleted one of these.
+  StateDirectory& directory() const { return *directory_; }
+  bool holds(const StateKey& key) const { return directory_->holds(name_of(key)); }
+  void rank(const StateKey& key, uint64_t used) { directory_->rank(name_of(key), used); }
 
   // These take effect in order. `write` waits while the writer is `busy`.
   void write(const StateKey& key, StateBytes bytes);
@@ -59,24 +63,17 @@ class StateFolder {
   StateBytes read(const StateKey& key, size_t size);
 
  private:
-  struct Foreign {
-    std::string path;
-    uint64_t bytes = 0;
-  };
-
   void scan();
-  std::string path_of(const StateKey& key) const;
+  std::string name_of(const StateKey& key) const;
+  std::filesystem::path path_of(const StateKey& key) const { return directory_->path() / name_of(key); }
   void enqueue(uint64_t bytes, std::function<void()> task);
   void work();
   void write_now(const StateKey& key, std::span<const std::byte> state);
 
-  std::string path_;
+  std::shared_ptr<StateDirectory> directory_;
   Digest identity_;
   MessageSink log_;
-  std::unique_ptr<LockFile> lock_;
   std::vector<StateKey> inventory_;
-  std::vector<Foreign> foreign_;  // the oldest last
-  uint64_t foreign_bytes_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

@@ -1,6 +1,7 @@
 #include "engine/cache/state_tiers.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace ridge {
@@ -14,11 +15,13 @@ constexpr uint32_t kSlotsKeptReady = 4;
 StateTiers::StateTiers(StateStore& store, const CacheLimits& limits)
     : store_(store),
       limits_(limits),
+      ram_(limits.shared_ram ? limits.shared_ram : std::make_shared<CacheRam>(limits.ram_bytes)),
       disk_room_(limits.disk_bytes),
       sizes_{store.program.state_bytes(StatePart::Page), store.program.state_bytes(StatePart::Slot)} {
+  if (limits.parked != nullptr) take_over(std::exchange(*limits.parked, {}));
   if (limits.folder == nullptr) return;
   for (StateKey& key : limits.folder->take_inventory()) {
-    relist(pieces_.emplace(std::move(key), Piece{.used = rank_of_use(), .on_disk = true}).first, true);
+    relist(pieces_.emplace(std::move(key), Piece{.used = rank_of_find(), .on_disk = true}).first, true);
   }
   make_room_on_disk(0, UINT64_MAX);
 }
@@ -29,10 +32,33 @@ StateTiers::~StateTiers() {
   }
 }
 
+void StateTiers::take_over(ParkedCache parked) {
+  pieces_ = std::move(parked.pieces);
+  for (auto& [key, piece] : pieces_) {
+    if (piece.ram && !piece.ram->bytes()) piece.ram = nullptr;
+    piece.on_disk = piece.on_disk && limits_.folder->holds(key);
+  }
+  std::erase_if(pieces_, [](const auto& entry) { return !entry.second.ram && !entry.second.on_disk; });
+  for (auto entry = pieces_.begin(); entry != pieces_.end(); ++entry) relist(entry, true);
+}
+
+ParkedCache StateTiers::park() {
+  std::map<uint64_t, Entry> on_device = lists_[kDevicePages].by_use;
+  on_device.insert(lists_[kDeviceSlots].by_use.begin(), lists_[kDeviceSlots].by_use.end());
+  uint64_t lost_bytes = 0;
+  for (const auto& [used, entry] : std::views::reverse(on_device)) {
+    const bool is_kept = entry->second.worth != Worth::Completion && keep_in_ram(entry);
+    if (!is_kept && !entry->second.on_disk && !is_demoted(used)) lost_bytes += size(entry);
+    drop_from_device(entry);
+  }
+  lists_ = {};
+  return {std::exchange(pieces_, {}), lost_bytes};
+}
+
 CacheBytes StateTiers::bytes() const {
   return {.device = lists_[kDevicePages].bytes + lists_[kDeviceSlots].bytes,
-          .ram = lists_[kRam].bytes,
-          .disk = lists_[kDisk].bytes + (limits_.folder == nullptr ? 0 : limits_.folder->foreign_bytes()),
+          .ram = ram_->bytes(),
+          .disk = limits_.folder == nullptr ? 0 : limits_.folder->directory().bytes(),
           .unsaved = lists_[kUnsaved].bytes + (limits_.folder == nullptr ? 0 : limits_.folder->unsettled_bytes())};
 }
 
@@ -53,6 +79,8 @@ void StateTiers::relist(Entry entry, bool listed) {
   if (piece.on_disk) update(kDisk, StateFolder::file_bytes(size(entry)));
   const bool wants_saving = !piece.on_disk && !piece.refused_by_disk && piece.worth != Worth::Completion;
   if (limits_.folder != nullptr && wants_saving) update(kUnsaved, size(entry));
+  if (listed && piece.ram) piece.ram->rank(piece.used);
+  if (listed && piece.on_disk) limits_.folder->rank(entry->first, piece.used);
 }
 
 // Every change to a piece goes through here, which keeps the lists true.
@@ -85,7 +113,9 @@ StateTiers::Entry StateTiers::add(const StateKey& key, uint32_t index, Worth wor
 }
 
 void StateTiers::touch(Entry entry, Worth worth) {
-  change(entry, [worth](Piece& piece) {
+  change(entry, [&](Piece& piece) {
+    // If another model has deleted its file, it is saved again.
+    if (piece.on_disk && piece.device) piece.on_disk = limits_.folder->holds(entry->first);
     piece.used = rank_of_use();
     piece.refused_by_disk = false;
     piece.worth = std::max(piece.worth, worth);
@@ -158,10 +188,17 @@ bool StateTiers::load(Entry entry, uint32_t index) {
   return bytes != nullptr;
 }
 
+// Null if it is damaged, or another model has displaced its last copy.
 StateBytes StateTiers::contents(Entry entry) {
   const Piece& piece = entry->second;
-  if (piece.ram) return piece.ram;
-  if (!piece.device) return limits_.folder->read(entry->first, size(entry));
+  if (const StateBytes kept = piece.ram ? piece.ram->bytes() : nullptr) {
+    if (kept->size() == size(entry)) return kept;
+    // The model has been loaded again with or without its draft head, whose state comes last.
+    const auto resized = std::make_shared<std::vector<std::byte>>(*kept);
+    resized->resize(size(entry));
+    return resized;
+  }
+  if (!piece.device) return piece.on_disk ? limits_.folder->read(entry->first, size(entry)) : nullptr;
   const auto bytes = std::make_shared<std::vector<std::byte>>(size(entry));
   store_.program.read_state(entry->first.part, *piece.device, bytes->data());
   return bytes;
@@ -180,30 +217,32 @@ void StateTiers::drop_from_disk(Entry entry) {
   });
 }
 
+// Other models' pieces make room if they are older than all of this one's.
 bool StateTiers::keep_in_ram(Entry entry, uint64_t spared) {
-  if (entry->second.ram) return true;
-  if (size(entry) > limits_.ram_bytes) return false;
+  if (entry->second.ram && entry->second.ram->bytes()) return true;
+  if (size(entry) > ram_->limit()) return false;
   const Queue& ram = lists_[kRam];
-  while (ram.bytes + size(entry) > limits_.ram_bytes) {
-    if (!ram.has_older(std::min(entry->second.used, spared))) return false;
+  const uint64_t used = entry->second.used;
+  spared = std::min(spared, used);
+  std::shared_ptr<CacheRam::Copy> copy;
+  while (!(copy = ram_->reserve(size(entry), used, ram.first_use(spared)))) {
+    if (!ram.has_older(spared)) return false;
     const auto oldest = ram.oldest();
     if (!oldest->second.device) save(oldest);
     change(oldest, [](Piece& piece) { piece.ram = nullptr; });
   }
-  change(entry, [bytes = contents(entry)](Piece& piece) { piece.ram = bytes; });
+  copy->fill(contents(entry));
+  change(entry, [&](Piece& piece) { piece.ram = copy; });
   return true;
 }
 
 bool StateTiers::make_room_on_disk(uint64_t wanted, uint64_t spared) {
   if (wanted > disk_room_) return false;
+  const Queue& disk = lists_[kDisk];
   while (bytes().disk + wanted > disk_room_) {
-    if (limits_.folder->foreign_bytes() > 0) {
-      limits_.folder->remove_oldest_foreign();
-    } else if (lists_[kDisk].has_older(spared)) {
-      drop_from_disk(lists_[kDisk].oldest());
-    } else {
-      return false;
-    }
+    if (limits_.folder->directory().remove_oldest(disk.first_use(spared))) continue;
+    if (!disk.has_older(spared)) return false;
+    drop_from_disk(disk.oldest());
   }
   return true;
 }
@@ -211,8 +250,9 @@ bool StateTiers::make_room_on_disk(uint64_t wanted, uint64_t spared) {
 void StateTiers::save(Entry entry) {
   if (!lists_[kUnsaved].by_use.contains(entry->second.used)) return;
   const bool fits = make_room_on_disk(StateFolder::file_bytes(size(entry)), entry->second.used);
-  if (fits) limits_.folder->write(entry->first, contents(entry));
-  change(entry, [fits](Piece& piece) { (fits ? piece.on_disk : piece.refused_by_disk) = true; });
+  const StateBytes bytes = fits ? contents(entry) : nullptr;
+  if (bytes) limits_.folder->write(entry->first, bytes);
+  change(entry, [&](Piece& piece) { (bytes ? piece.on_disk : piece.refused_by_disk) = true; });
 }
 
 // After a full disk, the room is set below what the failed writes needed, so saving them again displaces older state.

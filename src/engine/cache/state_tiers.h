@@ -14,11 +14,15 @@
 
 namespace ridge {
 
+struct ParkedCache;
+
 struct CacheLimits {
   uint64_t ram_bytes = 0;
   uint64_t disk_bytes = 0;
-  StateFolder* folder = nullptr;  // must outlive the cache
-  bool keeps_state = true;        // false leaves every page and slot to the running sequences
+  StateFolder* folder = nullptr;         // must outlive the cache
+  bool keeps_state = true;               // false leaves every page and slot to the running sequences
+  std::shared_ptr<CacheRam> shared_ram;  // with other models, in place of `ram_bytes` of its own
+  ParkedCache* parked = nullptr;         // which the cache takes over; it must be the same model's, and folder's
 };
 
 struct CacheBytes {
@@ -35,7 +39,7 @@ class StateTiers {
   struct Piece {
     uint64_t used = 0;               // its rank
     std::optional<uint32_t> device;  // a page or a slot, which it holds once
-    StateBytes ram;
+    std::shared_ptr<CacheRam::Copy> ram;
     bool on_disk = false;
     bool refused_by_disk = false;  // until it is next used
     uint32_t resumes = 0;
@@ -73,6 +77,9 @@ class StateTiers {
   enum class Chores { Done, More, DiskBusy };
   Chores tidy();
 
+  // Moves all that is on the device to RAM, as far as that has room, and gives up every piece.
+  ParkedCache park();
+
  private:
   enum List { kDevicePages, kDeviceSlots, kRam, kDisk, kUnsaved, kLists };
   struct Queue {
@@ -81,6 +88,7 @@ class StateTiers {
 
     Entry oldest() const { return by_use.begin()->second; }
     bool has_older(uint64_t used) const { return !by_use.empty() && by_use.begin()->first < used; }
+    uint64_t first_use(uint64_t latest) const { return has_older(latest) ? by_use.begin()->first : latest; }
   };
 
   Pool& pool(StatePart part) const { return part == StatePart::Page ? store_.pages : store_.slots; }
@@ -89,6 +97,7 @@ class StateTiers {
   template <class Change>
   void change(Entry entry, const Change& apply);
 
+  void take_over(ParkedCache parked);
   StateBytes contents(Entry entry);
   void drop_from_device(Entry entry);
   void drop_from_disk(Entry entry);
@@ -100,10 +109,17 @@ class StateTiers {
 
   StateStore& store_;
   CacheLimits limits_;
+  std::shared_ptr<CacheRam> ram_;
   uint64_t disk_room_;  // the limit, or less while the disk is full
   std::array<uint64_t, 2> sizes_;
   Pieces pieces_;
   std::array<Queue, kLists> lists_;
+};
+
+// The cache of a model that is not loaded. Other models may still displace its pieces.
+struct ParkedCache {
+  StateTiers::Pieces pieces;
+  uint64_t lost_bytes = 0;  // for which neither RAM nor the disk had room
 };
 
 }  // namespace ridge

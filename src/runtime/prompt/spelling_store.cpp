@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/append_file.h"
+#include "base/cache_file.h"
 #include "base/error.h"
 
 namespace ridge {
@@ -15,7 +16,9 @@ namespace {
 
 // This bounds a lookup, which compares the prompt with every spelling of a place.
 constexpr size_t kMostAtOnePlace = 64;
-constexpr std::string_view kFileName = "spellings";
+constexpr size_t kMostFiles = 4;
+constexpr std::string_view kSuffix = ".spellings";
+constexpr std::string_view kFirstReleasesName = "spellings";  // whichever model's it was
 constexpr std::string_view kFormat = "spellings 1";
 
 // The file is a row of these, each followed by its tokens.
@@ -53,10 +56,23 @@ void append_record(const Spelling& spelling, Digest identity, std::string& bytes
 
 }  // namespace
 
-uint64_t spelling_file_bytes(uint64_t disk_bytes) { return std::min(disk_bytes / 64, SpellingStore::kMostBytes); }
+std::filesystem::path SpellingFile::path() const { return folder / format_text("{:016x}{}", identity.high, kSuffix); }
+
+uint64_t spelling_files_bytes(uint64_t disk_bytes) {
+  return std::min(disk_bytes / 64, kMostFiles * SpellingStore::kMostBytes);
+}
+
+SpellingFile spelling_file(std::filesystem::path folder, Digest identity, uint64_t disk_bytes) {
+  return {std::move(folder), identity, spelling_files_bytes(disk_bytes) / kMostFiles};
+}
 
 SpellingStore::SpellingStore(SpellingFile file, uint64_t most_bytes) : file_(std::move(file)), most_bytes_(most_bytes) {
-  if (!file_.folder.empty()) read_file();
+  if (file_.folder.empty()) return;
+  std::error_code ignored;
+  const bool has_file = std::filesystem::exists(file_.path(), ignored);
+  const std::filesystem::path path = has_file ? file_.path() : file_.folder / kFirstReleasesName;
+  read_file(path);
+  if (!has_file && !entries_.empty()) std::filesystem::rename(path, file_.path(), ignored);
 }
 
 void SpellingStore::add(Spelling spelling) {
@@ -114,8 +130,7 @@ void SpellingStore::erase(Entries::iterator entry) {
   entries_.erase(entry);
 }
 
-void SpellingStore::read_file() {
-  const std::filesystem::path path = file_.folder / kFileName;
+void SpellingStore::read_file(const std::filesystem::path& path) {
   std::error_code error;
   uint64_t left = std::filesystem::file_size(path, error);
   if (error) return;
@@ -137,7 +152,8 @@ void SpellingStore::read_file() {
 // A file that is full or torn starts again with the most recently used spellings, in half of its room.
 void SpellingStore::write_file(const Spelling& latest) {
   try {
-    AppendFile file(file_.folder / kFileName, AppendFile::Readers::Owner);
+    AppendFile file(file_.path(), AppendFile::Readers::Owner);
+    if (file.size() == 0) prune_cache_files(file_.folder, kSuffix, kMostFiles);
     std::string bytes;
     if (can_append_ && file.size() + file_bytes(latest) <= file_.bytes) {
       append_record(latest, file_.identity, bytes);

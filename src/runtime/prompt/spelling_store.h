@@ -28,10 +28,13 @@ struct SpellingFile {
   std::filesystem::path folder;  // which this server has locked; empty keeps nothing on disk
   Digest identity;               // of the model
   uint64_t bytes = 0;            // the most that it may take
+
+  std::filesystem::path path() const;
 };
 
-// The part of the state folder's limit that goes to the file.
-uint64_t spelling_file_bytes(uint64_t disk_bytes);
+// The part of the state folder's limit that goes to the files of all models, and one model's file within that.
+uint64_t spelling_files_bytes(uint64_t disk_bytes);
+SpellingFile spelling_file(std::filesystem::path folder, Digest identity, uint64_t disk_bytes);
 
 // The least recently used spelling goes first. Any number of threads may use it at once.
 class SpellingStore {
@@ -62,7 +65,7 @@ class SpellingStore {
   bool insert(Spelling spelling);
   void touch(Entries::iterator entry);
   void erase(Entries::iterator entry);
-  void read_file();
+  void read_file(const std::filesystem::path& path);
   void write_file(const Spelling& latest);
 
   SpellingFile file_;

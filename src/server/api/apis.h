@@ -29,9 +29,6 @@ Exchange read_openai_chat(const Json& body, const ModelCard& model);
 Exchange read_openai_completion(const Json& body, const ModelCard& model);
 Exchange read_openai_response(const Json& body, const ModelCard& model);
 Json openai_refusal(const Refusal& refusal);
-// With the members that OpenAI's and Anthropic's clients each look for.
-Json describe_model(const ModelCard& model);
-Json list_models(const ModelCard& model);
 
 Exchange read_anthropic_message(const Json& body, const ModelCard& model);
 Json anthropic_refusal(const Refusal& refusal);
@@ -41,12 +38,10 @@ Exchange read_llama_completion(const Json& body, const ModelCard& model);
 
 Exchange read_ollama_chat(const Json& body, const ModelCard& model);
 Exchange read_ollama_generate(const Json& body, const ModelCard& model);
-// The answer to a request without a prompt, which only asks that the model be loaded. Absent for any other.
-Json ollama_loaded(const Json& body, const ModelCard& model);
+// Such a request only asks that the model be loaded or unloaded, and its answer gives that as the reason.
+bool ollama_has_no_prompt(const Json& body);
+Json ollama_without_reply(const ModelCard& model, std::string_view reason);
 Json ollama_refusal(const Refusal& refusal);
-Json ollama_tags(const ModelCard& model);
-Json ollama_running(const ModelCard& model);
-Json ollama_show(const ModelCard& model);
-Json ollama_version(const ModelCard& model);
+Json ollama_version();
 
 }  // namespace ridge::server

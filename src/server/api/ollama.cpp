@@ -1,6 +1,5 @@
 // Ollama's API.
 
-#include "base/digest.h"
 #include "server/api/apis.h"
 #include "server/api/fields.h"
 #include "server/api/reading.h"
@@ -87,7 +86,7 @@ class LineResponder final : public Responder {
 // A prompt that is too long is refused, so `truncate` and `shift` never apply.
 constexpr std::string_view kCommonFields = "options format think logprobs top_logprobs truncate shift";
 
-// The model is loaded already, with the context that the server was given.
+// How a model is loaded is the server's to say, so that one client's options cost no other a reload.
 constexpr std::string_view kLoadingOptions =
     "numa num_ctx num_batch num_gpu main_gpu low_vram f16_kv logits_all vocab_only use_mmap use_mlock embedding_only "
     "num_thread num_keep";
@@ -116,28 +115,6 @@ void read_common(const Json& body, Request& request) {
   read_logprobs(body, request);
   request.stream = true;
   read_extensions(body, request);
-}
-
-Json describe_details(const ModelCard& model) {
-  const auto count = static_cast<double>(model.parameters);
-  return {{"parent_model", ""},
-          {"format", model.container},
-          {"family", model.architecture},
-          {"families", Json::list({model.architecture})},
-          {"parameter_size", count < 1e9 ? format_text("{:.0f}M", count / 1e6) : format_text("{:.1f}B", count / 1e9)},
-          {"quantization_level", model.quantisation}};
-}
-
-Json describe_tag(const ModelCard& model) {
-  const Digest name = Digest().then(model.name);
-  const Digest size = name.then(format_text("{}", model.file_bytes));
-  return {{"name", model.name},
-          {"model", model.name},
-          {"modified_at", iso_time(model.loaded_at)},
-          {"size", model.file_bytes},
-          {"digest", format_text("{:016x}{:016x}{:016x}{:016x}", size.high, size.low, name.high, name.low)},
-          {"capabilities", ollama_show(model)["capabilities"]},
-          {"details", describe_details(model)}};
 }
 
 }  // namespace
@@ -178,13 +155,16 @@ Exchange read_ollama_generate(const Json& body, const ModelCard& model) {
   return exchange_of(std::move(request), std::make_unique<LineResponder>(model, false));
 }
 
-Json ollama_loaded(const Json& body, const ModelCard& model) {
+bool ollama_has_no_prompt(const Json& body) {
   const Json prompt = body["prompt"].otherwise("");
   const Json messages = body["messages"].otherwise(Json::list());
-  if (!body["suffix"].str().empty() || !body["images"].items().empty()) return {};
-  if (!prompt.is_text() || !prompt.str().empty() || !messages.is_list() || !messages.items().empty()) return {};
+  if (!body["suffix"].str().empty() || !body["images"].items().empty()) return false;
+  return prompt.is_text() && prompt.str().empty() && messages.is_list() && messages.items().empty();
+}
+
+Json ollama_without_reply(const ModelCard& model, std::string_view reason) {
   const Json nothing = describe_output(true, "", "", {}).with(describe_output(false, "", "", {}));
-  return heading(model).with(nothing).with({{"done", true}, {"done_reason", "load"}});
+  return heading(model).with(nothing).with({{"done", true}, {"done_reason", reason}});
 }
 
 Json ollama_refusal(const Refusal& refusal) {
@@ -193,34 +173,6 @@ Json ollama_refusal(const Refusal& refusal) {
                                 refusal.prompt_tokens, refusal.context, refusal.message)}};
 }
 
-Json ollama_tags(const ModelCard& model) { return {{"models", Json::list({describe_tag(model)})}}; }
-
-Json ollama_running(const ModelCard& model) {
-  const Json running{{"size", model.loaded_bytes},
-                     {"size_vram", model.on_gpu ? model.loaded_bytes : 0},
-                     {"context_length", model.context},
-                     {"expires_at", "2262-01-01T00:00:00Z"}};
-  return {{"models", Json::list({describe_tag(model).with(running)})}};
-}
-
-Json ollama_show(const ModelCard& model) {
-  const SamplingSettings& sampling = model.thinks ? model.thinking_sampling : model.direct_sampling;
-  std::vector<Json> capabilities = Json::list({"completion", "tools"}).items();
-  if (model.thinks) capabilities.emplace_back("thinking");
-  return {{"modelfile", ""},
-          {"template", ""},
-          {"parameters", format_text("num_ctx {}\ntemperature {}\ntop_k {}\ntop_p {}", model.context,
-                                     sampling.temperature, sampling.top_k, sampling.top_p)},
-          {"details", describe_details(model)},
-          {"model_info",
-           {{"general.architecture", model.architecture},
-            {"general.basename", model.name},
-            {"general.parameter_count", model.parameters},
-            {model.architecture + ".context_length", model.context}}},
-          {"capabilities", capabilities},
-          {"modified_at", iso_time(model.loaded_at)}};
-}
-
-Json ollama_version(const ModelCard& /*model*/) { return {{"version", kApiVersion}}; }
+Json ollama_version() { return {{"version", kApiVersion}}; }
 
 }  // namespace ridge::server

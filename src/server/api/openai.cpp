@@ -273,26 +273,4 @@ Json openai_refusal(const Refusal& refusal) {
   return {{"error", error}};
 }
 
-Json describe_model(const ModelCard& model) {
-  return {{"id", model.name},
-          {"object", "model"},
-          {"created", model.loaded_at},
-          {"owned_by", "ridge"},
-          {"type", "model"},
-          {"display_name", model.name},
-          {"lifecycle", "active"},
-          {"created_at", iso_time(model.loaded_at)},
-          {"context_length", model.context},
-          {"max_model_len", model.context},
-          {"max_input_tokens", model.context}};
-}
-
-Json list_models(const ModelCard& model) {
-  return {{"object", "list"},
-          {"data", Json::list({describe_model(model)})},
-          {"has_more", false},
-          {"first_id", model.name},
-          {"last_id", model.name}};
-}
-
 }  // namespace ridge::server

@@ -1,9 +1,11 @@
-#include "backend/reference/reference_backend.h"
 #include "base/utf8.h"
 #include "fuzz/byte_tokenizer.h"
 #include "fuzz/targets.h"
 #include "server/content_coding.h"
+#include "server/routes.h"
 #include "server/service.h"
+#include "support/gguf_file.h"
+#include "support/scratch_folder.h"
 
 namespace ridge::fuzz {
 namespace {
@@ -22,26 +24,58 @@ constexpr std::string_view kTemplate = R"(
 {%- if add_generation_prompt %}<|im_start|>assistant
 {{ '<think>\n' if enable_thinking }}{% endif %})";
 
-// A model without layers, whose replies are short since it likes its last token.
-Plan babbler(uint32_t tokens) {
-  const auto values = std::make_shared<std::vector<float>>(tokens * kWidth, 0.01F);
-  std::fill(values->end() - kWidth, values->end(), 0.13F);
-  const Matrix table{WeightType::F32, tokens, kWidth, reinterpret_cast<const std::byte*>(values->data()), values};
-  PlanBuilder builder;
-  const Slice outputs = builder.gather(builder.embed(table));
-  builder.pick(builder.project(outputs, Norm{std::vector<float>(kWidth, 1), 1e-6F}, {{table}})[0]);
-  return std::move(builder).finish();
+// Returns its size.
+uint32_t add_vocabulary(test::GgufFile& file) {
+  constexpr int32_t kPlain = 1, kControl = 3, kAdded = 4;
+  BpeDefinition vocabulary = byte_vocabulary();
+  std::vector<int32_t> types(vocabulary.tokens.size(), kPlain);
+  for (const auto& token : vocabulary.added) {
+    vocabulary.tokens[token.id] = token.text;
+    types[token.id] = token.is_control ? kControl : kAdded;
+  }
+  file.add_text("tokenizer.ggml.model", "gpt2");
+  file.add_text("tokenizer.ggml.pre", "qwen2");
+  file.add_texts("tokenizer.ggml.tokens", vocabulary.tokens);
+  file.add_integers("tokenizer.ggml.token_type", types);
+  file.add_texts("tokenizer.ggml.merges", {"1 0"});
+  file.add_whole("tokenizer.ggml.eos_token_id", types.size() - 1);
+  file.add_text("tokenizer.chat_template", kTemplate);
+  return types.size();
+}
+
+// A model whose one layer does nothing, and whose replies are short since it likes its last token.
+SharedRecipe babbler(const std::filesystem::path& path) {
+  test::GgufFile file;
+  file.add_text("general.architecture", "llama");
+  file.add_whole("llama.block_count", 1);
+  file.add_whole("llama.context_length", kContext);
+  file.add_whole("llama.embedding_length", kWidth);
+  file.add_whole("llama.feed_forward_length", kWidth);
+  file.add_whole("llama.attention.head_count", 1);
+  file.add_real("llama.attention.layer_norm_rms_epsilon", 1e-6F);
+  const uint32_t tokens = add_vocabulary(file);
+
+  std::vector<float> table(tokens * kWidth, 0.01F);
+  std::fill(table.end() - kWidth, table.end(), 0.13F);
+  file.add_tensor("token_embd.weight", {kWidth, tokens}, table);
+  for (const char* norm : {"output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"})
+    file.add_tensor(format_text("{}.weight", norm), {kWidth}, std::vector<float>(kWidth, 1));
+  for (const char* matrix : {"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"})
+    file.add_tensor(format_text("blk.0.{}.weight", matrix), {kWidth, kWidth}, std::vector<float>(kWidth * kWidth));
+  file.write(path);
+
+  const ModelSettings settings{.load = {.device = {.choice = {DeviceChoice::Api::Cpu}, .threads = 1}},
+                               .sampling = {.seed = 1},
+                               .use = ManyClients{.cache_vram = 0}};
+  return std::make_shared<ModelRecipe>(
+      ModelRecipe{.entry = {.name = "babbler", .path = path}, .kind = ModelKind::Chat, .settings = settings});
 }
 
 struct Server {
-  Tokenizer tokens = byte_tokenizer();
-  Plan plan = babbler(tokens.size());
-  std::unique_ptr<Backend> backend = make_reference_backend();
-  Engine engine{*backend, plan, {{.rows = 512, .context = kContext, .pages = 64, .slots = 3}}};
-  server::Service service{{.log = [](std::string_view) {}},
-                          std::make_shared<Generator>(
-                              engine, Prompter(tokens, ChatRenderer(ChatTemplate(kTemplate), {})),
-                              GeneratorSettings{.card = {.context = kContext}, .seed = 1, .scheduler = {.queue = 64}})};
+  test::ScratchFolder scratch;
+  ServedModels served{hub::Catalogue(), nullptr, {{babbler(scratch.path / "babbler.gguf")}}};
+  ModelSet models{{.most_requests = 64}};
+  server::Service service{{.log = [](std::string_view) {}}, {served, models}};
 };
 
 }  // namespace
@@ -50,6 +84,7 @@ struct Server {
 void request(std::string_view input) {
   static Server running;
   const auto [path, body, host, origin] = sections<4>(input);
+  if (server::canonical_path(path) == "/api/pull") throw InputError("a pull would use the network; leave it out");
   int patience = 20;
   server::HttpRequest http{.method = "POST", .path = std::string(path), .body = std::string(body), .client_left = [&] {
                              return --patience < 0;

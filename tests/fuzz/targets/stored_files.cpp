@@ -20,7 +20,7 @@ void saved_state(std::string_view input) {
 
   scratch.write(file, input);
   StateFolder folder = open();
-  require(folder.take_inventory().size() == 1 || folder.foreign_bytes() == input.size(), "every file is counted");
+  require(folder.directory().bytes() == input.size(), "every file is counted");
   const StateBytes found = folder.read(key, saved->size());
   if (!found) throw InputError("the state is damaged; read its tokens again");
   require(*found == *saved, "a damaged state is never used");
@@ -31,9 +31,9 @@ void saved_spellings(std::string_view input) {
   static const test::ScratchFolder scratch;
   const SpellingFile file{scratch.path, Digest().then("model"), 1 << 20};
   const Spelling first{.tokens = {1, 2}}, second{.tokens = {3}};
-  scratch.write("spellings", "");
+  scratch.write(file.path().filename(), "");
   SpellingStore(file).add(first);
-  AppendFile(scratch.path / "spellings").append(input);
+  AppendFile(file.path()).append(input);
   SpellingStore(file).add(second);
   const auto found = SpellingStore(file).find({});
   require(found.size() == 2 && *found[0].spelling == first && *found[1].spelling == second,

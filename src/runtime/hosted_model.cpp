@@ -1,0 +1,116 @@
+#include "runtime/hosted_model.h"
+
+#include <set>
+#include <utility>
+
+#include "base/resources.h"
+
+namespace ridge {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A Hugging Face folder also has its tokenizer and template in files that are not kept mapped.
+Digest with_folder(Digest stamp, const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::path& file : std::set<fs::path>(fs::directory_iterator(folder, ignored), {})) {
+    stamp =
+        stamp.then(format_text("{} {}", file.string(), fs::last_write_time(file, ignored).time_since_epoch().count()));
+  }
+  return stamp;
+}
+
+}  // namespace
+
+Checkpoint HostedModel::open() {
+  recipe_->entry.require_usable();
+  Checkpoint checkpoint = Checkpoint::open(recipe_->entry.path);
+  const Digest stamp = with_folder(files_.stamp(), checkpoint.path());
+  if (std::exchange(stamp_, stamp) != stamp) {
+    prompter_.reset();
+    alone_.reset();
+    kept_ = std::make_shared<KeptState>();
+  }
+  return checkpoint;
+}
+
+OpenedModel HostedModel::with_prompter(Checkpoint checkpoint) {
+  OpenedModel opened =
+      prompter_ ? OpenedModel(std::move(checkpoint), *prompter_) : OpenedModel(std::move(checkpoint), recipe_->chat);
+  if (!prompter_) prompter_.emplace(opened.prompter);
+  return opened;
+}
+
+ModelSettings HostedModel::settings_for(const Allowance& allowance) const {
+  ModelSettings settings = recipe_->settings;
+  if (allowance.device) settings.load.device.choice = *allowance.device;
+  if (allowance.memory_limit)
+    settings.load.memory_limit = std::min(*allowance.memory_limit, settings.load.memory_limit.value_or(UINT64_MAX));
+  auto& clients = std::get<ManyClients>(settings.use);
+  clients.needed_context = allowance.needed_context;
+  clients.kept = kept_;
+  return settings;
+}
+
+Leeway HostedModel::leeway() const {
+  if (std::get<ManyClients>(recipe_->settings.use).cache_vram > 0) return {};
+  return {.has_spare_cache = true, .shortens_context = !recipe_->settings.load.context};
+}
+
+MemoryFootprint HostedModel::measure(const std::function<uint64_t(DeviceChoice)>& reclaimable) {
+  const FileGroup::Scope scope(files_);
+  Checkpoint checkpoint = open();
+  if (alone_) return *alone_;
+  const DeviceChoice device = ChosenDevice(recipe_->settings.load.device, {}).setup().choice;
+  ModelSettings settings = settings_for({device});
+  settings.load.device.reclaimable_bytes = reclaimable(device);
+  if (model_kind(checkpoint) != ModelKind::Chat)
+    return *(alone_ = footprint_of(*plan_embedder(checkpoint, settings, {}), {}));
+  const OpenedModel opened = with_prompter(std::move(checkpoint));
+  settings.drafts = recipe_->open_drafts(opened.checkpoint);
+  return *(alone_ = footprint_of(place_model(opened.checkpoint, opened.model, settings, {}), leeway()));
+}
+
+Residence HostedModel::load(const Allowance& allowance, const Observer& observer) {
+  const FileGroup::Scope scope(files_);
+  Checkpoint checkpoint = open();
+  ModelSettings settings = settings_for(allowance);
+  Residence residence{model_kind(checkpoint)};
+  if (residence.kind == ModelKind::Chat) {
+    settings.drafts = recipe_->open_drafts(checkpoint);
+    chat_ = std::make_unique<LoadedModel>(with_prompter(std::move(checkpoint)), settings, observer);
+    residence.generator = &chat_->generator();
+    residence.card = residence.generator->card();
+    residence.footprint = footprint_of(chat_->placement(), leeway());
+  } else {
+    embedder_ = std::make_unique<Embedder>(checkpoint, settings, observer);
+    residence.embedder = embedder_.get();
+    residence.card = embedder_->card();
+    residence.footprint = footprint_of(embedder_->placement(), {});
+  }
+  if (!allowance.memory_limit) alone_ = residence.footprint;
+  return residence;
+}
+
+void HostedModel::close() {
+  if (chat_) chat_->generator().close(std::chrono::seconds(0));
+  if (embedder_) embedder_->close();
+}
+
+uint64_t HostedModel::park() {
+  if (!chat_) return 0;
+  // Unless the cache is parked, the next load must look for what is on disk anew.
+  const std::string device = std::exchange(kept_->device, {});
+  if (chat_->generator().status().state == Scheduler::State::Failed) return 0;
+  kept_->cache = chat_->generator().scheduler().park();
+  kept_->device = device;
+  return kept_->cache.lost_bytes;
+}
+
+void HostedModel::unload() {
+  chat_.reset();
+  embedder_.reset();
+  return_free_memory();
+}
+
+}  // namespace ridge

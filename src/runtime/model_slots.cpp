@@ -1,0 +1,57 @@
+#include "runtime/model_slots.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ridge {
+
+uint32_t ModelSlot::jobs() const {
+  if (!residence || is_closed || has_failed || residence->generator == nullptr) return 0;
+  const WorkCounts counts = residence->generator->status().counts;
+  return counts.running + counts.waiting;
+}
+
+double ModelSlot::seconds_left() const {
+  return is_busy ? keep_alive : keep_alive - std::chrono::duration<double>(Clock::now() - last_used).count();
+}
+
+void ModelSlot::note_if_idle() {
+  if (!is_busy || holders > 0 || jobs() > 0) return;
+  is_busy = false;
+  last_used = Clock::now();
+}
+
+bool ModelSlot::suits(const ModelClaim& claim) const {
+  return residence->card.context >= std::min(claim.context, longest_context);
+}
+
+bool ModelSlot::grant_waiting() {
+  if (!residence || is_leaving || has_failed) return false;
+  for (ModelClaim* claim : waiting) {
+    if (!suits(*claim)) continue;
+    claim->is_granted = is_busy = true;
+    ++holders;
+    keep_alive = claim->keep_alive.value_or(keep_alive);
+    last_used = Clock::now();
+  }
+  return std::erase_if(waiting, [](const ModelClaim* claim) { return claim->is_granted; }) > 0;
+}
+
+void ModelSlot::fail_waiting(const std::exception_ptr& failure) {
+  for (ModelClaim* claim : std::exchange(waiting, {})) claim->failure = failure;
+}
+
+void add_work(WorkCounts& sum, const WorkCounts& more) {
+  sum.running += more.running;
+  sum.waiting += more.waiting;
+  sum.cached_tokens += more.cached_tokens;
+  sum.computed_tokens += more.computed_tokens;
+  sum.generated_tokens += more.generated_tokens;
+  sum.read_ahead_tokens += more.read_ahead_tokens;
+  sum.pauses += more.pauses;
+  sum.prefill_seconds += more.prefill_seconds;
+  sum.decode_seconds += more.decode_seconds;
+  sum.drafts += more.drafts;
+}
+
+}  // namespace ridge

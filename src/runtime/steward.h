@@ -1,0 +1,74 @@
+#pragma once
+
+// Loads the models that requests wait for, in the order of their asking, and unloads those that make room or expire.
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "runtime/device_sharing.h"
+#include "runtime/model_slots.h"
+
+namespace ridge {
+
+struct StewardOptions {
+  std::optional<uint64_t> memory_limit;  // for all the models on a device
+  Observer observer;                     // its `failed` is called only for an essential model
+};
+
+// It holds the slots' lock except while it waits, or works on a model.
+class Steward {
+ public:
+  using Lock = std::unique_lock<std::mutex>;
+
+  Steward(ModelSlots& slots, StewardOptions options) : slots_(slots), options_(std::move(options)) {}
+
+  // Returns once the slots cancel.
+  void run();
+
+  // Throws as HostedModel::load does.
+  void load(ModelSlot& slot, const Allowance& allowance, Observer observer, Lock& lock);
+
+ private:
+  // What is known of the first model in line.
+  struct Survey {
+    ModelSlot* slot = nullptr;
+    uint64_t device_bytes = 0;
+    bool needs_whole_device = false;  // its share has proved too small
+  };
+  struct Move {
+    ModelSlot* slot = nullptr;
+    Sharing::Share share;
+  };
+  struct Arrangement {
+    Allowance allowance;
+    std::vector<Move> moves;
+  };
+
+  // Each is true if it did something, after which anything may have changed.
+  bool unload_expired(Lock& lock);
+  bool serve_line(Lock& lock);
+  bool hand_out_spare_memory(Lock& lock);
+  bool forget_oldest();
+  void sleep(Lock& lock);
+
+  void survey(ModelSlot& slot, Lock& lock);
+  Arrangement arrange(ModelSlot& slot);
+  void carry_out(ModelSlot& slot, const Arrangement& arrangement, Lock& lock);
+  void refuse(ModelSlot& slot);
+  void unload(ModelSlot& slot, std::string_view reason, Lock& lock);
+  void limit_memory(ModelSlot& slot, uint64_t limit, Lock& lock);
+  void note_failure(ModelSlot& slot);
+
+  std::vector<ModelSlot*> models_on(DeviceChoice device);
+  uint64_t reclaimable_bytes(DeviceChoice device);
+  uint64_t device_bytes(DeviceChoice device, Lock& lock);
+
+  ModelSlots& slots_;
+  StewardOptions options_;
+  std::optional<Survey> survey_;
+  uint64_t ram_without_models_ = 0;  // as it was when the CPU last had none
+  bool has_spare_memory_ = false;
+};
+
+}  // namespace ridge
