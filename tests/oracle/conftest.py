@@ -4,12 +4,14 @@ import hashlib
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 import gguf_writer
 import numpy as np
 import pytest
 from api_cases import serve_scripts
+from empty_home import move_home
 from huggingface_hub import hf_hub_download
 from program import Ridge
 from rendering import SentRequests
@@ -27,6 +29,9 @@ SMOL_FILES = [
 
 
 def pytest_configure(config):
+    home = tempfile.TemporaryDirectory(prefix="home-", ignore_cleanup_errors=True)
+    config.add_cleanup(home.cleanup)
+    move_home(Path(home.name))
     if "not extra" in config.option.markexpr:
         SentRequests.most = 30
 

@@ -19,14 +19,21 @@ FOLDER = {
 } | {file: safetensors.numpy.save({name: np.ones(8, np.float32)}) for name, file in SHARDS.items()}
 
 
+def without_hub_settings():
+    """The changes to the environment that take away the developer's own cache, token and proxy."""
+    return dict.fromkeys(
+        n for n in os.environ if n.upper().startswith(("HF_", "HUGGING")) or n.upper().endswith("_PROXY")
+    )
+
+
 class User:
     """Someone with an empty cache, whose only hub is the mock."""
 
     def __init__(self, ridge, hub, home):
         self.ridge, self.home, self.cache = ridge, home, home / "hub"
         self.stored = self.cache / "models--owner--repo"
-        inherited = [n for n in os.environ if n.upper().startswith(("HF_", "HUGGING")) or n.upper().endswith("_PROXY")]
-        self.env = dict.fromkeys(inherited) | {"HF_HOME": home, "HF_ENDPOINT": hub.url}
+        own = {"HF_HOME": home, "HF_ENDPOINT": hub.url, "HOME": home, "OLLAMA_MODELS": home, "XDG_CONFIG_HOME": home}
+        self.env = without_hub_settings() | own
 
     def run(self, *arguments, status=0, **env):
         """What Ridge prints, or its complaint."""
