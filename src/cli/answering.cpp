@@ -1,5 +1,6 @@
 #include "cli/answering.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -39,26 +40,61 @@ void throw_if_failed(const Outcome& outcome) {
   if (outcome.reason == Outcome::Reason::Failed) throw Error("{}", outcome.report.failure);
 }
 
+// The reply as the model writes it, with its thought, but without the stop string that ends it.
+class VerbatimText {
+ public:
+  explicit VerbatimText(std::span<const std::string> stop) : stop_(stop) {}
+
+  const std::string& all() const { return text_; }
+
+  // Returns what can now be shown. `answer` is the text so far that is no thought.
+  std::string_view add(const Update& update, const std::string& answer) {
+    if (!update.verbatim.empty()) newest_ = text_.size();
+    text_ += update.verbatim;
+    if (update.outcome && !update.outcome->stop_string.empty()) {
+      const size_t start = text_.rfind(answer + update.outcome->stop_string);
+      if (start != std::string::npos) text_.resize(std::max(start + answer.size(), shown_));
+    }
+    const size_t first = shown_;
+    while (shown_ < text_.size() && (update.outcome || !may_stop_at(shown_))) ++shown_;
+    return std::string_view(text_).substr(first, shown_ - first);
+  }
+
+ private:
+  // A stop string in a thought ends nothing, which shows when more text follows it.
+  bool may_stop_at(size_t start) const {
+    const std::string_view rest = std::string_view(text_).substr(start);
+    return std::ranges::any_of(stop_, [&](const std::string& stop) {
+      return stop.starts_with(rest) || (rest.starts_with(stop) && start + stop.size() > newest_);
+    });
+  }
+
+  std::span<const std::string> stop_;
+  std::string text_;
+  size_t newest_ = 0;  // where the last update's text starts
+  size_t shown_ = 0;
+};
+
 }  // namespace
 
-Answer show_reply(Reply& reply, bool as_json) {
+Answer show_reply(Reply& reply, std::span<const std::string> stop, bool as_json) {
   const InterruptWatch watch;
   ProgressLine progress;
   Answer answer;
-  std::string text;
+  VerbatimText text(stop);
   Update update;
   while (!update.outcome) {
     if (watch.interrupted()) reply.cancel();
     update = reply.take(kBetweenLooks);
     const double read = static_cast<double>(reply.prompt_tokens_read()) / reply.prompt_tokens();
     read > 0 && read < 1 && !update.outcome ? progress.show("of the prompt", read) : progress.erase();
-    if (!as_json) print(update.verbatim);
-    text += update.verbatim;
     add_events(update.events, answer.message);
+    const std::string_view fresh = text.add(update, answer.message.text);
+    if (!as_json) print(fresh);
   }
   answer.outcome = std::move(*update.outcome);
   throw_if_failed(answer.outcome);
-  as_json ? print_json(answer.outcome, text) : print(text.ends_with('\n') ? "" : "\n");
+  as_json ? print_json(answer.outcome, text.all()) : print(text.all().ends_with('\n') ? "" : "\n");
   note_speed(answer.outcome);
   return answer;
 }

@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <span>
+#include <string>
+
 #include "runtime/reply.h"
 #include "runtime/request.h"
 
@@ -16,6 +19,6 @@ struct Answer {
 
 // Streams the reply to standard output until it ends or Ctrl-C is pressed, or prints it whole as JSON. Its request must
 // be streamed and want the verbatim text. Throws if the reply fails.
-Answer show_reply(Reply& reply, bool as_json);
+Answer show_reply(Reply& reply, std::span<const std::string> stop, bool as_json);
 
 }  // namespace ridge

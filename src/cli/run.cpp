@@ -114,9 +114,8 @@ int answer_once(const RunOptions& options, OpenedModel opened, const std::string
   settings.use = OneReply{static_cast<uint32_t>(prepared.prompt.tokens.size())};
   LoadedModel model(std::move(opened), settings, console_observer());
   note_if_not_utf8(text, "the prompt");
-  return show_reply(*model.generator().generate_alone(request, std::move(prepared)), options.json).was_stopped()
-             ? kInterruptedStatus
-             : 0;
+  const std::unique_ptr<Reply> reply = model.generator().generate_alone(request, std::move(prepared));
+  return show_reply(*reply, request.stop, options.json).was_stopped() ? kInterruptedStatus : 0;
 }
 
 // Adds the message and its reply to the chat, unless that is stopped before its first token. False if it is stopped.
@@ -124,7 +123,8 @@ bool take_turn(Generator& generator, Request& chat, const std::string& text, boo
   Request request = chat;
   request.messages.push_back({Role::User, text});
   note_if_not_utf8(text, "the message");
-  const Answer answer = show_reply(*generator.generate_alone(request, generator.prepare(request)), as_json);
+  const Answer answer =
+      show_reply(*generator.generate_alone(request, generator.prepare(request)), request.stop, as_json);
   chat.seed = answer.outcome.seed + 1;
   if (!answer.was_stopped() || !answer.outcome.tokens.empty())
     chat.messages.insert(chat.messages.end(), {request.messages.back(), answer.message});
