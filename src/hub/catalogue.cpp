@@ -193,23 +193,28 @@ CatalogueEntry as_typed(CatalogueEntry entry, std::string_view given) {
 void refuse_if_name(std::string_view given, std::span<const std::string> names) {
   const bool is_file =
       given == "-" || given.find('/') != std::string_view::npos || has_ending(given, kGgufEnding) || is_hfq(given);
-  if (is_file || (given.find(':') == std::string_view::npos && near_names(given, names).empty())) return;
-  throw InputError("{} does not exist, as a file or as a model on this machine; {}", printable(given),
-                   suggest_names(given, names));
+  const bool has_near = !near_names(given, names).empty();
+  if (is_file || (given.find(':') == std::string_view::npos && !has_near)) return;
+  throw InputError("{} does not exist, as a file or as a model on this machine; {}{}", printable(given),
+                   suggest_names(given, names), has_near ? "" : ", and owner/repo[:quant] names one on Hugging Face");
 }
 
 }  // namespace
 
 std::vector<CatalogueEntry> Catalogue::list(const MessageSink& problem) const {
+  recent_->forget_all();  // so that a name means what the list says
   Entries entries = std::move(Survey(settings_, problem).entries());
   std::ranges::stable_sort(entries, {}, [](const CatalogueEntry& entry) { return lower_case(entry.name); });
   return entries;
 }
 
 std::optional<CatalogueEntry> Catalogue::find(std::string_view name) const {
+  if (std::optional<CatalogueEntry> known = recent_->recall(name)) return known;
   Survey survey(settings_, {});
   const CatalogueEntry* entry = find_among(survey.entries(), name);
-  return entry != nullptr ? std::optional(*entry) : std::nullopt;
+  if (entry == nullptr) return std::nullopt;
+  if (entry->refusal.empty()) recent_->remember(name, *entry);
+  return *entry;
 }
 
 CatalogueEntry Catalogue::resolve(std::string_view given) const {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,11 +10,12 @@
 
 #include "base/message.h"
 #include "hub/catalogue_entry.h"
+#include "hub/recent_finds.h"
 #include "hub/settings_file.h"
 
 namespace ridge::hub {
 
-// It only reads, and never uses the network. Each call looks at the disk afresh, so it sees what other programs add.
+// It only reads, and never uses the network. It sees what other programs add or change while it exists.
 // Any number of threads may use it at once.
 class Catalogue {
  public:
@@ -22,7 +24,8 @@ class Catalogue {
   // By name. Companions and unfinished downloads are left out. `problem` is told of what could not be read.
   std::vector<CatalogueEntry> list(const MessageSink& problem = {}) const;
 
-  // The name is only compared with those listed, so it may come from anyone.
+  // The name is only compared with those listed, so it may come from anyone. Finding a name again checks only
+  // that model's files.
   std::optional<CatalogueEntry> find(std::string_view name) const;
 
   // For a name that the user has typed: a path, else a listed model, else a model on the hub, which may have no path
@@ -31,6 +34,7 @@ class Catalogue {
 
  private:
   SettingsFile settings_;
+  std::shared_ptr<RecentFinds> recent_ = std::make_shared<RecentFinds>();
 };
 
 }  // namespace ridge::hub

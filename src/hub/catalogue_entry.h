@@ -41,6 +41,7 @@ struct CatalogueEntry {
   std::vector<StoredSetting> settings;  // one for each key
   std::string refusal;                  // why it cannot be run as it is stored, as "cause; remedy"; or empty
   std::vector<std::string> notes;       // what is stored with it but not used, to be said when it loads
+  std::filesystem::path manifest;       // only in Ollama's store
 
   // Whether one loaded model can answer for both, as for an alias with no settings of its own.
   bool loads_like(const CatalogueEntry& other) const { return path == other.path && settings == other.settings; }

@@ -20,14 +20,6 @@ constexpr std::string_view kServiceStores[] = {"/usr/share/ollama/.ollama/models
                                                "/var/lib/ollama/models", "/var/lib/ollama",
                                                "/var/snap/ollama/common/models"};
 
-std::vector<fs::path> store_folders() {
-  if (const std::optional<fs::path> moved = path_variable("OLLAMA_MODELS")) return {*moved};
-  std::vector<fs::path> folders;
-  if (const std::optional<fs::path> home = path_variable("HOME")) folders.push_back(*home / ".ollama" / "models");
-  folders.insert(folders.end(), std::begin(kServiceStores), std::end(kServiceStores));
-  return folders;
-}
-
 bool is_name_part(const fs::path& path) {
   return std::ranges::all_of(path.filename().string(), [](char c) { return is_name_character(c) || c == ':'; });
 }
@@ -68,6 +60,7 @@ CatalogueEntry entry_of(const fs::path& file, const fs::path& manifests) {
   const fs::path parts = file.lexically_relative(manifests);
   const std::string name = format_text("{}:{}", parts.parent_path().generic_string(), parts.filename().string());
   CatalogueEntry entry{.name = std::string(without_ollama_host(name)), .store = Store::Ollama};
+  entry.manifest = file;
   entry.modified = modified_at(file);
   try {
     read_model(file, manifests.parent_path() / "blobs", entry);
@@ -80,9 +73,17 @@ CatalogueEntry entry_of(const fs::path& file, const fs::path& manifests) {
 
 }  // namespace
 
+std::vector<fs::path> ollama_stores() {
+  if (const std::optional<fs::path> moved = path_variable("OLLAMA_MODELS")) return {*moved};
+  std::vector<fs::path> folders;
+  if (const std::optional<fs::path> home = path_variable("HOME")) folders.push_back(*home / ".ollama" / "models");
+  folders.insert(folders.end(), std::begin(kServiceStores), std::end(kServiceStores));
+  return folders;
+}
+
 std::vector<CatalogueEntry> ollama_models(const MessageSink& problem) {
   std::vector<CatalogueEntry> entries;
-  for (const fs::path& store : store_folders()) {
+  for (const fs::path& store : ollama_stores()) {
     const std::vector<fs::path> present = store_entries(store, problem);
     for (const fs::path& manifests : {store / "manifests-v2", store / "manifests"}) {
       if (std::ranges::count(present, manifests) == 0) continue;

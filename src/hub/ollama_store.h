@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
 #include "base/message.h"
@@ -11,7 +12,10 @@
 
 namespace ridge::hub {
 
-// Of the store in OLLAMA_MODELS, or else of the user's and the system service's. A damaged model has a refusal.
+// OLLAMA_MODELS, or else the user's store and the system service's. They need not exist.
+std::vector<std::filesystem::path> ollama_stores();
+
+// Of all those stores. A damaged model has a refusal.
 std::vector<CatalogueEntry> ollama_models(const MessageSink& problem);
 
 }  // namespace ridge::hub

@@ -1,0 +1,69 @@
+#include "hub/catalogue.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "base/environment.h"
+#include "hub/ollama_store.h"
+#include "support/scratch_folder.h"
+
+namespace ridge::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+class CatalogueInEmptyHome : public ::testing::Test {
+ protected:
+  CatalogueInEmptyHome() {
+    for (const char* name : {"HOME", "OLLAMA_MODELS", "HF_HUB_CACHE"}) {
+      saved_[name] = environment_variable(name).value_or("");
+      set_environment_variable(name, home_.path);
+    }
+  }
+
+  ~CatalogueInEmptyHome() override {
+    for (const auto& [name, value] : saved_) set_environment_variable(name.c_str(), value);
+  }
+
+  fs::path write(const fs::path& below) const {
+    home_.write(below, "weights");
+    return home_.path / below;
+  }
+
+  test::ScratchFolder home_;
+  std::map<std::string, std::string> saved_;
+};
+
+TEST_F(CatalogueInEmptyHome, OllamasVariableReplacesItsUsualStores) {
+  EXPECT_EQ(ollama_stores(), std::vector<fs::path>{home_.path});
+  set_environment_variable("OLLAMA_MODELS", "");
+  EXPECT_EQ(ollama_stores().at(0), home_.path / ".ollama/models");
+  EXPECT_EQ(ollama_stores().at(1), "/usr/share/ollama/.ollama/models");
+}
+
+TEST_F(CatalogueInEmptyHome, ANameIsNotSearchedForAgainUntilTheModelsAreListed) {
+  const fs::path first = write(".cache/lm-studio/models/owner/repo/m-Q8_0.gguf");
+  const Catalogue catalogue;
+  EXPECT_EQ(catalogue.find("owner/repo").value().path, first);
+  const fs::path preferred = write(".lmstudio/models/owner/repo/m-Q8_0.gguf");
+  EXPECT_EQ(catalogue.find("owner/repo").value().path, first);
+  EXPECT_EQ(catalogue.list().at(0).path, preferred);
+  EXPECT_EQ(catalogue.find("owner/repo").value().path, preferred);
+}
+
+TEST_F(CatalogueInEmptyHome, AModelThatComesOrGoesIsNoticedAtOnce) {
+  const Catalogue catalogue;
+  EXPECT_FALSE(catalogue.find("owner/repo"));
+  const fs::path first = write(".lmstudio/models/owner/repo/m-Q8_0.gguf");
+  fs::last_write_time(first.parent_path(),
+                      fs::last_write_time(first) - std::chrono::hours(1));  // file times are coarse
+  EXPECT_EQ(catalogue.find("owner/repo").value().path, first);
+  const fs::path preferred = write(".lmstudio/models/owner/repo/m-Q4_K_M.gguf");
+  EXPECT_EQ(catalogue.find("owner/repo").value().path, preferred);
+  fs::remove_all(first.parent_path());
+  EXPECT_FALSE(catalogue.find("owner/repo"));
+}
+
+}  // namespace
+}  // namespace ridge::hub
