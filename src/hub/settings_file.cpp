@@ -1,10 +1,5 @@
 #include "hub/settings_file.h"
 
-// The library asserts on some malformed input before it reports the error, and with NDEBUG it assumes the same.
-#undef NDEBUG
-#define TOML_ASSERT(condition) static_cast<void>(0)
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -15,6 +10,7 @@
 #include "hub/ascii.h"
 #include "hub/name_matching.h"
 #include "hub/settings.h"
+#include "hub/toml_library.h"
 
 namespace ridge::hub {
 namespace {

@@ -24,6 +24,9 @@ void saved_state(std::string_view input);
 void saved_spellings(std::string_view input);
 void tuning_record(std::string_view input);
 void hub_name(std::string_view input);
+void ollama_manifest(std::string_view input);
+void settings_file(std::string_view input);
+void go_chat_template(std::string_view input);
 
 inline void require(bool holds, const char* promise) {
   if (!holds) throw std::logic_error(promise);
@@ -60,11 +63,23 @@ struct Target {
 };
 
 inline constexpr Target kTargets[] = {
-    {"gguf", gguf},           {"safetensors", safetensors},   {"hfq", hfq},
-    {"tokenizer", tokenizer}, {"template", chat_template},    {"reply", reply},
-    {"schema", schema},       {"request", request},           {"compressed", compressed_body},
-    {"state", saved_state},   {"spellings", saved_spellings}, {"tuning", tuning_record},
-    {"hub", hub_name},        {"wordpiece", word_pieces},
+    {"gguf", gguf},
+    {"safetensors", safetensors},
+    {"hfq", hfq},
+    {"tokenizer", tokenizer},
+    {"template", chat_template},
+    {"reply", reply},
+    {"schema", schema},
+    {"request", request},
+    {"compressed", compressed_body},
+    {"state", saved_state},
+    {"spellings", saved_spellings},
+    {"tuning", tuning_record},
+    {"hub", hub_name},
+    {"wordpiece", word_pieces},
+    {"manifest", ollama_manifest},
+    {"settings", settings_file},
+    {"go_template", go_chat_template},
 };
 
 }  // namespace ridge::fuzz
