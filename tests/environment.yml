@@ -17,6 +17,7 @@ dependencies:
   - llama.cpp=*=cpu*
   - openai
   - anthropic
+  - ollama=*=cpu*
   - ollama-python
   - jsonschema
   - ruff

@@ -19,6 +19,7 @@ struct InspectOptions {
   bool lists_tensors = false;
   bool json = false;
   LoadSettings load;
+  SamplingChoices sampling;
   DraftOptions drafts;
 };
 
@@ -29,6 +30,7 @@ void declare(Flags& flags, InspectOptions& options) {
   flags.toggle("--tensors", options.lists_tensors, true, "List the tensors instead, likewise");
   declare_json(flags, options.json);
   declare_load(flags, options.load);
+  declare_sampling(flags, options.sampling);
   declare_drafts(flags, options.drafts);
 }
 
@@ -104,8 +106,9 @@ int run(const InspectOptions& options) {
       open_checkpoint(options.model, lists ? ModelCheck::Nothing : ModelCheck::Runs, Fetch::Headers);
   if (!lists) {
     const Model model = load_any_model(checkpoint);
-    const Inspection found = inspect({checkpoint, model, options.load, console_observer()},
-                                     open_drafts(options.drafts, checkpoint, Fetch::Headers));
+    Inspection found = inspect({checkpoint, model, options.load, console_observer()},
+                               open_drafts(options.drafts, checkpoint, Fetch::Headers));
+    found.sampling = sampling_settings(model, options.sampling);
     note_untrained_context(model.trained_context, found.load_options.capacity.context, note);
     options.json ? print_json(found) : print_inspection(found);
   } else if (options.json) {

@@ -19,16 +19,20 @@ bool skip(std::string_view& name, std::string_view prefix) {
   return true;
 }
 
+// Adding, dropping or changing a letter counts one, and so does swapping two.
 size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i)
-      diagonal =
-          std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter != to[i - 1] ? 1 : 0)}));
+  std::vector cost(from.size() + 1, std::vector<size_t>(to.size() + 1));
+  std::iota(cost[0].begin(), cost[0].end(), 0);
+  for (size_t i = 1; i <= from.size(); ++i) {
+    cost[i][0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      const size_t changed = cost[i - 1][j - 1] + (from[i - 1] != to[j - 1] ? 1 : 0);
+      const bool swapped = i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1];
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, changed});
+      if (swapped) cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+    }
   }
-  return row.back();
+  return cost.back().back();
 }
 
 // Without the owner, the tag and punctuation: "unsloth/qwen3.5-9b-gguf:q4_k_m" gives "qwen359bgguf".

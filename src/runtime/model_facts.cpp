@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "format/checkpoint.h"
 #include "model/settings.h"
+#include "runtime/prompt/infill.h"
 #include "text/chat_template.h"
 #include "text/reply/reply_rules.h"
 #include "text/template_source.h"
@@ -74,6 +75,15 @@ ModelFacts model_facts(const fs::path& path) {
   if (remembered.size() == kMostRemembered) remembered.clear();
   remembered.emplace(version, facts);
   return facts;
+}
+
+bool has_fim_tokens(const fs::path& path) {
+  const Checkpoint checkpoint = Checkpoint::open(path);
+  try {
+    return FimTokens::of(Tokenizer(checkpoint), checkpoint.metadata()).has_value();
+  } catch (const InputError&) {
+    return false;  // a tokenizer that Ridge cannot read is reported when the model loads
+  }
 }
 
 }  // namespace ridge

@@ -25,4 +25,7 @@ struct ModelFacts {
 // It need not be a model that Ridge can run. The answer is remembered until the file changes. Throws InputError.
 ModelFacts model_facts(const std::filesystem::path& path);
 
+// Whether it has the tokens for code completion. This reads the whole vocabulary, so it is slower. Throws InputError.
+bool has_fim_tokens(const std::filesystem::path& path);
+
 }  // namespace ridge

@@ -18,7 +18,7 @@ struct Preset {
   uint32_t max_tokens = UINT32_MAX;
 };
 
-// A finished prompt gets only the stop strings and the limit.
+// Any request but a chat gets only the stop strings and the limit.
 Request with_preset(Request request, const Preset& preset);
 
 }  // namespace ridge

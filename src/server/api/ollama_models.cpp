@@ -23,9 +23,11 @@ Json describe_details(const ModelFacts& facts) {
 }
 
 // Any chat model is told of tools, in words if its template has no place for them.
-Json capabilities(const ModelFacts& facts) {
+Json capabilities(const ModelFacts& facts, bool fills_middle = false) {
+  if (facts.kind != ModelKind::Chat) return Json::list({facts.kind == ModelKind::Embedding ? "embedding" : "rerank"});
   std::vector<Json> names{Json("completion"), Json("tools")};
   if (facts.thinks) names.emplace_back("thinking");
+  if (fills_middle) names.emplace_back("insert");
   return names;
 }
 
@@ -120,7 +122,11 @@ Json ollama_show(const hub::CatalogueEntry& model, const ModelCard* loaded) {
     facts.trained_context = loaded->context;
     facts.thinks = loaded->thinks;
   }
-  const std::string parameters = describe_parameters(model, loaded);
+  const bool fills_middle =
+      facts.kind == ModelKind::Chat && (loaded != nullptr ? loaded->fills_middle : has_fim_tokens(model.path));
+  // Continue looks for this word in the template, and not at the capabilities.
+  if (fills_middle) facts.chat_template += "{# A request may have a .Suffix #}";
+  const std::string parameters = describe_parameters(model, facts.kind == ModelKind::Chat ? loaded : nullptr);
   const std::vector<std::string> system = values_of(model, "system");
   return {{"modelfile", describe_modelfile(model, parameters)},
           {"template", facts.chat_template},
@@ -134,7 +140,7 @@ Json ollama_show(const hub::CatalogueEntry& model, const ModelCard* loaded) {
             {"general.parameter_count", facts.parameters},
             {facts.architecture + ".context_length", facts.trained_context},
             {facts.architecture + ".embedding_length", facts.width}}},
-          {"capabilities", capabilities(facts)},
+          {"capabilities", capabilities(facts, fills_middle)},
           {"modified_at", iso_time(model.modified)}};
 }
 
