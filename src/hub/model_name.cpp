@@ -93,7 +93,7 @@ ModelName ModelName::require(std::string_view text) {
   if (text.find('/') == std::string_view::npos) {
     throw InputError(
         "'{}' is not the name of a model on the hub, and Ridge does not download from Ollama's library; give it as "
-        "hf.co/owner/repo[:quant]",
+        "owner/repo[:quant]",
         printable(text));
   }
   throw InputError("'{}' is not the name of a model on the hub; give it as owner/repo or owner/repo:quant",
