@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from server_process import Server
-from soak_server import CHAT, SETTINGS, Case, ask, check, check_ending, leave, make_cases, watch_memory
+from soak_server import CHAT, SETTINGS, Case, ask, check, check_ending, hang_up, make_cases, watch_memory
 
 CACHE_RAM = 1 << 20
 CACHE_DISK = 4 << 20
@@ -67,7 +67,13 @@ def chat(server: Server, chance: random.Random, expected: Expected) -> None:
 
 
 def cancel(server: Server, chance: random.Random, expected: Expected) -> None:
-    leave(server, chance, chance.choice(expected.cases))
+    """A model remembers up to 32 MiB of its replies to new texts, which would hide a leak. Token ids add none."""
+    model = chance.choice(expected.cases).model
+    if chance.random() < 0.5:
+        hang_up(server, chance, CHAT, {"model": model, "messages": [{"role": "user", "content": "Go on."}]})
+    else:
+        tokens = chance.choices(range(8), k=chance.randint(1, 400))
+        hang_up(server, chance, "/v1/completions", {"model": model, "prompt": tokens})
 
 
 def name_model(server: Server, chance: random.Random, expected: Expected) -> None:
@@ -118,7 +124,8 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         models = [*given.chats, *filter(None, [given.embedder])]
-        limits = ["--vram", expected.vram, "--cache-ram", CACHE_RAM, "--cache-disk", CACHE_DISK, "--state-dir", folder]
+        sizes = {"--vram": expected.vram, "--cache-ram": CACHE_RAM, "--cache-disk": CACHE_DISK}
+        limits = [*(f"{flag}={size >> 10}K" for flag, size in sizes.items()), "--state-dir", folder]
         command = [given.ridge, "serve", *models, *SETTINGS, *limits, "--queue", 256, "--keep-alive", 0.1]
         with Server(command) as server, ThreadPoolExecutor(given.clients) as pool:
             deadline = time.monotonic() + given.seconds

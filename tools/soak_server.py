@@ -91,13 +91,16 @@ def ask(server: Server, chance: random.Random, case: Case) -> None:
     check("".join(pieces) == case.text, ("wrong reply", pieces, case))
 
 
+def hang_up(server: Server, chance: random.Random, path: str, body: Json) -> None:
+    with closing(server.send(path, body | {"stream": chance.random() < 0.5, "ignore_eos": True})):
+        time.sleep(chance.random() ** 3)
+
+
 def leave(server: Server, chance: random.Random, case: Case) -> None:
-    messages = [*case.messages, {"role": "user", "content": words(chance, 200)}]
-    body = {"model": case.model, "messages": messages, "stream": chance.random() < 0.5, "ignore_eos": True}
+    body: Json = {"messages": [*case.messages, {"role": "user", "content": words(chance, 200)}]}
     if chance.random() < 0.3:
         body["response_format"] = {"type": "json_object"}
-    with closing(server.send(CHAT, body)):
-        time.sleep(chance.random() ** 3)
+    hang_up(server, chance, CHAT, body)
 
 
 def damage_body(server: Server, chance: random.Random, case: Case) -> None:

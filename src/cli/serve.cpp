@@ -115,7 +115,7 @@ int run(const ServeOptions& options, const Flags& given) {
   const server::Access access = read_access(options);
   const hub::Catalogue catalogue = open_catalogue(given);
   const CacheSpace cache(options.cache);
-  const auto make = [&](const hub::CatalogueEntry& model) { return recipe_for(model, options, given, cache); };
+  const RecipeMaker make(options, given, cache);
   const std::vector<ServedModels::Named> named = named_models(options, catalogue, make);
   const ServedModels served(catalogue, make, named);
   server::HttpServer http(options.host, options.port);

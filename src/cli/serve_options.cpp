@@ -88,14 +88,20 @@ void declare_serving(Flags& flags, ServeOptions& options) {
   declare_drafts(flags, options.drafts);
 }
 
-SharedRecipe recipe_for(const hub::CatalogueEntry& model, const ServeOptions& server, const Flags& given,
-                        const CacheSpace& cache) {
-  const ServeOptions own = options_for(model, declare_serving, given);
-  const bool is_named = !server.models.empty();
-  const ChatSettings chat = read_chat_settings(own.template_file, own.thinking);
+RecipeMaker::RecipeMaker(const ServeOptions& server, const Flags& given, const CacheSpace& cache)
+    : server_(server),
+      given_(given),
+      cache_(cache),
+      given_chat_(read_chat_settings(server.template_file, server.thinking)) {}
+
+SharedRecipe RecipeMaker::operator()(const hub::CatalogueEntry& model) const {
+  const ServeOptions own = options_for(model, declare_serving, given_);
+  const bool is_named = !server_.models.empty();
+  const ChatSettings chat = given_chat_.chat_template ? ChatSettings{given_chat_.chat_template, own.thinking}
+                                                      : read_chat_settings(own.template_file, own.thinking);
   ManyClients clients = own.clients;
-  clients.queue = server.most_requests();  // the server's queue is the one that refuses
-  clients.cache = cache;
+  clients.queue = server_.most_requests();  // the server's queue is the one that refuses
+  clients.cache = cache_;
   return std::make_shared<ModelRecipe>(ModelRecipe{
       .entry = model,
       .key = key_of(model, chat),

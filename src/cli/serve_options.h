@@ -42,9 +42,18 @@ struct ServeOptions {
 
 void declare_serving(Flags& flags, ServeOptions& options);
 
-// `server` is what the command line alone has set through `given`. Throws InputError. Any number of threads may call it
-// at once.
-SharedRecipe recipe_for(const hub::CatalogueEntry& model, const ServeOptions& server, const Flags& given,
-                        const CacheSpace& cache);
+// Its arguments must outlive it. Any number of threads may use it at once.
+class RecipeMaker {
+ public:
+  // `server` is what the command line alone has set through `given`. Both throw InputError.
+  RecipeMaker(const ServeOptions& server, const Flags& given, const CacheSpace& cache);
+  SharedRecipe operator()(const hub::CatalogueEntry& model) const;
+
+ private:
+  const ServeOptions& server_;
+  const Flags& given_;
+  const CacheSpace& cache_;
+  ChatSettings given_chat_;  // read once, since its template may come from a pipe
+};
 
 }  // namespace ridge

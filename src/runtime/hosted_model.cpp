@@ -20,11 +20,16 @@ Digest with_folder(Digest stamp, const fs::path& folder) {
   return stamp;
 }
 
+Leeway leeway_of(const ModelSettings& settings) {
+  if (std::get<ManyClients>(settings.use).cache_vram > 0) return {};
+  return {.has_spare_cache = true, .shortens_context = !settings.load.context};
+}
+
 }  // namespace
 
-Checkpoint HostedModel::open() {
-  recipe_->entry.require_usable();
-  Checkpoint checkpoint = Checkpoint::open(recipe_->entry.path);
+Checkpoint HostedModel::open(const hub::CatalogueEntry& entry) {
+  entry.require_usable();
+  Checkpoint checkpoint = Checkpoint::open(entry.path);
   const Digest stamp = with_folder(files_.stamp(), checkpoint.path());
   if (std::exchange(stamp_, stamp) != stamp) {
     prompter_.reset();
@@ -34,15 +39,15 @@ Checkpoint HostedModel::open() {
   return checkpoint;
 }
 
-OpenedModel HostedModel::with_prompter(Checkpoint checkpoint) {
+OpenedModel HostedModel::with_prompter(Checkpoint checkpoint, const ChatSettings& chat) {
   OpenedModel opened =
-      prompter_ ? OpenedModel(std::move(checkpoint), *prompter_) : OpenedModel(std::move(checkpoint), recipe_->chat);
+      prompter_ ? OpenedModel(std::move(checkpoint), *prompter_) : OpenedModel(std::move(checkpoint), chat);
   if (!prompter_) prompter_.emplace(opened.prompter);
   return opened;
 }
 
-ModelSettings HostedModel::settings_for(const Allowance& allowance) const {
-  ModelSettings settings = recipe_->settings;
+ModelSettings HostedModel::settings_for(const ModelRecipe& recipe, const Allowance& allowance) const {
+  ModelSettings settings = recipe.settings;
   if (allowance.device) settings.load.device.choice = *allowance.device;
   if (allowance.memory_limit)
     settings.load.memory_limit = std::min(*allowance.memory_limit, settings.load.memory_limit.value_or(UINT64_MAX));
@@ -52,36 +57,31 @@ ModelSettings HostedModel::settings_for(const Allowance& allowance) const {
   return settings;
 }
 
-Leeway HostedModel::leeway() const {
-  if (std::get<ManyClients>(recipe_->settings.use).cache_vram > 0) return {};
-  return {.has_spare_cache = true, .shortens_context = !recipe_->settings.load.context};
-}
-
-MemoryFootprint HostedModel::measure(const std::function<uint64_t(DeviceChoice)>& reclaimable) {
+MemoryFootprint HostedModel::measure(const ModelRecipe& recipe, const std::function<uint64_t(DeviceChoice)>& reclaimable) {
   const FileGroup::Scope scope(files_);
-  Checkpoint checkpoint = open();
+  Checkpoint checkpoint = open(recipe.entry);
   if (alone_) return *alone_;
-  const DeviceChoice device = ChosenDevice(recipe_->settings.load.device, {}).setup().choice;
-  ModelSettings settings = settings_for({device});
+  const DeviceChoice device = ChosenDevice(recipe.settings.load.device, {}).setup().choice;
+  ModelSettings settings = settings_for(recipe, {device});
   settings.load.device.reclaimable_bytes = reclaimable(device);
   if (model_kind(checkpoint) != ModelKind::Chat)
     return *(alone_ = footprint_of(*plan_embedder(checkpoint, settings, {}), {}));
-  const OpenedModel opened = with_prompter(std::move(checkpoint));
-  settings.drafts = recipe_->open_drafts(opened.checkpoint);
-  return *(alone_ = footprint_of(place_model(opened.checkpoint, opened.model, settings, {}), leeway()));
+  const OpenedModel opened = with_prompter(std::move(checkpoint), recipe.chat);
+  settings.drafts = recipe.open_drafts(opened.checkpoint);
+  return *(alone_ = footprint_of(place_model(opened.checkpoint, opened.model, settings, {}), leeway_of(settings)));
 }
 
-Residence HostedModel::load(const Allowance& allowance, const Observer& observer) {
+Residence HostedModel::load(const ModelRecipe& recipe, const Allowance& allowance, const Observer& observer) {
   const FileGroup::Scope scope(files_);
-  Checkpoint checkpoint = open();
-  ModelSettings settings = settings_for(allowance);
+  Checkpoint checkpoint = open(recipe.entry);
+  ModelSettings settings = settings_for(recipe, allowance);
   Residence residence{model_kind(checkpoint)};
   if (residence.kind == ModelKind::Chat) {
-    settings.drafts = recipe_->open_drafts(checkpoint);
-    chat_ = std::make_unique<LoadedModel>(with_prompter(std::move(checkpoint)), settings, observer);
+    settings.drafts = recipe.open_drafts(checkpoint);
+    chat_ = std::make_unique<LoadedModel>(with_prompter(std::move(checkpoint), recipe.chat), settings, observer);
     residence.generator = &chat_->generator();
     residence.card = residence.generator->card();
-    residence.footprint = footprint_of(chat_->placement(), leeway());
+    residence.footprint = footprint_of(chat_->placement(), leeway_of(settings));
   } else {
     embedder_ = std::make_unique<Embedder>(checkpoint, settings, observer);
     residence.embedder = embedder_.get();

@@ -31,17 +31,16 @@ struct Residence {
 };
 
 // Between loads it keeps its conversations and whatever was slow to make, but no file open and nothing on a device. If
-// its files change meanwhile, it starts afresh. One thread may use it at a time.
+// its files change meanwhile, it starts afresh. All its recipes must have the same key, but may reach its file by
+// different paths. One thread may use it at a time.
 class HostedModel {
  public:
-  explicit HostedModel(SharedRecipe recipe) : recipe_(std::move(recipe)) {}
-
   // What it would take if the models on its device, which hold `reclaimable` bytes, were gone. Allocates nothing, and
   // throws as `load` does.
-  MemoryFootprint measure(const std::function<uint64_t(DeviceChoice)>& reclaimable);
+  MemoryFootprint measure(const ModelRecipe& recipe, const std::function<uint64_t(DeviceChoice)>& reclaimable);
 
   // Throws InputError, OutOfMemory or Interrupted, and has then taken nothing.
-  Residence load(const Allowance& allowance, const Observer& observer);
+  Residence load(const ModelRecipe& recipe, const Allowance& allowance, const Observer& observer);
 
   // Ends the open requests, and saves the cache if there is a state folder.
   void close();
@@ -50,12 +49,10 @@ class HostedModel {
   void unload();
 
  private:
-  Checkpoint open();
-  OpenedModel with_prompter(Checkpoint checkpoint);
-  ModelSettings settings_for(const Allowance& allowance) const;
-  Leeway leeway() const;
+  Checkpoint open(const hub::CatalogueEntry& entry);
+  OpenedModel with_prompter(Checkpoint checkpoint, const ChatSettings& chat);
+  ModelSettings settings_for(const ModelRecipe& recipe, const Allowance& allowance) const;
 
-  SharedRecipe recipe_;
   FileGroup files_ = FileGroup::make();
   Digest stamp_;  // of the files from which the next three were made
   std::optional<Prompter> prompter_;

@@ -25,7 +25,7 @@ struct ModelClaim {
 struct ModelSlot {
   using Clock = std::chrono::steady_clock;
 
-  explicit ModelSlot(const SharedRecipe& first) : recipe(first), model(first), keep_alive(first->keep_alive) {}
+  explicit ModelSlot(SharedRecipe first) : recipe(std::move(first)), keep_alive(recipe->keep_alive) {}
 
   // The requests in its scheduler.
   uint32_t jobs() const;

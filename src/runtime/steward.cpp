@@ -119,9 +119,10 @@ void Steward::survey(ModelSlot& slot, Lock& lock) {
     survey_ = {&slot};
     return;
   }
+  const SharedRecipe recipe = slot.recipe;
   try {
     slot.alone = unlocked(lock, [&] {
-      return slot.model.measure([this](DeviceChoice device) {
+      return slot.model.measure(*recipe, [this](DeviceChoice device) {
         const std::lock_guard relock(slots_.mutex);
         return reclaimable_bytes(device);
       });
@@ -222,7 +223,7 @@ void Steward::load(ModelSlot& slot, const Allowance& allowance, Observer observe
     const Stopwatch stopwatch;
     const std::string name = printable(recipe->entry.name);
     for (const std::string& line : recipe->entry.notes) observer.note(format_text("{}: {}", name, line));
-    Residence residence = slot.model.load(allowance, observer);
+    Residence residence = slot.model.load(*recipe, allowance, observer);
     observer.note(format_text("loaded {} in {:.2f} s", name, stopwatch.seconds()));
     return residence;
   });
@@ -295,12 +296,20 @@ bool Steward::hand_out_spare_memory(Lock& lock) {
   for (auto& [key, slot] : slots_.by_key) {
     if (!slot.residence || slot.residence->footprint.total >= slot.alone->total) continue;
     const DeviceChoice device = slot.residence->footprint.device;
-    if (device == kCpu) continue;
-    uint64_t left = device_bytes(device, lock);
-    for (const ModelSlot* other : models_on(device)) left -= std::min(left, wants_of(*other).total);
-    if (left > 0) limit_memory(slot, wants_of(slot).total + left, lock);
+    const uint64_t spare = device == kCpu ? 0 : spare_bytes(device, lock);
+    if (spare > 0) limit_memory(slot, wants_of(slot).total + spare, lock);
   }
   return true;
+}
+
+uint64_t Steward::spare_bytes(DeviceChoice device, Lock& lock) {
+  try {
+    uint64_t left = device_bytes(device, lock);
+    for (const ModelSlot* slot : models_on(device)) left -= std::min(left, wants_of(*slot).total);
+    return left;
+  } catch (const std::exception&) {
+    return 0;  // the device is gone, which its models report when they are next used
+  }
 }
 
 // Each known model keeps its tokenizer in RAM.

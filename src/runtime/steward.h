@@ -63,6 +63,7 @@ class Steward {
   std::vector<ModelSlot*> models_on(DeviceChoice device);
   uint64_t reclaimable_bytes(DeviceChoice device);
   uint64_t device_bytes(DeviceChoice device, Lock& lock);
+  uint64_t spare_bytes(DeviceChoice device, Lock& lock);
 
   ModelSlots& slots_;
   StewardOptions options_;

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -16,6 +17,7 @@ import ollama
 import openai
 import pytest
 from many_models import ALPHABETS, Shelf, speaker_of, text_of, write_speaker
+from program import ROOT
 from serving import cached, user, wait_for
 
 SMALL = ("-c", 2048, "--cache-vram", 0, "--prefill", 64)
@@ -220,6 +222,26 @@ def test_a_file_that_was_replaced_while_unloaded_starts_afresh(tmp_path):
         assert (speaker_of(text_of(reply)), cached(reply)) == ("late", 0)
 
 
+def test_a_file_is_loaded_by_the_path_that_it_has_now(tmp_path):
+    """As in the Hugging Face cache, where each revision has its own link to the same blob."""
+    shelf = Shelf(tmp_path)
+    for name in ("old", "new"):
+        shelf.files[name] = tmp_path / f"{name}.gguf"
+        shelf.files[name].symlink_to(shelf.files["early"])
+    with shelf.serve(*SMALL) as server:
+        assert cached(server.chat(HELLO, model="old", max_tokens=1)) == 0
+        server.keep("old", 0)
+        shelf.files["old"].unlink()
+        assert cached(server.chat(HELLO, model="new", max_tokens=1)) > 0
+
+
+def test_a_template_on_the_command_line_is_read_once(shelf, tmp_path):
+    (template := tmp_path / "chat.jinja").write_text("abc")
+    with shelf.serve(*SMALL, "--template", template) as server:
+        template.unlink()
+        assert [server.say(model, HELLO)["usage"]["prompt_tokens"] <= 3 for model in ALPHABETS] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("given", "seconds"),
     [(600, 600), (90.5, 90.5), ("10m", 600), ("1h30m", 5400), ("120", 120), (-1, None), ("-1m", None), (1e30, None)],
@@ -365,3 +387,10 @@ def test_a_model_that_fills_the_device_yields_to_a_small_one_until_a_prompt_need
         wait_for(lambda: server.metric("requests_running") == 1 or "prompt " + str(longest - 1) in server.log())
         assert {name: model["context_length"] for name, model in server.loaded().items()} == {"early": longest}
         long.close()
+
+
+@pytest.mark.extra
+def test_a_short_soak(ridge, shelf):
+    models = [*map(shelf.files.get, ALPHABETS), "--embedder", shelf.files["vectors"]]
+    command = [sys.executable, ROOT / "tools" / "soak_models.py", ridge.path, *models, "--seconds", "2", "--cases", "4"]
+    subprocess.run(command, check=True, timeout=300)

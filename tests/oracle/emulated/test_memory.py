@@ -12,6 +12,7 @@ import pytest
 from chips import CHIPS, GIB, MIB
 from launch import Run, on_radeon
 from machine import PCI_ADDRESS, Memory, write_machine
+from many_models import ManyModels
 from serving import LETTER_OF, STRICT_XML, Server, wait_for, write_reciter
 
 ON_GPU = ("--no-tune", "--spec", "off")
@@ -107,6 +108,26 @@ def test_a_full_card_yields_two_gibibytes_to_another_program(machine, ridge, tmp
         assert re.search(r"the driver has moved 1\.\d GiB of the model out of VRAM", server.log()), server.log()
         assert "the model is back in VRAM, without 2." in server.log(), server.log()
         assert machine.displaced() <= 64 * MIB
+
+
+def test_models_share_a_card_and_give_it_back(machine, tmp_path):
+    first, second = (write_hollow(tmp_path / f"{name}.gguf", layers=4) for name in ("first", "second"))
+    machine.start("gfx1100", vram=2 * GIB)
+    flags = (*ON_GPU, "-c", 4096, "--cache-vram", 0, "--prefill", 256)
+
+    def held():
+        return machine.figure("clients/*", "drm-memory-vram") + machine.figure("clients/*", "drm-memory-gtt")
+
+    with ManyModels(first, second, *flags, device="vulkan") as server:
+        alone = server.size_of("first")
+        assert held() >= alone
+        server.json("/v1/completions", {"model": "second", "prompt": "Hello", "max_tokens": 2})
+        assert server.loaded().keys() == {"first", "second"} and server.metric("model_loads_total") == 2
+        assert server.size_of("first") < alone and machine.displaced() == 0
+        server.keep("second", 0)
+        wait_for(lambda: server.size_of("first") == alone)
+        server.keep("first", 0)
+        assert held() < 100 * MIB
 
 
 def serve_reciter(folder, *flags):
