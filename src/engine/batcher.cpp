@@ -14,7 +14,6 @@ using Status = JobReport::Status;
 
 // While someone types, the next completion is likely to come during a chunk.
 constexpr double kChunkSecondsWhileTyping = 0.2;
-constexpr double kTypingSeconds = 30;     // after a completion
 constexpr double kLongestOvertaking = 3;  // seconds
 constexpr double kDecodingShare = 0.25;   // of the time spent on prompts, while there are both
 constexpr double kFetchSeconds = 0.2;
@@ -29,8 +28,9 @@ uint32_t rows_to_next_stop(const Task& task) {
 
 void Batcher::add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submitted) {
   ahead_.interrupt();
-  if (prompt.worth == Worth::Completion) since_completion_.emplace();
+  if (prompt.worth == Worth::Completion) lane_.note_completion();
   waiting_.push_back({std::move(job), std::move(prompt), since_submitted, ++tickets_});
+  announce();
   review_is_due_ = true;
 }
 
@@ -47,6 +47,7 @@ WorkCounts Batcher::counts() const {
 void Batcher::step() {
   draw_postponed();
   drop_ended();
+  announce();
   if (review_is_due_ || since_review_.seconds() >= turns_.seconds() / kReviewsPerTurn) admit();
   while (!running_.empty()) {
     std::vector<Tasks::iterator> replies, prompts;
@@ -54,11 +55,11 @@ void Batcher::step() {
       if (task->postponed_logits.empty() && task->job->is_ready())
         (task->decodes() ? replies : prompts).push_back(task);
     }
+    favour_completions(replies, prompts);
     if (replies.empty() && prompts.empty()) {
       catch_up();
       return std::this_thread::sleep_for(kWaitForAJob);
     }
-    favour_completions(replies, prompts);
     const bool decoding = prompts.empty() || (!replies.empty() && owed_to_decoding_ > 0);
     Step step = compose(decoding ? replies : prompts, decoding);
     if (step.feeds.empty()) return;
@@ -67,11 +68,20 @@ void Batcher::step() {
   }
 }
 
-// Other prompts wait while a completion runs, but get a chunk now and then if completions keep coming.
+StateTiers::Chores Batcher::use_spare_time() {
+  using Chores = StateTiers::Chores;
+  if (!lane_.are_others_busy() && ahead_.step()) return Chores::More;
+  ahead_.interrupt();
+  const Chores chores = cache_.tidy();
+  return chores == Chores::Done && ahead_.has_guesses() ? Chores::Blocked : chores;
+}
+
+// Other prompts wait while a completion runs on the device, but get a chunk now and then if completions keep coming.
 void Batcher::favour_completions(std::span<const Tasks::iterator> replies, std::vector<Tasks::iterator>& prompts) {
   const auto is_other = [](auto task) { return !task->is_urgent(); };
   if (std::ranges::none_of(prompts, is_other)) return overtaken_.reset();
-  if (std::ranges::all_of(prompts, is_other) && std::ranges::all_of(replies, is_other)) return;
+  if (!lane_.are_others_urgent() && std::ranges::all_of(prompts, is_other) && std::ranges::all_of(replies, is_other))
+    return;
   if (!overtaken_) overtaken_.emplace();
   if (overtaken_->seconds() < kLongestOvertaking) std::erase_if(prompts, is_other);
 }
@@ -87,14 +97,18 @@ void Batcher::abandon(const Message& failure) {
   catch_up();
   for (const Task& task : running_) task.job->finish({.status = Status::Failed, .failure = failure});
   running_.clear();
+  announce();
 }
 
 void Batcher::move(Tasks::iterator task, Tasks& from, Tasks& to) {
   to.splice(std::ranges::upper_bound(to, task->ticket, {}, &Task::ticket), from, task);
   task->since_move.lap();
   review_is_due_ = true;
+  announce();
   if (on_move_) on_move_();
 }
+
+void Batcher::announce() { lane_.announce(!idle(), std::ranges::any_of(running_, &Task::is_urgent)); }
 
 void Batcher::drop_ended() {
   for (Tasks* tasks : {&waiting_, &running_}) {
@@ -185,8 +199,8 @@ Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) 
   ++steps_;
   // With offload every chunk copies all uncached experts over PCIe, so a shorter one would hardly end sooner.
   const bool paced = paces_prefill_ && !decoding && !engine_.offload();
-  const bool is_typing = since_completion_ && since_completion_->seconds() < kTypingSeconds;
-  if (!decoding) chunk_.aim_at(is_typing && !first->is_urgent() ? kChunkSecondsWhileTyping : kChunkSeconds);
+  if (!decoding)
+    chunk_.aim_at(lane_.is_someone_typing() && !first->is_urgent() ? kChunkSecondsWhileTyping : kChunkSeconds);
   const uint32_t room = paced ? chunk_.rows() : engine_.capacity().rows;
   uint32_t owed = decoding ? 0 : std::min(rows_to_next_stop(*first), room - room / 2);
   for (const auto task : ready) {

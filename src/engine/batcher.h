@@ -15,6 +15,7 @@
 #include "engine/read_ahead.h"
 #include "engine/speculation/speculator.h"
 #include "engine/task.h"
+#include "engine/traffic.h"
 #include "engine/turns.h"
 #include "measure/stopwatch.h"
 
@@ -40,12 +41,14 @@ class Batcher {
  public:
   // `on_move` is called when a job starts, pauses or ends, before the job hears of it: a step may take seconds.
   Batcher(Engine& engine, const CacheLimits& limits, std::function<void()> on_move = {}, Speculation speculation = {},
-          double turn_seconds = kTurnSeconds, bool paces_prefill = true)
+          double turn_seconds = kTurnSeconds, bool paces_prefill = true,
+          std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>())
       : engine_(engine),
         speculator_(engine, speculation),
         cache_(engine, limits),
         ahead_(engine, cache_),
         turns_(engine, limits, turn_seconds),
+        lane_(std::move(traffic)),
         on_move_(std::move(on_move)),
         paces_prefill_(paces_prefill),
         chunk_(engine.capacity().rows, kFirstChunkRows, kChunkSeconds) {}
@@ -55,11 +58,12 @@ class Batcher {
 
   // Throws only if the device fails, after which only `abandon` may be called.
   void step();
+  // In the place of `step`, while it is idle: reads ahead, or else tidies the cache.
+  StateTiers::Chores use_spare_time();
   void cancel_all();
   void abandon(const Message& failure);
 
   PrefixCache& cache() { return cache_; }
-  // It may step only while the batcher is idle.
   ReadAhead& ahead() { return ahead_; }
   WorkCounts counts() const;
 
@@ -77,6 +81,7 @@ class Batcher {
   };
 
   void move(Tasks::iterator task, Tasks& from, Tasks& to);
+  void announce();
   void drop_ended();
   void catch_up();
   void admit();
@@ -102,6 +107,7 @@ class Batcher {
   PrefixCache cache_;
   ReadAhead ahead_;
   Turns turns_;
+  Lane lane_;
   std::function<void()> on_move_;
   bool paces_prefill_;
   Tasks waiting_;
@@ -111,7 +117,6 @@ class Batcher {
   bool review_is_due_ = false;  // of the waiting tasks
   Stopwatch since_review_;
   ChunkSize chunk_;
-  std::optional<Stopwatch> since_completion_;
   std::optional<Stopwatch> overtaken_;  // since prompts began to wait for completions
   double owed_to_decoding_ = 0;         // seconds
   WorkCounts counts_;

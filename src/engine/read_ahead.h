@@ -29,6 +29,7 @@ class ReadAhead {
   // The same, but the prompts are forgotten.
   void stop();
 
+  bool has_guesses() const { return !guesses_.empty(); }
   uint64_t tokens_read() const { return tokens_read_; }
 
  private:

@@ -13,7 +13,7 @@ using Chores = StateTiers::Chores;
 
 // Of a busy engine's time, so that a server that is never idle still saves its state.
 constexpr double kChoresShare = 0.02;
-constexpr std::chrono::milliseconds kDiskPatience(5);
+constexpr std::chrono::milliseconds kPauseWhileBlocked(5);
 
 }  // namespace
 
@@ -28,7 +28,8 @@ Scheduler::Scheduler(Engine& engine, SchedulerOptions options)
       program_(engine.store().program),
       most_jobs_(size_t{engine.capacity().spans} + options_.queue),
       batcher_(
-          engine, options_.cache, [this] { publish(); }, options_.speculation, kTurnSeconds, options_.paces_prefill),
+          engine, options_.cache, [this] { publish(); }, options_.speculation, kTurnSeconds, options_.paces_prefill,
+          options_.traffic),
       status_{.counts = batcher_.counts()},
       thread_(FileGroup::start_thread([this] { serve(); })) {
   link_->scheduler = this;
@@ -120,7 +121,7 @@ void Scheduler::serve() {
     for (Chores chores = Chores::Done; exchange(chores);) {
       apply_memory_limit();
       if (batcher_.idle()) {
-        chores = batcher_.ahead().step() ? Chores::More : batcher_.cache().tidy();
+        chores = batcher_.use_spare_time();
         continue;
       }
       Stopwatch stopwatch;
@@ -152,8 +153,8 @@ void Scheduler::publish() {
 bool Scheduler::exchange(Chores chores) {
   publish();
   std::unique_lock lock(mutex_);
-  if (batcher_.idle() && chores == Chores::DiskBusy) {
-    wake_.wait_for(lock, kDiskPatience, [this] { return !submitted_.empty(); });
+  if (batcher_.idle() && chores == Chores::Blocked) {
+    wake_.wait_for(lock, kPauseWhileBlocked, [this] { return !submitted_.empty(); });
   } else if (batcher_.idle() && chores == Chores::Done) {
     const auto is_over = [this] { return cancels_ || (status_.state != State::Serving && reserved_ == 0); };
     wake_.wait(lock, [&] { return !submitted_.empty() || !expected_.empty() || new_memory_limit_ || is_over(); });

@@ -23,6 +23,7 @@ struct SchedulerOptions {
   std::function<void()> on_idle;     // likewise, once the status shows that no job is left
   Speculation speculation;
   bool paces_prefill = true;  // keeps its batches short, so that other jobs are not held up
+  std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>();
 };
 
 class Scheduler;

@@ -134,6 +134,8 @@ void LoadedModel::share_among(const ManyClients& clients, GeneratorSettings& set
   settings.grammars = kept_->grammars;
   settings.recent_prompts = kept_->recent_prompts;
   settings.scheduler.queue = clients.queue;
+  const DeviceInfo& device = placement_.backend().device();
+  settings.scheduler.traffic = Traffic::on(device.name + device.pci_address);
   settings.scheduler.cache = {
       .ram_bytes = space.ram()->limit(),
       .disk_bytes = kept_->folder ? space.disk_bytes() - spelling_files_bytes(space.disk_bytes()) : 0,

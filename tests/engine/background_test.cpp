@@ -67,6 +67,41 @@ TEST_P(CpuBatcherTest, ACompletionThatRunsOnStopsOvertaking) {
   run();
 }
 
+TEST_P(CpuBatcherTest, AnotherModelsCompletionHoldsUpPromptsAndAnyOfItsJobsHoldsUpReadingAhead) {
+  using Chores = StateTiers::Chores;
+  load(Kind::Hybrid, 2, 0);
+  const auto traffic = std::make_shared<Traffic>();
+  batcher_.emplace(*engine_, CacheLimits(), nullptr, Speculation(), kNoTurnEnds, true, traffic);
+  Engine other_engine(*cpu_, plan_, plan_memory(*cpu_, plan_, {.context = {kContext, true}}));
+  Batcher other(other_engine, {}, nullptr, {}, kNoTurnEnds, true, traffic);
+  const auto start_other = [&](const Prompt& prompt) {
+    other.add(std::make_shared<Recital>(prompt.tokens, fresh(3)), prompt);
+    other.step();
+  };
+
+  for (const bool is_completion : {true, false}) {
+    start_other(is_completion ? completion_of(fresh(5)) : Prompt{fresh(5)});
+    const auto agent = add({fresh(10)});
+    batcher_->step();
+    EXPECT_EQ(agent->rows.empty(), is_completion);
+    while (!other.idle()) other.step();
+    batcher_->step();
+    EXPECT_FALSE(agent->rows.empty());
+    run();
+  }
+
+  const History rendered = History().with(fresh(100));
+  batcher_->ahead().expect(rendered.prompt);
+  while (batcher_->counts().read_ahead_tokens == 0) batcher_->use_spare_time();
+  const uint64_t read = batcher_->counts().read_ahead_tokens;
+  start_other({fresh(5)});
+  EXPECT_EQ(batcher_->use_spare_time(), Chores::Blocked);
+  EXPECT_EQ(batcher_->counts().read_ahead_tokens, read);
+  while (!other.idle()) other.step();
+  while (batcher_->use_spare_time() != Chores::Done) continue;
+  EXPECT_EQ(ask(rendered.with(fresh(9)).prompt), 100);
+}
+
 TEST_P(CpuBatcherTest, AStreamOfCompletionsReusesItsOwnRoom) {
   for (const Kind kind : {Kind::Hybrid, Kind::Attention}) {
     load(kind, 2, 0);

@@ -15,6 +15,8 @@ from rendering import SentRequests
 
 STRICT_XML = Path(__file__).parent / "templates" / "strict_xml.jinja"
 PUBLISHED = ROOT.parent / "shared" / "data" / "templates"
+# An empty reply is not read ahead, so what the cache holds does not depend on timing.
+SILENT = {"max_tokens": 0}
 VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 LETTER_OF = {byte: chr(byte) for byte in VISIBLE}
 LETTER_OF |= {byte: chr(256 + i) for i, byte in enumerate(sorted(set(range(256)) - set(VISIBLE)))}

@@ -3,16 +3,15 @@
 import itertools
 import re
 import time
+from contextlib import closing
 
 import pytest
 from api_cases import FLAT_TOOLS, OPEN, SCRIPTS, TOOLS, said
 from hybrid_model import write_hybrid
-from serving import STRICT_XML, Server, cached, user, wait_for, with_published, write_reciter
+from serving import SILENT, STRICT_XML, Server, cached, user, wait_for, with_published, write_reciter
 
 SECRET = "swordfish"
 SALTS = map(str, itertools.count())
-# An empty reply is not read ahead, so what the cache holds does not depend on timing.
-SILENT = {"max_tokens": 0}
 FUNCTIONS = [{"name": name, "description": f"{SECRET} {name} " * 3} for name in ("one", "two", "three")]
 HISTORY = [
     said("system", f"You are {SECRET}."),
@@ -172,6 +171,16 @@ def test_a_turn_after_a_pause_computes_only_the_new_message(hybrid, template, se
             assert computed(server.chat(messages, **SILENT)) == length(OPEN)  # as when the user asks for another reply
             messages.append(message if sends_thinking else answer)
         assert server.metric("first_token_seconds_count") == 3
+
+
+def test_reading_ahead_waits_for_another_models_request(hybrid, tmp_path):
+    with Server(hybrid, write_hybrid(tmp_path / "other.gguf"), checks_prompts=False) as server:
+        with closing(server.send("/v1/completions", {"model": "other", "prompt": "x" * 120_000})):
+            wait_for(lambda: server.metric("prompt_tokens_computed_total") > 0)
+            server.chat([user("a")], model="hybrid", max_tokens=30, thinking_budget_tokens=10, seed=1)
+            time.sleep(0.1)
+            assert (server.metric("read_ahead_tokens_total"), server.metric("requests_running")) == (0, 1)
+        pause(server, 0, 1)
 
 
 def test_what_is_read_ahead_keeps_its_salt(hybrid):

@@ -276,13 +276,13 @@ StateTiers::Chores StateTiers::tidy() {
   // Asked first, so that no write can fail unseen between the two questions.
   const bool is_writing = limits_.folder != nullptr && limits_.folder->is_writing();
   if (limits_.folder != nullptr && limits_.folder->has_failures()) {
-    if (is_writing) return Chores::DiskBusy;
+    if (is_writing) return Chores::Blocked;
     take_back_failed_saves();
     return Chores::More;
   }
   // The latest first: a page is used later than all that builds on it, so a save that is cut short is still of use.
   if (const auto& unsaved = lists_[kUnsaved].by_use; !unsaved.empty()) {
-    if (limits_.folder->busy()) return Chores::DiskBusy;
+    if (limits_.folder->busy()) return Chores::Blocked;
     const Entry entry = unsaved.rbegin()->second;
     save(entry);
     retire_shorter_pages(entry);
@@ -293,7 +293,7 @@ StateTiers::Chores StateTiers::tidy() {
     if (ready++ >= kSlotsKeptReady) break;
     if (!entry->second.ram && keep_in_ram(Entry(entry))) return Chores::More;
   }
-  if (is_writing) return Chores::DiskBusy;
+  if (is_writing) return Chores::Blocked;
   disk_room_ = limits_.disk_bytes;  // other programs may have made room since
   return Chores::Done;
 }

@@ -74,7 +74,7 @@ class StateTiers {
 
   // Does one piece of what can wait: saving, and copying out the snapshots that will be displaced next. It is done only
   // when every write has ended.
-  enum class Chores { Done, More, DiskBusy };
+  enum class Chores { Done, More, Blocked };
   Chores tidy();
 
   // Moves all that is on the device to RAM, as far as that has room, and gives up every piece.
