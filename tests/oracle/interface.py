@@ -18,6 +18,7 @@ CHAT = {"messages": [user("abc")], "max_tokens": 2, "options": {"num_predict": 2
 GENERATORS = {
     "/v1/chat/completions": CHAT | {"logprobs": True, "top_logprobs": 1},
     "/v1/completions": {"prompt": "abc", "max_tokens": 2, "logprobs": 1},
+    "/completion": {"prompt": "abc", "n_predict": 2},
     "/v1/responses": {"input": "abc", "max_output_tokens": 2},
     "/v1/messages": CHAT,
     "/api/chat": CHAT,

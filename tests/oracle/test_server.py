@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 import numpy as np
 import pytest
 from hybrid_model import TOKENS, write_hybrid
-from serving import ROOT, STRICT_XML, Server, cached, user, wait_for, with_published
+from serving import ROOT, SILENT, STRICT_XML, Server, cached, user, wait_for, with_published
 
 CHAT = "/v1/chat/completions"
 PROBE = {"temperature": 0, "max_tokens": 6, "logprobs": True, "top_logprobs": 20}
@@ -86,12 +86,12 @@ def test_conversations_alternate_across_restarts(model, template, tmp_path):
     shutil.copytree(state, rehearsal)
     request = [*talks[0].messages, user("a" * 200)]
     with Server(*common, "--state-dir", rehearsal) as server:
-        server.chat(request, **PROBE)
+        server.chat(request, **SILENT)
     coming = sorted(set(os.listdir(rehearsal)) - set(os.listdir(state)), key=lambda n: (rehearsal / n).stat().st_size)
     with Server(*common, "--state-dir", state) as server:
         pipe = (state / coming[-1]).with_suffix(".ridge-partial")
         os.mkfifo(pipe)
-        server.chat(request, **PROBE)
+        server.chat(request, **SILENT)
         wait_for(lambda: any((state / name).exists() for name in coming))
         server.process.kill()
         server.process.wait()
@@ -125,17 +125,17 @@ def test_saved_state_belongs_to_one_model_and_one_server(ridge, model, tmp_path)
 def test_a_run_of_tool_calls_is_read_once_and_so_is_what_precedes_it(model):
     with Server(model, "--parallel", 1, "--cache-vram", 0, "--cache-ram", "100K") as server:
         history = [user("a" * 300)]
-        first = last = server.chat(history, max_tokens=1)
+        first = last = server.chat(history, **SILENT)
         for number in range(20):
             call = {"id": str(number), "function": {"name": "look", "arguments": "{}"}}
             history += [
                 {"role": "assistant", "reasoning_content": "Hm.", "tool_calls": [call]},
                 {"role": "tool", "content": "b"},
             ]
-            reply = server.chat(history, max_tokens=1)
+            reply = server.chat(history, **SILENT)
             assert cached(reply) >= last["usage"]["prompt_tokens"] - 19
             last = reply
-        assert cached(server.chat([*history, user("c")], max_tokens=1)) == first["usage"]["prompt_tokens"] - 19
+        assert cached(server.chat([*history, user("c")], **SILENT)) == first["usage"]["prompt_tokens"] - 19
         assert 0 < server.metric('cache_bytes{place="ram"}') <= 100 * 1024
 
 
