@@ -48,7 +48,8 @@ void main() {
     if (SLABS == 2) fetch_values(run + 1);
     run = run_index(next_page, head, next);
     if (SLABS == 1) fetch_keys(run);
-    weigh_scores(int(first_visible(own_position)) - int(first), int(min(end_of_visible(own_position), end)) - int(first));
+    weigh_scores(int(first_visible(own_position)) - int(first),
+                 int(min(end_of_visible(own_position), end)) - int(first));
     barrier();
     add_values(0);
     barrier();

@@ -100,7 +100,8 @@ void mask_scores(uint first) {
     uint position = position_of_row(own_row(line));
     UNROLL(i, OWN_KEYS) {
       uint key = first + own_partner() * OWN_KEYS + i;
-      if (key >= min(end_of_visible(position), end) || key < first_visible(position)) scores[line * OWN_KEYS + i] = 1000 * UNSEEN;
+      if (key >= min(end_of_visible(position), end) || key < first_visible(position))
+        scores[line * OWN_KEYS + i] = 1000 * UNSEEN;
     }
   }
 }

@@ -18,7 +18,8 @@ void main() {
   uint at = row_start(result, gl_WorkGroupID.y) / 4 + gl_GlobalInvocationID.x;
   vec4 x = results[at];
   if (CURVE == ERF_GELU) x = erf_gelu(x);
-  if (CURVE == TANH_GELU) UNROLL(i, 4) x[i] = gelu(x[i]);
+  if (CURVE == TANH_GELU)
+    UNROLL(i, 4) x[i] = gelu(x[i]);
   if (CURVE == TANH) x = 2 * sigmoid(2 * x) - 1;
   results[at] = x;
 }
