@@ -15,6 +15,9 @@ WHEELS = {
     "specforge==0.2.0": "fbc79517adf483c6a8beea52561b1a8c8c8a99a54c820b47d2033a73966b55b0",
 }
 MASK = 200
+# The tables must be large enough to change the picks. With larger changes to the convolutions, rounding operands to f16
+# moves the authors' own logits past the limit.
+GAINS = {"codebook": 4, "markov_w1": 4, "kernel_projection": 0.25}
 CONFIG = tiny_models.COMMON | {"head_dim": 32, "num_attention_heads": 4, "rope_parameters": {"rope_theta": 300.0}}
 
 
@@ -64,7 +67,7 @@ class Drafter:
             config.draft_vocab_size = len(columns)
         for stored, parameter in self.model.named_parameters():
             tiny_models.randomise(stored, parameter.data)
-            parameter.data *= 4 if "codebook" in stored or "markov_w1" in stored else 1  # so that they change the picks
+            parameter.data *= next((gain for part, gain in GAINS.items() if part in stored), 1)
         folder.mkdir()
         (folder / "config.json").write_text(json.dumps(config.to_diff_dict()))
         tensors = {key.replace("_codebook.weight", "_codebook"): each for key, each in self.model.state_dict().items()}

@@ -69,16 +69,21 @@ class Cases:
             self.blocks[name] = [drafter.block(TEXT[:at], TEXT[at], count) for at, count in BLOCKS]
         return self.blocks[name]
 
+    def convert(self):
+        """The converter fails on a Qwen3-MoE's folder, so all drafters take the same tokenizer from the other model."""
+        for name in CONVERTED:
+            self.expected(name)
+        model = self.root / "qwen35-model"
+        # Without these, transformers adds Qwen's tokens.
+        tiny_models.edit_json(model / "tokenizer_config.json", unk_token="</s>", pad_token="</s>")
+        upstream.convert(
+            [drafter, "--target-model-dir", model, "--outtype", "f32", "--outfile", f"{drafter}.gguf"]
+            for drafter in (self.root / name for name in CONVERTED)
+        )
+
     def paths(self, name, form):
         if form == "gguf" and not (self.root / f"{name}.gguf").exists():
-            for each in CONVERTED:
-                self.expected(each)
-                tokenizer = self.paths(each, "folder")[0] / "tokenizer_config.json"
-                tiny_models.edit_json(tokenizer, unk_token="</s>", pad_token="</s>")  # or transformers adds Qwen's
-            upstream.convert(
-                [drafter, "--target-model-dir", model, "--outtype", "f32", "--outfile", f"{drafter}.gguf"]
-                for model, drafter in (self.paths(each, "folder") for each in CONVERTED)
-            )
+            self.convert()
         return self.root / f"{CASES[name][0]}-model", self.root / (f"{name}.gguf" if form == "gguf" else name)
 
 
@@ -108,9 +113,9 @@ def run_rounds(*arguments, script=()):
     return subprocess.run([ROUNDS, *arguments], input=given, capture_output=True, text=True, timeout=600)
 
 
-def check(cases, name, form, *place):
+def check(cases, name, form, *place, script=SCRIPT):
     expected = cases.expected(name)
-    done = run_rounds(*cases.paths(name, form), *place, script=SCRIPT)
+    done = run_rounds(*cases.paths(name, form), *place, script=script)
     assert done.returncode == 0, done.stderr
     lines = (np.array(line.split(), float) for line in done.stdout.splitlines())
     columns = CASES[name][3].get("columns")
@@ -119,7 +124,8 @@ def check(cases, name, form, *place):
             assert next(lines) == 129
         tokens, confidences = next(lines), next(lines)
         logits = np.stack([next(lines) for _ in block.tokens])
-        assert mean_kl(block.logits[:, np.argsort(columns)] if columns else block.logits, logits) < SYNTHETIC_LIMIT
+        wanted = block.logits[:, np.argsort(columns)] if columns else block.logits
+        assert mean_kl(wanted, logits) < SYNTHETIC_LIMIT, "the logits differ"
         assert tokens.tolist() == block.tokens
         assert block.confidences is None or np.allclose(confidences, block.confidences, atol=0.003)
     if CASES[name][1] == "DFlash2":
@@ -129,6 +135,13 @@ def check(cases, name, form, *place):
 @pytest.mark.parametrize("name", CASES)
 def test_a_folder_matches_the_authors_code(cases, name):
     check(cases, name, "folder", "cpu")
+
+
+@pytest.mark.parametrize("name", ["dflash", "dflash2", "dspark"])
+def test_one_wrong_token_in_the_cache_would_be_noticed(cases, name):
+    script = [*SCRIPT[:3], ("verify", 3, *TEXT[125:127], *WRONG[2:]), *SCRIPT[4:7]]
+    with pytest.raises(AssertionError, match="the logits differ"):
+        check(cases, name, "folder", "cpu", script=script)
 
 
 @pytest.mark.extra
@@ -142,7 +155,8 @@ def test_the_converters_file_matches_the_authors_code(cases, name):
     [
         "dflash2",
         *(pytest.param(case, marks=pytest.mark.extra) for case in ("dflash", "dspark split", "dspark-d2t offload")),
-        *(pytest.param(case, marks=pytest.mark.slow) for case in ("paged", "streams", "dflash2 defaults")),
+        *(pytest.param(case, marks=pytest.mark.slow) for case in ("paged", "streams")),
+        *(pytest.param(f"{name} defaults", marks=pytest.mark.slow) for name in ("dflash", "dflash2", "dspark")),
     ],
 )
 def test_vulkan_matches_the_authors_code(cases, case):
