@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <array>
+#include <algorithm>
 
 #include "ops/harness.h"
 
@@ -80,33 +80,28 @@ TEST_P(BlockOps, TapsCopyOrAverageStreams) {
   EXPECT_NEAR(row[kWidth], (values[0] + values[kWidth] + values[size_t{2} * kWidth]) / 3, 1e-6);
 }
 
-// Each convolution may round its result for the product after it, which has a norm only the second time.
 TEST_P(BlockOps, ConvolutionsStayWithinTheirSpan) {
-  constexpr uint32_t kWidth = 512;
-  constexpr uint32_t kTaps = 3;
-  constexpr uint32_t kChanges = kTaps * kWidth / 64;
+  constexpr uint32_t kWidth = 300;
+  constexpr size_t kTaps = 3;
+  constexpr uint32_t kChanges = kTaps * kWidth / 20;
   const Slice x = builder_.input(kWidth);
   const Slice changes = builder_.input(2 * kChanges);
-  const std::array results{builder_.input(kWidth), builder_.input(kWidth), builder_.input(64)};
-  const auto convolve = [&](Slice input, std::optional<Norm> norm, uint32_t side, Slice output) {
-    builder_.append(BlockConvolution{input,
-                                     std::move(norm),
-                                     {changes.buffer, side * kChanges, kChanges},
-                                     random_.normal(size_t{kTaps} * kWidth),
-                                     64,
-                                     side == 1,
-                                     output});
-  };
-  convolve(x, random_.norm(kWidth), 0, results[0]);
-  builder_.append(Project{results[0], {}, {{random_.matrix(WeightType::Q8_0, kWidth, kWidth)}}, {}, results[1]});
-  convolve(results[1], {}, 1, x);
-  builder_.append(Project{x, random_.norm(kWidth), {{random_.matrix(WeightType::Q8_0, 64, kWidth)}}, {}, results[2]});
+  const Slice middle = builder_.input(kWidth);
+  builder_.append(BlockConvolution{
+      x, random_.norm(kWidth), {changes.buffer, 0, kChanges}, random_.normal(kTaps * kWidth), 20, false, middle});
+  builder_.append(
+      BlockConvolution{middle, {}, {changes.buffer, kChanges, kChanges}, random_.normal(kTaps * kWidth), 20, true, x});
   const Plan plan = std::move(builder_).finish();
-  Comparison comparison(*backend_, plan, {{.rows = 8, .spans = 2, .context = 8, .slots = 2}, Precision::Exact});
-  for (const Slice input : {x, changes}) comparison.write(input, random_.normal(size_t{8} * input.width));
+  Comparison comparison(*backend_, plan, {{.rows = 8, .spans = 2, .context = 8, .slots = 2}});
+  std::vector<float> inputs = random_.normal(size_t{8} * kWidth);
+  std::fill_n(inputs.begin() + size_t{5} * kWidth, kWidth, 0.0F);
+  comparison.write(x, inputs);
+  comparison.write(changes, random_.normal(size_t{8} * changes.width));
   comparison.run(batch_of({5, 3}));
-  comparison.expect_close(results[0], 8, 1e-4);
-  for (const Slice result : {results[1], x, results[2]}) comparison.expect_close(result, 8, 3 * kExactTolerance);
+  for (const Slice result : {middle, x}) comparison.expect_close(result, 8, 1e-4);
+  std::vector<float> second_spans_first(kWidth);
+  comparison.tested().read(x, 5, second_spans_first);
+  EXPECT_EQ(second_spans_first, std::vector<float>(kWidth));
 }
 
 INSTANTIATE_TEST_SUITE_P(, BlockOps, testing::Values("cpu", "vulkan"),

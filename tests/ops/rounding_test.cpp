@@ -148,6 +148,18 @@ TEST_P(RoundedAhead, ByExperts) {
   check(last_product(op.output, random_.norm(256)), kTolerance, std::vector{input, op.output}, {"experts", "vec_f32"});
 }
 
+// The first rounds for a product without a norm, and the second for one with.
+TEST_P(RoundedAhead, ByABlocksConvolutions) {
+  const Slice x = builder_.input(kWidth);
+  const Slice changes = builder_.input(64);
+  const Slice middle = builder_.input(kWidth);
+  const std::vector<float> base = random_.normal(size_t{2} * kWidth);
+  builder_.append(BlockConvolution{x, random_.norm(kWidth), changes, base, 16, false, middle});
+  const Slice branch = builder_.project(middle, {}, {{random_.matrix(Q4_K, kWidth, kWidth)}})[0];
+  builder_.append(BlockConvolution{branch, {}, changes, base, 16, true, x});
+  check(last_product(x, random_.norm(kWidth)), kTolerance, {x, changes});
+}
+
 INSTANTIATE_TEST_SUITE_P(, RoundedAhead, testing::Values("vulkan"), [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -20,6 +20,7 @@ BORROWED = {
         [r"test_synthetic_model\[(?=.*loud).*exact-vulkan-512"],
         r"synthetic.*vulkan|every_way.*vulkan",
     ),
+    "test_block_drafters.py": ([r"test_vulkan_matches.*dspark defaults"], r"test_vulkan_matches"),
     "test_experts.py": (
         [r"with_offloaded_experts\[.*cache-512-fast"],
         r"test_the_gate.*vulkan|with_offloaded_experts",

@@ -12,6 +12,13 @@ from serving import STRICT_XML, Server, user, write_reciter
 ON_VULKAN = "*/vulkan:*EachType*/vulkan_*"
 # Together with the models' tests, these reach every shader.
 USUAL_SHARE = [
+    "BlockOps.AWindowReaches*",
+    "BlockOps.Convolutions*",
+    "EncoderOps.Activates",
+    "EncoderOps.AddsPositions*",
+    "EncoderOps.AttendsWithRope",
+    "EncoderOps.Normalises*",
+    "EncoderOps.TakesTheMean*",
     "Experts.EveryKernel*",
     "Offload.AMatvecForced*",
     "Ops.ProjectTakesRows*",
@@ -21,6 +28,7 @@ USUAL_SHARE = [
     "MatrixOps.DeltaRule*",
     "Ops.Pick*",
     "RoundedAhead.GroupsOf*",
+    "RoundedAhead.ByABlocks*",
     "RoundedAhead.ByTheDeltaRuleInParts*",
     "SparseOps.*SmallWorkingSet",
     "SparseOps.MixesNgrams*",
