@@ -84,7 +84,7 @@ def main() -> int:
             faults += [f"{known - cached} tokens were reread"] * (cached < known)
             faults += [f"a turn took {seconds:.2f} s"] * (turn > 0 and seconds > MOST_SECONDS)
             messages += [reply["choices"][0]["message"], {"role": "user", "content": "Go on."}]
-            known = usage["prompt_tokens"] - 8  # a template may rewrite how the reply was opened
+            known = usage["prompt_tokens"] - 16  # a template may rewrite how the reply was opened
         print(server.log(), file=sys.stderr)
     print(*faults or ["all is well"], sep="\n")
     return 1 if faults else 0

@@ -27,6 +27,10 @@ Leeway leeway_of(const ModelSettings& settings) {
 
 }  // namespace
 
+bool Residence::has_failed() const {
+  return generator != nullptr ? generator->status().state == Scheduler::State::Failed : embedder->has_failed();
+}
+
 Checkpoint HostedModel::open(const hub::CatalogueEntry& entry) {
   entry.require_usable();
   Checkpoint checkpoint = Checkpoint::open(entry.path);
@@ -57,7 +61,8 @@ ModelSettings HostedModel::settings_for(const ModelRecipe& recipe, const Allowan
   return settings;
 }
 
-MemoryFootprint HostedModel::measure(const ModelRecipe& recipe, const std::function<uint64_t(DeviceChoice)>& reclaimable) {
+MemoryFootprint HostedModel::measure(const ModelRecipe& recipe,
+                                     const std::function<uint64_t(DeviceChoice)>& reclaimable) {
   const FileGroup::Scope scope(files_);
   Checkpoint checkpoint = open(recipe.entry);
   if (alone_) return *alone_;

@@ -28,6 +28,8 @@ struct Residence {
   MemoryFootprint footprint;
   Generator* generator = nullptr;
   Embedder* embedder = nullptr;
+
+  bool has_failed() const;
 };
 
 // Between loads it keeps its conversations and whatever was slow to make, but no file open and nothing on a device. If

@@ -26,7 +26,8 @@ bool ModelSlot::suits(const ModelClaim& claim) const {
 }
 
 bool ModelSlot::grant_waiting() {
-  if (!residence || is_leaving || has_failed) return false;
+  // A client may hear of a failure, and try again, before the slot does.
+  if (waiting.empty() || !residence || is_leaving || residence->has_failed()) return false;
   for (ModelClaim* claim : waiting) {
     if (!suits(*claim)) continue;
     claim->is_granted = is_busy = true;

@@ -104,11 +104,12 @@ bool Steward::serve_line(Lock& lock) {
   }
   if (has_granted) return true;
   if (next == nullptr || is_held_up || next->is_busy) return false;
-  if (next->residence) {
-    unload(*next, "to give it a longer context", lock);
-  } else {
+  if (!next->residence) {
     carry_out(*next, arrangement, lock);
+    return true;
   }
+  if (!next->is_leaving) return false;  // it has failed, and is about to say so
+  unload(*next, "to give it a longer context", lock);
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,7 @@ import openai
 import pytest
 from many_models import ALPHABETS, Shelf, speaker_of, text_of, write_speaker
 from program import ROOT
+from real_ollama import ollama as ollama_command
 from serving import cached, user, wait_for
 
 SMALL = ("-c", 2048, "--cache-vram", 0, "--prefill", 64)
@@ -63,6 +65,10 @@ def for_one_long(shelf):
 
 def followed(messages, reply):
     return [*messages, {"role": "assistant", "content": text_of(reply)}, user("hgf")]
+
+
+def chances_of(reply):
+    return [token["logprob"] for token in reply["choices"][0]["logprobs"]["content"]]
 
 
 def test_nothing_is_loaded_until_a_request_names_it(shelf):
@@ -151,15 +157,14 @@ def test_the_three_sdks_alternate_between_models_of_which_one_fits(shelf, for_on
 
 
 @pytest.mark.extra
-def test_the_ollama_command_runs_lists_and_stops_models(shelf, for_one, tmp_path):
+def test_the_ollama_command_alternates_between_models_and_stops_them(shelf, for_one, tmp_path):
     with shelf.serve(*for_one, "-n", 8) as server:
 
         def command(*arguments):
-            env = {"PATH": os.environ["PATH"], "HOME": tmp_path, "OLLAMA_HOST": server.url}
-            done = subprocess.run(["ollama", *arguments], env=env, input="", capture_output=True, text=True, timeout=60)
-            assert done.returncode == 0, done.stderr
-            return done.stdout.strip()
+            """Without the spinner, which is drawn in Braille."""
+            return re.sub("[\u2800-\u28ff]", "", ollama_command(server.url, tmp_path, *arguments)).strip()
 
+        first = server.say("early", HELLO)
         for model in [*ALPHABETS, *ALPHABETS]:
             assert speaker_of(command("run", model, "abc")) == model
             assert len(json.loads(command("run", "vectors", "a b"))) == 32
@@ -169,6 +174,18 @@ def test_the_ollama_command_runs_lists_and_stops_models(shelf, for_one, tmp_path
         for model in rows:
             command("stop", model)
         assert server.loaded() == {}
+        assert cached(server.say("early", followed(HELLO, first))) >= first["usage"]["total_tokens"] - 1
+
+
+@pytest.mark.extra
+def test_a_conversation_returns_whole_to_a_gpu(shelf):
+    with shelf.serve(*SMALL, "--no-tune", device="vulkan") as server:
+        first, _ = (server.say("early", HELLO, cache_salt=salt) for salt in ("parked", "kept"))
+        expected = server.say("early", followed(HELLO, first), logprobs=True, cache_salt="kept")
+        assert server.loaded()["early"]["size_vram"] > 0 and server.keep("early", 0) == "unload"
+        reply = server.say("early", followed(HELLO, first), logprobs=True, cache_salt="parked")
+        assert cached(reply) >= first["usage"]["total_tokens"] - 1
+        assert chances_of(reply) == pytest.approx(chances_of(expected), abs=0.02)
 
 
 @pytest.mark.parametrize("place", ["ram", "disk"])
@@ -178,8 +195,8 @@ def test_a_conversation_is_not_read_again_after_its_model_was_unloaded(shelf, ro
         histories, known = dict.fromkeys(ALPHABETS, HELLO), dict.fromkeys(ALPHABETS, 0)
         for turn in range(3):
             for model, messages in histories.items():
-                reply, expected = server.say(model, messages), roomy.say(model, messages)
-                assert text_of(reply) == text_of(expected)
+                reply, expected = (each.say(model, messages, logprobs=True) for each in (server, roomy))
+                assert chances_of(reply) == pytest.approx(chances_of(expected), abs=0.02)
                 assert cached(reply) >= known[model]
                 histories[model], known[model] = followed(messages, reply), reply["usage"]["total_tokens"] - 1
             if turn == 1:
@@ -236,10 +253,10 @@ def test_a_file_is_loaded_by_the_path_that_it_has_now(tmp_path):
 
 
 def test_a_template_on_the_command_line_is_read_once(shelf, tmp_path):
-    (template := tmp_path / "chat.jinja").write_text("abc")
+    (template := tmp_path / "chat.jinja").write_text("{{ messages[0].content }}")
     with shelf.serve(*SMALL, "--template", template) as server:
         template.unlink()
-        assert [server.say(model, HELLO)["usage"]["prompt_tokens"] <= 3 for model in ALPHABETS] == [True, True]
+        assert [server.say(model, [user("c")])["usage"]["prompt_tokens"] for model in ALPHABETS] == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from chips import CHIPS, GIB, MIB
 from launch import Run, on_radeon
 from machine import PCI_ADDRESS, Memory, write_machine
 from many_models import ManyModels
+from real_ollama import ollama
 from serving import LETTER_OF, STRICT_XML, Server, wait_for, write_reciter
 
 ON_GPU = ("--no-tune", "--spec", "off")
@@ -126,7 +127,7 @@ def test_models_share_a_card_and_give_it_back(machine, tmp_path):
         assert server.size_of("first") < alone and machine.displaced() == 0
         server.keep("second", 0)
         wait_for(lambda: server.size_of("first") == alone)
-        server.keep("first", 0)
+        ollama(server.url, tmp_path, "stop", "first")
         assert held() < 100 * MIB
 
 
