@@ -23,10 +23,11 @@ TEST(Service, AFailedModelFailsEveryOpenRequestAndThenHealth) {
   const test::ScratchFolder scratch;
   const std::filesystem::path file = scratch.path / "model.gguf";
   test::write_tiny_model(file, test::Tiny::Hybrid);
-  // The model never stops, and would take hours to fill this context.
-  const ModelSettings settings{
-      .load = {.device = {.choice = {DeviceChoice::Api::Cpu}, .threads = 1}, .context = 1 << 19},
-      .use = ManyClients{.cache_vram = 0}};
+  ModelSettings settings;
+  settings.load.device.choice = {DeviceChoice::Api::Cpu};
+  settings.load.device.threads = 1;
+  settings.load.context = 1 << 19;  // the model never stops, and would take hours to fill it
+  settings.use = ManyClients{.cache_vram = 0};
   const auto recipe =
       std::make_shared<ModelRecipe>(ModelRecipe{.entry = {.path = file}, .settings = settings, .is_essential = true});
   std::promise<void> failed;

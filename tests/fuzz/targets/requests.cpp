@@ -64,9 +64,11 @@ SharedRecipe babbler(const std::filesystem::path& path) {
     file.add_tensor(format_text("blk.0.{}.weight", matrix), {kWidth, kWidth}, std::vector<float>(kWidth * kWidth));
   file.write(path);
 
-  const ModelSettings settings{.load = {.device = {.choice = {DeviceChoice::Api::Cpu}, .threads = 1}},
-                               .sampling = {.seed = 1},
-                               .use = ManyClients{.cache_vram = 0}};
+  ModelSettings settings;
+  settings.load.device.choice = {DeviceChoice::Api::Cpu};
+  settings.load.device.threads = 1;
+  settings.sampling.seed = 1;
+  settings.use = ManyClients{.cache_vram = 0};
   return std::make_shared<ModelRecipe>(
       ModelRecipe{.entry = {.name = "babbler", .path = path}, .kind = ModelKind::Chat, .settings = settings});
 }
