@@ -47,7 +47,7 @@ std::vector<float> VectorBatcher::compute(TokenLists inputs, const std::function
   const size_t count = inputs.size();
   const auto call = std::make_shared<Call>(Call{std::move(inputs), std::vector<float>(count * vector_.width)});
   std::unique_lock lock(mutex_);
-  if (count > 0) waiting_.push_front(call);
+  if (count > 0) waiting_.push_back(call);
   changed_.notify_all();
   while (call->finished < count) {
     lock.unlock();

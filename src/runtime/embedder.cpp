@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace ridge {
 namespace {
@@ -59,9 +60,20 @@ Embedder::Embedder(const Checkpoint& checkpoint, const ModelSettings& settings, 
                                    .on_failure = observer.failed}),
       card_(model_card(*placement_, settings, false)) {}
 
+// Leaves out the part of a huge text that lies far beyond the context, which would take seconds to tokenize.
+std::string_view Embedder::enough_of(std::string_view text) const {
+  constexpr size_t kUnsettledTokens = 256;  // at the cut, which may split a word
+  const size_t wanted = card_.context + kUnsettledTokens;
+  for (size_t bytes = 16 * wanted; 2 * bytes < text.size(); bytes *= 4) {
+    const std::string_view start = unicode::without_unfinished_end(text.substr(0, bytes));
+    if (prompter_->encode(start).size() > wanted) return start;
+  }
+  return text;
+}
+
 // Token ids of another tokenizer would give a vector that looks right and means nothing. They lack the model's markers.
 std::vector<uint32_t> Embedder::tokens_of(EmbeddingInput input, size_t index) const {
-  if (const auto* text = std::get_if<std::string>(&input)) return prompter_->encode(*text);
+  if (const auto* text = std::get_if<std::string>(&input)) return prompter_->encode(enough_of(*text));
   auto& tokens = std::get<std::vector<uint32_t>>(input);
   if (prompter_->is_framed(tokens)) return std::move(tokens);
   throw InputError(
@@ -74,9 +86,8 @@ bool Embedder::must_cut(std::string_view what, size_t index, size_t length, cons
   if (options.cancelled()) throw Interrupted();
   if (length <= card_.context || options.truncates) return length > card_.context;
   throw ContextTooLong(
-      "{} {} has {} tokens, but the model's maximum context length is {}; split it, or set 'truncate' "
-      "to true",
-      what, index, length, card_.context);
+      "{} {} passes the model's maximum context length of {} tokens; split it, or set 'truncate' to true", what, index,
+      card_.context);
 }
 
 Vectors Embedder::embed(std::vector<EmbeddingInput> inputs, const VectorOptions& options) {
@@ -98,11 +109,11 @@ Vectors Embedder::rank(std::string_view query, const std::vector<std::string>& d
                        const VectorOptions& options) {
   require_kind(card_.name, kind(), ModelKind::Reranking);
   require_few(documents.size(), "documents");
-  const VectorPrompter::Pairing pair = prompter_->pair_with(query, card_.context);
+  const VectorPrompter::Pairing pair = prompter_->pair_with(enough_of(query), card_.context);
   Vectors scores;
   TokenLists lists;
   for (size_t index = 0; index < documents.size(); ++index) {
-    RankingPrompt prompt = pair(documents[index]);
+    RankingPrompt prompt = pair(enough_of(documents[index]));
     scores.truncated += must_cut("the query with document", index, prompt.whole_length, options) ? 1 : 0;
     lists.push_back(std::move(prompt.tokens));
   }

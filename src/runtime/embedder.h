@@ -60,6 +60,7 @@ class Embedder {
   void close() { batcher_.close(); }
 
  private:
+  std::string_view enough_of(std::string_view text) const;
   std::vector<uint32_t> tokens_of(EmbeddingInput input, size_t index) const;
   bool must_cut(std::string_view what, size_t index, size_t length, const VectorOptions& options) const;
   void compute(TokenLists inputs, const VectorOptions& options, Vectors& vectors);

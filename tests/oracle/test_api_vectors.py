@@ -76,9 +76,10 @@ def test_a_long_input_is_cut_or_refused_as_each_api_has_it(embedder, models):
     wanted = vm.unit([models["bert"].vector(LONG, LIMIT)])
     assert_close(embedder.json("/api/embed", {"input": LONG})["embeddings"], wanted)
     assert_close(vm.embed(embedder, LONG, truncate=True), wanted)
+    assert_close(vm.embed(embedder, " " * 20_000 + LONG * 2000, truncate=True), wanted)
     assert "1 truncated to 64 tokens" in embedder.log()
     assert len(vm.embed(embedder, "a " * (LIMIT - 2))) == 1
-    assert "input 1 has 65 tokens" in refusal(embedder, "/v1/embeddings", {"input": ["a", "a " * (LIMIT - 1)]})
+    assert "input 1 passes" in refusal(embedder, "/v1/embeddings", {"input": ["a", "a " * (LIMIT - 1)]})
     assert "context length" in refusal(embedder, "/api/embed", {"input": LONG, "truncate": False})
     assert "context length" in refusal(embedder, "/api/embeddings", {"prompt": LONG})
 

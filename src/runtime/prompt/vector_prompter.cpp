@@ -94,10 +94,8 @@ class DecoderPrompter final : public VectorPrompter {
     MarkedText start = MarkedText::trusted(before_query_);
     start.append(query, true);
     start.append(before_document_);
-    if (const size_t length = tokenizer_.encode(start).size() + ending_.size(); length >= limit) {
-      throw ContextTooLong("the query's prompt has {} tokens, which leaves no room for a document in {}; shorten it",
-                           length, limit);
-    }
+    if (tokenizer_.encode(start).size() + ending_.size() >= limit)
+      throw ContextTooLong("the query leaves no room for a document in {} tokens; shorten it", limit);
     return [this, limit, start = std::move(start)](std::string_view document) {
       MarkedText text = start;
       text.append(document, true);
