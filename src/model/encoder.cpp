@@ -93,19 +93,15 @@ void EncoderBuilder::add_gated_feed_forward(const Weights::Scope& layer) {
   add_branch(layer, "ffn_down", hidden, "layer_output_norm");
 }
 
-Slice EncoderBuilder::score(Slice first_row) {
-  const Weights::Scope global = weights_.global();
+Slice EncoderBuilder::score(Slice row) {
   const Weights::Scope outside = weights_.outside();
-  if (!global.contains("cls.weight") || !outside.contains("cls.output.weight")) {
-    throw InputError(
-        "the reranker lacks its pooler, which llama.cpp's converter leaves out, so it would rank wrongly; use the "
-        "model's safetensors folder");
-  }
   if (const uint32_t labels = outside.rows("cls.output", kMostLabels); labels > 1)
     throw InputError("the model classifies text into {} labels; use a reranker, which gives one score", labels);
-  const Slice pooled = plan_.project(first_row, {}, {global.part("cls", shape_.width, shape_.width)})[0];
-  plan_.append(Activate{Activation::Tanh, pooled});
-  return plan_.project(pooled, {}, {outside.part("cls.output", 1, shape_.width)})[0];
+  if (head_.has_pooler) {
+    row = plan_.project(row, {}, {weights_.global().part("cls", shape_.width, shape_.width)})[0];
+    plan_.append(Activate{Activation::Tanh, row});
+  }
+  return plan_.project(row, {}, {outside.part("cls.output", 1, shape_.width)})[0];
 }
 
 Plan EncoderBuilder::finish() {

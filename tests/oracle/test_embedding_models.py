@@ -34,6 +34,7 @@ def tiny(tmp_path_factory):
 
 
 def check(expected, model, *flags, device="cpu"):
+    """Returns the server's log."""
     with Server(model, *flags, device=device, checks_prompts=False) as server:
         if expected.pooling:
             wanted = vm.unit([expected.vector(text) for text in TEXTS])
@@ -42,6 +43,7 @@ def check(expected, model, *flags, device="cpu"):
             wanted = np.array([expected.logit("the thing?", text) for text in TEXTS[1:]])
             assert np.ptp(wanted) > 20 * TOLERANCE
             np.testing.assert_allclose(vm.logits(server, "the thing?", TEXTS[1:]), wanted, atol=TOLERANCE)
+        return server.log()
 
 
 @pytest.mark.extra_cases("vulkan", but="vulkan-bert$")
@@ -77,7 +79,9 @@ def test_the_converters_files_match_transformers(tiny, tmp_path, ridge):
     )
     for kind in folders:
         check(tiny(kind), tmp_path / f"{kind}.gguf")
-    assert "lacks its pooler" in ridge.refusal("inspect", tmp_path / "no-pooler.gguf")
+    assert "lacks the" in check(vm.without_pooler(tiny("bert-ranker")), tmp_path / "no-pooler.gguf")
+    for kind, warns in (("no-pooler", True), ("bert-ranker", False)):
+        assert ("lacks the" in ridge("inspect", tmp_path / f"{kind}.gguf", "--device", "cpu").stderr) == warns
 
 
 @pytest.mark.parametrize(
@@ -101,6 +105,11 @@ def test_what_would_give_other_vectors_is_refused(tiny, tmp_path, ridge, file, c
     else:
         (folder / file).write_text(json.dumps(changes))
     assert words in ridge.refusal("serve", folder, "--port", 0, "--device", "cpu", timeout=60)
+
+
+def test_a_rerankers_folder_must_have_its_pooler(tiny, tmp_path, ridge):
+    folder = vm.with_renamed_tensors(tiny("bert-ranker").folder, tmp_path / "model", {"pooler.dense": "lost"})
+    assert "pooler.dense" in ridge.refusal("inspect", folder)
 
 
 def test_commands_that_need_a_chat_model_say_so(tiny, ridge):
@@ -170,7 +179,7 @@ def test_the_published_models_match_transformers():
 def test_the_published_models_match_sentence_transformers(tmp_path):
     library = pytest.importorskip("sentence_transformers")
     minilm, marco = vm.published(vm.MINILM), vm.published(vm.MARCO)
-    jobs = {"minilm.gguf": minilm, "marco.gguf": vm.with_pooler_kept(marco, tmp_path / "marco")}
+    jobs = {"minilm.gguf": minilm, "marco.gguf": vm.with_pooler_kept(marco, tmp_path / "marco"), "usual.gguf": marco}
     upstream.convert([[folder, "--outtype", "f16", "--outfile", tmp_path / name] for name, folder in jobs.items()])
     vectors = library.SentenceTransformer(str(minilm), device="cpu").encode(PASSAGES)
     check_minilm(minilm, vectors)
@@ -178,3 +187,5 @@ def test_the_published_models_match_sentence_transformers(tmp_path):
     scores = library.CrossEncoder(str(marco), device="cpu").predict([(QUERY, text) for text in PASSAGES])
     check_marco(marco, scores)
     check_marco(tmp_path / "marco.gguf", scores)
+    with Server(tmp_path / "usual.gguf", checks_prompts=False) as server:
+        assert vm.logits(server, QUERY, PASSAGES).argmax() == scores.argmax()

@@ -1,5 +1,6 @@
 """Embedding and reranking models, small and random or as published, and what transformers computes with them."""
 
+import copy
 import json
 import shutil
 import string
@@ -9,7 +10,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file, save_file
 from tiny_models import COMMON, edit_json, randomise
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from tokenizers.implementations import BertWordPieceTokenizer
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -76,7 +77,7 @@ def write_modules(folder, kind, settings):
     (folder / f"1_{kind}" / "config.json").write_text(json.dumps(settings))
 
 
-def write_tokenizer(folder, model_type):
+def write_tokenizer(folder, model_type, pooling):
     if model_type == "qwen3":
         merges = [("n", "o"), ("y", "e"), ("ye", "s"), ("t", "h")]
         tokens = [*sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, merges)]
@@ -86,6 +87,10 @@ def write_tokenizer(folder, model_type):
         )
         tokenizer.decoder = decoders.ByteLevel()
         tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
+        if pooling:
+            end = ("<|endoftext|>", len(tokens))
+            closing = processors.TemplateProcessing(single=f"$A {end[0]}", special_tokens=[end])
+            tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), closing])
         config = {"eos_token": "<|im_end|>", "tokenizer_class": "PreTrainedTokenizerFast"}
     else:
         tokenizer = BertWordPieceTokenizer({piece: id for id, piece in enumerate(PIECES)})
@@ -105,7 +110,7 @@ def write(folder, kind):
     for name, parameter in model.named_parameters():
         randomise(name.lower().replace("emb_ln", "norm"), parameter.data)
     model.save_pretrained(folder)
-    write_tokenizer(folder, model_type)
+    write_tokenizer(folder, model_type, pooling)
     if pooling:
         write_modules(folder, "Pooling", {"pooling_mode": pooling})
     elif model_type == "qwen3":
@@ -136,6 +141,13 @@ def with_pooler_kept(folder, target):
     return with_renamed_tensors(folder, target, {"bert.pooler.dense": "classifier.dense"})
 
 
+def without_pooler(expected):
+    """What is left of a BERT reranker in the converter's file."""
+    model = copy.deepcopy(expected.model)
+    model.bert.pooler.forward = lambda rows: rows[:, 0]
+    return Expected(expected.folder, model)
+
+
 class Expected:
     """What transformers and the tokenizers library give, one input at a time."""
 
@@ -156,9 +168,7 @@ class Expected:
             return model(**{name: torch.tensor([values]) for name, values in lists.items()})[0][0].numpy()
 
     def tokens(self, text, limit=10**6):
-        if not self.is_decoder:
-            return self.encode(text, limit=limit).ids
-        return [*self.encode(text, limit=limit - 1).ids, self.tokenizer.token_to_id("<|endoftext|>")]
+        return self.encode(text, limit=limit).ids
 
     def vector(self, text, limit=10**6):
         rows = self.run(self.model.base_model, input_ids=self.tokens(text, limit))
