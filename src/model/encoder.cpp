@@ -11,6 +11,11 @@ constexpr uint32_t kMostTypes = 16;
 constexpr uint32_t kMostLabels = 1 << 16;
 constexpr uint32_t kWidestEncoder = 1 << 14;
 
+// llama-quantize writes a matrix of one row as a plain vector.
+uint32_t count_rows(const Weights::Scope& scope, std::string_view stem, uint32_t limit) {
+  return scope.is_vector(stem) ? 1 : scope.rows(stem, limit);
+}
+
 }  // namespace
 
 Shape read_encoder_shape(const Settings& settings, const EncoderKeys& keys) {
@@ -34,7 +39,7 @@ EncoderBuilder::EncoderBuilder(const Shape& shape, Weights& weights, std::vector
                                const VectorHead& head)
     : shape_(shape), weights_(weights), head_(head), x_(plan_.embed(weights.embedding())) {
   const Weights::Scope global = weights.global();
-  const uint32_t types = global.rows("token_types", kMostTypes);
+  const uint32_t types = count_rows(global, "token_types", kMostTypes);
   AddPositions op{.positions = std::move(positions),
                   .types = global.floats("token_types.weight", {types, shape.width}),
                   .output = x_};
@@ -95,7 +100,7 @@ void EncoderBuilder::add_gated_feed_forward(const Weights::Scope& layer) {
 
 Slice EncoderBuilder::score(Slice row) {
   const Weights::Scope outside = weights_.outside();
-  if (const uint32_t labels = outside.rows("cls.output", kMostLabels); labels > 1)
+  if (const uint32_t labels = count_rows(outside, "cls.output", kMostLabels); labels > 1)
     throw InputError("the model classifies text into {} labels; use a reranker, which gives one score", labels);
   if (head_.has_pooler) {
     row = plan_.project(row, {}, {weights_.global().part("cls", shape_.width, shape_.width)})[0];

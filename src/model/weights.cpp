@@ -98,6 +98,10 @@ bool Weights::Scope::contains(std::string_view name) const { return weights_.fin
 
 bool Weights::Scope::is_blank(std::string_view name) const { return weights_.require(stored_name(name)).blank; }
 
+bool Weights::Scope::is_vector(std::string_view stem) const {
+  return weights_.require(stored_name(stem) + ".weight").shape.size() == 1;
+}
+
 uint32_t Weights::Scope::rows(std::string_view stem, uint32_t limit) const {
   const Tensor& tensor = weights_.require(stored_name(stem) + ".weight");
   if (!tensor.shape.empty() && tensor.shape[0] >= 1 && tensor.shape[0] <= limit) return tensor.shape[0];

@@ -30,7 +30,8 @@ class Weights {
   class Scope {
    public:
     bool contains(std::string_view name) const;
-    bool is_blank(std::string_view name) const;  // as Tensor::blank
+    bool is_blank(std::string_view name) const;   // as Tensor::blank
+    bool is_vector(std::string_view stem) const;  // the weight has one extent
     // The slowest extent of a weight, from 1 to `limit`.
     uint32_t rows(std::string_view stem, uint32_t limit) const;
     // The fastest, from 1 to kMaxWidth.

@@ -8,7 +8,7 @@ import openai
 import pytest
 import vector_models as vm
 from hybrid_model import write_hybrid
-from serving import Server, user, wait_for
+from serving import Server, user
 
 LIMIT = 64
 LONG = "the running dog " * 30
@@ -128,7 +128,9 @@ def test_a_short_request_overtakes_a_long_one_whose_client_then_leaves(models):
         long = server.send("/v1/embeddings", {"input": ["a " * 500] * 2000})
         assert len(vm.embed(server, "a")) == 1
         long.close()
-        wait_for(lambda: server.log().count("/v1/embeddings") == 2)
+        # Unloading waits for the open requests, and one that ends is logged.
+        assert server.json("/api/generate", {"model": "any", "keep_alive": 0})["done_reason"] == "unload"
+        assert "inputs 1," in server.log()
         assert "inputs 2000" not in server.log()
 
 

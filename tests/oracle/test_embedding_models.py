@@ -4,6 +4,7 @@ import functools
 import json
 import random
 import shutil
+import subprocess
 import unicodedata
 
 import numpy as np
@@ -59,7 +60,7 @@ def test_layers_may_stay_on_the_cpu(tiny):
 
 
 def test_the_publishers_own_layouts_match(tiny, tmp_path):
-    check(tiny("nomic"), vm.as_nomic_publishes(tiny("nomic").folder, tmp_path / "nomic"))
+    check(tiny("nomic"), vm.as_nomic_publishes(tiny("nomic").folder, tmp_path / "nomic", with_both_names=False))
     old_names = {"LayerNorm.weight": "LayerNorm.gamma", "LayerNorm.bias": "LayerNorm.beta"}
     check(tiny("bert"), vm.with_renamed_tensors(tiny("bert").folder, tmp_path / "bert", old_names))
     ranker = shutil.copytree(tiny("qwen3-reranker").folder, tmp_path / "ranker")
@@ -71,7 +72,7 @@ def test_the_publishers_own_layouts_match(tiny, tmp_path):
 @pytest.mark.extra
 def test_the_converters_files_match_transformers(tiny, tmp_path, ridge):
     folders = {kind: tiny(kind).folder for kind in ("bert", "bert-first", "qwen3", "qwen3-reranker")}
-    folders["nomic"] = vm.as_nomic_publishes(tiny("nomic").folder, tmp_path / "nomic")
+    folders["nomic"] = vm.as_nomic_publishes(tiny("nomic").folder, tmp_path / "nomic", with_both_names=True)
     folders["bert-ranker"] = vm.with_pooler_kept(tiny("bert-ranker").folder, tmp_path / "ranker")
     jobs = folders | {"no-pooler": tiny("bert-ranker").folder}
     upstream.convert(
@@ -79,7 +80,10 @@ def test_the_converters_files_match_transformers(tiny, tmp_path, ridge):
     )
     for kind in folders:
         check(tiny(kind), tmp_path / f"{kind}.gguf")
-    assert "lacks the" in check(vm.without_pooler(tiny("bert-ranker")), tmp_path / "no-pooler.gguf")
+    # This tool also drops the first extent of a matrix with one row.
+    rewrite = ["llama-quantize", tmp_path / "no-pooler.gguf", tmp_path / "rewritten.gguf", "F32"]
+    subprocess.run(rewrite, check=True, capture_output=True)
+    assert "lacks the" in check(vm.without_pooler(tiny("bert-ranker")), tmp_path / "rewritten.gguf")
     for kind, warns in (("no-pooler", True), ("bert-ranker", False)):
         assert ("lacks the" in ridge("inspect", tmp_path / f"{kind}.gguf", "--device", "cpu").stderr) == warns
 

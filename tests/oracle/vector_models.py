@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file, save_file
-from tiny_models import COMMON, edit_json, randomise
+from tiny_models import COMMON, randomise
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from tokenizers.implementations import BertWordPieceTokenizer
 
@@ -30,8 +30,12 @@ ENCODER = {
     "layer_norm_eps": 1e-2,  # large enough to matter
 }
 DECODER = COMMON | {"vocab_size": 263, "head_dim": 32, "max_position_embeddings": 1024}
-# What nomic's own config.json has in place of transformers' names.
+# nomic's own config.json has other names than transformers'.
 NOMIC = {
+    "model_type": "nomic_bert",
+    "architectures": ["NomicBertModel"],
+    "vocab_size": len(PIECES),
+    "type_vocab_size": 2,
     "n_embd": 96,
     "n_inner": 160,
     "n_layer": 2,
@@ -118,12 +122,11 @@ def write(folder, kind):
     return Expected(folder, model.eval(), pooling)
 
 
-def as_nomic_publishes(folder, target):
+def as_nomic_publishes(folder, target, with_both_names):
+    """Later revisions have transformers' names too, and the converter needs both."""
     shutil.copytree(folder, target)
-    (target / "config.json").write_text(
-        json.dumps(NOMIC | {"model_type": "nomic_bert", "architectures": ["NomicBertModel"], "type_vocab_size": 2})
-    )
-    edit_json(target / "config.json", vocab_size=len(PIECES))
+    kept = json.loads((folder / "config.json").read_text()) if with_both_names else {}
+    (target / "config.json").write_text(json.dumps(kept | NOMIC))
     return target
 
 
