@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 import tomllib
+from many_models import Shelf
 from serving import STRICT_XML, Server, write_reciter
 
 
@@ -53,3 +54,33 @@ def test_connect_without_a_server(ridge):
     assert "codex, opencode" in ridge.refusal("connect", "emacs", "-c", 9)
     assert "codex, opencode" in ridge.refusal("connect", "-c", 9)
     assert "address" in ridge.refusal("connect", "claude", "-c", 9, "--url", "http://127.0.0.1/'$(id)")
+
+
+def test_a_server_with_several_models_is_asked_for_one(ridge, tmp_path):
+    with Shelf(tmp_path).serve("--vram", "16M") as several:
+        connect = ("connect", "codex", "--url", several.url)
+        assert ridge.refusal(*connect).endswith("--model: early, late")
+        assert "no model 'ridge'" in ridge.refusal(*connect, "--model", "ridge")
+        assert several.url in ridge("connect", "open-webui", "--url", several.url).stdout and several.loaded() == {}
+
+        named = ridge(*connect, "--model", "late").stdout
+        settings = tomllib.loads(named)
+        assert settings["model"] == "late" and ridge(*connect).stdout == named
+        assert settings["model_context_window"] == several.loaded()["late"]["context_length"] < 32768
+
+
+def test_any_name_of_a_model_stays_one_value(ridge, server):
+    name = """it's "my" $(model) \\ {é}/x:1"""
+
+    def settings(client):
+        return ridge("connect", client, "--port", server.port, "--model", name).stdout
+
+    assert tomllib.loads(settings("codex"))["model"] == name
+    opencode = json.loads(settings("opencode"))
+    assert opencode["model"] == f"ridge/{name}" and list(opencode["provider"]["ridge"]["models"]) == [name]
+    shown = {"claude": "$ANTHROPIC_DEFAULT_HAIKU_MODEL", "qwen": "$OPENAI_MODEL", "aider": "${2#openai/}"}
+    for client, value in shown.items():
+        script = f'{client}() {{ printf %s "{value}"; }}\n{settings(client)}'
+        assert subprocess.check_output(["sh", "-c", script], text=True) == name
+    assert "alias" in ridge.refusal("connect", "claude", "--port", server.port, "--model", "a\nb")
+    assert "'origin'" in server.json("/v1/connect", {"context": 9}, 400)["error"]["message"]

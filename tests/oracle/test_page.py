@@ -1,10 +1,11 @@
 """The page in headless Chromium."""
 
-import json
-from contextlib import contextmanager
+import re
 
 import chromium
 import pytest
+from chat_page import ask, open_agents, opened, reload, replying, requests, wait_to_see
+from many_models import Shelf, speaker_of
 from serving import STRICT_XML, Server, wait_for, write_reciter
 
 MARKDOWN = """Short, then.
@@ -60,22 +61,6 @@ def browser(tmp_path_factory):
     running.close()
 
 
-@contextmanager
-def opened(browser, url, prelude="", size=(1280, 800)):
-    """The page, which must raise no error and call no other site. The prelude runs before its scripts."""
-    tab = chromium.Tab(browser)
-    tab.call("Page.addScriptToEvaluateOnNewDocument", source=prelude)
-    tab.open(url, *size)
-    wait_until_ready(tab)
-    yield tab
-    assert not tab.heard("Runtime.exceptionThrown")
-    assert not [said for said in tab.heard("Log.entryAdded") if said["entry"]["source"] == "security"]
-    origin = tab.value("location.origin")
-    addresses = [sent["request"]["url"] for sent in tab.heard("Network.requestWillBeSent")]
-    assert addresses and all(address.startswith((origin, url, "data:")) for address in addresses)
-    tab.close()
-
-
 @pytest.fixture
 def clean_browser(browser, server):
     yield browser
@@ -89,37 +74,6 @@ def clean_browser(browser, server):
 def tab(clean_browser, server):
     with opened(clean_browser, server.url) as page:
         yield page
-
-
-def wait_until_ready(tab):
-    tab.wait_for("document.activeElement.id == 'prompt' && document.querySelector('#speed').textContent != '–'")
-
-
-def reload(tab):
-    tab.load("Page.reload")
-    wait_until_ready(tab)
-
-
-def requests(tab):
-    sent = [event["request"] for event in tab.heard("Network.requestWillBeSent")]
-    return [json.loads(request["postData"]) for request in sent if request["url"].endswith("/chat/completions")]
-
-
-@contextmanager
-def replying(tab):
-    """Waits at its end for the reply that the block asks for."""
-    tab.value("window.before = document.querySelector('article:last-child'), 0")
-    yield
-    tab.wait_for("![null, before].includes(document.querySelector('[aria-busy=false]:last-child'))")
-
-
-def ask(tab, text):
-    with replying(tab):
-        tab.enter(text)
-
-
-def wait_to_see(tab, selector, texts):
-    wait_for(lambda: tab.each(selector) == texts)
 
 
 def test_markdown_and_folded_thinking(tab):
@@ -146,6 +100,7 @@ def test_html_stays_text(tab):
 
 
 @pytest.mark.parametrize("prelude", ["", "delete Navigator.prototype.clipboard"], ids=["https", "plain http"])
+@pytest.mark.extra_cases("plain")
 def test_code_is_shown_and_copied_as_it_was_written(clean_browser, server, prelude):
     clean_browser.call("Browser.grantPermissions", permissions=["clipboardReadWrite", "clipboardSanitizedWrite"])
     with opened(clean_browser, server.url, f"const board = navigator.clipboard; {prelude}") as tab:
@@ -158,6 +113,7 @@ def test_code_is_shown_and_copied_as_it_was_written(clean_browser, server, prelu
         assert [tab.value("board.readText()")] == ["all:\n\tcc 'a&b' <c"] == tab.each(".answer pre")
 
 
+@pytest.mark.extra
 def test_unfinished_and_deep_markdown(tab):
     ask(tab, "@deep")
     assert tab.each(".answer pre") == ["unclosed"] and tab.each(".answer > blockquote") == ["a"]
@@ -169,6 +125,18 @@ def test_a_second_turn_shows_the_cache(tab):
     assert ", 0 cached" not in tab.each(".figures")[1] and "cached" in tab.each(".figures")[1]
     assert requests(tab)[1]["messages"][1]["content"] == MARKDOWN.split("</think>\n\n")[1]
     tab.wait_for("/^[1-9].*%/.test(reused.textContent) && /^[1-9].*iB/.test(cache.textContent)")
+
+
+def test_a_cache_miss_is_explained(tab):
+    for system in ("Be brief. ", "Be kind. "):
+        tab.click("#open-settings")
+        tab.type(system)
+        tab.press("Escape")
+        tab.click("#prompt")
+        ask(tab, "@deep " + "term " * 200)
+    reload(tab)
+    first, second = tab.each(".miss")
+    assert first == "" and re.fullmatch(r"1,\d{3} tokens reread: .*system.* changed", second)
 
 
 def test_chats_outlast_a_reload_until_they_are_deleted(tab):
@@ -249,6 +217,7 @@ def test_a_full_store_keeps_the_chat_until_there_is_room(clean_browser, server):
         assert tab.each("#chats .open") == ["@markdown new"] and tab.each("td") == ["merge", "yes"]
 
 
+@pytest.mark.extra
 def test_without_a_store_a_chat_works_and_can_be_downloaded(clean_browser, server, tmp_path):
     blocks = """for (const name of ["indexedDB", "localStorage", "sessionStorage"]) {
           Object.defineProperty(window, name, { get() { throw new DOMException("", "SecurityError"); } });
@@ -261,6 +230,7 @@ def test_without_a_store_a_chat_works_and_can_be_downloaded(clean_browser, serve
     assert all(part in (tmp_path / "ridge-chats.md").read_text() for part in ("@markdown one", "> Measure first."))
 
 
+@pytest.mark.extra
 def test_a_damaged_message_hides_no_other(tab):
     ask(tab, "@markdown one")
     ask(tab, "two")
@@ -333,6 +303,7 @@ def test_a_phone_shows_everything_within_its_width(clean_browser, server):
             tab.press("Escape")
 
 
+@pytest.mark.extra
 def test_the_tab_key_reaches_every_control(tab):
     ask(tab, "@markdown")
     controls = "[...document.querySelectorAll('button, select, input, textarea, summary, a')]"
@@ -341,11 +312,6 @@ def test_the_tab_key_reaches_every_control(tab):
         tab.press("Tab")
         tab.value("unseen.delete(document.activeElement)")
     assert tab.value("[...unseen].map((node) => node.outerHTML)") == []
-
-
-def open_agents(tab):
-    tab.click("#open-agents")
-    tab.wait_for("document.querySelector('#agents').open")
 
 
 def test_the_page_and_connect_give_the_same_settings(tab, server, ridge):
@@ -368,3 +334,61 @@ def test_a_key_opens_the_page_and_is_never_shown(browser, model, ridge):
         assert tab.each("#settings pre") == [printed] and "=5000" in printed and "sesame" not in printed
         without = ridge("connect", "claude", "--port", guarded.port)
         assert "--api-key" in without.stderr and "$RIDGE_API_KEY" in without.stdout
+
+
+@pytest.fixture(scope="module")
+def several(tmp_path_factory):
+    shelf = Shelf(tmp_path_factory.mktemp("shelf"))
+    shelf.files["huge"] = shelf.files["late"]
+    with shelf.serve("--vram", "64M", "-n", 8, settings="[models.huge]\ncontext = 4000000\n") as running:
+        yield running
+
+
+def pick(tab, name):
+    """With the arrow keys."""
+    tab.value("document.querySelector('#model').focus()")
+    while tab.each("#model", "value") != [name]:
+        is_below = tab.each("#model option").index(name) > tab.each("#model", "selectedIndex")[0]
+        tab.press("ArrowDown" if is_below else "ArrowUp")
+    tab.click("#prompt")
+
+
+def test_the_picker_chooses_loads_and_unloads_chat_models(browser, several, ridge):
+    with opened(browser, several.url) as tab:
+        assert tab.each("[label='Not loaded'] option") == ["early", "huge", "late"] == tab.each("option")
+        pick(tab, "late")
+        assert several.loaded() == {} and tab.each("#model-state") == ["Not loaded"]
+        tab.value("window.states = new Set(), 0")
+        tab.value("""new MutationObserver(() => states.add(document.querySelector("#model-state").textContent))
+            .observe(document.querySelector("#model-state"), {childList: true})""")
+        ask(tab, "abc")
+        wait_to_see(tab, "[label=Loaded] option", ["late"])
+        assert speaker_of(tab.each(".answer")[0]) == "late" and tab.value("[...states]") == ["Loading…", "Loaded"]
+
+        pick(tab, "early")
+        open_agents(tab)
+        tab.click("#place button")
+        tab.wait_for("document.querySelector('#settings pre')")
+        assert tab.each("#settings pre") == [ridge("connect", "claude", "-m", "early", "--url", several.url).stdout]
+        tab.press("Escape")
+        with replying(tab):
+            tab.click(".regenerate")
+        reload(tab)
+        assert speaker_of(tab.each(".answer")[0]) == "early" and tab.each("#model", "value") == ["early"]
+        tab.click("#load")
+        wait_to_see(tab, "[label=Loaded] option", ["late"])
+        assert list(several.loaded()) == ["late"]
+
+
+def test_a_model_that_cannot_load_says_why(browser, several):
+    with opened(browser, several.url) as tab:
+        pick(tab, "huge")
+        ask(tab, "abc")
+        wait_to_see(tab, "#model-state", ["Failed to load"])
+        assert "huge cannot be loaded" in tab.each(".error")[0]
+        tab.click("#load")
+        tab.wait_for("document.querySelector('#load-notice')?.textContent.includes('huge cannot be loaded')")
+        pick(tab, "late")
+        with replying(tab):
+            tab.click(".regenerate")
+        assert speaker_of(tab.each(".answer")[0]) == "late" and tab.each(".error") == []

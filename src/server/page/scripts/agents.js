@@ -33,7 +33,8 @@ async function showClients(name) {
 
 const showAgentsError = (error) => showInsteadOfClients(element("span", { className: "error" }, [describeError(error)]));
 
-function showAgents() {
+async function showAgents() {
+  await refreshModels();
   const name = chosenModel()?.name;
   if (!name) return showInsteadOfClients("This server has no chat model yet.");
   if (loadedModels.has(name)) return showClients(name).catch(showAgentsError);
@@ -44,7 +45,6 @@ function showAgents() {
 }
 
 byId("open-agents").onclick = async () => {
-  await refreshModels();
   await showAgents();
   byId("agents").showModal();
 };

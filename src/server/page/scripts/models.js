@@ -103,9 +103,10 @@ async function withModel(name, work) {
     if (error instanceof Refusal) failedModels.add(name);
     throw error;
   } finally {
-    await refreshModels();
-    awaited.delete(request);
-    showModels();
+    refreshModels().then(() => {
+      awaited.delete(request);
+      showModels();
+    });
   }
 }
 
