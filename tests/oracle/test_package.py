@@ -58,9 +58,14 @@ def test_bash_completes_commands_flags_and_downloaded_models(ridge, prefix, tmp_
     assert complete("ridge run owner/repo:Q") == ["Q8_0"]
 
 
-def test_the_page_libraries_licences_are_installed(prefix):
-    for name in ("marked", "codemirror"):
-        assert "Permission is hereby granted" in (prefix / f"share/doc/ridge/licenses/{name}.txt").read_text()
+def test_every_library_that_the_build_looks_for_has_its_licence_installed(prefix):
+    scripts = [*ROOT.glob("cmake/*.cmake"), *ROOT.glob("src/**/*.cmake"), *ROOT.glob("src/**/CMakeLists.txt")]
+    sought = re.findall(r"find_(?:package|path|file)\(([^\W_]+)", "".join(path.read_text() for path in scripts))
+    libraries = {name.lower().replace("vma", "vulkan-memory-allocator") for name in sought}
+    notices = {
+        word for path in prefix.glob("share/doc/ridge/licenses/*") for word in [path.stem, *path.stem.split("-")]
+    }
+    assert {"marked", "codemirror", "openssl"} <= libraries <= notices
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
