@@ -339,7 +339,7 @@ def test_a_key_opens_the_page_and_is_never_shown(browser, model, ridge):
 @pytest.fixture(scope="module")
 def several(tmp_path_factory):
     shelf = Shelf(tmp_path_factory.mktemp("shelf"))
-    shelf.files["huge"] = shelf.files["late"]
+    shelf.files |= {"huge": shelf.files["late"], "twin": shelf.files["early"]}
     with shelf.serve("--vram", "64M", "-n", 8, settings="[models.huge]\ncontext = 4000000\n") as running:
         yield running
 
@@ -355,7 +355,7 @@ def pick(tab, name):
 
 def test_the_picker_chooses_loads_and_unloads_chat_models(browser, several, ridge):
     with opened(browser, several.url) as tab:
-        assert tab.each("[label='Not loaded'] option") == ["early", "huge", "late"] == tab.each("option")
+        assert tab.each("[label='Not loaded'] option") == ["early", "huge", "late", "twin"] == tab.each("option")
         pick(tab, "late")
         assert several.loaded() == {} and tab.each("#model-state") == ["Not loaded"]
         tab.value("window.states = new Set(), 0")
@@ -375,6 +375,7 @@ def test_the_picker_chooses_loads_and_unloads_chat_models(browser, several, ridg
             tab.click(".regenerate")
         reload(tab)
         assert speaker_of(tab.each(".answer")[0]) == "early" and tab.each("#model", "value") == ["early"]
+        assert tab.each("[label=Loaded] option") == ["early", "late", "twin"]
         tab.click("#load")
         wait_to_see(tab, "[label=Loaded] option", ["late"])
         assert list(several.loaded()) == ["late"]

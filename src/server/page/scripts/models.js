@@ -5,6 +5,7 @@ const awaited = new Set();  // the open requests, each as { name }
 const failedModels = new Set();
 let chatModels = [];
 let loadedModels = new Set();
+let lastRunning;
 let wantedModel = recall("localStorage", "model");
 let describedModel;
 let isOnline = true;
@@ -75,15 +76,20 @@ function chooseModel(name) {
   showModels();
 }
 
-// The whole list is read only when asked for, since the server searches its folders for it.
+// /api/ps gives only one of a loaded model's names.
+async function readModelLists() {
+  const [tags, { data }] = await Promise.all([callForJson("api/tags"), callForJson("v1/models")]);
+  chatModels = tags.models.filter((model) => model.capabilities?.includes("completion"));
+  loadedModels = new Set(data.filter((model) => model.loaded).map((model) => model.id));
+  for (const name of loadedModels) failedModels.delete(name);
+}
+
+// The server searches its folders for the lists, so they are read only when asked for, or if a model has come or gone.
 async function refreshModels({ list = false } = {}) {
   try {
-    const [running, tags] = await Promise.all([
-      callForJson("api/ps"), (list || !isOnline || !chatModels.length) && callForJson("api/tags"),
-    ]);
-    if (tags) chatModels = tags.models.filter((model) => model.capabilities?.includes("completion"));
-    loadedModels = new Set(running.models.map((model) => model.name));
-    for (const name of loadedModels) failedModels.delete(name);
+    const running = (await callForJson("api/ps")).models.map((model) => model.name).sort().join();
+    if (list || running !== lastRunning || !isOnline || !chatModels.length) await readModelLists();
+    lastRunning = running;
     isOnline = true;
   } catch {
     isOnline = false;
