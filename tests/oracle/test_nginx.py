@@ -103,3 +103,8 @@ def test_a_stopping_server_fails_none(site):
         wait_for(lambda: servers[0].ask("/health").status == 503)
         assert turn(proxy, session, [user("abc")])["model"] == "1"
     assert servers[0].process.wait(60) == 0
+
+
+def test_a_proxied_client_cannot_start_a_download(site):
+    proxy, _ = site
+    assert "without a key" in proxy.json("/api/pull", {"model": "no name"}, 403)["error"]
