@@ -115,6 +115,12 @@ ModelRequests::Respond ModelRequests::generate(const ModelRequest& request) {
     log_(format_text("{}: {}", request.path, printable(line, 300)));
   request.booking->ask_for(recipe, read_keep_alive(request));
 
+  // A client that sends a salt wants the others to learn nothing of its requests.
+  auto on_end = [this, path = request.path, model = card_of(*recipe).name,
+                 is_shared = exchange.request.cache_salt.empty()](const Outcome& outcome) {
+    if (outcome.miss && is_shared) misses_.add(model, *outcome.miss);
+    record(path, outcome);
+  };
   auto start = [prompt = with_preset(std::move(exchange.request), recipe->preset), booking = request.booking,
                 large_bodies = request.large_bodies, client_left = request.client_left]() -> std::unique_ptr<Reply> {
     if (!booking->wait(kBetweenLooks)) return nullptr;
@@ -122,9 +128,8 @@ ModelRequests::Respond ModelRequests::generate(const ModelRequest& request) {
     return turn && client_left() ? nullptr : booking->generate(prompt);
   };
   const auto delivery = std::make_shared<Delivery>(
-      std::move(start),
-      Delivery::Route{std::move(exchange.responder), request.dialect, request.client_left,
-                      std::bind_front(&ModelRequests::record, this, request.path), request.refuse_late, names_});
+      std::move(start), Delivery::Route{std::move(exchange.responder), request.dialect, request.client_left,
+                                        std::move(on_end), request.refuse_late, names_});
   return std::bind_front(streams ? Delivery::streamed : Delivery::whole, delivery);
 }
 

@@ -11,6 +11,7 @@
 #include "server/http.h"
 #include "server/metrics.h"
 #include "server/model_lists.h"
+#include "server/recent_misses.h"
 
 namespace ridge::server {
 
@@ -37,6 +38,8 @@ class ModelRequests {
   using Respond = std::function<HttpResponse()>;
   Respond read(const ModelRequest& request);
 
+  const RecentMisses& misses() const { return misses_; }
+
  private:
   Respond load_or_unload(const ModelRequest& request);
   Respond count(const ModelRequest& request) const;
@@ -48,6 +51,7 @@ class ModelRequests {
   Metrics& metrics_;
   std::function<void(std::string_view)> log_;
   SettingNames names_;
+  RecentMisses misses_;
 };
 
 }  // namespace ridge::server

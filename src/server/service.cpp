@@ -197,6 +197,7 @@ std::optional<HttpResponse> Service::inform(std::string_view path) const {
   if (path == "/health") return health();
   if (path == "/metrics")
     return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8", metrics_.report(models_.set.status())};
+  if (path == "/v1/cache_misses") return json_response(model_requests_.misses().list());
   if (path == "/v1/models") return json_response(list_models(models_));
   if (path.starts_with(kOneModel)) {
     const SharedRecipe recipe = require_model(models_, path.substr(kOneModel.size()), ModelKind::Chat);

@@ -57,7 +57,7 @@ def test_connect_without_a_server(ridge):
 
 
 def test_a_server_with_several_models_is_asked_for_one(ridge, tmp_path):
-    with Shelf(tmp_path).serve("--vram", "16M") as several:
+    with Shelf(tmp_path).serve("--vram", "4M") as several:
         connect = ("connect", "codex", "--url", several.url)
         assert ridge.refusal(*connect).endswith("--model: early, late")
         assert "no model 'ridge'" in ridge.refusal(*connect, "--model", "ridge")

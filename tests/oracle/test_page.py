@@ -6,7 +6,7 @@ import chromium
 import pytest
 from chat_page import ask, open_agents, opened, reload, replying, requests, wait_to_see
 from many_models import Shelf, speaker_of
-from serving import STRICT_XML, Server, wait_for, write_reciter
+from serving import STRICT_XML, Server, user, wait_for, write_reciter
 
 MARKDOWN = """Short, then.
 </think>
@@ -86,7 +86,7 @@ def test_markdown_and_folded_thinking(tab):
     assert tab.each(".answer a", "href") == ["https://example.org/qsort"]
     assert tab.each("td") == ["merge", "yes"]
     assert tab.each(".thought") == ["Short, then."] and tab.each(".thought", "checkVisibility()") == [False]
-    tab.click("summary")
+    tab.click("article summary")
     assert tab.each(".thought", "checkVisibility()") == [True]
 
 
@@ -139,6 +139,18 @@ def test_a_cache_miss_is_explained(tab):
     assert first == "" and re.fullmatch(r"1,\d{3} tokens reread: .*system.* changed", second)
 
 
+def test_an_agents_miss_is_shown_unless_it_sent_a_salt(tab, server):
+    history = [user("agent " * 50), {"role": "assistant", "content": "Yes?"}, user("Go on")]
+    for salt, changed in ((None, "description"), ("private", "name")):
+        for word in ("ls", "dir"):
+            tools = [{"type": "function", "function": {"name": "list", changed: word}}]
+            reply = server.chat(history, tools=tools, cache_salt=salt, max_tokens=1)
+        assert reply["usage"]["prompt_tokens_details"]["cache_miss"]
+    assert server.json("/v1/cache_misses")["data"][0]["reason"] == "the description of tool 1 changed"
+    tab.wait_for("/ tokens reread: the description of tool 1 changed$/.test(misses.querySelector('li')?.textContent)")
+    assert tab.each("#misses small", "title")[0] == NAME and tab.each("#misses", "checkVisibility()") == [True]
+
+
 def test_chats_outlast_a_reload_until_they_are_deleted(tab):
     ask(tab, "@markdown first")
     tab.click("#clear")
@@ -183,6 +195,7 @@ def test_editing_and_regenerating_keep_the_earlier_versions(tab):
     assert tab.each(".versions:not([hidden]) span") == ["1/2", "1/2", "2/2"]
 
 
+@pytest.mark.extra
 def test_two_tabs_that_answer_at_one_place_keep_both(tab, browser, server):
     ask(tab, "@markdown one")
     deaf = "Object.defineProperty(BroadcastChannel.prototype, 'onmessage', {set() {}})"
@@ -197,6 +210,7 @@ def test_two_tabs_that_answer_at_one_place_keep_both(tab, browser, server):
     assert tab.each(".user") == ["@markdown one", "there"] and len(tab.each("table")) == 2
 
 
+@pytest.mark.extra
 def test_a_full_store_keeps_the_chat_until_there_is_room(clean_browser, server):
     fills = """const put = IDBObjectStore.prototype.put;
         IDBObjectStore.prototype.put = function (record) {
@@ -295,6 +309,8 @@ def test_a_phone_shows_everything_within_its_width(clean_browser, server):
     frames = "html, header, main, footer, dialog"
     with opened(clean_browser, server.url, size=(340, 640)) as tab:
         ask(tab, "@markdown " + "long" * 40)
+        tab.type("a draft of many lines " * 10)
+        tab.wait_for("scroller.scrollTop > 0 && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 2")
         for opener, shown in {"agents": "#settings pre", "settings": "#choices", "chats": "#chats .open"}.items():
             assert not any(tab.each(shown, "checkVisibility()"))
             tab.click(f"#open-{opener}")
@@ -381,6 +397,7 @@ def test_the_picker_chooses_loads_and_unloads_chat_models(browser, several, ridg
         assert list(several.loaded()) == ["late"]
 
 
+@pytest.mark.extra
 def test_a_model_that_cannot_load_says_why(browser, several):
     with opened(browser, several.url) as tab:
         pick(tab, "huge")

@@ -8,6 +8,7 @@ let frame = 0;
 
 const openChatId = () => shownPath[0]?.chat;
 const scrollToEnd = () => byId("scroller").scrollTo(0, byId("scroller").scrollHeight);
+const isNearTheEnd = (height) => byId("scroller").scrollHeight - byId("scroller").scrollTop - height < NEAR_THE_END;
 
 const messageActions = {
   edit: (question, text) => ask(question.chat, parentOf(question), text),
@@ -21,8 +22,7 @@ const messageActions = {
 };
 
 function showTurns() {
-  const scroller = byId("scroller");
-  const follows = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
+  const follows = isNearTheEnd(byId("scroller").clientHeight);
   const pending = writing.get(openChatId());
   views = new Map(shownPath.map((message) => {
     const view = views.get(message.id) ?? new (message.role === "user" ? QuestionView : ReplyView)(messageActions);
@@ -118,6 +118,13 @@ byId("clear").onclick = () => {
 };
 chatEvents.addEventListener("change", () => showPath(pathAt(openChatId(), shownPath.at(-1)?.id)));
 modelEvents.addEventListener("change", () => writing.size && showTurnsSoon());
+
+// A notice, a longer draft or a phone's keyboard must not cover the end of the chat.
+let viewHeight = 0;
+new ResizeObserver(([{ target }]) => {
+  if (isNearTheEnd(viewHeight)) scrollToEnd();
+  viewHeight = target.clientHeight;
+}).observe(byId("scroller"));
 
 const lastPlace = (recall("sessionStorage", "place") ?? "").split(" ");
 setPrompt(byId("prompt").value || (recall("sessionStorage", "draft") ?? ""));

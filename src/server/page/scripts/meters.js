@@ -1,4 +1,4 @@
-// Watches the server: its speed, its cache, and which models are loaded.
+// Watches the server: its speed, its cache and why that missed, and which models are loaded.
 
 const BUSY_POLL_MS = 500;
 const IDLE_POLL_MS = 2000;
@@ -29,12 +29,22 @@ function showMeters(now, before = now) {
   setText(byId("reused"), prompts ? `${count(100 * cached / prompts)}%` : "–");
 }
 
+function showMisses({ data: misses }) {
+  byId("misses").hidden = !misses.length;
+  if (!isNews(byId("misses"), misses)) return;
+  byId("miss-list").replaceChildren(...misses.map((miss) => {
+    const when = new Date(miss.created * 1000).toLocaleTimeString();
+    return element("li", {}, [element("small", { title: miss.model }, [`${when} · ${miss.model}`]), describeMiss(miss)]);
+  }));
+}
+
 async function watchServer() {
   await started;
   for (let before; ;) {
     const now = document.hidden ? undefined : await readMetrics().catch(() => undefined);
     if (now) showMeters(now, before);
     else setText(byId("speed"), "–");
+    if (now) callForJson("v1/cache_misses").then(showMisses, () => {});
     before = now;
     await new Promise((resume) => {
       addEventListener("work", resume, { once: true, signal: AbortSignal.timeout(IDLE_POLL_MS) });

@@ -35,6 +35,7 @@ function showOptions() {
   }
   const chosen = chosenModel()?.name ?? "";
   if (picker.value !== chosen) picker.value = chosen;
+  picker.title = chosen;
   picker.disabled = !names.length;
 }
 
@@ -106,7 +107,7 @@ async function withModel(name, work) {
   try {
     return await work();
   } catch (error) {
-    if (error instanceof Refusal) failedModels.add(name);
+    if (error instanceof Refusal && error.status !== 400 && error.status !== 429) failedModels.add(name);
     throw error;
   } finally {
     refreshModels().then(() => {
@@ -130,6 +131,7 @@ byId("load").onclick = async () => {
   refreshModels();
 };
 byId("model").onchange = () => {
+  hideNotice("load");
   chooseModel(byId("model").value);
   remember("localStorage", "model", wantedModel);
 };

@@ -4,6 +4,7 @@ const SAVE_EVERY_MS = 1000;
 const writing = new Map();  // by chat: { reply, controller }
 
 const isAnswer = (message) => Boolean(message.text || message.thinking);
+const describeMiss = ({ tokens, reason }) => `${count(tokens)} tokens reread: ${reason}`;
 
 // A reply goes back as it came, so that the server finds it in its cache.
 function historyOf(question) {
@@ -36,7 +37,7 @@ async function receive(reply, request, signal, onGrowth) {
   }
   reply.ending = describeEnding(reply, { usage, reason, seconds: (performance.now() - first) / 1000 }, request);
   const miss = usage.prompt_tokens_details.cache_miss;
-  if (miss) reply.miss = `${count(miss.tokens)} tokens reread: ${miss.reason}`;
+  if (miss) reply.miss = describeMiss(miss);
 }
 
 // Adds a reply to the question at once. `finished` resolves with the error that ended it, if any.
