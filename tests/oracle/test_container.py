@@ -85,11 +85,17 @@ class Image:
         return subprocess.check_output(self.command(*words), env=self.variables, text=True)
 
 
+def call(port, key, path, body=None):
+    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", body and json.dumps(body).encode())
+    request.add_header("x-api-key", key)
+    return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(
     os.geteuid() != 0 or not shutil.which("debootstrap", path=PATH), reason="needs root and debootstrap"
 )
-def test_the_image_serves_a_model_from_its_volume(tmp_path):
+def test_the_image_serves_a_model_that_arrives_in_its_volume(tmp_path):
     (tmp_path / "packaging").symlink_to(ENTRY.parent)
     packing = ["cpack", "--config", ROOT / "build/CPackConfig.cmake", "-G", "DEB", "-B", tmp_path / "dist"]
     subprocess.run(packing, check=True)
@@ -98,22 +104,20 @@ def test_the_image_serves_a_model_from_its_volume(tmp_path):
     assert int(image.output("dpkg-query", "-Wf", "${Version}", "mesa-vulkan-drivers").split(".")[0]) >= 26
     assert "not found" not in image.output("ldd", "/usr/lib/x86_64-linux-gnu/libvulkan_radeon.so")
 
-    snapshot = f"{image.settings['VOLUME']}/.cache/huggingface/hub/models--owner--repo/snapshots/{'1' * 40}"
-    image.output("mkdir", "-p", snapshot)
-    write_reciter(image.root / snapshot[1:] / "m-F32.gguf", {"@hi": "</think>Hello."}, STRICT_XML.read_text())
     words = [*json.loads(image.settings["ENTRYPOINT"]), *json.loads(image.settings["CMD"]), "--port", "0", "--json"]
-    with subprocess.Popen(
-        image.command(*words, "--device", "cpu"), env=image.variables, stdout=subprocess.PIPE
-    ) as server:
+    with subprocess.Popen(image.command(*words), env=image.variables, stdout=subprocess.PIPE) as server:
         try:
-            port = json.loads(server.stdout.readline())["url"].removeprefix("http://0.0.0.0:")
-            body = json.dumps({"model": "owner/repo:F32", "messages": [user("@hi")]}).encode()
-            request = urllib.request.Request(f"http://127.0.0.1:{int(port)}/v1/chat/completions", body)
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            port = int(json.loads(server.stdout.readline())["url"].removeprefix("http://0.0.0.0:"))
             with pytest.raises(urllib.error.HTTPError, match="401"):
-                direct.open(request)
-            request.add_header("x-api-key", image.output("cat", "/data/.config/ridge/key"))
-            assert json.load(direct.open(request))["choices"][0]["message"]["content"] == "Hello."
+                call(port, "", "/v1/models")
+            key = image.output("cat", "/data/.config/ridge/key")
+            assert call(port, key, "/v1/models")["data"] == []
+
+            snapshot = f"{image.settings['VOLUME']}/.cache/huggingface/hub/models--owner--repo/snapshots/{'1' * 40}"
+            image.output("mkdir", "-p", snapshot)
+            write_reciter(image.root / snapshot[1:] / "m-F32.gguf", {"@hi": "</think>Hello."}, STRICT_XML.read_text())
+            reply = call(port, key, "/v1/chat/completions", {"model": "owner/repo:F32", "messages": [user("@hi")]})
+            assert reply["choices"][0]["message"]["content"] == "Hello."
         finally:
             server.terminate()
     assert server.returncode == 0
