@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace ridge {
+namespace {
+
+// Some APIs always have a system message, which is empty if the client has sent none.
+bool is_clients_prompt(const ChatMessage& system) { return !system.text.empty() && !system.loads_tools; }
+
+}  // namespace
 
 Request with_preset(Request request, const Preset& preset) {
   if (request.stop.empty()) request.stop = preset.stop;
@@ -11,8 +17,9 @@ Request with_preset(Request request, const Preset& preset) {
 
   std::vector<ChatMessage>& messages = request.messages;
   const auto is_system = [](const ChatMessage& message) { return message.role == Role::System; };
-  const bool has_system = !messages.empty() && is_system(messages[0]);
-  messages.insert(std::ranges::find_if_not(messages, is_system), preset.messages.begin(), preset.messages.end());
+  const auto first_turn = std::ranges::find_if_not(messages, is_system);
+  const bool has_system = std::any_of(messages.begin(), first_turn, is_clients_prompt);
+  messages.insert(first_turn, preset.messages.begin(), preset.messages.end());
   if (!has_system && !preset.system.empty()) messages.insert(messages.begin(), {Role::System, preset.system});
   return request;
 }

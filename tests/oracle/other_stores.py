@@ -70,9 +70,9 @@ class Home:
     def listed(self, **env):
         return {row["name"]: row for row in json.loads(self.run("list", "--json", **env).stdout)}
 
-    def prompt(self, model, request, *flags):
+    def prompt(self, model, request, *flags, route="/api/chat"):
         body = json.dumps(request if isinstance(request, dict) else {"messages": request})
-        return self.run("render", model, "-", "--route", "/api/chat", *flags, stdin=body).stdout
+        return self.run("render", model, "-", "--route", route, *flags, stdin=body).stdout
 
     def reply(self, model, prompt, *flags):
         return json.loads(self.run("run", model, prompt, "--device", "cpu", "-t", 1, "--json", *flags).stdout)
