@@ -129,9 +129,8 @@ Service::Manage Service::management_route(std::string_view path) {
        [](const Service& service, const HttpRequest& request, const Json& body) {
          const ServiceOptions& options = service.options_;
          const auto is_stopping = [&] { return service.models_.set.status().state != Scheduler::State::Serving; };
-         return ollama_pull(
-             request, body,
-             {options.access, service.models_.served.catalogue(), options.log, options.names, is_stopping});
+         return ollama_pull(request, body,
+                            {options.access, service.models_.served, options.log, options.names, is_stopping});
        }},
   };
   const auto route = routes.find(path);

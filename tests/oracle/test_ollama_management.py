@@ -8,7 +8,7 @@ import pytest
 from hub_user import status
 from many_models import write_embedder
 from mock_hub import Hub
-from other_stores import CHATML, Home, contents
+from other_stores import CHATML, Home, chatml, contents
 from real_ollama import ollama
 from serving import Server, user, wait_for, write_reciter
 
@@ -111,6 +111,24 @@ def test_the_python_client(home, hub, weights):
     assert contents(home.store) == before
 
 
+def test_a_models_system_prompt_applies_in_every_api(home):
+    chat = {"messages": [user("Hello")], "max_tokens": 9}
+    own = {"messages": [{"role": "system", "content": "Be brief."}, user("Hello")]}
+    routes = {
+        "/v1/chat/completions": (chat, own),
+        "/api/chat": (chat, own),
+        "/api/generate": ({"prompt": "Hello"}, {"system": "Be brief."}),
+        "/v1/messages": (chat, {"system": "Be brief."}),
+        "/v1/responses": ({"input": "Hello"}, {"instructions": "Be brief."}),
+    }
+    for route, (body, with_own) in routes.items():
+        usual, replaced = (home.prompt("pirate", body | more, route=route) for more in ({}, with_own))
+        assert usual == chatml(("system", "<pirate>"), ("user", "Hello")), route
+        assert replaced == chatml(("system", "Be brief."), ("user", "Hello")), route
+    with serve(home) as server:
+        assert server.json("/v1/messages", chat | {"model": "pirate"})["content"][0]["text"] == "Ahoy "
+
+
 def test_the_server_follows_changes_in_ollamas_store(home, weights):
     def reply():
         return server.chat([user("Hello")], model="pirate")["choices"][0]["message"]["content"]
@@ -157,6 +175,13 @@ def test_who_may_pull(home, hub):
         assert hub.requests == hub.storage.requests == []
         headers = {"Authorization": "Bearer secret", "Host": "proxied.example"}
         assert server.json("/api/pull", {"name": "owner/repo", "stream": False}, 200, headers) == {"status": "success"}
+
+
+def test_pulling_a_model_that_was_named_succeeds(home, hub, weights):
+    with serve(home, home.write("m.gguf", weights), "--alias", "mine", "-c", 64) as server:
+        assert server.events("/api/pull", {"model": "mine:latest"})[-1] == {"status": "success"}
+        server.json("/api/pull", {"model": "yours"}, 400)
+    assert hub.requests == []
 
 
 def test_a_pull_that_fails_says_why(home, hub, weights):

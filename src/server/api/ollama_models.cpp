@@ -12,13 +12,17 @@
 namespace ridge::server {
 namespace {
 
+std::string describe_count(double count) {
+  if (count >= 1e9) return format_text("{:.1f}B", count / 1e9);
+  return count >= 1e6 ? format_text("{:.0f}M", count / 1e6) : format_text("{:.0f}K", count / 1e3);
+}
+
 Json describe_details(const ModelFacts& facts) {
-  const auto count = static_cast<double>(facts.parameters);
   return {{"parent_model", ""},
           {"format", facts.container},
           {"family", facts.architecture},
           {"families", Json::list({facts.architecture})},
-          {"parameter_size", count < 1e9 ? format_text("{:.0f}M", count / 1e6) : format_text("{:.1f}B", count / 1e9)},
+          {"parameter_size", describe_count(static_cast<double>(facts.parameters))},
           {"quantization_level", facts.quantisation}};
 }
 

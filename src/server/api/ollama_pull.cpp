@@ -1,5 +1,6 @@
 #include "server/api/ollama_pull.h"
 
+#include <algorithm>
 #include <memory>
 #include <semaphore>
 
@@ -7,6 +8,7 @@
 #include "base/printable.h"
 #include "base/setting.h"
 #include "hub/model_name.h"
+#include "hub/name_matching.h"
 #include "hub/url.h"
 #include "measure/stopwatch.h"
 #include "runtime/pulling.h"
@@ -67,6 +69,14 @@ std::shared_ptr<void> take_turn() {
   return {&turns, [](auto* taken) { taken->release(); }};
 }
 
+// A model that was named on the command line need not be in the catalogue.
+bool is_served(std::string_view name, const ServedModels& served) {
+  const std::string folded = hub::folded_name(name);
+  return std::ranges::any_of(served.list(), [&](const hub::CatalogueEntry& model) {
+    return hub::folded_name(model.name) == folded && model.refusal.empty();
+  });
+}
+
 class Pull {
  public:
   using Report = std::function<void(const Json&)>;
@@ -75,10 +85,11 @@ class Pull {
   Pull(const std::string& name, const HttpRequest& request, const PullContext& context)
       : name_(name), context_(context), client_left_(request.client_left) {
     // Clients pull a model to be sure that it is there, and Ridge has nothing to update in another program's files.
-    if (const std::optional<hub::CatalogueEntry> listed = context.catalogue.find(name)) {
+    if (const std::optional<hub::CatalogueEntry> listed = context.served.catalogue().find(name)) {
       if (!listed->alias_of.empty()) name_ = listed->alias_of;
       is_present_ = listed->store != hub::Store::HuggingFace && listed->refusal.empty();
     }
+    is_present_ = is_present_ || (!hub::ModelName::parse(name_) && is_served(name, context.served));
     if (is_present_) return;
     hub::ModelName::require(name_);
     turn_ = take_turn();

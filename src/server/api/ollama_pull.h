@@ -6,8 +6,8 @@
 #include <optional>
 #include <string_view>
 
-#include "hub/catalogue.h"
 #include "runtime/json.h"
+#include "runtime/served_models.h"
 #include "server/access.h"
 #include "server/http.h"
 #include "server/refusal.h"
@@ -16,7 +16,7 @@ namespace ridge::server {
 
 struct PullContext {
   const Access& access;
-  const hub::Catalogue& catalogue;
+  const ServedModels& served;
   std::function<void(std::string_view)> log;
   SettingNames names = plain_name;
   std::function<bool()> stopping;  // whether the server is, which ends the download
