@@ -96,7 +96,7 @@ class PolicyTest : public testing::Test {
   }
 
   // Guesses of seven tokens, in a text that never repeats.
-  void hits(DraftSource source, uint32_t in_ten, std::vector<float> confidences = {}) {
+  void hits(DraftSource source, uint32_t in_ten, const std::vector<float>& confidences = {}) {
     for (uint32_t i = 0; i < 400;) {
       Guess guess{Tokens(7), confidences};
       std::iota(guess.tokens.begin(), guess.tokens.end(), unused_token_);

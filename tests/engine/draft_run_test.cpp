@@ -143,6 +143,7 @@ TEST(DraftRequest, MovesPenaltiesToTheDraftersColumns) {
   const Tokens listed{40, 30};
   const Output output = draft_request(&sampler, 2, {.fixed = {1, 4, 9}, .listed = 8}, 11, listed);
   std::vector<std::pair<uint32_t, float>> biases;
+  biases.reserve(output.adjustments.size());
   for (const Adjustment& change : output.adjustments) biases.emplace_back(change.token, change.bias);
   EXPECT_EQ(biases, (std::vector<std::pair<uint32_t, float>>{{1, 2}, {4, 4}}));
   EXPECT_EQ(output.candidates, 5);

@@ -263,10 +263,10 @@ TEST(Sampler, DrawsTheSameWhereverTheAdjustmentsAreApplied) {
 }
 
 TEST(Sampler, SiftsOnlyWhatTheDeviceWouldFind) {
-  std::mt19937 random(1);
   uint32_t sifted = 0;
   constexpr uint32_t kCases = 300;
   for (uint32_t seed = 0; seed < kCases; ++seed) {
+    std::mt19937 random(seed);
     SamplingSettings settings{.top_k = std::array{1U, 5U, 20U, 64U, 0U}.at(seed % 5), .repeat_penalty = 1.4F};
     if (seed % 7 == 0) settings.logit_bias[seed % kVocabulary] = seed % 2 == 0 ? 9 : -9;
     Sampler sampler(settings, kVocabulary);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -61,7 +62,7 @@ class InfillWriter {
       if (size <= room) kept.push_back(std::move(one));
     }
     is_trimmed |= kept.size() < files.size();
-    for (auto one = kept.rbegin(); one != kept.rend(); ++one) append(tokens, *one);
+    for (const Tokens& one : std::views::reverse(kept)) append(tokens, one);
     append(tokens, ending);
     return tokens.size() <= room ? tokens : Tokens();
   }

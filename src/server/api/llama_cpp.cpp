@@ -47,19 +47,19 @@ class ContentResponder final : public Responder {
 
   Json ending(std::string_view text, const Outcome& outcome) const {
     const bool by_string = outcome.reason == Outcome::Reason::StopString;
-    const Json all = piece_of(text).with({{"stop", true},
-                                          {"model", model_},
-                                          {"tokens_predicted", outcome.reply_tokens},
-                                          {"tokens_evaluated", outcome.prompt_tokens},
-                                          {"tokens_cached", outcome.prompt_tokens + outcome.decoded_tokens()},
-                                          {"has_new_line", joined(Block::Kind::Text).find('\n') != std::string::npos},
-                                          {"truncated", outcome.is_prompt_trimmed},
-                                          {"stop_type", outcome.is_cut() ? "limit"
-                                                        : by_string      ? "word"
-                                                                         : "eos"},
-                                          {"stopping_word", outcome.stop_string},
-                                          {"timings", describe_timings(outcome)},
-                                          {"cache_miss", describe_miss(outcome)}});
+    Json all = piece_of(text).with({{"stop", true},
+                                    {"model", model_},
+                                    {"tokens_predicted", outcome.reply_tokens},
+                                    {"tokens_evaluated", outcome.prompt_tokens},
+                                    {"tokens_cached", outcome.prompt_tokens + outcome.decoded_tokens()},
+                                    {"has_new_line", joined(Block::Kind::Text).find('\n') != std::string::npos},
+                                    {"truncated", outcome.is_prompt_trimmed},
+                                    {"stop_type", outcome.is_cut() ? "limit"
+                                                  : by_string      ? "word"
+                                                                   : "eos"},
+                                    {"stopping_word", outcome.stop_string},
+                                    {"timings", describe_timings(outcome)},
+                                    {"cache_miss", describe_miss(outcome)}});
     if (fields_.empty()) return all;
     Json chosen = Json::object();
     for (const std::string& path : fields_) chosen = chosen.with({{path, member_at(all, path)}});
