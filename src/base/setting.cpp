@@ -28,6 +28,8 @@ std::string_view plain_name(Setting setting) {
       return "the MTP head";
     case Setting::DraftVocabulary:
       return "the draft vocabulary";
+    case Setting::Drafter:
+      return "the drafter";
     case Setting::Template:
       return "the template";
     case Setting::Host:

@@ -23,6 +23,7 @@ enum class Setting : uint8_t {
   NoTune,
   DraftHead,
   DraftVocabulary,
+  Drafter,
   Template,
 
   // Serving

@@ -41,7 +41,7 @@ void declare(Flags& flags, BenchOptions& options) {
                 for (const Speculation each : parse_speculations(given)) options.speculations.push_back(each);
               });
   flags.path("--text", options.text_file, "Take the prompts from the start of this text [random tokens]");
-  declare_draft_head(flags, options.drafts);
+  declare_drafters(flags, options.drafts);
   declare_load(flags, options.load);
   declare_sampling(flags, options.sampling);
 }
@@ -151,8 +151,11 @@ void bench_plain(const BenchOptions& options, const Subject& subject) {
 
 int run(const BenchOptions& options) {
   const bool is_plain = options.speculations.empty();
-  if (is_plain && (!options.text_file.empty() || !options.drafts.head.empty() || options.drafts.settings.vocabulary)) {
-    throw InputError("--text, --mtp and --draft-vocab change nothing in plain decoding; add --spec off,auto");
+  const DraftOptions& drafts = options.drafts;
+  if (is_plain &&
+      (!options.text_file.empty() || !drafts.drafter.empty() || !drafts.head.empty() || drafts.settings.vocabulary)) {
+    throw InputError(
+        "--text, --drafter, --mtp and --draft-vocab change nothing in plain decoding; add --spec off,auto");
   }
   require_a_test(options.tests.prompts, options.tests.generations);
   const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);

@@ -4,6 +4,7 @@
 
 #include "base/text_format.h"
 #include "cli/console.h"
+#include "model/block_drafter.h"
 #include "model/model.h"
 #include "model/mtp.h"
 
@@ -28,6 +29,7 @@ DownloadHooks progress_hooks() {
 }
 
 Checkpoint open(const std::string& name, Wanted wanted, const DownloadHooks& hooks, Fetch fetch) {
+  if (fetch == Fetch::Nothing) return Checkpoint::open(locate_cached(name, wanted));
   if (fetch == Fetch::Headers) return open_without_download(name, wanted, hooks);
   return Checkpoint::open(locate_model(name, wanted, hooks));
 }
@@ -54,6 +56,12 @@ Checkpoint open_draft_head(const std::string& name, const Checkpoint& model, Fet
   DownloadHooks hooks = progress_hooks();
   hooks.check_headers = [&](const Checkpoint& head) { load_model(model, {head, {}}); };
   return open(name, Wanted::DraftHead, hooks, fetch);
+}
+
+Checkpoint open_drafter(const std::string& name, const Checkpoint& model, Fetch fetch) {
+  DownloadHooks hooks = progress_hooks();
+  hooks.check_headers = [&](const Checkpoint& drafter) { with_block_drafter(load_model(model), model, drafter); };
+  return open(name, Wanted::Drafter, hooks, fetch);
 }
 
 }  // namespace ridge

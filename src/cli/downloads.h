@@ -9,8 +9,8 @@
 
 namespace ridge {
 
-// With `Headers` the tensors of a model that is not on the disk are blank.
-enum class Fetch { Headers, Weights };
+// With `Headers` the tensors of a model that is not on the disk are blank. With `Nothing` such a model is refused.
+enum class Fetch { Nothing, Headers, Weights };
 
 // Shows a bar while a file arrives, and notes each that is whole.
 DownloadHooks download_hooks(ModelCheck check);
@@ -25,5 +25,7 @@ Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetc
 
 // A draft head in a file of its own, which must suit the model.
 Checkpoint open_draft_head(const std::string& name, const Checkpoint& model, Fetch fetch);
+// The same for a block drafter.
+Checkpoint open_drafter(const std::string& name, const Checkpoint& model, Fetch fetch);
 
 }  // namespace ridge

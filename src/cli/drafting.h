@@ -1,8 +1,9 @@
-// The flags for speculation, and the draft head that they may name.
+// The flags for speculation, and the MTP head and the drafter that they may name.
 
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "cli/downloads.h"
 #include "cli/flags.h"
@@ -10,18 +11,22 @@
 
 namespace ridge {
 
+inline constexpr std::string_view kNoDrafter = "none";
+
 struct DraftOptions {
-  DraftSettings settings;  // but for the head, which is opened later
-  std::string head;        // a file, or a name on the hub
+  DraftSettings settings;  // but for the files, which are opened later
+  std::string head;        // a file, a name on the hub, or kNoDrafter
+  std::string drafter;     // the same
 };
 
-// --spec, --mtp and --draft-vocab under a heading of their own.
+// --spec, --drafter, --mtp and --draft-vocab under a heading of their own.
 void declare_drafts(Flags& flags, DraftOptions& drafts);
 
-// The last two alone.
-void declare_draft_head(Flags& flags, DraftOptions& drafts);
+// All but --spec.
+void declare_drafters(Flags& flags, DraftOptions& drafts);
 
-// The settings with the head of `model` opened, if one is named and will be used.
+// The settings with the named files opened, if they will be used. Where none is named, it looks beside the model, on
+// the disk alone.
 DraftSettings open_drafts(const DraftOptions& drafts, const Checkpoint& model, Fetch fetch = Fetch::Weights);
 
 // "off", "auto" or a number.

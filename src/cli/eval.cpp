@@ -21,7 +21,7 @@ struct EvalOptions {
   std::string tokens_file;
   std::string text_file;
   EvalSettings settings;
-  DraftOptions drafts{.settings = {.speculation = Speculation(), .vocabulary = {{DraftVocabulary::Kind::All}}}};
+  DraftOptions drafts{.settings = {.speculation = Speculation()}};
   SamplingDefaults sampling;
   bool json = false;
   LoadSettings load;
@@ -42,9 +42,11 @@ void declare(Flags& flags, EvalOptions& options) {
   flags.whole("--top-k", options.sampling.top_k, 0, UINT32_MAX, "And with this top-k [as for run]").needs(temperature);
   flags.real("--top-p", options.sampling.top_p, 0, 1, "And with this top-p [as for run]").needs(temperature);
   const Flag& draft = flags.value(
-      "--draft", "N", "Take the logits of the MTP head's Nth draft instead",
+      "--draft", "N", "Take the logits of the MTP head's or the drafter's Nth draft instead",
       [&](FlagValue given) { options.drafts.settings.speculation->drafts = parse_whole(given, 1, kMostDrafts); });
-  flags.path("--mtp", options.drafts.head, "That head, if the model's own file lacks it").needs(draft);
+  const Flag& head =
+      flags.path("--mtp", options.drafts.head, "That head, if the model's own file lacks it").needs(draft);
+  flags.path("--drafter", options.drafts.drafter, "A block drafter to take in its place").needs(draft).excludes(head);
   declare_json(flags, options.json);
   declare_load(flags, options.load);
 }
@@ -59,6 +61,18 @@ std::vector<uint32_t> read_tokens(const EvalOptions& options, const Checkpoint& 
   require_room(options.load, model, name, tokens.size());
   note_if_not_utf8(text, name);
   return tokens;
+}
+
+// The drafter if one is named, and otherwise the head, with its whole vocabulary.
+DraftSettings open_one_drafter(DraftOptions drafts, const Checkpoint& checkpoint) {
+  if (drafts.head == kNoDrafter) throw InputError("--draft needs an MTP head or a drafter; leave out --mtp none");
+  if (drafts.drafter.empty() || drafts.drafter == kNoDrafter) {
+    drafts.drafter = kNoDrafter;
+    drafts.settings.vocabulary = DraftVocabulary{DraftVocabulary::Kind::All};
+  } else {
+    drafts.head = kNoDrafter;
+  }
+  return open_drafts(drafts, checkpoint);
 }
 
 void print_evaluation(const Evaluation& evaluation) {
@@ -87,7 +101,7 @@ int run(const EvalOptions& options) {
   const Model model = load_model(checkpoint);
   const std::vector<uint32_t> tokens = read_tokens(options, checkpoint, model);
   EvalSettings settings = options.settings;
-  settings.drafts = open_drafts(options.drafts, checkpoint);
+  settings.drafts = open_one_drafter(options.drafts, checkpoint);
   if (options.sampling.temperature) settings.sampling = with_values(with_values({}, model.sampling), options.sampling);
 
   const InterruptWatch watch;  // so that Ctrl-C leaves no partial file

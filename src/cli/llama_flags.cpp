@@ -60,8 +60,8 @@ constexpr Translation kTranslations[] = {
     {"-st --single-turn", "PROMPT", "none is needed, since a prompt after the model gets one reply"},
     {"-no-cnv --no-conversation", "--raw", ""},
     {"-s", "--seed", ""},
-    {"-md --model-draft --spec-draft-model -hfd --hf-repo-draft --spec-draft-hf", "--mtp",
-     "Ridge drafts with the model's MTP head, which --mtp names if it is in a file of its own"},
+    {"-md --model-draft --spec-draft-model -hfd --hf-repo-draft --spec-draft-hf", "--drafter",
+     "use --drafter for a DFlash or DSpark drafter, and --mtp for an MTP head"},
     {"--spec-type --draft --draft-n --draft-max --spec-draft-n-max", "--spec", "use --spec auto, off or a number"},
 
     {"-np", "--parallel", ""},

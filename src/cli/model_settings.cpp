@@ -136,7 +136,8 @@ std::optional<StoredSetting> fitted(StoredSetting setting, const hub::CatalogueE
     }
   }
   // A request can cause a model to be loaded, but never a download.
-  if (setting.key == "mtp") setting.values[0] = locate_cached(setting.values[0], Wanted::DraftHead);
+  if ((setting.key == "mtp" || setting.key == "drafter") && setting.values[0] != kNoDrafter)
+    setting.values[0] = locate_cached(setting.values[0], setting.key == "mtp" ? Wanted::DraftHead : Wanted::Drafter);
   return setting;
 }
 

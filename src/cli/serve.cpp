@@ -50,7 +50,7 @@ void refuse_stray_flags(const ServeOptions& options, const Flags& given) {
   }
 }
 
-// Downloads those that are on the hub.
+// Downloads those that are on the hub, and likewise the drafters that flags name.
 std::vector<ServedModels::Named> named_models(const ServeOptions& options, const hub::Catalogue& catalogue,
                                               const ServedModels::MakeRecipe& make) {
   std::vector<ServedModels::Named> named;
@@ -58,6 +58,8 @@ std::vector<ServedModels::Named> named_models(const ServeOptions& options, const
     const fs::path path = locate(catalogue.resolve(typed));
     // If another cannot be loaded, only the requests for it fail.
     if (named.empty() || !fs::exists(path)) Checkpoint::open(path);
+    if (!options.drafts.head.empty() || !options.drafts.drafter.empty())
+      open_drafts(options.drafts, Checkpoint::open(path));
     hub::CatalogueEntry model = catalogue.resolve(typed);  // as it is once downloaded
     model.path = path;
     if (model.store == hub::Store::Path && model.alias_of.empty()) model.name = name_of(path);

@@ -112,7 +112,8 @@ SharedRecipe RecipeMaker::operator()(const hub::CatalogueEntry& model) const {
                    .sampling = own.sampling,
                    .max_tokens = own.max_tokens,
                    .use = clients},
-      .open_drafts = [drafts = own.drafts](const Checkpoint& checkpoint) { return open_drafts(drafts, checkpoint); },
+      .open_drafts = [drafts =
+                          own.drafts](const Checkpoint& base) { return open_drafts(drafts, base, Fetch::Nothing); },
       .preset = own.preset,
       .keep_alive = own.keep_alive.value_or(is_named ? kForEver : kUsualKeepAlive),
       .is_essential = is_named});

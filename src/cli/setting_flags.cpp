@@ -28,6 +28,8 @@ std::string_view flag_name(Setting setting) {
       return "--mtp";
     case Setting::DraftVocabulary:
       return "--draft-vocab";
+    case Setting::Drafter:
+      return "--drafter";
     case Setting::Template:
       return "--template";
     case Setting::Host:

@@ -79,7 +79,7 @@ std::string_view companion_kind(std::string_view path, bool beside_model) {
   const std::string_view name = file_name(lower);
   if (name.find(kProjectorKind) != kNone) return kProjectorKind;
   for (const std::string_view kind : kDrafterKinds) {
-    if (find_word(lower, kind) != kNone) return kind;
+    if (find_word(lower, kind) != kNone || find_word(lower, std::string(kind) + "2") != kNone) return kind;
   }
   if (find_word(name, kHeadKind) == 0 || name.ends_with(".mtp")) return kHeadKind;
   if (is_importance_matrix(name)) return kImportanceKind;

@@ -35,6 +35,9 @@ std::string quant_in(std::string_view stem);
 // one, and is taken for a head only `beside_model`.
 std::string_view companion_kind(std::string_view path, bool beside_model);
 
+// Whether files of this kind are for the drafter's setting.
+inline bool is_block_drafter_kind(std::string_view kind) { return kind == "dflash" || kind == "dspark"; }
+
 // The path without any such word and the separator beside it.
 std::string without_word(std::string path, std::string_view word);
 

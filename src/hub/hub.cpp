@@ -5,6 +5,7 @@
 #include "base/printable.h"
 #include "format/safetensors.h"
 #include "hub/cache.h"
+#include "hub/drafters.h"
 #include "hub/file_names.h"
 #include "hub/headers.h"
 #include "hub/selection.h"
@@ -114,6 +115,8 @@ class Search {
       if (sharded) store(shard_names(folder / kShardIndexName));
     }
     cache_.store_commit(name_.revision, commit);
+    if (wanted_ == Wanted::Model && hooks_.note && (model.parts.empty() || !is_companion(model.parts[0], paths)))
+      offer_drafters(model, cache_, hooks_.note);
     return model.parts.empty() ? folder : folder / model.parts[0];
   }
 

@@ -35,7 +35,7 @@ struct DownloadHooks {
 };
 
 // What a name without a file stands for.
-enum class Wanted { Model, DraftHead };
+enum class Wanted { Model, DraftHead, Drafter };
 
 // Turns MODEL as users write it into a path for Checkpoint::open. A local path stays as it is. owner/repo[:quant] is
 // taken from the Hugging Face cache without using the network, or else downloaded into that cache.

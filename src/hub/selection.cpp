@@ -205,6 +205,12 @@ std::vector<std::string> choose_file(const ModelName& name, std::span<const std:
   }
   const PackedFiles of_kind = only(files, [&](const Packed& file) { return file.companion == quant; });
   if (!quant.empty() && !of_kind.empty()) return choose_companion(name, of_kind, "").parts;
+  const PackedFiles drafters = only(files, [](const Packed& file) { return is_block_drafter_kind(file.companion); });
+  if (wanted == Wanted::Drafter) {
+    if (!drafters.empty()) return choose_companion(name, drafters, quant).parts;
+    if (has_folder) return {};
+    throw InputError("{0} has no drafter; `ridge list {0}` shows what it has", name.repository);
+  }
 
   const PackedFiles models = only(files, [](const Packed& file) { return file.companion.empty(); });
   std::optional<Packed> chosen;

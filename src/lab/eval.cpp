@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "engine/block_drafts.h"
 #include "lab/distribution.h"
 #include "runtime/placement.h"
 
@@ -42,11 +43,27 @@ class Scorer {
 
   // Takes the engine's last `count` outputs as the next positions.
   void take(Slice logits, uint32_t count) {
+    logits_.resize(size_t{count} * engine_.vocabulary_size());
+    engine_.store().program.read(logits, 0, logits_);
+    score_logits(count);
+  }
+
+  // Takes one row of a block drafter's logits, which may lack tokens.
+  void take_block_row(uint32_t row) {
+    constexpr float kNeverDrafted = -100;
+    const BlockDraft& block = engine_.plan().block;
+    std::vector<float> columns(block.logits.width);
+    engine_.store().program.read(block.logits, row, columns);
+    logits_.assign(engine_.vocabulary_size(), kNeverDrafted);
+    for (uint32_t column = 0; column < columns.size(); ++column)
+      logits_.at(block.columns.token_in(column, {})) = columns[column];
+    score_logits(1);
+  }
+
+  void score_logits(uint32_t count) {
     const size_t width = engine_.vocabulary_size();
     const size_t reference_width = streams_.reference != nullptr ? width : 0;
-    logits_.resize(count * width);
     reference_.resize(count * reference_width);
-    engine_.store().program.read(logits, 0, logits_);
     if (streams_.logits != nullptr) streams_.logits->write(logits_);
     if (streams_.reference != nullptr) streams_.reference->read(reference_);
 
@@ -137,6 +154,12 @@ Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uin
   for (uint32_t position = 0; position < tokens.size(); ++position) {
     if (position >= draft) engine.step({sequence, tokens.subspan(sequence.length(), 1)});
     const uint32_t count = position + 1 - sequence.length();
+    if (const BlockDraft& block = engine.plan().block; !block.empty()) {
+      const BlockRequest request{sequence, tokens[sequence.length()]};
+      draft_blocks(engine, {&request, 1}, count);
+      scorer.take_block_row(block.rows_for(count) - 1);
+      continue;
+    }
     for (uint32_t i = 0; i < count; ++i) {
       const Feed feed{sequence, tokens.subspan(sequence.length(), 1), {Output{}}};
       engine.step({&feed, 1}, i == 0 ? Pass::FirstDraft : Pass::NextDraft);
@@ -150,9 +173,13 @@ Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uin
 Evaluation evaluate_model(const Subject& subject, std::span<const uint32_t> tokens, const EvalSettings& settings,
                           const std::function<void(uint32_t positions)>& on_progress) {
   const auto count = static_cast<uint32_t>(tokens.size());
-  const Workload workload{.context = {count, true},
+  const Workload workload{.context = {settings.drafts.drafter ? count + 1 : count, true},
                           .outputs = std::min({kEvalOutputs, count, subject.load.rows.value_or(count)})};
   Placement placement(subject.checkpoint, subject.model, subject.load, settings.drafts, workload, subject.observer);
+
+  const uint32_t draft = settings.drafts.speculation.value_or(Speculation()).drafts;
+  if (const BlockDraft& block = placement.plan().block; !block.empty() && draft > block.most_drafts())
+    throw InputError("the drafter's blocks have at most {} drafts; ask for one of those", block.most_drafts());
 
   const uint32_t vocabulary = subject.model.vocabulary_size;
   std::optional<NpyReader> reference;
@@ -163,7 +190,6 @@ Evaluation evaluate_model(const Subject& subject, std::span<const uint32_t> toke
   Engine& engine = placement.load();
   const EvalStreams streams{logits ? &*logits : nullptr, reference ? &*reference : nullptr, on_progress,
                             settings.sampling};
-  const uint32_t draft = settings.drafts.speculation.value_or(Speculation()).drafts;
   const Evaluation evaluation = draft > 0 ? evaluate_drafts(engine, tokens, draft, streams)
                                           : evaluate(engine, tokens, streams, subject.load.device.threads);
   if (logits) logits->finish();

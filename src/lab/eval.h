@@ -42,8 +42,9 @@ struct EvalStreams {
 // Prefills the tokens at the engine's full batch size, and scores the logits of every position.
 Evaluation evaluate(Engine& engine, std::span<const uint32_t> tokens, const EvalStreams& streams, unsigned threads = 0);
 
-// The same for the logits of a draft head with a whole vocabulary. A position's are those of the `draft`th draft, after
-// the text's own tokens as the earlier ones; the first positions have as many earlier ones as they can.
+// The same for the logits of a block drafter, or of a draft head with a whole vocabulary. A position's are those of the
+// `draft`th draft, after the text's own tokens as the earlier ones; the first positions have as many earlier ones as
+// they can.
 Evaluation evaluate_drafts(Engine& engine, std::span<const uint32_t> tokens, uint32_t draft,
                            const EvalStreams& streams);
 

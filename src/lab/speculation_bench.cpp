@@ -89,7 +89,8 @@ std::vector<SpeculationResult> bench_speculation(Engine& engine, Speculation spe
       const std::vector<uint32_t> random = trials.random_tokens(length);
       for (const uint32_t reply : settings.generations) {
         if (prompt == 0 && reply == 0) continue;
-        results.push_back({speculation, !engine.plan().draft.empty(), depth, prompt, reply});
+        results.push_back(
+            {speculation, !engine.plan().draft.empty(), !engine.plan().block.empty(), depth, prompt, reply});
         trials.measure(results.back(), text.empty() ? random : text.first(length), settings.repetitions,
                        (results.size() - 1) / tests);
       }
@@ -100,7 +101,7 @@ std::vector<SpeculationResult> bench_speculation(Engine& engine, Speculation spe
 
 }  // namespace
 
-// Plain decoding gets a load of its own, since a draft head takes part in every pass.
+// Plain decoding gets a load of its own, since a drafter takes part in every pass.
 SpeculationComparison compare_speculations(const Subject& subject, const SpeculationTests& tests,
                                            const BenchSettings& settings, const SamplingChoices& sampling) {
   const Workload workload{.context = {context_with_replies(settings), true}, .snapshots = settings.snapshots()};
@@ -132,8 +133,9 @@ std::vector<std::string> explain(const SpeculationResult& result, const Speculat
   std::vector<std::string> lines;
   const DraftCounts& counts = result.counts;
   if (result.prompt > 0) {
-    lines.emplace_back(result.has_head ? "prefill also fills the MTP head's keys and values"
-                                       : "prefill does the same work, since there is no MTP head");
+    if (result.has_drafter) lines.emplace_back("prefill also fills the drafter's keys and values");
+    if (result.has_head) lines.emplace_back("prefill also fills the MTP head's keys and values");
+    if (lines.empty()) lines.emplace_back("prefill does the same work, since there is no drafter or MTP head");
   }
   if (result.reply == 0) return lines;
   for (const DraftSourceInfo& info : kDraftSources) {

@@ -15,6 +15,7 @@ namespace ridge {
 struct SpeculationResult {
   Speculation speculation;
   bool has_head = false;
+  bool has_drafter = false;
   uint32_t depth = 0;
   uint32_t prompt = 0;
   uint32_t reply = 0;
@@ -25,7 +26,7 @@ struct SpeculationResult {
 
 struct SpeculationTests {
   std::vector<Speculation> speculations;
-  DraftSettings drafts;        // for the head and its vocabulary
+  DraftSettings drafts;        // but for its speculation
   std::vector<uint32_t> text;  // the prompts are its start, or random tokens if it is empty
 };
 

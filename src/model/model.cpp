@@ -8,6 +8,7 @@
 #include "base/printable.h"
 #include "base/setting.h"
 #include "model/architectures.h"
+#include "model/block_drafter.h"
 #include "model/foreign_settings.h"
 #include "model/gemma.h"
 #include "model/mtp.h"
@@ -168,6 +169,10 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
 }  // namespace
 
 void refuse_unsupported(const Checkpoint& checkpoint) {
+  if (is_block_drafter(checkpoint)) {
+    throw InputError("{} is a drafter and not a model; give its model, and this with {}",
+                     printable_path(checkpoint.path()), Setting::Drafter);
+  }
   if (checkpoint.container() == Container::Gguf) refuse_companion_by_keys(checkpoint);
   // An HFQ file may keep the configuration of the quantised folder that it was made from.
   if (checkpoint.container() == Container::Safetensors) refuse_quantised_folder(checkpoint);

@@ -10,12 +10,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
+Digest with_file(const Digest& stamp, const fs::path& file) {
+  std::error_code ignored;
+  return stamp.then(format_text("{} {}", file.string(), fs::last_write_time(file, ignored).time_since_epoch().count()));
+}
+
 // A Hugging Face folder also has its tokenizer and template in files that are not kept mapped.
 Digest with_folder(Digest stamp, const fs::path& folder) {
   std::error_code ignored;
-  for (const fs::path& file : std::set<fs::path>(fs::directory_iterator(folder, ignored), {})) {
-    stamp =
-        stamp.then(format_text("{} {}", file.string(), fs::last_write_time(file, ignored).time_since_epoch().count()));
+  for (const fs::path& file : std::set<fs::path>(fs::directory_iterator(folder, ignored), {}))
+    stamp = with_file(stamp, file);
+  return stamp;
+}
+
+// Drafters that were found beside the model are not open yet.
+Digest with_nearby(Digest stamp, const DraftSettings& drafts) {
+  std::error_code ignored;
+  for (const auto* nearby : {&drafts.nearby_heads, &drafts.nearby_drafters}) {
+    for (const fs::path& path : *nearby) stamp = with_folder(with_file(stamp, fs::canonical(path, ignored)), path);
   }
   return stamp;
 }
@@ -31,16 +43,17 @@ bool Residence::has_failed() const {
   return generator != nullptr ? generator->status().state == Scheduler::State::Failed : embedder->has_failed();
 }
 
-Checkpoint HostedModel::open(const hub::CatalogueEntry& entry) {
-  entry.require_usable();
-  Checkpoint checkpoint = Checkpoint::open(entry.path);
-  const Digest stamp = with_folder(files_.stamp(), checkpoint.path());
+HostedModel::Files HostedModel::open(const ModelRecipe& recipe) {
+  recipe.entry.require_usable();
+  Checkpoint checkpoint = Checkpoint::open(recipe.entry.path);
+  DraftSettings drafts = model_kind(checkpoint) == ModelKind::Chat ? recipe.open_drafts(checkpoint) : DraftSettings();
+  const Digest stamp = with_nearby(with_folder(files_.stamp(), checkpoint.path()), drafts);
   if (std::exchange(stamp_, stamp) != stamp) {
     prompter_.reset();
     alone_.reset();
     kept_ = std::make_shared<KeptState>();
   }
-  return checkpoint;
+  return {std::move(checkpoint), std::move(drafts)};
 }
 
 OpenedModel HostedModel::with_prompter(Checkpoint checkpoint, const ChatSettings& chat) {
@@ -64,7 +77,7 @@ ModelSettings HostedModel::settings_for(const ModelRecipe& recipe, const Allowan
 MemoryFootprint HostedModel::measure(const ModelRecipe& recipe,
                                      const std::function<uint64_t(DeviceChoice)>& reclaimable) {
   const FileGroup::Scope scope(files_);
-  Checkpoint checkpoint = open(recipe.entry);
+  auto [checkpoint, drafts] = open(recipe);
   if (alone_) return *alone_;
   const DeviceChoice device = ChosenDevice(recipe.settings.load.device, {}).setup().choice;
   ModelSettings settings = settings_for(recipe, {device});
@@ -72,17 +85,17 @@ MemoryFootprint HostedModel::measure(const ModelRecipe& recipe,
   if (model_kind(checkpoint) != ModelKind::Chat)
     return *(alone_ = footprint_of(*plan_embedder(checkpoint, settings, {}), {}));
   const OpenedModel opened = with_prompter(std::move(checkpoint), recipe.chat);
-  settings.drafts = recipe.open_drafts(opened.checkpoint);
+  settings.drafts = std::move(drafts);
   return *(alone_ = footprint_of(place_model(opened.checkpoint, opened.model, settings, {}), leeway_of(settings)));
 }
 
 Residence HostedModel::load(const ModelRecipe& recipe, const Allowance& allowance, const Observer& observer) {
   const FileGroup::Scope scope(files_);
-  Checkpoint checkpoint = open(recipe.entry);
+  auto [checkpoint, drafts] = open(recipe);
   ModelSettings settings = settings_for(recipe, allowance);
   Residence residence{model_kind(checkpoint)};
   if (residence.kind == ModelKind::Chat) {
-    settings.drafts = recipe.open_drafts(checkpoint);
+    settings.drafts = std::move(drafts);
     chat_ = std::make_unique<LoadedModel>(with_prompter(std::move(checkpoint), recipe.chat), settings, observer);
     residence.generator = &chat_->generator();
     residence.card = residence.generator->card();

@@ -51,7 +51,12 @@ class HostedModel {
   void unload();
 
  private:
-  Checkpoint open(const hub::CatalogueEntry& entry);
+  struct Files {
+    Checkpoint checkpoint;
+    DraftSettings drafts;
+  };
+
+  Files open(const ModelRecipe& recipe);
   OpenedModel with_prompter(Checkpoint checkpoint, const ChatSettings& chat);
   ModelSettings settings_for(const ModelRecipe& recipe, const Allowance& allowance) const;
 

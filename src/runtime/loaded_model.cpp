@@ -116,6 +116,7 @@ void LoadedModel::warm_up(const CacheSpace& space, Engine& engine, const Tokeniz
   placement_.warm_up();
   kept_->device.clear();
   kept_->cache = {};
+  kept_->drafts.reset();
   SpellingFile spellings;
   if (const std::shared_ptr<StateDirectory>& directory = space.directory()) {
     const Digest identity = state_identity(checkpoint_, placement_, engine);
@@ -136,12 +137,15 @@ void LoadedModel::share_among(const ManyClients& clients, GeneratorSettings& set
   settings.scheduler.queue = clients.queue;
   const DeviceInfo& device = placement_.backend().device();
   settings.scheduler.traffic = Traffic::on(device.name + device.pci_address);
+  const bool has_drafter = placement_.drafter() != nullptr;
+  if (has_drafter && !kept_->drafts) kept_->drafts = draft_state_format(placement_, kept_->folder.has_value());
   settings.scheduler.cache = {
       .ram_bytes = space.ram()->limit(),
       .disk_bytes = kept_->folder ? space.disk_bytes() - spelling_files_bytes(space.disk_bytes()) : 0,
       .folder = kept_->folder ? &*kept_->folder : nullptr,
       .shared_ram = space.ram(),
-      .parked = &kept_->cache};
+      .parked = &kept_->cache,
+      .drafts = has_drafter ? *kept_->drafts : DraftStateFormat()};
 }
 
 }  // namespace ridge

@@ -37,6 +37,7 @@ struct KeptState {
   std::shared_ptr<Spellings> spellings;
   std::optional<StateFolder> folder;
   ParkedCache cache;
+  std::optional<DraftStateFormat> drafts;  // of the loads in which the block drafter fits
 };
 
 struct ManyClients {

@@ -7,42 +7,13 @@
 #include "base/cache_file.h"
 #include "base/error.h"
 #include "engine/layer_split.h"
-#include "engine/speculation/draft_vocabulary.h"
 #include "graph/instruments.h"
 #include "graph/kv_modes.h"
-#include "model/mtp.h"
+#include "runtime/drafting.h"
 #include "runtime/tuning.h"
 
 namespace ridge {
 namespace {
-
-// Empty for all of them.
-std::vector<uint32_t> draft_tokens(const DraftVocabulary& vocabulary, const Checkpoint& checkpoint) {
-  using enum DraftVocabulary::Kind;
-  if (vocabulary.kind == All) return {};
-  if (vocabulary.kind == Frequent) return frequent_tokens(vocabulary.size.value_or(kFrequentTokens));
-  const Script script = vocabulary.kind == English ? Script::English
-                        : vocabulary.kind == Cjk   ? Script::Cjk
-                                                   : Script::Cyrillic;
-  return tokens_of(script, Tokenizer(checkpoint));
-}
-
-Model load_with_head(const Checkpoint& checkpoint, const DraftSettings& drafts) {
-  return load_model(checkpoint, {drafts.head ? *drafts.head : checkpoint,
-                                 draft_tokens(drafts.vocabulary.value_or(DraftVocabulary()), checkpoint)});
-}
-
-// Why the work failed, if that was for bad input or for want of memory.
-std::optional<Message> obstacle_to(const std::function<void()>& work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const InputError& error) {
-    return error.message().cause();
-  } catch (const OutOfMemory& error) {
-    return error.message().cause();
-  }
-}
 
 // One batch of each size, at each length of context, that may need kernels of its own.
 std::vector<Batch> batches_of_every_shape(const Capacity& most) {
@@ -94,21 +65,33 @@ Placement::Placement(const Checkpoint& checkpoint, const Model& model, const Loa
     : Placement(settings, std::move(workload), std::move(observer)) {
   const Speculation speculation = drafts.speculation.value_or(Speculation::automatic());
   const uint32_t verified_rows = speculation.rows(workload_.sequences);
-  Message left_out;
-  const auto succeeds = [&](std::string_view part, bool is_required, const std::function<void()>& work) {
-    if (is_required) work();
-    const std::optional<Message> obstacle = is_required ? std::nullopt : obstacle_to(work);
-    if (obstacle) left_out = Message::format("{} is left out: with it, {}", part, *obstacle);
-    return !obstacle;
-  };
-
-  const bool needs_head = drafts.head || drafts.vocabulary;
-  if (speculation.drafts > 0 && (needs_head || has_draft_head(checkpoint)) &&
-      succeeds("the MTP head", needs_head, [&] { place(load_with_head(checkpoint, drafts), verified_rows); })) {
+  if (speculation.drafts == 0) {
+    place(model, 0);
     return;
   }
-  if (!succeeds("speculation", drafts.speculation.has_value(), [&] { place(model, verified_rows); })) place(model, 0);
-  if (!left_out.empty()) observer_.note(left_out);
+  const std::vector<DraftingModel> ways = drafting_models(checkpoint, model, drafts, observer_.note);
+  const bool is_asked_for = drafts.speculation || !ways.back().parts.empty();
+  std::optional<Message> obstacle;
+  for (const DraftingModel& way : ways) {
+    const auto work = [&] { place(way.model, verified_rows); };
+    if (is_asked_for && &way == &ways.back()) {
+      work();
+    } else if (std::optional<Message> own = obstacle_to(work)) {
+      if (!obstacle || way.parts.empty()) obstacle = std::move(own);
+      continue;
+    }
+    drafter_ = way.drafter;
+    for (const DraftingModel::Part& part : ways.front().parts) {
+      if (std::ranges::find(way.parts, part) == way.parts.end()) {
+        observer_.note(Message::format("{} is left out: with it, {}", part.name, *obstacle));
+      } else if (part.is_found) {
+        observer_.note(format_text("using {}", part.name));
+      }
+    }
+    return;
+  }
+  place(model, 0);
+  observer_.note(Message::format("speculation is left out: with it, {}", *obstacle));
 }
 
 void Placement::place(Model model, uint32_t verified_rows) {

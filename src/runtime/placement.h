@@ -23,15 +23,17 @@ class Placement {
  public:
   // For plain decoding.
   Placement(Model model, const LoadSettings& settings, Workload workload, Observer observer);
-  // With room to verify drafts, and with the draft head if there is one. `model` must be the checkpoint's.
+  // With room to verify drafts, and with the MTP head and the block drafter if there are any. `model` must be the
+  // checkpoint's.
   Placement(const Checkpoint& checkpoint, const Model& model, const LoadSettings& settings, const DraftSettings& drafts,
             Workload workload, Observer observer);
   Placement(const Placement&) = delete;
   Placement& operator=(const Placement&) = delete;
 
-  // Its plan is in the KV mode that was asked for, and has the draft head if that was taken.
+  // Its plan is in the KV mode that was asked for, and has those of them that were taken.
   const Model& model() const { return model_; }
   const Plan& plan() const { return model_.plan; }
+  const Checkpoint* drafter() const { return drafter_.get(); }  // of the plan's block drafter
   const ChosenDevice& device() const { return device_; }
   const Backend& backend() const { return *backend_; }
   Backend& backend() { return *backend_; }
@@ -69,6 +71,7 @@ class Placement {
   std::unique_ptr<Backend> host_;  // these two only if the CPU has layers
   std::unique_ptr<Backend> joined_;
   Model model_;
+  std::shared_ptr<const Checkpoint> drafter_;
   Workload workload_;
   Fit fit_;
   std::optional<Engine> engine_;

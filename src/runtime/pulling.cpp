@@ -1,5 +1,6 @@
 #include "runtime/pulling.h"
 
+#include "model/block_drafter.h"
 #include "model/model.h"
 #include "runtime/prompt/vector_prompter.h"
 #include "text/tokenizer.h"
@@ -22,10 +23,19 @@ DownloadHooks with_checks(DownloadHooks hooks, ModelCheck check) {
 }
 
 PulledFile pull_checked(std::string_view model, const DownloadHooks& hooks, ModelCheck check) {
-  PulledFile pulled = pull_model(model, with_checks(hooks, check));
+  // A block drafter in a repository of its own looks like a model until its settings are read.
+  DownloadHooks checking = with_checks(hooks, check);
+  for (auto* hook : {&checking.check_settings, &checking.check_headers}) {
+    if (!*hook) continue;
+    *hook = [check_model = *hook](const Checkpoint& checkpoint) {
+      if (!is_block_drafter(checkpoint)) check_model(checkpoint);
+    };
+  }
+  PulledFile pulled = pull_model(model, checking);
   if (pulled.is_companion) return pulled;
   const Checkpoint checkpoint = Checkpoint::open(pulled.path);  // a checksum does not show that the upload was whole
-  if (check != ModelCheck::Nothing) refuse_unsupported(checkpoint);
+  pulled.is_companion = is_block_drafter(checkpoint);
+  if (check != ModelCheck::Nothing && !pulled.is_companion) refuse_unsupported(checkpoint);
   return pulled;
 }
 

@@ -3,10 +3,12 @@
 // How a model is to be loaded. An absent value is left to the runtime.
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/sampler.h"
 #include "engine/speculation/settings.h"
@@ -62,6 +64,13 @@ struct DraftSettings {
   std::optional<Speculation> speculation;
   std::shared_ptr<const Checkpoint> head;  // if it is not in the model's own file
   std::optional<DraftVocabulary> vocabulary;
+  std::shared_ptr<const Checkpoint> drafter;  // a block drafter
+  bool uses_head = true;
+  // To try in turn where there is no other head or drafter.
+  std::vector<std::filesystem::path> nearby_heads;
+  std::vector<std::filesystem::path> nearby_drafters;
+
+  bool needs_head() const { return uses_head && (head || vocabulary); }
 };
 
 struct ChatSettings {

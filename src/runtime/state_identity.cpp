@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/speculation/head_state.h"
 #include "graph/kv_modes.h"
 #include "graph/ngrams.h"
 #include "model/corrections.h"
@@ -38,7 +37,8 @@ Digest with_layouts(Digest identity, std::span<const std::string> layouts) {
 
 Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine& engine) {
   const auto model_bytes = [&](StatePart part) {
-    return engine.store().program.state_bytes(part) - draft_state_bytes(placement.backend(), engine.plan(), part);
+    const DraftStateSize drafting = draft_state_size(placement.backend(), engine.plan(), part);
+    return engine.store().program.state_bytes(part) - drafting.head - drafting.block;
   };
   const LoadOptions& options = placement.load_options();
   Digest identity = Digest().then(format_text("{} {} {} {} {}", placement.backend().device().name,
@@ -51,6 +51,14 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
   if (has_corrected_arithmetic(checkpoint, placement.model().architecture))
     identity = identity.then("corrected arithmetic");
   return with_weights(identity, checkpoint, engine.plan());
+}
+
+DraftStateFormat draft_state_format(Placement& placement, bool is_saved) {
+  const auto bytes = [&](StatePart part) {
+    return draft_state_size(placement.backend(), placement.plan(), part).block;
+  };
+  return {bytes(StatePart::Page), bytes(StatePart::Slot),
+          is_saved ? with_weights({}, *placement.drafter(), placement.plan()) : Digest()};
 }
 
 }  // namespace ridge

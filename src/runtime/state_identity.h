@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/digest.h"
+#include "engine/speculation/draft_state.h"
 #include "runtime/placement.h"
 
 namespace ridge {
@@ -13,7 +14,11 @@ namespace ridge {
 // `engine` is what the placement has loaded. It reads every weight.
 Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine& engine);
 
-// The part of that which the back ends' DeviceInfo::state_layout make.
+// The identity leaves the drafters out, so that the model's state outlasts them. This covers the block drafter's share,
+// and so the placement must have one. Its weights are read only for state that `is_saved` to disk.
+DraftStateFormat draft_state_format(Placement& placement, bool is_saved);
+
+// The part of the identity which the back ends' DeviceInfo::state_layout make.
 Digest with_layouts(Digest identity, std::span<const std::string> layouts);
 
 }  // namespace ridge

@@ -58,6 +58,13 @@ std::string Metrics::report(const ModelSet::Status& status) const {
   out.single("decode_passes_total", "Passes of the model, counted for each reply that they wrote.", work.drafts.passes);
   out.single("draft_tokens_total", "Drafts that were verified.", work.drafts.drafted());
   out.single("draft_tokens_accepted_total", "Drafts that saved a pass.", work.drafts.accepted());
+  out.family("draft_source_tokens_total", "counter", "Drafts that were verified, by their source.");
+  for (const DraftSourceInfo& info : kDraftSources)
+    out.sample(format_text(R"({{source="{}"}})", info.name), work.drafts.tallies[info.source].drafted);
+  out.family("draft_source_accepted_total", "counter", "Drafts that saved a pass, by their source.");
+  for (const DraftSourceInfo& info : kDraftSources)
+    out.sample(format_text(R"({{source="{}"}})", info.name), work.drafts.tallies[info.source].accepted);
+  out.single("draft_seconds_total", "Time spent drafting, as part of writing replies.", work.drafts.draft_seconds);
   out.single("prefill_seconds_total", "Time spent reading prompts.", work.prefill_seconds);
   out.single("decode_seconds_total", "Time spent writing replies.", work.decode_seconds);
   out.single("cache_unsaved_bytes", "State that has yet to go to the state folder.", work.cache.unsaved);

@@ -4,11 +4,33 @@ import json
 
 import numpy as np
 from hybrid_model import write_hybrid
-from serving import STRICT_XML
+from serving import STRICT_XML, user
 
 EXACT = ("--precision", "exact")
 # A software driver runs these many times faster than the kernels for matrix units.
 QUICK = {"cpu": (), "vulkan": ("--kernel", "project=vec_f32_4", "--kernel", "attention=plain_16", "--prefill", 8)}
+
+WORD = {"type": "string", "minLength": 20, "maxLength": 30}
+SCHEMA = {"type": "object", "properties": {"a": WORD, "b": WORD}, "required": ["a", "b"]}
+# Each makes the draw depend on something else of the tokens before it.
+REQUESTS = [
+    {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": SCHEMA}}},
+    {"tools": [{"type": "function", "function": {"name": "look", "parameters": SCHEMA}}], "tool_choice": "required"},
+    {"stop": ["abc", "hh", "gg"]},
+    {"presence_penalty": 1, "logprobs": True},
+    {"enable_thinking": True, "thinking_budget_tokens": 9},
+]
+
+
+def answer(server, fields, prompt="abcd"):
+    """The message, why it ended, its length and its tokens' log probabilities."""
+    fields = {"max_tokens": 150, "seed": 1, "temperature": 0.4, "enable_thinking": False} | fields
+    answered = server.chat([user(prompt)], **fields)
+    choice = answered["choices"][0]
+    for call in choice["message"].get("tool_calls", []):
+        del call["id"]
+    chances = [token["logprob"] for token in (choice.get("logprobs") or {"content": []})["content"]]
+    return choice["message"], choice["finish_reason"], answered["usage"]["completion_tokens"], chances
 
 
 def reply(ridge, model, *flags, prompt="abcdefgh", length=40):

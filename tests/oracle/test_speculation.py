@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import gguf_writer
 import pytest
+import tiny_models
+from block_drafters import write_drafter
 from comparing import SYNTHETIC_LIMIT, mean_kl
-from drafting import EXACT, QUICK, reply, write_with_head
+from drafting import EXACT, QUICK, REQUESTS, answer, reply, write_with_head
 from numpy_head import NumpyHead
 from safetensors.numpy import save_file
 from serving import Server, cached, user
@@ -71,6 +73,17 @@ def test_a_head_with_experts_matches_numpy_and_leaves_greedy_text_alone(ridge, s
     drafted = reply(ridge, sparse.folder, *flags, *place, "--spec", 3)
     assert drafted["tokens"] == reply(ridge, sparse.folder, *flags, "--device", "cpu", "--spec", "off")["tokens"]
     assert 0 < drafted["speculation"]["accepted"] < drafted["speculation"]["drafted"]
+
+
+@pytest.mark.parametrize(
+    "place", [("--device", "cpu"), slow("--n-cpu-moe", "5"), slow("--n-cpu-moe", "1"), slow("--gpu-layers", "1")]
+)
+def test_a_drafter_leaves_the_greedy_text_of_a_model_with_experts_alone(ridge, sparse, tmp_path, place):
+    drafter = write_drafter(tmp_path / "d.gguf", width=96, vocabulary=tiny_models.VOCABULARY, taps=(1, 3))
+    flags = ("--temp", 0, "--repeat-penalty", 0.3, "--repeat-last-n", 6)
+    drafted = reply(ridge, sparse.folder, *flags, *place, "--spec", 3, "--drafter", drafter, "--mtp", "none")
+    assert drafted["tokens"] == reply(ridge, sparse.folder, *flags, "--device", "cpu", "--spec", "off")["tokens"]
+    assert drafted["speculation"]["drafter"]["drafted"] > 0 and drafted["speculation"]["accepted"] > 0
 
 
 def test_a_head_that_is_wrong_or_missing_is_refused_only_if_asked_for(ridge, dense, tmp_path):
@@ -137,37 +150,17 @@ def test_bench_puts_the_modes_side_by_side(ridge, model, tmp_path):
 
 
 def test_the_server_gives_the_same_replies_and_counts_its_drafts(model):
-    word = {"type": "string", "minLength": 20, "maxLength": 30}
-    schema = {"type": "object", "properties": {"a": word, "b": word}, "required": ["a", "b"]}
-    tool = {"type": "function", "function": {"name": "look", "parameters": schema}}
-    requests = [
-        {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}},
-        {"tools": [tool], "tool_choice": "required"},
-        {"stop": ["abc", "hh", "gg"]},
-        {"presence_penalty": 1, "logprobs": True},
-        {"enable_thinking": True, "thinking_budget_tokens": 9},
-    ]
-
-    def ask(server, fields):
-        fields = {"max_tokens": 150, "seed": 1, "temperature": 0.4, "enable_thinking": False} | fields
-        answer = server.chat([user("abcd")], **fields)
-        choice = answer["choices"][0]
-        for call in choice["message"].get("tool_calls", []):
-            del call["id"]
-        chances = [token["logprob"] for token in (choice.get("logprobs") or {"content": []})["content"]]
-        return choice["message"], choice["finish_reason"], answer["usage"]["completion_tokens"], chances
-
     with Server(model, "--spec", "off") as server:
-        expected = [ask(server, fields) for fields in requests]
+        expected = [answer(server, fields) for fields in REQUESTS]
         assert server.metric("draft_tokens_total") == 0
     assert expected[2][1] == "stop"
-    with Server(model, "--spec", 3) as server, ThreadPoolExecutor(len(requests)) as pool:
-        for actual, wanted in zip(pool.map(lambda fields: ask(server, fields), requests), expected, strict=True):
+    with Server(model, "--spec", 3) as server, ThreadPoolExecutor(len(REQUESTS)) as pool:
+        for actual, wanted in zip(pool.map(lambda fields: answer(server, fields), REQUESTS), expected, strict=True):
             assert actual[:3] == wanted[:3] and actual[3] == pytest.approx(wanted[3], abs=2e-3)
         accepted, passes = server.metric("draft_tokens_accepted_total"), server.metric("decode_passes_total")
         assert 20 < accepted < server.metric("draft_tokens_total")
         # A reply's first token comes from reading its prompt.
-        assert accepted + passes + len(requests) == server.metric("generated_tokens_total")
+        assert accepted + passes + len(REQUESTS) == server.metric("generated_tokens_total")
         assert re.search(r"\d+ of \d+ drafts accepted, [\d.]+ tokens a pass", server.log())
 
 

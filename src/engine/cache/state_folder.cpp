@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr uint32_t kStateVersion = 1;  // of the header; the identity covers the layout of the state
 constexpr std::array<char, 8> kMagic{'R', 'I', 'D', 'G', 'E', 'S', 'T', 'A'};
+constexpr uint64_t kMostDraftStateBytes = uint64_t{1} << 30;
 constexpr uint64_t kMostQueuedBytes = uint64_t{32} << 20;
 
 // The state's bytes follow it.
@@ -149,16 +150,19 @@ std::string StateFolder::name_of(const StateKey& key) const {
   return format_text("{:016x}{:016x}{}", name.high, name.low, kWholeStateSuffix);
 }
 
-void StateFolder::write(const StateKey& key, StateBytes bytes) {
+void StateFolder::write(const StateKey& key, StateBytes bytes, const DraftStateFormat& drafts) {
   const uint64_t size = bytes->size();
-  directory_->enter(name_of(key), file_bytes(size));
-  enqueue(size, [this, key, bytes = std::move(bytes)] { write_now(key, *bytes); });
+  directory_->enter(name_of(key), file_bytes(size + drafts.trailer_bytes(key.part)));
+  enqueue(size, [this, key, drafts, bytes = std::move(bytes)] { write_now(key, *bytes, drafts); });
 }
 
-void StateFolder::write_now(const StateKey& key, std::span<const std::byte> state) {
+void StateFolder::write_now(const StateKey& key, std::span<const std::byte> state, const DraftStateFormat& drafts) {
   std::optional<Failure> failure;
   try {
-    write_file(path_of(key), header_of(key, identity_, state), state);
+    const bool is_marked = drafts.trailer_bytes(key.part) > 0;
+    const std::vector<std::byte> marked = is_marked ? drafts.with_trailer(key.part, state) : std::vector<std::byte>();
+    const std::span<const std::byte> saved = is_marked ? marked : state;
+    write_file(path_of(key), header_of(key, identity_, saved), saved);
   } catch (const DiskFull&) {
     failure = Failure::DiskFull;
     if (reported_.insert(*failure).second) {
@@ -214,7 +218,7 @@ uint64_t StateFolder::free_bytes() const {
   return error ? 0 : space.available;
 }
 
-StateBytes StateFolder::read(const StateKey& key, size_t size) {
+StateBytes StateFolder::read(const StateKey& key, size_t size, const DraftStateFormat& drafts) {
   if (!holds(key)) return nullptr;
   const fs::path path = path_of(key);
   std::ifstream file(path, std::ios::binary);
@@ -226,10 +230,10 @@ StateBytes StateFolder::read(const StateKey& key, size_t size) {
   Header header;
   std::error_code error;
   const uint64_t stored = fs::file_size(path, error) - sizeof(header);
-  std::vector<std::byte> state(error ? 0 : std::min<uint64_t>(stored, 2 * size));
+  std::vector<std::byte> state(error ? 0 : std::min<uint64_t>(stored, size + kMostDraftStateBytes));
   if (read_bytes(file, &header, sizeof(header)) && read_bytes(file, state.data(), state.size()) &&
       header == header_of(key, identity_, state)) {
-    state.resize(size);
+    drafts.adapt(key.part, state, size);
     return std::make_shared<const std::vector<std::byte>>(std::move(state));
   }
   log_(format_text("{} is missing or damaged; its tokens are read again", printable_path(path)));

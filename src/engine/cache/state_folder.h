@@ -18,6 +18,7 @@
 #include "engine/cache/cache_ram.h"
 #include "engine/cache/state_directory.h"
 #include "engine/cache/state_key.h"
+#include "engine/speculation/draft_state.h"
 
 namespace ridge {
 
@@ -44,7 +45,7 @@ class StateFolder {
   void rank(const StateKey& key, uint64_t used) { directory_->rank(name_of(key), used); }
 
   // These take effect in order. `write` waits while the writer is `busy`.
-  void write(const StateKey& key, StateBytes bytes);
+  void write(const StateKey& key, StateBytes bytes, const DraftStateFormat& drafts = {});
   void remove(const StateKey& key);
   bool busy() const;
 
@@ -58,9 +59,9 @@ class StateFolder {
   uint64_t unsettled_bytes() const;  // of the writes that are queued, and the failures that have not been taken
   uint64_t free_bytes() const;       // on its disk
 
-  // Null if the file is missing or damaged. A draft head's state comes last, and the identity does not cover it: that
-  // part is dropped, or filled with zeros, to make `size` bytes.
-  StateBytes read(const StateKey& key, size_t size);
+  // Null if the file is missing or damaged. The identity does not cover the drafters' state, which is adapted to make
+  // `size` bytes.
+  StateBytes read(const StateKey& key, size_t size, const DraftStateFormat& drafts = {});
 
  private:
   void scan();
@@ -68,7 +69,7 @@ class StateFolder {
   std::filesystem::path path_of(const StateKey& key) const { return directory_->path() / name_of(key); }
   void enqueue(uint64_t bytes, std::function<void()> task);
   void work();
-  void write_now(const StateKey& key, std::span<const std::byte> state);
+  void write_now(const StateKey& key, std::span<const std::byte> state, const DraftStateFormat& drafts);
 
   std::shared_ptr<StateDirectory> directory_;
   Digest identity_;

@@ -34,12 +34,30 @@ StateTiers::~StateTiers() {
 
 void StateTiers::take_over(ParkedCache parked) {
   pieces_ = std::move(parked.pieces);
-  for (auto& [key, piece] : pieces_) {
+  for (auto entry = pieces_.begin(); entry != pieces_.end(); ++entry) {
+    adapt_to_drafters(entry, parked.drafts);
+    Piece& piece = entry->second;
     if (piece.ram && !piece.ram->bytes()) piece.ram = nullptr;
-    piece.on_disk = piece.on_disk && limits_.folder->holds(key);
+    piece.on_disk = piece.on_disk && limits_.folder->holds(entry->first);
   }
   std::erase_if(pieces_, [](const auto& entry) { return !entry.second.ram && !entry.second.on_disk; });
   for (auto entry = pieces_.begin(); entry != pieces_.end(); ++entry) relist(entry, true);
+}
+
+// A head or a drafter may have fitted in only one of two loads.
+void StateTiers::adapt_to_drafters(Entry entry, const DraftStateFormat& earlier) {
+  Piece& piece = entry->second;
+  const StateBytes kept = piece.ram ? piece.ram->bytes() : nullptr;
+  if (!kept || (kept->size() == size(entry) && earlier == limits_.drafts)) return;
+  const auto state = std::make_shared<std::vector<std::byte>>(earlier.with_trailer(entry->first.part, *kept));
+  limits_.drafts.adapt(entry->first.part, *state, size(entry));
+  piece.ram = nullptr;  // whose room the new copy can then take
+  piece.ram = ram_->reserve(size(entry), piece.used, piece.used);
+  if (piece.ram) piece.ram->fill(state);
+}
+
+uint64_t StateTiers::size_on_disk(Entry entry) const {
+  return StateFolder::file_bytes(size(entry) + limits_.drafts.trailer_bytes(entry->first.part));
 }
 
 ParkedCache StateTiers::park() {
@@ -52,7 +70,7 @@ ParkedCache StateTiers::park() {
     drop_from_device(entry);
   }
   lists_ = {};
-  return {std::exchange(pieces_, {}), lost_bytes};
+  return {std::exchange(pieces_, {}), lost_bytes, limits_.drafts};
 }
 
 CacheBytes StateTiers::bytes() const {
@@ -76,7 +94,7 @@ void StateTiers::relist(Entry entry, bool listed) {
   };
   if (piece.device) update(entry->first.part == StatePart::Page ? kDevicePages : kDeviceSlots, size(entry));
   if (piece.ram) update(kRam, size(entry));
-  if (piece.on_disk) update(kDisk, StateFolder::file_bytes(size(entry)));
+  if (piece.on_disk) update(kDisk, size_on_disk(entry));
   const bool wants_saving = !piece.on_disk && !piece.refused_by_disk && piece.worth != Worth::Completion;
   if (limits_.folder != nullptr && wants_saving) update(kUnsaved, size(entry));
   if (listed && piece.ram) piece.ram->rank(piece.used);
@@ -191,14 +209,8 @@ bool StateTiers::load(Entry entry, uint32_t index) {
 // Null if it is damaged, or another model has displaced its last copy.
 StateBytes StateTiers::contents(Entry entry) {
   const Piece& piece = entry->second;
-  if (const StateBytes kept = piece.ram ? piece.ram->bytes() : nullptr) {
-    if (kept->size() == size(entry)) return kept;
-    // The model has been loaded again with or without its draft head, whose state comes last.
-    const auto resized = std::make_shared<std::vector<std::byte>>(*kept);
-    resized->resize(size(entry));
-    return resized;
-  }
-  if (!piece.device) return piece.on_disk ? limits_.folder->read(entry->first, size(entry)) : nullptr;
+  if (const StateBytes kept = piece.ram ? piece.ram->bytes() : nullptr) return kept;
+  if (!piece.device) return piece.on_disk ? limits_.folder->read(entry->first, size(entry), limits_.drafts) : nullptr;
   const auto bytes = std::make_shared<std::vector<std::byte>>(size(entry));
   store_.program.read_state(entry->first.part, *piece.device, bytes->data());
   return bytes;
@@ -249,9 +261,9 @@ bool StateTiers::make_room_on_disk(uint64_t wanted, uint64_t spared) {
 
 void StateTiers::save(Entry entry) {
   if (!lists_[kUnsaved].by_use.contains(entry->second.used)) return;
-  const bool fits = make_room_on_disk(StateFolder::file_bytes(size(entry)), entry->second.used);
+  const bool fits = make_room_on_disk(size_on_disk(entry), entry->second.used);
   const StateBytes bytes = fits ? contents(entry) : nullptr;
-  if (bytes) limits_.folder->write(entry->first, bytes);
+  if (bytes) limits_.folder->write(entry->first, bytes, limits_.drafts);
   change(entry, [&](Piece& piece) { (bytes ? piece.on_disk : piece.refused_by_disk) = true; });
 }
 

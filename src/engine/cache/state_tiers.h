@@ -23,6 +23,7 @@ struct CacheLimits {
   bool keeps_state = true;               // false leaves every page and slot to the running sequences
   std::shared_ptr<CacheRam> shared_ram;  // with other models, in place of `ram_bytes` of its own
   ParkedCache* parked = nullptr;         // which the cache takes over; it must be the same model's, and folder's
+  DraftStateFormat drafts;
 };
 
 struct CacheBytes {
@@ -93,11 +94,13 @@ class StateTiers {
 
   Pool& pool(StatePart part) const { return part == StatePart::Page ? store_.pages : store_.slots; }
   uint64_t size(Entry entry) const { return sizes_[static_cast<size_t>(entry->first.part)]; }
+  uint64_t size_on_disk(Entry entry) const;
   void relist(Entry entry, bool listed);
   template <class Change>
   void change(Entry entry, const Change& apply);
 
   void take_over(ParkedCache parked);
+  void adapt_to_drafters(Entry entry, const DraftStateFormat& earlier);
   StateBytes contents(Entry entry);
   void drop_from_device(Entry entry);
   void drop_from_disk(Entry entry);
@@ -120,6 +123,7 @@ class StateTiers {
 struct ParkedCache {
   StateTiers::Pieces pieces;
   uint64_t lost_bytes = 0;  // for which neither RAM nor the disk had room
+  DraftStateFormat drafts;  // of the pieces in RAM
 };
 
 }  // namespace ridge

@@ -1,5 +1,6 @@
 #include "engine/speculation/proposer.h"
 
+#include "engine/speculation/block_proposer.h"
 #include "engine/speculation/head_proposer.h"
 
 namespace ridge {
@@ -41,6 +42,7 @@ class LookupProposer final : public Proposer {
 
 std::vector<std::unique_ptr<Proposer>> make_proposers(Engine& engine) {
   std::vector<std::unique_ptr<Proposer>> proposers;
+  if (!engine.plan().block.empty()) proposers.push_back(std::make_unique<BlockProposer>(engine));
   if (!engine.plan().draft.empty()) proposers.push_back(std::make_unique<HeadProposer>(engine));
   proposers.push_back(std::make_unique<GrammarProposer>());
   proposers.push_back(std::make_unique<LookupProposer>());
