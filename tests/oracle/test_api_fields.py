@@ -78,7 +78,8 @@ HONOURED = {
 }
 REFUSED = {
     **dict.fromkeys(["n", "best_of", "mirostat", "width", "height", "steps"], 2),
-    **dict.fromkeys(["suffix", "template", "previous_response_id", "conversation", "container"], "b"),
+    "suffix": "b",  # by a model that cannot fill in a middle
+    **dict.fromkeys(["template", "previous_response_id", "conversation", "container"], "b"),
     **dict.fromkeys(["typical_p", "tfs_z"], 0.5),
     "penalize_newline": False,
     "context": [1],
@@ -143,7 +144,8 @@ def check_field(server, path, name, in_options=False):
         assert f"'{name}'" in str(server.json(path, PLAIN[path] | fields, status=400))
     elif name not in SENT_AS_HEADERS | TESTED_WITH_REPLIES:
         assert name in HARMLESS, f"{path} must honour or refuse '{name}', unless it cannot change the answer"
-        assert outcome(server, path, {name: "b"}, in_options) == outcome(server, path, {}, in_options)
+        value = "10m" if name == "keep_alive" else "b"
+        assert outcome(server, path, {name: value}, in_options) == outcome(server, path, {}, in_options)
 
 
 @pytest.mark.parametrize("path", PLAIN)
