@@ -69,6 +69,8 @@ def test_errors_have_each_apis_form(server):
     with pytest.raises(openai.BadRequestError, match="'temperature' is not a number from 0"):
         gpt.chat.completions.create(**short, temperature=-1)
     with pytest.raises(openai.NotFoundError):
+        gpt.moderations.create(input="x")
+    with pytest.raises(openai.BadRequestError, match="is a chat model, which cannot embed text"):
         gpt.embeddings.create(model="any", input="x")
     with pytest.raises(anthropic.BadRequestError, match="not among the tools") as error:
         claude.messages.create(**short, max_tokens=1, tools=CLAUDE_TOOLS, tool_choice={"type": "tool", "name": "no"})
