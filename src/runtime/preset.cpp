@@ -6,7 +6,9 @@ namespace ridge {
 namespace {
 
 // Some APIs always have a system message, which is empty if the client has sent none.
-bool is_clients_prompt(const ChatMessage& system) { return !system.text.empty() && !system.loads_tools; }
+bool is_clients_prompt(const ChatMessage& system) {
+  return !system.text.empty() && !system.loads_tools && !system.is_hint;
+}
 
 }  // namespace
 

@@ -31,6 +31,7 @@ struct ChatMessage {
   std::string tool;          // likewise
   std::string_view unseen;   // the kind of a part that is not text, such as "image"
   bool loads_tools = false;  // its text describes tools that are not listed
+  bool is_hint = false;      // written by Ridge, and not by the client
 };
 
 struct Function {

@@ -125,6 +125,8 @@ def test_a_models_system_prompt_applies_in_every_api(home):
         usual, replaced = (home.prompt("pirate", body | more, route=route) for more in ({}, with_own))
         assert usual == chatml(("system", "<pirate>"), ("user", "Hello")), route
         assert replaced == chatml(("system", "Be brief."), ("user", "Hello")), route
+    hinted = home.prompt("pirate", chat | {"verbosity": "low"}, route="/v1/chat/completions")
+    assert hinted == chatml(("system", "<pirate>\n\nKeep your answers concise."), ("user", "Hello"))
     with serve(home) as server:
         assert server.json("/v1/messages", chat | {"model": "pirate"})["content"][0]["text"] == "Ahoy "
 

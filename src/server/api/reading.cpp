@@ -51,7 +51,7 @@ void label_speaker(const Json& given, std::string& own_name, ChatMessage& messag
 void add_instruction(std::string text, Request& request) {
   std::vector<ChatMessage>& messages = request.messages;
   const auto first = std::ranges::find_if(messages, [](const ChatMessage& one) { return one.role != Role::System; });
-  messages.insert(first, {Role::System, std::move(text)});
+  messages.insert(first, {.role = Role::System, .text = std::move(text), .is_hint = true});
 }
 
 std::optional<Effort> effort_named(std::string_view name) {
