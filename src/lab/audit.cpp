@@ -82,6 +82,39 @@ void add_sparse_ops(PlanBuilder& builder, Attention attention) {
       {std::move(attention), builder.input(512), builder.input(128), norm(128), norm(128), 512, 1024});
 }
 
+// In the shapes of Qwen3.8-27B's DFlash2 drafter.
+void add_block_ops(PlanBuilder& builder) {
+  const Slice stream = builder.input(5120);
+  builder.attend({.query = builder.input(32 * 128),
+                  .key = builder.input(8 * 128),
+                  .value = builder.input(8 * 128),
+                  .heads = 32,
+                  .kv_heads = 8,
+                  .head_size = 128,
+                  .query_norm = norm(128),
+                  .key_norm = norm(128),
+                  .rope = {std::vector<float>(64)},
+                  .window = 2048,
+                  .causal = false});
+  builder.append(Tap{stream, builder.input(5120)});
+  builder.append(BlockConvolution{stream, norm(5120), builder.input(640), std::vector<float>(10240), 16, false,
+                                  builder.input(5120)});
+  builder.append(
+      ChainLink{.logits = builder.input(32000), .bias = builder.input(32000), .output = builder.input(32000)});
+}
+
+// In the shapes of BERT's base size, with RoPE as well.
+void add_encoder_ops(PlanBuilder& builder) {
+  constexpr uint32_t kWidth = 768;
+  const auto rows = [](size_t count) { return std::vector<float>(count * kWidth); };
+  const Slice stream = builder.input(kWidth);
+  builder.append(AddPositions{rows(512), rows(2), 102, stream});
+  const Slice attended = builder.attend_fully(
+      {builder.input(kWidth), builder.input(kWidth), builder.input(kWidth), 12, 64, {std::vector<float>(32)}});
+  builder.append(LayerNorm{stream, attended, norm(kWidth), rows(1), stream});
+  builder.append(Activate{Activation::Gelu, builder.input(4 * kWidth)});
+}
+
 VariantNames wanted_variants(const Backend& backend, const Plan& plan, const AuditSettings& settings) {
   VariantNames wanted;
   for (const Op& op : plan.ops) {
@@ -195,6 +228,8 @@ Plan audit_plan(WeightType type) {
                      .decay_bias = std::vector<float>(32),
                      .norm = norm(128)});
   add_sparse_ops(builder, attention);
+  add_block_ops(builder);
+  add_encoder_ops(builder);
   builder.add_mixture({.input = builder.input(2048),
                        .norm = norm(2048),
                        .router = {WeightType::F32, 257, 2048},
@@ -209,6 +244,7 @@ Plan audit_plan(WeightType type) {
   builder.attend(attention);
   builder.end_draft(builder.score({builder.gather(drafted), wide, {type, 248320, 4096}, std::vector<uint32_t>(32768)},
                                   {type, 32768, 4096}));
+  builder.mean(stream);
   builder.pick(builder.gather(builder.input(248320)));
   const Plan plan = std::move(builder).finish();
   // One projection stands for all, since they have the most variants to compile.

@@ -48,8 +48,8 @@ struct AuditRow {
   std::optional<CodeCounts> code;
 };
 
-// One op of each kind, without weights, in the shapes of Qwen3.5 9B or, for kinds that it lacks, of a larger Qwen. The
-// projection is the gated one, in that type.
+// One op of each kind, without weights, in the shapes of Qwen3.5 9B or, for kinds that it lacks, of a model that has
+// them. The projection is the gated one, in that type.
 Plan audit_plan(WeightType type);
 
 struct AuditSettings {
