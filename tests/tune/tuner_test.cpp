@@ -12,6 +12,7 @@
 #include "lab/profile.h"
 #include "support/fake_gpu.h"
 #include "support/scratch_folder.h"
+#include "support/small_drafter.h"
 #include "support/small_model.h"
 
 namespace ridge::test {
@@ -167,6 +168,18 @@ TEST_F(Tuner, ADraftHeadIsTunedWithItsModel) {
   for (uint32_t op = plan_.draft.first; op < plan_.draft.end; ++op) {
     const std::string_view name = op_name(plan_.ops[op]);
     EXPECT_EQ(tuning.variants.contains(op), name == "project" || name == "attention") << name;
+  }
+}
+
+TEST_F(Tuner, ABlockDrafterIsTunedWithItsModel) {
+  for (const auto kind : {SmallDrafter::Kind::DFlash, SmallDrafter::Kind::DSpark}) {
+    plan_ = SmallDrafter::add_to(SmallModel::plan(SmallModel::Kind::Hybrid, true), kind);
+    const Tuning tuning = start();
+    for (uint32_t op = plan_.end_of_layers(); op < plan_.start_of_head(); ++op) {
+      const Attention* attention = attention_of(plan_.ops[op]);
+      const bool multiplies = op_name(plan_.ops[op]) == "project" || (attention != nullptr && attention->has_queries());
+      EXPECT_EQ(tuning.variants.contains(op), multiplies) << op;
+    }
   }
 }
 

@@ -1,7 +1,9 @@
 #include "format/checkpoint.h"
 #include "fuzz/targets.h"
+#include "model/block_drafter.h"
 #include "model/model.h"
 #include "support/scratch_folder.h"
+#include "support/small_model.h"
 #include "text/template_source.h"
 #include "text/tokenizer.h"
 #include "text/wordpiece/word_pieces.h"
@@ -24,7 +26,14 @@ void use(const Checkpoint& checkpoint) {
   may_refuse([&] { Tokenizer(checkpoint).encode("<s>the 12 théories\n"); });
   may_refuse([&] { find_template(checkpoint, kDefaultTemplate); });
   may_refuse([&] { WordPieces(read_word_pieces(checkpoint)).encode(MarkedText::trusted("[CLS]the 12 théories\n")); });
-  load_any_model(checkpoint);
+  if (is_block_drafter(checkpoint)) {
+    static const Model model{.vocabulary_size = test::kSmallVocabulary,
+                             .layers = 2,
+                             .plan = test::SmallModel::plan(test::SmallModel::Kind::Hybrid)};
+    with_block_drafter(model, checkpoint, checkpoint);
+  } else {
+    load_any_model(checkpoint);
+  }
 }
 
 void open_bare_and_with_weights(const std::filesystem::path& model, const std::filesystem::path& file) {
