@@ -113,6 +113,7 @@ void print_json(std::span<const Profile> profiles, std::string_view device) {
                          {"share_of_ceiling", or_null(row.share_of_ceiling)}});
     }
     list.push_back({{"width", profile.width},
+                    {"block", profile.is_block},
                     {"depth", profile.depth},
                     {"step_seconds", profile.step_seconds},
                     {"kernel_seconds", profile.kernel_seconds},

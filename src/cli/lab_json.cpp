@@ -161,8 +161,8 @@ std::string trace_json(std::span<const Profile> profiles, const Plan& plan) {
   Json events = Json::array();
   int track = 0;
   for (const Profile& profile : profiles) {
-    const std::string name = format_text(
-        "{} at depth {}", profile.width == 1 ? "decode" : format_text("prefill of {}", profile.width), profile.depth);
+    const std::string step = format_text("{} of {}", profile.is_block ? "block" : "prefill", profile.width);
+    const std::string name = format_text("{} at depth {}", profile.width == 1 ? "decode" : step, profile.depth);
     events.push_back({{"ph", "M"}, {"name", "thread_name"}, {"pid", 1}, {"tid", ++track}, {"args", {{"name", name}}}});
     // Whole nanoseconds, so that rounding never makes one kernel overlap the next.
     int64_t start = 0;

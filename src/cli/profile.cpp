@@ -14,12 +14,14 @@
 #include "cli/lab_json.h"
 #include "cli/loading.h"
 #include "lab/profile.h"
+#include "model/block_drafter.h"
 
 namespace ridge {
 namespace {
 
 struct ProfileOptions {
   std::string model;
+  std::string drafter;
   ProfileSettings steps;
   std::string trace_file;
   bool json = false;
@@ -34,6 +36,7 @@ void declare(Flags& flags, ProfileOptions& options) {
   flags.lengths("-n,--generate", steps.generations, "Decode steps to take the median of; 0 skips the test [16]");
   flags.lengths("-d,--depth", steps.depths, "Tokens already in the context [0]");
   flags.whole("-r,--repetitions", steps.repetitions, 1, 10000, "Prefill steps to take the median of [3]");
+  flags.path("--drafter", options.drafter, "A block drafter to feed in every step, and to time a block of");
   flags.path("--trace", options.trace_file, "Write the kernels of each step as a trace that Perfetto opens");
   declare_json(flags, options.json);
   declare_load(flags, options.load);
@@ -57,10 +60,15 @@ std::string rate(std::optional<double> value) {
   return value ? format_text("{:.{}f}", *value, *value < 10 ? 3 : 1) : "";
 }
 
+std::string step_name(const Profile& profile) {
+  if (profile.is_block) return format_text("a block of {}", profile.width);
+  return profile.width == 1 ? "decode" : format_text("{} tokens", profile.width);
+}
+
 void print_profile(const Profile& profile) {
   print(format_text("\n{} at depth {}: {:.3f} ms a step ({:.1f} tok/s), {:.3f} ms in kernels run one at a time\n",
-                    profile.width == 1 ? "decode" : format_text("{} tokens", profile.width), profile.depth,
-                    1e3 * profile.step_seconds, profile.width / profile.step_seconds, 1e3 * profile.kernel_seconds));
+                    step_name(profile), profile.depth, 1e3 * profile.step_seconds, profile.width / profile.step_seconds,
+                    1e3 * profile.kernel_seconds));
   std::vector<TableRow> table{
       {"op", "shape", "variant", "kernel", "count", "us each", "ms", "share", "GB/s", "TOP/s", "of ceiling"}};
   const auto milliseconds = [](double seconds) { return format_text("{:.3f}", 1e3 * seconds); };
@@ -92,10 +100,21 @@ void print_profile(const Profile& profile) {
   }
 }
 
+Model load_with_drafter(const ProfileOptions& options, const Checkpoint& checkpoint) {
+  Model model = load_model(checkpoint);
+  if (options.drafter.empty()) return model;
+  model.plan = with_block_drafter(model, checkpoint, open_drafter(options.drafter, checkpoint, Fetch::Weights));
+  if (options.load.rows && *options.load.rows < model.plan.block.size) {
+    throw InputError("a block of {} tokens is wider than --prefill {}; drop --prefill", model.plan.block.size,
+                     *options.load.rows);
+  }
+  return model;
+}
+
 int run(const ProfileOptions& options) {
   check(options);
   const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
-  const Model model = load_model(checkpoint);
+  const Model model = load_with_drafter(options, checkpoint);
   ModelProfiler profiler({checkpoint, model, options.load, console_observer()}, options.steps);
   std::optional<AppendFile> trace;
   if (!options.trace_file.empty()) trace.emplace(options.trace_file);

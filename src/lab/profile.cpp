@@ -1,11 +1,13 @@
 #include "lab/profile.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "base/text_format.h"
+#include "engine/block_drafts.h"
 #include "measure/samples.h"
 #include "measure/stopwatch.h"
 
@@ -18,11 +20,20 @@ struct Group {
   std::vector<double> seconds;  // of each run
 };
 
+WeightWork work_in_step(const Plan& plan, uint32_t op, uint32_t width) {
+  const BlockDraft& block = plan.block;
+  const WeightWork once = weight_work(plan.ops[op], op < plan.trunk().size() || block.drafts_with(op) ? width : 1);
+  if (block.chain == 0 || op < block.chain || op >= block.end) return once;
+  const WeightWork again = weight_work(plan.ops[op], 1);
+  const uint32_t times = block.most_drafts() - 1;
+  return {once.bytes + times * again.bytes, once.operations + times * again.operations};
+}
+
 void add_rates(const Plan& plan, uint32_t width, Group& group) {
   double bytes = 0;
   double operations = 0;
   for (const uint32_t index : group.ops) {
-    const WeightWork work = weight_work(plan.ops[index], index < plan.trunk().size() ? width : 1);
+    const WeightWork work = work_in_step(plan, index, width);
     bytes += work.bytes;
     operations += work.operations;
   }
@@ -49,33 +60,36 @@ class Profiler {
   Profile run(const ProfileStep& step, uint32_t depth, double share_finished);
 
  private:
-  std::vector<KernelTime> time_kernels(const Feed& feed);
+  // A step that is ready to be run in one of two ways.
+  struct Work {
+    std::function<void()> run;
+    std::function<std::vector<KernelTime>()> run_timed;
+  };
+
+  Work fresh_work(const ProfileStep& step, uint32_t depth);
+  std::vector<KernelTime> time_kernels(const Work& work) const;
   void add_share(ProfileRow& row) const;
 
   Instruments* instruments_;
   Engine& engine_;
   Filler filler_;
   Sampler sampler_;
+  std::vector<uint32_t> tokens_;  // of the latest work
   WarmUp warm_up_;
   Ceilings ceilings_;
   std::set<std::string> int8_variants_;
 };
 
 Profile Profiler::run(const ProfileStep& step, uint32_t depth, double share_finished) {
-  filler_.begin_test(format_text("width {}", step.width), depth, share_finished);
-  std::vector<uint32_t> tokens;
-  // New tokens each time, or a cache of experts would learn them.
-  const auto fresh_feed = [&] {
-    tokens = filler_.tokens(step.width);
-    return Feed{filler_.at_depth(depth), tokens, {sampler_.request(step.width - 1)}};
-  };
+  filler_.begin_test(step.is_block ? "a block" : format_text("width {}", step.width), depth, share_finished);
   const auto usual_step = [&] {
-    const Feed feed = fresh_feed();
+    const Work work = fresh_work(step, depth);
     const Stopwatch stopwatch;
-    engine_.step(feed);
+    work.run();
     return stopwatch.seconds();
   };
-  Profile profile{.width = step.width, .depth = depth, .timestamp_seconds = ceilings_.timestamp_seconds};
+  Profile profile{
+      .width = step.width, .is_block = step.is_block, .depth = depth, .timestamp_seconds = ceilings_.timestamp_seconds};
   profile.step_seconds = median(warm_up_.take_samples(step.repetitions, usual_step));
 
   // The two ways of running take turns, so that a change of clock meets both.
@@ -83,12 +97,12 @@ Profile Profiler::run(const ProfileStep& step, uint32_t depth, double share_fini
   std::vector<double> kernel_seconds;
   std::vector<double> copy_seconds;
   std::vector<double> cpu_seconds;
-  if (instruments_ != nullptr) time_kernels(fresh_feed());
+  if (instruments_ != nullptr) time_kernels(fresh_work(step, depth));
   const std::optional<OffloadReport> before = engine_.offload();
   for (uint32_t run = 0; run < step.repetitions; ++run) {
-    runs.push_back(time_kernels(fresh_feed()));
+    runs.push_back(time_kernels(fresh_work(step, depth)));
     if (instruments_ == nullptr) continue;
-    const DeviceTime time = instruments_->clock([&, feed = fresh_feed()] { engine_.step(feed); });
+    const DeviceTime time = instruments_->clock(fresh_work(step, depth).run);
     kernel_seconds.push_back(time.kernels);
     copy_seconds.push_back(time.copies);
     cpu_seconds.push_back(time.cpu);
@@ -108,8 +122,21 @@ Profile Profiler::run(const ProfileStep& step, uint32_t depth, double share_fini
   return profile;
 }
 
-std::vector<KernelTime> Profiler::time_kernels(const Feed& feed) {
-  std::vector<KernelTime> times = engine_.step_timed(feed);
+// New tokens each time, or a cache of experts would learn them.
+Profiler::Work Profiler::fresh_work(const ProfileStep& step, uint32_t depth) {
+  tokens_ = filler_.tokens(step.width);
+  if (step.is_block) {
+    const uint32_t drafts = engine_.plan().block.most_drafts();
+    const BlockRequest request{filler_.at_depth(depth), tokens_[0], sampler_.draft_request(drafts)};
+    return {[this, request, drafts] { draft_blocks(engine_, {&request, 1}, drafts); },
+            [this, request] { return time_block(engine_, request); }};
+  }
+  const Feed feed{filler_.at_depth(depth), tokens_, {sampler_.request(step.width - 1)}};
+  return {[this, feed] { engine_.step(feed); }, [this, feed] { return engine_.step_timed(feed); }};
+}
+
+std::vector<KernelTime> Profiler::time_kernels(const Work& work) const {
+  std::vector<KernelTime> times = work.run_timed();
   for (KernelTime& time : times) time.seconds -= std::min(ceilings_.timestamp_seconds, time.seconds / 2);
   return times;
 }
@@ -123,12 +150,16 @@ void Profiler::add_share(ProfileRow& row) const {
 }
 
 Workload workload_for(const Subject& subject, const ProfileSettings& settings) {
-  const uint32_t widest = std::max(std::ranges::max(settings.prompts), 1U);
+  const uint32_t block = subject.model.plan.block.size;
+  const uint32_t widest = std::max({std::ranges::max(settings.prompts), block, 1U});
   const uint32_t deepest = std::ranges::max(settings.depths);
   require_room(subject.load, subject.model, "the deepest step", deepest + widest);
   // Filling a depth one token at a time would take long.
   const uint32_t rows = std::max(widest, std::min(deepest, default_rows(DeviceKind::Cpu)));
-  return {.context = {deepest + widest, true}, .rows = {rows, true}, .snapshots = deepest > 0 ? 1U : 0U};
+  return {.context = {deepest + widest, true},
+          .rows = {rows, true},
+          .snapshots = deepest > 0 ? 1U : 0U,
+          .verified_rows = block};
 }
 
 }  // namespace
@@ -187,8 +218,11 @@ std::vector<Profile> ModelProfiler::run(const SamplingChoices& sampling, const S
   for (const uint32_t width : settings_.prompts) {
     if (width > 0) steps.push_back({width, settings_.repetitions});
   }
+  const BlockDraft& block = placement_.plan().block;
   for (const uint32_t count : settings_.generations) {
-    if (count > 0) steps.push_back({1, count});
+    if (count == 0) continue;
+    steps.push_back({1, count});
+    if (!block.empty()) steps.push_back({block.size, count, true});
   }
   Engine& engine = placement_.load();  // it may replace the back end
   return profile(placement_.backend(), engine, steps, settings_.depths, sampling_settings(placement_.model(), sampling),

@@ -1,4 +1,4 @@
-// Times each kernel of a prefill or decode step.
+// Times each kernel of a prefill step, a decode step or a drafter's block.
 
 #pragma once
 
@@ -34,6 +34,7 @@ struct ProfileRow {
 
 struct Profile {
   uint32_t width = 0;
+  bool is_block = false;  // of the drafter, and no step of the model
   uint32_t depth = 0;
   double kernel_seconds = 0;
   double step_seconds = 0;       // of the same step, run as usual
@@ -47,12 +48,13 @@ struct Profile {
   std::vector<KernelTime> timeline;  // of one run
 };
 
-// Each row's time is its median over the runs, all of a step of `width` tokens and one output.
+// Each row's time is its median over the runs, all of a step of `width` tokens and one output, or of such a block.
 std::vector<ProfileRow> sum_kernels(const Plan& plan, uint32_t width, std::span<const std::vector<KernelTime>> runs);
 
 struct ProfileStep {
   uint32_t width = 1;
   uint32_t repetitions = 1;
+  bool is_block = false;  // the width is then the drafter's whole block
 };
 
 // Profiles one warm step of each width at each depth. A depth above 0 needs room for one snapshot.
@@ -60,7 +62,8 @@ std::vector<Profile> profile(Backend& backend, Engine& engine, std::span<const P
                              std::span<const uint32_t> depths, const SamplingSettings& sampling,
                              const ShowProgress& show = {});
 
-// Every prompt and every generation is profiled at every depth. A length of 0 is skipped.
+// Every prompt and every generation is profiled at every depth, with a block if the plan has a drafter. A length of 0
+// is skipped.
 struct ProfileSettings {
   std::vector<uint32_t> prompts{512};     // the batch sizes of prefill steps
   std::vector<uint32_t> generations{16};  // how many decode steps a median is taken of

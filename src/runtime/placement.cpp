@@ -57,7 +57,7 @@ Placement::Placement(const LoadSettings& settings, Workload workload, Observer o
 
 Placement::Placement(Model model, const LoadSettings& settings, Workload workload, Observer observer)
     : Placement(settings, std::move(workload), std::move(observer)) {
-  place(std::move(model), 0);
+  place(std::move(model), workload_.verified_rows);
 }
 
 Placement::Placement(const Checkpoint& checkpoint, const Model& model, const LoadSettings& settings,

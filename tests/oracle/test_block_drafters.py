@@ -183,6 +183,17 @@ def test_a_folder_of_the_speculators_library_is_the_same_drafter(cases, tmp_path
     assert first == second != ""
 
 
+def test_profile_times_a_block_and_the_feeding_of_its_drafter(ridge, tmp_path):
+    model, drafter = write_hybrid(tmp_path / "model.gguf"), write_drafter(tmp_path / "chain.gguf", "dspark")
+    flags = ("--drafter", drafter, "-p", 4, "-n", 2, "-d", 65, "-r", 1, "--device", "cpu")
+    profiles = json.loads(ridge("profile", model, *flags, "--json").stdout)
+    assert [(each["width"], each["block"]) for each in profiles] == [(4, False), (1, False), (8, True)]
+    counts = [{row["op"]: row["count"] for row in each["kernels"]} for each in profiles]
+    assert [(each.get("tap"), each.get("link")) for each in counts] == [(2, None), (2, None), (None, 8)]
+    assert "a block of 8 at depth 65" in ridge("profile", model, *flags).stdout
+    assert "drop --prefill" in ridge("profile", model, *flags, "--prefill", 4, status=2).stderr
+
+
 ROW = np.ones((1, 64), np.float32)
 REFUSALS = {
     "its model's width is 32": {"width": 32},
