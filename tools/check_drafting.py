@@ -36,6 +36,11 @@ def round_seconds(row: Json) -> float:
     return float(row["speculation"]["tokens_per_pass"] / row["tokens_per_second"])
 
 
+def metric(server: Server, name: str) -> float:
+    lines = server.ask("/metrics")[1].decode().splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f"ridge_{name} "))
+
+
 class Checker:
     def __init__(self, options: argparse.Namespace, flags: list[str]) -> None:
         self.options = options
@@ -106,10 +111,12 @@ class Checker:
                 serve = [self.options.ridge, "serve", model, "-c", 2 * tokens, "--spec", spec, *drafting, *self.flags]
                 with Server(serve, patience=1200) as server:
                     speeds = [self.served_speed(server, tokens) for _ in range(self.options.repetitions + 1)]
+                    tokens_a_pass = metric(server, "generated_tokens_total") / metric(server, "decode_passes_total")
                 speed = statistics.median(speeds[1:])
                 self.verdict(
                     abs(speed / predicted - 1) <= 0.1,
-                    f"--spec {spec} over HTTP gives {speed:.1f} tok/s, {speed / predicted:.3f} of the {predicted:.1f} "
+                    f"--spec {spec} over HTTP gives {tokens_a_pass:.2f} tokens a pass and {speed:.1f} tok/s, "
+                    f"{speed / predicted:.3f} of the {predicted:.1f} "
                     f"that a round of {1e3 * round_seconds(row):.2f} ms predicts (limit 10%)",
                 )
 

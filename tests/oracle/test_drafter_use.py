@@ -84,6 +84,19 @@ def test_concurrent_greedy_requests_with_tools_and_schemas_are_the_same(model, d
             assert accepted["grammar"] > 0 and (spec == "auto" or accepted["drafter"] > 0)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.extra_cases("dflash")
+def test_more_streams_than_there_are_rows_and_pages_for_get_the_same_text(model, drafters, kind):
+    requests = [{"seed": seed, "temperature": seed % 2, "max_tokens": 60 + 9 * seed} for seed in range(12)]
+    flags = ("-c", 320, "--cache-vram", 0, "--parallel", 12, "--mtp", "none")
+    with Server(model, *flags, "--spec", 7, "--drafter", drafters[kind], checks_prompts=False) as server:
+        with ThreadPoolExecutor(len(requests)) as pool:
+            together = list(pool.map(lambda fields: answer(server, fields), requests))
+        assert server.metric('draft_source_tokens_total{source="drafter"}') > 0
+    with Server(model, *flags, "--spec", "off", checks_prompts=False) as server:
+        assert together == [answer(server, fields) for fields in requests]
+
+
 def test_a_cached_turn_and_a_restart_draft_as_a_cold_turn_does(model, drafters, tmp_path):
     """A drafter whose drafts depend on little but its cache."""
     strong = {"blk.0.attn_output.weight": 30 * np.eye(64, dtype=np.float32)}
@@ -236,3 +249,22 @@ def test_eval_and_bench_take_a_drafter(ridge, model, drafters, tmp_path):
     table = ridge(*bench, "--spec", "off,7", "--temp", 1, "--seed", 1).stdout
     assert re.search(r"the drafter drafted (\d+) tokens, of which \1 were accepted", table)
     assert "add --spec" in ridge.refusal(*bench)
+
+
+@pytest.mark.extra
+def test_the_measuring_script_runs_and_its_scripted_weights_agree(ridge, model, drafters, tmp_path):
+    """Its verdicts are about speed, and so are not checked."""
+    sizes = ("--depth", 64, "--prompt", 32, "--tokens", 32, "--repetitions", 1, "--work", tmp_path)
+    script = (
+        ROOT / "tools" / "check_drafting.py",
+        model,
+        drafters["dflash"],
+        "--ridge",
+        ridge.path,
+        *sizes,
+        "--",
+        *CPU,
+    )
+    done = subprocess.run([sys.executable, *map(str, script)], capture_output=True, text=True, check=False)
+    assert len(re.findall(r"^(ok|FAIL) ", done.stdout, re.MULTILINE)) == 8, done.stderr
+    assert float(re.search(r"--spec 7 over HTTP gives (\S+) tokens a pass", done.stdout)[1]) > 7
