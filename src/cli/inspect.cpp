@@ -8,7 +8,6 @@
 #include "cli/json_output.h"
 #include "cli/loading.h"
 #include "lab/inspection.h"
-#include "model/pooling.h"
 #include "runtime/placement.h"
 
 namespace ridge {
@@ -111,7 +110,6 @@ int run(const InspectOptions& options) {
                                open_drafts(options.drafts, checkpoint, Fetch::Headers));
     found.sampling = sampling_settings(model, options.sampling);
     note_untrained_context(model.trained_context, found.load_options.capacity.context, note);
-    note_lost_pooler(checkpoint, note);
     options.json ? print_json(found) : print_inspection(found);
   } else if (options.json) {
     print_json_listing(checkpoint, options.lists_metadata, options.lists_tensors);

@@ -98,15 +98,19 @@ void EncoderBuilder::add_gated_feed_forward(const Weights::Scope& layer) {
   add_branch(layer, "ffn_down", hidden, "layer_output_norm");
 }
 
-Slice EncoderBuilder::score(Slice row) {
+Slice EncoderBuilder::score(Slice first_row) {
+  const Weights::Scope global = weights_.global();
   const Weights::Scope outside = weights_.outside();
+  if (!global.contains("cls.weight") || !outside.contains("cls.output.weight")) {
+    throw InputError(
+        "the reranker lacks its pooler, which llama.cpp's converter leaves out, so it would rank wrongly; use the "
+        "model's safetensors folder, or convert it as docs/embeddings.md shows");
+  }
   if (const uint32_t labels = count_rows(outside, "cls.output", kMostLabels); labels > 1)
     throw InputError("the model classifies text into {} labels; use a reranker, which gives one score", labels);
-  if (head_.has_pooler) {
-    row = plan_.project(row, {}, {weights_.global().part("cls", shape_.width, shape_.width)})[0];
-    plan_.append(Activate{Activation::Tanh, row});
-  }
-  return plan_.project(row, {}, {outside.part("cls.output", 1, shape_.width)})[0];
+  const Slice pooled = plan_.project(first_row, {}, {global.part("cls", shape_.width, shape_.width)})[0];
+  plan_.append(Activate{Activation::Tanh, pooled});
+  return plan_.project(pooled, {}, {outside.part("cls.output", 1, shape_.width)})[0];
 }
 
 Plan EncoderBuilder::finish() {

@@ -41,13 +41,13 @@ class EncoderBuilder {
   // The same with silu(ffn_gate x) * ffn_up x.
   void add_gated_feed_forward(const Weights::Scope& layer);
 
-  // The pooled x or, for a reranker, cls.output tanh(cls x_0). Without its pooler, that is cls.output x_0.
+  // The pooled x or, for a reranker, cls.output tanh(cls x_0).
   Plan finish();
 
  private:
   LayerNorm layer_norm(const Weights::Scope& scope, std::string_view stem) const;
   void add_branch(const Weights::Scope& layer, std::string_view product, Slice input, std::string_view norm);
-  Slice score(Slice row);
+  Slice score(Slice first_row);
 
   const Shape& shape_;
   Weights& weights_;

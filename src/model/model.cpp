@@ -196,7 +196,7 @@ Model load_any_model(const Checkpoint& checkpoint, const RankingTokens& tokens) 
   const Shape shape = architecture.shape(settings);
   const bool ranks = kind == ModelKind::Reranking;
   const Pooling usual = !architecture.is_encoder() ? Pooling::Last : ranks ? Pooling::First : Pooling::Mean;
-  const VectorHead head{ranks, read_pooling(settings, usual), tokens, !has_lost_pooler(checkpoint)};
+  const VectorHead head{ranks, read_pooling(settings, usual), tokens};
   Weights weights(checkpoint, shape);
   Model model = model_of(architecture, shape, weights, architecture.plan_vector(settings, shape, weights, head));
   model.kind = kind;

@@ -50,18 +50,6 @@ Pooling read_pooling(const Settings& settings, Pooling usual) {
   return modules.has("Pooling") ? pooling_in(modules.settings("Pooling")) : usual;
 }
 
-bool has_lost_pooler(const Checkpoint& checkpoint) {
-  return checkpoint.metadata().text("general.architecture") == "bert" &&
-         checkpoint.find("cls.output.weight") != nullptr && checkpoint.find("cls.weight") == nullptr;
-}
-
-void note_lost_pooler(const Checkpoint& checkpoint, const MessageSink& note) {
-  if (!has_lost_pooler(checkpoint)) return;
-  note(
-      "this GGUF lacks the reranker's pooler, so its ranking is approximate and its scores suit no threshold; use the "
-      "model's safetensors folder for the exact ones");
-}
-
 uint32_t read_usual_length(const Checkpoint& checkpoint, uint32_t context) {
   // A tokenizer without a limit states 1e30.
   std::optional<double> length = sidecar_settings(checkpoint, "sentence_bert_config.json").real("max_seq_length");

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "base/message.h"
 #include "graph/plan.h"
 #include "model/model.h"
 #include "model/settings.h"
@@ -20,10 +19,6 @@ Pooling read_pooling(const Settings& settings, Pooling usual);
 // The most tokens that sentence-transformers gives the model, up to `context`.
 uint32_t read_usual_length(const Checkpoint& checkpoint, uint32_t context);
 
-// llama.cpp's converter drops the dense layer before a BERT reranker's score, so published GGUF files lack it.
-bool has_lost_pooler(const Checkpoint& checkpoint);
-void note_lost_pooler(const Checkpoint& checkpoint, const MessageSink& note);
-
 // The caller of the plan chooses the row for Pooling::First and Pooling::Last.
 inline Slice pool(PlanBuilder& plan, Slice rows, Pooling pooling) {
   return pooling == Pooling::Mean ? plan.mean(rows) : plan.gather(rows);
@@ -34,7 +29,6 @@ struct VectorHead {
   bool ranks = false;
   Pooling pooling = Pooling::Mean;
   RankingTokens tokens;
-  bool has_pooler = true;  // of an encoder that ranks
 };
 
 }  // namespace ridge

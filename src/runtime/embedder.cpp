@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "model/pooling.h"
 
 namespace ridge {
 namespace {
@@ -59,9 +58,7 @@ Embedder::Embedder(const Checkpoint& checkpoint, const ModelSettings& settings, 
       batcher_(load(*placement_), {.takes_first_row = placement_->model().pooling == Pooling::First,
                                    .takes_mean = placement_->model().pooling == Pooling::Mean,
                                    .on_failure = observer.failed}),
-      card_(model_card(*placement_, settings, false)) {
-  note_lost_pooler(checkpoint, observer.note);
-}
+      card_(model_card(*placement_, settings, false)) {}
 
 // Leaves out the part of a huge text that lies far beyond the context, which would take seconds to tokenize.
 std::string_view Embedder::enough_of(std::string_view text) const {

@@ -35,7 +35,6 @@ def tiny(tmp_path_factory):
 
 
 def check(expected, model, *flags, device="cpu"):
-    """Returns the server's log."""
     with Server(model, *flags, device=device, checks_prompts=False) as server:
         if expected.pooling:
             wanted = vm.unit([expected.vector(text) for text in TEXTS])
@@ -44,7 +43,6 @@ def check(expected, model, *flags, device="cpu"):
             wanted = np.array([expected.logit("the thing?", text) for text in TEXTS[1:]])
             assert np.ptp(wanted) > 20 * TOLERANCE
             np.testing.assert_allclose(vm.logits(server, "the thing?", TEXTS[1:]), wanted, atol=TOLERANCE)
-        return server.log()
 
 
 @pytest.mark.extra_cases("vulkan", but="vulkan-bert$")
@@ -73,7 +71,7 @@ def test_the_publishers_own_layouts_match(tiny, tmp_path):
 def test_the_converters_files_match_transformers(tiny, tmp_path, ridge):
     folders = {kind: tiny(kind).folder for kind in ("bert", "bert-first", "qwen3", "qwen3-reranker")}
     folders["nomic"] = vm.as_nomic_publishes(tiny("nomic").folder, tmp_path / "nomic", with_both_names=True)
-    folders["bert-ranker"] = vm.with_pooler_kept(tiny("bert-ranker").folder, tmp_path / "ranker")
+    folders["bert-ranker"] = vm.with_pooler_kept(tiny("bert-ranker").folder, tmp_path)
     jobs = folders | {"no-pooler": tiny("bert-ranker").folder}
     upstream.convert(
         [[path, "--outtype", "f32", "--outfile", tmp_path / f"{kind}.gguf"] for kind, path in jobs.items()]
@@ -81,11 +79,10 @@ def test_the_converters_files_match_transformers(tiny, tmp_path, ridge):
     for kind in folders:
         check(tiny(kind), tmp_path / f"{kind}.gguf")
     # This tool also drops the first extent of a matrix with one row.
-    rewrite = ["llama-quantize", tmp_path / "no-pooler.gguf", tmp_path / "rewritten.gguf", "F32"]
+    rewrite = ["llama-quantize", tmp_path / "bert-ranker.gguf", tmp_path / "rewritten.gguf", "F32"]
     subprocess.run(rewrite, check=True, capture_output=True)
-    assert "lacks the" in check(vm.without_pooler(tiny("bert-ranker")), tmp_path / "rewritten.gguf")
-    for kind, warns in (("no-pooler", True), ("bert-ranker", False)):
-        assert ("lacks the" in ridge("inspect", tmp_path / f"{kind}.gguf", "--device", "cpu").stderr) == warns
+    check(tiny("bert-ranker"), tmp_path / "rewritten.gguf")
+    assert "safetensors folder" in ridge.refusal("serve", tmp_path / "no-pooler.gguf", "--port", 0, timeout=60)
 
 
 @pytest.mark.parametrize(
@@ -109,11 +106,6 @@ def test_what_would_give_other_vectors_is_refused(tiny, tmp_path, ridge, file, c
     else:
         (folder / file).write_text(json.dumps(changes))
     assert words in ridge.refusal("serve", folder, "--port", 0, "--device", "cpu", timeout=60)
-
-
-def test_a_rerankers_folder_must_have_its_pooler(tiny, tmp_path, ridge):
-    folder = vm.with_renamed_tensors(tiny("bert-ranker").folder, tmp_path / "model", {"pooler.dense": "lost"})
-    assert "pooler.dense" in ridge.refusal("inspect", folder)
 
 
 def test_commands_that_need_a_chat_model_say_so(tiny, ridge):
@@ -183,7 +175,7 @@ def test_the_published_models_match_transformers():
 def test_the_published_models_match_sentence_transformers(tmp_path):
     library = pytest.importorskip("sentence_transformers")
     minilm, marco = vm.published(vm.MINILM), vm.published(vm.MARCO)
-    jobs = {"minilm.gguf": minilm, "marco.gguf": vm.with_pooler_kept(marco, tmp_path / "marco"), "usual.gguf": marco}
+    jobs = {"minilm.gguf": minilm, "marco.gguf": vm.with_pooler_kept(marco, tmp_path)}
     upstream.convert([[folder, "--outtype", "f16", "--outfile", tmp_path / name] for name, folder in jobs.items()])
     vectors = library.SentenceTransformer(str(minilm), device="cpu").encode(PASSAGES)
     check_minilm(minilm, vectors)
@@ -191,5 +183,3 @@ def test_the_published_models_match_sentence_transformers(tmp_path):
     scores = library.CrossEncoder(str(marco), device="cpu").predict([(QUERY, text) for text in PASSAGES])
     check_marco(marco, scores)
     check_marco(tmp_path / "marco.gguf", scores)
-    with Server(tmp_path / "usual.gguf", checks_prompts=False) as server:
-        assert vm.logits(server, QUERY, PASSAGES).argmax() == scores.argmax()

@@ -1,13 +1,16 @@
 """Embedding and reranking models, small and random or as published, and what transformers computes with them."""
 
-import copy
 import json
+import re
 import shutil
 import string
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from program import ROOT
 from safetensors.numpy import load_file, save_file
 from tiny_models import COMMON, randomise
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
@@ -139,16 +142,12 @@ def with_renamed_tensors(folder, target, renames):
     return target
 
 
-def with_pooler_kept(folder, target):
-    """llama.cpp's converter drops a reranker's pooler, but keeps the same matrix under RoBERTa's name."""
-    return with_renamed_tensors(folder, target, {"bert.pooler.dense": "classifier.dense"})
-
-
-def without_pooler(expected):
-    """What is left of a BERT reranker in the converter's file."""
-    model = copy.deepcopy(expected.model)
-    model.bert.pooler.forward = lambda rows: rows[:, 0]
-    return Expected(expected.folder, model)
+def with_pooler_kept(folder, parent):
+    """A copy that the manual's own script has prepared for llama.cpp's converter."""
+    target = shutil.copytree(folder, parent / "reranker")
+    script = re.search(r"<<'END'\n(.*?)\nEND", (ROOT / "docs" / "embeddings.md").read_text(), re.DOTALL)[1]
+    subprocess.run([sys.executable, "-c", script], cwd=parent, check=True)
+    return target
 
 
 class Expected:
