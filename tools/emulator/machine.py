@@ -1,5 +1,6 @@
 """Writes the folder that stands for an emulated machine's /sys and /proc. amdgpu/machine.h says what else it holds."""
 
+import fcntl
 import os
 import shutil
 from dataclasses import dataclass
@@ -57,14 +58,17 @@ def files_of(chip: Chip, memory: Memory) -> dict[str, int | str]:
 def write_machine(folder: Path, chip: Chip, memory: Memory) -> None:
     """A folder that is already a machine stays as it is, since a program may be running on it."""
     driver = folder / "sys/bus/pci/drivers/amdgpu"
-    if driver.exists():
-        return
-    for name, value in files_of(chip, memory).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(f"{value}\n")
-    for empty in (folder / "clients", folder / "proc", driver):
-        empty.mkdir(parents=True, exist_ok=True)
-    (driver / PCI_ADDRESS).symlink_to(f"../../devices/{PCI_ADDRESS}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "setup.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # two programs may start at once
+        if driver.exists():
+            return
+        for name, value in files_of(chip, memory).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(f"{value}\n")
+        for empty in (folder / "clients", folder / "proc", driver):
+            empty.mkdir(parents=True, exist_ok=True)
+        (driver / PCI_ADDRESS).symlink_to(f"../../devices/{PCI_ADDRESS}")
 
 
 def own_folder() -> Path:

@@ -36,7 +36,8 @@ def test_another_program_pushes_out_the_oldest_buffers(tmp_path):
 
 
 def test_programs_on_one_machine_share_its_card(tmp_path):
-    with client(tmp_path, "--vram", "1G", "gfx1201") as first, client(tmp_path, "gfx1201") as second:
+    card = ("--vram", "1G", "gfx1201")
+    with client(tmp_path, *card) as first, client(tmp_path, *card) as second:
         assert first("create(800, VRAM)") == second("create(300, VRAM | GTT)") == "ok"
         assert second("places()") == [0, 300, 0]
         descriptor = first("f'/proc/{os.getpid()}/fdinfo/{gpu}'")
