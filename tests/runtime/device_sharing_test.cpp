@@ -44,15 +44,15 @@ TEST(DeviceSharing, TheLeastRecentlyUsedLeavesUnlessThatWouldNotHelp) {
 }
 
 TEST(DeviceSharing, TheSharesNeverExceedTheDevice) {
-  std::mt19937 random(1);
-  const auto any_model = [&] {
-    std::array<uint64_t, 4> sizes{};
-    const uint64_t most = 1 + random() % kDevice;
-    for (uint64_t& size : sizes) size = 1 + random() % most;
-    std::ranges::sort(sizes);
-    return MemoryWants{sizes[0], sizes[1], sizes[2], sizes[3]};
-  };
-  for (int round = 0; round < 2000; ++round) {
+  for (uint32_t seed = 0; seed < 2000; ++seed) {
+    std::mt19937 random(seed);
+    const auto any_model = [&] {
+      std::array<uint64_t, 4> sizes{};
+      const uint64_t most = 1 + random() % kDevice;
+      for (uint64_t& size : sizes) size = 1 + random() % most;
+      std::ranges::sort(sizes);
+      return MemoryWants{sizes[0], sizes[1], sizes[2], sizes[3]};
+    };
     std::vector<MemoryWants> residents(random() % 5);
     std::ranges::generate(residents, any_model);
     const MemoryWants newcomer = any_model();

@@ -30,6 +30,7 @@ void ollama_manifest(std::string_view input) {
 void settings_file(std::string_view input) {
   const hub::SettingsFile file = hub::parse_settings(input, "models.toml");
   std::vector<std::string> names;
+  names.reserve(file.aliases.size());
   for (const hub::SettingsFile::Alias& alias : file.aliases) names.push_back(alias.name);
   for (const std::string& name : names) {
     const std::vector<std::string> near = hub::near_names(name, names);
