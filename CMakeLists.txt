@@ -30,7 +30,7 @@ include(cmake/common_headers.cmake)
 include(cmake/httplib.cmake)
 
 # From the bottom up: a layer may include only the layers that it names, all of which stand before it.
-foreach(layer base measure format hub text graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine runtime lab workshop server cli)
+foreach(layer base measure format hub text image graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine runtime lab workshop server cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -1,4 +1,5 @@
 # The toolchain that ./dev sets up. The shader compiler is pinned exactly: it decides the shipped SPIR-V.
+# So is libjpeg-turbo, whose later builds have no static library.
 name: ridge
 channels:
   - conda-forge
@@ -30,3 +31,7 @@ dependencies:
   - zstd-static
   - utfcpp
   - tomlplusplus
+  - libpng
+  - libjpeg-turbo=2.1.4=h166bdaf_0
+  - libwebp-base
+  - giflib=5.2

@@ -6,6 +6,7 @@ dependencies:
   - python=3.12
   - pytest
   - numpy
+  - pillow
   - pytorch-cpu
   - transformers>=5.2
   - tokenizers

@@ -1,4 +1,4 @@
-ridge_layer(USES base measure format hub text graph model convert tune runtime lab workshop server)
+ridge_layer(USES base measure format hub text image graph model convert tune runtime lab workshop server)
 
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -1,4 +1,4 @@
-ridge_layer(USES base measure format hub text graph model engine runtime)
+ridge_layer(USES base measure format hub text image graph model engine runtime)
 include(page/embed.cmake)
 target_link_libraries(ridge_server PRIVATE httplib)
 
