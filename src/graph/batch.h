@@ -2,6 +2,7 @@
 
 // What a program is given for one step, and what it returns.
 
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -70,6 +71,14 @@ struct Output {
   Drafting drafting;
 };
 
+// Indices into Plan::ops.
+struct OpRange {
+  uint32_t first = 0;
+  uint32_t end = UINT32_MAX;
+
+  auto operator<=>(const OpRange&) const = default;
+};
+
 // A ragged batch: the spans' rows follow one another.
 struct Batch {
   std::vector<uint32_t> tokens;
@@ -78,6 +87,8 @@ struct Batch {
   Pass pass = Pass::Read;
   // Only the outputs' rows are known yet. The rest follows in Program::submit_pick. For Pass::Read and Pass::Verify.
   bool defers_pick = false;
+  // Only these ops run. Activations last from one batch to the next, so a long pass can be run in slices.
+  OpRange ops;
 };
 
 struct Candidate {

@@ -36,6 +36,19 @@ Accesses accesses(const AddPositions& op) { return {{op.output}, {op.output}}; }
 Accesses accesses(const Activate& op) { return {{op.output}, {op.output}}; }
 Accesses accesses(const FullAttention& op) { return {{op.query, op.key, op.value}, {op.query, op.key, op.output}}; }
 Accesses accesses(const Mean& op) { return {{op.input}, {op.output}}; }
+Accesses accesses(const MergeRows& op) { return {{op.input}, {op.output}}; }
+
+Accesses accesses(const TurnHeads& op) {
+  Accesses found{{op.output}, {op.output}};
+  add_if(found.reads, op.turns);
+  return found;
+}
+
+Accesses accesses(const Clamp& op) {
+  Accesses found{{op.input}, {op.output}};
+  if (op.gated) found.reads.push_back(op.output);
+  return found;
+}
 
 Accesses accesses(const LayerNorm& op) {
   if (!op.branch) return {{op.input}, {op.output}};

@@ -25,9 +25,9 @@ bool Attention::ring_has_room(uint32_t rows) const {
 
 std::string_view op_name(const Op& op) {
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames{
-      "embed", "project",  "attention", "delta",     "experts",    "gather",   "pick",           "join",
-      "score", "add",      "spread",    "silu",      "blend",      "ngrams",   "ngram_mix",      "sparse",
-      "tap",   "convolve", "link",      "positions", "layer_norm", "activate", "full_attention", "mean"};
+      "embed", "project",   "attention",  "delta",    "experts",        "gather",    "pick",   "join",  "score",
+      "add",   "spread",    "silu",       "blend",    "ngrams",         "ngram_mix", "sparse", "tap",   "convolve",
+      "link",  "positions", "layer_norm", "activate", "full_attention", "mean",      "turn",   "clamp", "merge"};
   return kNames[op.index()];
 }
 

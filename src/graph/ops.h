@@ -412,9 +412,45 @@ struct Mean {
   Slice output;
 };
 
+// A vision tower is an encoder whose rows are an image's patches. It also has these ops.
+
+// Normalises each head, if there is a norm, and then turns its pairs by angles that each row brings. In every run of
+// 2 * gap values, value i pairs with value i + gap.
+struct TurnHeads {
+  uint32_t head_size = 0;
+  std::optional<Norm> norm;
+  std::optional<Slice> turns;  // the cosine and the sine for each pair of a head, in turn
+  uint32_t gap = 1;
+  Slice output;  // the heads side by side
+
+  uint32_t heads() const { return output.width / head_size; }
+};
+
+// output = the input, normalised first if there is a norm, and limited to [lowest, highest]
+struct Clamp {
+  Slice input;  // a multiple of 4 wide
+  std::optional<Norm> norm;
+  float lowest = 0;
+  float highest = 0;
+  bool gated = false;  // the result is multiplied by gelu of what the output held
+  Slice output;        // may be the input
+};
+
+// Row i of the output is made of the input's rows from i * count to before (i + 1) * count. They lie side by side or,
+// with a scale, output = scale * their mean + bias. As after a Gather, ops that read it run on the batch's outputs.
+struct MergeRows {
+  Slice input;  // a multiple of 4 wide
+  uint32_t count = 0;
+  std::vector<float> scale;
+  std::vector<float> bias;
+  Slice output;
+
+  bool averages() const { return !scale.empty(); }
+};
+
 using Op = std::variant<Embed, Project, Attention, DeltaNet, Mixture, Gather, Pick, Join, ScoreListed, AddNormed,
                         Spread, Silu, Blend, NgramEmbed, NgramMix, SparseAttention, Tap, BlockConvolution, ChainLink,
-                        AddPositions, LayerNorm, Activate, FullAttention, Mean>;
+                        AddPositions, LayerNorm, Activate, FullAttention, Mean, TurnHeads, Clamp, MergeRows>;
 
 // "embed", "project", "attention", "delta", "experts"...
 std::string_view op_name(const Op& op);

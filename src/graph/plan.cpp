@@ -18,7 +18,7 @@ uint32_t Plan::start_of_head() const {
 
 bool Plan::belongs_to_drafter(uint32_t op) const { return op >= end_of_layers() && op < start_of_head(); }
 
-std::vector<uint32_t> Plan::ops_of(Pass pass, uint32_t draft_number) const {
+std::vector<uint32_t> Plan::ops_of(Pass pass, uint32_t draft_number, OpRange range) const {
   const auto takes_part = [&](uint32_t op) {
     switch (pass) {
       case Pass::Keep:
@@ -37,7 +37,7 @@ std::vector<uint32_t> Plan::ops_of(Pass pass, uint32_t draft_number) const {
     }
   };
   std::vector<uint32_t> indices;
-  for (uint32_t op = 0; op < ops.size(); ++op) {
+  for (uint32_t op = range.first; op < std::min<size_t>(range.end, ops.size()); ++op) {
     if (takes_part(op)) indices.push_back(op);
   }
   return indices;

@@ -119,7 +119,7 @@ struct Plan {
   bool belongs_to_drafter(uint32_t op) const;
 
   // Indices into `ops`. After its first draft, Pass::Block runs only its chain.
-  std::vector<uint32_t> ops_of(Pass pass, uint32_t draft_number = 0) const;
+  std::vector<uint32_t> ops_of(Pass pass, uint32_t draft_number = 0, OpRange range = {}) const;
   bool only_appends(uint32_t op, Pass pass) const;
 
   // A plan of some of the ops, with their share of the structure. It has all the buffers, so slices hold in both.
@@ -188,6 +188,7 @@ class PlanBuilder {
   // The ops from the first of these on run on the batch's outputs.
   Slice gather(Slice input);
   Slice mean(Slice input);
+  Slice merge(MergeRows op);  // fills in its output
 
   // Ends a plan whose output is logits.
   void pick(Slice logits, float cap = 0);

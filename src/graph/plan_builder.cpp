@@ -136,6 +136,13 @@ Slice PlanBuilder::mean(Slice input) {
   return output;
 }
 
+Slice PlanBuilder::merge(MergeRows op) {
+  const Slice output = op.output = lasting(op.input.width * (op.averages() ? 1 : op.count), Rows::Outputs);
+  if (!first_head_op_) first_head_op_ = next_op();
+  plan_.ops.emplace_back(std::move(op));
+  return output;
+}
+
 void PlanBuilder::pick(Slice logits, float cap) {
   plan_.ops.emplace_back(Pick{logits, cap});
   plan_.logits = logits;

@@ -1,1 +1,1 @@
-ridge_layer(USES base format graph)
+ridge_layer(USES base format image graph)

@@ -30,6 +30,12 @@ Settings::Settings(const Checkpoint& checkpoint, std::string_view architecture)
   }
 }
 
+Settings Settings::under(std::string prefix) const {
+  Settings other = *this;
+  other.prefix_ = std::move(prefix);
+  return other;
+}
+
 std::string Settings::key(Names names) const {
   const std::string_view name = from_gguf_ ? names.gguf : names.hugging_face;
   // No reader gives a setting this name, so one that a convention lacks reads as absent.

@@ -22,6 +22,9 @@ class Settings {
  public:
   Settings(const Checkpoint& checkpoint, std::string_view architecture);
 
+  // The settings whose keys start with another prefix, such as a vision tower's.
+  Settings under(std::string prefix) const;
+
   bool from_gguf() const { return from_gguf_; }
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Metadata& metadata() const { return metadata_; }

@@ -178,6 +178,14 @@ Weights::Weights(const Checkpoint& checkpoint, const Shape& shape)
   }
 }
 
+Weights::Weights(const Checkpoint& checkpoint, const Shape& shape, std::vector<PlainTensor> tensors, std::string root)
+    : checkpoint_(checkpoint),
+      tensors_(std::move(tensors)),
+      shape_(shape),
+      from_gguf_(true),
+      root_(std::move(root)),
+      layers_("blk") {}
+
 void Weights::set_layout(std::string_view root, std::string_view layers) {
   if (from_gguf_) return;
   root_ = root;

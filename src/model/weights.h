@@ -60,6 +60,8 @@ class Weights {
   };
 
   Weights(const Checkpoint& checkpoint, const Shape& shape);
+  // For a part that the caller has picked out, sorted and given its GGUF names, most of which start with `root`.
+  Weights(const Checkpoint& checkpoint, const Shape& shape, std::vector<PlainTensor> tensors, std::string root);
   Weights(const Weights&) = delete;
 
   // Adds an architecture's own names, which go before those of tensor_names() and must outlast this.

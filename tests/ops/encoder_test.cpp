@@ -96,6 +96,32 @@ TEST_P(EncoderOps, TakesTheMeanOfEachOutputsSpan) {
   check(batch, {x}, {means}, kFloatTolerance);
 }
 
+TEST_P(EncoderOps, TurnsHeadsWithOrWithoutANorm) {
+  const Slice turns = builder_.input(72);
+  const std::vector heads{builder_.input(19 * 72), builder_.input(2 * 72), builder_.input(3 * 8)};
+  builder_.append(TurnHeads{72, random_.norm(72), turns, 18, heads[0]});
+  builder_.append(TurnHeads{72, {}, turns, 36, heads[1]});
+  builder_.append(TurnHeads{.head_size = 8, .norm = random_.norm(8), .output = heads[2]});
+  check(batch_of({5}), {turns, heads[0], heads[1], heads[2]}, heads, kFloatTolerance);
+}
+
+TEST_P(EncoderOps, ClampsInPlaceOrAfterANormOrIntoAGate) {
+  const std::vector slices{builder_.input(532), builder_.input(532), builder_.input(532)};
+  builder_.append(Clamp{slices[0], random_.norm(532), -0.5F, 1, false, slices[1]});
+  builder_.append(Clamp{slices[0], {}, -2, 1.5F, true, slices[2]});
+  builder_.append(Clamp{slices[0], {}, -1, 3, false, slices[0]});
+  check(batch_of({4}), slices, slices, kFloatTolerance, 2);
+}
+
+TEST_P(EncoderOps, MergesRowsSideBySideOrIntoTheirMean) {
+  const Slice x = builder_.input(532);
+  const Slice joined = builder_.merge({x, 4});
+  const Slice means = builder_.merge({x, 3, random_.normal(532), random_.normal(532)});
+  Batch batch = batch_of({4, 4, 4});
+  batch.outputs.resize(3);
+  check(batch, {x}, {joined, means}, kFloatTolerance);
+}
+
 TEST_P(EncoderOps, AttendsWithinEachSpan) { check_attention(3, 32, {}, {1, 131, 33, 64, 2, 63}, 0); }
 
 TEST_P(EncoderOps, AttendsWithRope) { check_attention(2, 72, {{1, 0.3F, 0.1F, 0.01F}}, {70, 5}, 1); }

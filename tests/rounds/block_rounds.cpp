@@ -24,6 +24,7 @@
 #include "engine/cache/prefix_cache.h"
 #include "engine/layer_split.h"
 #include "model/block_drafter.h"
+#include "support/driver.h"
 
 namespace ridge {
 namespace {
@@ -99,15 +100,4 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace ridge
 
-int main(int count, char** arguments) {
-  try {
-    ridge::run({arguments + 1, arguments + count});
-    return 0;
-  } catch (const ridge::InputError& error) {
-    std::cerr << error.what() << '\n';
-    return 2;
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
-}
+int main(int count, char** arguments) { return ridge::test::run_driver(count, arguments, ridge::run); }

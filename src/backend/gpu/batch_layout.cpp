@@ -37,7 +37,8 @@ BatchShape shape_of(const Batch& batch) {
   BatchShape shape{.depth = kShallowestDepth,
                    .outputs = static_cast<uint32_t>(batch.outputs.size()),
                    .pass = batch.pass,
-                   .drafts = most_drafts(batch)};
+                   .drafts = most_drafts(batch),
+                   .ops = batch.ops};
   for (const Span& span : batch.spans) {
     shape.rows += span.rows;
     shape.longest_span = std::max(shape.longest_span, span.rows);

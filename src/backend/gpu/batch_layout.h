@@ -86,6 +86,7 @@ struct BatchShape {
   uint32_t outputs = 0;
   Pass pass = Pass::Read;
   uint32_t drafts = 0;  // the most that an output asks for
+  OpRange ops;
 
   // These differ from op to op.
   uint32_t draft = 0;         // which of a draft head's run

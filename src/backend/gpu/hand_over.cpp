@@ -103,6 +103,7 @@ std::vector<HandOver::StatePiece> HandOver::state_pieces(StatePart part) const {
 std::vector<CopyRegion> HandOver::rows_to_staging(Slice slice, uint64_t first_row, size_t values) const {
   const uint64_t stride = context_.plan.buffers[slice.buffer].stride;
   const uint64_t row_bytes = slice.width * sizeof(float);
+  if (slice.width == stride) return {{.from = first_row * row_bytes, .to = 0, .bytes = values * sizeof(float)}};
   std::vector<CopyRegion> regions(values / slice.width);
   for (uint64_t row = 0; row < regions.size(); ++row) {
     regions[row] = {

@@ -64,7 +64,7 @@ void LoweredPlan::add_pass(const BatchShape& shape, Dispatches& dispatches) cons
                         .pass = shape.pass,
                         .drafts = shape.drafts,
                         .draft = shape.draft};
-  const std::vector<uint32_t> ops = context_.plan.ops_of(shape.pass, shape.draft);
+  const std::vector<uint32_t> ops = context_.plan.ops_of(shape.pass, shape.draft, shape.ops);
   bool is_rounded = false;
   for (size_t i = 0; i < ops.size(); ++i) {
     const uint32_t op = ops[i];

@@ -6,10 +6,10 @@
 #include <numeric>
 #include <vector>
 
+#include "backend/host/row_math.h"
+
 namespace ridge {
 namespace {
-
-float gelu(float x) { return x / (1 + std::exp(-1.5957691F * x * (1 + 0.044715F * x * x))); }
 
 // The two rows may be the same.
 void normalise(const float* source, const Norm& norm, float* target) {
@@ -35,7 +35,7 @@ void add_normed(const AddNormed& op, const Step& step) {
     const float* base = step.memory.rows(op.base)[row];
     float* output = step.memory.rows(op.output)[row];
     for (size_t i = 0; i < branch.size(); ++i)
-      output[i] = op.scale * (base[i] + branch[i]) * (op.gated ? gelu(output[i]) : 1);
+      output[i] = op.scale * (base[i] + branch[i]) * (op.gated ? tanh_gelu(output[i]) : 1);
     if (op.cleared) std::fill_n(step.memory.rows(*op.cleared)[row], op.cleared->width, 0.0F);
   }
 }

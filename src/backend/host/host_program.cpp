@@ -14,6 +14,7 @@
 #include "backend/host/encoder_ops.h"
 #include "backend/host/sparse_attention.h"
 #include "backend/host/stream_ops.h"
+#include "backend/host/tower_ops.h"
 #include "format/codecs.h"
 #include "graph/drafting.h"
 #include "graph/ngrams.h"
@@ -54,6 +55,9 @@ struct HostProgram::Runner {
   void operator()(const Activate& op) { program.activate(op, step); }
   void operator()(const FullAttention& op) { program.attend_fully(op, step); }
   void operator()(const Mean& op) const { take_means(op, step); }
+  void operator()(const TurnHeads& op) { compute(op, step, program.threads()); }
+  void operator()(const Clamp& op) { compute(op, step, program.threads()); }
+  void operator()(const MergeRows& op) { compute(op, step, program.threads()); }
   void operator()(const NgramEmbed& op) const {
     const RowView output = step.memory.rows(op.output);
     look_up_ngrams(op, batch, output.first, output.stride);
@@ -78,7 +82,7 @@ std::vector<Candidates> HostProgram::run_ops(const Batch& batch, std::vector<Ker
   Runner runner{*this, batch, {memory_, 0, 0, batch.spans, batch.outputs, batch.pass}};
   runner.step.draft = draft;
   const size_t trunk_ops = plan_.trunk().size();
-  for (const uint32_t op : plan_.ops_of(batch.pass, draft)) {
+  for (const uint32_t op : plan_.ops_of(batch.pass, draft, batch.ops)) {
     runner.step.op = op;
     const bool on_block = batch.pass == Pass::Block && draft == 0 && !std::holds_alternative<Pick>(plan_.ops[op]);
     runner.step.rows = op < trunk_ops || on_block ? batch.tokens.size() : batch.outputs.size();

@@ -13,6 +13,7 @@
 namespace ridge {
 
 inline float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+inline float tanh_gelu(float x) { return x / (1 + std::exp(-1.5957691F * x * (1 + 0.044715F * x * x))); }
 
 // Separate sums let the compiler use vectors.
 inline float dot(const float* a, const float* b, size_t count) {

@@ -8,7 +8,7 @@ target_compile_definitions(ridge_backend_vulkan PRIVATE VK_NO_PROTOTYPES VMA_VUL
                                                         VMA_STATS_STRING_ENABLED=0)
 
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_params.cmake)
-kernel_params(${CMAKE_CURRENT_BINARY_DIR}/params common project experts delta attention sparse rows draft block streams encoder pick probes)
+kernel_params(${CMAKE_CURRENT_BINARY_DIR}/params common project experts delta attention sparse rows draft block streams encoder tower pick probes)
 
 function(compile_shader output source)
   string(REPLACE ".inc" "" stem ${output})
@@ -129,6 +129,9 @@ shader(add_positions AddPositions encoder/add_positions.comp)
 shader(layer_norm LayerNorm encoder/layer_norm.comp)
 shader(activate Activate encoder/activate.comp)
 shader(mean Mean encoder/mean.comp)
+shader(turn_heads TurnHeads tower/turn_heads.comp)
+shader(clamp_rows Clamp tower/clamp_rows.comp)
+shader(merge_rows MergeRows tower/merge_rows.comp)
 shader(sparse_input SparseInput sparse/sparse_input.comp DECODE)
 shader(sparse_score SparseScore sparse/sparse_score.comp DECODE)
 shader(sparse_select SparseSelect sparse/sparse_select.comp DECODE)

@@ -2,6 +2,7 @@
 #include "fuzz/targets.h"
 #include "model/block_drafter.h"
 #include "model/model.h"
+#include "model/towers/patches.h"
 #include "support/scratch_folder.h"
 #include "support/small_model.h"
 #include "text/template_source.h"
@@ -15,6 +16,15 @@ namespace {
 constexpr uint64_t kWeightBytes = 1 << 18;
 constexpr uint64_t kMostDecoded = 2048;
 
+void use_tower(const Tower& tower) {
+  for (const PictureSize size : {PictureSize{1, 1}, {640, 480}, {3, 32768}}) {
+    const ImageLayout layout = tower.geometry.layout_of(size);
+    require(layout.tile_tokens() >= 1 && layout.tile_tokens() <= tower.capacity().outputs, "a tile fits its program");
+    require(tower.geometry.texts_around(layout).size() == layout.tiles() + 1, "each tile has its text");
+    if (layout.tile_tokens() <= kMostDecoded / tower.inputs.positions.width) patch_places(tower, layout.tile);
+  }
+}
+
 void use(const Checkpoint& checkpoint) {
   for (const auto& [key, value] : checkpoint.metadata().entries()) describe(value);
   for (const Tensor& tensor : checkpoint.tensors()) {
@@ -26,6 +36,7 @@ void use(const Checkpoint& checkpoint) {
   may_refuse([&] { Tokenizer(checkpoint).encode("<s>the 12 théories\n"); });
   may_refuse([&] { find_template(checkpoint, kDefaultTemplate); });
   may_refuse([&] { WordPieces(read_word_pieces(checkpoint)).encode(MarkedText::trusted("[CLS]the 12 théories\n")); });
+  if (has_tower(checkpoint)) may_refuse([&] { use_tower(load_tower(checkpoint)); });
   if (is_block_drafter(checkpoint)) {
     static const Model model{.vocabulary_size = test::kSmallVocabulary,
                              .layers = 2,

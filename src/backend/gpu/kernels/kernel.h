@@ -133,6 +133,9 @@ std::unique_ptr<Kernel> make_kernel(const LayerNorm& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Activate& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const FullAttention& op, Context& context);
 std::unique_ptr<Kernel> make_kernel(const Mean& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const TurnHeads& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const Clamp& op, Context& context);
+std::unique_ptr<Kernel> make_kernel(const MergeRows& op, Context& context);
 
 std::vector<VariantInfo> list_variants(const Project& op, const Features& features);
 std::vector<VariantInfo> list_variants(const Attention& op, const Features& features);

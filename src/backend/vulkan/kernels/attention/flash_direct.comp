@@ -20,8 +20,9 @@
 // Where partners repeat each other, a large head's queries would take half of the registers, so they are read again at
 // every step.
 const bool HOLDS_QUERIES = !PARTNERS_REPEAT || PADDED <= 128;
-const uint QUERY_RUNS = PADDED / 32;
-const uint VALUE_TILES = PADDED / 16;
+// The products leave out what is only padding: of a vision tower's head of 72, nearly a third.
+const uint QUERY_RUNS = (HEAD_SIZE + 31) / 32;
+const uint VALUE_TILES = (HEAD_SIZE + 15) / 16;
 
 uvec4 own_queries[QUERY_RUNS * OWN_WORDS];
 Sums sums[VALUE_TILES];

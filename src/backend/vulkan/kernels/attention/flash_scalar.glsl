@@ -1,6 +1,8 @@
 // Attention's two products without matrix units. Eight lanes share a row: each takes every eighth key, and then every
 // eighth of the head's values, so that they read different banks.
 
+const uint USED_WORDS = HEAD_SIZE / SLABS / 8;  // of a slab; the rest is padding
+
 uint own_query;
 float sums[PADDED / 8];
 vec4 products;
@@ -12,7 +14,7 @@ void start(uint query_word) {
 
 void score_keys(const uint slab) {
   if (slab == 0) products = vec4(0);
-  for (uint word = 0; word < SLAB_WORDS; ++word) {
+  for (uint word = 0; word < USED_WORDS; ++word) {
     uvec4 query = queries[own_query + slab * SLAB_WORDS + word];
     UNROLL(i, 4) products[i] = dot_halves(query, staged[(i * 8 + row_lane()) * KEY_PITCH + word], products[i]);
   }
@@ -29,11 +31,11 @@ void score_keys(const uint slab) {
 
 void add_values(const uint slab) {
   uint first = slab * SLAB_WORDS;
-  UNROLL(i, SLAB_WORDS) sums[first + i] *= rescales[own_row()];
+  UNROLL(i, USED_WORDS) sums[first + i] *= rescales[own_row()];
   [[dont_unroll]] for (uint word = 0; word < KEYS / 8; ++word) {
     uint at = own_row() * WEIGHT_PITCH + word * 2;
     uvec4 weight = uvec4(weights[at], weights[at + 1]);
-    UNROLL(i, SLAB_WORDS)
+    UNROLL(i, USED_WORDS)
       sums[first + i] = dot_halves(weight, staged[(i * 8 + row_lane()) * VALUE_PITCH + word], sums[first + i]);
   }
 }
