@@ -14,14 +14,39 @@ using Status = JobReport::Status;
 
 // While someone types, the next completion is likely to come during a chunk.
 constexpr double kChunkSecondsWhileTyping = 0.2;
-constexpr double kLongestOvertaking = 3;  // seconds
-constexpr double kDecodingShare = 0.25;   // of the time spent on prompts, while there are both
+constexpr double kImageSliceSeconds = 0.4;  // an encoder may overrun it
+constexpr double kLongestOvertaking = 3;    // seconds
+constexpr double kDecodingShare = 0.25;     // of the time spent on prompts, while there are both
 constexpr double kFetchSeconds = 0.2;
 constexpr double kReviewsPerTurn = 20;
 constexpr std::chrono::microseconds kWaitForAJob(200);
 
 uint32_t rows_to_next_stop(const Task& task) {
-  return ridge::rows_to_next_stop(task.marks, task.sequence->length(), task.prompt.tokens.size());
+  const uint32_t length = task.sequence->length();
+  const uint32_t rows = ridge::rows_to_next_stop(task.marks, length, task.prompt.tokens.size());
+  return task.images.layout().stop_after(length + rows) - length;
+}
+
+// At most `room`, and 0 if an image that must be read at once does not fit.
+uint32_t rows_within(const Task& task, uint32_t room) {
+  const uint32_t length = task.sequence->length();
+  return task.images.layout().stop_before(length + std::min(rows_to_next_stop(task), room)) - length;
+}
+
+uint32_t fewest_rows(const Task& task) {
+  return task.images.layout().stop_after(task.sequence->length() + 1) - task.sequence->length();
+}
+
+// Takes out the prompts that wait for an image, and returns the one to work on, or null. An encoder that is midway goes
+// first, since another image would displace its work.
+Task* take_awaiting_images(std::vector<Tasks::iterator>& prompts) {
+  Task* chosen = nullptr;
+  for (const auto task : prompts) {
+    if (task->awaits_image() && (chosen == nullptr || (task->images.is_midway() && !chosen->images.is_midway())))
+      chosen = &*task;
+  }
+  std::erase_if(prompts, [](auto task) { return task->awaits_image(); });
+  return chosen;
 }
 
 }  // namespace
@@ -30,6 +55,7 @@ void Batcher::add(std::shared_ptr<Job> job, Prompt prompt, Stopwatch since_submi
   ahead_.interrupt();
   if (prompt.worth == Worth::Completion) lane_.note_completion();
   waiting_.push_back({std::move(job), std::move(prompt), since_submitted, ++tickets_});
+  waiting_.back().find_images(engine_);
   announce();
   review_is_due_ = true;
 }
@@ -61,6 +87,11 @@ void Batcher::step() {
       return std::this_thread::sleep_for(kWaitForAJob);
     }
     const bool decoding = prompts.empty() || (!replies.empty() && owed_to_decoding_ > 0);
+    if (!decoding) {
+      Task* const awaiting = take_awaiting_images(prompts);
+      has_just_encoded_ = awaiting != nullptr && (prompts.empty() || !has_just_encoded_);
+      if (has_just_encoded_) return encode_image(*awaiting);
+    }
     Step step = compose(decoding ? replies : prompts, decoding);
     if (step.feeds.empty()) return;
     if (cache_.free_pages(step.pages)) return decoding ? decode(step) : prefill(step);
@@ -84,6 +115,18 @@ void Batcher::favour_completions(std::span<const Tasks::iterator> replies, std::
     return;
   if (!overtaken_) overtaken_.emplace();
   if (overtaken_->seconds() < kLongestOvertaking) std::erase_if(prompts, is_other);
+}
+
+void Batcher::encode_image(Task& task) {
+  catch_up();
+  const Stopwatch stopwatch;
+  task.encode_image(lane_.is_someone_typing() ? kChunkSecondsWhileTyping : kImageSliceSeconds);
+  const double seconds = stopwatch.seconds();
+  counts_.prefill_seconds += seconds;
+  owed_to_decoding_ = seconds * kDecodingShare;
+  task.has_stepped = true;
+  overtaken_.reset();
+  review_is_due_ = true;
 }
 
 void Batcher::cancel_all() {
@@ -136,7 +179,7 @@ void Batcher::admit() {
     catch_up();  // since fetching its state may take long
     const double waited = task->stopwatch.seconds();
     std::optional<Sequence> sequence =
-        cache_.resume(task->reusable(), task->prompt.salt, kFetchSeconds, task->prompt.worth);
+        cache_.resume(task->reusable(), task->prompt.salt, kFetchSeconds, task->prompt.worth, task->images.layout());
     if (!sequence) {
       review_is_due_ = true;
       return;
@@ -151,7 +194,7 @@ void Batcher::admit() {
 // Pauses those that must give way, and returns what the cache has for the task; or nothing if it has to wait.
 std::optional<PrefixCache::Match> Batcher::clear_way(const Task& task) {
   if (!turns_.may_start(task, running_)) return std::nullopt;
-  PrefixCache::Match match = cache_.match(task.reusable(), task.prompt.salt);
+  PrefixCache::Match match = cache_.match(task.reusable(), task.prompt.salt, task.images.layout());
   if (follows_another(task, match.length)) return std::nullopt;
   const std::optional<Turns::Chosen> leaving = turns_.make_way(task, match.pages, running_);
   if (!leaving) return std::nullopt;
@@ -168,7 +211,9 @@ std::optional<PrefixCache::Match> Batcher::clear_way(const Task& task) {
 bool Batcher::follows_another(const Task& task, uint32_t cached) {
   for (Task& other : running_) {
     if (other.replying || other.prompt.salt != task.prompt.salt) continue;
-    const uint32_t shared = common_prefix(task.reusable(), other.reusable());
+    const SequenceImages& images = task.images.layout();
+    const uint32_t shared =
+        images.shareable(common_prefix(images.keys(task.reusable()), other.images.layout().keys(other.reusable())));
     const bool is_worth_it = shared >= cached + kLeastWorthAMark || (shared > cached && other.marks.contains(shared));
     if (shared <= other.sequence->length() || !is_worth_it) continue;
     other.marks.insert(shared);
@@ -201,18 +246,18 @@ Batcher::Step Batcher::compose(std::span<Tasks::iterator> ready, bool decoding) 
   const bool paced = paces_prefill_ && !decoding && !engine_.offload();
   if (!decoding)
     chunk_.aim_at(lane_.is_someone_typing() && !first->is_urgent() ? kChunkSecondsWhileTyping : kChunkSeconds);
-  const uint32_t room = paced ? chunk_.rows() : engine_.capacity().rows;
-  uint32_t owed = decoding ? 0 : std::min(rows_to_next_stop(*first), room - room / 2);
+  const uint32_t room = std::max(paced ? chunk_.rows() : engine_.capacity().rows, fewest_rows(*first));
+  uint32_t owed = decoding ? 0 : std::max(rows_within(*first, room - room / 2), fewest_rows(*first));
   for (const auto task : ready) {
     if (&*task == first) owed = 0;
-    const uint32_t rows = std::min(rows_to_next_stop(*task), room - owed - step.rows);
+    const uint32_t rows = rows_within(*task, room - owed - step.rows);
     if (rows > 0) add_feed(step, task, rows, decoding);
   }
   return step;
 }
 
 void Batcher::add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool decoding) {
-  Feed feed{*task->sequence, task->unread().first(rows)};
+  Feed feed{*task->sequence, task->unread().first(rows), {}, task->images.embeddings(task->sequence->length(), rows)};
   const bool asks_late = decoding && task->job->has_slow_request();
   if (rows == task->unread().size() && !asks_late) {
     std::optional<Output> wanted = task->request();
@@ -266,6 +311,7 @@ void Batcher::prefill(const Step& step) {
 void Batcher::collect(const Step& step, std::span<const Candidates> found) {
   uint32_t output = 0;
   for (const auto task : step.tasks) {
+    task->images.drop_read(task->sequence->length());
     task->job->has_read(task->sequence->length());
     if (task->unread().empty()) {
       const bool is_first = !task->replying;
@@ -360,13 +406,13 @@ void Batcher::finish(Tasks::iterator task) {
     task->report.prefill_seconds = task->stopwatch.seconds() - task->report.queue_seconds;
   if (task->drafter) task->report.drafts = task->drafter->counts;
   task->job->finish(task->report);
-  if (task->sequence && status == Status::Failed) {
+  if (task->sequence && status == Status::Failed && !task->awaits_image()) {
     // What made the logits overflow may lie in any of its state.
     cache_.forget(*task->sequence);
   } else if (task->is_completion()) {
     // No later prompt goes on from its end, so that needs no snapshot.
     if (task->sequence) cache_.store_pages(*task->sequence, Worth::Completion);
-    cache_.settle(task->prompt.tokens, task->prompt.salt);
+    cache_.settle(task->prompt.tokens, task->prompt.salt, task->images.layout());
   } else if (task->sequence) {
     cache_.retire(*task->sequence);
     cache_.rank(*task->sequence, lasting_lengths(task->prompt));

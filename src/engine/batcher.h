@@ -35,8 +35,8 @@ struct WorkCounts {
   DraftCounts drafts;
 };
 
-// Runs many jobs on one engine, a step at a time: either a token or more for every reply, or a chunk of the prompts.
-// While the device runs a step, the jobs catch up with the tokens of the step before.
+// Runs many jobs on one engine, a step at a time: a token or more for every reply, a chunk of the prompts, or a slice
+// of the work on an image. While the device runs a step, the jobs catch up with the tokens of the step before.
 class Batcher {
  public:
   // `on_move` is called when a job starts, pauses or ends, before the job hears of it: a step may take seconds.
@@ -90,6 +90,7 @@ class Batcher {
   void start(Task& task, const PrefixCache::Match& match);
 
   void favour_completions(std::span<const Tasks::iterator> replies, std::vector<Tasks::iterator>& prompts);
+  void encode_image(Task& task);
   Step compose(std::span<Tasks::iterator> ready, bool decoding);
   void add_feed(Step& step, Tasks::iterator task, uint32_t rows, bool decoding);
   void pause(Tasks::iterator task);
@@ -119,6 +120,7 @@ class Batcher {
   ChunkSize chunk_;
   std::optional<Stopwatch> overtaken_;  // since prompts began to wait for completions
   double owed_to_decoding_ = 0;         // seconds
+  bool has_just_encoded_ = false;       // images and prompts take turns
   WorkCounts counts_;
 };
 

@@ -84,6 +84,20 @@ void Engine::check(const Feed& feed) const {
                      vocabulary_size());
   }
   for (const Output& output : feed.outputs) check(output, feed.tokens.size());
+  check_images(feed);
+}
+
+void Engine::check_images(const Feed& feed) const {
+  const SequenceImages& images = feed.sequence.images();
+  const uint32_t first = feed.sequence.length();
+  const uint32_t end = first + feed.tokens.size();
+  const auto fills = [this](const ImageRun& part, std::span<const float> values) {
+    return !values.empty() && values.size() == size_t{part.rows} * plan_.images.width;
+  };
+  if (!std::ranges::equal(images.within(first, feed.tokens.size()), feed.embeddings, fills))
+    throw Error("a feed's embeddings do not match its images");
+  if (images.stop_before(first) != first || images.stop_before(end) != end)
+    throw Error("a feed cuts an image that must be read at once");
 }
 
 void Engine::check_drafting(const Feed& feed) const {
@@ -139,10 +153,22 @@ Batch Engine::assemble(std::span<const Feed> feeds, Pass pass) {
   for (const Feed& feed : feeds) {
     for (const Output& output : feed.outputs) batch.outputs.emplace_back(output).row += batch.tokens.size();
     batch.tokens.insert(batch.tokens.end(), feed.tokens.begin(), feed.tokens.end());
+    add_images(feed, batch);
     Span& span = batch.spans.emplace_back(feed.sequence.append(feed.tokens));
     span.earlier = feed.sequence.tokens().first(span.position);
   }
   return batch;
+}
+
+// For the feed whose tokens end the batch, before its sequence has taken them.
+void Engine::add_images(const Feed& feed, Batch& batch) const {
+  const uint32_t position = feed.sequence.length();
+  auto values = feed.embeddings.begin();
+  for (const ImageRun& part : feed.sequence.images().within(position, feed.tokens.size())) {
+    const uint32_t row = batch.tokens.size() - feed.tokens.size() + part.first - position;
+    batch.embeddings.push_back({row, *values++});
+    if (plan_.images.token) std::fill_n(batch.tokens.begin() + row, part.rows, *plan_.images.token);
+  }
 }
 
 void Engine::Submission::require_latest() const {

@@ -18,6 +18,8 @@ struct Feed {
   Sequence& sequence;
   std::span<const uint32_t> tokens;
   std::vector<Output> outputs;  // their rows count from the first of these tokens
+  // For each of the sequence's image runs that the tokens reach, those of the rows among them.
+  std::vector<std::span<const float>> embeddings;
 };
 
 // A loaded plan and the sequences that run on it. The back end and the plan must outlive it.
@@ -72,9 +74,11 @@ class Engine {
  private:
   void check(const Output& output, size_t rows) const;
   void check(const Feed& feed) const;
+  void check_images(const Feed& feed) const;
   void check_drafting(const Feed& feed) const;
   void check(std::span<const Feed> feeds) const;
   Batch assemble(std::span<const Feed> feeds, Pass pass);
+  void add_images(const Feed& feed, Batch& batch) const;
   Candidates pick_row(uint32_t row, Output output);
 
   const Plan& plan_;

@@ -10,6 +10,7 @@
 #include "base/digest.h"
 #include "base/message.h"
 #include "engine/cache/ranks.h"
+#include "engine/prompt_image.h"
 #include "engine/sampler.h"
 #include "engine/speculation/settings.h"
 
@@ -21,6 +22,7 @@ struct Prompt {
   uint32_t stable_length = 0;         // how much the template will leave as it is when the user next speaks
   Digest salt;                        // prompts share cached state only if this is the same; see cache_salt()
   Worth worth = Worth::Conversation;  // a completion also overtakes other prompts
+  std::vector<PromptImage> images;    // in order; those past the last token are ignored
 };
 
 struct JobReport {

@@ -10,6 +10,7 @@ namespace {
 // A mark ends a chunk early, so a long history that comes at once gets only so many.
 constexpr size_t kLatestMarks = 8;
 constexpr size_t kSpreadMarks = 8;
+constexpr size_t kImageMarks = 2;
 
 void mark_if_worth_it(std::set<uint32_t>& marks, uint32_t cached, uint32_t length) {
   const auto after = marks.upper_bound(length);
@@ -36,6 +37,10 @@ std::set<uint32_t> choose_marks(const Prompt& prompt, uint32_t cached, uint32_t 
     for (const uint32_t boundary : prompt.boundaries) mark_if_worth_it(marks, cached, boundary);
   } else {
     marks = marks_at_messages(prompt, cached);
+  }
+  // Another question about the same image leaves the prompt here.
+  for (const PromptImage& image : std::span(prompt.images).last(std::min(prompt.images.size(), kImageMarks))) {
+    if (image.runs.back().end() > cached) marks.insert(image.runs.back().end());
   }
   // Also where it leaves a known prompt, and at the end of a last message that is more than a role's name.
   mark_if_worth_it(marks, cached, branch);

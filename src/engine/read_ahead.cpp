@@ -1,8 +1,10 @@
 #include "engine/read_ahead.h"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
 
+#include "base/error.h"
 #include "engine/marks.h"
 #include "measure/stopwatch.h"
 
@@ -21,7 +23,12 @@ ReadAhead::ReadAhead(Engine& engine, PrefixCache& cache)
 void ReadAhead::expect(Prompt prompt) {
   interrupt();
   prompt.worth = Worth::Guess;
-  guesses_.push_front(std::move(prompt));
+  try {
+    ImageSupply images(prompt, engine_);
+    guesses_.push_front({std::move(prompt), std::move(images)});
+  } catch (const std::exception&) {
+    return;  // the turn itself will be told why
+  }
   if (guesses_.size() > kMostGuesses) guesses_.pop_back();
 }
 
@@ -35,14 +42,15 @@ bool ReadAhead::step() {
 }
 
 bool ReadAhead::start() {
-  const Prompt& guess = guesses_.front();
-  const PrefixCache::Match match = cache_.match(guess.tokens, guess.salt);
+  const Prompt& guess = guesses_.front().prompt;
+  const SequenceImages& images = guesses_.front().images.layout();
+  const PrefixCache::Match match = cache_.match(guess.tokens, guess.salt, images);
   if (match.paged_length == guess.tokens.size()) return false;  // the turn has come already
 
   const Stopwatch stopwatch;
-  std::optional<Sequence> sequence = cache_.resume(guess.tokens, guess.salt, kStepSeconds, Worth::Guess);
+  std::optional<Sequence> sequence = cache_.resume(guess.tokens, guess.salt, kStepSeconds, Worth::Guess, images);
   if (!sequence) {
-    cache_.settle(guess.tokens, guess.salt);
+    cache_.settle(guess.tokens, guess.salt, images);
     return stopwatch.seconds() >= kStepSeconds;  // or else it lacked room, and not time
   }
   sequence_.emplace(std::move(*sequence));
@@ -51,16 +59,33 @@ bool ReadAhead::start() {
   return true;
 }
 
+bool ReadAhead::encode_image() {
+  try {
+    guesses_.front().images.encode(sequence_->length(), kStepSeconds);
+    return true;
+  } catch (const DeviceLost&) {
+    throw;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 bool ReadAhead::read_chunk() {
-  const std::span<const uint32_t> tokens = guesses_.front().tokens;
-  const uint32_t rows = std::min(chunk_.rows(), rows_to_next_stop(marks_, sequence_->length(), tokens.size()));
+  const std::span<const uint32_t> tokens = guesses_.front().prompt.tokens;
+  ImageSupply& images = guesses_.front().images;
+  const uint32_t length = sequence_->length();
+  if (images.is_lacking(length)) return encode_image();
+  const uint32_t wanted = std::min(chunk_.rows(), rows_to_next_stop(marks_, length, tokens.size()));
+  const uint32_t rows =
+      std::max(images.layout().stop_before(length + wanted), images.layout().stop_after(length + 1)) - length;
   if (!cache_.free_pages(sequence_->pages_needed(rows), Worth::Guess)) return false;
 
   // If the step throws, the sequence holds tokens that were never read, and must not reach the cache.
   Sequence sequence = std::move(*sequence_);
   sequence_.reset();
   const Stopwatch stopwatch;
-  engine_.step({sequence, tokens.subspan(sequence.length(), rows)});
+  engine_.step({sequence, tokens.subspan(length, rows), {}, images.embeddings(length, rows)});
+  images.drop_read(sequence.length());
   chunk_.note_step(rows, stopwatch.seconds());
   tokens_read_ += rows;
   if (marks_.contains(sequence.length())) cache_.store(sequence, Worth::Guess);
@@ -70,7 +95,7 @@ bool ReadAhead::read_chunk() {
 void ReadAhead::interrupt() {
   if (!sequence_) return;
   cache_.retire(*sequence_, Worth::Guess);
-  cache_.settle(sequence_->tokens(), guesses_.front().salt);
+  cache_.settle(sequence_->tokens(), guesses_.front().prompt.salt, sequence_->images());
   sequence_.reset();
 }
 

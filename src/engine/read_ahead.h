@@ -9,6 +9,7 @@
 
 #include "engine/cache/prefix_cache.h"
 #include "engine/chunk_size.h"
+#include "engine/image_supply.h"
 #include "engine/job.h"
 
 namespace ridge {
@@ -33,14 +34,20 @@ class ReadAhead {
   uint64_t tokens_read() const { return tokens_read_; }
 
  private:
-  // Both return false if they are done with the first guess.
+  struct Expected {
+    Prompt prompt;
+    ImageSupply images;
+  };
+
+  // These return false if they are done with the first guess.
   bool start();
+  bool encode_image();
   bool read_chunk();
 
   Engine& engine_;
   PrefixCache& cache_;
   ChunkSize chunk_;
-  std::deque<Prompt> guesses_;
+  std::deque<Expected> guesses_;
   std::optional<Sequence> sequence_;  // of the first guess
   std::set<uint32_t> marks_;
   uint64_t tokens_read_ = 0;

@@ -22,6 +22,7 @@ Sequence::Sequence(Sequence&& other) noexcept
       slot_(other.slot_),
       tokens_(std::move(other.tokens_)),
       pages_(std::move(other.pages_)),
+      images_(std::move(other.images_)),
       salt_(other.salt_) {}
 
 Sequence::~Sequence() {
@@ -57,6 +58,7 @@ void Sequence::copy_from(const Sequence& source) {
   if (store_->recurrent && source.length() > 0) store_->program.copy_slot(source.slot_, slot_);
   tokens_ = source.tokens_;
   pages_ = source.pages_;
+  images_ = source.images_;
   salt_ = source.salt_;
   for (const uint32_t page : pages_) store_->pages.share(page);
 }
@@ -78,7 +80,11 @@ Span Sequence::append(std::span<const uint32_t> tokens) {
   const uint32_t position = length();
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   while (pages_.size() < ceil_div(length(), kPageTokens)) pages_.push_back(store_->pages.take());
-  return {.rows = static_cast<uint32_t>(tokens.size()), .position = position, .slot = slot_, .pages = pages_};
+  return {.rows = static_cast<uint32_t>(tokens.size()),
+          .position = position,
+          .slot = slot_,
+          .pages = pages_,
+          .images = images_.runs()};
 }
 
 }  // namespace ridge

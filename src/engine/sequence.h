@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/digest.h"
 #include "engine/pool.h"
+#include "engine/sequence_images.h"
 #include "graph/backend.h"
 
 namespace ridge {
@@ -35,6 +37,10 @@ class Sequence {
   std::span<const uint32_t> tokens() const { return tokens_; }
   uint32_t length() const { return tokens_.size(); }
   std::span<const uint32_t> pages() const { return pages_; }
+
+  // The images among its tokens and those to come. Those that it has read must stay as they are.
+  const SequenceImages& images() const { return images_; }
+  void set_images(SequenceImages images) { images_ = std::move(images); }
 
   // Recurrent state cannot be wound back: it can only start again, or be restored from a snapshot.
   bool can_truncate(uint32_t new_length) const;
@@ -64,6 +70,7 @@ class Sequence {
   uint32_t slot_ = 0;
   std::vector<uint32_t> tokens_;
   std::vector<uint32_t> pages_;
+  SequenceImages images_;
   Digest salt_;  // under which the cache files it
 };
 

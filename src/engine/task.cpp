@@ -40,6 +40,24 @@ void Task::catch_up() {
   }
 }
 
+void Task::find_images(const Engine& engine) {
+  try {
+    images = ImageSupply(prompt, engine);
+  } catch (const std::exception& error) {
+    fail(error);
+  }
+}
+
+void Task::encode_image(double seconds) {
+  try {
+    images.encode(sequence->length(), seconds);
+  } catch (const DeviceLost&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail(error);
+  }
+}
+
 void Task::fail(const std::exception& error) {
   report.failure = message_of(error);
   ending = dynamic_cast<const InputError*>(&error) == nullptr ? JobReport::Status::Failed : JobReport::Status::BadInput;

@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/image_supply.h"
 #include "engine/job.h"
 #include "engine/sequence.h"
 #include "engine/speculation/drafter.h"
@@ -37,6 +38,7 @@ struct Task {
   std::optional<Sequence> sequence;  // while it runs
   std::set<uint32_t> marks;          // lengths at which to store the sequence
   std::optional<Drafter> drafter;    // once it decodes
+  ImageSupply images;
   JobReport report;
   std::optional<JobReport::Status> ending;  // until the step that found it is over
   uint32_t drawn = 0;                       // tokens
@@ -50,6 +52,7 @@ struct Task {
   std::span<const uint32_t> unread() const { return std::span(prompt.tokens).subspan(sequence->length()); }
   bool is_completion() const { return prompt.worth == Worth::Completion; }
   bool is_urgent() const { return is_completion() && drawn < kLongestUrgentReply; }
+  bool awaits_image() const { return images.is_lacking(sequence->length()); }
   bool decodes() const { return replying && unread().size() == 1; }
 
   // What the cache may supply. The last token must be read again, unless its logits are at hand.
@@ -61,6 +64,10 @@ struct Task {
   std::optional<Output> request();  // also nothing if the job is not ready
   std::optional<std::vector<uint32_t>> advance(const Candidates& candidates, const Sampler::ReadLogits& read_logits);
   void catch_up();
+
+  // These fail in the same way, unless the device is lost.
+  void find_images(const Engine& engine);
+  void encode_image(double seconds);
 
  private:
   void fail(const std::exception& error);

@@ -115,8 +115,8 @@ class Program {
  public:
   virtual ~Program() = default;
 
-  // Starts the ops of the batch's pass, a head's only if there are outputs, and returns soon. The pages, masks and
-  // tokens that the batch points to must last until `wait` returns.
+  // Starts the ops of the batch's pass, a head's only if there are outputs, and returns soon. The pages, masks,
+  // tokens and images that the batch points to must last until `wait` returns.
   virtual void submit(const Batch& batch) = 0;
 
   // Follows the submission of a batch that defers its pick, with the same outputs in full.

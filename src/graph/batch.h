@@ -29,6 +29,21 @@ enum class Pass : uint32_t {
                // or with BlockDraft::chain each span, whose Output::drafting asks for all its drafts
 };
 
+// Consecutive tokens of a sequence that are placeholders for an image, or for one of its tiles.
+struct ImageRun {
+  uint32_t first = 0;
+  uint32_t rows = 0;
+  uint32_t columns = 1;  // of the image's grid, which the tokens fill line by line; 1 to `rows`. Only M-RoPE reads it
+
+  uint32_t end() const { return first + rows; }
+};
+
+// The embeddings of consecutive rows, packed. They take the place of the tokens' own.
+struct GivenRows {
+  uint32_t first_row = 0;
+  std::span<const float> values;
+};
+
 // Consecutive tokens of one sequence. No two spans of a batch share a slot, or a page that either writes.
 struct Span {
   uint32_t rows = 0;
@@ -37,6 +52,7 @@ struct Span {
   std::span<const uint32_t> pages;    // position p lies in pages[p / kPageTokens]; covers position + rows
   uint32_t kept = 0;                  // for Pass::Keep: 1 to `rows`
   std::span<const uint32_t> earlier;  // the tokens before the first, for an NgramEmbed
+  std::span<const ImageRun> images;   // those of the whole sequence, rising
 };
 
 // logit = (logit > 0 ? logit / penalty : logit * penalty) + bias
@@ -89,6 +105,7 @@ struct Batch {
   bool defers_pick = false;
   // Only these ops run. Activations last from one batch to the next, so a long pass can be run in slices.
   OpRange ops;
+  std::vector<GivenRows> embeddings;  // of all rows that lie in an image, which only Pass::Read has
 };
 
 struct Candidate {

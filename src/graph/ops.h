@@ -36,6 +36,7 @@ struct Embed {
   Matrix table;
   Slice output;
   float scale = 1;
+  bool takes_given_rows = false;  // Batch::embeddings replace their rows, and are not scaled
 };
 
 enum class Epilogue : uint32_t {
@@ -88,11 +89,15 @@ enum class RopePairing : uint32_t {
   Adjacent,  // pair m is values 2m and 2m + 1
 };
 
+// The three positions that multimodal RoPE (M-RoPE) gives a token. See graph/image_runs.h.
+enum class RopeAxis : uint8_t { Time, Row, Column };
+
 // Turns pair m of a head by the angle position * frequencies[m], rounded to f32. Values in no pair stay as they are.
 struct Rope {
   std::vector<float> frequencies;
   RopePairing pairing = RopePairing::Halves;
-  float magnitude = 1;  // multiplies the cosine and the sine
+  float magnitude = 1;         // multiplies the cosine and the sine
+  std::vector<RopeAxis> axes;  // for M-RoPE, whose position each pair takes; otherwise images change nothing
 };
 
 // How the paged cache holds keys and values; graph/kv_modes.h defines them.
@@ -122,18 +127,15 @@ struct Attention {
   // the same window, and no op between them has a ring of that size. An op without queries instead appends to the
   // cache of that op, which may come later.
   std::optional<uint32_t> lender;
-  bool causal = true;         // otherwise a query also sees the rest of its span, as far ahead as it sees back
-  bool paged_window = false;  // the cache is pages in spite of a window, so a sequence can be cut short
+  bool causal = true;              // otherwise a query also sees the rest of its span, as far ahead as it sees back
+  bool paged_window = false;       // the cache is pages in spite of a window, so a sequence can be cut short
+  bool sees_whole_images = false;  // a causal query also sees the rest of its image, which must lie in its span
 
   bool has_queries() const { return query.width > 0; }
   bool appends() const { return !lender || !has_queries(); }
   bool has_ring() const { return window > 0 && !paged_window; }
   uint32_t first_visible(uint32_t position) const {
     return window == 0 || position < window ? 0 : position + 1 - window;
-  }
-  uint32_t end_of_visible(uint32_t position, uint32_t end_of_span) const {
-    if (causal) return position + 1;
-    return window == 0 || end_of_span < position + window ? end_of_span : position + window;
   }
   uint32_t ring_pages() const;
   // Whether a span of so many rows can be appended to the ring before any of its queries have read it.

@@ -95,6 +95,13 @@ struct BlockDraft {
   bool drafts_with(uint32_t op) const { return op >= first && op < end; }
 };
 
+// How a model reads the rows of images.
+struct ImageInput {
+  uint32_t width = 0;             // of their embeddings; 0 if it takes none
+  std::optional<uint32_t> token;  // what its other tables look up at those rows, if not the placeholder
+  bool is_whole = false;          // the rows of a run see one another, so one span must hold them all
+};
+
 struct Plan {
   std::vector<ActivationBuffer> buffers;
   std::vector<Op> ops;
@@ -105,6 +112,7 @@ struct Plan {
   Slice vector;                     // what each output of a batch yields in place of logits: an embedding, or scores
   std::vector<HiddenState> hidden;  // each layer's input, and then the last one's result; a subset has none
   BlockDraft block;
+  ImageInput images;
 
   bool picks() const { return logits.width > 0; }
 
@@ -163,6 +171,8 @@ class PlanBuilder {
   Slice input(uint32_t width);
 
   Slice embed(Matrix table, float scale = 1);
+  // A model's first embedding, which images replace with their own.
+  Slice embed_prompt(Matrix table, float scale = 1, std::optional<uint32_t> image_token = {});
   std::vector<Slice> project(Slice input, std::optional<Norm> norm, std::vector<Project::Part> parts);
   Slice gate(Slice input, std::optional<Norm> norm, Matrix gate, Matrix up, Epilogue gating = Epilogue::SiluGated);
   void add_projection(Slice sum, Slice input, Matrix weight);

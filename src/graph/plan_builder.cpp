@@ -32,6 +32,13 @@ Slice PlanBuilder::embed(Matrix table, float scale) {
   return output;
 }
 
+Slice PlanBuilder::embed_prompt(Matrix table, float scale, std::optional<uint32_t> image_token) {
+  const Slice output = embed(std::move(table), scale);
+  std::get<Embed>(plan_.ops.back()).takes_given_rows = true;
+  plan_.images = {.width = output.width, .token = image_token};
+  return output;
+}
+
 std::vector<Slice> PlanBuilder::project(Slice input, std::optional<Norm> norm, std::vector<Project::Part> parts) {
   Project op{input, std::move(norm), std::move(parts), Epilogue::Store};
   op.output = temporary(op.part_offset(op.parts.size()), rows_of(input));
@@ -66,6 +73,7 @@ void PlanBuilder::add_normed(AddNormed op) {
 Slice PlanBuilder::attend(Attention op) {
   const Slice output = op.output = temporary(op.heads * op.head_size, rows_of(op.query));
   for (const Slice read : {op.query, op.key, op.value}) release(read);
+  plan_.images.is_whole |= op.sees_whole_images;
   last_cached_ = next_op();
   plan_.ops.emplace_back(std::move(op));
   return output;

@@ -108,7 +108,8 @@ class StagedProgram final : public BlockingProgram {
   void pass_through(const Batch& batch, const Run& run) {
     const bool reads_tokens = batch.pass == Pass::Read || batch.pass == Pass::Verify;
     if (reads_tokens || batch.pass == Pass::Keep) {
-      const Batch without_outputs{batch.tokens, batch.spans, {}, batch.pass};
+      const Batch without_outputs{
+          .tokens = batch.tokens, .spans = batch.spans, .pass = batch.pass, .embeddings = batch.embeddings};
       for (size_t i = 0; i + 1 < parts_.size(); ++i) {
         run(parts_[i], without_outputs);
         if (reads_tokens) hand_over(parts_[i], parts_[i + 1], batch.tokens.size());

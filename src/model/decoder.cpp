@@ -10,7 +10,7 @@
 namespace ridge {
 
 Decoder::Decoder(const Shape& shape, Weights& weights)
-    : shape_(shape), weights_(weights), x_(plan_.embed(weights.embedding())) {}
+    : shape_(shape), weights_(weights), x_(plan_.embed_prompt(weights.embedding())) {}
 
 Weights::Scope Decoder::begin_layer(uint32_t layer) {
   plan_.begin_layer();

@@ -51,7 +51,7 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
   const float stretch = unstated_stretch(settings);
 
   PlanBuilder plan;
-  const Slice x = plan.embed(weights.embedding(), std::sqrt(d));
+  const Slice x = plan.embed_prompt(weights.embedding(), std::sqrt(d));
   for (uint32_t l = 0; l < shape.layers; ++l) {
     plan.begin_layer();
     plan.declare_hidden(x);
@@ -67,6 +67,7 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
                                                   {{layer.matrix("attn_q", op.heads * op.head_size, d)},
                                                    {layer.matrix("attn_k", op.kv_heads * op.head_size, d)},
                                                    {layer.matrix("attn_v", op.kv_heads * op.head_size, d)}});
+    op.sees_whole_images = true;
     op.query = heads[0];
     op.key = heads[1];
     op.value = heads[2];

@@ -40,6 +40,13 @@ constexpr std::array<Names, 15> kNames{{
 
 constexpr Names kOwnInputWidth{"embedding_length_per_layer_input", "hidden_size_per_layer_input"};
 
+// What the layers' own inputs look up at the rows of an image.
+uint32_t padding_token(const Settings& settings, uint32_t vocabulary) {
+  const std::string key = settings.from_gguf() ? "tokenizer.ggml.padding_token_id" : settings.key({"", "pad_token_id"});
+  const int64_t token = settings.metadata().integer(key).value_or(0);
+  return token >= 0 && token < vocabulary ? token : 0;
+}
+
 class Gemma4 {
  public:
   Gemma4(const Settings& settings, const Shape& shape, Weights& weights)
@@ -47,7 +54,7 @@ class Gemma4 {
         shape_(shape),
         weights_(weights),
         d_(shape.width),
-        x_(plan_.embed(weights.embedding(), std::sqrt(d_))) {
+        x_(plan_.embed_prompt(weights.embedding(), std::sqrt(d_), padding_token(settings, weights.embedding().rows))) {
     if (shape.experts > 0) expert_sums_ = plan_.input(d_);
     if (settings.integer(kOwnInputWidth) > 0 || weights.global().contains(kLayerTable)) find_own_inputs();
   }
@@ -89,6 +96,15 @@ class Gemma4 {
     return settings_.from_gguf() ? layer.contains("attn_v.weight") : settings_.flag({"", "attention_k_eq_v"}) != true;
   }
 
+  // A GGUF has no key for it. Of the published sizes, just those with inputs of each layer's own read images causally.
+  bool sees_whole_images() const {
+    if (settings_.from_gguf()) return !own_inputs_;
+    const auto& entries = settings_.metadata().entries();
+    const auto found = entries.find(settings_.key({"", "use_bidirectional_attention"}));
+    if (found != entries.end()) return found->second == Metadata::Value(std::string_view("vision"));
+    return settings_.metadata().text("model_type") == "gemma4_unified";  // transformers' defaults
+  }
+
   // Scores are not scaled, values are normalised, and without attn_v they are the keys as projected.
   Slice attention(uint32_t l, uint32_t window, bool borrows) {
     const Weights::Scope layer = weights_.layer(l);
@@ -96,6 +112,7 @@ class Gemma4 {
       throw InputError("layer {} shares the keys of a layer that the model lacks; download or convert it again", l);
     }
     Attention op = attention_shape(settings_, shape_, weights_, l, window, borrows ? &lenders_[window] : nullptr);
+    op.sees_whole_images = window > 0 && sees_whole_images();
     std::vector<Project::Part> parts;
     parts.push_back({layer.matrix("attn_q", op.heads * op.head_size, d_)});
     op.query_norm = times(std::sqrt(op.head_size), layer.norm("attn_q_norm", op.head_size));

@@ -53,6 +53,8 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"qwen2", "qwen2", plan_qwen2, dense},
     {"llama", "llama", plan_llama, dense},
     {"llama", "mistral", plan_llama, read_mistral_shape},
+    {"llama", "idefics3", plan_llama, read_idefics_shape},
+    {"llama", "smolvlm", plan_llama, read_idefics_shape},
     {"gemma3", "gemma3", plan_gemma3, read_gemma_shape},
     {"gemma4", "gemma4", plan_gemma4, read_gemma_shape},
     {"gemma4", "gemma4_unified", plan_gemma4, read_gemma_shape},

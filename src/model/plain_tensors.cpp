@@ -13,9 +13,9 @@ namespace ridge {
 namespace {
 
 // Where a multimodal folder keeps what reads images and sound.
-constexpr auto kOtherSenses =
-    std::to_array<std::string_view>({"visual.", "vision_tower.", "vision_embedder.", "audio_tower.",
-                                     "multi_modal_projector.", "embed_vision.", "embed_audio."});
+constexpr auto kOtherSenses = std::to_array<std::string_view>(
+    {"visual.", "vision_tower.", "vision_embedder.", "audio_tower.", "multi_modal_projector.", "embed_vision.",
+     "embed_audio.", "vision_model.", "connector."});
 
 // Ollama's GGUF files hold those too, and an MTP head in a layout of their own.
 constexpr auto kOllamaExtras = std::to_array<std::string_view>({"v.", "a.", "mm.", "mtp."});

@@ -11,8 +11,7 @@
 namespace ridge {
 
 Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights& weights, const DraftHead* head) {
-  // For text, the three position components of multimodal RoPE are equal, which leaves ordinary RoPE.
-  const Rope rope = read_rope(settings, shape, weights, RopePairing::Halves, 0.25);
+  const Rope rope = read_multimodal_rope(settings, shape, weights, 0.25);
   const std::vector<bool> recurrent = recurrent_layers(settings, shape);
   constexpr Names kGate{"", "output_gate_type"};
   if (settings.text(kGate) == "sigmoid") settings.refuse(kGate, "Ridge knows this architecture only with silu");

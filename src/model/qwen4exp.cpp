@@ -81,7 +81,7 @@ class FlashNext {
       : settings_(settings),
         shape_(shape),
         weights_(weights),
-        rope_(read_rope(settings, shape, weights, RopePairing::Halves)),
+        rope_(read_multimodal_rope(settings, shape, weights)),
         sizes_(read_sizes(settings, shape, rope_)),
         d_(shape.width),
         wide_(sizes_.streams * d_),
@@ -95,7 +95,7 @@ class FlashNext {
     // Every stream starts as the token's embedding.
     x_ = {.streams = plan_.lasting(wide_, Rows::Tokens),
           .count = sizes_.streams,
-          .branch = plan_.embed(weights_.embedding())};
+          .branch = plan_.embed_prompt(weights_.embedding())};
     for (uint32_t l = 0; l < shape_.layers; ++l) {
       plan_.declare_hidden(x_.streams);
       if (with_ngrams[l]) add_ngrams(weights_.layer(l));

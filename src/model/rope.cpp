@@ -113,6 +113,17 @@ Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, R
   return read_layers_rope(settings, RopeLayers::All, shape.head_size, weights, pairing, default_share);
 }
 
+Rope read_multimodal_rope(const Settings& settings, const Shape& shape, Weights& weights, double default_share) {
+  Rope rope = read_rope(settings, shape, weights, RopePairing::Halves, default_share);
+  RopeSettings keys(settings);
+  std::vector<int64_t> sections =
+      settings.metadata().integers(settings.key(keys("rope.dimension_sections", "mrope_section")));
+  if (sections.size() < 3) sections = {11, 11, 10};
+  for (int64_t m = 0; m < std::ssize(rope.frequencies); ++m)
+    rope.axes.push_back(m / 3 < sections[m % 3] ? static_cast<RopeAxis>(m % 3) : RopeAxis::Time);
+  return rope;
+}
+
 Rope read_layer_rope(const Settings& settings, const Attention& op, Weights& weights) {
   return read_layers_rope(settings, op.window > 0 ? RopeLayers::Windowed : RopeLayers::Full, op.head_size, weights,
                           RopePairing::Halves, 1);

@@ -15,6 +15,9 @@ namespace ridge {
 Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, RopePairing pairing,
                double default_share = 1);
 
+// The same for Qwen's M-RoPE, whose pairs take the three axes in turn.
+Rope read_multimodal_rope(const Settings& settings, const Shape& shape, Weights& weights, double default_share = 1);
+
 // The same for a model whose windowed layers have settings of their own. It reads the op's window and head size.
 Rope read_layer_rope(const Settings& settings, const Attention& op, Weights& weights);
 

@@ -62,7 +62,7 @@ void read_experts(const Settings& settings, Shape& shape) {
     shape.shared_width = settings.count(kSharedWidth, kMostSharedPieces * shape.expert_width);
 }
 
-Shape read_shape(const Settings& settings, bool has_experts) {
+Shape read_shape(const Settings& settings, bool has_experts, std::optional<uint32_t> usual_heads) {
   refuse_other_computations(settings);
   const uint32_t blocks = settings.count({"block_count", "num_hidden_layers"}, kMaxLayers);
   const int64_t drafts = settings.integer(kDraftLayers).value_or(0);
@@ -78,7 +78,7 @@ Shape read_shape(const Settings& settings, bool has_experts) {
     settings.refuse(kExperts, "Ridge knows this architecture only as a dense model");
   }
   if (!has_experts || settings.integer(kFeedForward) > 0) shape.feed_forward = settings.count(kFeedForward, kMaxWidth);
-  shape.heads = settings.count({"attention.head_count", "num_attention_heads"}, kMaxHeads);
+  shape.heads = settings.count({"attention.head_count", "num_attention_heads"}, kMaxHeads, usual_heads);
   shape.kv_heads = settings.count(kKvHeads, kMaxHeads, shape.heads);
   shape.head_size = settings.count(kHeadSize, kMaxWidth, std::max(1U, shape.width / shape.heads));
   shape.context =
@@ -106,6 +106,14 @@ Shape read_mistral_shape(const Settings& settings) {
   if (settings.contains(kKinds)) settings.refuse(kKinds, "Ridge needs one window for all layers in this architecture");
   shape.window = settings.count(kWindow, kMaxWindow);
   return shape;
+}
+
+Shape read_idefics_shape(const Settings& settings) {
+  constexpr Names kType{"", "model_type"};
+  constexpr uint32_t kUsualHeads = 32;  // transformers' default, which published folders leave out
+  if (settings.text(kType).value_or("llama") != "llama")
+    settings.refuse(kType, "Ridge knows this architecture only with a llama model");
+  return read_shape(settings, false, kUsualHeads);
 }
 
 }  // namespace ridge

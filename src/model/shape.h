@@ -3,6 +3,7 @@
 // Reads and checks a model's dimensions.
 
 #include <cstdint>
+#include <optional>
 
 #include "model/settings.h"
 
@@ -41,9 +42,12 @@ struct Shape {
 void read_experts(const Settings& settings, Shape& shape);
 
 // Also refuses the settings that ask for something no architecture here computes.
-Shape read_shape(const Settings& settings, bool has_experts);
+Shape read_shape(const Settings& settings, bool has_experts, std::optional<uint32_t> usual_heads = {});
 
 // A Mistral folder is a Llama one whose layers may all have a window.
 Shape read_mistral_shape(const Settings& settings);
+
+// A SmolVLM or Idefics3 folder holds a Llama model under its "text_config".
+Shape read_idefics_shape(const Settings& settings);
 
 }  // namespace ridge

@@ -173,7 +173,7 @@ Weights::Weights(const Checkpoint& checkpoint, const Shape& shape)
       layers_(from_gguf_ ? "blk" : "layers") {
   if (from_gguf_) return;
   root_ = "model.";
-  for (const std::string other : {"model.language_model.", "language_model.model.", ""}) {
+  for (const std::string other : {"model.language_model.", "model.text_model.", "language_model.model.", ""}) {
     if (checkpoint.find(other + "embed_tokens.weight") != nullptr) root_ = other;
   }
 }

@@ -26,7 +26,7 @@ inline std::vector<uint32_t> random_tokens(uint32_t count, uint32_t seed) {
 
 class SmallModel {
  public:
-  enum class Kind { Attention, Hybrid };
+  enum class Kind { Attention, Hybrid, WholeImages };
 
   // A draft head changes none of the model's weights. It scores the first third of the tokens, and listed ones.
   static Plan plan(Kind kind, bool with_draft_head = false) { return SmallModel(1).build(kind, with_draft_head); }
@@ -45,7 +45,7 @@ class SmallModel {
 
   Plan build(Kind kind, bool with_draft_head) {
     const Matrix table = matrix(kSmallVocabulary, kSmallWidth, 8);
-    const Slice stream = builder_.embed(table);
+    const Slice stream = builder_.embed_prompt(table);
     if (kind == Kind::Hybrid) {
       builder_.begin_layer();
       builder_.declare_hidden(stream);
@@ -53,7 +53,7 @@ class SmallModel {
     }
     builder_.begin_layer();
     builder_.declare_hidden(stream);
-    add_attention(stream);
+    add_attention(stream, kind == Kind::WholeImages);
     builder_.add_projection(stream, builder_.gate(stream, norm(kSmallWidth), matrix(64), matrix(64)),
                             matrix(kSmallWidth));
     const Matrix output = matrix(kSmallVocabulary, kSmallWidth, 2);
@@ -77,10 +77,12 @@ class SmallModel {
     builder_.end_draft(builder_.score({builder_.gather(drafted), uneven(), output, std::move(tokens)}, fixed));
   }
 
-  void add_attention(Slice stream) {
+  void add_attention(Slice stream, bool sees_whole_images = false) {
     const auto parts = builder_.project(stream, norm(kSmallWidth), {{matrix(64)}, {matrix(32)}, {matrix(32)}});
     Attention op{.query = parts[0], .key = parts[1], .value = parts[2], .heads = 2, .kv_heads = 1, .head_size = 32};
     op.rope.frequencies = {1, 0.3F, 0.1F, 0.03F};
+    op.rope.axes = {RopeAxis::Time, RopeAxis::Row, RopeAxis::Column, RopeAxis::Time};
+    op.sees_whole_images = sees_whole_images;
     // Loud, so that one wrong page shows in the logits.
     builder_.add_projection(stream, builder_.attend(std::move(op)), matrix(kSmallWidth, 64, 4));
   }

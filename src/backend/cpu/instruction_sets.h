@@ -10,6 +10,7 @@
 
 #include "backend/cpu/tile_layout.h"
 #include "backend/host/host_program.h"
+#include "graph/image_runs.h"
 
 namespace ridge::cpu {
 
@@ -37,9 +38,7 @@ struct QueryTile {
   uint32_t token(uint32_t query) const { return (first + query) / source.group(); }
   uint32_t head(uint32_t query) const { return kv_head * source.group() + (first + query) % source.group(); }
   uint32_t position(uint32_t query) const { return source.span.position + token(query); }
-  uint32_t visible_keys(uint32_t query) const {
-    return source.op.end_of_visible(position(query), source.span.position + source.span.rows);
-  }
+  uint32_t visible_keys(uint32_t query) const { return end_of_visible(source.op, source.span, position(query)); }
   uint32_t first_key(uint32_t query) const { return source.op.first_visible(position(query)); }
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "graph/drafting.h"
+#include "graph/image_runs.h"
 #include "graph/ngrams.h"
 
 namespace ridge::gpu {
@@ -17,6 +18,11 @@ DeviceDrafting on_device(const Drafting& rule) {
           .top_p = rule.top_p,
           .min_p = rule.min_p,
           .open_ended = rule.open_ended ? 1U : 0U};
+}
+
+std::array<uint32_t, 3> lags_at(const Span& span, uint32_t position) {
+  const RopePosition place = rope_position(span.images, position);
+  return {position - place[0], position - place[1], position - place[2]};
 }
 
 }  // namespace
@@ -41,7 +47,23 @@ void BatchIo::write(const Batch& batch) {
     if (batch.pass == Pass::Read || batch.pass == Pass::Verify)
       look_up_ngrams(*op, batch, mapped<float>(rows).data(), op->output.width);
   }
+  if (std::ranges::any_of(batch.spans, [](const Span& span) { return !span.images.empty(); })) write_images(batch);
   write(batch.outputs);
+}
+
+void BatchIo::write_images(const Batch& batch) {
+  if (batch.pass == Pass::Keep) return;
+  uint32_t row = 0;
+  for (uint32_t index = 0; index < batch.spans.size(); ++index) {
+    const Span& span = batch.spans[index];
+    for (uint32_t position = span.position; position < span.position + span.rows; ++position, ++row) {
+      const uint32_t block = position / kIndexBlock * kIndexBlock;
+      const uint32_t token = image_at(span.images, position) == nullptr ? batch.tokens[row] : UINT32_MAX;
+      mapped<DeviceRow>(context_.batch.text_rows)[row] = {token, index};
+      mapped<DevicePlace>(context_.batch.places)[row] = {lags_at(span, position), end_of_image(span.images, position),
+                                                         lags_at(span, block), block};
+    }
+  }
 }
 
 void BatchIo::write(std::span<const Output> outputs) {

@@ -27,6 +27,8 @@ class BatchIo {
     uint32_t drafts = 0;
   };
 
+  void write_images(const Batch& batch);
+
   template <class Item>
   std::span<Item> mapped(BufferId buffer) const {
     return buffers_[buffer]->mapped<Item>();

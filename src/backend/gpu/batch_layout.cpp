@@ -22,6 +22,8 @@ BatchBuffers::BatchBuffers(Resources& resources, const Capacity& capacity, uint3
     : table_pages(ceil_div(capacity.context, kPageTokens)),
       mask_words(std::max(ceil_div(vocabulary, 32), 1U)),
       rows(add_list<DeviceRow>(resources, capacity.rows)),
+      text_rows(add_list<DeviceRow>(resources, capacity.rows)),
+      places(add_list<DevicePlace>(resources, capacity.rows)),
       spans(add_list<DeviceSpan>(resources, capacity.spans)),
       kept_spans(add_list<DeviceSpan>(resources, capacity.spans)),
       pages(add_list<uint32_t>(resources, uint64_t{capacity.spans} * table_pages)),
@@ -38,12 +40,14 @@ BatchShape shape_of(const Batch& batch) {
                    .outputs = static_cast<uint32_t>(batch.outputs.size()),
                    .pass = batch.pass,
                    .drafts = most_drafts(batch),
-                   .ops = batch.ops};
+                   .ops = batch.ops,
+                   .has_given_rows = !batch.embeddings.empty()};
   for (const Span& span : batch.spans) {
     shape.rows += span.rows;
     shape.longest_span = std::max(shape.longest_span, span.rows);
     shape.depth = std::max(shape.depth, std::bit_ceil(end_of_span(batch, shape.spans)));
     shape.spans += 1;
+    shape.has_images |= !span.images.empty();
   }
   return shape;
 }

@@ -2,6 +2,7 @@
 
 // A batch as the shaders see it. kernels/common/batch.glsl has the same structs.
 
+#include <array>
 #include <cstdint>
 
 #include "backend/gpu/resources.h"
@@ -19,6 +20,14 @@ struct DeviceSpan {
   uint32_t rows;
   uint32_t position;
   uint32_t slot;
+};
+
+// A row's RoPE positions are its position minus the lags, so they follow when a draft head moves its span on.
+struct DevicePlace {
+  std::array<uint32_t, 3> lags;
+  uint32_t end_of_image;               // as the function of that name
+  std::array<uint32_t, 3> block_lags;  // of the first token of its block in sparse attention
+  uint32_t block_start;
 };
 
 struct DeviceDrafting {
@@ -57,6 +66,8 @@ struct BatchBuffers {
   uint32_t table_pages;  // entries of `pages` for each span
   uint32_t mask_words;   // of `masks` for each output
   BufferId rows;
+  BufferId text_rows;  // with BatchShape::has_given_rows: the same, but those have a token that no table holds
+  BufferId places;     // with BatchShape::has_images
   BufferId spans;
   BufferId kept_spans;
   BufferId pages;
@@ -87,6 +98,8 @@ struct BatchShape {
   Pass pass = Pass::Read;
   uint32_t drafts = 0;  // the most that an output asks for
   OpRange ops;
+  bool has_images = false;  // in any of its sequences, be they read already
+  bool has_given_rows = false;
 
   // These differ from op to op.
   uint32_t draft = 0;         // which of a draft head's run

@@ -29,7 +29,7 @@ GpuProgram::~GpuProgram() {
 void GpuProgram::submit(const Batch& batch) {
   abandon_step();
   if (batch.pass == Pass::Keep) finish_keeping();
-  batch_io_.write(batch);
+  write_inputs(batch);
   // An offloaded step submits its last segment in `wait`, when the pick's outputs have come anyway.
   const bool splits = batch.defers_pick && offloader_ == nullptr;
   const StepKey key{shape_of(batch), splits ? StepPart::BeforePick : StepPart::Whole};
@@ -68,7 +68,7 @@ std::vector<Candidates> GpuProgram::wait() {
 std::vector<KernelTime> GpuProgram::run_timed(const Batch& batch) {
   abandon_step();
   finish_keeping();
-  batch_io_.write(batch);
+  write_inputs(batch);
   const BatchShape shape = shape_of(batch);
   const Segments& segments = steps_.get_timed(shape);
   finish({.key = {shape}, .segments = segments, .submission = start(segments)});
@@ -89,6 +89,17 @@ std::vector<KernelTime> GpuProgram::run_timed(const Batch& batch) {
 
 std::optional<OffloadReport> GpuProgram::offload() const {
   return offloader_ ? std::optional(offloader_->report()) : std::nullopt;
+}
+
+// Given rows go straight to where the embed kernel, which leaves them out, writes the others.
+void GpuProgram::write_inputs(const Batch& batch) {
+  batch_io_.write(batch);
+  if (batch.embeddings.empty()) return;
+  for (const Op& op : lowered_->context().plan.ops) {
+    const auto* embed = std::get_if<Embed>(&op);
+    if (embed == nullptr || !embed->takes_given_rows) continue;
+    for (const GivenRows& given : batch.embeddings) hand_over_.write_rows(embed->output, given.first_row, given.values);
+  }
 }
 
 Submission GpuProgram::start(std::span<const Segment> segments) {

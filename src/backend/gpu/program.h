@@ -48,6 +48,7 @@ class GpuProgram final : public Program {
     Submission submission;  // unless the offloader runs the segments
   };
 
+  void write_inputs(const Batch& batch);
   Submission start(std::span<const Segment> segments);
   double finish(const RunningStep& step);
   void finish_keeping();

@@ -30,7 +30,7 @@ struct HostProgram::Runner {
   Step step;
   std::vector<Candidates> picked;
 
-  void operator()(const Embed& op) { program.embed(op, step, batch.tokens); }
+  void operator()(const Embed& op) { program.embed(op, step, batch); }
   void operator()(const Project& op) { program.project(op, step); }
   void operator()(const Attention& op) {
     program.caches_.run(op, step, [&](const Step& cached) { program.attend(op, cached); });
@@ -135,13 +135,15 @@ void HostProgram::journaled_delta_net(const DeltaNet& op, Step step) {
   delta_net(op, step);
 }
 
-void HostProgram::embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens) {
+void HostProgram::embed(const Embed& op, const Step& step, const Batch& batch) {
   const RowView output = memory_.rows(op.output);
   for (uint32_t row = 0; row < step.rows; ++row) {
     const std::span values(output[row], op.table.columns);
-    decode_row(op.table, tokens[row], values);
+    decode_row(op.table, batch.tokens[row], values);
     for (float& value : values) value *= op.scale;
   }
+  if (!op.takes_given_rows) return;
+  for (const GivenRows& given : batch.embeddings) write(op.output, given.first_row, given.values);
 }
 
 void HostProgram::gather(const Gather& op, const Step& step) {

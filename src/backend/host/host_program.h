@@ -73,7 +73,7 @@ class HostProgram : public BlockingProgram {
   std::vector<Candidates> run_batch(const Batch& batch, std::vector<KernelTime>* times);
   std::vector<Candidates> run_ops(const Batch& batch, std::vector<KernelTime>* times, uint32_t draft = 0);
   void journaled_delta_net(const DeltaNet& op, Step step);
-  void embed(const Embed& op, const Step& step, std::span<const uint32_t> tokens);
+  void embed(const Embed& op, const Step& step, const Batch& batch);
   void gather(const Gather& op, const Step& step);
 
   const Plan& plan_;

@@ -7,6 +7,7 @@
 #include "backend/host/kv_rows.h"
 #include "backend/host/row_math.h"
 #include "base/thread_pool.h"
+#include "graph/image_runs.h"
 
 namespace ridge {
 namespace {
@@ -15,18 +16,17 @@ using Values = std::vector<float>;
 
 constexpr uint32_t kRoundTokens = 32;  // whose scores are held at once
 
-Values turned(const float* source, const Norm& norm, const Rope& rope, uint32_t position) {
+Values turned(const float* source, const Norm& norm, const Rope& rope, const Span& span, uint32_t position) {
   Values head(source, source + norm.weight.size());
   normalise(head, norm);
   const size_t pairs = rope.frequencies.size();
-  for (size_t m = 0; m < pairs; ++m) {
-    const float angle = static_cast<float>(position) * rope.frequencies[m];
+  for_each_angle(rope, span.images, position, [&](size_t m, float angle) {
     const float cosine = std::cos(angle) * rope.magnitude;
     const float sine = std::sin(angle) * rope.magnitude;
     const float x = head[m];
     head[m] = x * cosine - head[m + pairs] * sine;
     head[m + pairs] = x * sine + head[m + pairs] * cosine;
-  }
+  });
   return head;
 }
 
@@ -119,7 +119,7 @@ class SparseSpan {
   void append_token(uint32_t token) const {
     const uint32_t position = span_.position + token;
     for (uint32_t head = 0; head < inner_.kv_heads; ++head) {
-      Values key = turned(row(inner_.key, token) + head * size_, *inner_.key_norm, inner_.rope, position);
+      Values key = turned(row(inner_.key, token) + head * size_, *inner_.key_norm, inner_.rope, span_, position);
       rotate_head(mode_, key);
       encode_key(mode_, key, cell(position, head));
       encode_value(mode_, {row(inner_.value, token) + head * size_, size_}, cell(position, head) + side_units_);
@@ -130,7 +130,7 @@ class SparseSpan {
       const float* key = back <= token ? row(op_.index_key, token - back) : ring(position - back);
       for (size_t i = 0; i < mean.size(); ++i) mean[i] += key[i] / kIndexBlock;
     }
-    encode_value(KvMode::F16, turned(mean.data(), op_.key_norm, inner_.rope, position + 1 - kIndexBlock),
+    encode_value(KvMode::F16, turned(mean.data(), op_.key_norm, inner_.rope, span_, position + 1 - kIndexBlock),
                  block_key(position));
   }
 
@@ -140,7 +140,7 @@ class SparseSpan {
     std::vector<Values> queries(op_.index_heads());
     for (size_t head = 0; head < queries.size(); ++head) {
       const float* source = row(op_.index_query, token) + head * key.size();
-      queries[head] = turned(source, op_.query_norm, inner_.rope, span_.position + token);
+      queries[head] = turned(source, op_.query_norm, inner_.rope, span_, span_.position + token);
     }
     for (Candidate& block : blocks) {
       block.token = (&block - all) * kIndexBlock;
@@ -165,7 +165,8 @@ class SparseSpan {
   std::vector<Partial> gather(uint32_t token, uint32_t kv_head, std::span<const uint32_t> positions) const {
     std::vector<Values> queries(group_);
     for (size_t i = 0; i < group_; ++i) {
-      queries[i] = turned(query(token, kv_head * group_ + i), *inner_.query_norm, inner_.rope, span_.position + token);
+      queries[i] =
+          turned(query(token, kv_head * group_ + i), *inner_.query_norm, inner_.rope, span_, span_.position + token);
       rotate_head(mode_, queries[i]);
     }
     const float scale = 1 / std::sqrt(static_cast<float>(size_));

@@ -7,6 +7,7 @@
 
 #include "backend/host/kv_rows.h"
 #include "format/codecs.h"
+#include "graph/image_runs.h"
 
 namespace ridge::reference {
 namespace {
@@ -42,10 +43,9 @@ void for_each_token(const Step& step, Visit visit) {
   }
 }
 
-Vector turned(Vector head, const Rope& rope, uint32_t position) {
+Vector turned(Vector head, const Rope& rope, uint32_t position, std::span<const ImageRun> images = {}) {
   const size_t pairs = rope.frequencies.size();
-  for (size_t m = 0; m < pairs; ++m) {
-    const double angle = static_cast<float>(position) * rope.frequencies[m];
+  for_each_angle(rope, images, position, [&](size_t m, double angle) {
     const double cosine = std::cos(angle) * rope.magnitude;
     const double sine = std::sin(angle) * rope.magnitude;
     const size_t first = rope.pairing == RopePairing::Halves ? m : 2 * m;
@@ -54,7 +54,7 @@ Vector turned(Vector head, const Rope& rope, uint32_t position) {
     const double y = head[second];
     head[first] = x * cosine - y * sine;
     head[second] = x * sine + y * cosine;
-  }
+  });
   return head;
 }
 
@@ -83,7 +83,7 @@ std::vector<float> rotated(const Vector& head, KvMode mode) {
 Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint32_t position) {
   std::vector<float> cached(query.size());
   const uint32_t first = cache.op.first_visible(position);
-  Vector scores(cache.op.end_of_visible(position, cache.span.position + cache.span.rows) - first);
+  Vector scores(end_of_visible(cache.op, cache.span, position) - first);
   for (uint32_t past = 0; past < scores.size(); ++past) {
     decode_key(cache.op.kv_mode, cache.key(first + past), cached);
     for (size_t i = 0; i < query.size(); ++i) scores[past] += double{query[i]} * cached[i];
@@ -216,7 +216,8 @@ void attend(const Attention& op, const Step& step) {
   for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
     for (uint32_t head = 0; head < op.kv_heads && op.appends(); ++head) {
       const CacheHead cache{op, pages, span, head};
-      const Vector key = turned(normalised(load(keys[row] + head * size, size), op.key_norm), op.rope, position);
+      const Vector key =
+          turned(normalised(load(keys[row] + head * size, size), op.key_norm), op.rope, position, span.images);
       encode_key(op.kv_mode, rotated(key, op.kv_mode), cache.key(position));
       const Vector value = normalised(load(values[row] + head * size, size), value_norm);
       encode_value(op.kv_mode, std::vector<float>(value.begin(), value.end()), cache.value(position));
@@ -226,7 +227,7 @@ void attend(const Attention& op, const Step& step) {
   for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
     for (uint32_t head = 0; head < op.heads; ++head) {
       const float* source = queries[row] + head * size * (op.gated ? 2 : 1);
-      const Vector query = turned(normalised(load(source, size), op.query_norm), op.rope, position);
+      const Vector query = turned(normalised(load(source, size), op.query_norm), op.rope, position, span.images);
       const Vector result =
           attend_head(rotated(query, op.kv_mode), {op, pages, span, head / (op.heads / op.kv_heads)}, position);
       for (size_t i = 0; i < size; ++i) {

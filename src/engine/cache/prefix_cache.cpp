@@ -55,9 +55,9 @@ void PrefixCache::find_snapshots(StateKey key, std::vector<Entry>& found) {
   }
 }
 
-PrefixCache::Path PrefixCache::follow(Tokens tokens, Digest salt) {
+PrefixCache::Path PrefixCache::follow(Tokens tokens, Digest salt, const SequenceImages& images) {
   Path path;
-  for (StateKey& key : page_keys(tokens, salt)) {
+  for (StateKey& key : page_keys(images.keys(tokens), salt)) {
     const auto [entry, shared] = closest_page(key);
     if (shared == 0) break;
     path.pages.push_back(entry);
@@ -66,6 +66,9 @@ PrefixCache::Path PrefixCache::follow(Tokens tokens, Digest salt) {
     if (store_.recurrent) find_snapshots(std::move(key), path.snapshots);
     if (shared < kPageTokens) break;
   }
+  path.paged_length = images.shareable(path.paged_length);
+  std::erase_if(path.snapshots,
+                [&](Entry entry) { return images.shareable(length_of(entry->first)) < length_of(entry->first); });
   if (!store_.recurrent) path.length = path.paged_length;
   if (!path.snapshots.empty()) path.length = length_of(path.snapshots.back()->first);
   return path;
@@ -76,8 +79,8 @@ void PrefixCache::touch(std::span<const Entry> pages, Worth worth) {
   for (const Entry entry : std::views::reverse(pages)) tiers_.touch(entry, worth);
 }
 
-PrefixCache::Match PrefixCache::match(Tokens tokens, Digest salt) {
-  const Path path = follow(tokens, salt);
+PrefixCache::Match PrefixCache::match(Tokens tokens, Digest salt, const SequenceImages& images) {
+  const Path path = follow(tokens, salt, images);
   Match match{path.length, path.paged_length};
   for (const Entry page : std::span(path.pages).first(path.length / kPageTokens)) {
     if (page->second.device) match.pages.push_back(*page->second.device);
@@ -101,10 +104,11 @@ PrefixCache::Fetch PrefixCache::fetch(std::span<const Entry> pages, uint64_t spa
   return Fetch::Done;
 }
 
-std::optional<Sequence> PrefixCache::resume(Tokens tokens, Digest salt, double seconds, Worth worth) {
+std::optional<Sequence> PrefixCache::resume(Tokens tokens, Digest salt, double seconds, Worth worth,
+                                            const SequenceImages& images) {
   const Stopwatch stopwatch;
   for (;;) {
-    Path path = follow(tokens, salt);
+    Path path = follow(tokens, salt, images);
     path.pages.resize(ceil_div(path.length, kPageTokens));
     const bool has_snapshot = !path.snapshots.empty();
     // A completion's first snapshot follows the editor's other files, which outlast the code around the cursor.
@@ -125,6 +129,7 @@ std::optional<Sequence> PrefixCache::resume(Tokens tokens, Digest salt, double s
       if (worth == Worth::Conversation) ++path.snapshots.back()->second.resumes;
     }
     sequence.salt_ = salt;
+    sequence.set_images(images);
     sequence.tokens_.assign(tokens.begin(), tokens.begin() + path.length);
     for (const Entry page : path.pages) store_.pages.share(sequence.pages_.emplace_back(*page->second.device));
     // The sequence will go on in a copy of this page, and so not pass it when it ends.
@@ -139,7 +144,7 @@ bool PrefixCache::free_pages(uint32_t count, Worth worth) {
 
 void PrefixCache::keep(const Sequence& sequence, Worth worth, bool is_final) {
   if (keeps_state_ && store_.recurrent && sequence.length() > 0) {
-    StateKey key = page_keys(sequence.tokens(), sequence.salt_).back();
+    StateKey key = page_keys(sequence.images().keys(sequence.tokens()), sequence.salt_).back();
     const uint64_t kept = worth == Worth::Conversation ? UINT64_MAX : lowest_fresh_rank();
     key.part = StatePart::Slot;
     if (const auto known = tiers_.pieces().find(key); known != tiers_.pieces().end()) {
@@ -158,7 +163,7 @@ void PrefixCache::keep(const Sequence& sequence, Worth worth, bool is_final) {
 
 void PrefixCache::store_pages(const Sequence& sequence, Worth worth) {
   if (!keeps_state_) return;
-  const std::vector<StateKey> keys = page_keys(sequence.tokens(), sequence.salt_);
+  const std::vector<StateKey> keys = page_keys(sequence.images().keys(sequence.tokens()), sequence.salt_);
   for (const StateKey& key : std::views::reverse(keys)) {
     auto [entry, shared] = closest_page(key);
     if (shared < key.tokens.size() || !entry->second.device) {
@@ -169,15 +174,15 @@ void PrefixCache::store_pages(const Sequence& sequence, Worth worth) {
   }
 }
 
-void PrefixCache::settle(Tokens tokens, Digest salt) {
-  const Path path = follow(tokens, salt);
+void PrefixCache::settle(Tokens tokens, Digest salt, const SequenceImages& images) {
+  const Path path = follow(tokens, salt, images);
   for (const Entry entry : std::views::reverse(path.snapshots)) tiers_.settle(entry);
   for (const Entry entry : std::views::reverse(path.pages)) tiers_.settle(entry);
 }
 
 void PrefixCache::rank(const Sequence& sequence, std::span<const uint32_t> lasting) {
   if (!store_.recurrent) return;
-  const Path path = follow(sequence.tokens(), sequence.salt_);
+  const Path path = follow(sequence);
   for (size_t i = 0; i < path.snapshots.size(); ++i) {
     const Entry entry = path.snapshots[i];
     if (i + kLatestSnapshots >= path.snapshots.size() || std::ranges::count(lasting, length_of(entry->first)) > 0) {
@@ -190,7 +195,7 @@ void PrefixCache::rank(const Sequence& sequence, std::span<const uint32_t> lasti
 }
 
 void PrefixCache::forget(const Sequence& sequence) {
-  const Path path = follow(sequence.tokens(), sequence.salt_);
+  const Path path = follow(sequence);
   for (const Entry entry : path.snapshots) tiers_.erase(entry);
   for (const Entry entry : path.pages) tiers_.erase(entry);
 }

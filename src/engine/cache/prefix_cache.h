@@ -13,8 +13,8 @@
 namespace ridge {
 
 // Remembers what sequences have read, so that another that starts alike need not. Pages serve up to any token, but
-// recurrent state only where a sequence was stored. State is shared only under the same salt. The engine must outlive
-// it.
+// recurrent state only where a sequence was stored. State is shared only under the same salt, and past an image
+// only if that is the same. The engine must outlive it.
 class PrefixCache {
  public:
   using Tokens = std::span<const uint32_t>;
@@ -29,12 +29,13 @@ class PrefixCache {
     uint32_t paged_length = 0;    // how far the pages alone go
     std::vector<uint32_t> pages;  // the whole ones within `length` that are on the device
   };
-  Match match(Tokens tokens, Digest salt);
+  Match match(Tokens tokens, Digest salt, const SequenceImages& images = {});
 
   // A new sequence that has read as many of the tokens as the cache knows. Fetching them may take more than `seconds`;
   // there is then no result, and the next call goes on.
   // For a guess there is also none if room could be made only by losing fresh state.
-  std::optional<Sequence> resume(Tokens tokens, Digest salt, double seconds, Worth worth = Worth::Conversation);
+  std::optional<Sequence> resume(Tokens tokens, Digest salt, double seconds, Worth worth = Worth::Conversation,
+                                 const SequenceImages& images = {});
 
   // Only a conversation's snapshot may cost fresh state its place in the cache.
   void store(const Sequence& sequence, Worth worth = Worth::Conversation) { keep(sequence, worth, false); }
@@ -44,7 +45,7 @@ class PrefixCache {
   void store_pages(const Sequence& sequence, Worth worth);
 
   // Ends the use of a completion or a guess: what lies along its tokens and serves no conversation goes before those.
-  void settle(Tokens tokens, Digest salt);
+  void settle(Tokens tokens, Digest salt, const SequenceImages& images = {});
 
   // Ranks the snapshots along the sequence. Those at `lasting` lengths, the last few and those at which several
   // sequences have branched are kept longest; the rest serve only if old history is edited, and go first.
@@ -70,7 +71,8 @@ class PrefixCache {
   enum class Fetch { Done, Damaged, Unfinished };
 
   void keep(const Sequence& sequence, Worth worth, bool is_final);
-  Path follow(Tokens tokens, Digest salt);
+  Path follow(Tokens tokens, Digest salt, const SequenceImages& images);
+  Path follow(const Sequence& sequence) { return follow(sequence.tokens(), sequence.salt_, sequence.images()); }
   std::pair<Entry, size_t> closest_page(const StateKey& key);
   void find_snapshots(StateKey key, std::vector<Entry>& found);
   void touch(std::span<const Entry> pages, Worth worth);

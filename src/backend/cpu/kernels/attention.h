@@ -12,6 +12,7 @@
 #include "backend/cpu/kernels/vectors.h"
 #include "backend/host/kv_rows.h"
 #include "base/arithmetic.h"
+#include "graph/image_runs.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ridge::cpu::HWY_NAMESPACE {
@@ -67,11 +68,10 @@ inline void append_token(const AttentionSpan& source, uint32_t token) {
   const uint32_t position = source.span.position + token;
   const size_t pairs = op.rope.frequencies.size();
   float* turns = turns_of(source, token);
-  for (size_t m = 0; m < pairs; ++m) {
-    const float angle = static_cast<float>(position) * op.rope.frequencies[m];
+  for_each_angle(op.rope, source.span.images, position, [&](size_t m, float angle) {
     turns[m] = std::cos(angle) * op.rope.magnitude;
     turns[pairs + m] = std::sin(angle) * op.rope.magnitude;
-  }
+  });
 
   if (!op.appends()) return;
 

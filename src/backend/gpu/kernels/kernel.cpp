@@ -27,6 +27,11 @@ class RowKernel final : public Kernel {
 
 std::unique_ptr<Kernel> for_each_row(Dispatches steps) { return std::make_unique<RowKernel>(std::move(steps)); }
 
+void append_rope(const Rope& rope, std::vector<float>& constants) {
+  constants.insert(constants.end(), rope.frequencies.begin(), rope.frequencies.end());
+  for (const RopeAxis axis : rope.axes) constants.push_back(static_cast<uint8_t>(axis));
+}
+
 Context::Context(const Features& device, const Plan& model, const LoadOptions& wishes)
     : features(device),
       plan(model),

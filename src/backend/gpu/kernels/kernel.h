@@ -107,6 +107,9 @@ inline void add_dispatch(Dispatches& dispatches, Dispatch dispatch, std::string_
 // The kernel of an op whose dispatches differ between batches only in their count of rows, along y.
 std::unique_ptr<Kernel> for_each_row(Dispatches steps);
 
+// Its frequencies, and then any axes.
+void append_rope(const Rope& rope, std::vector<float>& constants);
+
 inline float epsilon_of(const std::optional<Norm>& norm) { return norm ? norm->epsilon : 0; }
 
 std::unique_ptr<Kernel> make_kernel(const Embed& op, Context& context);

@@ -39,12 +39,15 @@ struct AttentionInput {
     Flag adjacent_pairs;
     float reach;
     uint32_t rotation_run;
+    Flag on_axes;  // M-RoPE, in a batch with images
   } constants;
   struct Buffers {
     In spans;
     In rows;
     In pages;
-    // A quad for each thread of the query's norm, the key's norm and the rotation's factors; then RoPE's frequencies.
+    In places;
+    // A quad for each thread of the query's norm, the key's norm and the rotation's factors; then RoPE's frequencies
+    // and its axes.
     In constants;
     In query_sources;
     In key_sources;
@@ -78,10 +81,12 @@ struct Flash {
     uint32_t size;           // of a matrix instruction
     LayoutConstants layout;  // only for the direct variants
     Flag mostly_empty;       // likewise: the subgroups that have no queries then only help with staging
+    Flag whole_images;       // a query sees the rest of its image
   } constants;
   struct Buffers {
     In spans;
     In pages;
+    In places;
     In queries;
     In keys;
     In values;

@@ -51,9 +51,11 @@ struct SparseInput {
     SparseConstants layer;
     uint32_t pairs;  // that RoPE turns
     uint32_t rotation_run;
+    Flag on_axes;  // M-RoPE, in a batch with images
   } constants;
   struct Buffers {
     BatchListBuffers batch;
+    In places;
     In constants;
     In sources;
     Out queries;

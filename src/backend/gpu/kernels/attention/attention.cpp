@@ -26,7 +26,7 @@ std::vector<float> joined_constants(const Attention& op) {
   if (op.query_norm) std::ranges::copy(op.query_norm->weight, constants.begin());
   if (op.key_norm) std::ranges::copy(op.key_norm->weight, constants.begin() + room);
   std::ranges::copy(rotation_factors(op.head_size), constants.begin() + 2 * room);
-  constants.insert(constants.end(), op.rope.frequencies.begin(), op.rope.frequencies.end());
+  append_rope(op.rope, constants);
   return constants;
 }
 
@@ -75,6 +75,7 @@ class AttentionKernel final : public Kernel {
             .both_ways = !op_.causal,
             .uncached = uncached_};
   }
+  bool sees_whole_images(const BatchShape& shape) const { return op_.sees_whole_images && shape.has_given_rows; }
   uint32_t shards() const { return op_.kv_heads / kv_heads_; }
   KvBuffers add_pages(Resources& resources, Content content, uint64_t pages) const;
   bool on_copy(const BatchShape& shape) const { return !op_.ring_has_room(shape.longest_span); }
@@ -147,7 +148,9 @@ KvBuffers AttentionKernel::add_pages(Resources& resources, Content content, uint
 // The most keys that a tile of queries reads, roughly.
 uint32_t AttentionKernel::depth(const BatchShape& shape) const {
   if (op_.window == 0) return shape.depth;
-  const uint32_t ahead = op_.causal ? 0 : std::min(op_.window, shape.longest_span);
+  const uint32_t ahead = sees_whole_images(shape) ? shape.longest_span
+                         : op_.causal             ? 0
+                                                  : std::min(op_.window, shape.longest_span);
   return std::min(shape.depth, round_up(op_.window + ahead, kKeysPerStep) + kKeysPerStep);
 }
 
@@ -187,10 +190,12 @@ Dispatch AttentionKernel::input(const BatchShape& shape, uint32_t shard) const {
                                                     .pairs = static_cast<uint32_t>(op_.rope.frequencies.size()),
                                                     .adjacent_pairs = op_.rope.pairing == RopePairing::Adjacent,
                                                     .reach = mode_.reach,
-                                                    .rotation_run = rotation_run(op_.head_size)},
+                                                    .rotation_run = rotation_run(op_.head_size),
+                                                    .on_axes = shape.has_images && !op_.rope.axes.empty()},
                                       .buffers = {.spans = batch.spans,
                                                   .rows = batch.rows,
                                                   .pages = batch.pages,
+                                                  .places = batch.places,
                                                   .constants = constants_,
                                                   .query_sources = context_.buffer(op_.query),
                                                   .key_sources = context_.buffer(op_.key),
@@ -229,9 +234,11 @@ Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const A
                                            .parts = variant.parts,
                                            .size = features.f16_matrix.size,
                                            .layout = features.layouts.f16.value_or(MatrixLayout()).constants(),
-                                           .mostly_empty = mostly_empty},
+                                           .mostly_empty = mostly_empty,
+                                           .whole_images = sees_whole_images(shape)},
                              .buffers = {.spans = batch.spans,
                                          .pages = batch.pages,
+                                         .places = batch.places,
                                          .queries = queries_,
                                          .keys = cache(shape).keys[shard],
                                          .values = cache(shape).values[shard],

@@ -17,13 +17,14 @@ class EmbedKernel final : public Kernel {
             context.resources.add_constants(op.table.input_scales ? *op.table.input_scales : std::vector<float>())) {}
 
   void encode(const BatchShape& shape, Dispatches& dispatches) const override {
+    const bool skips_rows = op_.takes_given_rows && shape.has_given_rows;
     for (const Bank& bank : banks_) {
       const params::Embed kernel{
           .constants = {.bank = bank.constants(),
                         .prerotated = info(op_.table.type).rotated,
                         .scaled = op_.table.input_scales != nullptr},
           .buffers = {.bank = bank.buffer,
-                      .rows = context_.batch.rows,
+                      .rows = skips_rows ? context_.batch.text_rows : context_.batch.rows,
                       .results = context_.buffer(op_.output),
                       .input_scales = input_scales_,
                       .all_tables = context_.code_tables},

@@ -35,7 +35,7 @@ std::vector<float> joined_constants(const SparseAttention& op) {
     constants.insert(constants.end(), part.begin(), part.end());
     constants.resize(round_up(constants.size(), kHeadRoom));
   }
-  constants.insert(constants.end(), inner.rope.frequencies.begin(), inner.rope.frequencies.end());
+  append_rope(inner.rope, constants);
   return constants;
 }
 
@@ -170,8 +170,10 @@ Dispatch SparseKernel::input(const Round& all, BufferId cells) const {
   const uint32_t queries = all.shape.only_appends ? 0 : op_.index_heads() + inner_.heads;
   const params::SparseInput kernel{.constants = {.layer = layer(all),
                                                  .pairs = static_cast<uint32_t>(inner_.rope.frequencies.size()),
-                                                 .rotation_run = rotation_run(inner_.head_size)},
+                                                 .rotation_run = rotation_run(inner_.head_size),
+                                                 .on_axes = all.shape.has_images && !inner_.rope.axes.empty()},
                                    .buffers = {.batch = batch(),
+                                               .places = context_.batch.places,
                                                .constants = constants_,
                                                .sources = context_.buffer(inner_.query),
                                                .queries = scratch_[Queries],

@@ -17,6 +17,7 @@ BUFFER(vec4, value_sources);
 BUFFER(uvec2, queries);
 
 #include "attention/pages.glsl"
+#include "attention/places.glsl"
 
 shared vec4 exchanged[THREADS];
 
@@ -41,11 +42,13 @@ void store_value(uint run, uint token, vec4 v) {
 }
 #endif
 
-float turned(float x, uint index, uint position) {
+float turned(float x, uint index, uint position, uvec3 lags) {
   if (index >= 2 * PAIRS) return x;
   bool second = ADJACENT_PAIRS ? index % 2 == 1 : index >= PAIRS;
   uint partner = ADJACENT_PAIRS ? index ^ 1 : second ? index - PAIRS : index + PAIRS;
-  precise float angle = position * constants[12 * THREADS + (ADJACENT_PAIRS ? index / 2 : min(index, partner))];
+  uint pair = 12 * THREADS + (ADJACENT_PAIRS ? index / 2 : min(index, partner));
+  if (ON_AXES) position = position_on_axis(position, lags, constants[pair + PAIRS]);
+  precise float angle = position * constants[pair];
   vec2 turn = cosine_and_sine(angle) * magnitude;
   return x * turn.x + exchanged[partner / 4][partner % 4] * (second ? turn.y : -turn.y);
 }
@@ -75,7 +78,8 @@ void main() {
   }
   exchanged[quad] = x;
   barrier();
-  UNROLL(i, 4) x[i] = turned(x[i], quad * 4 + i, position);
+  uvec3 lags = ON_AXES ? places[row].lags : uvec3(0);
+  UNROLL(i, 4) x[i] = turned(x[i], quad * 4 + i, position, lags);
 #if CODED
   x = rotated(x * constant_quads[2 * THREADS + quad]);
 #endif

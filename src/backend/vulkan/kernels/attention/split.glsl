@@ -12,6 +12,7 @@ BUFFER(vec2, statistics);
 BUFFER(float, lane_sums);
 
 #include "attention/pages.glsl"
+#include "attention/places.glsl"
 
 Span span;
 uint head, tile;
@@ -20,7 +21,10 @@ uint first_query;  // in words
 uint first_result;
 
 // After the last key that a query sees, unless the span ends before.
-uint end_of_visible(uint position) { return position + (!BOTH_WAYS ? 1 : WINDOW == 0 ? span.rows : WINDOW); }
+uint end_of_visible(uint position) {
+  if (WHOLE_IMAGES) return places[span.first_row + min(position - span.position, span.rows - 1)].end_of_image;
+  return position + (!BOTH_WAYS ? 1 : WINDOW == 0 ? span.rows : WINDOW);
+}
 
 // False if the span has no such tile.
 bool open_split() {
@@ -28,7 +32,7 @@ bool open_split() {
   tile = gl_NumWorkGroups.y - 1 - gl_WorkGroupID.y;  // later rows see more keys, so they start first
   span = spans[gl_WorkGroupID.z];
   uint split = gl_WorkGroupID.x / KV_HEADS;
-  uint seen = span.position + min(end_of_visible(((tile + 1) * ROWS - 1) / GROUP), span.rows);
+  uint seen = min(end_of_visible(span.position + ((tile + 1) * ROWS - 1) / GROUP), span.position + span.rows);
   uint passed = first_visible(span.position + tile * ROWS / GROUP) / KEYS * KEYS;
   uint split_keys = (seen - passed + splits * KEYS - 1) / (splits * KEYS) * KEYS;
   uint pass_keys = (split_keys + passes.count * KEYS - 1) / (passes.count * KEYS) * KEYS;

@@ -14,7 +14,7 @@ const uint INDEX_QUADS = INDEX_SIZE / 4;
 BUFFER_BLOCK(constants, constants) {
   vec4 norm_weights[4 * 64];
   vec4 rotation_factors[64];
-  float frequencies[];
+  float frequencies[];  // and then their axes
 };
 BUFFER(vec4, sources);
 BUFFER(uvec2, queries);
@@ -29,6 +29,7 @@ BUFFER(uint, tags);
 shared vec4 exchanged[64];
 
 #include "attention/head_steps.glsl"
+#include "attention/places.glsl"
 
 uint row, quad, position;
 
@@ -41,6 +42,13 @@ float epsilon_of(uint kind) {
   return kind == INDEX_QUERY ? index_query_epsilon : index_key_epsilon;
 }
 
+// `at` is the row's position, or that of its block.
+uint position_of_pair(uint pair, uint at) {
+  if (!ON_AXES) return at;
+  Place place = places[row];
+  return position_on_axis(at, at == place.block_start ? place.block_lags : place.lags, frequencies[PAIRS + pair]);
+}
+
 vec4 normed_and_turned(vec4 x, uint kind, uint at) {
   float size = kind < INDEX_QUERY ? HEAD_SIZE : INDEX_SIZE;
   x *= norm_weights[kind * 64 + quad] * inversesqrt(workgroup_sum(dot(x, x)) / size + epsilon_of(kind));
@@ -50,7 +58,7 @@ vec4 normed_and_turned(vec4 x, uint kind, uint at) {
     uint index = quad * 4 + i;
     if (index >= 2 * PAIRS) continue;
     uint partner = index < PAIRS ? index + PAIRS : index - PAIRS;
-    precise float angle = at * frequencies[min(index, partner)];
+    precise float angle = position_of_pair(min(index, partner), at) * frequencies[min(index, partner)];
     vec2 turn = cosine_and_sine(angle) * magnitude;
     x[i] = x[i] * turn.x + exchanged[partner / 4][partner % 4] * (index < PAIRS ? -turn.y : turn.y);
   }
