@@ -121,6 +121,12 @@ def test_the_processors_settings_within_processor_config(cases, tmp_path):
     assert cases["gemma3"].error(folder) < F32_LIMIT
 
 
+def test_gemma3_as_newer_transformers_saves_it(cases, tmp_path):
+    folder = copy_of(cases["gemma3"], tmp_path)
+    vision_models.rename_tensors(folder, r"vision_model\.", "")
+    assert cases["gemma3"].error(folder) < F32_LIMIT
+
+
 def test_smolvlm_without_tiles(cases, tmp_path):
     folder = copy_of(cases["smolvlm"], tmp_path)
     tiny_models.edit_json(folder / "preprocessor_config.json", do_image_splitting=False)
@@ -175,7 +181,11 @@ def ollamas_gemma4(case):
 
 @pytest.mark.parametrize(
     ("family", "architecture", "rewrite"),
-    [("qwen3_5", "qwen35", ollamas_qwen), ("gemma3", "gemma3", ollamas_gemma3), ("gemma4_clipped", "gemma4", ollamas_gemma4)],
+    [
+        ("qwen3_5", "qwen35", ollamas_qwen),
+        ("gemma3", "gemma3", ollamas_gemma3),
+        ("gemma4_clipped", "gemma4", ollamas_gemma4),
+    ],
 )
 def test_ollamas_combined_files(cases, family, architecture, rewrite, tmp_path):
     keys, tensors = rewrite(cases[family])
@@ -185,7 +195,7 @@ def test_ollamas_combined_files(cases, family, architecture, rewrite, tmp_path):
     assert cases[family].error(tmp_path / "blob") < F32_LIMIT
 
 
-def test_infinite_limits_limit_nothing(cases, tmp_path):
+def test_infinite_limits_limit_nothing(tmp_path):
     case = Case(tmp_path, "gemma4", vision={"num_hidden_layers": 1})
     tensors = load_file(case["folder"] / "model.safetensors")
     for stem in [name.removesuffix("linear.weight") for name in tensors if name.endswith(".linear.weight")]:
@@ -199,7 +209,11 @@ def test_infinite_limits_limit_nothing(cases, tmp_path):
     ("keys", "tensors", "words"),
     [
         ({"clip.projector_type": "pixtral"}, {}, 'cannot run the vision tower "pixtral"'),
-        ({}, {"v.deepstack.0.fc1.weight": np.ones((4, 4), np.float32)}, "v.deepstack.0.fc1.weight that Ridge would leave"),
+        (
+            {},
+            {"v.deepstack.0.fc1.weight": np.ones((4, 4), np.float32)},
+            "v.deepstack.0.fc1.weight that Ridge would leave",
+        ),
         ({}, {"v.blk.1.ln2.bias": None}, "lacks the tensor v.blk.1.ln2.bias"),
         ({"clip.vision.patch_size": 6}, {}, "v.patch_embd.weight is 144 x 48"),
         ({"clip.vision.attention.head_count": 5}, {}, "multiple of 8"),

@@ -1,6 +1,8 @@
 """Small models that can see, with random weights, written by transformers and converted by llama.cpp."""
 
+import importlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import gguf_writer
 import numpy as np
 import tiny_models
 import upstream
+from safetensors.numpy import load_file, save_file
 from tokenizers import AddedToken, Tokenizer
 
 WIDTH = tiny_models.COMMON["hidden_size"]
@@ -137,23 +140,34 @@ def write_tokenizer(folder, family):
     return tokenizer
 
 
+def processor_of(model_type, name, **settings):
+    """From its own module, since the package's top level offers some of them only with torchvision."""
+    module = importlib.import_module(f"transformers.models.{model_type}.image_processing_pil_{model_type}")
+    return getattr(module, f"{name}ImageProcessorPil")(**settings)
+
+
 def smolvlm(library, family, text, ids, vision):
     vision = SIGLIP | {"image_size": 8 * PATCH} | vision
     own = {"scale_factor": 4, "image_token_id": ids[0], "pad_token_id": None}
-    config = library.SmolVLMConfig(text_config=text | {"model_type": "llama"}, vision_config=vision, **own)
+    text = tiny_models.COMMON | {"model_type": "llama", "architectures": ["VLlama3ForCausalLM"]} | text
+    config = library.SmolVLMConfig(text_config=text, vision_config=vision, **own)
     sizes = {"size": {"longest_edge": 24 * PATCH}, "max_image_size": {"longest_edge": 8 * PATCH}}
-    return config, library.SmolVLMImageProcessorPil(**sizes, **COLOURS)
+    return config, processor_of("smolvlm", "SmolVLM", **sizes, **COLOURS)
 
 
 def qwen(library, family, text, ids, vision):
-    usual = {"qwen3_5": tiny_models.QWEN35, "qwen3_5_moe": tiny_models.QWEN35 | EXPERTS, "qwen4_exp": flash_next.SETTINGS}
+    usual = {
+        "qwen3_5": tiny_models.QWEN35,
+        "qwen3_5_moe": tiny_models.QWEN35 | EXPERTS,
+        "qwen4_exp": flash_next.SETTINGS,
+    }
     own = dict(zip(("image_token_id", "vision_start_token_id", "vision_end_token_id"), ids, strict=True))
     config = library.AutoConfig.for_model(
         family, text_config=tiny_models.COMMON | usual[family] | text, vision_config=QWEN | vision, **own
     )
     # The limits that Ridge takes for an mmproj file, which states none.
     size = {"shortest_edge": 64 * (2 * PATCH) ** 2, "longest_edge": 4096 * (2 * PATCH) ** 2}
-    return config, library.Qwen2VLImageProcessorPil(size=size, patch_size=PATCH, **COLOURS)
+    return config, processor_of("qwen2_vl", "Qwen2VL", size=size, patch_size=PATCH, **COLOURS)
 
 
 def gemma3(library, family, text, ids, vision):
@@ -162,7 +176,7 @@ def gemma3(library, family, text, ids, vision):
     vision = SIGLIP | {"image_size": 10 * PATCH} | vision
     config = library.Gemma3Config(text_config=text, vision_config=vision, mm_tokens_per_image=25, **own)
     size = {"height": 10 * PATCH, "width": 10 * PATCH}
-    return config, library.Gemma3ImageProcessorPil(size=size, image_seq_length=25, **COLOURS)
+    return config, processor_of("gemma3", "Gemma3", size=size, image_seq_length=25, **COLOURS)
 
 
 def gemma4(library, family, text, ids, vision):
@@ -173,14 +187,14 @@ def gemma4(library, family, text, ids, vision):
     if family != "gemma4_unified":
         vision = GEMMA4 | {"use_clipped_linears" if family == "gemma4_clipped" else "standardize": True} | vision
         config = library.Gemma4Config(text_config=text, vision_config=vision, **own)
-        return config, library.Gemma4ImageProcessorPil(patch_size=PATCH, max_soft_tokens=GEMMA4_TOKENS)
+        return config, processor_of("gemma4", "Gemma4", patch_size=PATCH, max_soft_tokens=GEMMA4_TOKENS)
     vision = {"mm_embed_dim": 40, "output_proj_dims": 40, "mm_posemb_size": 90, "patch_size": PATCH} | vision
     config = library.Gemma4UnifiedConfig(
         text_config=text, vision_config=vision, audio_config={"audio_embed_dim": 8}, **own
     )
     # Its own processor needs torchvision, and joins three patches a side into the one that this makes.
     processor = {"patch_size": 3 * PATCH, "pooling_kernel_size": 1, "max_soft_tokens": GEMMA4_TOKENS}
-    return config, library.Gemma4ImageProcessorPil(**processor)
+    return config, processor_of("gemma4", "Gemma4", **processor)
 
 
 def randomise(name, tensor, family):
@@ -200,6 +214,12 @@ def randomise(name, tensor, family):
         tensor.mul_(2 * len(tensor) ** -0.5)  # nothing else scales the scores
 
 
+def rename_tensors(folder, pattern, replacement):
+    path = folder / "model.safetensors"
+    tensors = {re.sub(pattern, replacement, name): values for name, values in load_file(path).items()}
+    save_file(tensors, path, {"format": "pt"})
+
+
 def write(folder, family, vision=None, **text):
     """Saves a model with its tokenizer and image processor. The keywords are settings of its language model."""
     import torch
@@ -210,8 +230,6 @@ def write(folder, family, vision=None, **text):
     tokenizer = write_tokenizer(folder, family)
     ids = [tokenizer.token_to_id(token) for token in MARKERS[family]]
     text = {"vocab_size": tokenizer.get_vocab_size(), "max_position_embeddings": 2048} | text
-    if family == "smolvlm":
-        text = tiny_models.COMMON | text
     describe = next(each for each in (smolvlm, qwen, gemma3, gemma4) if family.startswith(each.__name__))
     config, processor = describe(transformers, family, text, ids, vision or {})
     model = transformers.AutoModelForImageTextToText.from_config(config)
@@ -219,6 +237,8 @@ def write(folder, family, vision=None, **text):
         randomise(name, tensor, family)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
+    if family == "gemma3":  # as published; the converter does not know the names that transformers now saves
+        rename_tensors(folder, r"vision_tower\.(vision_model\.)?", "vision_tower.vision_model.")
     return Seeing(family, folder, model.eval(), processor, tokenizer)
 
 
@@ -235,7 +255,8 @@ def convert(models, with_text=True):
     for each in models:
         each.gguf.parent.mkdir(exist_ok=True)
         jobs.append([each.folder, "--outfile", each.mmproj, "--outtype", "f32", "--mmproj"])
-        jobs += [[each.folder, "--outfile", each.gguf, "--outtype", "f32"]] * with_text
+        headless = ["--no-mtp"] * each.family.startswith("qwen")
+        jobs += [[each.folder, "--outfile", each.gguf, "--outtype", "f32", *headless]] * with_text
     upstream.convert(jobs)
     for each in models:
         if each.family.startswith("gemma4"):  # the converter does not carry the budget over
