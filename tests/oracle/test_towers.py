@@ -9,6 +9,7 @@ import gguf_writer
 import numpy as np
 import pytest
 import tiny_models
+import upstream
 import vision_models
 from program import ROOT
 from safetensors.numpy import load_file, save_file
@@ -16,7 +17,8 @@ from vision_models import FAMILIES, PATCH, WIDTH, noise
 
 # As shares of the rows' root mean square. Exact operands may have 16 bits, and llama.cpp's converter stores Gemma 3's
 # projection so.
-F32_LIMIT, F16_LIMIT, FAST_LIMIT = 0.00005, 0.003, 0.05
+F32_LIMIT, F16_LIMIT = 0.00005, 0.003
+ROUNDED = {"f16": F16_LIMIT, "bf16": 0.01, "q8_0": 0.04}  # these weights are not the ones that transformers ran
 SIZES = [(75, 50), (41, 97)]
 
 
@@ -82,6 +84,21 @@ def test_on_vulkan(cases, family, form):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_default_kernels(cases, family, form):
     assert cases[family].error(cases[family][form], "vulkan", "defaults", images=1) < F16_LIMIT
+
+
+@pytest.fixture(scope="module")
+def wide_case(tmp_path_factory):
+    """One layer of Qwen3.5's tower, with its mmproj files in the types that are published."""
+    root = tmp_path_factory.mktemp("wide")
+    case = Case(root, "qwen3_5", vision={"depth": 1, "hidden_size": 1152, "intermediate_size": 4304, "num_heads": 16})
+    upstream.convert([[case["folder"], "--mmproj", "--outfile", root / kind, "--outtype", kind] for kind in ROUNDED])
+    return case
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ROUNDED)
+def test_the_published_widths_and_types(wide_case, kind, device):
+    assert wide_case.error(wide_case["folder"].with_name(kind), device, "fast", images=1) < ROUNDED[kind]
 
 
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_5", "gemma3", "gemma4", "gemma4_unified"])

@@ -31,7 +31,7 @@ BORROWED = {
         r"test_tiny_model_matches_transformers|test_the_head_matches|test_drafts_leave",
     ),
     "test_speculation.py": ([r"test_the_head_matches_numpy\[.*vulkan"], r"vulkan"),
-    "test_towers.py": ([r"test_the_default_kernels\[.*qwen3_5-folder"], r"test_the_default_kernels"),
+    "test_towers.py": ([r"test_the_default_kernels\[.*qwen3_5-folder"], r"test_the_default_kernels|published_widths.*vulkan"),
 }
 
 
