@@ -3,10 +3,13 @@
 #include <cctype>
 #include <filesystem>
 
+#include "base/environment.h"
+
 namespace ridge {
 namespace {
 
 constexpr std::string_view kQuotes = R"(""")";
+constexpr std::string_view kImageCommand = "/image";
 
 // Empty after Ctrl-C.
 std::string read_quoted(LineReader& reader, std::string message) {
@@ -29,11 +32,21 @@ bool is_command(std::string_view line) {
   return word == line || !std::filesystem::exists(word, ignored);
 }
 
+// A terminal quotes the path of a file that is dropped on it.
+std::string path_in(std::string_view words) {
+  words.remove_prefix(std::min(words.find_first_not_of(" \t"), words.size()));
+  const bool is_quoted = words.size() > 1 && words.front() == words.back() && (words[0] == '\'' || words[0] == '"');
+  const std::string path(is_quoted ? words.substr(1, words.size() - 2) : words);
+  return path.starts_with("~/") ? environment_variable("HOME").value_or("~") + path.substr(1) : path;
+}
+
 ChatInput sort_line(const std::string& line) {
   const std::string bare = line.substr(0, line.find_last_not_of(" \t") + 1);
   if (bare == "/clear") return {ChatInput::Kind::Clear};
   if (bare == "/help" || bare == "/?") return {ChatInput::Kind::Help};
   if (bare == "/exit") return {ChatInput::Kind::Exit};
+  if (bare.substr(0, bare.find(' ')) == kImageCommand)
+    return {ChatInput::Kind::Image, path_in(bare.substr(kImageCommand.size()))};
   return is_command(bare) ? ChatInput{ChatInput::Kind::Unknown, bare} : ChatInput{ChatInput::Kind::Message, line};
 }
 

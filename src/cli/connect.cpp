@@ -99,6 +99,8 @@ void ask_server(const ConnectOptions& options, RemoteServer& remote, server::Con
     connection.model = choose_model(remote);
     note(format_text("these settings use {}; --model chooses another", printable(connection.model)));
   }
+  const std::vector<Json> inputs = remote.describe(connection.model)["input_modalities"].items();
+  connection.sees = std::ranges::count(inputs, "image", &Json::str) != 0;
   if (!options.context) connection.context = ask_for_context(remote, connection.model);
 }
 

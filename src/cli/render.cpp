@@ -75,17 +75,20 @@ int run(const RenderOptions& options) {
     return 0;
   }
 
-  const Request request = with_preset(server::read_request(options.route, body), options.preset);
+  const auto read_request = [&](bool model_sees) {
+    return with_preset(server::read_request(options.route, body, model_sees), options.preset);
+  };
   if (has_model) {
-    const Prepared prepared =
-        open_prompter(open_headers(options.model), read_chat_settings(options.template_file, options.thinking))
-            .prepare(request);
+    const Prompter prompter =
+        open_prompter(open_headers(options.model), read_chat_settings(options.template_file, options.thinking));
+    const Prepared prepared = prompter.prepare(read_request(prompter.sees()));
     print_prompt(options, prepared.text, prepared.prompt.tokens);
-  } else if (!request.is_chat()) {
-    throw InputError("this request has a finished prompt, which no template changes; give MODEL to see it");
-  } else {
-    print_prompt(options, ChatRenderer(open_template(options, false), options.thinking).render(request).text.str());
+    return 0;
   }
+  const Request request = read_request(false);
+  if (!request.is_chat())
+    throw InputError("this request has a finished prompt, which no template changes; give MODEL to see it");
+  print_prompt(options, ChatRenderer(open_template(options, false), options.thinking).render(request).text.str());
   return 0;
 }
 

@@ -1,5 +1,6 @@
 // `ridge run`: one reply, or a chat on the terminal.
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -13,6 +14,7 @@
 #include "cli/drafting.h"
 #include "cli/exit_status.h"
 #include "cli/flag_groups.h"
+#include "cli/image_input.h"
 #include "cli/loading.h"
 #include "runtime/loaded_model.h"
 
@@ -25,6 +27,7 @@ struct RunOptions {
   std::string model;
   std::optional<std::string> prompt;
   std::string prompt_file;
+  std::vector<std::string> images;
   uint32_t max_tokens = UINT32_MAX;
   bool raw = false;
   bool chat = false;
@@ -43,6 +46,8 @@ void declare(Flags& flags, RunOptions& options) {
   const Flag& file = flags.path("--file,-f", options.prompt_file, "Text to follow the prompt; - is standard input");
   flags.whole("-n,--max-tokens", options.max_tokens, 0, UINT32_MAX, "The longest reply [until the context is full]");
   Flag& raw = flags.toggle("--raw", options.raw, true, "Continue the text, without a chat template");
+  flags.repeated("--image", "FILE", options.images, "A PNG, JPEG, WebP or GIF image to show before the prompt")
+      .excludes(raw);
   flags.toggle("--chat", options.chat, true, "Chat even if standard input is no terminal: a line is a message")
       .excludes(raw)
       .excludes(prompt)
@@ -93,21 +98,23 @@ std::string read_prompt(const RunOptions& options, bool is_piped) {
   std::string text = options.prompt.value_or("");
   const auto add = [&](const std::string& part) { text += (text.empty() || part.empty() ? "" : "\n\n") + part; };
   if (!options.prompt_file.empty()) add(read_text_file(options.prompt_file));
-  if (is_piped && !names_standard_input(options.prompt_file) && !names_standard_input(options.template_file)) {
+  if (is_piped && !names_standard_input(options.prompt_file) && !names_standard_input(options.template_file) &&
+      std::ranges::none_of(options.images, names_standard_input)) {
     // A slow producer cannot be told from a parent that never closes the pipe, and its text must not be lost.
     if (!await_input(kPatienceForInput)) note("waiting for standard input; add < /dev/null if it brings nothing");
     add(read_text_file("-"));
   }
-  if (text.empty()) throw InputError("the prompt is empty; give it after the model, or on standard input");
+  if (text.empty() && options.images.empty())
+    throw InputError("the prompt is empty; give it after the model, or on standard input");
   return text;
 }
 
-int answer_once(const RunOptions& options, OpenedModel opened, const std::string& text) {
+int answer_once(const RunOptions& options, OpenedModel opened, const std::string& text, const PendingImages& images) {
   Request request = first_request(options);
   if (options.raw) {
     request.raw_text = text;
   } else {
-    request.messages.push_back({Role::User, text});
+    images.send(text, request);
   }
   Prepared prepared = opened.prompter.prepare(request);
   ModelSettings settings = model_settings(options, opened.checkpoint);
@@ -119,38 +126,57 @@ int answer_once(const RunOptions& options, OpenedModel opened, const std::string
 }
 
 // Adds the message and its reply to the chat, unless that is stopped before its first token. False if it is stopped.
-bool take_turn(Generator& generator, Request& chat, const std::string& text, bool as_json) {
+bool take_turn(Generator& generator, Request& chat, const std::string& text, PendingImages& images, bool as_json) {
   Request request = chat;
-  request.messages.push_back({Role::User, text});
+  std::exchange(images, {}).send(text, request);
   note_if_not_utf8(text, "the message");
   const Answer answer =
       show_reply(*generator.generate_alone(request, generator.prepare(request)), request.stop, as_json);
   chat.seed = answer.outcome.seed + 1;
-  if (!answer.was_stopped() || !answer.outcome.tokens.empty())
+  if (!answer.was_stopped() || !answer.outcome.tokens.empty()) {
     chat.messages.insert(chat.messages.end(), {request.messages.back(), answer.message});
+    chat.images = std::move(request.images);
+  }
   return !answer.was_stopped();
 }
 
-int converse(const RunOptions& options, OpenedModel opened) {
+void show_help(bool model_sees) {
+  note(std::string(kChatHelp));
+  if (model_sees) note(std::string(kImageHelp));
+}
+
+void add_image(const std::string& path, bool model_sees, PendingImages& images) {
+  if (path.empty() || names_standard_input(path)) throw InputError("/image needs a file; give its path");
+  images.add(path, model_sees);
+}
+
+int converse(const RunOptions& options, OpenedModel opened, PendingImages images) {
+  const bool sees = opened.prompter.sees();
   const ModelSettings settings = model_settings(options, opened.checkpoint);
   LoadedModel model(std::move(opened), settings, console_observer());
   const bool interactive = is_terminal(Stream::Input);
-  if (interactive) note(std::string(kChatHelp));
+  if (interactive) show_help(sees);
 
   Request chat = first_request(options);
   LineReader reader;
   int status = 0;
   for (ChatInput input; (input = read_chat_input(reader)).kind != ChatInput::Kind::Exit;) {
-    if (input.kind == ChatInput::Kind::Clear) chat.messages = first_request(options).messages;
-    if (input.kind == ChatInput::Kind::Help) note(std::string(kChatHelp));
+    if (input.kind == ChatInput::Kind::Clear) {
+      chat.messages = first_request(options).messages;
+      chat.images.clear();
+      images = {};
+    }
+    if (input.kind == ChatInput::Kind::Help) show_help(sees);
     if (input.kind == ChatInput::Kind::Unknown) {
       complain(format_text("'{}' is not a command; use /clear, /help or /exit, or start with a space to send it",
                            printable(input.text)));
       if (!interactive) status = kRefusedStatus;
     }
-    if (input.kind != ChatInput::Kind::Message) continue;
     try {
-      if (!take_turn(model.generator(), chat, input.text, options.json) && !interactive) return kInterruptedStatus;
+      if (input.kind == ChatInput::Kind::Image) add_image(input.text, sees, images);
+      if (input.kind != ChatInput::Kind::Message) continue;
+      if (!take_turn(model.generator(), chat, input.text, images, options.json) && !interactive)
+        return kInterruptedStatus;
     } catch (const InputError& error) {
       if (!interactive) throw;
       complain(Message::format("{} (the chat so far is kept; /clear starts again)", error.message()));
@@ -165,9 +191,11 @@ int run(const RunOptions& options) {
   const bool chats = options.chat || (!has_prompt && is_terminal(Stream::Input));
   if (chats && options.raw) throw InputError("--raw has no text to continue; give a prompt after the model");
   OpenedModel opened = open_model(options, open_checkpoint(options.model, ModelCheck::Replies));
-  if (chats) return converse(options, std::move(opened));
+  PendingImages images;
+  for (const std::string& path : options.images) images.add(path, opened.prompter.sees());
+  if (chats) return converse(options, std::move(opened), std::move(images));
   const std::string text = read_prompt(options, is_piped);
-  return answer_once(options, std::move(opened), text);
+  return answer_once(options, std::move(opened), text, images);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ void Forecaster::Inbox::post(Request turn) {
   changed_.notify_one();
 }
 
-Forecaster::Forecaster(const Prompter& prompter, Spellings& spellings, std::function<void(Prompt)> expect)
+Forecaster::Forecaster(const Prompter& prompter, Spellings& spellings, std::function<void(Prepared)> expect)
     : prompter_(prompter), spellings_(spellings), expect_(std::move(expect)), thread_([this] { work(); }) {}
 
 Forecaster::~Forecaster() {
@@ -57,23 +57,23 @@ void Forecaster::forecast(Request turn) {
   const auto has_thought = [](const ChatMessage& message) { return !message.thinking.empty(); };
   const bool may_drop_thought = has_thought(messages[reply]) && std::ranges::count_if(messages, has_thought) == 1;
 
-  Prompt whole = before_last_message(turn);
+  Prepared whole = before_last_message(turn);
   messages[reply].thinking.clear();
-  Prompt without_thought = may_drop_thought ? before_last_message(turn) : Prompt();
-  if (without_thought.tokens == whole.tokens) without_thought.tokens.clear();
-  for (Prompt* prompt : {&whole, &without_thought}) {
-    if (!prompt->tokens.empty()) expect_(std::move(*prompt));
+  Prepared without_thought = may_drop_thought ? before_last_message(turn) : Prepared();
+  if (without_thought.prompt.tokens == whole.prompt.tokens) without_thought = {};
+  for (Prepared* next : {&whole, &without_thought}) {
+    if (!next->prompt.tokens.empty()) expect_(std::move(*next));
   }
 }
 
-Prompt Forecaster::before_last_message(const Request& request) {
+Prepared Forecaster::before_last_message(const Request& request) {
   Prepared prepared = prompter_.prepare(request);
   spellings_.respell(request, prepared);
   const uint32_t length = prompter_.start_of_message(request, prepared, request.messages.size() - 1);
-  Prompt prompt = std::move(prepared.prompt);
+  Prompt& prompt = prepared.prompt;
   prompt.tokens.resize(length);
   std::erase_if(prompt.boundaries, [length](uint32_t boundary) { return boundary >= length; });
-  return prompt;
+  return prepared;
 }
 
 }  // namespace ridge

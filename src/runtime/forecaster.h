@@ -33,7 +33,7 @@ class Forecaster {
   };
 
   // `expect` is called on that thread. The references must outlive the forecaster.
-  Forecaster(const Prompter& prompter, Spellings& spellings, std::function<void(Prompt)> expect);
+  Forecaster(const Prompter& prompter, Spellings& spellings, std::function<void(Prepared)> expect);
   ~Forecaster();
   Forecaster(const Forecaster&) = delete;
   Forecaster& operator=(const Forecaster&) = delete;
@@ -43,11 +43,11 @@ class Forecaster {
  private:
   void work();
   void forecast(Request turn);
-  Prompt before_last_message(const Request& request);
+  Prepared before_last_message(const Request& request);
 
   const Prompter& prompter_;
   Spellings& spellings_;
-  std::function<void(Prompt)> expect_;
+  std::function<void(Prepared)> expect_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   std::thread thread_;
 };

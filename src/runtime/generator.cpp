@@ -46,7 +46,8 @@ Generator::Generator(Engine& engine, Prompter prompter, GeneratorSettings settin
                                      : std::make_shared<Spellings>(prompter_.tokenizer(), SpellingFile())),
       scheduler_(engine, settings_.scheduler) {
   if (!settings_.recent_prompts) return;
-  forecaster_.emplace(prompter_, *spellings_, [this](Prompt prompt) {
+  forecaster_.emplace(prompter_, *spellings_, [this](Prepared prepared) {
+    Prompt& prompt = prepared.prompt;
     const bool can_be_read =
         prompt.tokens.size() < card().context && std::ranges::max(prompt.tokens) < vocabulary_size_;
     if (can_be_read) scheduler_.expect(std::move(prompt));
@@ -83,7 +84,7 @@ std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prep
 Reply::OnEnd Generator::follow(const Request& request, const Prepared& prepared) const {
   const Prompt& prompt = prepared.prompt;
   if (!forecaster_ || prompt.worth == Worth::Completion) return {};
-  PastTurn turn{prompt.salt, Outline(request), prompt.tokens, static_cast<uint32_t>(prompt.tokens.size())};
+  PastTurn turn(request, prompt);
   Likeness likeness = settings_.recent_prompts->compare(turn, request, prepared, prompter_);
   return [turn = std::move(turn), likeness = std::move(likeness), request = request, recent = settings_.recent_prompts,
           inbox = forecaster_->inbox()](Outcome& outcome, ChatMessage reply) mutable {

@@ -18,6 +18,7 @@ struct ModelCard {
   uint32_t context = 0;  // as loaded
   bool thinks = false;
   bool fills_middle = false;
+  bool sees = false;
 
   // For the fields that a request leaves out.
   SamplingSettings thinking_sampling;

@@ -57,6 +57,12 @@ std::string name_change(const PastTurn& earlier, const PastTurn& later, size_t p
 
 }  // namespace
 
+PastTurn::PastTurn(const Request& request, const Prompt& prompt)
+    : salt(prompt.salt), outline(request), tokens(prompt.tokens), prompt_tokens(prompt.tokens.size()) {
+  for (const PromptImage& image : prompt.images)
+    tokens[image.runs.front().first] = static_cast<uint32_t>(image.digest.low) | 1U << 31;
+}
+
 std::optional<CacheMiss> Likeness::miss(const JobReport& report) const {
   const uint32_t cached = report.cached_tokens;
   if (known < cached + kLeastMiss) return std::nullopt;
@@ -80,7 +86,7 @@ Likeness RecentPrompts::compare(const PastTurn& turn, const Request& request, co
   const bool ends_in_heading =
       !prompt.boundaries.empty() && prompt.boundaries.back() + kLeastWorthAMark > prompt.tokens.size();
   const uint32_t history = ends_in_heading ? prompt.boundaries.back() : prompt.tokens.size() - 1;
-  const uint32_t shared = std::min<size_t>(common_prefix(earlier->tokens, prompt.tokens), history);
+  const uint32_t shared = std::min<size_t>(common_prefix(earlier->tokens, turn.tokens), history);
   if (is_raw(turn) || shared == earlier->tokens.size()) return {shared, shared};
 
   const size_t first_new = turn.outline.system_messages + known_messages(earlier->outline, turn.outline);

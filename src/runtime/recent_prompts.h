@@ -17,9 +17,12 @@
 namespace ridge {
 
 struct PastTurn {
+  PastTurn(const Request& request, const Prompt& prompt);
+
   Digest salt;
   Outline outline;
-  std::vector<uint32_t> tokens;  // the prompt's, and then the reply's
+  // The prompt's, and then the reply's. An image starts with an id that no token has, and that tells it from others.
+  std::vector<uint32_t> tokens;
   uint32_t prompt_tokens = 0;
 };
 

@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "image/image_file.h"
 #include "model/model.h"
 #include "runtime/json.h"
 #include "text/reply/reply_rules.h"
@@ -22,16 +24,34 @@ struct Call {
   Json arguments;  // an object
 };
 
+// A part of a message that is not text, as a client has sent it.
+struct Attachment {
+  std::string_view medium;  // such as "image"
+  Json source;              // of an image: base64, or a data URL
+  std::string mark;         // that stands for it in the message's text; see attachment_mark()
+  bool leads = false;       // it came apart from the text, and is shown before it
+};
+
+// By their marks.
+using RequestImages = std::map<std::string, std::shared_ptr<const ImageFile>, std::less<>>;
+
+inline constexpr size_t kMostImages = 256;
+inline constexpr uint64_t kMostPixelsInAll = 1'000'000'000;
+
+// These throw InputError past those limits.
+void require_few_images(size_t count);
+void require_few_pixels(const RequestImages& images);
+
 struct ChatMessage {
   Role role = Role::User;
   std::string text;
   std::string thinking;
   std::vector<Call> calls;
-  std::string call_id;       // of a tool's result
-  std::string tool;          // likewise
-  std::string_view unseen;   // the kind of a part that is not text, such as "image"
-  bool loads_tools = false;  // its text describes tools that are not listed
-  bool is_hint = false;      // written by Ridge, and not by the client
+  std::string call_id;                  // of a tool's result
+  std::string tool;                     // likewise
+  std::vector<Attachment> attachments;  // in order, and only while the request is being read
+  bool loads_tools = false;             // its text describes tools that are not listed
+  bool is_hint = false;                 // written by Ridge, and not by the client
 };
 
 struct Function {
@@ -73,6 +93,7 @@ struct Request {
   std::optional<std::vector<uint32_t>> raw_tokens;
   std::optional<std::string> raw_text;
   std::vector<ChatMessage> messages;
+  RequestImages images;         // that the messages show
   bool continues_last = false;  // if that is the assistant's
   bool has_next_turn = true;    // false where the API cannot send the reply back
   Json template_variables;

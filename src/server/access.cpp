@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/base64.h"
 #include "base/letter_case.h"
 #include "base/printable.h"
 #include "base/setting.h"
@@ -33,26 +34,13 @@ bool matches(std::string_view guess, std::string_view secret) {
   return difference == 0;
 }
 
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char letter : text.substr(0, text.find_first_not_of(kDigits))) {
-    bits = bits << 6 | kDigits.find(letter);
-    count += 6;
-    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
-  }
-  return bytes;
-}
-
 // A browser that opens the page can send the key only as a password.
 std::string key_in(std::string_view authorization) {
   const size_t space = std::min(authorization.find(' '), authorization.size());
   const std::string scheme = lower_case(authorization.substr(0, space));
   const std::string_view value = authorization.substr(std::min(space + 1, authorization.size()));
   if (scheme != "basic") return scheme == "bearer" ? std::string(value) : "";
-  const std::string pair = from_base64(value);
+  const std::string pair = from_base64(value).value_or("");
   return pair.substr(pair.find(':') + 1);
 }
 

@@ -58,6 +58,7 @@ Json describe_model(const Models& models, const ModelRecipe& recipe) {
           {"lifecycle", "active"},
           {"created_at", iso_time(recipe.entry.modified)},
           {"loaded", loaded_card(models, recipe).has_value()},
+          {"input_modalities", recipe.sees ? Json::list({"text", "image"}) : Json::list({"text"})},
           {"context_length", context},
           {"max_model_len", context},
           {"max_input_tokens", context}};

@@ -31,13 +31,20 @@ SharedRecipe model_of(const Models& models, const ModelRequest& request, ModelKi
   return recipe;
 }
 
-// All that an adapter needs in order to word a reply.
-ModelCard card_of(const ModelRecipe& recipe) { return {.name = unicode::as_utf8(recipe.entry.name)}; }
+// All that an adapter needs.
+ModelCard card_of(const ModelRecipe& recipe) {
+  return {.name = unicode::as_utf8(recipe.entry.name), .sees = recipe.sees};
+}
 
 void await_model(Booking& booking, const IsAbandoned& is_abandoned) {
   while (!booking.wait(kBetweenLooks)) {
     if (is_abandoned()) throw Interrupted();
   }
+}
+
+// A vision tower is left out if memory is short, which shows only once the model is loaded.
+bool has_unseen_images(const Request& request, Booking& booking) {
+  return !request.images.empty() && !booking.generator().card().sees;
 }
 
 std::unique_lock<std::mutex> take_turn(std::mutex* large_bodies) {
@@ -99,8 +106,9 @@ ModelRequests::Respond ModelRequests::count(const ModelRequest& request) const {
   request.booking->ask_for(recipe, std::nullopt);
   const Json object = request.path.starts_with("/v1/responses") ? "response.input_tokens" : Json();
   return slowly(request, [prompt = std::move(prompt), object, booking = request.booking,
-                          large_bodies = request.large_bodies](const IsAbandoned& is_abandoned) {
+                          large_bodies = request.large_bodies](const IsAbandoned& is_abandoned) mutable {
     await_model(*booking, is_abandoned);
+    if (has_unseen_images(prompt, *booking)) leave_out_images(prompt);
     const std::unique_lock turn = take_turn(large_bodies);
     if (is_abandoned()) throw Interrupted();
     return Json{{"object", object}, {"input_tokens", booking->generator().count_prompt_tokens(prompt)}}.dump();
@@ -122,8 +130,10 @@ ModelRequests::Respond ModelRequests::generate(const ModelRequest& request) {
     record(path, outcome);
   };
   auto start = [prompt = with_preset(std::move(exchange.request), recipe->preset), booking = request.booking,
-                large_bodies = request.large_bodies, client_left = request.client_left]() -> std::unique_ptr<Reply> {
+                large_bodies = request.large_bodies, client_left = request.client_left,
+                responder = exchange.responder.get()]() mutable -> std::unique_ptr<Reply> {
     if (!booking->wait(kBetweenLooks)) return nullptr;
+    if (has_unseen_images(prompt, *booking)) responder->set_notice(leave_out_images(prompt));
     const std::unique_lock turn = take_turn(large_bodies);
     return turn && client_left() ? nullptr : booking->generate(prompt);
   };

@@ -54,10 +54,10 @@ Json parse_body(std::string_view text) {
   return body;
 }
 
-Request read_request(std::string_view path, std::string_view body) {
+Request read_request(std::string_view path, std::string_view body, bool model_sees) {
   const std::string canonical = canonical_path(path);
   for (const ReadRequest read : {generating_route(canonical), counting_route(canonical)}) {
-    if (read != nullptr) return read(parse_body(body), {}).request;
+    if (read != nullptr) return read(parse_body(body), {.sees = model_sees}).request;
   }
   std::string paths;
   for (const Route& route : kGenerating) paths += format_text("{}{}", paths.empty() ? "" : ", ", route.path);

@@ -20,6 +20,6 @@ ReadRequest counting_route(std::string_view path);
 
 // Both throw InputError.
 Json parse_body(std::string_view text);
-Request read_request(std::string_view path, std::string_view body);
+Request read_request(std::string_view path, std::string_view body, bool model_sees);
 
 }  // namespace ridge::server

@@ -27,6 +27,7 @@ void hub_name(std::string_view input);
 void ollama_manifest(std::string_view input);
 void settings_file(std::string_view input);
 void go_chat_template(std::string_view input);
+void image(std::string_view input);
 
 inline void require(bool holds, const char* promise) {
   if (!holds) throw std::logic_error(promise);
@@ -80,6 +81,7 @@ inline constexpr Target kTargets[] = {
     {"manifest", ollama_manifest},
     {"settings", settings_file},
     {"go_template", go_chat_template},
+    {"image", image},
 };
 
 }  // namespace ridge::fuzz

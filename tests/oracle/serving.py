@@ -113,15 +113,15 @@ def user(content):
     return {"role": "user", "content": content}
 
 
-def write_reciter(path, scripts, template):
+def write_reciter(path, scripts, template, markers=()):
     """A real model that, greedily, answers a prompt that holds a script's cue with that script. Without a cue it writes
     "!" for ever. Of several cues the one that is listed last wins.
 
     Each piece of five bytes is a token of its own, whose embedding predicts the next; so the cuts fall inside tags
     and characters. Uniform attention carries the cue to the prompt's end, where it chooses the first piece.
     """
-    tokens = [*LETTER_OF.values(), "~~", "<|im_start|>", "<|im_end|>", *scripts]
-    kinds = [1] * 257 + [3] * 2 + [4] * len(scripts)
+    tokens = [*LETTER_OF.values(), "~~", "<|im_start|>", "<|im_end|>", *markers, *scripts]
+    kinds = [1] * 257 + [3] * (2 + len(markers)) + [4] * len(scripts)
     end = tokens.index("<|im_end|>")
     width = 384
     embedding, output = np.zeros((2, 768, width), np.float32)

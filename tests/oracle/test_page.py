@@ -5,6 +5,7 @@ import re
 import chromium
 import pytest
 from chat_page import ask, open_agents, opened, reload, replying, requests, wait_to_see
+from image_files import data_url, saved, speckled, write_seeing_reciter
 from many_models import Shelf, speaker_of
 from serving import STRICT_XML, Server, user, wait_for, write_reciter
 
@@ -410,3 +411,44 @@ def test_a_model_that_cannot_load_says_why(browser, several):
         with replying(tab):
             tab.click(".regenerate")
         assert speaker_of(tab.each(".answer")[0]) == "late" and tab.each(".error") == []
+
+
+def hand_over(tab, how, file, kind="image/png"):
+    """Pastes or drops a file."""
+    event = "ClipboardEvent('paste', {clipboardData" if how == "paste" else "DragEvent('drop', {dataTransfer"
+    tab.value(f"""{{
+        const files = new DataTransfer();
+        files.items.add(new File([new Uint8Array({list(file)})], "given", {{type: "{kind}"}}));
+        document.activeElement.dispatchEvent(new {event}: files, bubbles: true, cancelable: true}}));
+    }}""")
+
+
+def test_pasted_and_dropped_images_are_sent_and_kept(browser, tmp_path):
+    first, second = saved(speckled(20, 12)), saved(speckled(9, 30), "BMP")
+    with (
+        Server(write_seeing_reciter(tmp_path, {"@look": "Seen."}), "-c", 4096) as server,
+        opened(browser, server.url) as tab,
+    ):
+        for how, file, kind in (
+            ("paste", first, "image/png"),
+            ("drop", first, "image/png"),
+            ("drop", second, "image/bmp"),
+        ):
+            hand_over(tab, how, file, kind)
+        hand_over(tab, "drop", b"words", "text/plain")
+        tab.wait_for("document.querySelector('#images-notice')")
+        tab.click("#attached li:nth-child(2) button")
+        ask(tab, "@look")
+        assert tab.each(".answer") == ["Seen."] and tab.each("#attached img") == []
+        reload(tab)
+        tab.wait_for("[...document.querySelectorAll('.question img')].map((image) => image.naturalHeight) == '12,30'")
+        ask(tab, "@look again")
+        before, after = (request["messages"][0]["content"] for request in requests(tab))
+        assert before == after and [part["type"] for part in before] == ["image_url", "image_url", "text"]
+        assert before[0]["image_url"]["url"] == data_url(first)
+
+
+def test_a_model_that_cannot_see_is_given_no_image(tab):
+    hand_over(tab, "paste", saved(speckled(4, 4)))
+    assert "reads only text" in tab.each("#images-notice")[0]
+    assert tab.each("#attached img") == [] and tab.each("#attach", "hidden") == [True]

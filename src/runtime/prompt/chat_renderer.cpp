@@ -1,6 +1,7 @@
 #include "runtime/prompt/chat_renderer.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "base/error.h"
@@ -22,6 +23,10 @@ ChatRenderer::ChatRenderer(ChatTemplate chat_template, std::optional<bool> think
       format_(detect_reply_format(template_)),
       habits_(observe_habits(template_)) {
   map_efforts();
+}
+
+void ChatRenderer::see_with(const std::optional<ImageGeometry>& geometry, const Tokenizer& tokenizer) {
+  image_writer_ = geometry ? std::optional(ImageWriter(*geometry, tokenizer, template_)) : std::nullopt;
 }
 
 // Templates that know efforts throw on the names that they do not.
@@ -76,14 +81,24 @@ void ChatRenderer::reopen_turn(MarkedText& text, const Json& variables) const {
   text = std::move(reopened);
 }
 
+TextWithImages ChatRenderer::render_turns(const std::vector<ChatMessage>& history, const Request& request,
+                                          const Json& variables) const {
+  if (request.images.empty()) return {with_turns_reopened(render_history(template_, history, variables), habits_)};
+  const ImageWriter& writer = image_writer_.value();
+  const ContentOf content_of = std::bind_front(&ImageWriter::content_of, &writer);
+  return writer.write(with_turns_reopened(render_history(template_, history, variables, content_of), habits_), history,
+                      request.images);
+}
+
 RenderedChat ChatRenderer::render_in(Form form, std::vector<ChatMessage> history, const Request& request,
                                      Json variables) const {
   if (form == Form::AsGiven && !request.listed_tools.empty())
     variables = variables.with(tool_variables(request.listed_tools));
-  const auto render = [&] {
-    return with_turns_reopened(render_history(template_, fitted(form, history, request), variables), habits_);
-  };
-  RenderedChat rendered{.text = render(), .calls = form == Form::AsGiven ? format_.calls : CallFormat::Hermes};
+  const auto render = [&] { return render_turns(fitted(form, history, request), request, variables); };
+  auto [text, images] = render();
+  RenderedChat rendered{.text = std::move(text),
+                        .images = std::move(images),
+                        .calls = form == Form::AsGiven ? format_.calls : CallFormat::Hermes};
   const bool follows_results = form == Form::AsGiven && history.back().role == Role::Tool;
   if (follows_results) reopen_turn(rendered.text, variables);
   rendered.stable_bytes = rendered.text.size();
@@ -91,7 +106,7 @@ RenderedChat ChatRenderer::render_in(Form form, std::vector<ChatMessage> history
   // Some templates drop the thoughts of a run of tool calls once the user speaks again.
   if (follows_results) {
     history.insert(history.end(), {{Role::Assistant, "A"}, {Role::User, "B"}});
-    const MarkedText later = render();
+    const MarkedText later = render().text;
     rendered.stable_bytes = std::ranges::mismatch(later.str(), rendered.text.str()).in1 - later.str().begin();
   }
   return rendered;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/prompt/image_writer.h"
 #include "runtime/prompt/template_habits.h"
 #include "runtime/request.h"
 #include "text/chat_template.h"
@@ -16,6 +17,7 @@ namespace ridge {
 // The prompt's text, and how the reply will start.
 struct RenderedChat {
   MarkedText text;
+  std::vector<WrittenImage> images;
   size_t stable_bytes = 0;  // of the text: as Prompt::stable_length
   CallFormat calls = CallFormat::Hermes;
   ThoughtStart thought = ThoughtStart::Never;
@@ -32,6 +34,10 @@ class ChatRenderer {
 
   bool thinks() const { return format_.thinks; }
 
+  // As Prompter::see_with. Without a geometry, a request may have no images.
+  void see_with(const std::optional<ImageGeometry>& geometry, const Tokenizer& tokenizer);
+  const std::optional<ImageWriter>& image_writer() const { return image_writer_; }
+
   // Both throw InputError: the first if the template can render no chat, and the second if it cannot render this one.
   void require_usable() const { template_.require_messages_shown(); }
   RenderedChat render(const Request& request) const;
@@ -44,6 +50,8 @@ class ChatRenderer {
   Json variables(const Request& request, std::optional<bool> thinking) const;
   std::vector<ChatMessage> fitted(Form form, std::vector<ChatMessage> history, const Request& request) const;
   void reopen_turn(MarkedText& text, const Json& variables) const;
+  TextWithImages render_turns(const std::vector<ChatMessage>& history, const Request& request,
+                              const Json& variables) const;
   RenderedChat render_in(Form form, std::vector<ChatMessage> history, const Request& request, Json variables) const;
   RenderedChat render_somehow(const std::vector<ChatMessage>& history, const Request& request,
                               const Json& variables) const;
@@ -54,6 +62,7 @@ class ChatRenderer {
   std::optional<bool> thinking_;
   ReplyFormat format_;
   TemplateHabits habits_;
+  std::optional<ImageWriter> image_writer_;
   std::array<Json, std::size(kEffortNames)> efforts_;  // the nearest that the template takes, if any
 };
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/text_format.h"
+#include "runtime/prompt/attachment_marks.h"
 #include "text/reply/call_syntax.h"
 
 namespace ridge {
@@ -32,6 +33,13 @@ Digest with_value(Digest digest, const Json& value) {
   return digest;
 }
 
+Digest images_in(std::string_view text) {
+  const std::vector<std::string_view> pieces = split_at_marks(text);
+  Digest digest;
+  for (size_t i = 1; i < pieces.size(); i += 2) digest = digest.then(pieces[i]);
+  return digest;
+}
+
 MessagePart part_of(const ChatMessage& message) {
   Digest gist = without_spaces(Digest().then(kRoleNames[static_cast<size_t>(message.role)]), message.text);
   Digest exact = Digest().then(message.text);
@@ -40,7 +48,8 @@ MessagePart part_of(const ChatMessage& message) {
     exact = exact.then(call.arguments.dump());
   }
   const Digest thinking = without_spaces({}, message.thinking);
-  return {message.role, gist, exact, thinking == without_spaces({}, "") ? std::nullopt : std::optional(thinking)};
+  return {message.role, gist, exact, thinking == without_spaces({}, "") ? std::nullopt : std::optional(thinking),
+          images_in(message.text)};
 }
 
 bool is_assistants(const MessagePart& part) { return part.role == Role::Assistant; }
@@ -90,7 +99,11 @@ std::optional<std::string> changed_message(const Outline& earlier, const Outline
     return format_text("messages {} to {} were dropped", earlier.system_messages + first + 1,
                        earlier.system_messages + next);
   }
-  return name_of(later, first) + (index_of(now, old[first], first) < now.size() ? " was inserted" : " was edited");
+  if (index_of(now, old[first], first) < now.size()) return name_of(later, first) + " was inserted";
+  if (old[first].role != now[first].role || old[first].images == now[first].images)
+    return name_of(later, first) + " was edited";
+  return format_text("the images of {} {}", name_of(later, first),
+                     now[first].images == Digest() ? "were removed" : "changed");
 }
 
 }  // namespace

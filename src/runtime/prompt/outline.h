@@ -26,6 +26,7 @@ struct Outline {
     Digest gist;                  // of its role, text and calls, whatever their white space and the order of keys
     std::optional<Digest> exact;  // unknown for a reply that no client has sent back yet
     std::optional<Digest> thinking;
+    Digest images;
   };
 
   explicit Outline(const Request& request);

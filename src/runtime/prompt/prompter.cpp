@@ -15,6 +15,8 @@ namespace {
 constexpr uint32_t kLongestHeading = 8;
 // The most that a template puts between the start of a message and its text.
 constexpr uint32_t kLongestPreamble = 48;
+// The most control tokens that lead an image's rows. One more follows them.
+constexpr uint32_t kLongestImageOpening = 2;
 
 ReplyRules rules_for(const Request& request) {
   ReplyRules rules{.tool_choice = request.tool_choice, .parallel_calls = request.parallel_calls, .stop = request.stop};
@@ -44,8 +46,15 @@ uint32_t tokens_within(size_t bytes, std::span<const uint32_t> tokens, const Tok
 
 NoChatTemplate::NoChatTemplate() : InputError("this model has no chat template; give {} FILE", Setting::Template) {}
 
+NoVisionTower::NoVisionTower()
+    : InputError("this model reads only text; choose one with a vision tower, or give it its mmproj file") {}
+
 Prompter::Prompter(Tokenizer tokenizer, std::optional<ChatRenderer> renderer, const Metadata& metadata)
     : tokenizer_(std::move(tokenizer)), renderer_(std::move(renderer)), fim_(FimTokens::of(tokenizer_, metadata)) {}
+
+void Prompter::see_with(const std::optional<ImageGeometry>& geometry) {
+  if (renderer_) renderer_->see_with(geometry, tokenizer_);
+}
 
 void Prompter::require_chat() const {
   if (!renderer_) throw NoChatTemplate();
@@ -54,6 +63,7 @@ void Prompter::require_chat() const {
 
 Prepared Prompter::prepare_chat(const Request& request) const {
   require_chat();
+  if (!request.images.empty() && !sees()) throw NoVisionTower();
   const RenderedChat chat = renderer_->render(request);
   Prepared prepared{.text = chat.text.str(),
                     .rules = rules_for(request),
@@ -64,7 +74,9 @@ Prepared Prompter::prepare_chat(const Request& request) const {
   prepared.rules.thought_tags = chat.thought_tags;
 
   Prompt& prompt = prepared.prompt;
-  prompt.tokens = tokenizer_.encode(chat.text);
+  prompt.tokens = chat.images.empty() ? tokenizer_.encode(chat.text)
+                                      : renderer_->image_writer()->encode(chat.text, chat.images, prompt.images);
+  for (const WrittenImage& image : chat.images) prepared.images.push_back(image.file);
   tokenizer_.ensure_bos(prompt.tokens);
   prompt.stable_length = tokens_within(chat.stable_bytes, prompt.tokens, tokenizer_);
   return prepared;
@@ -106,14 +118,18 @@ Prepared Prompter::prepare_infill(const Request& request, uint32_t context) cons
 }
 
 // Read from the tokens, so that it holds for any template and for raw prompts too.
-std::vector<uint32_t> Prompter::boundaries(std::span<const uint32_t> tokens) const {
+std::vector<uint32_t> Prompter::boundaries(const Prompt& prompt) const {
+  const std::vector<uint32_t>& tokens = prompt.tokens;
+  auto image = prompt.images.begin();
   std::vector<uint32_t> found;
   uint32_t heading_end = kLongestHeading;
   for (uint32_t i = 0; i < tokens.size(); ++i) {
+    if (image != prompt.images.end() && i > image->runs.back().end()) ++image;
+    const bool is_in_image = image != prompt.images.end() && i + kLongestImageOpening >= image->runs.front().first;
     if (!tokenizer_.is_control(tokens[i]) || is_inner_tag(tokenizer_.bytes(tokens[i]))) continue;
     if (tokenizer_.is_stop(tokens[i])) {
       heading_end = 0;
-    } else if (i >= heading_end) {
+    } else if (i >= heading_end && !is_in_image) {
       found.push_back(i);
       heading_end = i + kLongestHeading;
     }
@@ -129,7 +145,7 @@ Prepared Prompter::prepare(const Request& request, uint32_t context) const {
   if (tokens.empty()) throw InputError("the prompt is empty; give some text");
   const std::string_view first = tokenizer_.bytes(tokens.front());
   if (tokens.front() == tokenizer_.bos() && !prepared.text.starts_with(first)) prepared.text.insert(0, first);
-  if (!request.infill) prepared.prompt.boundaries = boundaries(tokens);
+  if (!request.infill) prepared.prompt.boundaries = boundaries(prepared.prompt);
   prepared.prompt.salt = cache_salt(request.cache_salt);
   prepared.max_tokens = request.max_tokens;
   return prepared;

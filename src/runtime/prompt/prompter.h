@@ -3,6 +3,7 @@
 // Turns requests into one model's prompts, and into the rules for their replies.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,9 +24,15 @@ class NoChatTemplate : public InputError {
   NoChatTemplate();
 };
 
+class NoVisionTower : public InputError {
+ public:
+  NoVisionTower();
+};
+
 struct Prepared {
   Prompt prompt;
-  std::string text;  // what its tokens were made from, with BOS if that leads them
+  std::vector<std::shared_ptr<const ImageFile>> images;  // one for each of the prompt's, whose digest is the file's
+  std::string text;                                      // what its tokens were made from, with BOS if that leads them
   ReplyRules rules;
   bool thinks = false;                    // a thought is expected, which chooses the sampling defaults
   uint32_t thinking_budget = UINT32_MAX;  // 0 if thinking is off, so that a thought begun anyway ends at once
@@ -40,8 +47,13 @@ class Prompter {
   // Without a renderer it takes only raw prompts. The metadata may name the FIM tokens.
   Prompter(Tokenizer tokenizer, std::optional<ChatRenderer> renderer, const Metadata& metadata = {});
 
+  // Gives it the geometry of the model's vision tower, or takes that away. No other thread may be using it. Throws
+  // InputError, and changes nothing, if the tokenizer is not of that family.
+  void see_with(const std::optional<ImageGeometry>& geometry);
+
   const Tokenizer& tokenizer() const { return tokenizer_; }
   bool thinks() const { return renderer_ && renderer_->thinks(); }
+  bool sees() const { return renderer_ && renderer_->image_writer(); }
   bool fills_middle() const { return fim_.has_value(); }
 
   // Throws InputError if every chat request would be refused.
@@ -62,7 +74,7 @@ class Prompter {
   Prepared prepare_raw(const Request& request) const;
   Prepared prepare_infill(const Request& request, uint32_t context) const;
   bool fills_hole(std::span<const uint32_t> tokens) const;
-  std::vector<uint32_t> boundaries(std::span<const uint32_t> tokens) const;
+  std::vector<uint32_t> boundaries(const Prompt& prompt) const;
 
   Tokenizer tokenizer_;
   std::optional<ChatRenderer> renderer_;

@@ -40,6 +40,12 @@ ReplyRules rules_for_history(const Request& request, ReplyRules rules) {
   return rules;
 }
 
+bool overlaps_image(const Prompt& prompt, size_t start, size_t count) {
+  return std::ranges::any_of(prompt.images, [&](const PromptImage& image) {
+    return image.runs.front().first < start + count && start < image.runs.back().end();
+  });
+}
+
 // A prompt as it is rebuilt. Its places lie after control tokens, since no token can merge across one.
 class Rebuilt {
  public:
@@ -81,8 +87,9 @@ Spellings::Opening Spellings::respell(const Request& request, Prepared& prepared
   std::vector<uint32_t> moved_to;  // for each position in the given prompt
   while (moved_to.size() < prompt.tokens.size()) {
     const Tokens rest = Tokens(prompt.tokens).subspan(moved_to.size());
-    const std::optional<Replacement> own =
+    std::optional<Replacement> own =
         rebuilt.since_place().empty() ? replacement_at(rebuilt.place(), rest) : std::nullopt;
+    if (own && overlaps_image(prompt, moved_to.size(), own->replaced)) own.reset();
     moved_to.insert(moved_to.end(), own ? own->replaced : 1, rebuilt.tokens.size());
     for (const uint32_t token : own ? Tokens(own->tokens) : rest.first(1)) rebuilt.append(token);
   }
@@ -94,6 +101,9 @@ Spellings::Opening Spellings::respell(const Request& request, Prepared& prepared
   if (rebuilt.tokens == prompt.tokens) return opening;
   prompt.tokens = std::move(rebuilt.tokens);
   prompt.stable_length = moved_to.at(prompt.stable_length);
+  for (PromptImage& image : prompt.images) {
+    for (ImageRun& run : image.runs) run.first = moved_to.at(run.first);
+  }
   for (uint32_t& boundary : prompt.boundaries) boundary = moved_to.at(boundary);
   prompt.boundaries.erase(std::ranges::unique(prompt.boundaries).begin(), prompt.boundaries.end());
   return opening;

@@ -18,7 +18,7 @@ constexpr const char* kResult = "730505";
 constexpr const char* kSecondArgument = "730606";
 constexpr const char* kUncalledTool = "f730707";
 
-Json describe_message(const ChatMessage& message) {
+Json describe_message(const ChatMessage& message, const Json& content) {
   constexpr std::string_view kRoles[] = {"system", "user", "assistant", "tool"};
   std::vector<Json> calls;
   calls.reserve(message.calls.size());
@@ -28,7 +28,7 @@ Json describe_message(const ChatMessage& message) {
   }
   const bool is_result = message.role == Role::Tool;
   return {{"role", kRoles[static_cast<size_t>(message.role)]},
-          {"content", message.text},
+          {"content", content},
           {"reasoning_content", message.thinking.empty() ? Json() : message.thinking},
           {"tool_calls", calls.empty() ? Json() : calls},
           {"tool_call_id", is_result ? message.call_id : Json()},
@@ -152,10 +152,10 @@ MarkedText with_turns_reopened(MarkedText rendered, const TemplateHabits& habits
 }
 
 MarkedText render_history(const ChatTemplate& chat_template, const std::vector<ChatMessage>& history,
-                          const Json& variables) {
+                          const Json& variables, const ContentOf& content_of) {
   std::vector<Json> messages;
   messages.reserve(history.size());
-  for (const ChatMessage& message : history) messages.push_back(describe_message(message));
+  for (const ChatMessage& message : history) messages.push_back(describe_message(message, content_of(message)));
   const Json request{{"messages", messages}, {"chat_template_kwargs", variables}};
   return chat_template.render(ChatRequest::from_value(request.as_user_input()));
 }

@@ -3,6 +3,7 @@
 // What a chat template refuses or leaves out, found by rendering made-up conversations. Knowing it beforehand keeps the
 // form of a conversation's prompt the same from turn to turn, which the cache depends on.
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -36,9 +37,12 @@ std::vector<ChatMessage> fit_habits(std::vector<ChatMessage> repaired, const Tem
 // Gives the assistant's heading back to each of its messages that the template left outside any turn.
 MarkedText with_turns_reopened(MarkedText rendered, const TemplateHabits& habits);
 
+// What the template is given as a message's content.
+using ContentOf = std::function<Json(const ChatMessage&)>;
+
 // Throws InputError.
 MarkedText render_history(const ChatTemplate& chat_template, const std::vector<ChatMessage>& history,
-                          const Json& variables);
+                          const Json& variables, const ContentOf& content_of = &ChatMessage::text);
 
 Json tool_variables(const std::vector<Function>& tools);
 

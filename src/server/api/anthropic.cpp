@@ -170,7 +170,7 @@ Exchange read_anthropic_message(const Json& body, const ModelCard& model) {
   read_stop(body["stop_sequences"], request);
   request.max_tokens = read_limit(body, "max_tokens");
   read_extensions(body, request);
-  return exchange_of(std::move(request), std::make_unique<MessageResponder>(model));
+  return exchange_of(std::move(request), model, std::make_unique<MessageResponder>(model));
 }
 
 Json anthropic_refusal(const Refusal& refusal) {

@@ -104,6 +104,7 @@ class InputReader {
     if (message.role != Role::Assistant || last.role != Role::Assistant) return messages_.push_back(std::move(message));
     // The API reads neighbours of one role as one turn.
     add_line(last.text, message.text);
+    add_attachments(message, last);
     add_line(last.thinking, message.thinking);
     last.calls.insert(last.calls.end(), message.calls.begin(), message.calls.end());
   }

@@ -6,6 +6,7 @@
 
 #include "runtime/model_card.h"
 #include "runtime/request.h"
+#include "server/api/attachments.h"
 #include "server/api/content.h"
 #include "server/api/responder.h"
 #include "server/refusal.h"
@@ -18,8 +19,8 @@ struct Exchange {
 };
 
 // For a request with messages, once all of it is read.
-inline Exchange exchange_of(Request request, std::unique_ptr<Responder> responder) {
-  responder->set_notice(notice_of_unseen(request));
+inline Exchange exchange_of(Request request, const ModelCard& model, std::unique_ptr<Responder> responder) {
+  responder->set_notice(settle_attachments(request, model.sees));
   return {std::move(request), std::move(responder)};
 }
 

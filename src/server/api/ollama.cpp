@@ -126,7 +126,7 @@ Exchange read_ollama_chat(const Json& body, const ModelCard& model) {
   toolbox.declare(toolbox.read(body), false);
   toolbox.choose(body["tool_choice"]);
   read_common(body, request);
-  return exchange_of(std::move(request), std::make_unique<LineResponder>(model, true));
+  return exchange_of(std::move(request), model, std::make_unique<LineResponder>(model, true));
 }
 
 Exchange read_ollama_generate(const Json& body, const ModelCard& model) {
@@ -152,7 +152,7 @@ Exchange read_ollama_generate(const Json& body, const ModelCard& model) {
     if (request.messages.front().text.empty()) request.messages.erase(request.messages.begin());
   }
   read_common(body, request);
-  return exchange_of(std::move(request), std::make_unique<LineResponder>(model, false));
+  return exchange_of(std::move(request), model, std::make_unique<LineResponder>(model, false));
 }
 
 bool ollama_has_no_prompt(const Json& body) {

@@ -231,7 +231,7 @@ Exchange read_openai_chat(const Json& body, const ModelCard& model) {
   read_verbosity(body["verbosity"], request);
   read_logprobs(body, request);
   read_common(body, request);
-  return exchange_of(std::move(request),
+  return exchange_of(std::move(request), model,
                      std::make_unique<ChatResponder>(body, model, std::move(origins), has_functions));
 }
 

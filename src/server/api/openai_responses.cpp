@@ -216,7 +216,7 @@ Exchange read_openai_response(const Json& body, const ModelCard& model) {
       std::ranges::count(body["include"].items(), "message.output_text.logprobs", &Json::str) > 0;
   read_logprobs({{"logprobs", includes_logprobs ? true : Json()}, {"top_logprobs", body["top_logprobs"]}}, request);
   read_extensions(body, request);
-  return exchange_of(std::move(request), std::make_unique<ResponsesResponder>(body, model, std::move(origins)));
+  return exchange_of(std::move(request), model, std::make_unique<ResponsesResponder>(body, model, std::move(origins)));
 }
 
 }  // namespace ridge::server

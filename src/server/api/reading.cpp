@@ -18,7 +18,10 @@ ChatMessage read_chat_message(const Json& given) {
   ChatMessage message = message_of(read_role(given["role"]), given.is_object() ? given["content"] : given);
   add_content(given["refusal"], message);
   if (given["audio"].is_object()) add_content({{"type", "audio"}}, message);
-  for (size_t i = given["images"].items().size(); i > 0; --i) add_content({{"type", "image"}}, message);
+  for (const Json& image : given["images"].items()) {
+    add_content({{"type", "image"}, {"data", image}}, message);
+    message.attachments.back().leads = true;
+  }
   if (message.role == Role::Tool) {
     message.call_id = given["tool_call_id"].str();
     message.tool = given["tool_name"].otherwise(given["name"]).str();

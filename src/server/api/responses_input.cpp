@@ -21,7 +21,7 @@ std::string type_of(const Json& item) {
 
 // What the provider's tool returned, which it keeps in the item of the call.
 Json hosted_result(const Json& call) {
-  if (call["type"].str() == "image_generation_call") return {{"type", "image"}};
+  if (call["type"].str() == "image_generation_call") return {{"type", "image"}, {"data", call["result"]}};
   return call["results"].otherwise(call["outputs"]).otherwise(call["output"]).otherwise(call["error"]);
 }
 
@@ -41,8 +41,8 @@ class InputReader {
     if (type == "message") {
       read_message(item);
     } else if (type == "reasoning") {
-      const std::string thinking = message_of(Role::User, item["content"]).text;
-      add_line(assistant_turn().thinking, thinking.empty() ? message_of(Role::User, item["summary"]).text : thinking);
+      const std::string thinking = text_of(item["content"]);
+      add_line(assistant_turn().thinking, thinking.empty() ? text_of(item["summary"]) : thinking);
     } else if (type.ends_with("_output")) {
       read_output(item);
     } else if (type.ends_with("_call") || type == "program") {
@@ -78,6 +78,7 @@ class InputReader {
     ChatMessage message = message_of(read_role(item["role"]), item.is_object() ? item["content"] : item);
     if (message.role != Role::Assistant) return messages_.push_back(std::move(message));
     add_paragraph(assistant_turn().text, message.text);
+    add_attachments(message, assistant_turn());
   }
 
   void read_call_item(const Json& item, const std::string& type) {

@@ -31,7 +31,8 @@ std::string for_json(const std::string& text) { return Json(text).dump(); }
 
 std::string for_reader(const std::string& text) { return text; }
 
-// Each pattern takes the origin, the context, the longest reply, the key, the model, and the model after its provider.
+// Each pattern takes the origin, the context, the longest reply, the key, the model, the model after its provider, and
+// the model's abilities as OpenCode wants them: it sends no image unless it is told that it may.
 struct Client {
   std::string_view name;
   std::string_view title;
@@ -76,7 +77,7 @@ model_providers.ridge.wire_api = "responses"
       "npm": "@ai-sdk/openai-compatible",
       "name": "Ridge",
       "options": {{"baseURL": "{0}/v1", "apiKey": "{3}"}},
-      "models": {{{4}: {{"limit": {{"context": {1}, "output": {2}}}}}}}
+      "models": {{{4}: {{"limit": {{"context": {1}, "output": {2}}}{6}}}}}
     }}
   }}
 }}
@@ -118,13 +119,16 @@ std::vector<ClientSettings> client_settings(const Connection& connection) {
   }
   // Agents take the longest reply off the context before they decide when to compact.
   const uint32_t reply = std::clamp(connection.context / 4, 1U, kLongestReply);
+  const std::string_view abilities =
+      connection.sees ? R"(, "attachment": true, "modalities": {"input": ["text", "image"], "output": ["text"]})" : "";
   std::vector<ClientSettings> all;
   for (const Client& client : kClients) {
     const std::string_view key = connection.needs_key ? client.key : client.no_key;
     const std::string model = client.quote(connection.model);
     const std::string routed_model = client.quote(std::string(client.provider) + connection.model);
     const std::string text = vformat_text(
-        client.pattern, std::make_format_args(connection.origin, connection.context, reply, key, model, routed_model));
+        client.pattern,
+        std::make_format_args(connection.origin, connection.context, reply, key, model, routed_model, abilities));
     all.push_back({std::string(client.name), std::string(client.title), std::string(client.place), text,
                    client.pattern.find("{4}") != std::string_view::npos || !client.provider.empty()});
   }
@@ -139,6 +143,7 @@ Json describe_clients(const Json& body, bool needs_key) {
   const Connection connection{.origin = body.text("origin").value_or(""),
                               .model = body.text("model").value_or(std::string(kAnyModel)),
                               .context = static_cast<uint32_t>(body.whole("context", 1, UINT32_MAX).value_or(0)),
+                              .sees = body.flag("vision").value_or(false),
                               .needs_key = needs_key};
   if (connection.origin.empty() || connection.context == 0) {
     throw InputError("the body lacks 'origin' or 'context'; give the server's address and the model's context length");

@@ -19,6 +19,7 @@ struct Connection {
   std::string origin;  // "http://127.0.0.1:8080"
   std::string model{kAnyModel};
   uint32_t context = 0;
+  bool sees = false;
   bool needs_key = false;  // settings name the variable RIDGE_API_KEY, and never hold the key
 };
 
@@ -35,7 +36,7 @@ std::vector<ClientSettings> client_settings(const Connection& connection);
 
 Json as_json(const ClientSettings& settings);
 
-// Answers /v1/connect, whose body holds the origin, model and context.
+// Answers /v1/connect, whose body holds the origin, the model, its context and whether it sees.
 Json describe_clients(const Json& body, bool needs_key);
 
 }  // namespace ridge::server

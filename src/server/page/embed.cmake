@@ -1,7 +1,7 @@
 # Writes page_files.h, which holds the page's files and its libraries as strings.
 
 # They share one scope, and run in this order.
-set(scripts dom api store chats code markdown settings models agents turns sidebar replies chat meters)
+set(scripts dom api store chats code markdown settings models images agents turns sidebar replies chat meters)
 # A mode follows those that it builds on.
 set(modes clike cmake css diff dockerfile go haskell javascript lua powershell properties python ruby rust shell sql
           swift toml xml yaml jsx htmlmixed php)

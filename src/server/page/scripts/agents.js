@@ -24,6 +24,7 @@ async function showClients(name) {
     origin: location.origin + path,
     model: fallback.id === name ? "ridge" : name,
     context: (await callForJson(`v1/models/${encodeURIComponent(name)}`)).context_length,
+    vision: modelSees(),
   });
   const choices = clients.map((client) => button(client.title, () => showClient(client), { value: client.name }));
   byId("clients").replaceChildren(...choices);

@@ -11,7 +11,7 @@ const scrollToEnd = () => byId("scroller").scrollTo(0, byId("scroller").scrollHe
 const isNearTheEnd = (height) => byId("scroller").scrollHeight - byId("scroller").scrollTop - height < NEAR_THE_END;
 
 const messageActions = {
-  edit: (question, text) => ask(question.chat, parentOf(question), text),
+  edit: (question, text) => ask(question.chat, parentOf(question), text, question.images),
   regenerate(reply) {
     if (parentOf(reply) && canAsk(reply.chat)) answer(parentOf(reply));
   },
@@ -84,22 +84,28 @@ async function answer(question) {
   dispatchEvent(new Event("work"));
   // A message that must be changed goes back into the box.
   const isRefused = (await finished)?.status === 400;
-  if (isRefused && openChatId() === reply.chat && !byId("prompt").value) setPrompt(question.text);
+  if (!isRefused || openChatId() !== reply.chat || byId("prompt").value || attached.length) return;
+  setPrompt(question.text);
+  setAttached(question.images ?? []);
 }
 
 // Says whether it could.
-function ask(chat, parent, text) {
-  if (!text.trim() || !canAsk(chat)) return false;
-  answer(addMessage(chat, parent, { role: "user", text }));
+function ask(chat, parent, text, images = []) {
+  if (!(text.trim() || images.length) || !canAsk(chat)) return false;
+  answer(addMessage(chat, parent, { role: "user", text, ...(images.length && { images }) }));
   return true;
 }
 
 byId("composer").onsubmit = async (event) => {
   event.preventDefault();
-  await started;
+  await Promise.all([started, attaching]);
+  if (attached.length && !modelSees()) return warnOfBlindModel();
   // After a question that got no answer, the new one becomes its next version.
   const lastAnswer = shownPath.findLast((message) => message.role === "assistant" && isAnswer(message));
-  if (ask(openChatId() ?? newId(), lastAnswer, byId("prompt").value)) setPrompt("");
+  if (!ask(openChatId() ?? newId(), lastAnswer, byId("prompt").value, attached)) return;
+  setPrompt("");
+  setAttached([]);
+  hideNotice("images");
 };
 byId("prompt").oninput = () => setPrompt(byId("prompt").value);
 byId("prompt").onkeydown = (event) => {

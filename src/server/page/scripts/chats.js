@@ -102,8 +102,8 @@ async function deleteChat(chat) {
   };
 }
 
-function isMessage({ id, chat, role, text, thinking = "", time }) {
-  return [id, chat, text, thinking].every((field) => typeof field === "string") && Number.isFinite(time) &&
+function isMessage({ id, chat, role, text, thinking = "", images = [], time }) {
+  return Array.isArray(images) && [id, chat, text, thinking, ...images].every((field) => typeof field === "string") && Number.isFinite(time) &&
     ["user", "assistant"].includes(role);
 }
 

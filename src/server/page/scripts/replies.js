@@ -3,13 +3,18 @@
 const SAVE_EVERY_MS = 1000;
 const writing = new Map();  // by chat: { reply, controller }
 
-const isAnswer = (message) => Boolean(message.text || message.thinking);
+const isAnswer = (message) => Boolean(message.text || message.thinking || message.images?.length);
 const describeMiss = ({ tokens, reason }) => `${count(tokens)} tokens reread: ${reason}`;
+
+function contentOf({ text, images = [] }) {
+  if (!images.length) return text;
+  return [...images.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text }];
+}
 
 // A reply goes back as it came, so that the server finds it in its cache.
 function historyOf(question) {
-  return pathTo(question).filter(isAnswer).map(({ role, text, thinking }) => (
-    { role, content: text, reasoning_content: thinking }));
+  return pathTo(question).filter(isAnswer).map((message) => (
+    { role: message.role, content: contentOf(message), reasoning_content: message.thinking }));
 }
 
 function describeEnding(reply, { usage, reason, seconds }, request) {

@@ -29,11 +29,12 @@ class MessageView {
 }
 
 class QuestionView extends MessageView {
+  #images = element("div", { className: "images" });
   #text = element("div", { className: "user" });
   #edit = button("Edit", () => this.startEditing(), { className: "quiet edit" });
   #bar = this.actionBar(this.#edit);
   #actions;
-  node = element("article", { className: "question" }, [this.#text, this.#bar]);
+  node = element("article", { className: "question" }, [this.#images, this.#text, this.#bar]);
 
   constructor(actions) {
     super(actions);
@@ -42,6 +43,7 @@ class QuestionView extends MessageView {
 
   show(message, isBusy) {
     super.show(message, isBusy);
+    if (!this.#images.hasChildNodes()) this.#images.append(...(message.images ?? []).map(thumbnail));
     setText(this.#text, message.text);
     this.#edit.disabled = isBusy;
   }
@@ -57,15 +59,15 @@ class QuestionView extends MessageView {
     };
     editor.onsubmit = (event) => {
       event.preventDefault();
-      if (this.#actions.edit(this.message, box.value)) this.node.replaceChildren(this.#text, this.#bar);
+      if (this.#actions.edit(this.message, box.value)) this.node.replaceChildren(this.#images, this.#text, this.#bar);
     };
-    this.node.replaceChildren(editor);
+    this.node.replaceChildren(this.#images, editor);
     fitHeight(box);
     box.focus();
   }
 
   #stopEditing() {
-    this.node.replaceChildren(this.#text, this.#bar);
+    this.node.replaceChildren(this.#images, this.#text, this.#bar);
     this.#edit.focus();
   }
 }

@@ -1,0 +1,2 @@
+add_executable(decode_image decode_image.cpp)
+target_link_libraries(decode_image PRIVATE ridge_image)
