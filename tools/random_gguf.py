@@ -21,6 +21,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "F32": Kind(0, 1, 4),
+    "F16": Kind(1, 1, 2),
     "Q4_0": Kind(2, 32, 18, 0, 4.6),
     "Q8_0": Kind(8, 32, 34, 0, 74),
     "Q6_K": Kind(14, 256, 210, 208, 1370),
@@ -45,7 +46,10 @@ def string(text: str) -> bytes:
 
 def encoded(value: Any) -> bytes:
     if isinstance(value, np.ndarray):
-        return struct.pack("<IIQ", 9, 5 if value.itemsize == 4 else 10, value.size) + value.tobytes()
+        return (
+            struct.pack("<IIQ", 9, {"int32": 5, "float32": 6, "uint64": 10}[value.dtype.name], value.size)
+            + value.tobytes()
+        )
     if isinstance(value, list):
         return struct.pack("<IIQ", 9, 8, len(value)) + b"".join(map(string, value))
     if isinstance(value, bool):
@@ -67,6 +71,9 @@ def header_of(keys: dict[str, Any], tensors: list[Tensor], offsets: list[int]) -
 def block_pool(name: str, columns: int) -> np.ndarray:
     """Random blocks, whose weights keep a product as large as its input."""
     kind, random = KINDS[name], np.random.default_rng(columns)
+    if name == "F16":
+        values = random.standard_normal((POOL_BYTES, 1), np.float32) * np.float32(columns**-0.5)
+        return values.astype("<f2").view(np.uint8)
     blocks = random.integers(256, size=(2 * POOL_BYTES // kind.size, kind.size), dtype=np.uint8)
     if name == "Q2_0":  # its fourth code has no opposite
         blocks &= ~((blocks & (blocks >> 1) & 0x55) << 1)
@@ -76,9 +83,9 @@ def block_pool(name: str, columns: int) -> np.ndarray:
 
 def floats_of(tensor: Tensor, random: np.random.Generator) -> np.ndarray:
     values = random.standard_normal(math.prod(tensor.shape), np.float32)
-    if "norm" in tensor.name:
+    if "norm" in tensor.name or tensor.name.endswith(("ln.weight", "ln1.weight", "ln2.weight")):
         return 1 + values / 10
-    if tensor.name.endswith(("_a", ".bias")):  # decay rates are negative, and heads differ in how soon they forget
+    if tensor.name.endswith(("_a", "dt.bias")):  # decay rates are negative, and heads differ in how soon they forget
         return -1 - 3 * np.abs(values)
     return values * np.float32(tensor.shape[0] ** -0.5)
 

@@ -7,6 +7,7 @@
 #include "model/block_drafter.h"
 #include "model/model.h"
 #include "model/mtp.h"
+#include "runtime/opened_tower.h"
 
 namespace ridge {
 namespace {
@@ -43,9 +44,9 @@ std::string name_or_path(const hub::CatalogueEntry& model) {
   return model.alias_of.empty() ? model.name : model.alias_of;
 }
 
-std::filesystem::path locate(const hub::CatalogueEntry& model) {
+std::filesystem::path locate(const hub::CatalogueEntry& model, ModelCheck check) {
   model.require_usable();
-  return locate_model(name_or_path(model), Wanted::Model, download_hooks(ModelCheck::Replies));
+  return locate_model(name_or_path(model), Wanted::Model, download_hooks(check));
 }
 
 Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetch) {
@@ -62,6 +63,14 @@ Checkpoint open_drafter(const std::string& name, const Checkpoint& model, Fetch 
   DownloadHooks hooks = progress_hooks();
   hooks.check_headers = [&](const Checkpoint& drafter) { with_block_drafter(load_model(model), model, drafter); };
   return open(name, Wanted::Drafter, hooks, fetch);
+}
+
+DownloadHooks tower_hooks(const std::filesystem::path& model) {
+  DownloadHooks hooks = progress_hooks();
+  hooks.check_headers = [model](const Checkpoint& tower) {
+    load_tower_for(load_model(Checkpoint::open(model)), tower);
+  };
+  return hooks;
 }
 
 }  // namespace ridge

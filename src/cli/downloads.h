@@ -19,7 +19,7 @@ DownloadHooks download_hooks(ModelCheck check);
 std::string name_or_path(const hub::CatalogueEntry& model);
 
 // Of a model that the user has named. It is downloaded if need be.
-std::filesystem::path locate(const hub::CatalogueEntry& model);
+std::filesystem::path locate(const hub::CatalogueEntry& model, ModelCheck check);
 
 Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetch = Fetch::Weights);
 
@@ -27,5 +27,8 @@ Checkpoint open_checkpoint(const std::string& name, ModelCheck check, Fetch fetc
 Checkpoint open_draft_head(const std::string& name, const Checkpoint& model, Fetch fetch);
 // The same for a block drafter.
 Checkpoint open_drafter(const std::string& name, const Checkpoint& model, Fetch fetch);
+
+// For the download of a vision tower, which must suit the model.
+DownloadHooks tower_hooks(const std::filesystem::path& model);
 
 }  // namespace ridge

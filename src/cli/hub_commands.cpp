@@ -20,12 +20,14 @@ constexpr std::string_view kModelHelp = "owner/repo[:quant], or its address on t
 struct PullOptions {
   std::string model;
   bool force = false;
+  bool takes_tower = true;
   bool json = false;
 };
 
 void declare_pull(Flags& flags, PullOptions& options) {
   flags.path("MODEL", options.model, kModelHelp).required();
   flags.toggle("--force", options.force, true, "Download it even if Ridge cannot run it");
+  flags.toggle("--no-mmproj", options.takes_tower, false, "Leave out the model's vision tower");
   declare_config(flags);
   declare_json(flags, options.json);
 }
@@ -33,9 +35,10 @@ void declare_pull(Flags& flags, PullOptions& options) {
 int run_pull(const PullOptions& options, const hub::Catalogue& catalogue) {
   const std::optional<hub::CatalogueEntry> listed = catalogue.find(options.model);
   const bool is_alias = listed && !listed->alias_of.empty();
+  const ModelCheck check = options.takes_tower ? ModelCheck::Sees : ModelCheck::Replies;
   const std::filesystem::path path =
       pull_checked(is_alias ? listed->alias_of : options.model, download_hooks(ModelCheck::Nothing),
-                   options.force ? ModelCheck::Nothing : ModelCheck::Replies)
+                   options.force ? ModelCheck::Nothing : check)
           .path;
   options.json ? print_json_path(path) : print(path.string() + "\n");
   return 0;

@@ -7,6 +7,7 @@
 #include "cli/flag_groups.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
+#include "cli/tower_flag.h"
 #include "lab/inspection.h"
 #include "runtime/placement.h"
 
@@ -21,6 +22,7 @@ struct InspectOptions {
   LoadSettings load;
   SamplingChoices sampling;
   DraftOptions drafts;
+  TowerOption tower;
 };
 
 void declare(Flags& flags, InspectOptions& options) {
@@ -28,6 +30,7 @@ void declare(Flags& flags, InspectOptions& options) {
   flags.toggle("--metadata", options.lists_metadata, true,
                "List the metadata instead, even of a model that cannot run");
   flags.toggle("--tensors", options.lists_tensors, true, "List the tensors instead, likewise");
+  declare_tower(flags, options.tower);
   declare_json(flags, options.json);
   declare_load(flags, options.load);
   declare_sampling(flags, options.sampling);
@@ -48,6 +51,17 @@ void print_tensors(const Checkpoint& checkpoint) {
     table.push_back({tensor.name, tensor.type_name, shape, format_bytes(tensor.data.size())});
   }
   print_table(std::move(table), "llrr");
+}
+
+std::string describe_parameters(uint64_t count) {
+  return count < 1'000'000'000 ? format_text("{:.1f} M", 1e-6 * count) : format_text("{:.2f} B", 1e-9 * count);
+}
+
+std::string describe_tower(const OpenedTower& opened) {
+  const Tower& tower = opened.tower;
+  return format_text("{}, {} parameters, up to {} tokens {}{}", tower.family, describe_parameters(tower.parameters),
+                     tower.geometry.most_tokens, tower.geometry.sizing == ImageSizing::Tiled ? "a tile" : "an image",
+                     opened.file ? ", in " + opened.path.string() : "");
 }
 
 std::vector<TableRow> chat_rows(const Inspection& found) {
@@ -76,8 +90,7 @@ void print_inspection(const Inspection& found) {
       {"path", found.checkpoint.path().string()},
       {"format", container_name(found.checkpoint.container())},
       {"architecture", model.architecture},
-      {"parameters", model.parameters < 1'000'000'000 ? format_text("{:.1f} M", 1e-6 * model.parameters)
-                                                      : format_text("{:.2f} B", 1e-9 * model.parameters)},
+      {"parameters", describe_parameters(model.parameters)},
       {"layers", std::to_string(model.layers)},
       {"vocabulary", std::to_string(model.vocabulary_size)},
       {"trained context", std::to_string(model.trained_context)},
@@ -87,6 +100,7 @@ void print_inspection(const Inspection& found) {
     table.push_back({type + " tensors", format_text("{}, {}", share.tensors, format_bytes(share.bytes))});
   }
   std::ranges::move(model.kind == ModelKind::Chat ? chat_rows(found) : vector_rows(model), std::back_inserter(table));
+  if (found.tower) table.push_back({"vision tower", describe_tower(*found.tower)});
   table.insert(table.end(),
                {{"device", found.device},
                 {"loads with", format_text("context {}, prefill {}, {} precision", capacity.context, capacity.rows,
@@ -107,7 +121,8 @@ int run(const InspectOptions& options) {
   if (!lists) {
     const Model model = load_any_model(checkpoint);
     Inspection found = inspect({checkpoint, model, options.load, console_observer()},
-                               open_drafts(options.drafts, checkpoint, Fetch::Headers));
+                               open_drafts(options.drafts, checkpoint, Fetch::Headers),
+                               locate_tower(options.tower, checkpoint.path(), Fetch::Headers));
     found.sampling = sampling_settings(model, options.sampling);
     note_untrained_context(model.trained_context, found.load_options.capacity.context, note);
     options.json ? print_json(found) : print_inspection(found);

@@ -151,6 +151,13 @@ void print_json(const Inspection& found) {
   const SamplingSettings& sampling = found.sampling;
   Json types = Json::object();
   for (const auto& [type, share] : found.types) types[type] = {{"tensors", share.tensors}, {"bytes", share.bytes}};
+  Json tower;
+  if (const std::optional<OpenedTower>& opened = found.tower) {
+    tower = {{"path", opened->path.string()},
+             {"family", opened->tower.family},
+             {"parameters", opened->tower.parameters},
+             {"max_tokens", opened->tower.geometry.most_tokens}};
+  }
   print_line({{"path", found.checkpoint.path().string()},
               {"format", container_name(found.checkpoint.container())},
               {"architecture", model.architecture},
@@ -170,6 +177,7 @@ void print_json(const Inspection& found) {
                 {"repeat_penalty", shortest(sampling.repeat_penalty)},
                 {"presence_penalty", shortest(sampling.presence_penalty)},
                 {"frequency_penalty", shortest(sampling.frequency_penalty)}}},
+              {"vision_tower", tower},
               {"device", found.device},
               {"context", found.load_options.capacity.context},
               {"prefill", found.load_options.capacity.rows},
@@ -182,6 +190,7 @@ void print_json(const Inspection& found) {
                 {"scratch", found.memory.scratch},
                 {"kv", found.memory.kv},
                 {"kv_in_ram", found.memory.host_kv},
+                {"vision_tower", found.memory.tower},
                 {"for_speed", found.memory.for_speed},
                 {"headroom", found.memory.headroom},
                 {"allowed", found.memory.allowed}}},

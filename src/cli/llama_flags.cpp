@@ -73,8 +73,9 @@ constexpr Translation kTranslations[] = {
     {"-cb --cont-batching --cache-reuse --cache-prompt -ctxcp --ctx-checkpoints --metrics --webui --ui", "--port",
      "none is needed, since the server always does that"},
 
-    {"-mm --mmproj --image", "", "Ridge reads no images, so leave it out"},
-    {"--no-mmproj", "", "none is needed, since Ridge reads no images"},
+    {"-mm --mmproj -mmu --mmproj-url", "--mmproj", ""},
+    {"--no-mmproj", "--mmproj", "use --mmproj none"},
+    {"--image", "--image", ""},
     {"--lora --lora-scaled", "", "merge the adapter into the model first"},
     {"--context-shift --keep --rope-scaling --rope-scale --rope-freq-base --yarn-orig-ctx --override-kv", "", kMissing},
     {"--embedding --embeddings --rerank --reranking --pooling", "", "none is needed, since the model's files say that"},

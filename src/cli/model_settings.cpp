@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/drafting.h"
 #include "cli/flag_groups.h"
+#include "cli/tower_flag.h"
 #include "hub/name_matching.h"
 #include "hub/ollama_manifest.h"
 #include "hub/store_files.h"
@@ -22,8 +23,8 @@ namespace {
 using hub::StoredSetting;
 
 // Flags of `serve` that belong to a model, besides those of the shared groups.
-constexpr std::string_view kServingFlags[] = {"--max-tokens", "--template",   "--think",     "--no-think",
-                                              "--parallel",   "--cache-vram", "--keep-alive"};
+constexpr std::string_view kServingFlags[] = {"--max-tokens", "--template",   "--think",      "--no-think",
+                                              "--parallel",   "--cache-vram", "--keep-alive", "--mmproj"};
 constexpr std::string_view kListKeys[] = {"message", "stop", "kernel"};
 
 // A switch that is off by default has only --KEY, and one that is on only --no-KEY.
@@ -138,6 +139,8 @@ std::optional<StoredSetting> fitted(StoredSetting setting, const hub::CatalogueE
   // A request can cause a model to be loaded, but never a download.
   if ((setting.key == "mtp" || setting.key == "drafter") && setting.values[0] != kNoDrafter)
     setting.values[0] = locate_cached(setting.values[0], setting.key == "mtp" ? Wanted::DraftHead : Wanted::Drafter);
+  if (setting.key == "mmproj" && setting.values[0] != kNoTower)
+    setting.values[0] = locate_cached(setting.values[0], Wanted::Tower);
   return setting;
 }
 

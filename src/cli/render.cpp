@@ -9,6 +9,8 @@
 #include "cli/flag_groups.h"
 #include "cli/json_output.h"
 #include "cli/loading.h"
+#include "cli/tower_flag.h"
+#include "runtime/drafting.h"
 #include "runtime/opened_model.h"
 #include "server/routes.h"
 
@@ -24,6 +26,7 @@ struct RenderOptions {
   bool raw = false;
   bool json = false;
   Preset preset;
+  TowerOption tower;
 };
 
 void declare(Flags& flags, RenderOptions& options) {
@@ -38,6 +41,7 @@ void declare(Flags& flags, RenderOptions& options) {
                   .excludes(route);
   const Flag& think = flags.toggle("--think", options.thinking, true, "As for a server with this flag").excludes(raw);
   flags.toggle("--no-think", options.thinking, false, "Likewise").excludes(raw).excludes(think);
+  declare_tower(flags, options.tower);
   declare_json(flags, options.json);
   declare_preset(flags, options.preset);
   raw.excludes(*flags.find("--system")).excludes(*flags.find("--message"));
@@ -55,6 +59,18 @@ ChatTemplate open_template(const RenderOptions& options, bool has_model) {
   const Tokenizer tokenizer(checkpoint);
   if (options.template_file.empty()) return {checkpoint, tokenizer};
   return {read_text_file(options.template_file), tokenizer};
+}
+
+// A model that Ridge cannot run has prompts too, but no tower.
+Prompter prompter_of(const RenderOptions& options) {
+  Checkpoint checkpoint = open_headers(options.model);
+  const ChatSettings chat = read_chat_settings(options.template_file, options.thinking);
+  const TowerSettings towers = locate_tower(options.tower, checkpoint.path(), Fetch::Headers);
+  const bool may_see = towers.names_files() || has_tower(checkpoint);
+  if (!may_see || obstacle_to([&] { load_model(checkpoint); })) return open_prompter(checkpoint, chat);
+  OpenedModel opened(std::move(checkpoint), chat);
+  opened.add_tower(towers, note);
+  return std::move(opened.prompter);
 }
 
 void print_prompt(const RenderOptions& options, std::string_view text, std::span<const uint32_t> tokens = {}) {
@@ -79,8 +95,7 @@ int run(const RenderOptions& options) {
     return with_preset(server::read_request(options.route, body, model_sees), options.preset);
   };
   if (has_model) {
-    const Prompter prompter =
-        open_prompter(open_headers(options.model), read_chat_settings(options.template_file, options.thinking));
+    const Prompter prompter = prompter_of(options);
     const Prepared prepared = prompter.prepare(read_request(prompter.sees()));
     print_prompt(options, prepared.text, prepared.prompt.tokens);
     return 0;

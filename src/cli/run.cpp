@@ -16,6 +16,7 @@
 #include "cli/flag_groups.h"
 #include "cli/image_input.h"
 #include "cli/loading.h"
+#include "cli/tower_flag.h"
 #include "runtime/loaded_model.h"
 
 namespace ridge {
@@ -38,6 +39,7 @@ struct RunOptions {
   LoadSettings load;
   SamplingChoices sampling;
   DraftOptions drafts;
+  TowerOption tower;
 };
 
 void declare(Flags& flags, RunOptions& options) {
@@ -53,6 +55,7 @@ void declare(Flags& flags, RunOptions& options) {
       .excludes(prompt)
       .excludes(file);
   flags.path("--template", options.template_file, "A Jinja chat template to use instead of the model's").excludes(raw);
+  declare_tower(flags, options.tower);
   const Flag& think = flags.toggle("--think", options.thinking, true, "Turn the model's thinking on").excludes(raw);
   flags.toggle("--no-think", options.thinking, false, "Turn it off").excludes(raw).excludes(think);
   declare_json(flags, options.json);
@@ -73,6 +76,15 @@ OpenedModel open_model(const RunOptions& options, Checkpoint checkpoint) {
     throw InputError("{}; continue a text with --raw, or give --template FILE", error.message().cause());
   }
   return opened;
+}
+
+// One reply without images needs no tower, but one that was named is still checked.
+void add_tower(const RunOptions& options, bool chats, OpenedModel& opened) {
+  const bool has_use = chats || !options.images.empty();
+  if (!has_use && options.tower.name.empty()) return;
+  opened.add_tower(locate_tower(options.tower, opened.checkpoint.path(), Fetch::Weights), note);
+  if (!has_use) opened.tower.reset();
+  if (opened.tower && !options.images.empty()) opened.tower->is_required = true;
 }
 
 ModelSettings model_settings(const RunOptions& options, const Checkpoint& checkpoint) {
@@ -120,6 +132,7 @@ int answer_once(const RunOptions& options, OpenedModel opened, const std::string
   ModelSettings settings = model_settings(options, opened.checkpoint);
   settings.use = OneReply{static_cast<uint32_t>(prepared.prompt.tokens.size())};
   LoadedModel model(std::move(opened), settings, console_observer());
+  if (!request.images.empty()) prepared = model.generator().prepare(request);  // memory may have made them smaller
   note_if_not_utf8(text, "the prompt");
   const std::unique_ptr<Reply> reply = model.generator().generate_alone(request, std::move(prepared));
   return show_reply(*reply, request.stop, options.json).was_stopped() ? kInterruptedStatus : 0;
@@ -151,9 +164,9 @@ void add_image(const std::string& path, bool model_sees, PendingImages& images) 
 }
 
 int converse(const RunOptions& options, OpenedModel opened, PendingImages images) {
-  const bool sees = opened.prompter.sees();
   const ModelSettings settings = model_settings(options, opened.checkpoint);
   LoadedModel model(std::move(opened), settings, console_observer());
+  const bool sees = model.generator().card().sees;
   const bool interactive = is_terminal(Stream::Input);
   if (interactive) show_help(sees);
 
@@ -190,7 +203,8 @@ int run(const RunOptions& options) {
   const bool has_prompt = options.prompt || !options.prompt_file.empty();
   const bool chats = options.chat || (!has_prompt && is_terminal(Stream::Input));
   if (chats && options.raw) throw InputError("--raw has no text to continue; give a prompt after the model");
-  OpenedModel opened = open_model(options, open_checkpoint(options.model, ModelCheck::Replies));
+  OpenedModel opened = open_model(options, open_checkpoint(options.model, options.tower.model_check()));
+  add_tower(options, chats, opened);
   PendingImages images;
   for (const std::string& path : options.images) images.add(path, opened.prompter.sees());
   if (chats) return converse(options, std::move(opened), std::move(images));

@@ -43,23 +43,27 @@ std::string name_of(const fs::path& given) {
 
 void refuse_stray_flags(const ServeOptions& options, const Flags& given) {
   if (options.alias && options.models.empty()) throw InputError("--alias has no model to name; give MODEL too");
+  const auto refuse = [](std::string_view flag) {
+    throw InputError("{} suits only one model; give exactly one MODEL, or set it for that model in --config", flag);
+  };
   for (const std::string_view name : {"--mtp", "--drafter"}) {
     const Flag* flag = given.find(name);
-    if (flag != nullptr && !flag->uses.empty() && options.models.size() != 1)
-      throw InputError("{} suits only one model; give exactly one MODEL, or set it for that model in --config", name);
+    if (flag != nullptr && !flag->uses.empty() && options.models.size() != 1) refuse(name);
   }
+  if (!options.tower.name.empty() && options.tower.name != kNoTower && options.models.size() != 1) refuse("--mmproj");
 }
 
-// Downloads those that are on the hub, and likewise the drafters that flags name.
+// Downloads those that are on the hub, and likewise the drafters and the tower that flags name.
 std::vector<ServedModels::Named> named_models(const ServeOptions& options, const hub::Catalogue& catalogue,
                                               const ServedModels::MakeRecipe& make) {
   std::vector<ServedModels::Named> named;
   for (const std::string& typed : options.models) {
-    const fs::path path = locate(catalogue.resolve(typed));
+    const fs::path path = locate(catalogue.resolve(typed), options.tower.model_check());
     // If another cannot be loaded, only the requests for it fail.
     if (named.empty() || !fs::exists(path)) Checkpoint::open(path);
     if (!options.drafts.head.empty() || !options.drafts.drafter.empty())
       open_drafts(options.drafts, Checkpoint::open(path));
+    if (!options.tower.name.empty()) locate_tower(options.tower, path, Fetch::Weights);
     hub::CatalogueEntry model = catalogue.resolve(typed);  // as it is once downloaded
     model.path = path;
     if (model.store == hub::Store::Path && model.alias_of.empty()) model.name = name_of(path);

@@ -22,10 +22,15 @@ double parse_keep_alive(FlagValue given) {
   return *seconds < 0 ? kForEver : *seconds;
 }
 
-Digest key_of(const hub::CatalogueEntry& model, const ChatSettings& chat) {
+std::string real_path(const std::filesystem::path& path) {
   std::error_code ignored;
-  const std::filesystem::path file = std::filesystem::canonical(model.path, ignored);
-  Digest key = Digest().then((file.empty() ? model.path : file).string()).then(chat.chat_template.value_or(""));
+  const std::filesystem::path file = std::filesystem::canonical(path, ignored);
+  return file.empty() ? path : file;
+}
+
+// With the tower's file, so that a loaded model is loaded anew once its tower has been downloaded.
+Digest key_of(const hub::CatalogueEntry& model, const ChatSettings& chat, const std::filesystem::path& tower) {
+  Digest key = Digest().then(real_path(model.path)).then(chat.chat_template.value_or("")).then(real_path(tower));
   for (const hub::StoredSetting& setting : model.settings) {
     if (std::ranges::count(kPresetKeys, setting.key) > 0) continue;
     key = key.then(setting.key);
@@ -69,6 +74,7 @@ void declare_serving(Flags& flags, ServeOptions& options) {
   flags.whole("--keep-awake", options.load.device.keep_awake_seconds, 0, UINT32_MAX,
               "Seconds after the last request that the GPU is kept from suspending [1800]");
   flags.path("--template", options.template_file, "A Jinja chat template to use instead of the model's");
+  declare_tower(flags, options.tower);
   const Flag& think = flags.toggle("--think", options.thinking, true, "Think unless a request says not to");
   flags.toggle("--no-think", options.thinking, false, "Think only if a request says to").excludes(think);
   flags.toggle("--log-requests", options.logs_requests, true, "Log each request's body, prompts included");
@@ -102,10 +108,14 @@ SharedRecipe RecipeMaker::operator()(const hub::CatalogueEntry& model) const {
   ManyClients clients = own.clients;
   clients.queue = server_.most_requests();  // the server's queue is the one that refuses
   clients.cache = cache_;
+  const TowerSettings tower = locate_tower(own.tower, model.path, Fetch::Nothing);
+  const std::optional<std::filesystem::path> seen_with = tower_file(model.path, tower);
   return std::make_shared<ModelRecipe>(ModelRecipe{
       .entry = model,
-      .key = key_of(model, chat),
+      .key = key_of(model, chat, seen_with.value_or("")),
       .kind = kind_of(model),
+      .sees = seen_with.has_value(),
+      .tower = tower,
       .chat = chat,
       .settings = {.name = model.name,
                    .load = own.load,

@@ -8,6 +8,7 @@
 
 #include "cli/drafting.h"
 #include "cli/flags.h"
+#include "cli/tower_flag.h"
 #include "runtime/model_recipe.h"
 
 namespace ridge {
@@ -35,6 +36,7 @@ struct ServeOptions {
   LoadSettings load;
   SamplingChoices sampling;
   DraftOptions drafts;
+  TowerOption tower;
   Preset preset;
 
   uint32_t most_requests() const { return clients.parallel + clients.queue; }

@@ -29,6 +29,8 @@ struct WorkCounts {
   uint64_t generated_tokens = 0;  // drawn
   uint64_t read_ahead_tokens = 0;
   uint64_t pauses = 0;
+  uint64_t encoded_images = 0;  // the generator fills in these two
+  double encoding_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
   CacheBytes cache;

@@ -60,7 +60,7 @@ bool Fitter::runs_at_full_speed(uint32_t context, uint32_t rows) const {
 
 std::optional<uint64_t> Fitter::spare_beside_experts(LoadOptions options) const {
   options.offload.cpu_layers = options.offload.cpu_layers.value_or(0);
-  const uint64_t total = taken(need(options));
+  const uint64_t total = taken(need(options)) - workload_.tower_bytes;
   return total <= budget_.usable ? std::optional(budget_.usable - total) : std::nullopt;
 }
 

@@ -51,8 +51,10 @@ class Fitter {
   LoadOptions options(uint32_t context, uint32_t rows) const;
   MemoryNeed need(const LoadOptions& options) const;
 
-  // Of the device's memory. On an integrated GPU that includes the state that is kept in RAM.
-  uint64_t taken(const MemoryNeed& sizes) const { return sizes.total() + (shares_ram() ? sizes.host_state : 0); }
+  // Of the device's memory, with the vision tower's room. On an integrated GPU that includes the state kept in RAM.
+  uint64_t taken(const MemoryNeed& sizes) const {
+    return sizes.total() + workload_.tower_bytes + (shares_ram() ? sizes.host_state : 0);
+  }
   uint64_t taken(uint32_t context, uint32_t rows) const { return taken(need(options(context, rows))); }
 
   bool fits(const LoadOptions& options) const;
@@ -62,7 +64,7 @@ class Fitter {
   // Whether all that would make it faster, such as expanded weights, fits too.
   bool runs_at_full_speed(uint32_t context, uint32_t rows) const;
 
-  // What is left if every expert that may be on the device is there.
+  // What is left if every expert that may be on the device is there, and the vision tower is not.
   std::optional<uint64_t> spare_beside_experts(LoadOptions options) const;
 
   // The options to load with. A back end does not count state in RAM against its limit, so that is taken off here.

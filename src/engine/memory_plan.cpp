@@ -12,9 +12,7 @@
 namespace ridge {
 namespace {
 
-// A default context passes the usual size only if the batch need not shrink for it, and the ample size only with memory
-// that would buy no speed.
-constexpr uint32_t kUsualContext = 32768;
+// A default context passes the ample size only with memory that would buy no speed.
 constexpr uint32_t kAmpleContext = 65536;
 constexpr uint32_t kLongestDefaultContext = 1 << 20;
 constexpr uint32_t kShortestUsefulContext = 8192;
@@ -42,14 +40,27 @@ void enlarge_pools(Capacity& capacity, const StateSize& state, uint64_t bytes, u
   capacity.pages = std::max<uint64_t>(capacity.pages, std::min(pages, most_pages));
 }
 
+// Offloading even one expert makes every layer wait for the host. So the context passes `least` only as far as all
+// experts stay, beside the vision tower if they can.
+uint32_t context_beside_experts(const Fitter& fitter, uint32_t least, uint32_t most, uint32_t rows) {
+  for (const uint64_t beside : {fitter.workload().tower_bytes, uint64_t{0}}) {
+    const auto holds_experts = [&](uint32_t tokens) {
+      return tokens < least || fitter.spare_beside_experts(fitter.options(tokens, rows)) >= beside;
+    };
+    if (holds_experts(least)) return std::max(longest_context_that(most, holds_experts), least);
+  }
+  return most;
+}
+
 LoadOptions fit(const Fitter& fitter) {
   const Workload& workload = fitter.workload();
   const Wish& wish = workload.context;
   const uint32_t context = wish.required ? wish.size : std::min(wish.size, std::max(kUsualContext, wish.needed));
-  const uint32_t fewest_rows = workload.rows.required ? workload.rows.size
-                               : wish.required        ? kSmallestBatch
-                                                      : kSmallestBatchForWishedContext;
+  const uint32_t slowest_rows = wish.required ? kSmallestBatch : kSmallestBatchForWishedContext;
+  const uint32_t fewest_rows =
+      workload.rows.required ? workload.rows.size : std::max(slowest_rows, workload.fewest_rows);
   uint32_t rows = workload.rows.size > 0 ? workload.rows.size : default_rows(fitter.device().kind);
+  if (!workload.rows.required) rows = std::max(rows, workload.fewest_rows);
   while (rows > fewest_rows && !fitter.fits(context, rows)) rows = std::max(rows / 2, fewest_rows);
 
   uint32_t largest = fitter.largest_context(wish.size, rows);
@@ -64,12 +75,7 @@ LoadOptions fit(const Fitter& fitter) {
     largest = longest_context_that(largest, [&](uint32_t tokens) { return tokens <= ample || costs_little(tokens); });
     largest = std::max(largest, ample);
   }
-  // Offloading even one expert makes every layer wait for the host.
-  const auto holds_experts = [&](uint32_t tokens) {
-    return tokens < context || fitter.spare_beside_experts(fitter.options(tokens, rows)).has_value();
-  };
-  if (largest > context && holds_experts(context))
-    largest = std::max(longest_context_that(largest, holds_experts), context);
+  if (largest > context) largest = context_beside_experts(fitter, context, largest, rows);
   return fitter.options(largest, rows);
 }
 
@@ -86,7 +92,9 @@ LoadOptions fit_shared(const Backend& backend, const Plan& plan, Workload worklo
                       options.capacity.context, Setting::CacheVram, Setting::Context);
   }
   const uint64_t full_contexts = uint64_t{workload.sequences + 1} * options.capacity.pages;
-  uint64_t usual_bytes = fitter.spare_beside_experts(options).value_or(spare / 4) / 4;
+  const std::optional<uint64_t> beside_experts = fitter.spare_beside_experts(options);
+  uint64_t usual_bytes = beside_experts.value_or(spare / 4) / 4;
+  if (beside_experts >= workload.tower_bytes) usual_bytes = (*beside_experts - workload.tower_bytes) / 4;
   if (fitter.shares_ram()) usual_bytes = std::min(usual_bytes, fitter.budget().usable / kSharedPartForCache);
   // Buffers have limits of their own, and a device's pages may be padded.
   for (uint64_t bytes = cache_bytes.value_or(usual_bytes); bytes > 0; bytes = bytes * 7 / 8) {
@@ -120,7 +128,9 @@ LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload
 MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
                            const LoadOptions& options) {
   const LayerSplit split(plan, workload.gpu_layers);
-  const MemoryNeed need = backend.memory_need(split.device.plan, split.device.options(options));
+  LoadOptions beside_tower = split.device.options(options);
+  beside_tower.memory_limit -= workload.tower_bytes;
+  const MemoryNeed need = backend.memory_need(split.device.plan, beside_tower);
   const MemoryBudget budget = memory_budget(backend.device(), workload.memory_limit);
   LoadOptions one_more = split.device.options(options);
   ++one_more.capacity.slots;
@@ -131,6 +141,7 @@ MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workl
           .host_kv = need.host_state,
           .recurrent = recurrent,
           .scratch = need.scratch,
+          .tower = workload.tower_bytes,
           .for_speed = need.for_speed,
           .headroom = budget.allowed - budget.usable,
           .allowed = budget.allowed};

@@ -14,6 +14,9 @@ namespace ridge {
 // One to take a snapshot while every sequence runs, and one so that resuming does not displace what it resumes.
 inline constexpr uint32_t kFewestCacheSlots = 2;
 
+// A default context passes this size only if the batch need not shrink for it.
+inline constexpr uint32_t kUsualContext = 32768;
+
 // A size that the memory plan may lower unless it is required.
 struct Wish {
   uint32_t size = 0;
@@ -39,6 +42,9 @@ struct Workload {
   std::optional<uint64_t> memory_limit;  // as memory_budget takes it
   OffloadOptions offload;
   uint32_t gpu_layers = UINT32_MAX;  // the layers before these last ones are the CPU's
+  // Room for a vision tower. The program's memory limit includes it, to be spent on speed until the tower is loaded.
+  uint64_t tower_bytes = 0;
+  uint32_t fewest_rows = 0;  // unless `rows` is required
 };
 
 // What goes where in the device's memory.
@@ -48,11 +54,12 @@ struct MemoryReport {
   uint64_t host_kv = 0;  // in the host's memory instead, and no part of the total
   uint64_t recurrent = 0;
   uint64_t scratch = 0;
-  uint64_t for_speed = 0;  // expanded weights or cached experts
+  uint64_t tower = 0;
+  uint64_t for_speed = 0;  // expanded weights or cached experts, beside the tower
   uint64_t headroom = 0;   // for the driver, the desktop and, in shared memory, the system
   uint64_t allowed = 0;    // by the driver, or by the workload's limit
 
-  uint64_t total() const { return weights + kv + recurrent + scratch + for_speed; }
+  uint64_t total() const { return weights + kv + recurrent + scratch + tower + for_speed; }
 };
 
 uint32_t default_context(uint32_t trained_context);

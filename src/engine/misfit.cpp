@@ -66,9 +66,10 @@ Message describe_cause(const Misfit& misfit) {
   if (budget.is_users_limit && budget.usable < budget.allowed) {
     room += format_text(", less {} of headroom", format_bytes(budget.allowed - budget.usable));
   }
-  return Message::format("the model needs {} at a context of {} (weights {}, KV and state {}, scratch {}) but {}",
+  const std::string tower = misfit.tower > 0 ? ", vision tower " + format_bytes(misfit.tower) : "";
+  return Message::format("the model needs {} at a context of {} (weights {}, KV and state {}, scratch {}{}) but {}",
                          format_bytes(misfit.total()), misfit.context, format_bytes(misfit.weights),
-                         format_bytes(misfit.state), format_bytes(misfit.scratch), room);
+                         format_bytes(misfit.state), format_bytes(misfit.scratch), tower, room);
 }
 
 // "A would fit, and so would B or C"
@@ -106,12 +107,14 @@ Message describe_shared_ram(const Remedies& remedies) {
 
 Misfit examine_misfit(const Fitter& fitter, uint32_t context, uint32_t rows) {
   const MemoryNeed sizes = fitter.need(fitter.options(context, rows));
+  const uint64_t tower = fitter.workload().tower_bytes;
   Misfit misfit{.device = fitter.device().name,
                 .context = context,
                 .rows = rows,
                 .weights = sizes.weights,
-                .state = fitter.taken(sizes) - sizes.weights - sizes.scratch,
+                .state = fitter.taken(sizes) - sizes.weights - sizes.scratch - tower,
                 .scratch = sizes.scratch,
+                .tower = tower,
                 .budget = fitter.budget(),
                 .remedies = {.context = unless_zero(fitter.largest_context(context, rows)),
                              .rows = largest_batch(fitter, context, rows),

@@ -31,11 +31,12 @@ struct Misfit {
   uint64_t weights = 0;
   uint64_t state = 0;
   uint64_t scratch = 0;
+  uint64_t tower = 0;
   MemoryBudget budget;
   Remedies remedies;
 
   // If this is within the budget, a single buffer or dispatch is too large for the device.
-  uint64_t total() const { return weights + state + scratch; }
+  uint64_t total() const { return weights + state + scratch + tower; }
 };
 
 Misfit examine_misfit(const Fitter& fitter, uint32_t context, uint32_t rows);

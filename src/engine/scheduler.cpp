@@ -101,7 +101,8 @@ void Scheduler::apply_memory_limit() {
   if (!new_memory_limit_) return;
   const uint64_t limit = *new_memory_limit_;
   lock.unlock();
-  const std::optional<uint64_t> taken = program_.limit_memory(limit);
+  const std::optional<uint64_t> taken =
+      options_.limit_memory ? options_.limit_memory(limit) : program_.limit_memory(limit);
   lock.lock();
   memory_taken_ = taken;
   new_memory_limit_.reset();

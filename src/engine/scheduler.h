@@ -24,6 +24,8 @@ struct SchedulerOptions {
   Speculation speculation;
   bool paces_prefill = true;  // keeps its batches short, so that other jobs are not held up
   std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>();
+  // Takes the place of Program::limit_memory, where the limit also covers a vision tower.
+  std::function<std::optional<uint64_t>(uint64_t)> limit_memory;
 };
 
 class Scheduler;

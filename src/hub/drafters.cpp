@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <functional>
-#include <set>
 #include <tuple>
 
 #include "base/letter_case.h"
 #include "base/printable.h"
 #include "base/text_format.h"
-#include "format/gguf.h"
 #include "format/safetensors.h"
 #include "hub/ascii.h"
+#include "hub/companions.h"
 #include "hub/file_names.h"
 
 namespace ridge {
@@ -31,37 +30,11 @@ bool is_of_kind(const std::string& path, Wanted wanted) {
          (kind.empty() && std::ranges::any_of(kPlainWords, std::bind_front(has_word, path)));
 }
 
-// "dflash-Qwen3.8-27B-Q8_0.gguf" and "Qwen3.8-27B-UD-Q4_K_M-00001-of-00002.gguf" both give "qwen3827b".
-std::string bare_name(const std::string& path) {
-  std::string name = lower_case(file_name(path));
-  if (const std::optional<SplitName> split = SplitName::parse(name)) name = split->stem;
-  if (const std::string quant = quant_in(name); !quant.empty()) name = without_word(name, quant);
-  for (const std::string_view word : {"gguf", "mtp", "dflash", "dflash2", "dspark", "drafter", "draft", "model"})
-    name = without_word(name, word);
-  std::erase_if(name, [](char c) { return !is_digit(c) && (c < 'a' || c > 'z'); });
-  return name;
-}
-
-enum class Kinship { Same, Related, None };
-
-Kinship kinship(const std::string& drafter, const std::string& model) {
-  const std::string a = bare_name(drafter), b = bare_name(model);
-  if (a.empty()) return Kinship::Same;
-  if (b.empty()) return Kinship::None;
-  if (a == b) return Kinship::Same;
-  return a.find(b) != std::string::npos || b.find(a) != std::string::npos ? Kinship::Related : Kinship::None;
-}
-
 // Q8_0 drafts as well as the unquantised file, at half the cost.
 int quant_rank(const std::string& path) {
   const std::string quant = lower_case(quant_in(path));
   if (quant == "q8_0") return 0;
   return quant.empty() || std::ranges::find(kUnquantised, quant) != kUnquantised.end() ? 2 : 1;
-}
-
-bool is_later_part(const std::string& path) {
-  const std::optional<SplitName> split = SplitName::parse(path);
-  return split && split->part(1) != path;
 }
 
 // GGUFs and Hugging Face folders, as paths below `root`. Of other folders, only those named after a drafter are
@@ -78,19 +51,6 @@ void list_checkpoints(const fs::path& root, const fs::path& below, std::vector<s
       list_checkpoints(root, path, paths);
     }
   }
-}
-
-// The folder, and if it is a snapshot in the Hugging Face cache, the repository's other snapshots. A drafter is often
-// published, and so pulled, at a later commit than its model.
-std::vector<fs::path> with_other_snapshots(const fs::path& folder) {
-  std::vector<fs::path> folders{folder};
-  const fs::path snapshots = folder.parent_path();
-  if (snapshots.filename() != "snapshots") return folders;
-  std::error_code ignored;
-  for (const fs::path& other : std::set<fs::path>(fs::directory_iterator(snapshots, ignored), {})) {
-    if (other != folder) folders.push_back(other);
-  }
-  return folders;
 }
 
 }  // namespace
@@ -133,29 +93,15 @@ void offer_drafters(const RemoteModel& model, const Cache& cache, const MessageS
 }  // namespace hub
 
 std::vector<std::filesystem::path> drafters_beside(const std::filesystem::path& model, Wanted wanted) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  fs::path whole = fs::absolute(model, ignored).lexically_normal();
-  if (!whole.has_filename()) whole = whole.parent_path();
-  const std::string name = whole.filename().string();
-  std::vector<fs::path> found;
-  const auto search = [&](const fs::path& place, bool needs_kinship) {
-    for (const fs::path& root : hub::with_other_snapshots(place)) {
-      std::vector<std::string> paths;
-      hub::list_checkpoints(root, {}, paths);
-      for (const std::string& path : hub::rank_drafters(name, paths, wanted)) {
-        const bool is_named_after_it = !hub::bare_name(path).empty() && hub::kinship(path, name) != hub::Kinship::None;
-        if (is_named_after_it || !needs_kinship) found.push_back(root / path);
-      }
+  const hub::Surroundings around = hub::surroundings_of(model);
+  std::vector<std::filesystem::path> found;
+  for (const hub::CompanionPlace& place : around.places) {
+    std::vector<std::string> paths;
+    hub::list_checkpoints(place.folder, {}, paths);
+    for (const std::string& path : hub::rank_drafters(around.name, paths, wanted)) {
+      if (place.admits(path, around.name)) found.push_back(place.folder / path);
     }
-  };
-
-  const bool is_folder = fs::is_directory(whole, ignored);
-  const fs::path own = is_folder ? whole : whole.parent_path();
-  search(own, false);
-  // Repositories keep a large model in a folder that is named after its quantisation.
-  const std::string folder = own.filename().string();
-  if (is_folder || (!folder.empty() && hub::quant_in(folder) == folder)) search(own.parent_path(), is_folder);
+  }
   return found;
 }
 

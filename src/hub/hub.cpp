@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/mapped_file.h"
 #include "base/printable.h"
 #include "format/safetensors.h"
 #include "hub/cache.h"
 #include "hub/drafters.h"
 #include "hub/file_names.h"
 #include "hub/headers.h"
+#include "hub/projectors.h"
 #include "hub/selection.h"
 #include "hub/settings.h"
 
@@ -22,6 +24,14 @@ constexpr uint64_t kWorthChecking = 1 << 20;
 
 bool contains(const std::vector<std::string>& paths, std::string_view path) {
   return std::ranges::find(paths, path) != paths.end();
+}
+
+bool describes_tower(const fs::path& folder) {
+  try {
+    return MappedFile(folder / kConfigName).text().find(R"("vision_config")") != std::string_view::npos;
+  } catch (const InputError&) {
+    return false;  // opening the model reports it
+  }
 }
 
 struct Cached {
@@ -115,9 +125,12 @@ class Search {
       if (sharded) store(shard_names(folder / kShardIndexName));
     }
     cache_.store_commit(name_.revision, commit);
-    if (wanted_ == Wanted::Model && hooks_.note && (model.parts.empty() || !is_companion(model.parts[0], paths)))
-      offer_drafters(model, cache_, hooks_.note);
-    return model.parts.empty() ? folder : folder / model.parts[0];
+    fs::path path = model.parts.empty() ? folder : folder / model.parts[0];
+    if (wanted_ == Wanted::Model && (model.parts.empty() || !is_companion(model.parts[0], paths))) {
+      fetch_projector(model, path, cache_, hooks_);
+      if (hooks_.note) offer_drafters(model, cache_, hooks_.note);
+    }
+    return path;
   }
 
  private:
@@ -140,7 +153,10 @@ class Search {
       return std::nullopt;  // the hub may have what the cache lacks
     }
     // Too few folders have a packing file to ask the hub about it alone.
-    const auto settled = [&](std::string_view path) { return known(path) || path == kPackingName; };
+    const auto settled = [&](std::string_view path) {
+      const bool is_for_images = std::ranges::count(kImageSidecars, path) > 0;
+      return known(path) || path == kPackingName || (is_for_images && !describes_tower(folder));
+    };
     // Nor is the hub asked whether a model that generates text is one of sentence-transformers'.
     const bool generates = std::filesystem::exists(folder / "generation_config.json");
     const auto needed = std::span(kSidecars).first(kSidecars.size() - (generates ? kSentenceSidecars : 0));

@@ -32,10 +32,13 @@ struct DownloadHooks {
   // the second a checkpoint of blank tensors.
   std::function<void(const Checkpoint&)> check_settings;
   std::function<void(const Checkpoint&)> check_headers;
+
+  // With this, a model's mmproj file is downloaded too, unless it throws. The tower's tensors are blank.
+  std::function<void(const Checkpoint& model, const Checkpoint& tower)> check_tower;
 };
 
 // What a name without a file stands for.
-enum class Wanted { Model, DraftHead, Drafter };
+enum class Wanted { Model, DraftHead, Drafter, Tower };
 
 // Turns MODEL as users write it into a path for Checkpoint::open. A local path stays as it is. owner/repo[:quant] is
 // taken from the Hugging Face cache without using the network, or else downloaded into that cache.

@@ -107,7 +107,7 @@ void read_messages(const Json& messages, OllamaManifest& manifest) {
   add_setting(manifest, "message", std::move(values));
 }
 
-// Why these layers cannot be run, or nothing. A projector or a draft model changes no answer to a text.
+// Why these layers cannot be run, or nothing. A draft model changes no answer.
 std::string refusal_of(const std::map<std::string, std::vector<std::string>>& layers) {
   if (layers.contains("adapter")) {
     return "has a LoRA adapter, which Ridge cannot apply; merge the adapter into the model, and create it again";
@@ -139,6 +139,7 @@ OllamaManifest read_layers(const Json& root, const ReadBlob& read_blob) {
   if (!manifest.refusal.empty()) return manifest;
 
   manifest.weights = layers["model"].back();
+  if (layers.contains("projector")) manifest.projector = layers["projector"].front();
   for (const char* type : {"prompt", "template"}) {
     if (layers.contains(type) && !has_renderer(root, read_blob)) manifest.go_template = layers[type].back();
   }

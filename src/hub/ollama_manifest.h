@@ -15,6 +15,7 @@ namespace ridge::hub {
 struct OllamaManifest {
   std::string weights;      // empty if there is a refusal
   std::string go_template;  // or empty
+  std::string projector;    // or empty
   std::vector<StoredSetting> settings;
   std::vector<std::string> unused_parameters;  // that would change the model's answers
   std::string refusal;                         // follows the model's name

@@ -52,6 +52,7 @@ void read_model(const fs::path& file, const fs::path& blobs, CatalogueEntry& ent
   entry.path = blobs / manifest.weights;
   for (StoredSetting& setting : manifest.settings) entry.set(std::move(setting));
   if (!manifest.go_template.empty()) entry.set({"template", {blobs / manifest.go_template}, std::string(kOllamaPlace)});
+  if (!manifest.projector.empty()) entry.set({"mmproj", {blobs / manifest.projector}, std::string(kOllamaPlace)});
   for (const std::string& name : manifest.unused_parameters)
     entry.notes.push_back(format_text("{} samples without Ollama's {}, which Ridge lacks", entry.name, name));
 }

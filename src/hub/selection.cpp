@@ -205,6 +205,11 @@ std::vector<std::string> choose_file(const ModelName& name, std::span<const std:
   }
   const PackedFiles of_kind = only(files, [&](const Packed& file) { return file.companion == quant; });
   if (!quant.empty() && !of_kind.empty()) return choose_companion(name, of_kind, "").parts;
+  if (wanted == Wanted::Tower) {
+    const PackedFiles towers = only(files, [](const Packed& file) { return file.companion == kProjectorKind; });
+    if (!towers.empty()) return choose_companion(name, towers, quant).parts;
+    throw InputError("{0} has no mmproj file; `ridge list {0}` shows what it has", name.repository);
+  }
   const PackedFiles drafters = only(files, [](const Packed& file) { return is_block_drafter_kind(file.companion); });
   if (wanted == Wanted::Drafter) {
     if (!drafters.empty()) return choose_companion(name, drafters, quant).parts;

@@ -17,6 +17,9 @@ namespace ridge::hub {
 // Says that a folder's weights are rotated.
 inline constexpr std::string_view kPackingName = "hadamard_packing.json";
 
+// Say how images are scaled for a folder's vision tower.
+inline constexpr std::array<std::string_view, 2> kImageSidecars{"preprocessor_config.json", "processor_config.json"};
+
 // What Ridge reads from a folder besides the weights, where the repository has it. The last few say how an embedding or
 // reranking model ends.
 inline constexpr size_t kSentenceSidecars = 4;
@@ -30,6 +33,8 @@ inline constexpr auto kSidecars = std::to_array<std::string_view>({
     "chat_template.json",
     "special_tokens_map.json",
     "additional_chat_templates/tool_use.jinja",
+    kImageSidecars[0],
+    kImageSidecars[1],
     "modules.json",
     "sentence_bert_config.json",
     "1_Pooling/config.json",

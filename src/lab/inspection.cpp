@@ -5,13 +5,15 @@
 
 namespace ridge {
 
-Inspection inspect(const Subject& subject, const DraftSettings& drafts) {
+Inspection inspect(const Subject& subject, const DraftSettings& drafts, const TowerSettings& towers) {
   const Checkpoint& checkpoint = subject.checkpoint;
   const Model& model = subject.model;
   const Workload workload{.context = {default_context(model.trained_context)}};
+  std::optional<OpenedTower> opened = open_tower(checkpoint, model, towers, subject.observer.note);
+  const auto wish = opened ? std::optional(TowerWish{opened->tower, opened->is_required}) : std::nullopt;
   const std::unique_ptr<Placement> placed =
       model.kind == ModelKind::Chat
-          ? std::make_unique<Placement>(checkpoint, model, subject.load, drafts, workload, subject.observer)
+          ? std::make_unique<Placement>(checkpoint, model, subject.load, drafts, workload, subject.observer, wish)
           : place_vector_model(model, subject.load, subject.observer);
   const Placement& placement = *placed;
   Inspection found{.checkpoint = checkpoint,
@@ -24,6 +26,11 @@ Inspection inspect(const Subject& subject, const DraftSettings& drafts) {
                    .cpu_layers = placement.cpu_layers(),
                    .memory = placement.memory(),
                    .memory_text = placement.describe_memory()};
+  placement.note_tower();
+  if (placement.tower()) {
+    found.tower = std::move(opened);
+    found.tower->tower = placement.tower()->tower;
+  }
   for (const Tensor& tensor : checkpoint.tensors()) {
     ++found.types[tensor.type_name].tensors;
     found.types[tensor.type_name].bytes += tensor.data.size();

@@ -13,6 +13,7 @@
 #include "graph/backend.h"
 #include "lab/subject.h"
 #include "model/model.h"
+#include "runtime/opened_tower.h"
 
 namespace ridge {
 
@@ -28,6 +29,7 @@ struct Inspection {
   SamplingSettings sampling;
 
   // As it would be loaded for one conversation.
+  std::optional<OpenedTower> tower;  // with the most tokens that there is room for
   std::string device;
   LoadOptions load_options;
   KvMode kv_mode = KvMode::F16;
@@ -38,6 +40,6 @@ struct Inspection {
   std::map<std::string, std::set<std::string>> variants;  // by op
 };
 
-Inspection inspect(const Subject& subject, const DraftSettings& drafts);
+Inspection inspect(const Subject& subject, const DraftSettings& drafts, const TowerSettings& towers);
 
 }  // namespace ridge

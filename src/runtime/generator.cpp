@@ -6,6 +6,7 @@
 
 #include "base/setting.h"
 #include "runtime/generation.h"
+#include "runtime/sight.h"
 
 namespace ridge {
 namespace {
@@ -50,8 +51,19 @@ Generator::Generator(Engine& engine, Prompter prompter, GeneratorSettings settin
     Prompt& prompt = prepared.prompt;
     const bool can_be_read =
         prompt.tokens.size() < card().context && std::ranges::max(prompt.tokens) < vocabulary_size_;
-    if (can_be_read) scheduler_.expect(std::move(prompt));
+    if (!can_be_read) return;
+    if (settings_.sight != nullptr) settings_.sight->attach(prompt, prepared.images);
+    scheduler_.expect(std::move(prompt));
   });
+}
+
+Scheduler::Status Generator::status() const {
+  Scheduler::Status status = scheduler_.status();
+  if (const Sight* sight = settings_.sight) {
+    status.counts.encoded_images = sight->encoded_images();
+    status.counts.encoding_seconds = sight->encoding_seconds();
+  }
+  return status;
 }
 
 Prepared Generator::prepare(const Request& request) const {
@@ -64,6 +76,7 @@ std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prep
   if (settings_.has_one_snapshot) prompt.boundaries = {prompter_.start_of_next_turn(request, prompt.tokens)};
   Spellings::Opening opening = spellings_->respell(request, prepared);
   require_fit(request, prompt);
+  if (settings_.sight != nullptr) settings_.sight->attach(prompt, prepared.images);
   prepared.max_tokens = std::min(prepared.max_tokens, settings_.max_tokens);
 
   const auto generation = std::make_shared<Generation>(

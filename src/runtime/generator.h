@@ -20,6 +20,8 @@
 
 namespace ridge {
 
+class Sight;
+
 class PromptTooLong : public ContextTooLong {
  public:
   PromptTooLong(uint64_t given_tokens, uint32_t given_context);
@@ -33,6 +35,7 @@ struct GeneratorSettings {
   std::optional<uint64_t> seed;      // for requests that give none
   uint32_t max_tokens = UINT32_MAX;  // of any reply
   SchedulerOptions scheduler;
+  Sight* sight = nullptr;  // if the prompter takes images; it must outlive the generator
   // An earlier generator of the same model may have made these two. Otherwise it makes its own.
   std::shared_ptr<Spellings> spellings;
   std::optional<GrammarCompiler> grammars;
@@ -50,7 +53,7 @@ class Generator {
 
   const ModelCard& card() const { return settings_.card; }
   Scheduler& scheduler() { return scheduler_; }
-  Scheduler::Status status() const { return scheduler_.status(); }
+  Scheduler::Status status() const;
 
   // A request needs a place. Null if the queue is full, or the state is not Serving.
   std::shared_ptr<QueuePlace> reserve() { return scheduler_.reserve(); }

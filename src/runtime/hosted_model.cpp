@@ -23,11 +23,12 @@ Digest with_folder(Digest stamp, const fs::path& folder) {
   return stamp;
 }
 
-// Drafters that were found beside the model are not open yet.
-Digest with_nearby(Digest stamp, const DraftSettings& drafts) {
+// The vision tower, and drafters that were found beside the model, are not open yet.
+Digest with_companions(Digest stamp, const DraftSettings& drafts, const TowerSettings& tower) {
   std::error_code ignored;
-  for (const auto* nearby : {&drafts.nearby_heads, &drafts.nearby_drafters}) {
-    for (const fs::path& path : *nearby) stamp = with_folder(with_file(stamp, fs::canonical(path, ignored)), path);
+  const std::vector<fs::path> named{tower.file};
+  for (const auto* paths : {&drafts.nearby_heads, &drafts.nearby_drafters, &tower.nearby, &named}) {
+    for (const fs::path& path : *paths) stamp = with_folder(with_file(stamp, fs::canonical(path, ignored)), path);
   }
   return stamp;
 }
@@ -47,7 +48,7 @@ HostedModel::Files HostedModel::open(const ModelRecipe& recipe) {
   recipe.entry.require_usable();
   Checkpoint checkpoint = Checkpoint::open(recipe.entry.path);
   DraftSettings drafts = model_kind(checkpoint) == ModelKind::Chat ? recipe.open_drafts(checkpoint) : DraftSettings();
-  const Digest stamp = with_nearby(with_folder(files_.stamp(), checkpoint.path()), drafts);
+  const Digest stamp = with_companions(with_folder(files_.stamp(), checkpoint.path()), drafts, recipe.tower);
   if (std::exchange(stamp_, stamp) != stamp) {
     prompter_.reset();
     alone_.reset();
@@ -56,10 +57,11 @@ HostedModel::Files HostedModel::open(const ModelRecipe& recipe) {
   return {std::move(checkpoint), std::move(drafts)};
 }
 
-OpenedModel HostedModel::with_prompter(Checkpoint checkpoint, const ChatSettings& chat) {
+OpenedModel HostedModel::open_chat(Checkpoint checkpoint, const ModelRecipe& recipe, const MessageSink& note) {
   OpenedModel opened =
-      prompter_ ? OpenedModel(std::move(checkpoint), *prompter_) : OpenedModel(std::move(checkpoint), chat);
+      prompter_ ? OpenedModel(std::move(checkpoint), *prompter_) : OpenedModel(std::move(checkpoint), recipe.chat);
   if (!prompter_) prompter_.emplace(opened.prompter);
+  opened.add_tower(recipe.tower, note);
   return opened;
 }
 
@@ -70,6 +72,8 @@ ModelSettings HostedModel::settings_for(const ModelRecipe& recipe, const Allowan
     settings.load.memory_limit = std::min(*allowance.memory_limit, settings.load.memory_limit.value_or(UINT64_MAX));
   auto& clients = std::get<ManyClients>(settings.use);
   clients.needed_context = allowance.needed_context;
+  // The share that it is allowed has room for the tower which it would have alone.
+  if (allowance.memory_limit && alone_) clients.image_tokens = alone_->image_tokens;
   clients.kept = kept_;
   return settings;
 }
@@ -84,9 +88,9 @@ MemoryFootprint HostedModel::measure(const ModelRecipe& recipe,
   settings.load.device.reclaimable_bytes = reclaimable(device);
   if (model_kind(checkpoint) != ModelKind::Chat)
     return *(alone_ = footprint_of(*plan_embedder(checkpoint, settings, {}), {}));
-  const OpenedModel opened = with_prompter(std::move(checkpoint), recipe.chat);
+  const OpenedModel opened = open_chat(std::move(checkpoint), recipe, Observer().note);
   settings.drafts = std::move(drafts);
-  return *(alone_ = footprint_of(place_model(opened.checkpoint, opened.model, settings, {}), leeway_of(settings)));
+  return *(alone_ = footprint_of(place_model(opened, settings, {}), leeway_of(settings)));
 }
 
 Residence HostedModel::load(const ModelRecipe& recipe, const Allowance& allowance, const Observer& observer) {
@@ -96,7 +100,7 @@ Residence HostedModel::load(const ModelRecipe& recipe, const Allowance& allowanc
   Residence residence{model_kind(checkpoint)};
   if (residence.kind == ModelKind::Chat) {
     settings.drafts = std::move(drafts);
-    chat_ = std::make_unique<LoadedModel>(with_prompter(std::move(checkpoint), recipe.chat), settings, observer);
+    chat_ = std::make_unique<LoadedModel>(open_chat(std::move(checkpoint), recipe, observer.note), settings, observer);
     residence.generator = &chat_->generator();
     residence.card = residence.generator->card();
     residence.footprint = footprint_of(chat_->placement(), leeway_of(settings));

@@ -57,7 +57,7 @@ class HostedModel {
   };
 
   Files open(const ModelRecipe& recipe);
-  OpenedModel with_prompter(Checkpoint checkpoint, const ChatSettings& chat);
+  OpenedModel open_chat(Checkpoint checkpoint, const ModelRecipe& recipe, const MessageSink& note);
   ModelSettings settings_for(const ModelRecipe& recipe, const Allowance& allowance) const;
 
   FileGroup files_ = FileGroup::make();

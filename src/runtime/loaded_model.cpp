@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/printable.h"
 #include "base/utf8.h"
 #include "runtime/state_identity.h"
 
@@ -10,6 +11,9 @@ namespace ridge {
 namespace {
 
 constexpr uint32_t kRoomForReply = 4096;  // after a prompt that outgrows the default context
+
+// For the embeddings of recent images: about a dozen screenshots of a large model.
+constexpr uint64_t kMostForImages = uint64_t{512} << 20;
 
 Wish context_for_reply(const Model& model, uint32_t prompt_tokens, uint32_t max_tokens) {
   const bool is_limited = max_tokens != UINT32_MAX;
@@ -31,6 +35,17 @@ Workload workload_of(const Model& model, const ModelSettings& settings) {
   return {.context = context, .sequences = clients->parallel, .shares_pages = true, .cache_bytes = clients->cache_vram};
 }
 
+std::optional<TowerWish> tower_wish(const std::optional<OpenedTower>& opened, const ModelSettings& settings) {
+  if (!opened) return std::nullopt;
+  TowerWish wish{opened->tower, opened->is_required};
+  if (const auto* clients = std::get_if<ManyClients>(&settings.use); clients != nullptr && clients->image_tokens > 0) {
+    wish.tower.geometry.most_tokens = clients->image_tokens;
+    wish.is_required = true;
+    wish.may_shrink = false;
+  }
+  return wish;
+}
+
 // What may differ between two loads of a model and would change the meaning of its state.
 std::string arithmetic_of(const Placement& placement) {
   std::string text = format_text("{} {}", placement.backend().device().name, placement.cpu_layers());
@@ -46,6 +61,16 @@ std::string describe_cache(const Placement& placement, const CacheSpace& space) 
                      is_recurrent ? format_text(" and {} recurrent states", capacity.slots) : "",
                      format_bytes(space.ram()->limit()),
                      space.directory() ? format_text(" and {} of disk", format_bytes(space.disk_bytes())) : "");
+}
+
+SightOptions sight_options(const Placement& placement, const OpenedTower& opened, const ModelSettings& settings) {
+  const auto* clients = std::get_if<ManyClients>(&settings.use);
+  const bool is_saved = clients != nullptr && clients->cache.directory();
+  return {
+      .identity = [&placement,
+                   file = is_saved ? opened.file : nullptr] { return tower_identity(*placement.tower(), file.get()); },
+      .memory_limit = placement.load_options().memory_limit,
+      .cache_bytes = std::min(kMostForImages, clients != nullptr ? clients->cache.ram()->limit() / 4 : UINT64_MAX)};
 }
 
 void require_context(const OneReply& reply, const Placement& placement) {
@@ -73,14 +98,18 @@ ModelCard model_card(const Placement& placement, const ModelSettings& settings, 
           .direct_sampling = sampling(model.direct_sampling)};
 }
 
-Placement place_model(const Checkpoint& checkpoint, const Model& model, const ModelSettings& settings,
-                      const Observer& observer) {
-  return {checkpoint, model, settings.load, settings.drafts, workload_of(model, settings), observer};
+Placement place_model(const OpenedModel& opened, const ModelSettings& settings, const Observer& observer) {
+  return {opened.checkpoint,
+          opened.model,
+          settings.load,
+          settings.drafts,
+          workload_of(opened.model, settings),
+          observer,
+          tower_wish(opened.tower, settings)};
 }
 
 LoadedModel::LoadedModel(OpenedModel opened, const ModelSettings& settings, const Observer& observer)
-    : checkpoint_(std::move(opened.checkpoint)),
-      placement_(place_model(checkpoint_, opened.model, settings, observer)) {
+    : placement_(place_model(opened, settings, observer)), checkpoint_(std::move(opened.checkpoint)) {
   const auto* reply = std::get_if<OneReply>(&settings.use);
   const auto* clients = std::get_if<ManyClients>(&settings.use);
   if (reply != nullptr) require_context(*reply, placement_);
@@ -102,6 +131,17 @@ LoadedModel::LoadedModel(OpenedModel opened, const ModelSettings& settings, cons
     clients->cache.follow_free_ram(placement_.backend().device().kind);
     warm_up(clients->cache, engine, opened.prompter.tokenizer(), observer.note);
     share_among(*clients, generating);
+  }
+  const std::optional<PlacedTower>& placed = placement_.tower();
+  opened.prompter.see_with(placed ? std::optional(placed->tower.geometry) : std::nullopt);
+  if (placed) {
+    if (opened.tower->file && !opened.tower->is_required)
+      observer.note(format_text("using the vision tower {}", printable_path(opened.tower->path)));
+    sight_.emplace(*placed, placement_.backend(), engine.store().program,
+                   sight_options(placement_, *opened.tower, settings));
+    generating.card.sees = opened.prompter.sees();
+    generating.sight = &*sight_;
+    generating.scheduler.limit_memory = std::bind_front(&Sight::limit_memory, &*sight_);
   }
   generator_.emplace(engine, std::move(opened.prompter), std::move(generating));
 }

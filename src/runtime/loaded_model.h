@@ -14,6 +14,7 @@
 #include "runtime/opened_model.h"
 #include "runtime/placement.h"
 #include "runtime/settings.h"
+#include "runtime/sight.h"
 
 namespace ridge {
 
@@ -45,6 +46,7 @@ struct ManyClients {
   uint32_t queue = 64;  // requests that may wait beyond those
   std::optional<uint64_t> cache_vram;
   uint32_t needed_context = 0;  // comes before speed, if no context is set
+  uint32_t image_tokens = 0;    // if not 0, the vision tower keeps this size even at the cost of context
   CacheSpace cache;
   std::shared_ptr<KeptState> kept;  // if the model may be loaded again; only one load may use it at a time
 };
@@ -61,8 +63,7 @@ struct ModelSettings {
 ModelCard model_card(const Placement& placement, const ModelSettings& settings, bool thinks);
 
 // Where a LoadedModel with these arguments would put the model. Allocates nothing on the device.
-Placement place_model(const Checkpoint& checkpoint, const Model& model, const ModelSettings& settings,
-                      const Observer& observer);
+Placement place_model(const OpenedModel& opened, const ModelSettings& settings, const Observer& observer);
 
 // It keeps no reference to its arguments. Destroying it cancels the open replies, saves the cache if there is a state
 // folder, and gives back the device.
@@ -80,9 +81,10 @@ class LoadedModel {
   void warm_up(const CacheSpace& space, Engine& engine, const Tokenizer& tokenizer, const MessageSink& note);
   void share_among(const ManyClients& clients, GeneratorSettings& settings);
 
-  Checkpoint checkpoint_;
   Placement placement_;
+  Checkpoint checkpoint_;
   std::shared_ptr<KeptState> kept_;
+  std::optional<Sight> sight_;
   std::optional<Generator> generator_;
 };
 

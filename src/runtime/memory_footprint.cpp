@@ -30,6 +30,8 @@ MemoryFootprint footprint_of(const Placement& placement, Leeway leeway) {
                             .total = memory.total(),
                             .firm = memory.total() - dispensable_bytes(placement),
                             .context = capacity.context};
+  if (const std::optional<PlacedTower>& placed = placement.tower())
+    footprint.image_tokens = placed->tower.geometry.most_tokens;
   // A KV cache that lies in RAM keeps only a working set on the device.
   const uint64_t page_bytes = memory.host_kv > 0 ? 0 : memory.kv / capacity.pages;
   if (leeway.shortens_context) footprint.page_bytes = page_bytes;

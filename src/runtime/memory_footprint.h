@@ -14,8 +14,9 @@ struct MemoryFootprint {
   uint64_t total = 0;
   uint64_t firm = 0;  // without the weights that it keeps only for speed
   uint32_t context = 0;
-  uint64_t spare_cache = 0;  // the part of `firm` that is beyond one context
-  uint64_t page_bytes = 0;   // what it saves with each page less of context; 0 if that may not be shortened
+  uint32_t image_tokens = 0;  // the most that its vision tower makes of a tile; 0 without one
+  uint64_t spare_cache = 0;   // the part of `firm` that is beyond one context
+  uint64_t page_bytes = 0;    // what it saves with each page less of context; 0 if that may not be shortened
 
   // Without spare cache, at a context of at most so many tokens.
   uint64_t at_context(uint32_t tokens) const;

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
-#include <tuple>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "format/checkpoint.h"
 #include "model/settings.h"
+#include "runtime/opened_tower.h"
 #include "runtime/prompt/infill.h"
 #include "text/chat_template.h"
 #include "text/reply/reply_rules.h"
@@ -55,26 +56,52 @@ ModelFacts read_facts(const fs::path& path) {
   facts.width = size_setting(settings, {"embedding_length", "hidden_size"});
   facts.chat_template = find_template(checkpoint, kDefaultTemplate).value_or("");
   facts.thinks = shows_thoughts(facts.chat_template);
+  facts.has_tower = has_tower(checkpoint);
   return facts;
+}
+
+Digest with_version(const Digest& versions, const fs::path& path) {
+  std::error_code ignored;
+  const auto changed = fs::last_write_time(path, ignored).time_since_epoch().count();
+  return versions.then(format_text("{} {} {}", path.string(), changed, fs::file_size(path, ignored)));
+}
+
+// A header with a large vocabulary takes tens of milliseconds to read, and clients ask for the list of models often.
+template <class Read>
+auto remembered(const Digest& versions, const Read& read) {
+  static std::mutex mutex;
+  static std::map<Digest, decltype(read())> answers;
+  {
+    const std::lock_guard lock(mutex);
+    if (const auto found = answers.find(versions); found != answers.end()) return found->second;
+  }
+  auto answer = read();
+  const std::lock_guard lock(mutex);
+  if (answers.size() == kMostRemembered) answers.clear();
+  answers.emplace(versions, answer);
+  return answer;
 }
 
 }  // namespace
 
-// A header with a large vocabulary takes tens of milliseconds to read, and clients ask for the list of models often.
 ModelFacts model_facts(const fs::path& path) {
-  static std::mutex mutex;
-  static std::map<std::tuple<fs::path, fs::file_time_type, uint64_t>, ModelFacts> remembered;
-  std::error_code ignored;
-  const std::tuple version(path, fs::last_write_time(path, ignored), uint64_t{fs::file_size(path, ignored)});
-  {
-    const std::lock_guard lock(mutex);
-    if (const auto found = remembered.find(version); found != remembered.end()) return found->second;
-  }
-  ModelFacts facts = read_facts(path);
-  const std::lock_guard lock(mutex);
-  if (remembered.size() == kMostRemembered) remembered.clear();
-  remembered.emplace(version, facts);
-  return facts;
+  return remembered(with_version({}, path), [&] { return read_facts(path); });
+}
+
+std::optional<fs::path> tower_file(const fs::path& model, const TowerSettings& settings) {
+  if (!settings.is_used) return std::nullopt;
+  Digest versions = with_version(with_version({}, model), settings.file);
+  for (const fs::path& path : settings.nearby) versions = with_version(versions, path);
+  return remembered(versions, [&]() -> std::optional<fs::path> {
+    try {
+      if (!settings.names_files() && !model_facts(model).has_tower) return std::nullopt;
+      const Checkpoint checkpoint = Checkpoint::open(model);
+      const auto opened = open_tower(checkpoint, load_model(checkpoint), settings, [](const Message&) {});
+      return opened ? std::optional(opened->path) : std::nullopt;
+    } catch (const InputError&) {
+      return std::nullopt;  // it is reported when the model loads
+    }
+  });
 }
 
 bool has_fim_tokens(const fs::path& path) {

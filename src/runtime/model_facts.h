@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "model/model_kind.h"
+#include "runtime/settings.h"
 
 namespace ridge {
 
@@ -20,10 +22,15 @@ struct ModelFacts {
   uint32_t width = 0;
   std::string chat_template;  // or empty
   bool thinks = false;
+  bool has_tower = false;  // in its own files
 };
 
 // It need not be a model that Ridge can run. The answer is remembered until the file changes. Throws InputError.
 ModelFacts model_facts(const std::filesystem::path& path);
+
+// The file of the vision tower that open_tower would take, or nothing if it would take none or throw. The answer is
+// remembered until the files change.
+std::optional<std::filesystem::path> tower_file(const std::filesystem::path& model, const TowerSettings& settings);
 
 // Whether it has the tokens for code completion. This reads the whole vocabulary, so it is slower. Throws InputError.
 bool has_fim_tokens(const std::filesystem::path& path);

@@ -22,6 +22,7 @@ struct ModelRecipe {
   Digest key;                     // recipes with the same one share a loaded model
   std::optional<ModelKind> kind;  // unless its file cannot be read
   bool sees = false;              // it has a vision tower, though loading may leave that out
+  TowerSettings tower;
   ChatSettings chat;
   ModelSettings settings;  // for many clients, and without the drafts
   std::function<DraftSettings(const Checkpoint&)> open_drafts = [](const Checkpoint&) { return DraftSettings(); };

@@ -50,6 +50,8 @@ void add_work(WorkCounts& sum, const WorkCounts& more) {
   sum.generated_tokens += more.generated_tokens;
   sum.read_ahead_tokens += more.read_ahead_tokens;
   sum.pauses += more.pauses;
+  sum.encoded_images += more.encoded_images;
+  sum.encoding_seconds += more.encoding_seconds;
   sum.prefill_seconds += more.prefill_seconds;
   sum.decode_seconds += more.decode_seconds;
   sum.drafts += more.drafts;

@@ -21,4 +21,16 @@ OpenedModel::OpenedModel(Checkpoint opened, const ChatSettings& chat)
 OpenedModel::OpenedModel(Checkpoint opened, Prompter earlier)
     : checkpoint(std::move(opened)), model(load_model(checkpoint)), prompter(std::move(earlier)) {}
 
+void OpenedModel::add_tower(const TowerSettings& settings, const MessageSink& note) {
+  tower = open_tower(checkpoint, model, settings, note);
+  if (!tower) return;
+  try {
+    prompter.see_with(tower->tower.geometry);
+  } catch (const InputError& error) {
+    if (tower->is_required) throw;
+    note(tower_left_out(error.message().cause()));
+    tower.reset();
+  }
+}
+
 }  // namespace ridge

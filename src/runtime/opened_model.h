@@ -4,6 +4,7 @@
 
 #include "format/checkpoint.h"
 #include "model/model.h"
+#include "runtime/opened_tower.h"
 #include "runtime/prompt/prompter.h"
 #include "runtime/settings.h"
 
@@ -17,9 +18,13 @@ struct OpenedModel {
   // With the prompter that the same files gave before.
   OpenedModel(Checkpoint opened, Prompter earlier);
 
+  // As open_tower. The prompter then takes images, if there is a tower.
+  void add_tower(const TowerSettings& settings, const MessageSink& note);
+
   Checkpoint checkpoint;
   Model model;
   Prompter prompter;
+  std::optional<OpenedTower> tower;
 };
 
 }  // namespace ridge

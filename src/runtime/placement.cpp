@@ -10,6 +10,7 @@
 #include "graph/instruments.h"
 #include "graph/kv_modes.h"
 #include "runtime/drafting.h"
+#include "runtime/opened_tower.h"
 #include "runtime/tuning.h"
 
 namespace ridge {
@@ -24,6 +25,26 @@ std::vector<Batch> batches_of_every_shape(const Capacity& most) {
       const uint32_t position = std::clamp<uint64_t>(depth, rows, most.context) - rows;
       batches.push_back({std::vector<uint32_t>(rows), {{.rows = rows, .position = position}}, {Output{}}});
     }
+  }
+  return batches;
+}
+
+// A sequence that holds an image has kernels of its own, and so has a batch that reads one.
+std::vector<Batch> with_images(std::vector<Batch> batches) {
+  static constexpr ImageRun kOneRun{.rows = 1};
+  for (Batch& batch : batches) {
+    batch.spans[0].images = {&kOneRun, 1};
+    batch.embeddings.resize(1);
+  }
+  return batches;
+}
+
+std::vector<Batch> tiles_of_every_size(const ImageGeometry& geometry) {
+  std::vector<Batch> batches;
+  for (uint32_t tokens = geometry.most_tokens; tokens > 0; tokens /= 2) {
+    const uint32_t patches = tokens * geometry.merge * geometry.merge;
+    batches.push_back({std::vector<uint32_t>(patches), {{.rows = patches}}, std::vector<Output>(tokens)});
+    if (geometry.sizing != ImageSizing::Native) break;
   }
   return batches;
 }
@@ -61,8 +82,9 @@ Placement::Placement(Model model, const LoadSettings& settings, Workload workloa
 }
 
 Placement::Placement(const Checkpoint& checkpoint, const Model& model, const LoadSettings& settings,
-                     const DraftSettings& drafts, Workload workload, Observer observer)
+                     const DraftSettings& drafts, Workload workload, Observer observer, std::optional<TowerWish> tower)
     : Placement(settings, std::move(workload), std::move(observer)) {
+  tower_wish_ = std::move(tower);
   const Speculation speculation = drafts.speculation.value_or(Speculation::automatic());
   const uint32_t verified_rows = speculation.rows(workload_.sequences);
   if (speculation.drafts == 0) {
@@ -108,7 +130,32 @@ void Placement::place(Model model, uint32_t verified_rows) {
     workload.rows.size = rows_for_offload(fit_.offloaded_experts);
     if (workload.rows.size > 0) fit_ = fit_workload(*backend_, host_.get(), plan(), workload);
   }
+  add_tower(workload);
   workload_ = std::move(workload);
+}
+
+// Follows a fit without the tower, which stands if the tower is left out.
+void Placement::add_tower(const Workload& workload) {
+  tower_.reset();
+  if (!tower_wish_) return;
+  try {
+    FitWithTower found = fit_with_tower(*backend_, host_.get(), plan(), workload, fit_, *tower_wish_);
+    fit_ = std::move(found.fit);
+    tower_ = std::move(found.placed);
+  } catch (const OutOfMemory& error) {
+    if (tower_wish_->is_required) throw;
+    tower_obstacle_ = error.message();
+  }
+}
+
+void Placement::note_tower() const {
+  if (!tower_wish_) return;
+  if (!tower_) {
+    observer_.note(tower_left_out(Message::format("with it, {}", tower_obstacle_)));
+  } else if (const uint32_t tokens = tower_->tower.geometry.most_tokens;
+             tokens < tower_wish_->tower.geometry.most_tokens) {
+    observer_.note(format_text("to save memory, images are scaled down to at most {} tokens", tokens));
+  }
 }
 
 // The tuner needs a first fit for its shapes, and the variants that it chooses need scratch memory of their own.
@@ -131,6 +178,7 @@ void Placement::apply_tuning() {
   workload_.chosen_variants = tuning.variants;
   if (workload_.rows.size == 0) workload_.rows.size = tuning.rows.value_or(0);
   fit_ = fit_workload(*backend_, host_.get(), plan(), workload_);
+  add_tower(workload_);
 }
 
 std::string Placement::device_name() const {
@@ -150,6 +198,7 @@ std::string Placement::describe_memory() const {
                                  format_bytes(memory.kv), info(kv_mode_of(plan())).name);
   for (const auto& [name, bytes] : {std::pair("recurrent state", memory.recurrent),
                                     {"scratch", memory.scratch},
+                                    {"vision tower", memory.tower},
                                     {"for speed", memory.for_speed},
                                     {"headroom", memory.headroom}}) {
     if (bytes > 0) text += format_text(", {} {}", name, format_bytes(bytes));
@@ -168,6 +217,7 @@ Engine& Placement::load() {
   engine_.emplace(joined_ ? *joined_ : *backend_, plan(), fit_.options);
   stop_if_cancelled(observer_);
   observer_.loaded(*this);
+  note_tower();
   return *engine_;
 }
 
@@ -175,8 +225,13 @@ void Placement::warm_up() {
   if (backend_->instruments() == nullptr || backend_->device().kind == DeviceKind::SoftwareGpu) return;
   const LayerSplit split(plan(), workload_.gpu_layers);
   const Capacity& most = fit_.options.capacity;
-  const CompileRequest request{&split.device.plan, split.device.options(fit_.options), batches_of_every_shape(most)};
-  backend_->instruments()->compile({&request, 1}, [this](double /*fraction*/) { return !observer_.cancelled(); });
+  std::vector<CompileRequest> requests{
+      {&split.device.plan, split.device.options(fit_.options), batches_of_every_shape(most)}};
+  if (tower_) {
+    requests.push_back({requests[0].plan, requests[0].options, with_images(requests[0].batches)});
+    requests.push_back({&tower_->tower.plan, tower_->options, tiles_of_every_size(tower_->tower.geometry)});
+  }
+  backend_->instruments()->compile(requests, [this](double /*fraction*/) { return !observer_.cancelled(); });
   stop_if_cancelled(observer_);
 
   // Offloaded steps have many segments, and each is timed piece by piece until the pacer knows its kernels.

@@ -14,6 +14,7 @@
 #include "runtime/fitting.h"
 #include "runtime/observer.h"
 #include "runtime/settings.h"
+#include "runtime/tower_fitting.h"
 
 namespace ridge {
 
@@ -23,10 +24,10 @@ class Placement {
  public:
   // For plain decoding.
   Placement(Model model, const LoadSettings& settings, Workload workload, Observer observer);
-  // With room to verify drafts, and with the MTP head and the block drafter if there are any. `model` must be the
-  // checkpoint's.
+  // With room to verify drafts, and with the MTP head, the block drafter and the vision tower if there are any. `model`
+  // must be the checkpoint's.
   Placement(const Checkpoint& checkpoint, const Model& model, const LoadSettings& settings, const DraftSettings& drafts,
-            Workload workload, Observer observer);
+            Workload workload, Observer observer, std::optional<TowerWish> tower = std::nullopt);
   Placement(const Placement&) = delete;
   Placement& operator=(const Placement&) = delete;
 
@@ -34,6 +35,9 @@ class Placement {
   const Model& model() const { return model_; }
   const Plan& plan() const { return model_.plan; }
   const Checkpoint* drafter() const { return drafter_.get(); }  // of the plan's block drafter
+  const std::optional<PlacedTower>& tower() const { return tower_; }
+  // Says so if the tower is left out, or takes fewer tokens than it could.
+  void note_tower() const;
   const ChosenDevice& device() const { return device_; }
   const Backend& backend() const { return *backend_; }
   Backend& backend() { return *backend_; }
@@ -48,8 +52,8 @@ class Placement {
   // "VRAM: weights 5.3 GiB, KV 4.0 GiB in f16, ..."
   std::string describe_memory() const;
 
-  // Tunes a GPU on first use, which may change `backend`, `load_options` and `memory`. The engine lasts as long as this
-  // object.
+  // Tunes a GPU on first use, which may change `backend`, `load_options`, `memory` and `tower`. The engine lasts as
+  // long as this object.
   Engine& load();
 
   // After `load`: nothing unless some experts lie outside the device.
@@ -62,6 +66,7 @@ class Placement {
  private:
   Placement(const LoadSettings& settings, Workload workload, Observer observer);
   void place(Model model, uint32_t verified_rows);
+  void add_tower(const Workload& workload);
   void apply_tuning();
 
   LoadSettings settings_;
@@ -74,6 +79,9 @@ class Placement {
   std::shared_ptr<const Checkpoint> drafter_;
   Workload workload_;
   Fit fit_;
+  std::optional<TowerWish> tower_wish_;
+  std::optional<PlacedTower> tower_;
+  Message tower_obstacle_;
   std::optional<Engine> engine_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "model/block_drafter.h"
 #include "model/model.h"
+#include "runtime/opened_tower.h"
 #include "runtime/prompt/vector_prompter.h"
 #include "text/tokenizer.h"
 
@@ -12,13 +13,18 @@ DownloadHooks with_checks(DownloadHooks hooks, ModelCheck check) {
   hooks.check_settings = refuse_unsupported;
   hooks.check_headers = [check](const Checkpoint& headers) {
     const ModelKind kind = load_any_model(headers).kind;
-    if (check != ModelCheck::Replies) return;
+    if (check == ModelCheck::Runs) return;
     if (kind == ModelKind::Chat) {
       static_cast<void>(Tokenizer(headers));
     } else {
       VectorPrompter::open(headers);
     }
   };
+  if (check == ModelCheck::Sees) {
+    hooks.check_tower = [](const Checkpoint& model, const Checkpoint& tower) {
+      load_tower_for(load_model(model), tower);
+    };
+  }
   return hooks;
 }
 

@@ -13,6 +13,7 @@ enum class ModelCheck {
   Nothing,
   Runs,     // Ridge can load it
   Replies,  // and has its tokenizer too
+  Sees,     // the same, and its vision tower is downloaded with it if it has one
 };
 
 DownloadHooks with_checks(DownloadHooks hooks, ModelCheck check);

@@ -73,6 +73,15 @@ struct DraftSettings {
   bool needs_head() const { return uses_head && (head || vocabulary); }
 };
 
+// Where a model's vision tower is, if not in its own files.
+struct TowerSettings {
+  bool is_used = true;
+  std::filesystem::path file;                 // that the user has named, and which comes before the model's own
+  std::vector<std::filesystem::path> nearby;  // to try in turn where there is no other
+
+  bool names_files() const { return !file.empty() || !nearby.empty(); }
+};
+
 struct ChatSettings {
   std::optional<std::string> chat_template;  // the source of one to use in place of the model's
   std::optional<bool> thinking;              // for requests that do not say; without it the template decides

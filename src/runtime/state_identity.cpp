@@ -53,6 +53,17 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
   return with_weights(identity, checkpoint, engine.plan());
 }
 
+Digest tower_identity(const PlacedTower& placed, const Checkpoint* file) {
+  const Tower& tower = placed.tower;
+  // A folder has these settings in a file that no identity covers.
+  const Digest identity = Digest()
+                              .then(format_text("{} {} {}", precision_name(placed.options.precision),
+                                                static_cast<int>(tower.geometry.resampling), tower.geometry.tile_side))
+                              .then(std::as_bytes(std::span(tower.inputs.mean)))
+                              .then(std::as_bytes(std::span(tower.inputs.deviation)));
+  return file != nullptr ? with_weights(identity, *file, tower.plan) : identity;
+}
+
 DraftStateFormat draft_state_format(Placement& placement, bool is_saved) {
   const auto bytes = [&](StatePart part) {
     return draft_state_size(placement.backend(), placement.plan(), part).block;

@@ -18,6 +18,10 @@ Digest state_identity(const Checkpoint& checkpoint, Placement& placement, Engine
 // and so the placement must have one. Its weights are read only for state that `is_saved` to disk.
 DraftStateFormat draft_state_format(Placement& placement, bool is_saved);
 
+// The identity leaves a vision tower in a file of its own out too, so that the state of text outlasts it. This goes
+// into the digest of each image. `file` is that file, or null if the tower has none or no state is saved.
+Digest tower_identity(const PlacedTower& placed, const Checkpoint* file);
+
 // The part of the identity which the back ends' DeviceInfo::state_layout make.
 Digest with_layouts(Digest identity, std::span<const std::string> layouts);
 

@@ -65,6 +65,8 @@ std::string Metrics::report(const ModelSet::Status& status) const {
   for (const DraftSourceInfo& info : kDraftSources)
     out.sample(format_text(R"({{source="{}"}})", info.name), work.drafts.tallies[info.source].accepted);
   out.single("draft_seconds_total", "Time spent drafting, as part of writing replies.", work.drafts.draft_seconds);
+  out.single("images_encoded_total", "Images that a vision tower read.", work.encoded_images);
+  out.single("image_encoding_seconds_total", "Time that the towers took, with loading them.", work.encoding_seconds);
   out.single("prefill_seconds_total", "Time spent reading prompts.", work.prefill_seconds);
   out.single("decode_seconds_total", "Time spent writing replies.", work.decode_seconds);
   out.single("cache_unsaved_bytes", "State that has yet to go to the state folder.", work.cache.unsaved);

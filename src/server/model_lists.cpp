@@ -23,6 +23,11 @@ std::optional<ModelCard> loaded_card(const Models& models, const ModelRecipe& re
   return std::nullopt;
 }
 
+bool sees(const Models& models, const ModelRecipe& recipe) {
+  const std::optional<ModelCard> card = loaded_card(models, recipe);
+  return card ? card->sees : recipe.sees;
+}
+
 // Until the model has been loaded, memory may still make it shorter.
 Json context_of(const Models& models, const ModelRecipe& recipe) {
   if (const std::optional<uint32_t> known = models.set.longest_context(recipe.key)) return *known;
@@ -58,7 +63,7 @@ Json describe_model(const Models& models, const ModelRecipe& recipe) {
           {"lifecycle", "active"},
           {"created_at", iso_time(recipe.entry.modified)},
           {"loaded", loaded_card(models, recipe).has_value()},
-          {"input_modalities", recipe.sees ? Json::list({"text", "image"}) : Json::list({"text"})},
+          {"input_modalities", sees(models, recipe) ? Json::list({"text", "image"}) : Json::list({"text"})},
           {"context_length", context},
           {"max_model_len", context},
           {"max_input_tokens", context}};
@@ -81,11 +86,24 @@ Json list_models(const Models& models) {
           {"last_id", all.empty() ? Json(nullptr) : all.back()["id"]}};
 }
 
+Json list_tags(const Models& models) {
+  std::vector<Json> all;
+  for (const hub::CatalogueEntry& entry : models.served.list()) {
+    if (!entry.refusal.empty()) continue;
+    try {
+      all.push_back(ollama_tag(entry, sees(models, *models.served.recipe_of(entry))));
+    } catch (const Error&) {
+      all.push_back(ollama_tag(entry, false));  // a request for it is told what is wrong with its settings
+    }
+  }
+  return {{"models", all}};
+}
+
 Json list_loaded_models(const Models& models) {
   std::vector<Json> all;
   for (const auto& [recipe, card, seconds_left] : models.set.loaded()) {
     const double expiry = std::min<double>(unix_time() + std::ceil(seconds_left), kEndOfTime);
-    all.push_back(ollama_tag(recipe->entry)
+    all.push_back(ollama_tag(recipe->entry, card.sees)
                       .with({{"size", card.loaded_bytes},
                              {"size_vram", card.on_gpu ? card.loaded_bytes : 0},
                              {"context_length", card.context},
@@ -99,7 +117,7 @@ Json show_model(const Models& models, const Json& body) {
   const SharedRecipe recipe = require_model(models, name, ModelKind::Chat);
   std::optional<ModelCard> card = loaded_card(models, *recipe);
   if (card) card->context = models.set.longest_context(recipe->key).value_or(card->context);
-  return ollama_show(recipe->entry, card ? &*card : nullptr);
+  return ollama_show(recipe->entry, card ? card->sees : recipe->sees, card ? &*card : nullptr);
 }
 
 }  // namespace ridge::server

@@ -22,7 +22,8 @@ SharedRecipe require_model(const Models& models, std::string_view name, ModelKin
 Json describe_model(const Models& models, const ModelRecipe& recipe);
 Json list_models(const Models& models);
 
-// Ollama's /api/ps and /api/show.
+// Ollama's /api/tags, /api/ps and /api/show.
+Json list_tags(const Models& models);
 Json list_loaded_models(const Models& models);
 Json show_model(const Models& models, const Json& body);
 

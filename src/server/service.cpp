@@ -202,7 +202,7 @@ std::optional<HttpResponse> Service::inform(std::string_view path) const {
     const SharedRecipe recipe = require_model(models_, path.substr(kOneModel.size()), ModelKind::Chat);
     return json_response(describe_model(models_, *recipe));
   }
-  if (path == "/api/tags") return json_response(ollama_tags(models_.served.list()));
+  if (path == "/api/tags") return json_response(list_tags(models_));
   if (path == "/api/ps") return json_response(list_loaded_models(models_));
   if (path == "/api/version") return json_response(ollama_version());
   return std::nullopt;

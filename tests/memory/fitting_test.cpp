@@ -46,6 +46,40 @@ TEST(Fitting, NeitherADefaultContextNorADefaultCacheDisplacesExpertsThatFit) {
   EXPECT_EQ(default_context_on(12 * kGiB, plan), 65536U);
 }
 
+TEST(Fitting, TheRoomForATowerIsKeptFromTheContextButLentForSpeed) {
+  const Plan plan = shapes_of_9b();
+  const MockRadeon card(card_heaps(9 * kGiB));
+  const Workload blind{.context = {kTrained}};
+  Workload seeing = blind;
+  seeing.tower_bytes = 2 * kGiB;
+  const LoadOptions options = plan_memory(card, plan, seeing);
+  const MemoryReport report = planned(card, plan, seeing);
+  EXPECT_LT(options.capacity.context, plan_memory(card, plan, blind).capacity.context);
+  EXPECT_EQ(report.tower, 2 * kGiB);
+  EXPECT_LE(report.total() + report.headroom, 9 * kGiB);
+  EXPECT_GT(card.memory_need(plan, options).for_speed, report.for_speed + kGiB);
+  seeing.context = {65536, true};
+  EXPECT_NE(refusal(card, plan, seeing).find("vision tower 2.0 GiB"), std::string::npos);
+}
+
+TEST(Fitting, ATowerDisplacesNoExpertBeforeItIsLoaded) {
+  const Plan plan = shapes_of_experts();
+  const MockRadeon card(card_heaps(20 * kGiB));
+  for (const uint64_t tower : {64 * kMiB, 2 * kGiB}) {
+    LoadOptions options = plan_memory(card, plan, {.context = {kTrained}, .shares_pages = true, .tower_bytes = tower});
+    options.offload.cpu_layers = 0;
+    EXPECT_LE(card.memory_need(plan, options).total() + (tower < kGiB ? tower : 0), options.memory_limit);
+  }
+}
+
+TEST(Fitting, ABatchHoldsAnImageThatIsReadAtOnce) {
+  const MockRadeon card(card_heaps(16 * kGiB));
+  Workload workload{.context = {8192}, .rows = {128}, .fewest_rows = 280};
+  EXPECT_EQ(plan_memory(card, shapes_of_9b(), workload).capacity.rows, 280U);
+  workload.rows.required = true;
+  EXPECT_EQ(plan_memory(card, shapes_of_9b(), workload).capacity.rows, 128U);
+}
+
 TEST(Fitting, TheDefaultContextYieldsOnlyToSpeed) {
   const Plan plan = shapes_of_9b();
   EXPECT_EQ(default_context_on(24 * kGiB, plan), kTrained);

@@ -27,7 +27,7 @@ def prompt_flags(arguments):
     return [
         word
         for before, word in zip(["", *words], words, strict=False)
-        if word in ("--think", "--no-think", "--template") or before == "--template"
+        if word in ("--think", "--no-think", "--template", "--mmproj") or before in ("--template", "--mmproj")
     ]
 
 

@@ -27,9 +27,10 @@ Json describe_details(const ModelFacts& facts) {
 }
 
 // Any chat model is told of tools, in words if its template has no place for them.
-Json capabilities(const ModelFacts& facts, bool fills_middle = false) {
+Json capabilities(const ModelFacts& facts, bool sees, bool fills_middle = false) {
   if (facts.kind != ModelKind::Chat) return Json::list({facts.kind == ModelKind::Embedding ? "embedding" : "rerank"});
   std::vector<Json> names{Json("completion"), Json("tools")};
+  if (sees) names.emplace_back("vision");
   if (facts.thinks) names.emplace_back("thinking");
   if (fills_middle) names.emplace_back("insert");
   return names;
@@ -95,7 +96,7 @@ std::string describe_modelfile(const hub::CatalogueEntry& model, const std::stri
 
 }  // namespace
 
-Json ollama_tag(const hub::CatalogueEntry& model) {
+Json ollama_tag(const hub::CatalogueEntry& model, bool sees) {
   const Json tag{{"name", model.name},
                  {"model", model.name},
                  {"modified_at", iso_time(model.modified)},
@@ -103,21 +104,13 @@ Json ollama_tag(const hub::CatalogueEntry& model) {
                  {"digest", digest_of(model)}};
   try {
     const ModelFacts facts = model_facts(model.path);
-    return tag.with({{"details", describe_details(facts)}, {"capabilities", capabilities(facts)}});
+    return tag.with({{"details", describe_details(facts)}, {"capabilities", capabilities(facts, sees)}});
   } catch (const InputError&) {
     return tag.with({{"details", describe_details({})}, {"capabilities", Json::list()}});
   }
 }
 
-Json ollama_tags(std::span<const hub::CatalogueEntry> models) {
-  std::vector<Json> tags;
-  for (const hub::CatalogueEntry& model : models) {
-    if (model.refusal.empty()) tags.push_back(ollama_tag(model));
-  }
-  return {{"models", tags}};
-}
-
-Json ollama_show(const hub::CatalogueEntry& model, const ModelCard* loaded) {
+Json ollama_show(const hub::CatalogueEntry& model, bool sees, const ModelCard* loaded) {
   model.require_usable();
   ModelFacts facts = model_facts(model.path);
   if (loaded != nullptr) {
@@ -144,7 +137,7 @@ Json ollama_show(const hub::CatalogueEntry& model, const ModelCard* loaded) {
             {"general.parameter_count", facts.parameters},
             {facts.architecture + ".context_length", facts.trained_context},
             {facts.architecture + ".embedding_length", facts.width}}},
-          {"capabilities", capabilities(facts, fills_middle)},
+          {"capabilities", capabilities(facts, sees, fills_middle)},
           {"modified_at", iso_time(model.modified)}};
 }
 

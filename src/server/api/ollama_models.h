@@ -2,8 +2,6 @@
 
 // Describes the catalogue's models as Ollama's API does, without loading any.
 
-#include <span>
-
 #include "hub/catalogue_entry.h"
 #include "runtime/json.h"
 #include "runtime/model_card.h"
@@ -11,12 +9,9 @@
 namespace ridge::server {
 
 // One whose file cannot be read has no details.
-Json ollama_tag(const hub::CatalogueEntry& model);
-
-// It leaves out the models that have a refusal.
-Json ollama_tags(std::span<const hub::CatalogueEntry> models);
+Json ollama_tag(const hub::CatalogueEntry& model, bool sees);
 
 // With `loaded`, the context and the sampling values are those in use. Throws InputError if the file cannot be read.
-Json ollama_show(const hub::CatalogueEntry& model, const ModelCard* loaded);
+Json ollama_show(const hub::CatalogueEntry& model, bool sees, const ModelCard* loaded);
 
 }  // namespace ridge::server

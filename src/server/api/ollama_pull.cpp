@@ -101,7 +101,7 @@ class Pull {
     if (is_present_) return;
     log("started");
     try {
-      pull_checked(name_, hooks(report), ModelCheck::Replies);
+      pull_checked(name_, hooks(report), ModelCheck::Sees);
       log("finished");
     } catch (const Interrupted&) {
       log("cancelled");
