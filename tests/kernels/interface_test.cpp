@@ -158,17 +158,18 @@ TEST(KernelInterfaces, ADispatchHasItsBuffersAccessAndPasses) {
   const gpu::Dispatch dispatch = gpu::dispatch_of<params::Flash>(
       {.shader = "flash_plain"}, {.buffers = {.spans = 10,
                                               .pages = params::kUnbound,
-                                              .queries = 12,
-                                              .keys = 13,
-                                              .values = 14,
-                                              .partials = 15,
-                                              .statistics = 16,
-                                              .lane_sums = 17},
+                                              .places = 12,
+                                              .queries = 13,
+                                              .keys = 14,
+                                              .values = 15,
+                                              .partials = 16,
+                                              .statistics = 17,
+                                              .lane_sums = 18},
                                   .arguments = {.query_rows = 7, .table_pages = 8, .splits = 9}});
-  ASSERT_EQ(dispatch.bindings.size(), 7U);
+  ASSERT_EQ(dispatch.bindings.size(), 8U);
   for (const gpu::Binding& binding : dispatch.bindings) {
     EXPECT_EQ(binding.buffer, 10 + binding.number);
-    EXPECT_EQ(binding.written, binding.buffer >= 15);
+    EXPECT_EQ(binding.written, binding.buffer >= 16);
   }
   EXPECT_TRUE(dispatch.divisible());
   EXPECT_EQ(dispatch.arguments_of_pass({.index = 2, .count = 5}), gpu::Words({7, 8, 9, 2, 5}));
