@@ -65,7 +65,7 @@ def asking(file):
 
 
 def turns(model, messages, *flags, route=CHAT):
-    prompt = render(model, route, {"input" if "responses" in route else "messages": messages}, *flags)["text"]
+    prompt = render(model, route, {"input" if "responses" in route else "messages": messages}, *flags)["prompt"]
     return [turn.split("\n", 1)[1] for turn in prompt.split("<|im_end|>\n")[:-1]]
 
 
@@ -75,7 +75,7 @@ def reply_to(server, messages):
 
 @pytest.mark.parametrize("route", asking(FIRST))
 def test_every_api_shows_the_image_before_the_question(model, route):
-    prompt = render(model, route, asking(FIRST)[route])["text"]
+    prompt = render(model, route, asking(FIRST)[route])["prompt"]
     assert prompt == f"<|im_start|>user\n{SHOWN}@look<|im_end|>\n<|im_start|>assistant\n"
 
 

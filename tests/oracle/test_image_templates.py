@@ -38,7 +38,7 @@ def test_the_tokens_are_those_of_transformers(seeing):
 
 
 def test_a_template_that_knows_no_images_gets_the_same_text(seeing):
-    prompt = render(seeing.folder, CHAT, {"messages": [user(content())]}, "--template", STRICT_XML)["text"]
+    prompt = render(seeing.folder, CHAT, {"messages": [user(content())]}, "--template", STRICT_XML)["prompt"]
     assert "".join(part if isinstance(part, str) else seeing.expansion(part) for part in PARTS) in prompt
 
 
@@ -51,11 +51,11 @@ def test_the_publishers_template_places_them(seeing):
         pytest.skip(f"needs {template}")
     variables = {"chat_template": template.read_text(), "add_generation_prompt": True, "bos_token": "<bos>"}
     (expected,), _ = render_jinja_template([[user(content("image"))]], **variables)
-    assert render(seeing.folder, CHAT, {"messages": [user(content())]}, "--template", template)["text"].endswith(
+    assert render(seeing.folder, CHAT, {"messages": [user(content())]}, "--template", template)["prompt"].endswith(
         expanded(seeing, expected)
     )
 
     call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "look", "arguments": "{}"}}]}
     messages = [user("Look."), call, {"role": "tool", "tool_call_id": "c", "content": content()}]
-    prompt = render(seeing.folder, CHAT, {"messages": messages}, "--template", template)["text"]
+    prompt = render(seeing.folder, CHAT, {"messages": messages}, "--template", template)["prompt"]
     assert all(part.strip() in prompt if isinstance(part, str) else seeing.expansion(part) in prompt for part in PARTS)
