@@ -10,7 +10,7 @@ import pytest
 from image_files import MARKERS, WRITTEN, as_base64, claiming, data_url, saved, speckled, write_seeing_reciter
 from PIL import Image
 from rendering import render
-from serving import SILENT, STRICT_XML, Server, cached, user
+from serving import SILENT, STRICT_XML, Server, cached, user, write_reciter
 
 CHAT = "/v1/chat/completions"
 FIRST, SECOND = saved(speckled(20, 12)), saved(speckled(20, 12, seed=1))
@@ -235,3 +235,16 @@ def test_run_shows_files_before_the_prompt(ridge, model, tmp_path):
 def test_opencode_is_told_that_it_may_send_images(ridge, server):
     settings = json.loads(ridge("connect", "opencode", "--port", server.port).stdout)
     assert settings["provider"]["ridge"]["models"]["ridge"]["modalities"]["input"] == ["text", "image"]
+
+
+def test_images_become_notes_if_loading_leaves_the_tower_out(tmp_path):
+    model = write_seeing_reciter(tmp_path, {})
+    write_reciter(
+        model, {"@look": "</think>Seen it."}, STRICT_XML.read_text()
+    )  # its tokenizer lacks the tower's markers
+    with Server(model, "-c", 1024, checks_prompts=False) as blind:
+        reply = reply_to(blind, asking(FIRST)[CHAT]["messages"])
+        assert reply == "[Ridge: the image was left out, because this model reads only text.]\n\nSeen it."
+        noted = {"messages": [user("[image left out: this model reads only text]\n@look")]}
+        count = "/v1/messages/count_tokens"
+        assert blind.json(count, asking(FIRST)["/v1/messages"]) == blind.json(count, noted)
