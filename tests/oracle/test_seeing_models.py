@@ -104,5 +104,8 @@ def test_the_default_kernels(cases, family, form):
 def test_a_gemma_4_folder_says_whether_an_images_rows_see_one_another(tmp_path):
     case = Case(tmp_path, "gemma4", use_bidirectional_attention=None)
     assert case.divergence("folder", "cpu", [(ONE, WHOLE)]) < SYNTHETIC_LIMIT
-    tiny_models.edit_json(case.seeing.folder / "config.json", text_config=case.seeing.model.config.text_config.to_dict() | {"use_bidirectional_attention": "vision"})
+    tiny_models.edit_json(
+        case.seeing.folder / "config.json",
+        text_config=case.seeing.model.config.text_config.to_dict() | {"use_bidirectional_attention": "vision"},
+    )
     assert case.divergence("folder", "cpu", [(ONE, WHOLE)]) > 10 * SYNTHETIC_LIMIT

@@ -23,6 +23,7 @@ USUAL_SHARE = [
     "EncoderOps.TakesTheMean*",
     "EncoderOps.TurnsHeads*",
     "Experts.EveryKernel*",
+    "ImageOps.*",
     "Offload.AMatvecForced*",
     "Ops.ProjectTakesRows*",
     "Ops.AddNorms*",
