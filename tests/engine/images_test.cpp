@@ -99,8 +99,8 @@ class ImageTest : public BatcherTest {
   }
 
   Prompt album() {
-    const Prompt first = with_image({fresh(30)}, ++seed_, 40, 8);
-    return with_text(with_image(with_image(first, ++seed_, 6, 1), ++seed_, 16, 4, 3), fresh(9));
+    const Prompt first = with_image({fresh(30)}, 1, 40, 8);
+    return with_text(with_image(with_image(first, 2, 6, 1), 3, 16, 4, 3), fresh(9));
   }
 };
 

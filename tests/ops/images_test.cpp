@@ -38,11 +38,16 @@ TEST(ImageRuns, AQuerySeesToTheEndOfItsOwnImage) {
   }
 }
 
+// All variants share the kernel that applies RoPE, and a software driver is slow to compile the others.
+enum class Kernels { Plain, Each };
+
 class ImageOps : public testing::TestWithParam<std::string> {
  protected:
   // Reads the sequence with images in spans of these sizes, each after a few rows of a sequence that has none.
-  void check(const Plan& plan, Slice input, Slice output, const std::vector<uint32_t>& sizes, size_t turn) {
-    for (const VariantInfo& variant : variants_to_test(*backend_, plan.ops[1], turn)) {
+  void check(const Plan& plan, Slice input, Slice output, const std::vector<uint32_t>& sizes, Kernels kernels) {
+    std::vector<VariantInfo> variants = variants_to_test(*backend_, plan.ops[1], 0);
+    if (kernels == Kernels::Plain && GetParam() == "vulkan") variants = {{"plain_16"}};
+    for (const VariantInfo& variant : variants) {
       SCOPED_TRACE(variant.name);
       Comparison comparison(*backend_, plan,
                             {kCapacity, Precision::Exact, {{std::string(op_name(plan.ops[1])), variant.name}}});
@@ -77,7 +82,7 @@ class ImageOps : public testing::TestWithParam<std::string> {
 
   Slice embed(uint32_t width) { return builder_.embed_prompt(random_.matrix(WeightType::F16, kTokens, width), 0.5F); }
 
-  void check_attention(Attention op, const std::vector<uint32_t>& sizes, size_t turn) {
+  void check_attention(Attention op, const std::vector<uint32_t>& sizes, Kernels kernels) {
     const Slice input = embed(128);
     op.heads = 2;
     op.kv_heads = 1;
@@ -86,7 +91,7 @@ class ImageOps : public testing::TestWithParam<std::string> {
     op.key = {input.buffer, 64, 32};
     op.value = {input.buffer, 96, 32};
     const Slice output = builder_.attend(std::move(op));
-    check(std::move(builder_).finish(), input, output, sizes, turn);
+    check(std::move(builder_).finish(), input, output, sizes, kernels);
   }
 
   static constexpr uint32_t kTokens = 67;
@@ -95,13 +100,17 @@ class ImageOps : public testing::TestWithParam<std::string> {
   PlanBuilder builder_;
 };
 
-TEST_P(ImageOps, RopeTurnsByAnImagesGrid) { check_attention({.rope = multimodal_rope()}, {7, 1, 79, 1}, 0); }
+TEST_P(ImageOps, RopeTurnsByAnImagesGrid) {
+  check_attention({.rope = multimodal_rope()}, {7, 1, 79, 1}, Kernels::Plain);
+}
 
-TEST_P(ImageOps, AnImagesRowsSeeOneAnother) { check_attention({.sees_whole_images = true}, {14, 73, 1}, 1); }
+TEST_P(ImageOps, AnImagesRowsSeeOneAnother) {
+  check_attention({.sees_whole_images = true}, {14, 73, 1}, Kernels::Plain);
+}
 
 // The ring has room for the first span, and the second runs on a copy.
 TEST_P(ImageOps, AWindowHidesOnlyEarlierRowsOfAnImage) {
-  check_attention({.window = 7, .sees_whole_images = true}, {14, 73, 1}, 2);
+  check_attention({.window = 7, .sees_whole_images = true}, {14, 73}, Kernels::Each);
 }
 
 // Each later span ends a block whose first token lies in an image and in the span before.
@@ -123,7 +132,7 @@ TEST_P(ImageOps, ABlocksKeyTurnsAsItsFirstToken) {
                                                  .query_norm = random_.norm(8),
                                                  .key_norm = random_.norm(8),
                                                  .budget = 3});
-  check(std::move(builder_).finish(), input, output, {10, 3, 12, 62}, 0);
+  check(std::move(builder_).finish(), input, output, {10, 3, 12, 62}, Kernels::Plain);
 }
 
 INSTANTIATE_TEST_SUITE_P(, ImageOps, testing::Values("cpu", "vulkan"),

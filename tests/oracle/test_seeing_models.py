@@ -14,9 +14,13 @@ IMAGES = [noise(75, 50), noise(41, 97, 1), noise(64, 64, 2)]
 ONE = ["See ", IMAGES[0], " and say what this shows."]
 SEVERAL = ["See ", IMAGES[0], " then", IMAGES[1], IMAGES[2], " and say how the three differ."]
 WHOLE = 512  # a batch size that holds every prompt
+# Among hundreds of tokens some router is near a tie, which 16-bit operands may break the other way.
+ALL_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 4}
 SETTINGS = {
+    "qwen4_exp": ALL_EXPERTS,
     # The last pairs are beyond the sections for rows and columns.
-    "qwen3_5_moe": {"rope_parameters": tiny_models.QWEN35["rope_parameters"] | {"mrope_section": [5, 2, 1]}},
+    "qwen3_5_moe": ALL_EXPERTS
+    | {"rope_parameters": tiny_models.QWEN35["rope_parameters"] | {"mrope_section": [5, 2, 1]}},
     # A later layer that borrows the window's keys.
     "gemma4": {
         "num_hidden_layers": 4,
@@ -38,8 +42,14 @@ class Case:
     def expected(self, parts):
         import torch
 
+        model, inputs = self.seeing.model, self.seeing.inputs(parts)
+        if self.seeing.family == "gemma4_unified":
+            # By itself, its forward pass lets an image's rows see one another in global layers too. That contradicts
+            # the masks that it makes for generating, Gemma 4's other sizes and llama.cpp.
+            rows, kinds = torch.zeros(*inputs["input_ids"].shape, 1), inputs["mm_token_type_ids"]
+            inputs["attention_mask"] = model.create_masks_for_generate(model.config, rows, None, None, None, kinds)
         with torch.no_grad():
-            return self.seeing.model(**self.seeing.inputs(parts)).logits[0].numpy()
+            return model(**inputs).logits[0].numpy()
 
     def divergence(self, form, place, readings, kernels="plain"):
         """The worst of the readings, each of which is a prompt and a batch size."""
@@ -54,7 +64,7 @@ class Case:
         expected = [self.expected(parts) for parts, _ in readings]
         logits = np.frombuffer(done.stdout, np.float32).reshape(sum(map(len, expected)), -1)
         found = np.split(logits, np.cumsum([len(each) for each in expected[:-1]], dtype=int))
-        return np.max([mean_kl(each[:, : logits.shape[1]], own) for each, own in zip(expected, found, strict=True)])
+        return np.max([mean_kl(each, own) for each, own in zip(expected, found, strict=True)])
 
 
 @pytest.fixture(scope="module")

@@ -92,16 +92,21 @@ void run(const std::vector<std::string>& arguments) {
 
   LoadOptions options{tower.capacity(), Precision::Exact};
   // A software driver runs these many times faster than the kernels for matrix units.
-  if (arguments.at(3) == "plain") {
-    options.forced_variants = {
-        {"project", "plain_64x64"}, {"full_attention", "plain_16"}, {"attention", "plain_16"}, {"sparse", "plain_16"}};
-  }
+  const bool is_plain = arguments.at(3) == "plain";
+  if (is_plain) options.forced_variants = {{"project", "plain_64x64"}, {"full_attention", "plain_16"}};
   const std::unique_ptr<Program> program = device->load(tower.plan, options);
   std::vector<std::shared_ptr<EncodedFile>> files;
   for (const std::string& path : std::span(arguments).subspan(5))
     files.push_back(std::make_shared<EncodedFile>(path, tower, *program));
 
   options.capacity = {.rows = kContext, .outputs = kContext, .context = kContext, .pages = kContext / kPageTokens};
+  if (is_plain) {
+    options.forced_variants = {{"project", "vec_f32_4"},
+                               {"experts", "vec_f32"},
+                               {"delta", "recurrent"},
+                               {"attention", "plain_16"},
+                               {"sparse", "plain_16"}};
+  }
   if (place == "offload") options.offload.cpu_layers = model.layers;
   Engine engine(place == "split" ? *split : *device, model.plan, options);
   for (std::string line; std::getline(std::cin, line);) {

@@ -23,7 +23,7 @@ USUAL_SHARE = [
     "EncoderOps.TakesTheMean*",
     "EncoderOps.TurnsHeads*",
     "Experts.EveryKernel*",
-    "ImageOps.*",
+    "ImageOps.AWindow*",
     "Offload.AMatvecForced*",
     "Ops.ProjectTakesRows*",
     "Ops.AddNorms*",
