@@ -10,7 +10,7 @@ import pytest
 from image_files import MARKERS, WRITTEN, as_base64, claiming, data_url, saved, speckled, write_seeing_reciter
 from PIL import Image
 from rendering import render
-from serving import SILENT, STRICT_XML, Server, cached, user, write_reciter
+from serving import SILENT, STRICT_XML, Server, cached, user, wait_for, write_reciter
 
 CHAT = "/v1/chat/completions"
 FIRST, SECOND = saved(speckled(20, 12)), saved(speckled(20, 12, seed=1))
@@ -248,3 +248,11 @@ def test_images_become_notes_if_loading_leaves_the_tower_out(tmp_path):
         noted = {"messages": [user("[image left out: this model reads only text]\n@look")]}
         count = "/v1/messages/count_tokens"
         assert blind.json(count, asking(FIRST)["/v1/messages"]) == blind.json(count, noted)
+
+
+def test_the_next_turn_of_a_conversation_with_an_image_is_read_ahead(model):
+    with Server(model, "-c", 1024, checks_prompts=False) as idle:
+        messages = asking(FIRST)[CHAT]["messages"]
+        first = idle.chat(messages)
+        wait_for(lambda: idle.metric("read_ahead_tokens_total") > 0)
+        assert cached(idle.chat([*messages, ANSWER, user("B")], **SILENT)) > first["usage"]["total_tokens"]
