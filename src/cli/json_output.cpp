@@ -153,7 +153,7 @@ void print_json(const Inspection& found) {
   for (const auto& [type, share] : found.types) types[type] = {{"tensors", share.tensors}, {"bytes", share.bytes}};
   Json tower;
   if (const std::optional<OpenedTower>& opened = found.tower) {
-    tower = {{"path", opened->path.string()},
+    tower = {{"mmproj", opened->file ? Json(opened->path.string()) : Json()},
              {"family", opened->tower.family},
              {"parameters", opened->tower.parameters},
              {"max_tokens", opened->tower.geometry.most_tokens}};

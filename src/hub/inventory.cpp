@@ -124,15 +124,6 @@ void keep_named(std::vector<Holding>& held, const ModelName& name) {
   });
 }
 
-// A vision tower is downloaded with a repository's first model, and so goes with its last.
-void add_orphaned_towers(const std::vector<Holding>& held, std::vector<fs::path>& files) {
-  if (std::ranges::count_if(held, is_model, &Holding::choice) > 1) return;
-  for (const Holding& holding : held) {
-    if (holding.choice.companion == kProjectorKind)
-      files.insert(files.end(), holding.files.begin(), holding.files.end());
-  }
-}
-
 [[noreturn]] void refuse_absent(std::string_view model) {
   throw InputError("{} is not in {}; `ridge list` shows what is", printable(model), printable_path(cache_folder()));
 }
@@ -217,7 +208,6 @@ uint64_t remove_model(std::string_view model) {
   }
   if (!held.empty()) files.insert(files.end(), held[0].files.begin(), held[0].files.end());
   if (files.empty()) refuse_absent(model);
-  if (!held.empty() && is_model(held[0].choice)) add_orphaned_towers(holdings(cache, name.revision), files);
   return cache.remove(files);
 }
 

@@ -24,7 +24,7 @@ def weights(tmp_path_factory):
 
 @pytest.fixture
 def hub(weights):
-    with Hub({FILE: weights, "mmproj-F16.gguf": b"pictures"}) as running:
+    with Hub({FILE: weights}) as running:
         yield running
 
 

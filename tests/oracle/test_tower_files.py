@@ -1,6 +1,7 @@
 """How a model's vision tower is found, refused, downloaded and removed."""
 
 import json
+from pathlib import Path
 
 import gguf_writer
 import pytest
@@ -33,7 +34,7 @@ def home(ridge, tmp_path):
 
 def tower_of(home, model, *flags):
     found = home.described(model, *flags)["vision_tower"]
-    return found and found["path"].rsplit("/", 1)[1]
+    return found and Path(found["mmproj"] or "its own").name
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_a_server_finds_the_towers_of_every_store_and_says_which_models_see(home
         assert answer(server, [showing(plain(1))], model="blind:1b")["chances"] == pytest.approx(chances[0], abs=1e-5)
 
 
-def test_a_tower_comes_with_the_first_model_and_goes_with_the_last(ridge, made, tmp_path):
+def test_a_tower_is_downloaded_with_the_first_model(ridge, made, tmp_path):
     towers = dict.fromkeys(["mmproj-BF16.gguf", "mmproj-F16.gguf", "mmproj-Q8_0.gguf"], made["mmproj"])
     with Hub({FILE: made["model"], "m-Q8_0.gguf": made["model"] + bytes(32)} | towers) as hub:
         someone = User(ridge, hub, tmp_path)
@@ -116,11 +117,8 @@ def test_a_tower_comes_with_the_first_model_and_goes_with_the_last(ridge, made, 
         someone.run("pull", "owner/repo")
         assert set(someone.snapshot()) == {FILE, "m-Q8_0.gguf", "mmproj-F16.gguf"}
         assert json.loads(someone.run("inspect", "owner/repo", "--device", "cpu", "--json"))["vision_tower"]
-        someone.run("rm", "owner/repo:Q8_0")
-        assert set(someone.snapshot()) == {FILE, "mmproj-F16.gguf"}
-        someone.run("rm", "owner/repo:Q4_K_M")
-        assert someone.run("list") == ""
 
+        someone.run("rm", "owner/repo", "--all")
         someone.run("run", "owner/repo", "Hi", "-n", 1, "--device", "cpu", "--mmproj", "owner/repo:BF16")
         assert set(someone.snapshot()) == {FILE, "mmproj-BF16.gguf"}
 
