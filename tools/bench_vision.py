@@ -12,7 +12,9 @@ only the standard library.
 import argparse
 import base64
 import itertools
+import os
 import random
+import string
 import struct
 import sys
 import threading
@@ -45,8 +47,8 @@ def screenshot(size: Size) -> Json:
 
 
 def text(tokens: int, reply: int) -> Json:
-    """Its first ids are printable characters in every byte-level vocabulary, and so are those of the reply."""
-    prompt = random.choices(range(90), k=tokens)
+    """Qwen has a token for each digit. The reply is all "a", so that each of its tokens is sent at once."""
+    prompt = "".join(random.choices(string.digits, k=tokens))
     return {"prompt": prompt, "max_tokens": reply, "ignore_eos": True, "logit_bias": {"64": 100}}
 
 
@@ -114,15 +116,17 @@ def main() -> int:
     parser.add_argument("--llama-server", default="llama-server")
     parser.add_argument("--size", type=parse_size, default=(1920, 1080))
     parser.add_argument("--runs", type=int, default=5, help="of which the fastest counts")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--cpu", action="store_true")
     given = parser.parse_args()
 
-    ridge = [given.ridge, "serve", given.model, "-c", CONTEXT, "--spec", "off"]
+    ridge = [given.ridge, "serve", given.model, "-c", CONTEXT, "--spec", "off", "-t", given.threads]
     ridge += ["--device", "cpu" if given.cpu else "vulkan", "--mmproj"]
     with Server([*ridge, given.mmproj], patience=900) as server:
         pause = longest_pause(server, given.size)
         ours = image_seconds("Ridge", server, given.size, given.runs)
     llama = [given.llama_server, "-m", given.model, "--mmproj", given.mmproj, "-c", CONTEXT, "-np", 1, "-ub", 2048]
+    llama += ["-t", given.threads]
     llama += ["-ngl", 0, "--no-mmproj-offload"] if given.cpu else ["-ngl", 99]
     with Server(llama, patience=900) as server:
         theirs = image_seconds("llama.cpp", server, given.size, given.runs)
