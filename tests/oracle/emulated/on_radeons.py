@@ -32,7 +32,10 @@ BORROWED = {
     ),
     "test_seeing_models.py": ([r"test_the_default_kernels\[folder.*qwen3_5\b"], r"test_the_default_kernels|a_part_on"),
     "test_speculation.py": ([r"test_the_head_matches_numpy\[.*vulkan"], r"vulkan"),
-    "test_towers.py": ([r"test_the_default_kernels\[.*qwen3_5-folder"], r"test_the_default_kernels|published_widths.*vulkan"),
+    "test_towers.py": (
+        [r"test_the_default_kernels\[.*qwen3_5-folder"],
+        r"test_the_default_kernels|published_widths.*vulkan",
+    ),
 }
 
 
