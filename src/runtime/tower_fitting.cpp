@@ -11,6 +11,7 @@ namespace {
 
 constexpr uint32_t kFewestImageTokens = 1024;  // with fewer, a screenshot's text cannot be read
 constexpr uint32_t kEfficientBatch = 512;
+constexpr uint32_t kAgentsContext = 65536;  // an agent's conversation soon grows this long
 
 PlacedTower place_tower(const Backend& device, Tower tower, const Workload& workload) {
   LoadOptions options{.capacity = tower.capacity(),
@@ -25,8 +26,14 @@ PlacedTower place_tower(const Backend& device, Tower tower, const Workload& work
   return {std::move(tower), std::move(options), need.total()};
 }
 
-void require_small_cost(const Capacity& with, const Capacity& without, uint32_t needed_context) {
-  if (with.context < std::min(without.context, std::max(kUsualContext, needed_context))) {
+// A tower that nobody has asked for may take at most a quarter of the context that an agent would use.
+uint32_t least_context(uint32_t without, uint32_t needed, bool is_required) {
+  const uint32_t usual = std::min(without, std::max(kUsualContext, needed));
+  return is_required ? usual : std::max(usual, std::min(without, kAgentsContext) / 4 * 3);
+}
+
+void require_small_cost(const Capacity& with, const Capacity& without, uint32_t context) {
+  if (with.context < context) {
     throw OutOfMemory("the context would be {0} tokens, and not {1}; to have the tower, give {2} {0}", with.context,
                       without.context, Setting::Context);
   }
@@ -40,6 +47,7 @@ void require_small_cost(const Capacity& with, const Capacity& without, uint32_t 
 
 FitWithTower fit_with_tower(Backend& device, const Backend* host, const Plan& plan, Workload workload,
                             const Fit& without, const TowerWish& wish) {
+  const uint32_t context = least_context(without.options.capacity.context, workload.context.needed, wish.is_required);
   for (Tower tower = wish.tower;; tower.geometry.most_tokens /= 2) {
     const ImageGeometry& geometry = tower.geometry;
     const bool is_last =
@@ -49,8 +57,7 @@ FitWithTower fit_with_tower(Backend& device, const Backend* host, const Plan& pl
       workload.tower_bytes = placed.bytes;
       if (plan.images.is_whole) workload.fewest_rows = geometry.most_tokens;
       Fit fit = fit_workload(device, host, plan, workload);
-      if (!is_last || !wish.is_required)
-        require_small_cost(fit.options.capacity, without.options.capacity, workload.context.needed);
+      if (!is_last || !wish.is_required) require_small_cost(fit.options.capacity, without.options.capacity, context);
       return {std::move(fit), std::move(placed)};
     } catch (const OutOfMemory&) {
       if (is_last) throw;

@@ -5,6 +5,7 @@
 #include "engine/memory_plan.h"
 #include "graph/kv_modes.h"
 #include "memory/mock_radeon.h"
+#include "runtime/tower_fitting.h"
 
 namespace ridge::test {
 namespace {
@@ -70,6 +71,26 @@ TEST(Fitting, ATowerDisplacesNoExpertBeforeItIsLoaded) {
     options.offload.cpu_layers = 0;
     EXPECT_LE(card.memory_need(plan, options).total() + (tower < kGiB ? tower : 0), options.memory_limit);
   }
+}
+
+TEST(Fitting, AFoundTowerLeavesThreeQuartersOfAnAgentsContext) {
+  // Its activations take 1 GiB for the largest image, as much as 32,768 tokens of the model's context.
+  PlanBuilder builder;
+  builder.append(Activate{Activation::Gelu, builder.input(16384)});
+  TowerWish wish{{.geometry = {.merge = 2, .most_tokens = 4096}, .plan = std::move(builder).finish()}};
+  const Plan plan = shapes_of_9b();
+  const Workload workload{.context = {kTrained}, .precision = Precision::Fast};
+  MockRadeon card(card_heaps(7 * kGiB + 768 * kMiB));
+  const Fit without = fit_workload(card, nullptr, plan, workload);
+  ASSERT_EQ(without.options.capacity.context, 65536U);
+
+  const FitWithTower found = fit_with_tower(card, nullptr, plan, workload, without, wish);
+  EXPECT_GE(found.fit.options.capacity.context, 49152U);
+  EXPECT_EQ(found.placed.tower.geometry.most_tokens, 2048U);
+  wish.is_required = true;
+  const FitWithTower named = fit_with_tower(card, nullptr, plan, workload, without, wish);
+  EXPECT_LT(named.fit.options.capacity.context, 49152U);
+  EXPECT_EQ(named.placed.tower.geometry.most_tokens, 4096U);
 }
 
 TEST(Fitting, ABatchHoldsAnImageThatIsReadAtOnce) {
