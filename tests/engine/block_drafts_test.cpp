@@ -127,7 +127,12 @@ TEST_F(CpuBlocks, SeedsAndPenaltiesChangeTheDrafts) {
     Engine engine(*backend_, plan, kOptions);
     Sequence sequence = after_reading(engine, 10);
     std::set<Tokens> blocks;
-    for (const uint64_t seed : {1, 2, 3, 1}) blocks.insert(tokens_of(draft_one(engine, sequence, sampled(seed))));
+    for (const uint64_t seed : {1, 2, 3, 1}) {
+      // So hot that two seeds hardly ever agree, however sure of its drafts the random weights make it.
+      Output hot = sampled(seed);
+      hot.inverse_temperature = 0.01F;
+      blocks.insert(tokens_of(draft_one(engine, sequence, hot)));
+    }
     EXPECT_EQ(blocks.size(), 3U);
     const uint32_t best = draft_one(engine, sequence, {}, 1)[0].token;
     const Output barring{
