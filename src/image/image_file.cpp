@@ -67,10 +67,11 @@ ImageFile::ImageFile(std::string bytes) : bytes_(std::move(bytes)) {
 
 Picture ImageFile::decode() const { return orientation_.applied_to(decoder_for(bytes_).decode(bytes_)); }
 
-void ImageFile::require_whole() const {
+void ImageFile::require_whole(std::string_view salt) const {
   static Verdicts verdicts;
-  std::optional<Message> verdict = verdicts.find(digest_);
-  if (!verdict) verdicts.add(digest_, verdict.emplace(verdict_on(bytes_)));
+  const Digest key = digest_.then(salt);
+  std::optional<Message> verdict = verdicts.find(key);
+  if (!verdict) verdicts.add(key, verdict.emplace(verdict_on(bytes_)));
   if (!verdict->empty()) throw InputError("{}", *verdict);
 }
 

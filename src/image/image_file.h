@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "base/digest.h"
 #include "image/orientation.h"
@@ -29,8 +30,9 @@ class ImageFile {
 
   // Upright, and on white where it is transparent. An animation gives its first frame. Throws InputError.
   Picture decode() const;
-  // Throws what `decode` would. Clients send a file again on every turn, so the answer is remembered.
-  void require_whole() const;
+  // Throws what `decode` would. Clients send a file again on every turn, so the answer is remembered, but only for
+  // callers with the same salt: a quick answer shows that somebody has sent this file.
+  void require_whole(std::string_view salt = {}) const;
 
  private:
   std::string bytes_;

@@ -65,7 +65,8 @@ Failures open_images(Request& request) {
   for (const Attachment* image : sent)
     attempt(image->mark, [&] { request.images.emplace(image->mark, open_image(image->source)); });
   require_few_pixels(request.images);
-  for (const auto& image : request.images) attempt(image.first, [&] { image.second->require_whole(); });
+  for (const auto& image : request.images)
+    attempt(image.first, [&] { image.second->require_whole(request.cache_salt); });
   for (const auto& failure : failures) request.images.erase(failure.first);
   return failures;
 }
