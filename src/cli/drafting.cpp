@@ -13,8 +13,7 @@ void declare_drafts(Flags& flags, DraftOptions& drafts) {
 }
 
 void declare_drafters(Flags& flags, DraftOptions& drafts) {
-  flags.path("--drafter", drafts.drafter,
-             "A DFlash or DSpark drafter's file or owner/repo[:quant], or none [beside the model]");
+  flags.path("--drafter", drafts.drafter, "A block drafter's file or owner/repo[:quant], or none [beside the model]");
   flags.path("--mtp", drafts.head, "The MTP head's file or owner/repo[:quant], or none [in or beside the model]");
   flags.value("--draft-vocab", "SET",
               "Tokens that the head may draft: frequent, a number of them, en, cyrillic, cjk or all [frequent]",

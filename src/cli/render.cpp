@@ -34,7 +34,7 @@ void declare(Flags& flags, RenderOptions& options) {
   flags.path("REQUEST", options.request_file, "The request's JSON body; - is standard input");
   const Flag& route =
       flags.path("--route", options.route, "Where a client would send it [/v1/chat/completions]").shown_as("PATH");
-  flags.path("--template", options.template_file, "A Jinja chat template; MODEL is then optional");
+  flags.path("--template", options.template_file, "A Jinja or Go chat template; MODEL is then optional");
   Flag& raw = flags
                   .toggle("--raw", options.raw, true,
                           "Give the template the request's own fields, without the server's repairs")

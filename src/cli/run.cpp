@@ -54,7 +54,7 @@ void declare(Flags& flags, RunOptions& options) {
       .excludes(raw)
       .excludes(prompt)
       .excludes(file);
-  flags.path("--template", options.template_file, "A Jinja chat template to use instead of the model's").excludes(raw);
+  flags.path("--template", options.template_file, "A Jinja or Go chat template, in place of the model's").excludes(raw);
   declare_tower(flags, options.tower);
   const Flag& think = flags.toggle("--think", options.thinking, true, "Turn the model's thinking on").excludes(raw);
   flags.toggle("--no-think", options.thinking, false, "Turn it off").excludes(raw).excludes(think);

@@ -41,16 +41,15 @@ std::string name_of(const fs::path& given) {
   return path.extension() == ".safetensors" ? path.parent_path().filename() : path.stem();
 }
 
-void refuse_stray_flags(const ServeOptions& options, const Flags& given) {
+void refuse_stray_flags(const ServeOptions& options) {
   if (options.alias && options.models.empty()) throw InputError("--alias has no model to name; give MODEL too");
-  const auto refuse = [](std::string_view flag) {
+  const auto refuse_file = [&](std::string_view flag, std::string_view value, std::string_view none) {
+    if (value.empty() || value == none || options.models.size() == 1) return;
     throw InputError("{} suits only one model; give exactly one MODEL, or set it for that model in --config", flag);
   };
-  for (const std::string_view name : {"--mtp", "--drafter"}) {
-    const Flag* flag = given.find(name);
-    if (flag != nullptr && !flag->uses.empty() && options.models.size() != 1) refuse(name);
-  }
-  if (!options.tower.name.empty() && options.tower.name != kNoTower && options.models.size() != 1) refuse("--mmproj");
+  refuse_file("--mtp", options.drafts.head, kNoDrafter);
+  refuse_file("--drafter", options.drafts.drafter, kNoDrafter);
+  refuse_file("--mmproj", options.tower.name, kNoTower);
 }
 
 // Downloads those that are on the hub, and likewise the drafters and the tower that flags name.
@@ -117,7 +116,7 @@ int shut_down(const ServeOptions& options, StopReason reason, server::HttpServer
 }
 
 int run(const ServeOptions& options, const Flags& given) {
-  refuse_stray_flags(options, given);
+  refuse_stray_flags(options);
   const server::Access access = read_access(options);
   const hub::Catalogue catalogue = open_catalogue(given);
   const CacheSpace cache(options.cache);

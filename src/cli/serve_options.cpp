@@ -73,7 +73,7 @@ void declare_serving(Flags& flags, ServeOptions& options) {
               "Seconds that SIGTERM waits for open requests [30]");
   flags.whole("--keep-awake", options.load.device.keep_awake_seconds, 0, UINT32_MAX,
               "Seconds after the last request that the GPU is kept from suspending [1800]");
-  flags.path("--template", options.template_file, "A Jinja chat template to use instead of the model's");
+  flags.path("--template", options.template_file, "A Jinja or Go chat template, in place of the model's");
   declare_tower(flags, options.tower);
   const Flag& think = flags.toggle("--think", options.thinking, true, "Think unless a request says not to");
   flags.toggle("--no-think", options.thinking, false, "Think only if a request says to").excludes(think);

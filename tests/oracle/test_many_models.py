@@ -252,6 +252,13 @@ def test_a_file_is_loaded_by_the_path_that_it_has_now(tmp_path):
         assert cached(server.chat(HELLO, model="new", max_tokens=1)) > 0
 
 
+@pytest.mark.parametrize("flag", ["--drafter", "--mtp", "--mmproj"])
+def test_a_flag_may_deny_all_models_a_file_but_not_give_them_one(ridge, shelf, flag):
+    assert "suits only one model" in ridge.refusal("serve", flag, shelf.files["early"])
+    with shelf.serve(*SMALL, flag, "none") as server:
+        server.say("late", HELLO)
+
+
 def test_a_template_on_the_command_line_is_read_once(shelf, tmp_path):
     (template := tmp_path / "chat.jinja").write_text("{{ messages[0].content }}")
     with shelf.serve(*SMALL, "--template", template) as server:
