@@ -22,6 +22,13 @@ endif()
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 link_libraries(Threads::Threads)
+
+# Of base/posix/ and base/windows/, one is left out.
+if(WIN32)
+  set(OTHER_SYSTEM posix)
+else()
+  set(OTHER_SYSTEM windows)
+endif()
 include(cmake/layers.cmake)
 
 # Sources that the build writes; clang-tidy needs them too.

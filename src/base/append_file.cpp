@@ -1,12 +1,5 @@
 #include "base/append_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <csignal>
-#include <cstdio>
 #include <utility>
 
 #include "base/error.h"
@@ -14,48 +7,36 @@
 
 namespace ridge {
 
-AppendFile::AppendFile(std::filesystem::path path, Readers readers)
-    : path_(std::move(path)),
-      descriptor_(
-          ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, readers == Readers::Owner ? 0600 : 0666)) {
-  check(descriptor_);
-  std::signal(SIGXFSZ, SIG_IGN);  // a write past `ulimit -f` then fails, instead of killing the process
+AppendFile::AppendFile(std::filesystem::path path, Readers readers) : path_(std::move(path)) {
+  check(file_.open(path_, readers == Readers::Owner ? OpenFile::Use::AppendPrivately : OpenFile::Use::Append));
 }
-
-AppendFile::~AppendFile() { ::close(descriptor_); }
 
 uint64_t AppendFile::size() const {
-  struct stat status{};
-  check(::fstat(descriptor_, &status));
-  return status.st_size;
+  FileStatus status;
+  check(file_.get_status(status));
+  return status.size;
 }
 
-void AppendFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    check(written);
-    bytes.remove_prefix(written);
-  }
-}
+void AppendFile::append(std::string_view bytes) { check(file_.append(bytes)); }
 
-void AppendFile::clear() { check(::ftruncate(descriptor_, 0)); }
+void AppendFile::clear() { check(file_.clear()); }
 
 void AppendFile::publish(const std::filesystem::path& name) {
-  check(::fsync(descriptor_));
-  check(std::rename(path_.c_str(), name.c_str()));
+  check(file_.flush());
+  check(rename_replacing(path_, name));
   path_ = name;
 }
 
-void AppendFile::check(int64_t result) const {
-  if (result < 0) refuse_write(path_, {errno, std::generic_category()});
+void AppendFile::check(std::error_code error) const {
+  if (error) refuse_write(path_, error);
 }
 
 void refuse_write(const std::filesystem::path& path, std::error_code error) {
-  const bool is_full = error.value() == ENOSPC || error.value() == EDQUOT;
-  const std::string message = format_text(
-      "cannot write {}: {}; {}", printable_path(path), error.message(),
-      is_full || error.value() == EFBIG ? "make room there and try again" : "check the folder and its permissions");
+  const bool is_full = is_disk_full(error);
+  const bool needs_room = is_full || error == std::errc::file_too_large;
+  const std::string message =
+      format_text("cannot write {}: {}; {}", printable_path(path), error.message(),
+                  needs_room ? "make room there and try again" : "check the folder and its permissions");
   if (is_full) throw DiskFull("{}", message);
   throw InputError("{}", message);
 }

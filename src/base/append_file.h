@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/open_file.h"
 
 namespace ridge {
 
@@ -17,9 +18,6 @@ class AppendFile {
   enum class Readers { Anyone, Owner };
 
   explicit AppendFile(std::filesystem::path path, Readers readers = Readers::Anyone);
-  ~AppendFile();
-  AppendFile(const AppendFile&) = delete;
-  AppendFile& operator=(const AppendFile&) = delete;
 
   uint64_t size() const;
   void append(std::string_view bytes);
@@ -29,10 +27,10 @@ class AppendFile {
   void publish(const std::filesystem::path& name);
 
  private:
-  void check(int64_t result) const;
+  void check(std::error_code error) const;
 
   std::filesystem::path path_;
-  int descriptor_;
+  OpenFile file_;
 };
 
 // A write failed because the disk, or the user's quota on it, is full.

@@ -6,10 +6,10 @@
 namespace ridge {
 namespace {
 
+constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr uint8_t kSkipped = 64, kForeign = 65;
 
 constexpr std::array<uint8_t, 256> kValues = [] {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::array<uint8_t, 256> values{};
   values.fill(kForeign);
   for (size_t i = 0; i < kDigits.size(); ++i) values[static_cast<uint8_t>(kDigits[i])] = static_cast<uint8_t>(i);
@@ -20,6 +20,19 @@ constexpr std::array<uint8_t, 256> kValues = [] {
 }();
 
 }  // namespace
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '=');
+  char* out = text.data();
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char byte : bytes) {
+    bits = bits << 8 | static_cast<uint8_t>(byte);
+    for (count += 8; count >= 6;) *out++ = kDigits[bits >> (count -= 6) & 63];
+  }
+  if (count > 0) *out = kDigits[bits << (6 - count) & 63];
+  return text;
+}
 
 std::optional<std::string> from_base64(std::string_view text) {
   std::string bytes(text.size() * 3 / 4, '\0');

@@ -1,4 +1,4 @@
-// Decodes base64.
+// Encodes and decodes base64.
 
 #pragma once
 
@@ -7,6 +7,8 @@
 #include <string_view>
 
 namespace ridge {
+
+std::string to_base64(std::string_view bytes);
 
 // Takes both alphabets, line breaks, and text without its padding. Nothing if it holds any other character.
 std::optional<std::string> from_base64(std::string_view text);

@@ -7,6 +7,8 @@
 
 namespace ridge {
 
+class LineEditor;
+
 struct Line {
   enum class Outcome { Entered, Interrupted, Ended };
   Outcome outcome = Outcome::Entered;
@@ -14,7 +16,7 @@ struct Line {
 };
 
 // Reads lines from standard input. On a terminal it prompts on standard error, takes Ctrl-C for giving up the line,
-// keeps a paste whole, and offers editing and history if the system has libedit.
+// keeps a paste whole, and offers editing and history, on Linux if the system has libedit.
 class LineReader {
  public:
   LineReader();
@@ -23,8 +25,7 @@ class LineReader {
   Line read(const char* prompt);
 
  private:
-  class Editor;
-  std::unique_ptr<Editor> editor_;
+  std::unique_ptr<LineEditor> editor_;
   bool has_read_ = false;
 };
 

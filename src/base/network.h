@@ -3,6 +3,7 @@
 // What an HTTPS client and an HTTP server need from the operating system.
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace ridge {
@@ -13,9 +14,19 @@ struct TrustedCertificates {
   std::string folder;
 };
 
-// The certificates that the standard variables name, or else the distribution's. A static OpenSSL cannot find these
-// itself, since it knows only the build machine's paths.
+// The certificates that the standard variables name, or else the system's.
 TrustedCertificates trusted_certificates();
+
+// A static OpenSSL cannot find a distribution's itself, since it knows only the build machine's paths. Windows keeps
+// its own in no file, so both fields are empty there.
+TrustedCertificates system_certificates();
+
+// Call it before any HTTPS request.
+void prepare_tls();
+
+// Call it before a socket is bound. No other program can then share its port, and the port is free again as soon as the
+// server has stopped.
+void reserve_port_for(uintptr_t socket);
 
 // Lets the process have `wanted` files and sockets open, as far as the system allows. Returns how many it may have.
 size_t raise_open_file_limit(size_t wanted);
@@ -29,7 +40,7 @@ class BrokenPipeGuard {
   BrokenPipeGuard& operator=(const BrokenPipeGuard&) = delete;
 
  private:
-  void (*previous_)(int);
+  void (*previous_)(int) = nullptr;
 };
 
 }  // namespace ridge

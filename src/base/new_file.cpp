@@ -1,11 +1,5 @@
 #include "base/new_file.h"
 
-#include <fcntl.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
 #include <random>
 #include <utility>
 
@@ -22,50 +16,33 @@ NewFile::NewFile(fs::path path, Existing existing) : path_(std::move(path)), exi
   refuse_existing();
   const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
   partial_ = folder / format_text("ridge-{:08x}.partial", std::random_device()());
-  if (::access("/proc/self/fd", X_OK) == 0)
-    descriptor_ = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  if (descriptor_ >= 0) return;
-  descriptor_ = ::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  check(descriptor_);
-  has_partial_name_ = true;
+  check(file_.open(partial_, OpenFile::Use::Draft));
 }
 
 NewFile::~NewFile() {
-  ::close(descriptor_);
-  if (has_partial_name_) ::unlink(partial_.c_str());
+  file_.close();
+  std::error_code ignored;
+  fs::remove(partial_, ignored);
 }
 
 void NewFile::require_room(uint64_t bytes) const {
-  struct statvfs disk{};
-  if (::fstatvfs(descriptor_, &disk) != 0 || disk.f_blocks == 0) return;
-  const uint64_t available = uint64_t{disk.f_bavail} * disk.f_frsize;
-  if (bytes <= available) return;
+  std::error_code error;
+  const auto [capacity, free, available] = fs::space(partial_.parent_path(), error);
+  if (error || capacity == 0 || bytes <= available) return;
   throw InputError("{} needs {}, but its disk has {} free; make room, or write to another disk", printable_path(path_),
                    format_bytes(bytes), format_bytes(available));
 }
 
-void NewFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    check(written);
-    bytes.remove_prefix(written);
-  }
-}
+void NewFile::append(std::string_view bytes) { check(file_.append(bytes)); }
 
 void NewFile::publish() {
-  check(::fsync(descriptor_));
-  if (!has_partial_name_) {
-    const std::string self = format_text("/proc/self/fd/{}", descriptor_);
-    check(::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, partial_.c_str(), AT_SYMLINK_FOLLOW));
-    has_partial_name_ = true;
-  }
-  // Another process may have taken the name meanwhile. Not every file system can check and rename atomically.
-  if (::renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) != 0) {
+  check(file_.flush());
+  check(file_.keep(partial_));
+  // Another process may have taken the name meanwhile.
+  if (rename_unless_taken(partial_, path_)) {
     refuse_existing();
-    check(std::rename(partial_.c_str(), path_.c_str()));
+    check(rename_replacing(partial_, path_));
   }
-  has_partial_name_ = false;
 }
 
 void NewFile::refuse_existing() const {
@@ -80,8 +57,8 @@ void NewFile::refuse_existing() const {
   }
 }
 
-void NewFile::check(int64_t result) const {
-  if (result < 0) refuse_write(path_, {errno, std::generic_category()});
+void NewFile::check(std::error_code error) const {
+  if (error) refuse_write(path_, error);
 }
 
 }  // namespace ridge

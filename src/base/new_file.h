@@ -6,10 +6,12 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/open_file.h"
+
 namespace ridge {
 
-// A file that appears whole or not at all. Where the file system allows, it has no name until then, so that even a
-// killed process leaves nothing. Every failure is an InputError.
+// A file that appears whole or not at all. Where the file system allows, even a killed process leaves
+// nothing. Every failure is an InputError.
 class NewFile {
  public:
   enum class Existing { Keep, Replace };
@@ -28,13 +30,12 @@ class NewFile {
 
  private:
   void refuse_existing() const;
-  void check(int64_t result) const;
+  void check(std::error_code error) const;
 
   std::filesystem::path path_;
   std::filesystem::path partial_;
   Existing existing_;
-  bool has_partial_name_ = false;
-  int descriptor_ = -1;
+  OpenFile file_;
 };
 
 }  // namespace ridge

@@ -7,6 +7,10 @@ namespace ridge {
 // Finds a function of a system library that may be absent; null if either is missing. The library stays loaded.
 void* find_library_function(const char* library, const char* function);
 
-inline constexpr const char* kVulkanLoader = "libvulkan.so.1";
+extern const char* const kVulkanLoader;
+
+// Windows has neither, so there they are linked in, and these name the program itself.
+extern const char* const kWebpLibrary;
+extern const char* const kGifLibrary;
 
 }  // namespace ridge

@@ -31,7 +31,7 @@ class InterruptWatch {
   bool interrupted() const;
 
  private:
-  void (*previous_)(int);
+  void (*previous_)(int) = nullptr;
 };
 
 }  // namespace ridge

@@ -1,7 +1,6 @@
 #include "cli/console.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "base/printable.h"
 #include "base/terminal.h"
@@ -35,7 +34,7 @@ void print(std::string_view text) {
 void note(const Message& line) { write_to(Stream::Errors, printable(line.text(flag_name), kLongestLine) + "\n"); }
 
 void complain(const Message& line) noexcept {
-  std::fprintf(stderr, "ridge: %s\n", printable(line.text(flag_name), kLongestLine).c_str());
+  write_to(Stream::Errors, "ridge: " + printable(line.text(flag_name), kLongestLine) + "\n");
 }
 
 void note_if_not_utf8(std::string_view text, std::string_view name) {
@@ -78,7 +77,7 @@ void ProgressLine::show(std::string_view label, double fraction) {
 }
 
 void ProgressLine::erase() noexcept {
-  if (!shown_.empty()) std::fputs(kEraseLine, stderr);
+  if (!shown_.empty()) write_to(Stream::Errors, kEraseLine);
   shown_.clear();
 }
 

@@ -2,12 +2,11 @@
 
 #pragma once
 
-#include <memory>
+#include <string>
 #include <string_view>
 
+#include "base/secure_hash.h"
 #include "hub/repository.h"
-
-struct evp_md_ctx_st;
 
 namespace ridge::hub {
 
@@ -21,7 +20,7 @@ class Checksum {
 
  private:
   std::string expected_;
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+  SecureHash hash_;
 };
 
 }  // namespace ridge::hub

@@ -144,8 +144,7 @@ std::string_view Response::header(std::string_view name) const {
 }
 
 Response http_send(const Request& request) {
-  // A static OpenSSL would look for its configuration in a folder of the machine that built it.
-  OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
+  prepare_tls();
   const BrokenPipeGuard guard;
   Url url = request.url;
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {

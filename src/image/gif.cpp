@@ -11,7 +11,7 @@
 namespace ridge {
 namespace {
 
-constexpr SystemDecoder kGiflib{"GIF", "libgif.so.7", "libgif7"};
+const SystemDecoder kGiflib{"GIF", kGifLibrary, "libgif7"};
 
 struct Giflib {
   decltype(DGifOpen)* open = kGiflib.find<decltype(DGifOpen)>("DGifOpen");

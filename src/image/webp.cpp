@@ -9,7 +9,7 @@
 namespace ridge {
 namespace {
 
-constexpr SystemDecoder kLibwebp{"WebP", "libwebp.so.7", "libwebp7"};
+const SystemDecoder kLibwebp{"WebP", kWebpLibrary, "libwebp7"};
 constexpr size_t kFileHeaderBytes = 12, kChunkHeaderBytes = 8, kFrameHeaderBytes = 16;
 
 const uint8_t* bytes_of(std::string_view data) { return reinterpret_cast<const uint8_t*>(data.data()); }

@@ -47,7 +47,7 @@ class HttpServer::Listener final : public httplib::Server {
     new_task_queue = [] { return new RunAtOnce; };
     set_tcp_nodelay(true);
     // The default, SO_REUSEPORT, would let a second server take half of the first one's requests.
-    set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+    set_socket_options(reserve_port_for);
     set_read_timeout(kStalledRequestSeconds);
     set_write_timeout(kStalledClientSeconds);
     set_keep_alive_timeout(kStalledClientSeconds);

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "base/process.h"
 #include "measure/samples.h"
-#include "workshop/process.h"
 
 namespace ridge {
 

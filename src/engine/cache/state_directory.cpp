@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/lock_file.h"
 #include "base/printable.h"
+#include "base/private_folder.h"
 #include "base/setting.h"
 
 namespace ridge {
@@ -11,11 +12,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void make_private_folder(const fs::path& path) {
-  std::error_code error;
-  if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all, error);
-  if (error) refuse_write(path, error);
-  if ((fs::status(path).permissions() & fs::perms::others_write) != fs::perms::none) {
+void require_private_folder(const fs::path& path) {
+  if (const std::error_code error = make_private_folder(path)) refuse_write(path, error);
+  if (anyone_may_write_to(path)) {
     throw InputError("anyone may write to {}; give {} a folder of your own", printable_path(path),
                      Setting::StateFolder);
   }
@@ -25,7 +24,7 @@ void make_private_folder(const fs::path& path) {
 
 StateDirectory::StateDirectory(fs::path path) : path_(std::move(path)) {
   try {
-    make_private_folder(path_);
+    require_private_folder(path_);
     const fs::path lock = path_ / "lock";
     lock_ = std::make_unique<LockFile>(lock, [this] {
       throw InputError("another server keeps its state in {}; give each its own {}", printable_path(path_),
@@ -48,7 +47,7 @@ void StateDirectory::scan() {
     if (suffix == kPartialStateSuffix) fs::remove(entry.path(), ignored);
     if (suffix == kWholeStateSuffix && entry.is_regular_file()) by_age.emplace(entry.last_write_time(), entry);
   }
-  for (const auto& [time, entry] : by_age) add(entry.path().filename(), {entry.file_size(), files_.size()});
+  for (const auto& [time, entry] : by_age) add(entry.path().filename().string(), {entry.file_size(), files_.size()});
 }
 
 uint64_t StateDirectory::bytes() const {

@@ -1,13 +1,12 @@
 #include "server/api/vectors.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <numeric>
 #include <span>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "measure/stopwatch.h"
 #include "server/api/fields.h"
@@ -91,10 +90,7 @@ void append_numbers(std::string& text, std::span<const float> values) {
 }
 
 void append_base64(std::string& text, std::span<const float> values) {
-  std::vector<unsigned char> digits(values.size_bytes() / 3 * 4 + 5);
-  const int count =
-      EVP_EncodeBlock(digits.data(), reinterpret_cast<const unsigned char*>(values.data()), values.size_bytes());
-  (text += '"').append(reinterpret_cast<const char*>(digits.data()), count) += '"';
+  text += '"' + to_base64({reinterpret_cast<const char*>(values.data()), values.size_bytes()}) + '"';
 }
 
 // The object's text up to the value of one more member.

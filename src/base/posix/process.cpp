@@ -1,4 +1,4 @@
-#include "workshop/process.h"
+#include "base/process.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -14,7 +14,6 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/printable.h"
 
 namespace ridge {
 namespace {
@@ -89,14 +88,6 @@ void handle_stop_signals(void (*handler)(int)) {
 
 }  // namespace
 
-std::string ProcessResult::failure() const {
-  if (timed_out) return "it ran out of time";
-  std::string_view text = errors.empty() ? output : errors;
-  text = text.substr(0, text.find_last_not_of(" \n") + 1);
-  return format_text("status {}{}{}", status, text.empty() ? "" : ": ",
-                     printable(text.substr(text.rfind('\n') + 1), 300));
-}
-
 ProcessResult run_process(const CommandLine& command, const ProcessSettings& settings) {
   CommandLine words = command;
   std::vector<char*> arguments(words.size() + 1);
@@ -141,27 +132,6 @@ int supervise(const std::function<int()>& work, int restarts) {
     supervised = 0;
   } while (WIFSIGNALED(status) && stop_signal == 0 && restarts-- > 0);
   return stop_signal != 0 ? kSignalled + stop_signal : shell_status(status);
-}
-
-CommandLine split_words(std::string_view text) {
-  CommandLine words;
-  char quote = 0;
-  bool in_word = false;
-  for (const char letter : text) {
-    if (quote == 0 && (letter == ' ' || letter == '\t' || letter == '\n')) {
-      in_word = false;
-      continue;
-    }
-    if (!in_word) words.emplace_back();
-    in_word = true;
-    if (quote == 0 ? letter == '"' || letter == '\'' : letter == quote) {
-      quote = quote == 0 ? letter : '\0';
-    } else {
-      words.back() += letter;
-    }
-  }
-  if (quote != 0) throw InputError("'{}' has an open quote; close it", printable(text));
-  return words;
 }
 
 std::filesystem::path own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }

@@ -35,7 +35,7 @@ struct ProcessResult {
 ProcessResult run_process(const CommandLine& command, const ProcessSettings& settings = {});
 
 // Runs `work` in a child process, and again, up to `restarts` times, if a signal kills that. Ctrl-C and SIGTERM end the
-// child instead of this process. Returns its last status.
+// child instead of this process. Returns its last status. On Windows it throws InputError.
 int supervise(const std::function<int()>& work, int restarts);
 
 // Splits at white space outside quotes, and expands nothing. Throws InputError for an open quote.

@@ -1,0 +1,45 @@
+#include "base/network.h"
+
+#include <openssl/ssl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+
+namespace ridge {
+
+TrustedCertificates system_certificates() {
+  std::error_code ignored;
+  for (const char* bundle : {
+           "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, NixOS
+           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+           "/etc/ssl/ca-bundle.pem",                             // openSUSE
+           "/etc/ssl/cert.pem",                                  // Alpine, Void
+       }) {
+    if (std::filesystem::exists(bundle, ignored)) return {.file = bundle};
+  }
+  return {.folder = "/etc/ssl/certs"};
+}
+
+// A static OpenSSL would look for its configuration in a folder of the machine that built it.
+void prepare_tls() { OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr); }
+
+size_t raise_open_file_limit(size_t wanted) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{std::clamp<rlim_t>(wanted, limit.rlim_cur, limit.rlim_max), limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+void reserve_port_for(uintptr_t socket) {
+  const int yes = 1;
+  setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+}
+
+BrokenPipeGuard::BrokenPipeGuard() : previous_(std::signal(SIGPIPE, SIG_IGN)) {}
+
+BrokenPipeGuard::~BrokenPipeGuard() { std::signal(SIGPIPE, previous_); }
+
+}  // namespace ridge
