@@ -13,6 +13,9 @@ namespace ridge {
 void* map_view(const OpenFile& file, size_t bytes, std::error_code& error);
 void unmap_view(void* start, size_t bytes);
 
+// Takes them out of the process's memory, and makes them the first that the system reuses.
+void release_view_pages(void* start, size_t bytes);
+
 // From now on, when a page of a view cannot be read, `recover` is called with the address, on the thread that read it.
 // The read is repeated if that returns true, and otherwise the process ends.
 void catch_unreadable_pages(bool (*recover)(void* address));

@@ -137,6 +137,13 @@ FileGroup::Scope::Scope(FileGroup group) : earlier_(std::exchange(threads_group,
 
 FileGroup::Scope::~Scope() { threads_group = earlier_; }
 
+void release_file_pages() {
+  const std::lock_guard lock(mutex);
+  for (const auto& [start, mapping] : mappings) {
+    if (mapping.group == threads_group) release_view_pages(start, mapping.status.size);
+  }
+}
+
 void require_unchanged_files() {
   const std::lock_guard lock(mutex);
   for (auto& [start, mapping] : mappings) {

@@ -68,4 +68,7 @@ class FileGroup {
 // per file.
 void require_unchanged_files();
 
+// Lets go of the pages of all files of this thread's group. They are read again if they are used.
+void release_file_pages();
+
 }  // namespace ridge

@@ -28,6 +28,12 @@ void* map_view(const OpenFile& file, size_t bytes, std::error_code& error) {
 
 void unmap_view(void* start, size_t bytes) { ::munmap(start, bytes); }
 
+void release_view_pages(void* start, size_t bytes) {
+  constexpr int kCold = 20;  // MADV_COLD, which is newer than the toolchain's headers
+  ::madvise(start, bytes, kCold);
+  ::madvise(start, bytes, MADV_DONTNEED);
+}
+
 void catch_unreadable_pages(bool (*recover)(void* address)) {
   recover_at = recover;
   struct sigaction action{};
