@@ -4,6 +4,8 @@ project(ridge VERSION 0.1.0 LANGUAGES CXX)
 option(RIDGE_TESTS "Build the unit tests" ON)
 option(RIDGE_FUZZER "Link the fuzz targets with libFuzzer" OFF)
 option(RIDGE_LINT "List the tools' sources among the compile commands too" OFF)
+set(RIDGE_SHADERS "" CACHE PATH "Another build's folder, whose compiled shaders this one takes")
+set(RIDGE_OPTIMISED_LAYERS "" CACHE STRING "For Windows, the layers that get -O2 whatever the other flags say")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,10 +25,16 @@ set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 link_libraries(Threads::Threads)
 
-# Of base/posix/ and base/windows/, one is left out.
+# Of the folders posix/ and windows/, in base/ and among the tests, one is left out.
 if(WIN32)
+  set(THIS_SYSTEM windows)
   set(OTHER_SYSTEM posix)
+  set(CMAKE_INSTALL_BINDIR .)
+  add_compile_definitions(NTDDI_VERSION=NTDDI_WIN10_VB NOMINMAX WIN32_LEAN_AND_MEAN PCRE2_STATIC)
+  # Every thread gets Linux's 8 MiB of stack, which the limits on nesting assume.
+  add_link_options(LINKER:--stack,8388608)
 else()
+  set(THIS_SYSTEM posix)
   set(OTHER_SYSTEM windows)
 endif()
 include(cmake/layers.cmake)
@@ -37,9 +45,13 @@ include(cmake/common_headers.cmake)
 include(cmake/httplib.cmake)
 
 # From the bottom up: a layer may include only the layers that it names, all of which stand before it.
-foreach(layer base measure format hub text image graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine runtime lab workshop server cli)
+set(LAYERS base measure format hub text image graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine runtime lab workshop server cli)
+foreach(layer ${LAYERS})
   add_subdirectory(src/${layer})
 endforeach()
+if(WIN32)
+  include(cmake/optimised_layers.cmake)
+endif()
 
 if(RIDGE_TESTS)
   enable_testing()

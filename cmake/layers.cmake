@@ -5,7 +5,7 @@ function(ridge_layer)
   file(RELATIVE_PATH layer ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
   string(REPLACE "/" "_" target ridge_${layer})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
-  list(FILTER sources EXCLUDE REGEX "/src/base/${OTHER_SYSTEM}/")
+  list(FILTER sources EXCLUDE REGEX "/src/base/(${OTHER_SYSTEM}|windows/program)/")
 
   list(JOIN ARG_USES "|" allowed)
   add_custom_command(

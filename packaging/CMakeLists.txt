@@ -1,5 +1,10 @@
 # What `cmake --install` and `./dev package` put beside the binary.
 
+if(WIN32)
+  include(windows.cmake)
+  return()
+endif()
+
 install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/ridge)
 install(DIRECTORY ../docs licenses DESTINATION share/doc/ridge)
 install(FILES completions/ridge.bash DESTINATION share/bash-completion/completions RENAME ridge)

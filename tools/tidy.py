@@ -2,6 +2,8 @@
 
 Most of clang-tidy's time goes into the headers, which files of one folder share. A joined unit can only pass files:
 those that it has anything to say about are checked again alone, and that verdict counts.
+
+Usage: tidy.py BUILD_FOLDER FILE...
 """
 
 import json
@@ -16,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build" / "lint"
+BUILD = Path(sys.argv[1]).resolve()
 MOST_LINES = 4000  # in a unit, so that there is work for every core
 
 UNNAMED_NAMESPACE = re.compile(r"^namespace \{$.*?^\}  // namespace$", re.M | re.S)
@@ -103,7 +105,7 @@ def main() -> int:
     commands = {
         Path(entry["file"]): entry["command"] for entry in json.loads((BUILD / "compile_commands.json").read_text())
     }
-    paths = [Path(name).resolve() for name in sys.argv[1:]]
+    paths = [Path(name).resolve() for name in sys.argv[2:]]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         report = "".join(pool.map(check, units_of([Source.read(path, commands.get(path, "")) for path in paths])))
     print(report, end="")

@@ -17,12 +17,15 @@ add_custom_target(
   VERBATIM)
 target_sources(ridge_cli PRIVATE ${version_source})
 
-# The binary needs only glibc, and has no search path: a toolchain's libraries would break the system's GPU driver.
 add_executable(ridge $<TARGET_OBJECTS:ridge_cli>)
 target_link_libraries(ridge PRIVATE ridge_cli)
-target_link_options(ridge PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
-add_custom_command(
-  TARGET ridge POST_BUILD
-  COMMAND ${CMAKE_COMMAND} -DBINARY=$<TARGET_FILE:ridge> -P ${CMAKE_CURRENT_SOURCE_DIR}/remove_rpath.cmake
-  VERBATIM)
 install(TARGETS ridge)
+
+# On Linux it needs only glibc, and has no search path: a toolchain's libraries would break the GPU driver.
+if(NOT WIN32)
+  target_link_options(ridge PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+  add_custom_command(
+    TARGET ridge POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -DBINARY=$<TARGET_FILE:ridge> -P ${CMAKE_CURRENT_SOURCE_DIR}/remove_rpath.cmake
+    VERBATIM)
+endif()

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "engine/batcher_fixture.h"
+#include "support/privacy.h"
 
 namespace ridge::test {
 namespace {
@@ -152,7 +153,7 @@ TEST_P(CpuBatcherTest, DamagedOrForeignFilesAreNeverUsed) {
 
   const std::vector<fs::directory_entry> files(fs::directory_iterator(path_), {});
   for (const fs::directory_entry& file : files) {
-    EXPECT_EQ(file.status().permissions(), fs::perms::owner_read | fs::perms::owner_write);
+    EXPECT_TRUE(is_private(file)) << file;
     const auto size = static_cast<std::streamoff>(file.file_size());
     if (size == 0) continue;
     for (const std::streamoff place : {std::streamoff{8}, std::streamoff{60}, size - 1}) {

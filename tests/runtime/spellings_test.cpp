@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "fuzz/byte_tokenizer.h"
+#include "support/privacy.h"
 #include "support/scratch_folder.h"
 
 namespace ridge {
@@ -171,7 +172,7 @@ TEST(SpellingStore, ItsFileKeepsToItsLimitAndToItsModel) {
     store.add(numbered(number));
     EXPECT_LE(fs::file_size(file.path()), file.bytes);
   }
-  EXPECT_EQ(fs::status(file.path()).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_TRUE(is_private(file.path()));
   EXPECT_FALSE(has(SpellingStore({scratch.path, Digest().then("another"), 4000}), 29));
 }
 

@@ -37,7 +37,7 @@ struct FakeVariant {
   uint32_t slow_columns = 0;    // a projection to so many takes `slowdown` times as long
   uint32_t faulty_depth = 0;    // the fault shows only in batches that start at least so deep
   double slowdown = 25;
-  int signal = SIGKILL;  // of RaisesSignal and KillsCompiler
+  int signal = 9;  // of RaisesSignal and KillsCompiler: SIGKILL, which Windows does not name
 };
 
 class FakeGpu final : public Backend, public Instruments {

@@ -1,23 +1,14 @@
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 
 #include "base/append_file.h"
+#include "base/temporary_folder.h"
 
 namespace ridge::test {
 
 struct ScratchFolder {
-  ScratchFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "ridge-test-XXXXXX";
-    path = ::mkdtemp(name.data());
-  }
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-  }
-
   void write(const std::filesystem::path& name, std::string_view text) const {
     std::filesystem::create_directories((path / name).parent_path());
     AppendFile file(path / name);
@@ -25,7 +16,8 @@ struct ScratchFolder {
     file.append(text);
   }
 
-  std::filesystem::path path;
+  TemporaryFolder folder;
+  std::filesystem::path path = folder.path();
 };
 
 }  // namespace ridge::test

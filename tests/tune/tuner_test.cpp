@@ -14,71 +14,10 @@
 #include "support/scratch_folder.h"
 #include "support/small_drafter.h"
 #include "support/small_model.h"
+#include "tune/tuner_fixture.h"
 
 namespace ridge::test {
 namespace {
-
-namespace fs = std::filesystem;
-using Names = std::set<std::string>;
-using Scope = TuneSettings::Scope;
-
-class Tuner : public testing::Test {
- protected:
-  Tuning start(FakeGpu& gpu, Scope scope = Scope::Missing) {
-    gpu.tried.clear();
-    TuneSettings settings = settings_;
-    settings.scope = scope;
-    return tune(gpu, plan_, options_, settings);
-  }
-  Tuning start(Scope scope = Scope::Missing) { return start(gpu_, scope); }
-
-  // Every distinct list of choices, as "vector<=4 tiles<=32".
-  static Names choices(const Tuning& tuning) {
-    Names all;
-    for (const auto& [op, ranges] : tuning.variants) {
-      std::string text;
-      for (const auto& [rows, variant] : ranges)
-        text += format_text("{}{}<={}", text.empty() ? "" : " ", variant, rows);
-      all.insert(text);
-    }
-    return all;
-  }
-
-  // What the doctor finds about projections.
-  std::string diagnosis() {
-    std::string text;
-    for (const Finding& finding : diagnose(gpu_, folder_.path, settings_.folder).findings) {
-      if (finding.what.text(plain_name).starts_with("project="))
-        text += format_text("{}: {}\n", finding.id, finding.what.text(plain_name));
-    }
-    return text;
-  }
-
-  // A plan with one op, for tests in which each kind of op would take a death of its own.
-  void use_one_projection() {
-    plan_ = plan_.subset([first = plan_.layers[0]](uint32_t op) { return op == first; });
-  }
-
-  fs::path record_file() const {
-    for (const fs::directory_entry& file : fs::directory_iterator(settings_.folder)) {
-      if (file.path().extension() == ".record") return file;
-    }
-    return {};
-  }
-
-  const Names usual_{"vector<=4 tiles<=32"};
-  const Names without_tiles_{"vector<=4 tiles_b<=32"};
-  ScratchFolder folder_;
-  FakeGpu gpu_;
-  Plan plan_ = SmallModel::plan(SmallModel::Kind::Hybrid);
-  LoadOptions options_;
-  TuneSettings settings_{.folder = folder_.path / "tuning",
-                         .effort = {.batch_sizes = {1, 4, 8, 32},
-                                    .depth = 64,
-                                    .most_rounds = 9,
-                                    .seconds_per_batch_size = 1,
-                                    .shortlist_length = 2}};
-};
 
 TEST_F(Tuner, TheFastestWinsEachRangeAndLaterStartsRunNothing) {
   const Tuning first = start();
@@ -268,18 +207,6 @@ TEST_F(Tuner, OnlyEligibleVariantsRun) {
   EXPECT_EQ(gpu_.tried, (Names{"vector_b", "tiles_b", "plain"}));
 }
 
-TEST_F(Tuner, AProcessKilledTwiceInsideAVariantStartsNextTimeWithoutIt) {
-  use_one_projection();
-  gpu_.variant("tiles").fault = Fault::RaisesSignal;
-  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EQ(choices(start()), without_tiles_);
-  EXPECT_EQ(choices(start(Scope::Everything)), without_tiles_);
-  EXPECT_TRUE(diagnosis().starts_with("variant-fatal: project=tiles ")) << diagnosis();
-  gpu_.variant("tiles").fault = Fault::None;
-  EXPECT_EQ(choices(start(Scope::Afresh)), usual_);
-}
-
 TEST_F(Tuner, ADeathAlsoVoidsEarlierChoicesOfThatVariant) {
   use_one_projection();
   start();
@@ -298,41 +225,6 @@ TEST_F(Tuner, ResetsByAnotherProgramBanNothing) {
     EXPECT_EQ(choices(start(Scope::Everything)), usual_);
     EXPECT_EQ(diagnosis(), "");
   }
-}
-
-TEST_F(Tuner, BeingToldToStopBansNothingHoweverOften) {
-  use_one_projection();
-  for (const Fault moment : {Fault::RaisesSignal, Fault::KillsCompiler}) {
-    for (const int signal : {SIGTERM, SIGTERM, SIGHUP, SIGHUP, SIGINT, SIGINT, SIGPIPE, SIGPIPE}) {
-      gpu_.variant("tiles").fault = moment;
-      gpu_.variant("tiles").signal = signal;
-      EXPECT_EXIT((std::signal(signal, SIG_DFL), start()), testing::KilledBySignal(signal), "");
-    }
-  }
-  gpu_.variant("tiles").fault = Fault::None;
-  EXPECT_EQ(choices(start()), usual_);
-  EXPECT_EQ(diagnosis(), "");
-}
-
-TEST_F(Tuner, ASignalThatIsIgnoredOrHandledStaysSo) {
-  use_one_projection();
-  gpu_.variant("tiles").fault = Fault::RaisesSignal;
-  gpu_.variant("tiles").signal = SIGHUP;
-  static std::atomic<bool> handled = false;
-  const auto before = std::signal(SIGHUP, SIG_IGN);
-  EXPECT_EQ(choices(start()), usual_);
-  EXPECT_EQ(std::signal(SIGHUP, [](int) { handled = true; }), SIG_IGN);
-  EXPECT_EQ(choices(start(Scope::Everything)), usual_);
-  EXPECT_TRUE(handled);
-  std::signal(SIGHUP, before);
-}
-
-TEST_F(Tuner, AVariantThatKillsTheCompilerIsFoundByTheSecondDeath) {
-  use_one_projection();
-  gpu_.variant("tiles").fault = Fault::KillsCompiler;
-  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EQ(choices(start()), without_tiles_);
 }
 
 TEST_F(Tuner, GivingUpBlamesNoVariant) {
@@ -451,55 +343,6 @@ TEST_F(Tuner, ACardTimesOneOpWhileAnotherCompiles) {
   EXPECT_EQ(choices(start()), usual_);
 }
 
-TEST_F(Tuner, ACompilerThatCrashesWhileAVariantRunsGetsTheBlame) {
-  gpu_.kind = DeviceKind::DiscreteGpu;
-  plan_ = plan_.subset(
-      [&](uint32_t op) { return Names{"attention", "delta"}.contains(std::string(op_name(plan_.ops[op]))); });
-  const auto is_fatal = [](const CompileRequest& request) {
-    return request.options.forced_variants.begin()->first == "delta" &&
-           request.options.forced_variants.begin()->second == "plain";
-  };
-  // The first crash comes inside a variant of attention, while the delta rule compiles.
-  gpu_.on_compile = [&](const CompileRequest& request) {
-    if (is_fatal(request)) std::atomic_flag().wait(false);
-  };
-  gpu_.variant("tiles").fault = Fault::RaisesSignal;
-  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
-  gpu_.variant("tiles").fault = Fault::None;
-  gpu_.on_compile = [&](const CompileRequest& request) {
-    if (is_fatal(request)) std::raise(SIGKILL);
-  };
-  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EQ(start().record.fatal, Names{"delta=plain"});
-}
-
-class DeviceTuner : public Tuner {
- protected:
-  // The other value of the option changes the device as `change` says.
-  void offer(const DeviceOption& option, const std::function<void(FakeGpu&)>& change) {
-    gpu_.device_options = {option};
-    settings_.open_device = [this, option, change](const DeviceSettings& settings) {
-      EXPECT_EQ(settings.at(option.name), option.values[1]);
-      auto other = std::make_unique<FakeGpu>();
-      other->table = gpu_.table;
-      change(*other);
-      return other;
-    };
-  }
-
-  DeviceSettings tuned(Scope scope = Scope::Everything) { return start(scope).record.device_settings; }
-
-  // So that the fake clock outweighs the real one.
-  void SetUp() override {
-    gpu_.table = {{{"vector"}, "matvec", 1e6, 1}};
-    settings_.effort.batch_sizes = {1};
-  }
-
-  const DeviceOption mode_{.name = "mode", .values = {"usual", "other"}, .untuned = "usual", .least_speedup = 1.03};
-  const DeviceSettings usual_mode_{{"mode", "usual"}};
-  const DeviceSettings other_mode_{{"mode", "other"}};
-};
-
 TEST_F(DeviceTuner, AnotherValueMustBeClearlyFaster) {
   offer(mode_, [](FakeGpu& other) { other.speed = 1.02; });
   EXPECT_EQ(tuned(), usual_mode_);
@@ -517,14 +360,6 @@ TEST_F(DeviceTuner, AFasterValueThatChangesResultsIsNotChosen) {
     });
     EXPECT_EQ(tuned(), usual_mode_);
   }
-}
-
-TEST_F(DeviceTuner, AValueThatFailsOrCrashesLeavesTheBaseline) {
-  offer(mode_, [](FakeGpu& /*other*/) { std::raise(SIGKILL); });
-  EXPECT_EXIT(start(), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EQ(tuned(Scope::Missing), usual_mode_);
-  offer(mode_, [](FakeGpu& /*other*/) { throw OutOfMemory("no room"); });
-  EXPECT_EQ(tuned(), usual_mode_);
 }
 
 TEST_F(DeviceTuner, AForcedOptionIsNeitherTimedNorOverridden) {

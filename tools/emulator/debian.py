@@ -26,7 +26,7 @@ def made_once(folder: Path, make: Callable[[Path, Path], None]) -> Path:
     with (folder.parent / f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            print(f"emulator: setting up {folder} (once)", file=sys.stderr)
+            print(f"dev: setting up {folder} (once)", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 result = Path(scratch, "result")
                 result.mkdir()
@@ -35,28 +35,32 @@ def made_once(folder: Path, make: Callable[[Path, Path], None]) -> Path:
     return folder
 
 
-def output_of(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=CLEAN_ENVIRONMENT).stdout
+def output_of(*command: str | Path, folder: Path | None = None) -> str:
+    done = subprocess.run(command, check=False, stdout=subprocess.PIPE, text=True, env=CLEAN_ENVIRONMENT, cwd=folder)
+    if done.returncode != 0:
+        print(done.stdout, file=sys.stderr)
+    done.check_returncode()
+    return done.stdout
 
 
 def debian_mirror() -> str:
     if shutil.which("apt-get") is None or not Path(KEYRING).exists():
-        sys.exit("emulator: RADV comes from Debian's packages; run this on Debian, or in its container image")
+        sys.exit("dev: this needs Debian's packages; run it on Debian, or in its container image")
     release = platform.freedesktop_os_release().get("VERSION_CODENAME")
     for line in output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)").split(
         "\n"
     ):
         if line.startswith(f"{release} "):
             return line.split()[1]
-    sys.exit(f"emulator: apt has no source for {release}; add a Debian mirror to its sources")
+    sys.exit(f"dev: apt has no source for {release}; add a Debian mirror to its sources")
 
 
-def download(suite: str, packages: list[str], work: Path) -> list[Path]:
-    """The packages and all that they depend on, as if for an empty system."""
+def private_apt(kind: str, suite: str, work: Path) -> list[str | Path]:
+    """The command for an apt that sees an empty system, and one suite's packages of the kind `deb` or `deb-src`."""
     for folder in ("lists/partial", "archives/partial", "empty"):
         (work / folder).mkdir(parents=True)
     (work / "status").touch()
-    (work / "sources.list").write_text(f"deb [arch=amd64 signed-by={KEYRING}] {debian_mirror()} {suite} main\n")
+    (work / "sources.list").write_text(f"{kind} [arch=amd64 signed-by={KEYRING}] {debian_mirror()} {suite} main\n")
     settings = {
         "Dir::State": work,
         "Dir::State::status": work / "status",
@@ -70,9 +74,25 @@ def download(suite: str, packages: list[str], work: Path) -> list[Path]:
     # The system's hooks would act on the system's own caches.
     lines = ["#clear APT::Update;", "#clear DPkg;", *(f'{name} "{value}";' for name, value in settings.items())]
     (work / "apt.conf").write_text("\n".join(lines) + "\n")
-    output_of("apt-get", "-qq", "-c", work / "apt.conf", "update", "--error-on=any")
-    output_of("apt-get", "-qq", "-c", work / "apt.conf", "install", "--download-only", *packages)
+    apt: list[str | Path] = ["apt-get", "-qq", "-c", work / "apt.conf"]
+    output_of(*apt, "update", "--error-on=any")
+    return apt
+
+
+def download(suite: str, packages: list[str], work: Path) -> list[Path]:
+    """The packages and all that they depend on."""
+    output_of(*private_apt("deb", suite, work), "install", "--download-only", *packages)
     return sorted((work / "archives").glob("*.deb"))
+
+
+def unpack_sources(suite: str, packages: list[str], work: Path) -> Path:
+    """A folder that holds each source package under its name, with Debian's patches applied."""
+    output_of(*private_apt("deb-src", suite, work), "source", "--download-only", *packages, folder=work)
+    (work / "sources").mkdir()
+    for name in packages:
+        [description] = work.glob(f"{name}_*.dsc")
+        output_of("dpkg-source", "--no-check", "--extract", description, work / "sources" / name)  # apt has checked it
+    return work / "sources"
 
 
 def unpacked(name: str, suite: str, packages: list[str]) -> Path:

@@ -11,6 +11,12 @@ include(${PROJECT_SOURCE_DIR}/cmake/kernel_params.cmake)
 kernel_params(${CMAKE_CURRENT_BINARY_DIR}/params common project experts delta attention sparse rows draft block streams encoder tower pick probes)
 
 function(compile_shader output source)
+  set_property(DIRECTORY APPEND PROPERTY SHADER_FILES ${output})
+  if(RIDGE_SHADERS)
+    set(compiled ${RIDGE_SHADERS}/src/backend/vulkan/${output})
+    add_custom_command(OUTPUT ${output} COMMAND ${CMAKE_COMMAND} -E copy ${compiled} . DEPENDS ${compiled} VERBATIM)
+    return()
+  endif()
   string(REPLACE ".inc" "" stem ${output})
   add_custom_command(
     OUTPUT ${output}
@@ -142,6 +148,8 @@ shader(sparse_flash_plain SparseFlash sparse/sparse_flash.comp DECODE)
 shader(sparse_output SparseOutput sparse/sparse_output.comp DECODE)
 
 add_custom_target(named_shaders DEPENDS ${named_shaders})
+get_directory_property(shader_files SHADER_FILES)
+add_custom_target(shaders DEPENDS ${shader_files})
 
 # What decides a kernel's speed besides its SPIR-V: the tables of variants, and the host code that dispatches it.
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS variants/* ../gpu/kernels/*)
