@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/operating_system.h"
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -24,6 +25,7 @@ struct ConnectOptions {
   std::optional<std::string> url;
   std::optional<std::string> api_key;
   std::optional<uint32_t> context;
+  server::Shell shell = is_windows() ? server::Shell::PowerShell : server::Shell::Sh;
   bool json = false;
 };
 
@@ -35,6 +37,12 @@ void declare(Flags& flags, ConnectOptions& options) {
   flags.text("--url", options.url, "Both at once, as behind a reverse proxy").excludes(host).excludes(port);
   flags.text("--api-key", options.api_key, "The server's key; it is not printed [$RIDGE_API_KEY]");
   flags.whole("-c,--context", options.context, 1, kLongestContext, "The context size to tell the agent [the server's]");
+  flags.value("--shell", "NAME", "The commands' syntax: sh or powershell [powershell on Windows]",
+              [&](FlagValue given) {
+                const std::optional<server::Shell> shell = server::shell_named(given.text);
+                if (!shell) given.refuse("sh or powershell");
+                options.shell = *shell;
+              });
   declare_json(flags, options.json);
   ignore_load_flags(flags);
 }
@@ -107,7 +115,8 @@ void ask_server(const ConnectOptions& options, RemoteServer& remote, server::Con
 int run(const ConnectOptions& options) {
   server::Connection connection{.origin = read_origin(options),
                                 .model = options.model.value_or(std::string(server::kAnyModel)),
-                                .context = options.context.value_or(kAssumedContext)};
+                                .context = options.context.value_or(kAssumedContext),
+                                .shell = options.shell};
   const bool names_model = settings_for(options, connection).names_model;
   RemoteServer remote(connection.origin, options.api_key);
   try {

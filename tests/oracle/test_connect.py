@@ -82,5 +82,10 @@ def test_any_name_of_a_model_stays_one_value(ridge, server):
     for client, value in shown.items():
         script = f'{client}() {{ printf %s "{value}"; }}\n{settings(client)}'
         assert subprocess.check_output(["sh", "-c", script], text=True) == name
+    body = {"origin": server.url, "model": name, "context": 100_000, "shell": "powershell"}
+    printed = ridge("connect", "claude", "--port", server.port, "--model", name, "--shell", "powershell").stdout
+    assert server.json("/v1/connect", body)["clients"][0]["text"] == printed and printed.startswith("$env:")
+    assert printed.isascii()  # PowerShell reads a pipe in the console's code page
+    assert "powershell" in server.json("/v1/connect", body | {"shell": "cmd"}, 400)["error"]["message"]
     assert "alias" in ridge.refusal("connect", "claude", "--port", server.port, "--model", "a\nb")
     assert "'origin'" in server.json("/v1/connect", {"context": 9}, 400)["error"]["message"]

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/text_format.h"
+#include "base/utf8.h"
 
 namespace ridge::server {
 namespace {
@@ -19,11 +20,27 @@ bool is_plain(std::string_view text, std::string_view signs) {
   });
 }
 
-std::string for_shell(const std::string& text) {
+std::string for_sh(const std::string& text) {
   if (is_plain(text, ":/._-")) return text;
   std::string quoted = "'";
   for (const char byte : text) quoted += byte == '\'' ? R"('\'')" : std::string(1, byte);
   return quoted + "'";
+}
+
+// It is all ASCII, because PowerShell reads a pipe in the console's code page, and also takes curly quotes for quotes.
+std::string for_powershell(const std::string& text) {
+  std::string quoted = "\"";
+  for (size_t at = 0; at < text.size();) {
+    const unicode::Character character = unicode::decode(text, at);
+    if (character.code > 0x7f) {
+      quoted += format_text("$([char]::ConvertFromUtf32({:#x}))", static_cast<uint32_t>(character.code));
+    } else {
+      if (std::string_view("\"$`").find(text[at]) != std::string_view::npos) quoted += '`';
+      quoted += text[at];
+    }
+    at += character.size;
+  }
+  return quoted + '"';
 }
 
 // TOML's strings are written in the same way.
@@ -40,7 +57,7 @@ struct Client {
   std::string_view key;     // how the client is told to read the key
   std::string_view no_key;  // most clients insist on having one
   std::string_view pattern;
-  std::string (*quote)(const std::string& model) = for_shell;
+  std::string (*quote)(const std::string& model) = for_sh;
   std::string_view provider;
 };
 
@@ -92,7 +109,7 @@ qwen
 export OPENAI_API_KEY={3}
 aider --model {5} --no-show-model-warnings
 )",
-     for_shell, "openai/"},
+     for_sh, "openai/"},
     {"open-webui", "Open WebUI", "Run this in a shell, or add the address under Admin Settings, Connections.",
      kShellKey, "none", R"(export OPENAI_API_BASE_URL='{0}/v1'
 export OPENAI_API_KEY={3}
@@ -107,7 +124,46 @@ Context window: {1}
      for_reader},
 };
 
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+// Each line stands alone, since `| Invoke-Expression` runs them one by one.
+ClientSettings fill_in(Client client, const Connection& connection) {
+  std::string pattern(client.pattern), place(client.place);
+  if (connection.shell == Shell::PowerShell) {
+    place = replaced(replaced(place, "a shell", "PowerShell"), "~/.codex/", R"(%USERPROFILE%\.codex\)");
+    if (client.quote == for_sh) {
+      pattern = replaced(replaced(pattern, "export ", "$env:"), "=", " = ");
+      // PowerShell 5 lets a quote in an argument end that argument.
+      pattern = replaced(pattern, "aider --model {5}", "$env:AIDER_MODEL = {5}\naider");
+      client.key = "$env:RIDGE_API_KEY";
+      client.no_key = R"("none")";
+      client.quote = for_powershell;
+    }
+  }
+  // Agents take the longest reply off the context before they decide when to compact.
+  const uint32_t reply = std::clamp(connection.context / 4, 1U, kLongestReply);
+  const std::string_view abilities =
+      connection.sees ? R"(, "attachment": true, "modalities": {"input": ["text", "image"], "output": ["text"]})" : "";
+  const std::string_view key = connection.needs_key ? client.key : client.no_key;
+  const std::string model = client.quote(connection.model);
+  const std::string routed_model = client.quote(std::string(client.provider) + connection.model);
+  const std::string text = vformat_text(pattern, std::make_format_args(connection.origin, connection.context, reply,
+                                                                       key, model, routed_model, abilities));
+  return {std::string(client.name), std::string(client.title), place, text,
+          pattern.find("{4}") != std::string::npos || !client.provider.empty()};
+}
+
 }  // namespace
+
+std::optional<Shell> shell_named(std::string_view name) {
+  if (name == "sh") return Shell::Sh;
+  if (name == "powershell") return Shell::PowerShell;
+  return std::nullopt;
+}
 
 std::vector<ClientSettings> client_settings(const Connection& connection) {
   if (!is_plain(connection.origin, ":/[]._~%-")) {
@@ -117,21 +173,8 @@ std::vector<ClientSettings> client_settings(const Connection& connection) {
     throw InputError("'{}' cannot be a model's name in an agent's settings; give the model an alias",
                      printable(connection.model));
   }
-  // Agents take the longest reply off the context before they decide when to compact.
-  const uint32_t reply = std::clamp(connection.context / 4, 1U, kLongestReply);
-  const std::string_view abilities =
-      connection.sees ? R"(, "attachment": true, "modalities": {"input": ["text", "image"], "output": ["text"]})" : "";
   std::vector<ClientSettings> all;
-  for (const Client& client : kClients) {
-    const std::string_view key = connection.needs_key ? client.key : client.no_key;
-    const std::string model = client.quote(connection.model);
-    const std::string routed_model = client.quote(std::string(client.provider) + connection.model);
-    const std::string text = vformat_text(
-        client.pattern,
-        std::make_format_args(connection.origin, connection.context, reply, key, model, routed_model, abilities));
-    all.push_back({std::string(client.name), std::string(client.title), std::string(client.place), text,
-                   client.pattern.find("{4}") != std::string_view::npos || !client.provider.empty()});
-  }
+  for (const Client& client : kClients) all.push_back(fill_in(client, connection));
   return all;
 }
 
@@ -140,11 +183,14 @@ Json as_json(const ClientSettings& settings) {
 }
 
 Json describe_clients(const Json& body, bool needs_key) {
+  const std::optional<Shell> shell = shell_named(body.text("shell").value_or("sh"));
+  if (!shell) throw InputError("the body's 'shell' is not known; give sh or powershell");
   const Connection connection{.origin = body.text("origin").value_or(""),
                               .model = body.text("model").value_or(std::string(kAnyModel)),
                               .context = static_cast<uint32_t>(body.whole("context", 1, UINT32_MAX).value_or(0)),
                               .sees = body.flag("vision").value_or(false),
-                              .needs_key = needs_key};
+                              .needs_key = needs_key,
+                              .shell = *shell};
   if (connection.origin.empty() || connection.context == 0) {
     throw InputError("the body lacks 'origin' or 'context'; give the server's address and the model's context length");
   }

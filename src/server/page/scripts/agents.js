@@ -25,6 +25,7 @@ async function showClients(name) {
     model: fallback.id === name ? "ridge" : name,
     context: (await callForJson(`v1/models/${encodeURIComponent(name)}`)).context_length,
     vision: modelSees(),
+    shell: navigator.userAgent.includes("Windows") ? "powershell" : "sh",
   });
   const choices = clients.map((client) => button(client.title, () => showClient(client), { value: client.name }));
   byId("clients").replaceChildren(...choices);

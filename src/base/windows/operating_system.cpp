@@ -1,0 +1,7 @@
+#include "base/operating_system.h"
+
+namespace ridge {
+
+bool is_windows() { return true; }
+
+}  // namespace ridge
