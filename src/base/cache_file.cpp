@@ -6,18 +6,17 @@
 
 #include "base/append_file.h"
 #include "base/digest.h"
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "base/user_folders.h"
 
 namespace ridge {
 
 namespace fs = std::filesystem;
 
 fs::path cache_subfolder(std::string_view name) {
-  if (const auto folder = environment_variable("XDG_CACHE_HOME")) return fs::path(*folder) / "ridge" / name;
-  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache" / "ridge" / name;
-  return {};
+  const fs::path folder = own_cache_folder();
+  return folder.empty() ? folder : folder / name;
 }
 
 std::string fingerprint(std::string_view bytes) { return format_text("{:016x}", Digest().then(bytes).low); }

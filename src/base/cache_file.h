@@ -10,7 +10,7 @@
 
 namespace ridge {
 
-// In $XDG_CACHE_HOME/ridge or ~/.cache/ridge. It may not exist yet; empty if the user has no home.
+// In own_cache_folder(). It may not exist yet; empty if the user has no home.
 std::filesystem::path cache_subfolder(std::string_view name);
 
 // A hash in sixteen hexadecimal digits. It is not cryptographic.

@@ -4,22 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
 namespace ridge {
-
-// A bundle of certificates, or a folder of them. At most one is set.
-struct TrustedCertificates {
-  std::string file;
-  std::string folder;
-};
-
-// The certificates that the standard variables name, or else the system's.
-TrustedCertificates trusted_certificates();
-
-// A static OpenSSL cannot find a distribution's itself, since it knows only the build machine's paths. Windows keeps
-// its own in no file, so both fields are empty there.
-TrustedCertificates system_certificates();
 
 // Call it before any HTTPS request.
 void prepare_tls();

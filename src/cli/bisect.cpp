@@ -42,6 +42,7 @@ void print_bisection(const Bisection& bisection) {
 }
 
 int run(const BisectOptions& options) {
+  require_linux("bisect");
   const BuildRecipe& recipe = options.recipe;
   require_a_test(recipe.benchmark.prompts, recipe.benchmark.generations);
   const std::filesystem::path folder =

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/operating_system.h"
 #include "cli/flag_groups.h"
 
 namespace ridge {
@@ -25,6 +26,11 @@ void declare_recipe(Flags& flags, BuildRecipe& recipe) {
   flags.path("--binary", recipe.binary, "The program that it builds [build/ridge]");
   flags.value("--flags", "TEXT", "More flags for bench, such as --flags='--device cpu'",
               [&](FlagValue given) { recipe.flags = split_words(std::string(given.text)); });
+}
+
+void require_linux(std::string_view command) {
+  if (!is_windows()) return;
+  throw InputError("`ridge {}` builds Ridge from git, which needs Linux; run it there", command);
 }
 
 }  // namespace ridge

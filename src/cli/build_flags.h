@@ -17,4 +17,7 @@ void declare_benchmark(Flags& flags, Benchmark& benchmark);
 // Those, and how a commit is built and run.
 void declare_recipe(Flags& flags, BuildRecipe& recipe);
 
+// For the commands that build from git. Throws InputError on any other system.
+void require_linux(std::string_view command);
+
 }  // namespace ridge

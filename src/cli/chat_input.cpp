@@ -3,8 +3,6 @@
 #include <cctype>
 #include <filesystem>
 
-#include "base/environment.h"
-
 namespace ridge {
 namespace {
 
@@ -33,11 +31,10 @@ bool is_command(std::string_view line) {
 }
 
 // A terminal quotes the path of a file that is dropped on it.
-std::string path_in(std::string_view words) {
+std::string_view path_in(std::string_view words) {
   words.remove_prefix(std::min(words.find_first_not_of(" \t"), words.size()));
   const bool is_quoted = words.size() > 1 && words.front() == words.back() && (words[0] == '\'' || words[0] == '"');
-  const std::string path(is_quoted ? words.substr(1, words.size() - 2) : words);
-  return path.starts_with("~/") ? environment_variable("HOME").value_or("~") + path.substr(1) : path;
+  return is_quoted ? words.substr(1, words.size() - 2) : words;
 }
 
 ChatInput sort_line(const std::string& line) {
@@ -46,7 +43,7 @@ ChatInput sort_line(const std::string& line) {
   if (bare == "/help" || bare == "/?") return {ChatInput::Kind::Help};
   if (bare == "/exit") return {ChatInput::Kind::Exit};
   if (bare.substr(0, bare.find(' ')) == kImageCommand)
-    return {ChatInput::Kind::Image, path_in(bare.substr(kImageCommand.size()))};
+    return {ChatInput::Kind::Image, std::string(path_in(std::string_view(bare).substr(kImageCommand.size())))};
   return is_command(bare) ? ChatInput{ChatInput::Kind::Unknown, bare} : ChatInput{ChatInput::Kind::Message, line};
 }
 

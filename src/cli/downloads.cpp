@@ -40,7 +40,7 @@ Checkpoint open(const std::string& name, Wanted wanted, const DownloadHooks& hoo
 DownloadHooks download_hooks(ModelCheck check) { return with_checks(progress_hooks(), check); }
 
 std::string name_or_path(const hub::CatalogueEntry& model) {
-  if (model.store != hub::Store::HuggingFace) return model.path;
+  if (model.store != hub::Store::HuggingFace) return model.path.string();
   return model.alias_of.empty() ? model.name : model.alias_of;
 }
 

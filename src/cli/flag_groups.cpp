@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/operating_system.h"
 #include "hub/catalogue_entry.h"
 
 namespace ridge {
@@ -88,7 +89,10 @@ Flag& declare_model(Flags& flags, std::string& model) {
 }
 
 void declare_config(Flags& flags) {
-  flags.value("--config", "FILE", "The aliases and models' settings [~/.config/ridge/models.toml]", parse_path);
+  flags.value("--config", "FILE",
+              is_windows() ? R"(The aliases and models' settings [%LOCALAPPDATA%\ridge\models.toml])"
+                           : "The aliases and models' settings [~/.config/ridge/models.toml]",
+              parse_path);
 }
 
 void declare_json(Flags& flags, bool& json) { flags.toggle("--json", json, true, "Print JSON"); }

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/split.h"
+#include "base/user_folders.h"
 #include "graph/kv_modes.h"
 
 namespace ridge {
@@ -42,7 +43,7 @@ float parse_real(FlagValue value, float lowest, float highest) {
 
 std::string parse_path(FlagValue value) {
   if (value.text.empty()) value.refuse("a path");
-  return std::string(value.text);
+  return with_home(value.text);
 }
 
 std::string parse_either(FlagValue value, std::string_view first, std::string_view second) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text_file.h"
+#include "base/user_folders.h"
 #include "runtime/prompt/attachment_marks.h"
 #include "runtime/prompt/prompter.h"
 
@@ -12,7 +13,7 @@ namespace ridge {
 void PendingImages::add(const std::string& path, bool model_sees) {
   if (!model_sees) throw NoVisionTower();
   require_few_images(files_.size() + 1);
-  std::string bytes = read_start_of_file(path, kLargestImageFile + 1);
+  std::string bytes = read_start_of_file(with_home(path), kLargestImageFile + 1);
   try {
     auto file = std::make_shared<const ImageFile>(std::move(bytes));
     file->require_whole();

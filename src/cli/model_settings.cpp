@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "base/user_folders.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/drafting.h"
@@ -59,8 +60,10 @@ class SettingsCheck {
       const Flag& flag = respell(setting);
       if (!keys.insert(setting.key).second)
         throw InputError("{}: {} is set twice for this model; remove one", setting.place, setting.key);
-      if (flag.value_name == "FILE" && !setting.values[0].empty())
-        setting.values[0] = file.existing_path(setting.values[0]).value_or(setting.values[0]);
+      if (flag.value_name == "FILE" && !setting.values[0].empty()) {
+        hub::refuse_escaped_path(setting.values[0], setting.place);
+        setting.values[0] = file.existing_path(setting.values[0]).value_or(setting.values[0]).string();
+      }
       if (flag.takes_value) take(flag, setting);
     }
   }
@@ -138,9 +141,10 @@ std::optional<StoredSetting> fitted(StoredSetting setting, const hub::CatalogueE
   }
   // A request can cause a model to be loaded, but never a download.
   if ((setting.key == "mtp" || setting.key == "drafter") && setting.values[0] != kNoDrafter)
-    setting.values[0] = locate_cached(setting.values[0], setting.key == "mtp" ? Wanted::DraftHead : Wanted::Drafter);
+    setting.values[0] =
+        locate_cached(setting.values[0], setting.key == "mtp" ? Wanted::DraftHead : Wanted::Drafter).string();
   if (setting.key == "mmproj" && setting.values[0] != kNoTower)
-    setting.values[0] = locate_cached(setting.values[0], Wanted::Tower);
+    setting.values[0] = locate_cached(setting.values[0], Wanted::Tower).string();
   return setting;
 }
 
@@ -148,7 +152,7 @@ std::optional<StoredSetting> fitted(StoredSetting setting, const hub::CatalogueE
 
 hub::Catalogue open_catalogue(const Flags& given) {
   const std::vector<std::string>& named = given.find("--config")->uses;
-  hub::SettingsFile file = hub::read_settings_file(named.empty() ? "" : named.back());
+  hub::SettingsFile file = hub::read_settings_file(named.empty() ? "" : with_home(named.back()));
   SettingsCheck check;
   for (hub::SettingsFile::Section& section : file.sections) check.check(section, file);
   return hub::Catalogue(std::move(file));
@@ -157,7 +161,7 @@ hub::Catalogue open_catalogue(const Flags& given) {
 std::optional<hub::CatalogueEntry> named_model(const Flags& given) {
   const auto flag = std::ranges::find(given.all(), true, &Flag::names_model);
   if (flag == given.all().end() || flag->uses.empty()) return std::nullopt;
-  hub::CatalogueEntry model = open_catalogue(given).resolve(flag->uses.back());
+  hub::CatalogueEntry model = open_catalogue(given).resolve(with_home(flag->uses.back()));
   for (const std::string& line : model.notes) note(line);
   return model;
 }

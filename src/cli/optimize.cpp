@@ -60,6 +60,7 @@ fs::path work_folder(const OptimizeOptions& options) {
 }
 
 int run(const OptimizeOptions& options) {
+  require_linux("optimize");
   require_a_test(options.recipe.benchmark.prompts, options.recipe.benchmark.generations);
   const fs::path folder = work_folder(options);
   // The processes of a run that has just been killed hold it for a moment.

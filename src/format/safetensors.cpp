@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/file_name_rules.h"
 #include "base/letter_case.h"
 #include "base/printable.h"
 #include "format/json.h"
@@ -136,7 +137,8 @@ std::vector<std::string> shard_names(const fs::path& index) {
   }
   if (names.empty()) ModelFile(index).refuse_damaged("it names no files");
   for (const std::string_view name : names) {
-    if (!name.ends_with(".safetensors") || name.find_first_of(std::string_view("/\\\0", 3)) != std::string_view::npos) {
+    const bool is_path = name.find_first_of(std::string_view("/\\\0", 3)) != std::string_view::npos;
+    if (!name.ends_with(".safetensors") || is_path || !system_allows_name(name)) {
       ModelFile(index).refuse_damaged(format_text("\"{}\" is not a safetensors file of its folder", printable(name)));
     }
   }

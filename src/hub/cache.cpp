@@ -1,14 +1,18 @@
 #include "hub/cache.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
 #include "base/append_file.h"
+#include "base/file_name_rules.h"
+#include "base/links.h"
 #include "base/mapped_file.h"
 #include "base/printable.h"
 #include "hub/ascii.h"
 #include "hub/checksum.h"
 #include "hub/model_name.h"
+#include "hub/settings.h"
 
 namespace ridge::hub {
 namespace {
@@ -18,9 +22,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view kFolderPrefix = "models--";
 
 std::optional<uint64_t> size_of(const fs::path& path) {
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
-  return error ? std::nullopt : std::optional(size);
+  const std::optional<FileIdentity> file = file_identity(path);
+  return file ? std::optional(file->bytes) : std::nullopt;
 }
 
 fs::path with_folder(fs::path path) {
@@ -30,12 +33,16 @@ fs::path with_folder(fs::path path) {
   return path;
 }
 
-// Leaves out links whose blob is gone.
+// Leaves out links whose blob is gone, and enters no linked folder.
 std::vector<std::string> files_under(const fs::path& folder) {
   std::vector<std::string> paths;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (size_of(entry->path())) paths.push_back(entry->path().lexically_relative(folder).generic_string());
+    if (size_of(entry->path())) {
+      paths.push_back(entry->path().lexically_relative(folder).generic_string());
+    } else if (is_link(entry->path())) {
+      entry.disable_recursion_pending();
+    }
   }
   return paths;
 }
@@ -51,21 +58,25 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 
 // Follows no link, so nothing outside the cache is touched. Returns the bytes freed.
 uint64_t erase(const fs::path& path) {
-  std::error_code error;
-  const fs::file_status status = fs::symlink_status(path, error);
-  uint64_t bytes = fs::is_regular_file(status) ? size_of(path).value_or(0) : 0;
-  if (fs::is_directory(status)) {
+  uint64_t bytes = 0;
+  if (!is_link(path)) {
     for (const fs::path& entry : entries_of(path)) bytes += erase(entry);
   }
-  fs::remove(path, error);
-  if (error) refuse_write(path, error);
-  return bytes;
+  return bytes + remove_name(path);
 }
 
-// The name of the blob that a file of a snapshot links to, or nothing for a plain file.
-fs::path blob_name(const fs::path& file) {
-  std::error_code ignored;
-  return fs::read_symlink(file, ignored).filename();
+// Windows keeps a file that a program has mapped. Trying the weights first leaves a loaded model whole.
+std::vector<fs::path> largest_first(std::vector<fs::path> files) {
+  std::ranges::stable_sort(files, std::greater<>(), size_of);
+  return files;
+}
+
+std::set<FileIdentity> identities_of(const std::vector<fs::path>& files) {
+  std::set<FileIdentity> identities;
+  for (const fs::path& file : files) {
+    if (const std::optional<FileIdentity> identity = file_identity(file)) identities.insert(*identity);
+  }
+  return identities;
 }
 
 std::optional<std::string> read_commit(const fs::path& ref) {
@@ -120,12 +131,29 @@ class PartialBlob final : public Sink {
   uint64_t size_ = 0;
 };
 
+void download(const Repository& repository, std::string_view commit, const RemoteFile& file, PartialBlob& sink,
+              const fs::path& name) {
+  // What an earlier run left may be the damaged part, so that earns one fresh start.
+  for (bool resumed = sink.size() > 0;; resumed = false) {
+    repository.fetch(commit, file, sink, file.size);
+    if (sink.publish(name)) return;
+    if (!resumed) throw Error("{} arrived with the wrong checksum; try again", printable(file.path));
+  }
+}
+
 void link(const fs::path& blob, const fs::path& name) {
   std::error_code error;
   fs::remove(name, error);
   fs::create_symlink(blob.lexically_relative(name.parent_path()), name, error);
   if (error && error != std::errc::file_exists) fs::rename(blob, name, error);  // exFAT has no links
   if (error && error != std::errc::file_exists) refuse_write(name, error);
+}
+
+bool hard_link(const fs::path& file, const fs::path& name) {
+  remove_name(name);
+  std::error_code error;
+  fs::create_hard_link(without_links(file), name, error);
+  return !error;
 }
 
 }  // namespace
@@ -191,11 +219,12 @@ uint64_t Cache::missing_bytes(std::string_view commit, const std::vector<RemoteF
   return needed;
 }
 
-void Cache::require_room(std::string_view commit, const std::vector<RemoteFile>& files) const {
-  const uint64_t needed = missing_bytes(commit, files);
+void Cache::require_room(std::string_view commit, std::vector<RemoteFile> files) const {
   std::error_code error;
   const fs::space_info space = fs::space(with_folder(folder_).parent_path(), error);
-  if (!error && space.capacity > 0 && needed > space.available) {
+  if (error || space.capacity == 0 || missing_bytes(commit, files) <= space.available) return;
+  if (!uses_symbolic_links()) std::erase_if(files, [&](const RemoteFile& file) { return find_copy(file).has_value(); });
+  if (const uint64_t needed = missing_bytes(commit, files); needed > space.available) {
     throw InputError("the download needs {}, but {} has {} free; make room, or set HF_HOME to another disk",
                      format_bytes(needed), printable_path(folder_.parent_path()), format_bytes(space.available));
   }
@@ -211,27 +240,43 @@ void Cache::store(const Repository& repository, std::string_view commit, const R
     if (done < file.size) report(progress, file, done);
     reported = true;
   });
-
-  if (size_of(name) != file.size && size_of(blob(file)) != file.size && !shared_.link(file, with_folder(blob(file)))) {
+  const auto download_to = [&](const fs::path& path) {
     PartialBlob sink(with_folder(partial(file)), file, progress);
-    // What an earlier run left may be the damaged part, so that earns one fresh start.
-    for (bool resumed = sink.size() > 0;; resumed = false) {
-      repository.fetch(commit, file, sink, file.size);
-      if (sink.publish(blob(file))) break;
-      if (!resumed) throw Error("{} arrived with the wrong checksum; try again", printable(file.path));
-    }
+    download(repository, commit, file, sink, with_folder(path));
     reported = true;
+  };
+
+  if (size_of(name) != file.size) {
+    if (uses_symbolic_links()) {
+      if (size_of(blob(file)) != file.size && !shared_.link(file, with_folder(blob(file)))) download_to(blob(file));
+      link(blob(file), with_folder(name));
+    } else if (const std::optional<fs::path> copy = find_copy(file); !copy || !hard_link(*copy, with_folder(name))) {
+      download_to(name);
+    }
   }
-  if (size_of(name) != file.size) link(blob(file), with_folder(name));
   if (reported) report(progress, file, file.size);
 }
 
+// Without symbolic links, nothing records the hash of a snapshot's file, so this reads the likely ones.
+std::optional<fs::path> Cache::find_copy(const RemoteFile& file) const {
+  std::vector<fs::path> paths{blob(file)};
+  if (shared_.holds(file)) paths.push_back(shared_.path_of(file.shared_hash));
+  for (const fs::path& folder : entries_of(folder_ / "snapshots")) paths.push_back(folder / file.path);
+  std::set<FileIdentity> tried;
+  for (const fs::path& path : paths) {
+    const std::optional<FileIdentity> found = file_identity(path);
+    if (found && found->bytes == file.size && tried.insert(*found).second && has_checksum(path, file)) return path;
+  }
+  return std::nullopt;
+}
+
 void Cache::store_absence(std::string_view commit, std::string_view path) const {
+  if (!system_allows_name(path)) return;
   const AppendFile marker(with_folder(folder_ / ".no_exist" / commit / path));
 }
 
 void Cache::store_commit(std::string_view revision, std::string_view commit) const {
-  if (commit_of(revision) == commit) return;
+  if (commit_of(revision) == commit || !system_allows_name(revision)) return;
   const LockFile lock(with_folder(locks_ / "main.lock"), [] {});
   AppendFile ref(folder_ / "main.incomplete");
   ref.clear();
@@ -247,29 +292,31 @@ std::vector<fs::path> Cache::unfinished() const {
 
 uint64_t Cache::remove(const std::vector<fs::path>& files) const {
   const std::list<LockFile> locks = lock_unfinished(files);
-  std::set<fs::path> blobs;
+  std::set<FileIdentity> unused = identities_of(files);
   uint64_t freed = 0;
-  for (const fs::path& file : files) {
-    if (const fs::path name = blob_name(file); is_hash(name.string(), 40) || is_hash(name.string(), 64)) {
-      blobs.insert(folder_ / "blobs" / name);
-    }
-    freed += erase(file);
-  }
-  const fs::path snapshots = folder_ / "snapshots";
-  for (const std::string& kept : files_under(snapshots)) blobs.erase(folder_ / "blobs" / blob_name(snapshots / kept));
-  freed += erase_blobs({blobs.begin(), blobs.end()});
+  for (const fs::path& file : largest_first(files)) freed += erase(file);
+  for (const FileIdentity& kept : identities_of(snapshot_files())) unused.erase(kept);
+  std::vector<fs::path> blobs = entries_of(folder_ / "blobs");
+  std::erase_if(blobs,
+                [&](const fs::path& blob) { return !unused.contains(file_identity(blob).value_or(FileIdentity())); });
+  freed += erase_blobs(blobs);
   drop_empty_snapshots();
-  if (entries_of(snapshots).empty() && entries_of(folder_ / "blobs").empty()) erase(folder_);
+  if (entries_of(folder_ / "snapshots").empty() && entries_of(folder_ / "blobs").empty()) erase(folder_);
   return freed;
 }
 
 uint64_t Cache::remove_all() const {
   const std::list<LockFile> locks = lock_unfinished(unfinished());
   // A linked folder may lie outside the cache.
-  std::error_code ignored;
-  const bool linked = fs::is_symlink(folder_, ignored) || fs::is_symlink(folder_ / "blobs", ignored);
+  const bool linked = is_link(folder_) || is_link(folder_ / "blobs");
   const uint64_t freed = linked ? 0 : erase_blobs(entries_of(folder_ / "blobs"));
   return freed + erase(folder_);
+}
+
+std::vector<fs::path> Cache::snapshot_files() const {
+  std::vector<fs::path> files;
+  for (const std::string& path : files_under(folder_ / "snapshots")) files.push_back(folder_ / "snapshots" / path);
+  return files;
 }
 
 uint64_t Cache::erase_blobs(const std::vector<fs::path>& blobs) const {

@@ -23,6 +23,8 @@ namespace ridge::hub {
 //                      /.no_exist/COMMIT/PATH     an empty file: the commit has no such path
 //                      /refs/BRANCH               the commit that the branch was last seen at
 //   .locks/models--OWNER--REPO/HASH.lock
+// Without symbolic links, as on Windows, a finished file lies in its snapshot instead. Commits that have the same file
+// then share it through a hard link.
 class Cache {
  public:
   Cache(const std::filesystem::path& root, std::string_view repository);
@@ -44,7 +46,7 @@ class Cache {
   uint64_t missing_bytes(std::string_view commit, const std::vector<RemoteFile>& files) const;
 
   // Refuses a download for which the disk has no room, before it starts.
-  void require_room(std::string_view commit, const std::vector<RemoteFile>& files) const;
+  void require_room(std::string_view commit, std::vector<RemoteFile> files) const;
 
   // Puts the file into the snapshot, downloading what the cache lacks. A file appears only once its checksum is right.
   void store(const Repository& repository, std::string_view commit, const RemoteFile& file,
@@ -61,6 +63,8 @@ class Cache {
   uint64_t remove_all() const;
 
  private:
+  std::optional<std::filesystem::path> find_copy(const RemoteFile& file) const;
+  std::vector<std::filesystem::path> snapshot_files() const;
   std::list<LockFile> lock_unfinished(const std::vector<std::filesystem::path>& files) const;
   uint64_t erase_blobs(const std::vector<std::filesystem::path>& blobs) const;
   void drop_empty_snapshots() const;

@@ -68,7 +68,7 @@ const CatalogueEntry* find_in_repository(std::span<const CatalogueEntry> entries
       if (std::error_code ignored; fs::is_directory(entry.path, ignored)) {
         files.insert(files.end(), {std::string(kConfigName), std::string(kWeightsName)});
       } else {
-        files.push_back(entry.path.filename());
+        files.push_back(entry.path.filename().string());
       }
       owners.resize(files.size(), &entry);
     }
@@ -86,7 +86,7 @@ const CatalogueEntry* find_among(std::span<const CatalogueEntry> entries, std::s
 }
 
 CatalogueEntry path_entry(const fs::path& path) {
-  CatalogueEntry entry{.name = path, .path = path, .bytes = size_or_zero(path), .modified = modified_at(path)};
+  CatalogueEntry entry{.name = path.string(), .path = path, .bytes = size_or_zero(path), .modified = modified_at(path)};
   for (const fs::path& file : store_entries(path, {}))
     entry.bytes += has_ending(file.string(), ".safetensors") ? size_or_zero(file) : 0;
   return entry;
@@ -192,7 +192,7 @@ CatalogueEntry as_typed(CatalogueEntry entry, std::string_view given) {
 // What looks like a file's name is left to be refused as a missing file.
 void refuse_if_name(std::string_view given, std::span<const std::string> names) {
   const bool is_file =
-      given == "-" || given.find('/') != std::string_view::npos || has_ending(given, kGgufEnding) || is_hfq(given);
+      given == "-" || fs::path(given).has_parent_path() || has_ending(given, kGgufEnding) || is_hfq(given);
   const bool has_near = !near_names(given, names).empty();
   if (is_file || (given.find(':') == std::string_view::npos && !has_near)) return;
   throw InputError("{} does not exist, as a file or as a model on this machine; {}{}", printable(given),

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/mapped_file.h"
 #include "base/text_format.h"
 
 namespace ridge::hub {
@@ -22,6 +23,12 @@ bool Checksum::matches() && {
   std::string digits;
   for (const char byte : std::move(hash_).finish()) digits += format_text("{:02x}", static_cast<uint8_t>(byte));
   return digits == expected_;
+}
+
+bool has_checksum(const std::filesystem::path& path, const RemoteFile& file) {
+  Checksum checksum(file);
+  checksum.add(MappedFile(path).text());
+  return std::move(checksum).matches();
 }
 
 }  // namespace ridge::hub

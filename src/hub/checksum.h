@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -22,5 +23,7 @@ class Checksum {
   std::string expected_;
   SecureHash hash_;
 };
+
+bool has_checksum(const std::filesystem::path& path, const RemoteFile& file);
 
 }  // namespace ridge::hub

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/append_file.h"
+#include "base/file_name_rules.h"
 #include "base/printable.h"
 #include "base/temporary_folder.h"
 #include "format/gguf.h"
@@ -136,6 +137,10 @@ std::vector<RemoteFile> RemoteModel::files(const std::vector<std::string>& paths
     const auto file = std::ranges::find(listing.files, path, &RemoteFile::path);
     if (file == listing.files.end()) {
       throw InputError("{} lacks its file {}; use another repository", repository.name(), printable(path));
+    }
+    if (!system_allows_name(path)) {
+      throw InputError("Windows cannot store a file named {}; download it from {} yourself, under another name",
+                       printable(path), repository.name());
     }
     if (file->hash.empty()) repository.refuse_access();
     found.push_back(*file);

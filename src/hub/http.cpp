@@ -5,10 +5,12 @@
 #include <exception>
 #include <utility>
 
+#include "base/certificates.h"
 #include "base/letter_case.h"
 #include "base/network.h"
 #include "base/printable.h"
 #include "hub/ascii.h"
+#include "hub/proxy.h"
 
 namespace ridge::hub {
 namespace {
@@ -22,6 +24,20 @@ void use_proxy(httplib::Client& client, const Url& proxy) {
   const bool bracketed = proxy.host.starts_with('[');
   client.set_proxy(bracketed ? proxy.host.substr(1, proxy.host.size() - 2) : proxy.host, proxy.port);
   client.set_proxy_basic_auth(proxy.user, proxy.password);
+}
+
+// The system's answer is left in `trust`.
+void check_certificates(httplib::Client& client, const Url& url, Trust& trust) {
+  const TrustedCertificates trusted = trusted_certificates();
+  if (trusted.ask_system == nullptr) return client.set_ca_cert_path(trusted.file, trusted.folder);
+  client.enable_server_certificate_verification(false);  // or the handshake would fail before the system is asked
+  client.set_session_verifier([&url, &trust, ask = trusted.ask_system](httplib::tls::session_t session) {
+    const httplib::tls::cert_t chain = httplib::tls::get_peer_cert(session);
+    trust = ask(chain, url.host);
+    httplib::tls::free_cert(chain);
+    return trust == Trust::Granted ? httplib::SSLVerifierResponse::CertificateAccepted
+                                   : httplib::SSLVerifierResponse::CertificateRejected;
+  });
 }
 
 // cpp-httplib decodes a query and encodes it again in its own way, which breaks a signature over it. So far the stream
@@ -53,7 +69,8 @@ void write_heads_for(httplib::Client& client, const Url& url) {
 [[noreturn]] void report(httplib::Error error, const Url& url, const std::optional<Url>& proxy) {
   const std::string peer = url.origin() + (proxy ? " through the proxy " + proxy->origin() : "");
   const TrustedCertificates trusted = trusted_certificates();
-  const std::string certificates = printable_path(trusted.file + trusted.folder);
+  const std::string certificates =
+      trusted.ask_system != nullptr ? "Windows" : printable_path(trusted.file + trusted.folder);
   switch (error) {
     case httplib::Error::SSLLoadingCerts:
       throw InputError("cannot read certificates from {}; set SSL_CERT_FILE to a bundle of them", certificates);
@@ -70,7 +87,7 @@ void write_heads_for(httplib::Client& client, const Url& url) {
     case httplib::Error::Connection:
     case httplib::Error::ConnectionTimeout:
     case httplib::Error::ProxyConnection:
-      throw UnreachableError("cannot reach {}; check the network and the proxy variables", peer);
+      throw UnreachableError("cannot reach {}; check the network and the proxy settings", peer);
     default:
       throw TransientError("the connection to {} broke ({}); try again, which resumes the download", peer,
                            httplib::to_string(error));
@@ -89,8 +106,8 @@ httplib::Headers headers_for(const Request& request, const Url& url) {
 
 Response send_once(const Request& request, const Url& url) {
   httplib::Client client(url.origin());
-  const TrustedCertificates trusted = trusted_certificates();
-  client.set_ca_cert_path(trusted.file, trusted.folder);
+  Trust trust = Trust::Withheld;
+  check_certificates(client, url, trust);
   client.set_connection_timeout(kConnectSeconds);
   client.set_read_timeout(kSilenceSeconds);
   client.set_path_encode(false);
@@ -126,6 +143,7 @@ Response send_once(const Request& request, const Url& url) {
 
   if (thrown) std::rethrow_exception(thrown);
   if (response.status != 0 && (result || !response.succeeded())) return response;
+  if (trust == Trust::OtherHost) report(httplib::Error::SSLServerHostnameVerification, url, proxy);
   if (!result) report(result.error(), url, proxy);
   // The handlers never see a proxy's answer to CONNECT, nor a response that cannot have a body.
   if (proxy && url.secure) {

@@ -12,6 +12,7 @@
 #include "hub/projectors.h"
 #include "hub/selection.h"
 #include "hub/settings.h"
+#include "hub/store_files.h"
 
 namespace ridge {
 namespace hub {
@@ -125,7 +126,7 @@ class Search {
       if (sharded) store(shard_names(folder / kShardIndexName));
     }
     cache_.store_commit(name_.revision, commit);
-    fs::path path = model.parts.empty() ? folder : folder / model.parts[0];
+    fs::path path = model.parts.empty() ? folder : file_in(folder, model.parts[0]);
     if (wanted_ == Wanted::Model && (model.parts.empty() || !is_companion(model.parts[0], paths))) {
       fetch_projector(model, path, cache_, hooks_);
       if (hooks_.note) offer_drafters(model, cache_, hooks_.note);
@@ -146,7 +147,7 @@ class Search {
     try {
       if (const std::vector<std::string> parts = choose_file(name_, paths, wanted_); !parts.empty()) {
         if (!std::ranges::all_of(parts, has)) return std::nullopt;
-        return Cached{folder / parts[0], std::ranges::all_of(better_matches(name_, parts[0], wanted_), known)};
+        return Cached{file_in(folder, parts[0]), std::ranges::all_of(better_matches(name_, parts[0], wanted_), known)};
       }
       if (!has(kWeightsName) && !std::ranges::all_of(shard_names(folder / kShardIndexName), has)) return std::nullopt;
     } catch (const InputError&) {

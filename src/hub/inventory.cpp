@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/letter_case.h"
+#include "base/links.h"
 #include "base/printable.h"
 #include "base/setting.h"
 #include "format/safetensors.h"
@@ -52,7 +53,7 @@ void add_holdings(const fs::path& folder, std::span<const std::string> files, st
     auto same = std::ranges::find_if(found, [&](const Holding& held) { return held.choice.quant == choice.quant; });
     if (same == found.end()) same = found.insert(same, {choice});
     if (same->path.empty() && has_all_weights(folder, choice)) {
-      same->path = choice.quant == kFolderQuant ? folder : folder / choice.files[0];
+      same->path = choice.quant == kFolderQuant ? folder : file_in(folder, choice.files[0]);
     }
     for (const std::string& file : choice.files) same->files.push_back(folder / file);
   }
@@ -67,12 +68,11 @@ std::vector<Holding> holdings(const Cache& cache, std::string_view revision = kM
 
 // Revisions share the blobs of files that did not change.
 uint64_t distinct_bytes(const std::vector<fs::path>& files) {
-  std::set<fs::path> seen;
+  std::set<FileIdentity> seen;
   uint64_t bytes = 0;
   for (const fs::path& file : files) {
-    std::error_code error;
-    const uint64_t size = fs::file_size(file, error);
-    if (!error && seen.insert(fs::canonical(file, error)).second) bytes += size;
+    const std::optional<FileIdentity> identity = file_identity(file);
+    if (identity && seen.insert(*identity).second) bytes += identity->bytes;
   }
   return bytes;
 }

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/user_folders.h"
 #include "format/json.h"
 #include "hub/ascii.h"
 #include "hub/inventory.h"
-#include "hub/settings.h"
 #include "hub/store_files.h"
 
 namespace ridge::hub {
@@ -33,11 +33,11 @@ fs::path chosen_folder(const fs::path& settings_file) {
 }
 
 std::vector<fs::path> model_folders() {
-  const std::optional<fs::path> home = path_variable("HOME");
-  if (!home) return {};
-  const std::string pointer = text_or_nothing(*home / ".lmstudio-home-pointer");
+  const fs::path home = home_folder();
+  if (home.empty()) return {};
+  const std::string pointer = text_or_nothing(home / ".lmstudio-home-pointer");
   std::vector<fs::path> folders;
-  for (const fs::path& own : {fs::path(trimmed(pointer)), *home / ".lmstudio", *home / ".cache" / "lm-studio"}) {
+  for (const fs::path& own : {fs::path(trimmed(pointer)), home / ".lmstudio", home / ".cache" / "lm-studio"}) {
     if (own.empty()) continue;
     for (const fs::path& folder : {chosen_folder(own / "settings.json"), own / "models"}) {
       if (folder.is_absolute() && std::ranges::count(folders, folder) == 0) folders.push_back(folder);

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/operating_system.h"
 #include "base/printable.h"
+#include "base/user_folders.h"
 #include "hub/ascii.h"
 #include "hub/name_matching.h"
 #include "hub/ollama_manifest.h"
@@ -51,8 +53,9 @@ void read_model(const fs::path& file, const fs::path& blobs, CatalogueEntry& ent
   }
   entry.path = blobs / manifest.weights;
   for (StoredSetting& setting : manifest.settings) entry.set(std::move(setting));
-  if (!manifest.go_template.empty()) entry.set({"template", {blobs / manifest.go_template}, std::string(kOllamaPlace)});
-  if (!manifest.projector.empty()) entry.set({"mmproj", {blobs / manifest.projector}, std::string(kOllamaPlace)});
+  for (const auto& [key, blob] : {std::pair("template", manifest.go_template), {"mmproj", manifest.projector}}) {
+    if (!blob.empty()) entry.set({key, {(blobs / blob).string()}, std::string(kOllamaPlace)});
+  }
   for (const std::string& name : manifest.unused_parameters)
     entry.notes.push_back(format_text("{} samples without Ollama's {}, which Ridge lacks", entry.name, name));
 }
@@ -77,8 +80,8 @@ CatalogueEntry entry_of(const fs::path& file, const fs::path& manifests) {
 std::vector<fs::path> ollama_stores() {
   if (const std::optional<fs::path> moved = path_variable("OLLAMA_MODELS")) return {*moved};
   std::vector<fs::path> folders;
-  if (const std::optional<fs::path> home = path_variable("HOME")) folders.push_back(*home / ".ollama" / "models");
-  folders.insert(folders.end(), std::begin(kServiceStores), std::end(kServiceStores));
+  if (const fs::path home = home_folder(); !home.empty()) folders.push_back(home / ".ollama" / "models");
+  if (!is_windows()) folders.insert(folders.end(), std::begin(kServiceStores), std::end(kServiceStores));
   return folders;
 }
 

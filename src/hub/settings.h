@@ -5,18 +5,17 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "hub/url.h"
 
 namespace ridge::hub {
 
-// Service files and containers have no shell to expand a leading "~/", so these do.
-std::filesystem::path with_home(std::string_view path);
+// It may start with "~/".
 std::optional<std::filesystem::path> path_variable(const char* name);
 
 std::filesystem::path cache_folder();
 bool offline();
+bool uses_symbolic_links();
 Url endpoint();
 std::string access_token();  // or ""
 

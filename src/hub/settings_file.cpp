@@ -5,11 +5,15 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/links.h"
+#include "base/operating_system.h"
 #include "base/printable.h"
+#include "base/split.h"
 #include "base/text_file.h"
+#include "base/user_folders.h"
+#include "base/utf8.h"
 #include "hub/ascii.h"
 #include "hub/name_matching.h"
-#include "hub/settings.h"
 #include "hub/toml_library.h"
 
 namespace ridge::hub {
@@ -20,6 +24,7 @@ namespace fs = std::filesystem;
 constexpr size_t kLargestFile = size_t{1} << 20;
 constexpr size_t kLongestAlias = 200;
 constexpr ptrdiff_t kMostDotsInLine = 2000;  // the library recurses once for each part of a dotted key
+constexpr std::string_view kBackslashRemedy = R"(put a path with backslashes in single quotes: 'D:\models\mine.gguf')";
 
 using Member = std::pair<const toml::key*, const toml::node*>;
 
@@ -59,14 +64,19 @@ class Reader {
       throw InputError("{} holds more than {}; shorten it", name_, format_bytes(kLargestFile));
     size_t line = 1;
     for (std::string_view rest = text; !rest.empty(); ++line) {
-      if (std::ranges::count(take_until(rest, '\n'), '.') > kMostDotsInLine)
+      const std::string_view words = take_until(rest, '\n');
+      if (std::ranges::count(words, '.') > kMostDotsInLine)
         throw InputError("{}: the line is too long; break it up", place(line));
+      if (!unicode::is_utf8(words)) throw InputError("{} is not UTF-8; save the file in that encoding", place(line));
     }
     try {
       return toml::parse(text);
     } catch (const toml::parse_error& error) {
-      throw InputError("{} is not TOML ({}); correct it, and put any text, and any name with . : or /, in quotes",
-                       place(error.source().begin.line), printable(error.description(), 200));
+      const size_t number = error.source().begin.line;
+      const std::vector<std::string_view> lines = split(text, '\n');
+      const bool has_backslash = number - 1 < lines.size() && lines[number - 1].find('\\') != std::string_view::npos;
+      throw InputError("{} is not TOML ({}); correct it, and {}", place(number), printable(error.description(), 200),
+                       has_backslash ? kBackslashRemedy : "put any text, and any name with . : or /, in quotes");
     }
   }
 
@@ -83,6 +93,7 @@ class Reader {
     }
     if (!alias_names_.insert(folded_name(name)).second)
       throw InputError("{}: the alias '{}' differs from another only in spelling; remove one", place(key), name);
+    refuse_escaped_path(target.value_or(std::string()), place(key));
     file_.aliases.push_back({name, target.value_or(std::string()), place(key)});
   }
 
@@ -98,6 +109,7 @@ class Reader {
       throw InputError("{}: '{}' belongs to no model; put it under [models.\"NAME\"]", place(name),
                        printable(name.str()));
     }
+    refuse_escaped_path(name.str(), place(name));
     SettingsFile::Section section{.model = std::string(name.str()), .place = place(name)};
     for (const auto& [key, value] : in_line_order(*settings.as_table())) {
       if (value->is_table()) {
@@ -129,28 +141,41 @@ class Reader {
   std::set<std::string> alias_names_;  // folded
 };
 
-std::optional<fs::path> usual_file() {
-  std::optional<fs::path> folder = path_variable("XDG_CONFIG_HOME");
-  if (const std::optional<fs::path> home = path_variable("HOME"); home && !folder) folder = *home / ".config";
-  if (!folder) return std::nullopt;
-  const fs::path file = *folder / "ridge" / "models.toml";
+bool is_present(const fs::path& path) {
   std::error_code ignored;
-  return fs::exists(fs::symlink_status(file, ignored)) ? std::optional(file) : std::nullopt;
+  return is_link(path) || fs::exists(path, ignored);
+}
+
+std::optional<fs::path> usual_file() {
+  const fs::path folder = own_settings_folder();
+  if (folder.empty()) return std::nullopt;
+  const fs::path file = folder / "models.toml";
+  if (is_present(file)) return file;
+  // Notepad adds this ending, and Explorer hides it.
+  if (const fs::path misnamed = fs::path(file) += ".txt"; is_windows() && is_present(misnamed))
+    throw InputError("{} has an ending too many; rename it to models.toml, or remove it", printable_path(misnamed));
+  return std::nullopt;
 }
 
 }  // namespace
 
 std::optional<fs::path> SettingsFile::existing_path(std::string_view text) const {
-  const fs::path path = folder / with_home(text);
+  const fs::path path = (folder / with_home(text)).make_preferred();
   std::error_code ignored;
   return fs::exists(path, ignored) ? std::optional(path) : std::nullopt;
+}
+
+void refuse_escaped_path(std::string_view path, const std::string& place) {
+  if (path.find_first_of("\b\t\n\f\r") == std::string_view::npos) return;
+  throw InputError("{}: a backslash in double quotes starts an escape, which makes this {}; {}", place, printable(path),
+                   kBackslashRemedy);
 }
 
 SettingsFile parse_settings(std::string_view text, const fs::path& file) { return Reader(file).read(text); }
 
 SettingsFile read_settings_file(fs::path file) {
   if (file.empty()) file = usual_file().value_or("");
-  return file.empty() ? SettingsFile() : parse_settings(read_text_file(file), file);
+  return file.empty() ? SettingsFile() : parse_settings(read_text_file(file.string()), file);
 }
 
 }  // namespace ridge::hub

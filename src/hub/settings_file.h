@@ -34,6 +34,9 @@ struct SettingsFile {
   std::optional<std::filesystem::path> existing_path(std::string_view text) const;
 };
 
+// "D:\temp\new.gguf" is valid TOML, but holds a tab and a line end. Throws InputError for such a path.
+void refuse_escaped_path(std::string_view path, const std::string& place);
+
 // Throws InputError, which names the line.
 SettingsFile parse_settings(std::string_view text, const std::filesystem::path& file);
 

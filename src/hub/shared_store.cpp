@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/append_file.h"
+#include "base/links.h"
 #include "base/lock_file.h"
 #include "base/mapped_file.h"
 #include "hub/ascii.h"
@@ -15,16 +16,7 @@ namespace fs = std::filesystem;
 
 fs::path beside(fs::path stored, const char* ending) { return stored += ending; }
 
-bool is_plain_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(fs::symlink_status(path, ignored));
-}
-
-bool has_checksum(const fs::path& path, const RemoteFile& file) {
-  Checksum checksum(file);
-  checksum.add(MappedFile(path).text());
-  return std::move(checksum).matches();
-}
+bool is_plain_file(const fs::path& path) { return file_identity(path) && !is_link(path); }
 
 }  // namespace
 
@@ -62,29 +54,29 @@ bool SharedStore::link(const RemoteFile& file, const fs::path& blob) const {
 }
 
 std::optional<fs::path> SharedStore::target_of(const fs::path& blob) const {
-  std::error_code ignored;
-  const std::string hash = fs::read_symlink(blob, ignored).filename().string();
-  if (!exists_ || !is_hash(hash, 64) || !fs::equivalent(blob, path_of(hash), ignored)) return std::nullopt;
+  if (!exists_ || !is_link(blob)) return std::nullopt;
+  const std::string hash = without_links(blob).filename().string();
+  if (!is_hash(hash, 64) || file_identity(blob) != file_identity(path_of(hash))) return std::nullopt;
   return path_of(hash);
 }
 
 uint64_t SharedStore::release(const fs::path& stored) const {
   const LockFile lock(beside(stored, ".lock"), [] {});
   if (!is_plain_file(stored) || may_be_linked(stored)) return 0;
-  std::error_code error;
-  const uint64_t bytes = fs::file_size(stored, error);
-  if (!fs::remove(stored, error)) refuse_write(stored, error);
-  fs::remove(beside(stored, ".refs"), error);
+  const uint64_t bytes = remove_name(stored);
+  std::error_code ignored;
+  fs::remove(beside(stored, ".refs"), ignored);
   return bytes;
 }
 
 // The list of links may be stale or missing, so the repositories themselves are searched, data sets included.
 bool SharedStore::may_be_linked(const fs::path& stored) const {
+  const std::optional<FileIdentity> identity = file_identity(stored);
   try {
     for (const fs::path& repository : fs::directory_iterator(root_)) {
       if (repository.filename().string().find("--") == std::string::npos || !fs::exists(repository / "blobs")) continue;
       for (const fs::directory_entry& blob : fs::directory_iterator(repository / "blobs")) {
-        if (blob.is_symlink() && fs::read_symlink(blob).filename() == stored.filename()) return true;
+        if (file_identity(blob) == identity) return true;
       }
     }
     return false;

@@ -20,6 +20,7 @@ class SharedStore {
   explicit SharedStore(std::filesystem::path cache_root);
 
   bool holds(const RemoteFile& file) const;
+  std::filesystem::path path_of(std::string_view hash) const { return root_ / "blobs" / hash.substr(0, 2) / hash; }
 
   // Makes a repository's blob a link to the store's copy, if there is one with the right checksum.
   bool link(const RemoteFile& file, const std::filesystem::path& blob) const;
@@ -31,7 +32,6 @@ class SharedStore {
   uint64_t release(const std::filesystem::path& stored) const;
 
  private:
-  std::filesystem::path path_of(std::string_view hash) const { return root_ / "blobs" / hash.substr(0, 2) / hash; }
   bool may_be_linked(const std::filesystem::path& stored) const;
 
   std::filesystem::path root_;

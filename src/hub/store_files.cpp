@@ -30,7 +30,7 @@ std::string read_store_file(const fs::path& path) {
     throw InputError("cannot read {}: {}; check the file", printable_path(path),
                      error ? error.message() : "it is not a regular file");
   }
-  return read_text_file(path);
+  return read_text_file(path.string());
 }
 
 uint64_t size_or_zero(const fs::path& file) {

@@ -5,11 +5,17 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/message.h"
 
 namespace ridge::hub {
+
+// `path` has slashes, as on the hub. The result has the system's own separators.
+inline std::filesystem::path file_in(const std::filesystem::path& folder, std::string_view path) {
+  return (folder / path).make_preferred();
+}
 
 // Sorted, and without hidden ones. `problem` is told of a folder that is there but cannot be read.
 std::vector<std::filesystem::path> store_entries(const std::filesystem::path& folder, const MessageSink& problem);

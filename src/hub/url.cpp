@@ -2,9 +2,8 @@
 
 #include <charconv>
 
-#include "base/environment.h"
-#include "base/error.h"
 #include "base/letter_case.h"
+#include "base/text_format.h"
 #include "hub/ascii.h"
 
 namespace ridge::hub {
@@ -33,11 +32,6 @@ bool is_host(std::string_view host) {
     return host.ends_with(']') && host.find_first_not_of("0123456789abcdef:.", 1) == host.size() - 1;
   }
   return !host.empty() && std::ranges::all_of(host, is_name_character);
-}
-
-std::optional<std::string> either_variable(const char* upper_case_name) {
-  std::optional<std::string> value = environment_variable(lower_case(upper_case_name).c_str());
-  return value ? value : environment_variable(upper_case_name);
 }
 
 }  // namespace
@@ -97,34 +91,6 @@ std::string encode_step(std::string_view step) { return encode(step, is_name_cha
 
 std::string encode_path(std::string_view path) {
   return encode(path, [](char c) { return is_name_character(c) || c == '/'; });
-}
-
-bool bypasses_proxy(const Url& url, std::string_view list) {
-  while (!list.empty()) {
-    std::string entry = lower_case(trimmed(take_until(list, ',')));
-    if (entry == "*") return true;
-    entry.erase(0, entry.find_first_not_of("*."));
-    if (entry.empty()) continue;
-    if (url.host == '[' + entry + ']') return true;
-    for (const std::string& name : {'.' + url.host, format_text(".{}:{}", url.host, url.port)}) {
-      if (name.ends_with('.' + entry)) return true;
-    }
-  }
-  return false;
-}
-
-std::optional<Url> proxy_for(const Url& url) {
-  if (bypasses_proxy(url, either_variable("NO_PROXY").value_or(""))) return std::nullopt;
-  for (const char* name : {url.secure ? "HTTPS_PROXY" : "HTTP_PROXY", "ALL_PROXY"}) {
-    const std::optional<std::string> value = either_variable(name);
-    if (!value) continue;
-    std::optional<Url> proxy = Url::parse(value->find("://") == kNone ? "http://" + *value : *value);
-    // The value is not shown, since it may hold a password.
-    if (!proxy || proxy->secure)
-      throw InputError("Ridge cannot use the proxy in {}; give it as http://HOST:PORT", name);
-    return proxy;
-  }
-  return std::nullopt;
 }
 
 }  // namespace ridge::hub

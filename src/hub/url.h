@@ -32,10 +32,4 @@ std::string encode_path(std::string_view path);
 std::string encode_step(std::string_view step);
 std::string decode_escapes(std::string_view text);
 
-// Whether a list in the form of `no_proxy` covers the address.
-bool bypasses_proxy(const Url& url, std::string_view list);
-
-// The proxy that the standard variables give for the address. Throws InputError for one that Ridge cannot use.
-std::optional<Url> proxy_for(const Url& url);
-
 }  // namespace ridge::hub

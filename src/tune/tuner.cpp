@@ -1,5 +1,6 @@
 #include "tune/tuner.h"
 
+#include "base/operating_system.h"
 #include "base/setting.h"
 #include "base/text_format.h"
 #include "measure/stopwatch.h"
@@ -87,9 +88,8 @@ void Tuner::complete_record() {
     settings_.note(format_text("{} {}", concern.variant, concern.detail));
   Message done = format_text("tuned in {:.1f} s", stopwatch.seconds());
   if (!saved) {
-    done += Message::format(
-        ", but the cache cannot be written; point XDG_CACHE_HOME at a folder that can, or skip tuning with {}",
-        Setting::NoTune);
+    done += Message::format(", but the cache cannot be written; point {} at a folder that can, or skip tuning with {}",
+                            is_windows() ? "LOCALAPPDATA" : "XDG_CACHE_HOME", Setting::NoTune);
   }
   settings_.note(done);
 }

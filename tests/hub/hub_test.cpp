@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "base/file_name_rules.h"
+#include "hub/proxy.h"
 #include "hub/selection.h"
 #include "hub/url.h"
 
@@ -44,10 +46,48 @@ TEST(Url, NoProxyMatchesWholeLabels) {
   EXPECT_TRUE(bypasses_proxy(*Url::parse("http://[::1]:81"), "::1"));
 }
 
+TEST(Url, WindowsSettingsChooseTheProxy) {
+  const auto chosen = [](const char* address, const char* servers, const char* exceptions = "") {
+    const std::optional<Url> proxy = proxy_for(*Url::parse(address), {servers, exceptions});
+    return proxy ? proxy->origin() : "none";
+  };
+  EXPECT_EQ(chosen("https://hub.test", ""), "none");
+  EXPECT_EQ(chosen("https://hub.test", "Proxy.test:3128"), "http://proxy.test:3128");
+  EXPECT_EQ(chosen("https://hub.test", "http=a.test:1;https=b.test:2;socks=c.test:3"), "http://b.test:2");
+  EXPECT_EQ(chosen("http://hub.test", "https=b.test:2 http=http://a.test:1"), "http://a.test:1");
+  EXPECT_EQ(chosen("https://hub.test", "http=a.test:1"), "none");
+  EXPECT_THROW(chosen("https://hub.test", "socks=c.test:3"), InputError);
+
+  for (const char* list :
+       {"*", "*.hub.test", "a; FILES.*.test", "files.hub.test:443", "*.*.*", "https://files.hub.test"}) {
+    EXPECT_EQ(chosen("https://files.hub.test", "p:1", list), "none") << list;
+  }
+  for (const char* list :
+       {";", "hub.test", "<local>", "*.hub", "files.hub.test:80", "*.*.*.*", "files.hub.test*test"}) {
+    EXPECT_EQ(chosen("https://files.hub.test", "p:1", list), "http://p:1") << list;
+  }
+  EXPECT_EQ(chosen("https://mirror", "p:1", "<local>"), "none");
+  EXPECT_EQ(chosen("http://localhost:8080", "p:1"), "none");
+  EXPECT_EQ(chosen("http://localhost:8080", "p:1", "<-loopback>"), "http://p:1");
+}
+
+TEST(FileNames, WindowsForbidsSome) {
+  for (const char* path :
+       {"m.gguf", "Q8_0/two words#1.gguf", "модель.gguf", "console.gguf", "com10.gguf", "m.nul", "com"}) {
+    EXPECT_TRUE(windows_allows_name(path)) << path;
+  }
+  for (const char* path :
+       {"C:m.gguf", "m:q4.gguf", "a\\m.gguf", "m?.gguf", "m*", "<m>", "a|b", "\"m\"", "m\t", "a./m.gguf", ".. /m.gguf",
+        "NUL", "aux/m.gguf", "con.Q4_0.gguf", "nul .gguf", "Com1.gguf", "lpt².gguf"}) {
+    EXPECT_FALSE(windows_allows_name(path)) << path;
+  }
+}
+
 TEST(ModelName, PathsAreNotRepositories) {
   EXPECT_EQ(ModelName::parse("unsloth/Qwen3.5-9B-GGUF:Q4_K_M")->repository, "unsloth/Qwen3.5-9B-GGUF");
   EXPECT_EQ(ModelName::parse("a/b.gguf:sub/c.gguf")->quant, "sub/c.gguf");
-  for (const char* text : {"", "a", "a/", "/a", "./a", "../a", "a/..", "a/b/c", "a/b.gguf", "~/a", "a--b/c", "a/b c"}) {
+  for (const char* text : {"", "a", "a/", "/a", "./a", "../a", "a/..", "a/b/c", "a/b.gguf", "~/a", "a--b/c", "a/b c",
+                           "C:/a", "C:a/b", "a\\b", "a/b\\..\\c", "//a/b"}) {
     EXPECT_FALSE(ModelName::parse(text)) << text;
   }
 }

@@ -69,3 +69,36 @@ def cut_at(count):
 
 def status(code, **headers):
     return lambda request, _=None: request.reply(code, headers={k.replace("_", "-"): v for k, v in headers.items()})
+
+
+def check_cache_without_links(user, hub, folder, monkeypatch):
+    """Ridge and huggingface_hub take turns with a split model, as they do on Windows."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_SYMLINKS", True)
+    names = [f"Q8_0/m-0000{number}-of-00002.gguf" for number in (1, 2)]
+
+    def part(number, tensor):
+        return gguf_bytes(folder, tensor, {"split.no": number, "split.count": 2})
+
+    def download(name):
+        huggingface_hub.hf_hub_download("owner/repo", name, cache_dir=user.cache, endpoint=hub.url, token=False)
+
+    def fetched_by(action):
+        hub.storage.requests.clear()
+        action()
+        return [request.path[1:].split("?")[0] for request in hub.storage.requests if request.command == "GET"]
+
+    hub.files = {names[0]: part(0, "first"), names[1]: part(1, "older")}
+    download(names[0])
+    assert fetched_by(lambda: user.run("pull", "owner/repo")) == [names[1]]
+    assert fetched_by(lambda: download(names[1])) == [] and user.snapshot() == hub.files
+
+    hub.commit, hub.files[names[1]] = "3" * 40, part(1, "newer")  # which has the same size
+    assert fetched_by(lambda: user.run("pull", "owner/repo")) == [names[1]]
+    assert user.snapshot() == hub.files and "newer" in user.tensors()
+    assert not any(path.is_symlink() for path in user.stored.rglob("*")) and not list(user.stored.glob("blobs/*"))
+
+    on_disk = sum({path.stat().st_ino: path.stat().st_size for path in user.stored.rglob("*.gguf")}.values())
+    assert on_disk == len(hub.files[names[0]]) + 2 * len(hub.files[names[1]])
+    assert [entry["bytes"] for entry in json.loads(user.run("list", "--json"))] == [on_disk]
+    assert json.loads(user.run("rm", "owner/repo", "--json")) == {"freed_bytes": on_disk}
+    assert not user.stored.exists()

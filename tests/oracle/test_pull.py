@@ -7,7 +7,7 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
-from hub_user import FILE, FOLDER, SHARDS, User, cut_at, gguf_bytes, status
+from hub_user import FILE, FOLDER, SHARDS, User, check_cache_without_links, cut_at, gguf_bytes, status
 from huggingface_hub.utils import _shared_blobs as shared_blobs
 from mock_hub import Hub, object_id, xet_hash
 
@@ -80,6 +80,21 @@ def test_pull_takes_a_new_revision_and_fetches_only_what_changed(hub, user, tmp_
     [entry] = json.loads(user.run("list", "--json"))
     assert entry["bytes"] == stored_bytes(user)
     assert json.loads(user.run("rm", entry["name"], "--json")) == {"freed_bytes": entry["bytes"]}
+    assert not user.stored.exists()
+
+
+def test_a_cache_without_symbolic_links_is_shared_and_holds_each_file_once(user, hub, tmp_path, monkeypatch):
+    user.env["HF_HUB_DISABLE_SYMLINKS"] = 1
+    check_cache_without_links(user, hub, tmp_path, monkeypatch)
+
+
+def test_without_symbolic_links_those_of_huggingface_hub_stay_whole(user, hub):
+    old = Path(huggingface_hub.hf_hub_download("owner/repo", FILE, cache_dir=user.cache, endpoint=hub.url, token=False))
+    hub.commit = "3" * 40
+    hub.storage.requests.clear()
+    new = Path(user.run("pull", "owner/repo", HF_HUB_DISABLE_SYMLINKS=1).strip())
+    assert old.is_symlink() and not new.is_symlink() and new.samefile(old) and not hub.storage.requests
+    assert json.loads(user.run("rm", "owner/repo", "--json")) == {"freed_bytes": len(hub.files[FILE])}
     assert not user.stored.exists()
 
 

@@ -102,6 +102,11 @@ MISTAKES = {
     "[aliases]\na = 5": "line 2: the alias 'a' names no model",
     "[aliases]\na = 'x'\nA = 'y'": "line 3: the alias 'A' differs from another only in spelling",
     "[aliases]\na = 'b'\nb = 'a'": "line 2: the alias 'a' names another alias",
+    '[aliases]\na = "D:\\models\\a.gguf"': "line 2 is not TOML",
+    '[aliases]\na = "D:\\temp\\new.gguf"': "line 2: a backslash in double quotes starts an escape",
+    '[models."D:\\big.gguf"]': "line 1: a backslash in double quotes starts an escape",
+    '[models.a]\nmmproj = "D:\\tower.gguf"': "line 2: a backslash in double quotes starts an escape",
+    "[models.a]\nsystem = 'Café'".encode("cp1252"): "line 2 is not UTF-8",
     "a." * 100_000 + "a = 1": "line 1: the line is too long",
 }
 

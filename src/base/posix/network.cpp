@@ -6,22 +6,8 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 
 namespace ridge {
-
-TrustedCertificates system_certificates() {
-  std::error_code ignored;
-  for (const char* bundle : {
-           "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, NixOS
-           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
-           "/etc/ssl/ca-bundle.pem",                             // openSUSE
-           "/etc/ssl/cert.pem",                                  // Alpine, Void
-       }) {
-    if (std::filesystem::exists(bundle, ignored)) return {.file = bundle};
-  }
-  return {.folder = "/etc/ssl/certs"};
-}
 
 // A static OpenSSL would look for its configuration in a folder of the machine that built it.
 void prepare_tls() { OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr); }

@@ -4,8 +4,6 @@
 
 namespace ridge {
 
-TrustedCertificates system_certificates() { return {}; }
-
 void prepare_tls() {}
 
 // Here SO_REUSEADDR would let any program take the port, and a restart does not need it.

@@ -1,4 +1,4 @@
-#include "base/network.h"
+#include "base/certificates.h"
 
 #include <filesystem>
 
