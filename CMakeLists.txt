@@ -45,17 +45,17 @@ include(cmake/common_headers.cmake)
 include(cmake/httplib.cmake)
 
 # From the bottom up: a layer may include only the layers that it names, all of which stand before it.
-set(LAYERS base measure format hub text image graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine runtime lab workshop server cli)
-foreach(layer ${LAYERS})
+foreach(layer base measure format hub text image graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine runtime lab workshop server cli)
   add_subdirectory(src/${layer})
 endforeach()
-if(WIN32)
-  include(cmake/optimised_layers.cmake)
-endif()
 
 if(RIDGE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(WIN32)
+  include(cmake/quick_build.cmake)
 endif()
 
 add_subdirectory(packaging)

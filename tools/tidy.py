@@ -17,14 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from join_sources import private_names
+
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(sys.argv[1]).resolve()
 MOST_LINES = 4000  # in a unit, so that there is work for every core
-
-UNNAMED_NAMESPACE = re.compile(r"^namespace \{$.*?^\}  // namespace$", re.M | re.S)
-DECLARATION = re.compile(
-    r"^(?!namespace|template|TEST|INSTANTIATE)[\w\[][^=({\n]*?(\w+)(?: final)?(?: [=:{]|[({;\[]).*", re.M
-)
 
 
 @dataclass
@@ -38,8 +35,7 @@ class Source:
     def read(cls, path: Path, command: str) -> "Source":
         flags = [word for word in shlex.split(command.partition(" -o ")[0])[1:] if not word.startswith("-O")]
         text = path.read_text()
-        names = {found[1]: found[0] for found in DECLARATION.finditer("".join(UNNAMED_NAMESPACE.findall(text)))}
-        return cls(path, flags, text.split("\n"), names)
+        return cls(path, flags, text.split("\n"), private_names(text))
 
     def stands_alone(self) -> bool:
         return not self.flags or any(line.startswith(("#define", "#pragma", "int main(")) for line in self.lines)
