@@ -11,7 +11,7 @@ function(ridge_test)
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE ${ARGN} test_privacy GTest::gtest_main)
   target_precompile_headers(test_${name} REUSE_FROM test_headers)
-  set_property(GLOBAL APPEND PROPERTY RIDGE_JOINABLE_TARGETS test_${name})
+  set_property(GLOBAL APPEND PROPERTY RIDGE_SOURCE_TARGETS test_${name})
   add_dependencies(unit_tests test_${name})
   add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1)
   # The software Vulkan driver would spend longer optimising these small kernels than running them.

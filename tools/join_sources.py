@@ -1,7 +1,7 @@
 """Prints, for each C++ source, the number of the group that it can be compiled with as one file, as a CMake list.
 
 Most of a small file's compile time goes into its headers, which a group reads once. Two files are kept apart if one
-could see a name that is private to the other. Should a group still not compile, rename what clashes.
+could see a name that is private to the other. If a group does not compile, configure again or rename the clash.
 """
 
 import re

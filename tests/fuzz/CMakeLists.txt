@@ -3,7 +3,7 @@ add_library(fuzz_targets STATIC ${targets})
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC ridge_hub ridge_server ridge_tune ridge_backend_reference)
 target_precompile_headers(fuzz_targets REUSE_FROM standard_headers)
-set_property(GLOBAL APPEND PROPERTY RIDGE_JOINABLE_TARGETS fuzz_targets)
+set_property(GLOBAL APPEND PROPERTY RIDGE_SOURCE_TARGETS fuzz_targets)
 
 ridge_test(fuzz_targets)
 target_compile_definitions(test_fuzz PRIVATE SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")
