@@ -42,7 +42,8 @@ bool SentenceModules::has(std::string_view type) const { return std::ranges::cou
 
 Metadata SentenceModules::settings(std::string_view type) const {
   const std::string name =
-      std::filesystem::path(std::ranges::find(modules_, type, &Module::type)->folder) / "config.json";
+      (std::filesystem::path(std::ranges::find(modules_, type, &Module::type)->folder) / "config.json")
+          .generic_string();
   const std::optional<std::string> text = checkpoint_.sidecar(name);
   if (text) return flattened(checkpoint_, name, *text);
   throw InputError("{} has no {}; copy it from the model's repository", printable_path(checkpoint_.path()),
