@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "backend/vulkan/runtime/dead_code.h"
 #include "backend/vulkan/runtime/shaders.h"
 #include "backend/vulkan/runtime/spirv.h"
 #include "backend/vulkan/runtime/statistics.h"
@@ -160,15 +161,15 @@ void Pipelines::compile_once(const gpu::PipelineKey& key, Entry& entry) {
 VkResult Pipelines::compile(const gpu::PipelineKey& key, VkPipelineCreateFlags capture, VkPipeline& pipeline) const {
   const Api& api = device_.api();
   const Shader& shader = shader_of(key);
-  const std::span<const uint32_t> form = key.fenced ? shader.fenced_code : shader.code;
-  std::vector<uint32_t> words(form.begin(), form.end());
+  const gpu::Words constants = specialisation_of(key, device_.adapter().features.subgroup);
+  std::vector<uint32_t> words = without_dead_code(key.fenced ? shader.fenced_code : shader.code, constants);
   if (device_.adapter().info.kind == DeviceKind::SoftwareGpu) keep_loops_rolled(words);
-  const VkShaderModuleCreateInfo code{
-      .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = form.size_bytes(), .pCode = words.data()};
+  const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                      .codeSize = std::span(words).size_bytes(),
+                                      .pCode = words.data()};
   VkShaderModule module = VK_NULL_HANDLE;
   if (const VkResult result = api.vkCreateShaderModule(device_.handle(), &code, nullptr, &module)) return result;
 
-  const gpu::Words constants = specialisation_of(key, device_.adapter().features.subgroup);
   std::vector<VkSpecializationMapEntry> entries(constants.size());
   for (uint32_t i = 0; i < entries.size(); ++i) entries[i] = {i, i * uint32_t{sizeof(uint32_t)}, sizeof(uint32_t)};
   const VkSpecializationInfo specialisation{static_cast<uint32_t>(entries.size()), entries.data(),

@@ -30,32 +30,6 @@ struct Formula {
   std::vector<uint32_t> variables;  // the steps that give their bytes
 };
 
-// Both sides of a selection are computed, so no operands may be undefined.
-uint32_t compute(Opcode opcode, uint32_t a, uint32_t b, uint32_t c) {
-  // clang-format off
-  switch (opcode) {
-    case IAdd: return a + b;
-    case ISub: return a - b;
-    case IMul: return a * b;
-    case UDiv: return b == 0 ? 0 : a / b;
-    case UMod: return b == 0 ? 0 : a % b;
-    case LogicalOr: case BitwiseOr: return a | b;
-    case LogicalAnd: case BitwiseAnd: return a & b;
-    case LogicalNot: return a == 0;
-    case Select: return a != 0 ? b : c;
-    case IEqual: return a == b;
-    case INotEqual: return a != b;
-    case UGreaterThan: return a > b;
-    case UGreaterThanEqual: return a >= b;
-    case ULessThan: return a < b;
-    case ULessThanEqual: return a <= b;
-    case ShiftRightLogical: return a >> b % 32;
-    case ShiftLeftLogical: return a << b % 32;
-    default: throw Error("a shared array's length needs the SPIR-V opcode {}; please report this", static_cast<uint32_t>(opcode));
-  }
-  // clang-format on
-}
-
 class FormulaReader {
  public:
   explicit FormulaReader(std::span<const uint32_t> code) {
@@ -132,9 +106,15 @@ uint32_t shared_bytes(const Shader& shader, std::span<const uint32_t> constants)
   uint32_t* value = values.data();
   for (const Step& step : formula.steps) {
     const auto& [a, b, c] = step.operands;
-    *value++ = step.opcode == Constant       ? a
-               : step.opcode == SpecConstant ? constants[a]
-                                             : compute(step.opcode, values[a], values[b], values[c]);
+    const std::optional<uint32_t> result = step.opcode == Constant ? a
+                                           : step.opcode == SpecConstant
+                                               ? constants[a]
+                                               : spirv::compute(step.opcode, values[a], values[b], values[c]);
+    if (!result) {
+      throw Error("a shared array's length needs the SPIR-V opcode {}; please report this",
+                  static_cast<uint32_t>(step.opcode));
+    }
+    *value++ = *result;
   }
   uint32_t bytes = 0;
   for (const uint32_t variable : formula.variables) bytes += round_up(values[variable], kAlignment);

@@ -1,8 +1,9 @@
 #pragma once
 
-// Walks through the instructions of a SPIR-V module.
+// Walks through the instructions of a SPIR-V module, and computes those that its constants use.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 namespace ridge::vulkan::spirv {
@@ -11,6 +12,7 @@ namespace ridge::vulkan::spirv {
 enum class Opcode : uint32_t {
   Name = 5,
   MemberName = 6,
+  TypeVoid = 19,
   TypeBool = 20,
   TypeInt = 21,
   TypeFloat = 22,
@@ -18,6 +20,7 @@ enum class Opcode : uint32_t {
   TypeArray = 28,
   TypeStruct = 30,
   TypePointer = 32,
+  TypeFunction = 33,
   ConstantTrue = 41,
   ConstantFalse = 42,
   Constant = 43,
@@ -27,6 +30,7 @@ enum class Opcode : uint32_t {
   SpecConstantComposite = 51,
   SpecConstantOp = 52,
   Function = 54,
+  FunctionEnd = 56,
   Variable = 59,
   Decorate = 71,
   MemberDecorate = 72,
@@ -50,11 +54,21 @@ enum class Opcode : uint32_t {
   ShiftLeftLogical = 196,
   BitwiseOr = 197,
   BitwiseAnd = 199,
+  Phi = 245,
   LoopMerge = 246,
+  SelectionMerge = 247,
+  Label = 248,
+  Branch = 249,
+  BranchConditional = 250,
+  Switch = 251,
+  Unreachable = 255,
   SDot = 4450,
   SUDotAccSat = 4455,
+  TypeCooperativeMatrix = 4456,
   CooperativeMatrixMulAdd = 4459,
 };
+
+inline constexpr size_t kHeaderWords = 5;
 
 // Decorations.
 inline constexpr uint32_t kSpecId = 1;
@@ -70,10 +84,36 @@ inline constexpr uint32_t kPushConstant = 9;
 // Calls visit(opcode, operands) for each instruction, until it returns false.
 template <class Word, class Visit>
 void for_each_instruction(std::span<Word> code, Visit visit) {
-  constexpr size_t kHeaderWords = 5;
   for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
     if (!visit(static_cast<Opcode>(code[at] & 0xFFFF), code.subspan(at + 1, (code[at] >> 16) - 1))) return;
   }
+}
+
+// None for any other instruction. Both sides of a selection are computed, so no operands may be undefined.
+constexpr std::optional<uint32_t> compute(Opcode opcode, uint32_t a, uint32_t b, uint32_t c) {
+  using enum Opcode;
+  // clang-format off
+  switch (opcode) {
+    case IAdd: return a + b;
+    case ISub: return a - b;
+    case IMul: return a * b;
+    case UDiv: return b == 0 ? 0 : a / b;
+    case UMod: return b == 0 ? 0 : a % b;
+    case LogicalOr: case BitwiseOr: return a | b;
+    case LogicalAnd: case BitwiseAnd: return a & b;
+    case LogicalNot: return a == 0;
+    case Select: return a != 0 ? b : c;
+    case IEqual: return a == b;
+    case INotEqual: return a != b;
+    case UGreaterThan: return a > b;
+    case UGreaterThanEqual: return a >= b;
+    case ULessThan: return a < b;
+    case ULessThanEqual: return a <= b;
+    case ShiftRightLogical: return a >> b % 32;
+    case ShiftLeftLogical: return a << b % 32;
+    default: return std::nullopt;
+  }
+  // clang-format on
 }
 
 }  // namespace ridge::vulkan::spirv

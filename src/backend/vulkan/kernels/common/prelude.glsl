@@ -16,10 +16,11 @@
 #define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
 #define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
 // The validation layer overlooks matrix loads and stores. These never run, but let it check their synchronisation.
+// The condition has a float so that only the driver removes them, and not runtime/dead_code.cpp.
 #define DECLARE_READ(array) \
-  if (SUBGROUP == 0 && array[0] == array[1]) barrier()
+  if (float(SUBGROUP) == 0 && array[0] == array[1]) barrier()
 #define DECLARE_WRITE(array, value) \
-  if (SUBGROUP == 0) array[0] = (value)
+  if (float(SUBGROUP) == 0) array[0] = (value)
 #endif
 
 #include "common/buffers.glsl"
