@@ -13,7 +13,8 @@ namespace ridge::gpu {
 
 struct DeltaVariant : Variant {
   bool chunked = false;
-  uint32_t columns = 0;  // of a head's state, in a workgroup, if the head is divided
+  uint32_t columns = 0;   // of a head's state, in a workgroup, if the head is divided
+  bool in_pairs = false;  // a thread of a divided head takes two columns, and so reads each key for both
 };
 
 struct SparseVariant : Variant {

@@ -9,10 +9,12 @@ struct Row {
   std::string_view name;
   bool chunked = false;
   uint32_t columns = 0;
+  bool in_pairs = false;
 };
 
 constexpr Row kTable[]{
     {.name = "recurrent", .columns = 32},
+    {.name = "recurrent_pairs", .columns = 32, .in_pairs = true},
     {.name = "chunked_32", .chunked = true, .columns = 32},
     {.name = "chunked_16", .chunked = true, .columns = 16},
 };
@@ -24,7 +26,8 @@ std::vector<gpu::DeltaVariant> ShaderLibrary::delta_variants(const gpu::Features
     std::vector<gpu::DeltaVariant> offered;
     for (const Row& row : kTable) {
       if (row.chunked && !sized.f16_matrix) continue;
-      offered.emplace_back(gpu::DeltaVariant{.chunked = row.chunked, .columns = row.columns}).info.name = row.name;
+      const gpu::DeltaVariant variant{.chunked = row.chunked, .columns = row.columns, .in_pairs = row.in_pairs};
+      offered.emplace_back(variant).info.name = row.name;
     }
     return offered;
   });

@@ -47,7 +47,7 @@ class DeltaKernel final : public Kernel {
     return 8.0 * shape.rows * op_.value_heads * op_.key_size * op_.value_size;
   }
   const DeltaVariant& variant_for(const BatchShape& shape) const;
-  Dispatch recurrent(const BatchShape& shape, uint32_t subgroup, uint32_t columns) const;
+  Dispatch recurrent(const BatchShape& shape, const DeltaVariant& variant, uint32_t columns) const;
   Dispatch finish(const BatchShape& shape) const;
   void add_chunked(const DeltaVariant& variant, const BatchShape& shape, Dispatches& dispatches) const;
 
@@ -131,7 +131,7 @@ params::DeltaArguments DeltaKernel::arguments(const BatchShape& shape) const {
           .rounding = rounding_of(shape)};
 }
 
-Dispatch DeltaKernel::recurrent(const BatchShape& shape, uint32_t subgroup, uint32_t columns) const {
+Dispatch DeltaKernel::recurrent(const BatchShape& shape, const DeltaVariant& variant, uint32_t columns) const {
   const bool verifies = shape.pass == Pass::Verify;
   const bool keeps = shape.pass == Pass::Keep;
   const bool whole_head = columns == padded_values_;
@@ -147,8 +147,8 @@ Dispatch DeltaKernel::recurrent(const BatchShape& shape, uint32_t subgroup, uint
   const Launch launch{.shader = verifies ? "delta_verify"
                                 : keeps  ? "delta_keep"
                                          : "delta_recurrent",
-                      .threads = columns * (whole_head ? 4 : 8),
-                      .subgroup = subgroup,
+                      .threads = columns * (whole_head || variant.in_pairs ? 4 : 8),
+                      .subgroup = variant.subgroup,
                       .groups = {op_.value_heads, shape.spans, padded_values_ / columns},
                       .operations = operations(shape)};
   return dispatch_of(launch, kernel);
@@ -216,7 +216,7 @@ void DeltaKernel::encode(const BatchShape& shape, Dispatches& dispatches) const 
   const bool divides = shape.pass != Pass::Keep && shape.longest_span > 1 &&
                        shape.spans * op_.value_heads < kEnoughHeads && op_.value_size % variant.columns == 0;
   const uint32_t columns = divides ? variant.columns : padded_values_;
-  add_dispatch(dispatches, recurrent(shape, variant.subgroup, columns), variant.info.name);
+  add_dispatch(dispatches, recurrent(shape, variant, columns), variant.info.name);
   if (columns < padded_values_) add_dispatch(dispatches, finish(shape), variant.info.name);
 }
 
