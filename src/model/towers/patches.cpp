@@ -27,6 +27,19 @@ struct PatchGrid {
   uint32_t merge;
 };
 
+// Calls fill(patch, row) for each patch in order.
+template <class Fill>
+void write_rows(const PatchGrid& grid, Slice input, const PatchSink& sink, Fill fill) {
+  constexpr size_t kBandValues = 1 << 19;
+  const size_t band_rows = std::clamp<size_t>(kBandValues / input.width, 1, grid.count());
+  std::vector<float> band(band_rows * input.width);
+  for (uint32_t first = 0; first < grid.count(); first += band_rows) {
+    const size_t rows = std::min(band_rows, grid.count() - first);
+    for (size_t row = 0; row < rows; ++row) fill(first + row, std::span(band).subspan(row * input.width, input.width));
+    sink(input, first, std::span(band).first(rows * input.width));
+  }
+}
+
 // The rows first, first + step, and so on.
 std::vector<float> decoded_rows(const Matrix& table, uint32_t first, uint32_t step, uint32_t count) {
   std::vector<float> values(size_t{count} * table.columns);
@@ -55,38 +68,35 @@ struct Between {
   float share;  // of the higher
 };
 
-std::vector<float> resampled_positions(const Matrix& table, const PatchGrid& grid) {
+void write_resampled_positions(const PatchInputs& inputs, const PatchGrid& grid, const PatchSink& sink) {
+  const Matrix& table = inputs.table;
   const auto side = static_cast<uint32_t>(std::sqrt(table.rows));
-  const size_t width = table.columns;
   const std::vector<float> square = decoded_rows(table, 0, 1, table.rows);
   // The table at the height of each row of one token.
-  std::vector<std::vector<float>> lines(grid.merge, std::vector<float>(side * width));
-  std::vector<float> values(grid.count() * width);
-  for (uint32_t patch = 0; patch < grid.count(); ++patch) {
+  std::vector<std::vector<float>> lines(grid.merge, std::vector<float>(size_t{side} * table.columns));
+  write_rows(grid, inputs.positions, sink, [&](uint32_t patch, std::span<float> values) {
     const uint32_t row = grid.row_of(patch);
     const uint32_t column = grid.column_of(patch);
     std::vector<float>& line = lines[row % grid.merge];
     if (column == 0) Between(row, grid.rows, side).mix(square.data(), line);
-    Between(column, grid.columns, side).mix(line.data(), std::span(values).subspan(patch * width, width));
-  }
-  return values;
+    Between(column, grid.columns, side).mix(line.data(), values);
+  });
 }
 
-std::vector<float> summed_positions(const Matrix& table, bool paired, const PatchGrid& grid) {
+void write_summed_positions(const PatchInputs& inputs, const PatchGrid& grid, const PatchSink& sink) {
+  const Matrix& table = inputs.table;
+  const bool paired = inputs.lookup == PatchInputs::Positions::PairedAxes;
   const size_t width = table.columns;
   const uint32_t step = paired ? 2 : 1;
   const std::vector<float> across = decoded_rows(table, 0, step, grid.columns);
   const std::vector<float> down = decoded_rows(table, paired ? 1 : table.rows / 2, step, grid.rows);
-  std::vector<float> values(grid.count() * width);
-  for (uint32_t patch = 0; patch < grid.count(); ++patch) {
+  write_rows(grid, inputs.positions, sink, [&](uint32_t patch, std::span<float> values) {
     const float* column = &across[grid.column_of(patch) * width];
-    std::transform(column, column + width, &down[grid.row_of(patch) * width], &values[patch * width], std::plus());
-  }
-  return values;
+    std::transform(column, column + width, &down[grid.row_of(patch) * width], values.begin(), std::plus());
+  });
 }
 
-std::vector<float> turns_of(const PatchInputs& inputs, const PatchGrid& grid) {
-  if (inputs.turns.width == 0) return {};
+void write_turns(const PatchInputs& inputs, const PatchGrid& grid, const PatchSink& sink) {
   std::vector<float> by_place;
   for (uint32_t place = 0; place < std::max(grid.columns, grid.rows); ++place) {
     for (const float frequency : inputs.frequencies) {
@@ -95,18 +105,15 @@ std::vector<float> turns_of(const PatchInputs& inputs, const PatchGrid& grid) {
     }
   }
   const size_t half = 2 * inputs.frequencies.size();
-  std::vector<float> values(grid.count() * inputs.turns.width);
-  for (uint32_t patch = 0; patch < grid.count(); ++patch) {
-    float* turns = &values[size_t{patch} * inputs.turns.width];
-    std::copy_n(&by_place[grid.column_of(patch) * half], half, inputs.column_first ? turns : turns + half);
-    std::copy_n(&by_place[grid.row_of(patch) * half], half, inputs.column_first ? turns + half : turns);
-  }
-  return values;
+  write_rows(grid, inputs.turns, sink, [&](uint32_t patch, std::span<float> turns) {
+    std::copy_n(&by_place[grid.column_of(patch) * half], half, &turns[inputs.column_first ? 0 : half]);
+    std::copy_n(&by_place[grid.row_of(patch) * half], half, &turns[inputs.column_first ? half : 0]);
+  });
 }
 
 }  // namespace
 
-std::vector<float> patch_pixels(const Tower& tower, const Picture& tile) {
+void write_pixels(const Tower& tower, const Picture& tile, const PatchSink& sink) {
   constexpr size_t kChannels = Picture::kChannels;
   const PatchInputs& inputs = tower.inputs;
   std::array<std::array<float, 256>, kChannels> levels{};
@@ -119,9 +126,8 @@ std::vector<float> patch_pixels(const Tower& tower, const Picture& tile) {
   const uint32_t side = tower.geometry.patch;
   const size_t pixel_step = inputs.channels_last ? kChannels : 1;
   const size_t channel_step = inputs.channels_last ? 1 : size_t{side} * side;
-  std::vector<float> values(grid.count() * inputs.pixels.width);
-  for (uint32_t patch = 0; patch < grid.count(); ++patch) {
-    float* pixel = &values[size_t{patch} * inputs.pixels.width];
+  write_rows(grid, inputs.pixels, sink, [&](uint32_t patch, std::span<float> values) {
+    float* pixel = values.data();
     for (uint32_t y = 0; y < side; ++y) {
       const uint8_t* bytes = tile.pixel(grid.column_of(patch) * side, grid.row_of(patch) * side + y);
       for (uint32_t x = 0; x < side; ++x, pixel += pixel_step) {
@@ -129,17 +135,18 @@ std::vector<float> patch_pixels(const Tower& tower, const Picture& tile) {
           pixel[channel * channel_step] = levels[channel][*bytes++];
       }
     }
-  }
-  return values;
+  });
 }
 
-PatchPlaces patch_places(const Tower& tower, PictureSize tile) {
-  using enum PatchInputs::Positions;
+void write_places(const Tower& tower, PictureSize tile, const PatchSink& sink) {
   const PatchInputs& inputs = tower.inputs;
   const PatchGrid grid(tower.geometry, tile);
-  return {.positions = inputs.lookup == Grid ? resampled_positions(inputs.table, grid)
-                                             : summed_positions(inputs.table, inputs.lookup == PairedAxes, grid),
-          .turns = turns_of(inputs, grid)};
+  if (inputs.lookup == PatchInputs::Positions::Grid) {
+    write_resampled_positions(inputs, grid, sink);
+  } else {
+    write_summed_positions(inputs, grid, sink);
+  }
+  if (inputs.turns.width != 0) write_turns(inputs, grid, sink);
 }
 
 }  // namespace ridge

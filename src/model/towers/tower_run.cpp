@@ -4,6 +4,8 @@
 #include <span>
 #include <utility>
 
+#include "model/towers/patches.h"
+
 namespace ridge {
 namespace {
 
@@ -44,11 +46,11 @@ bool TowerRun::advance(double seconds) {
 }
 
 void TowerRun::begin_tile() {
-  const PatchInputs& inputs = tower_.inputs;
-  if (tile_ == 0) places_ = patch_places(tower_, tiles_.front().size);
-  program_.write(inputs.pixels, 0, patch_pixels(tower_, tiles_[tile_]));
-  program_.write(inputs.positions, 0, places_.positions);
-  if (!places_.turns.empty()) program_.write(inputs.turns, 0, places_.turns);
+  const auto write = [this](Slice input, uint32_t first_row, std::span<const float> values) {
+    program_.write(input, first_row, values);
+  };
+  write_pixels(tower_, tiles_[tile_], write);
+  write_places(tower_, tiles_[tile_].size, write);
 }
 
 // Runs as many ops as the last slice's speed would fit into the time.
@@ -62,14 +64,15 @@ void TowerRun::run_slice(double seconds) {
     operations += more;
   }
   const Clock::time_point start = Clock::now();
-  program_.run(batch_);
+  program_.submit(batch_);
+  // Touching this much fresh memory is slow, so it is done while the device works.
+  if (ops.end == plan.ops.size()) rows_.resize(tiles_.size() * tile_values());
+  program_.wait();
   operations_per_second_ = operations / seconds_since(start);
 }
 
 void TowerRun::end_tile() {
-  const size_t first = rows_.size();
-  rows_.resize(first + batch_.outputs.size() * tower_.row_width());
-  program_.read(tower_.plan.vector, 0, std::span(rows_).subspan(first));
+  program_.read(tower_.plan.vector, 0, std::span(rows_).subspan(tile_ * tile_values(), tile_values()));
   batch_.ops.end = 0;
   ++tile_;
 }

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "model/towers/patches.h"
 #include "model/towers/tower.h"
 
 namespace ridge {
@@ -24,6 +23,7 @@ class TowerRun {
   std::vector<float> take_rows() && { return std::move(rows_); }
 
  private:
+  size_t tile_values() const { return batch_.outputs.size() * tower_.row_width(); }
   void begin_tile();
   void run_slice(double seconds);
   void end_tile();
@@ -32,7 +32,6 @@ class TowerRun {
   Program& program_;
   std::vector<Picture> tiles_;
   size_t tile_ = 0;
-  PatchPlaces places_;
   Batch batch_;  // with the ops that ran last
   double operations_per_second_ = 0;
   std::vector<float> rows_;

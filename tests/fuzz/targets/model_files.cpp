@@ -21,7 +21,8 @@ void use_tower(const Tower& tower) {
     const ImageLayout layout = tower.geometry.layout_of(size);
     require(layout.tile_tokens() >= 1 && layout.tile_tokens() <= tower.capacity().outputs, "a tile fits its program");
     require(tower.geometry.texts_around(layout).size() == layout.tiles() + 1, "each tile has its text");
-    if (layout.tile_tokens() <= kMostDecoded / tower.inputs.positions.width) patch_places(tower, layout.tile);
+    if (layout.tile_tokens() <= kMostDecoded / tower.inputs.positions.width)
+      write_places(tower, layout.tile, [](auto&&...) {});
   }
 }
 
