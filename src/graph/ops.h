@@ -44,7 +44,13 @@ enum class Epilogue : uint32_t {
   Add,        // output += the one part's product
   SiluGated,  // output = silu(first part's product) * second part's product
   GeluGated,  // the same with gelu(x) = x sigmoid(sqrt(8 / pi) (x + 0.044715 x^3)), which is its tanh form
+  // Only in a Mixture: a sigmoid(kGateSlope a) * (b + 1), with a = min(first, kGateLimit) and b = the second, limited
+  // to [-kGateLimit, kGateLimit]
+  ClampGated,
 };
+
+inline constexpr float kGateLimit = 7;
+inline constexpr float kGateSlope = 1.702F;
 
 constexpr bool is_gated(Epilogue epilogue) { return epilogue >= Epilogue::SiluGated; }
 
@@ -53,7 +59,7 @@ constexpr bool is_gated(Epilogue epilogue) { return epilogue >= Epilogue::SiluGa
 struct Project {
   struct Part {
     Matrix weight;
-    std::vector<float> bias;  // empty, or one for each row; only with Epilogue::Store
+    std::vector<float> bias;  // empty, or one for each row; not with a gated epilogue
   };
 
   Slice input;
@@ -103,6 +109,14 @@ struct Rope {
 // How the paged cache holds keys and values; graph/kv_modes.h defines them.
 enum class KvMode : uint32_t { F16, Q8, Asym4, Asym3, Asym2 };
 
+// Multiplies the query at position p by 1 + rate * ln(1 + floor(p / period)).
+struct QueryGrowth {
+  float rate = 0;
+  uint32_t period = 1;
+
+  float at(uint32_t position) const;
+};
+
 // Normalises and turns each query and key head, appends keys and values to the paged cache, then attends with
 // the scale 1 / sqrt(head_size). Query head i reads cache head i / (heads / kv_heads). Without a query and an output,
 // it only appends.
@@ -131,6 +145,13 @@ struct Attention {
   bool paged_window = false;       // the cache is pages in spite of a window, so a sequence can be cut short
   bool sees_whole_images = false;  // a causal query also sees the rest of its image, which must lie in its span
 
+  std::optional<Slice> gate;  // in place of `gated`: the gates lie apart from the queries, in the same buffer
+  QueryGrowth growth;
+  std::vector<float> sinks;  // empty, or for each query head a score that joins the softmax and has no value
+
+  bool has_gate() const { return gated || gate; }
+  uint32_t head_stride() const { return head_size * (gated ? 2 : 1); }  // of queries, and of gates
+  Slice gates() const;                                                  // from the first head's gate on
   bool has_queries() const { return query.width > 0; }
   bool appends() const { return !lender || !has_queries(); }
   bool has_ring() const { return window > 0 && !paged_window; }
@@ -176,6 +197,10 @@ struct Expert {
   Matrix gate;
   Matrix up;
   Matrix down;
+  // Added to the products. All three are empty, or have a value for each row.
+  std::vector<float> gate_bias;
+  std::vector<float> up_bias;
+  std::vector<float> down_bias;
 };
 
 // A mixture of experts. With n = the input, normalised if there is a norm, and a logit for each expert, router n:
@@ -195,9 +220,11 @@ struct Mixture {
   Epilogue gating = Epilogue::SiluGated;
   std::optional<Norm> router_norm;   // if the router does not read n
   std::vector<float> expert_scales;  // empty, or a factor for each expert's weight
+  std::vector<float> router_bias;    // empty, or a term for each expert's logit
 
   const std::optional<Norm>& routing_norm() const { return router_norm ? router_norm : norm; }
 
+  bool has_biases() const { return !experts[0].down_bias.empty(); }  // in all experts, or else in none
   uint32_t routed() const { return experts.size() - shared; }
   uint32_t routes() const { return chosen + shared; }  // of one token
   uint32_t hidden() const { return experts[0].gate.rows; }

@@ -175,7 +175,7 @@ class PlanBuilder {
   Slice embed_prompt(Matrix table, float scale = 1, std::optional<uint32_t> image_token = {});
   std::vector<Slice> project(Slice input, std::optional<Norm> norm, std::vector<Project::Part> parts);
   Slice gate(Slice input, std::optional<Norm> norm, Matrix gate, Matrix up, Epilogue gating = Epilogue::SiluGated);
-  void add_projection(Slice sum, Slice input, Matrix weight);
+  void add_projection(Slice sum, Slice input, Matrix weight, std::vector<float> bias = {});
 
   void add_mixture(Mixture op);
 

@@ -58,8 +58,8 @@ Slice PlanBuilder::gate(Slice input, std::optional<Norm> norm, Matrix gate, Matr
   return output;
 }
 
-void PlanBuilder::add_projection(Slice sum, Slice input, Matrix weight) {
-  plan_.ops.emplace_back(Project{input, std::nullopt, {{std::move(weight)}}, Epilogue::Add, sum});
+void PlanBuilder::add_projection(Slice sum, Slice input, Matrix weight, std::vector<float> bias) {
+  plan_.ops.emplace_back(Project{input, std::nullopt, {{std::move(weight), std::move(bias)}}, Epilogue::Add, sum});
   release(input);
 }
 

@@ -147,7 +147,7 @@ void Trial::add_projection(PlanBuilder& builder, Project op, bool in_head) {
     builder.gate(source, with_unit_norms(op.norm), op.parts[0].weight, op.parts[1].weight, op.epilogue);
   } else {
     const Slice sum = builder.lasting(op.parts[0].weight.rows, in_head ? Rows::Outputs : Rows::Tokens);
-    builder.add_projection(sum, source, op.parts[0].weight);
+    builder.add_projection(sum, source, op.parts[0].weight, op.parts[0].bias);
   }
 }
 

@@ -126,10 +126,10 @@ void ExpertProducts::run(std::span<const Block> blocks, RowView input, RowView o
   });
 }
 
-void ExpertProducts::multiply(const Matrix& matrix, const std::byte* packed, uint32_t tile, const OperandBlock& operand,
-                              float* sums) const {
+void ExpertProducts::multiply(const Matrix& matrix, std::span<const float> bias, const std::byte* packed, uint32_t tile,
+                              const OperandBlock& operand, float* sums) const {
   const size_t tile_bytes = TiledMatrix::bytes(matrix) / ceil_div(matrix.rows, kTileRows);
-  std::fill_n(sums, operand.tokens * kTileRows, 0.0F);
+  start_sums(bias, tile, operand.tokens, sums);
   kernels_.multiply_tile(matrix.type, packed + tile * tile_bytes, operand, sums);
 }
 
@@ -137,8 +137,8 @@ void ExpertProducts::compute_hidden(const Block& block, uint32_t tile) const {
   alignas(kCacheLine) float gates[kBlockTokens * kTileRows];
   alignas(kCacheLine) float sums[kBlockTokens * kTileRows];
   const Expert& expert = *block.expert;
-  multiply(expert.gate, block.packed, tile, block.gate, gates);
-  multiply(expert.up, block.packed + TiledMatrix::bytes(expert.gate), tile, block.up, sums);
+  multiply(expert.gate, expert.gate_bias, block.packed, tile, block.gate, gates);
+  multiply(expert.up, expert.up_bias, block.packed + TiledMatrix::bytes(expert.gate), tile, block.up, sums);
   kernels_.store_tile(op_.gating, sums, gates, block.tokens.size(),
                       {block.hidden.first + size_t{tile} * kTileRows, block.hidden.stride});
 }
@@ -147,7 +147,7 @@ void ExpertProducts::add_down(const Block& block, uint32_t tile, RowView output)
   alignas(kCacheLine) float sums[kBlockTokens * kTileRows];
   const Expert& expert = *block.expert;
   const std::byte* packed = block.packed + TiledMatrix::bytes(expert.gate) + TiledMatrix::bytes(expert.up);
-  multiply(expert.down, packed, tile, block.down, sums);
+  multiply(expert.down, expert.down_bias, packed, tile, block.down, sums);
   const uint32_t columns = std::min(kTileRows, op_.output.width - tile * kTileRows);
   for (size_t i = 0; i < block.tokens.size(); ++i) {
     float* target = output[block.tokens[i].row] + size_t{tile} * kTileRows;

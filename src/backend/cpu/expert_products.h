@@ -30,8 +30,8 @@ class ExpertProducts {
 
   Block make_block(const ExpertJob& job, std::span<const ExpertJob::Token> tokens, std::byte*& scratch) const;
   void run(std::span<const Block> blocks, RowView input, RowView output, ThreadPool& pool) const;
-  void multiply(const Matrix& matrix, const std::byte* packed, uint32_t tile, const OperandBlock& operand,
-                float* sums) const;
+  void multiply(const Matrix& matrix, std::span<const float> bias, const std::byte* packed, uint32_t tile,
+                const OperandBlock& operand, float* sums) const;
   void compute_hidden(const Block& block, uint32_t tile) const;
   void add_down(const Block& block, uint32_t tile, RowView output) const;
 

@@ -11,7 +11,8 @@ namespace {
 constexpr uint32_t kBlockTokens = 32;
 constexpr uint32_t kRoundBlocks = 32;
 
-void route(const Mixture& op, const float* logits, uint32_t row, std::vector<ExpertJob>& jobs) {
+void route(const Mixture& op, float* logits, uint32_t row, std::vector<ExpertJob>& jobs) {
+  for (size_t e = 0; e < op.router_bias.size(); ++e) logits[e] += op.router_bias[e];
   std::vector<Candidate> ranking(op.routed());
   for (uint32_t e = 0; e < op.routed(); ++e) ranking[e] = {e, logits[e]};
   std::ranges::partial_sort(ranking, ranking.begin() + op.chosen, ranks_before);
@@ -50,7 +51,7 @@ size_t RoutedExperts::weight_bytes(const Mixture& op) {
 
 void RoutedExperts::run(const Step& step, const Workspace& workspace) const {
   const RowView input = step.memory.rows(op_.input);
-  const std::vector<float> all = logits(input, step.rows, workspace);
+  std::vector<float> all = logits(input, step.rows, workspace);
   std::vector<ExpertJob> jobs(experts_.size());
   for (uint32_t e = 0; e < jobs.size(); ++e) jobs[e] = {e, experts_[e]};
   for (uint32_t row = 0; row < step.rows; ++row) route(op_, &all[size_t{row} * router_.tiles() * kTileRows], row, jobs);

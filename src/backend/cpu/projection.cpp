@@ -56,6 +56,13 @@ void prepare_for(const Matrix& reader, const InstructionSet& kernels, const Proj
   kernels.prepare_operands({op.input}, transformed_input(op, reader, row).data(), block, token);
 }
 
+void start_sums(std::span<const float> bias, uint32_t tile, uint32_t tokens, float* sums) {
+  std::fill_n(sums, tokens * kTileRows, 0.0F);
+  const size_t first = size_t{tile} * kTileRows;
+  for (uint32_t token = 0; token < tokens && !bias.empty(); ++token)
+    std::copy_n(&bias[first], std::min<size_t>(kTileRows, bias.size() - first), sums + token * kTileRows);
+}
+
 // Consecutive rows of the input, in one form after another.
 struct Projection::Block {
   uint32_t first_row;
@@ -153,13 +160,7 @@ void Projection::compute_tile(const Step& step, const Block& block, uint32_t til
 }
 
 void Projection::multiply(size_t part, uint32_t tile, const Block& block, float* sums) const {
-  std::fill_n(sums, block.tokens * kTileRows, 0.0F);
-  if (const std::vector<float>& bias = op_.parts[part].bias; !bias.empty()) {
-    const size_t first = size_t{tile} * kTileRows;
-    for (uint32_t token = 0; token < block.tokens; ++token) {
-      std::copy_n(&bias[first], std::min<size_t>(kTileRows, bias.size() - first), sums + token * kTileRows);
-    }
-  }
+  start_sums(op_.parts[part].bias, tile, block.tokens, sums);
   const TiledMatrix& matrix = parts_[part];
   kernels_.multiply_tile(matrix.type(), matrix.tile(tile), operands(block, forms_[part_forms_[part]]), sums);
 }

@@ -58,6 +58,9 @@ bool has_quantised_part(const Project& op);
 void prepare_for(const Matrix& reader, const InstructionSet& kernels, const Project& op, const float* row,
                  const OperandBlock& block, uint32_t token);
 
+// Sets a tile's sums, which are [token][kTileRows], to their rows' biases, or to 0 if there are none.
+void start_sums(std::span<const float> bias, uint32_t tile, uint32_t tokens, float* sums);
+
 size_t attention_scratch_bytes(const Attention& op, const Capacity& capacity, unsigned threads);
 void attend(const Attention& op, const Step& step, const InstructionSet& kernels, const Workspace& workspace);
 

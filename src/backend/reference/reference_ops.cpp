@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <numeric>
 
@@ -19,8 +20,13 @@ Vector load(const float* values, size_t count) { return {values, values + count}
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double silu(double x) { return x * sigmoid(x); }
 double gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
-double activated(Epilogue gating, double x) { return gating == Epilogue::GeluGated ? gelu(x) : silu(x); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+
+double gated(Epilogue gating, double gate, double value) {
+  if (gating != Epilogue::ClampGated) return (gating == Epilogue::GeluGated ? gelu(gate) : silu(gate)) * value;
+  gate = std::min<double>(gate, kGateLimit);
+  return gate * sigmoid(kGateSlope * gate) * (std::clamp<double>(value, -kGateLimit, kGateLimit) + 1);
+}
 
 template <class T>
 double dot(const Vector& a, const std::vector<T>& b) {
@@ -80,7 +86,7 @@ std::vector<float> rotated(const Vector& head, KvMode mode) {
   return result;
 }
 
-Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint32_t position) {
+Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint32_t position, double sink) {
   std::vector<float> cached(query.size());
   const uint32_t first = cache.op.first_visible(position);
   Vector scores(end_of_visible(cache.op, cache.span, position) - first);
@@ -89,9 +95,9 @@ Vector attend_head(const std::vector<float>& query, const CacheHead& cache, uint
     for (size_t i = 0; i < query.size(); ++i) scores[past] += double{query[i]} * cached[i];
     scores[past] /= std::sqrt(query.size());
   }
-  const double peak = std::ranges::max(scores);
+  const double peak = std::max(std::ranges::max(scores), sink);
   for (double& score : scores) score = std::exp(score - peak);
-  const double total = std::reduce(scores.begin(), scores.end());
+  const double total = std::reduce(scores.begin(), scores.end(), std::exp(sink - peak));
 
   Vector result(query.size());
   for (uint32_t past = 0; past < scores.size(); ++past) {
@@ -146,12 +152,12 @@ double log_sum_exp(std::span<const float> logits, double factor) {
   return peak * factor + std::log(sum);
 }
 
-Vector product(const Matrix& matrix, const Vector& x) {
+Vector product(const Matrix& matrix, const Vector& x, const std::vector<float>& bias) {
   std::vector<float> weights(matrix.columns);
   Vector result(matrix.rows);
   for (uint32_t i = 0; i < matrix.rows; ++i) {
     decode_row(matrix, i, weights);
-    result[i] = dot(x, weights);
+    result[i] = dot(x, weights) + (bias.empty() ? 0 : bias[i]);
   }
   return result;
 }
@@ -185,17 +191,18 @@ void project(const Project& op, const Step& step) {
     for (uint32_t i = 0; i < matrix.rows; ++i) {
       decode_row(matrix, i, weights);
       for (uint32_t row = 0; row < step.rows; ++row) {
-        const double product = dot(x[row], weights);
+        const double product = dot(x[row], weights) + (bias.empty() ? 0 : bias[i]);
         switch (op.epilogue) {
           case Epilogue::Store:
-            output[row][op.part_offset(part) + i] = product + (bias.empty() ? 0 : bias[i]);
+            output[row][op.part_offset(part) + i] = product;
             break;
           case Epilogue::Add:
             output[row][i] += product;
             break;
           case Epilogue::SiluGated:
           case Epilogue::GeluGated:
-            output[row][i] = part == 0 ? activated(op.epilogue, product) : output[row][i] * product;
+          case Epilogue::ClampGated:
+            output[row][i] = part == 0 ? product : gated(op.epilogue, output[row][i], product);
             break;
         }
       }
@@ -228,8 +235,9 @@ void attend(const Attention& op, const Step& step) {
     for (uint32_t head = 0; head < op.heads; ++head) {
       const float* source = queries[row] + head * size * (op.gated ? 2 : 1);
       const Vector query = turned(normalised(load(source, size), op.query_norm), op.rope, position, span.images);
+      const double sink = op.sinks.empty() ? -std::numeric_limits<double>::infinity() : op.sinks[head];
       const Vector result =
-          attend_head(rotated(query, op.kv_mode), {op, pages, span, head / (op.heads / op.kv_heads)}, position);
+          attend_head(rotated(query, op.kv_mode), {op, pages, span, head / (op.heads / op.kv_heads)}, position, sink);
       for (size_t i = 0; i < size; ++i) {
         output[row][head * size + i] = result[i] * (op.gated ? sigmoid(source[size + i]) : 1);
       }
@@ -277,14 +285,15 @@ void mix_experts(const Mixture& op, const Step& step) {
   for (uint32_t row = 0; row < step.rows; ++row) {
     const Vector input = load(step.memory.rows(op.input)[row], op.input.width);
     const Vector n = normalised(input, op.norm);
-    const Vector weights = expert_weights(op, product(op.router, normalised(input, op.routing_norm())));
+    const Vector weights = expert_weights(op, product(op.router, normalised(input, op.routing_norm()), op.router_bias));
     float* output = step.memory.rows(op.output)[row];
     for (size_t e = 0; e < weights.size(); ++e) {
       if (weights[e] == 0) continue;
-      Vector hidden = product(op.experts[e].up, n);
-      std::ranges::transform(hidden, product(op.experts[e].gate, n), hidden.begin(),
-                             [&](double up, double gate) { return activated(op.gating, gate) * up; });
-      const Vector result = product(op.experts[e].down, hidden);
+      const Expert& expert = op.experts[e];
+      Vector hidden = product(expert.up, n, expert.up_bias);
+      std::ranges::transform(hidden, product(expert.gate, n, expert.gate_bias), hidden.begin(),
+                             [&](double up, double gate) { return gated(op.gating, gate, up); });
+      const Vector result = product(expert.down, hidden, expert.down_bias);
       for (size_t i = 0; i < result.size(); ++i) output[i] += weights[e] * result[i];
     }
   }

@@ -235,13 +235,13 @@ inline void store_attention(const QueryTile& tile, std::span<const PartialAttent
   const Attention& op = tile.source.op;
   const uint32_t size = op.head_size;
   for (uint32_t query = 0; query < tile.count; ++query) {
-    float peak = std::numeric_limits<float>::lowest();
+    float peak = op.sinks.empty() ? std::numeric_limits<float>::lowest() : op.sinks[tile.head(query)];
     for (const PartialAttention& partial : partials) peak = std::max(peak, partial.peaks[query]);
 
     float* output = tile.source.step.memory.rows(op.output)[tile.source.first_row + tile.token(query)];
     output += tile.head(query) * size;
     std::fill_n(output, size, 0.0F);
-    float total = 0;
+    float total = op.sinks.empty() ? 0 : std::exp(op.sinks[tile.head(query)] - peak);
     for (const PartialAttention& partial : partials) {
       const Floats factor = exponential(splat(partial.peaks[query] - peak));
       total += partial.totals[query] * hn::GetLane(factor);

@@ -283,6 +283,7 @@ inline void store_tile(Epilogue epilogue, const float* sums, const float* gates,
     if (epilogue == Epilogue::Add) result = hn::Add(result, hn::LoadU(kF32, target));
     if (epilogue == Epilogue::SiluGated) result = hn::Mul(result, silu(hn::Load(kF32, gates + i)));
     if (epilogue == Epilogue::GeluGated) result = hn::Mul(result, gelu(hn::Load(kF32, gates + i)));
+    if (epilogue == Epilogue::ClampGated) result = clamp_gated(hn::Load(kF32, gates + i), result);
     hn::StoreU(result, kF32, target);
   }
 }

@@ -87,6 +87,12 @@ HWY_INLINE Floats gelu(Floats x) {
   return gated(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(1.5957691F * 0.044715F), splat(1.5957691F))));
 }
 
+HWY_INLINE Floats clamp_gated(Floats gate, Floats value) {
+  const Floats limited = hn::Min(gate, splat(kGateLimit));
+  return hn::Mul(gated(limited, hn::Mul(limited, splat(kGateSlope))),
+                 hn::Add(hn::Clamp(value, splat(-kGateLimit), splat(kGateLimit)), splat(1)));
+}
+
 inline float sum_of_squares(const float* values, uint32_t count) {
   Floats sums = hn::Zero(kF32);
   uint32_t i = 0;
