@@ -63,8 +63,10 @@ Conversion convert_model(const Checkpoint& checkpoint, const Recipe& recipe, New
     throw InputError("{} is the model itself; write to another file", printable_path(file.path()));
   }
   const Model model = load_model(checkpoint);
-  // Gemma's and Flash-Next's settings and tensors have no entries in this layer's tables.
-  if (find_op<AddNormed>(model) != nullptr || find_op<Spread>(model) != nullptr) {
+  // The settings and tensors of Gemma, Flash-Next and gpt-oss have no entries in this layer's tables.
+  const auto* mixture = find_op<Mixture>(model);
+  if (find_op<AddNormed>(model) != nullptr || find_op<Spread>(model) != nullptr ||
+      (mixture != nullptr && mixture->has_biases())) {
     throw InputError("convert cannot write {} models; run this one as it is, or use a published GGUF",
                      model.architecture);
   }

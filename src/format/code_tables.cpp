@@ -11,9 +11,6 @@ namespace {
 
 using Table = std::vector<uint32_t>;
 
-// Twice the values of a float with a sign, two bits of exponent and one of mantissa.
-constexpr std::array<int8_t, 16> kFp4Levels{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-
 Table level_table(WeightType type, const std::array<int8_t, 16>& levels) {
   const auto code = [&](uint32_t index) { return (levels[index] + packing_of(type).centre) & 255; };
   Table table(256 + 4);

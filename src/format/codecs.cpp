@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/half.h"
+#include "format/matrix_views.h"
 #include "format/packing.h"
 #include "format/rotation.h"
 
@@ -155,7 +156,7 @@ void decode_weights(WeightType type, const std::byte* blocks, std::span<float> w
 }
 
 void decode_row(const Matrix& matrix, uint32_t row, std::span<float> weights) {
-  decode_weights(matrix.type, matrix.row(row), weights);
+  decode_weights(matrix.type, rows_of(matrix, row, 1).data, weights);
   if (!matrix.input_scales) return;
   for (size_t i = 0; i < weights.size(); ++i) weights[i] /= (*matrix.input_scales)[i];
 }

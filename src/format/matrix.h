@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -70,6 +71,9 @@ constexpr bool is_float(WeightType type) {
   return type == WeightType::F32 || type == WeightType::F16 || type == WeightType::BF16;
 }
 
+// Writes `count` rows, one after another, as Matrix::data would hold them.
+using RowGatherer = std::function<void(uint32_t first, uint32_t count, std::byte* target)>;
+
 // A view of `rows` rows of `columns` weights, each row a run of blocks as a file lays them out. `data` may be
 // unaligned.
 struct Matrix {
@@ -82,6 +86,9 @@ struct Matrix {
   // Activation-aware (AWQ) scales, one per column, or null. The stored matrix was multiplied by these and then, for a
   // rotated type, rotated. So a product first divides its inputs by the scales, and then rotates them.
   std::shared_ptr<const std::vector<float>> input_scales;
+
+  // Takes the place of `data` if the file has the weights in another order (scattered.h). rows_of() then reads them.
+  std::shared_ptr<const RowGatherer> gatherer;
 
   size_t row_bytes() const { return size_t{columns} / info(type).block_weights * info(type).block_bytes; }
   size_t bytes() const { return rows * row_bytes(); }

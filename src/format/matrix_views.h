@@ -10,9 +10,17 @@
 
 namespace ridge {
 
+// The result has `data`: a view if the matrix has too, and otherwise a copy.
 inline Matrix rows_of(Matrix matrix, uint32_t first, uint32_t rows) {
-  matrix.data = matrix.row(first);
   matrix.rows = rows;
+  if (!matrix.gatherer) {
+    matrix.data = matrix.row(first);
+    return matrix;
+  }
+  const auto copy = std::make_shared<std::vector<std::byte>>(matrix.bytes());
+  (*std::exchange(matrix.gatherer, nullptr))(first, rows, copy->data());
+  matrix.data = copy->data();
+  matrix.owner = copy;
   return matrix;
 }
 

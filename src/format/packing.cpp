@@ -1,5 +1,6 @@
 #include "format/packing.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace ridge {
@@ -110,10 +111,23 @@ void pack_legacy(const uint8_t* block, Target to) {
   if constexpr (kBits == 5) (*to.words)[4] = bit_word(block + kFactorBytes);
 }
 
+constexpr auto kFp4IndicesOfByte = byte_table([](uint32_t byte) {
+  // Twice the values of a float with a sign, two bits of exponent and one of mantissa.
+  constexpr std::array<int8_t, 16> kStored{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+  const auto index = [&](uint32_t nibble) {
+    return std::ranges::find(kFp4Levels, kStored[nibble]) - kFp4Levels.begin();
+  };
+  return static_cast<uint32_t>(index(byte % 16) | index(byte / 16) << 4);
+});
+
 // An exponent, nibbles.
 void pack_mxfp4(const uint8_t* block, Target to) {
   *to.extras = block[0];
-  copy_nibbles(*to.words, block + 1);
+  for (size_t i = 0; i < 4; ++i) {
+    uint32_t word = 0;
+    for (size_t byte = 0; byte < 4; ++byte) word |= kFp4IndicesOfByte[block[1 + 4 * i + byte]] << 8 * byte;
+    (*to.words)[i] = word;
+  }
 }
 
 // f16 scale, consecutive codes.

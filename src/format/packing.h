@@ -45,6 +45,10 @@ enum class Coding : uint32_t {
   Trits,
 };
 
+// MXFP4's levels, in an order that a GPU decodes without a table. The level of k, in two's complement, is k itself, but
+// for 5, 7, -7 and -5 it is 2 (k - 1). No weight has -16.
+inline constexpr std::array<int8_t, 16> kFp4Levels{0, 1, 2, 3, 4, 8, 6, 12, -8, -16, -6, -12, -4, -3, -2, -1};
+
 // What a field m of multiple_bits stands for.
 enum class Multiples : uint32_t {
   Plain,

@@ -14,6 +14,7 @@ struct VectorHead;
 
 Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_gemma4(const Settings& settings, const Shape& shape, Weights& weights);
+Plan plan_gpt_oss(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_llama(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen2(const Settings& settings, const Shape& shape, Weights& weights);
 Plan plan_qwen3(const Settings& settings, const Shape& shape, Weights& weights);

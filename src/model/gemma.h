@@ -18,8 +18,7 @@ inline constexpr std::array<Names, 2> kGemmaNames{{
 // Leaves out the sizes that may differ between layers. Those are read from each layer's tensors.
 Shape read_gemma_shape(const Settings& settings);
 
-// Each layer's window, or 0.
-std::vector<uint32_t> read_windows(const Settings& settings, const Shape& shape);
+inline constexpr uint32_t kGemmaWindowPeriod = 6;
 
 // An attention op whose cache later ones read.
 struct Lender {

@@ -12,6 +12,7 @@
 #include "model/architectures.h"
 #include "model/foreign_settings.h"
 #include "model/gemma.h"
+#include "model/windows.h"
 
 namespace ridge {
 namespace {
@@ -45,7 +46,7 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
   refuse_if_set(settings, {"attention.shared_kv_layers", "num_kv_shared_layers"}, "share keys between layers");
   weights.add_names(kGemmaNames);
   const uint32_t d = shape.width;
-  const std::vector<uint32_t> windows = read_windows(settings, shape);
+  const std::vector<uint32_t> windows = read_windows(settings, shape, kGemmaWindowPeriod);
   // Every norm multiplies by 1 + w. Conversion to GGUF has added the 1.
   const float offset = settings.from_gguf() ? 0 : 1;
   const float stretch = unstated_stretch(settings);

@@ -16,6 +16,7 @@
 #include "model/architectures.h"
 #include "model/gemma.h"
 #include "model/mixture.h"
+#include "model/windows.h"
 
 namespace ridge {
 namespace {
@@ -204,7 +205,7 @@ Plan plan_gemma4(const Settings& settings, const Shape& shape, Weights& weights)
   if (settings.from_gguf()) weights.global().rows("rope_freqs", kMaxWidth);
   weights.add_names(kGemmaNames);
   weights.add_names(kNames);
-  const std::vector<uint32_t> windows = read_windows(settings, shape);
+  const std::vector<uint32_t> windows = read_windows(settings, shape, kGemmaWindowPeriod);
   const uint32_t borrowers = settings.integer(kBorrowers) > 0 ? settings.count(kBorrowers, shape.layers) : 0;
 
   Gemma4 model(settings, shape, weights);

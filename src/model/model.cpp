@@ -32,6 +32,7 @@ struct Architecture {
 
 Shape dense(const Settings& settings) { return read_shape(settings, false); }
 Shape with_experts(const Settings& settings) { return read_shape(settings, true); }
+Shape windowed_with_experts(const Settings& settings) { return read_windowed_shape(settings, true); }
 
 template <Shape (*kRead)(const Settings&)>
 Shape gated(const Settings& settings) {
@@ -58,6 +59,7 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"gemma3", "gemma3", plan_gemma3, read_gemma_shape},
     {"gemma4", "gemma4", plan_gemma4, read_gemma_shape},
     {"gemma4", "gemma4_unified", plan_gemma4, read_gemma_shape},
+    {"gpt-oss", "gpt_oss", plan_gpt_oss, windowed_with_experts},
     {.name = "bert", .model_type = "bert", .shape = read_bert_shape, .plan_vector = plan_bert},
     {.name = "nomic-bert", .model_type = "nomic_bert", .shape = read_nomic_bert_shape, .plan_vector = plan_nomic_bert},
 });
@@ -91,6 +93,8 @@ void refuse_companion_by_tensors(const Checkpoint& checkpoint) {
 }
 
 void refuse_quantised_folder(const Checkpoint& checkpoint) {
+  const Metadata& metadata = checkpoint.metadata();
+  if (metadata.text("model_type") == "gpt_oss" && metadata.text("quantization_config.quant_method") == "mxfp4") return;
   for (const auto& [key, value] : checkpoint.metadata().entries()) {
     if (!key.starts_with("quantization_config.")) continue;
     throw InputError("{} is quantised for another engine ({}); use a GGUF of the model, or its unquantised folder",

@@ -31,7 +31,8 @@ void scale_llama3(const Settings& settings, RopeSettings& keys, std::vector<doub
 }
 
 // The same idea, blended by the pair's index. Returns the magnitude.
-double scale_yarn(const Settings& settings, RopeSettings& keys, double base, std::vector<double>& frequencies) {
+double scale_yarn(const Settings& settings, RopeSettings& keys, double base, bool usually_rounds,
+                  std::vector<double>& frequencies) {
   if (const Names key = keys("rope.scaling.yarn_log_multiplier", "mscale_all_dim"); settings.contains(key)) {
     settings.refuse(key, "Ridge computes only plain YaRN");
   }
@@ -46,7 +47,7 @@ double scale_yarn(const Settings& settings, RopeSettings& keys, double base, std
   };
   double first = pair_that_turns(settings.positive(keys("rope.scaling.yarn_beta_fast", "beta_fast"), 32));
   double last = pair_that_turns(settings.positive(keys("rope.scaling.yarn_beta_slow", "beta_slow"), 1));
-  if (settings.flag(keys.truncation_key()).value_or(true)) {
+  if (settings.flag(keys.truncation_key()).value_or(usually_rounds)) {
     first = std::floor(first);
     last = std::ceil(last);
   }
@@ -69,7 +70,7 @@ uint32_t turned_values(const Settings& settings, RopeSettings& keys, uint32_t he
 }
 
 Rope read_layers_rope(const Settings& settings, RopeLayers layers, uint32_t head_size, Weights& weights,
-                      RopePairing pairing, double default_share) {
+                      RopePairing pairing, double default_share, bool usually_rounds = true) {
   RopeSettings keys(settings, layers);
   // Text gives the same position to the first three sections of multimodal RoPE, but not to a fourth.
   const Names sections_key = keys("rope.dimension_sections", "mrope_section");
@@ -90,7 +91,7 @@ Rope read_layers_rope(const Settings& settings, RopeLayers layers, uint32_t head
   } else if (kind == "llama3" && !settings.from_gguf()) {
     scale_llama3(settings, keys, frequencies);
   } else if (kind == "yarn") {
-    magnitude *= scale_yarn(settings, keys, base, frequencies);
+    magnitude *= scale_yarn(settings, keys, base, usually_rounds, frequencies);
   } else if (kind != "default" && kind != "none") {
     settings.refuse(keys.kind_key(), "Ridge scales RoPE only in the linear, proportional, llama3 and yarn ways");
   }
@@ -111,6 +112,11 @@ Rope read_layers_rope(const Settings& settings, RopeLayers layers, uint32_t head
 Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, RopePairing pairing,
                double default_share) {
   return read_layers_rope(settings, RopeLayers::All, shape.head_size, weights, pairing, default_share);
+}
+
+Rope read_unrounded_rope(const Settings& settings, const Shape& shape, Weights& weights) {
+  return read_layers_rope(settings, RopeLayers::All, shape.head_size, weights, RopePairing::Halves, 1,
+                          !settings.from_gguf());
 }
 
 Rope read_multimodal_rope(const Settings& settings, const Shape& shape, Weights& weights, double default_share) {

@@ -56,13 +56,14 @@ void read_experts(const Settings& settings, Shape& shape) {
   const Names chosen{"expert_used_count",
                      settings.contains({"", "top_k_experts"}) ? "top_k_experts" : "num_experts_per_tok"};
   shape.chosen_experts = settings.count(chosen, std::min(shape.experts, kMostChosen));
-  shape.expert_width = settings.count(kExpertWidth, kMaxWidth);
-  if (shape.expert_width % 4 != 0) settings.refuse(kExpertWidth, "Ridge needs a multiple of 4");
+  const Names width = !settings.contains(kExpertWidth) && settings.contains(kFeedForward) ? kFeedForward : kExpertWidth;
+  shape.expert_width = settings.count(width, kMaxWidth);
+  if (shape.expert_width % 4 != 0) settings.refuse(width, "Ridge needs a multiple of 4");
   if (settings.integer(kSharedWidth) > 0)
     shape.shared_width = settings.count(kSharedWidth, kMostSharedPieces * shape.expert_width);
 }
 
-Shape read_shape(const Settings& settings, bool has_experts, std::optional<uint32_t> usual_heads) {
+Shape read_windowed_shape(const Settings& settings, bool has_experts, std::optional<uint32_t> usual_heads) {
   refuse_other_computations(settings);
   const uint32_t blocks = settings.count({"block_count", "num_hidden_layers"}, kMaxLayers);
   const int64_t drafts = settings.integer(kDraftLayers).value_or(0);
@@ -96,6 +97,11 @@ Shape read_shape(const Settings& settings, bool has_experts, std::optional<uint3
   if (settings.integer(kValueSize).value_or(shape.head_size) != shape.head_size) {
     settings.refuse(kValueSize, "Ridge needs values of the same size as keys");
   }
+  return shape;
+}
+
+Shape read_shape(const Settings& settings, bool has_experts, std::optional<uint32_t> usual_heads) {
+  const Shape shape = read_windowed_shape(settings, has_experts, usual_heads);
   refuse_sliding_window(settings, shape);
   return shape;
 }

@@ -44,6 +44,9 @@ void read_experts(const Settings& settings, Shape& shape);
 // Also refuses the settings that ask for something no architecture here computes.
 Shape read_shape(const Settings& settings, bool has_experts, std::optional<uint32_t> usual_heads = {});
 
+// The same for an architecture that reads each layer's window itself.
+Shape read_windowed_shape(const Settings& settings, bool has_experts, std::optional<uint32_t> usual_heads = {});
+
 // A Mistral folder is a Llama one whose layers may all have a window.
 Shape read_mistral_shape(const Settings& settings);
 

@@ -159,6 +159,12 @@ std::vector<int64_t> Weights::Scope::integers(std::string_view name, uint32_t co
   return values;
 }
 
+const Tensor& Weights::Scope::bytes(std::string_view name, std::initializer_list<uint64_t> shape) const {
+  const Tensor& tensor = weights_.use(stored_name(name), shape);
+  if (tensor.type_name == "U8" && tensor.data.size() == tensor.elements()) return tensor;
+  throw InputError("tensor {} does not hold bytes; download or convert the model again", tensor.name);
+}
+
 Norm Weights::Scope::norm(std::string_view stem, uint32_t size, float offset) const {
   Norm norm{floats(std::string(stem) + ".weight", {size}), weights_.shape_.epsilon};
   for (float& weight : norm.weight) weight += offset;

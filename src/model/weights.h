@@ -46,6 +46,7 @@ class Weights {
     Project::Part part(std::string_view stem, uint32_t rows, uint32_t columns) const;  // with its bias, if it has one
     std::vector<float> floats(std::string_view name, std::initializer_list<uint64_t> shape) const;
     std::vector<int64_t> integers(std::string_view name, uint32_t count) const;
+    const Tensor& bytes(std::string_view name, std::initializer_list<uint64_t> shape) const;  // of the type U8
 
     // Multiplies by `offset` plus the stored weight.
     Norm norm(std::string_view stem, uint32_t size, float offset = 0) const;

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/tile_layout.h"
 #include "base/arithmetic.h"
+#include "format/matrix_views.h"
 
 namespace ridge::cpu {
 namespace {
@@ -15,11 +16,11 @@ void store(std::byte* array, uint32_t row, const void* entry) {
 }
 
 template <size_t kBytes>
-void repack_floats(const Matrix& matrix, uint32_t first_row, uint32_t rows, std::byte* tile) {
+void repack_floats(const Matrix& matrix, std::byte* tile) {
   const size_t row_bytes = matrix.row_bytes();
-  const std::byte* source = matrix.row(first_row);
+  const std::byte* source = matrix.data;
   for (uint32_t column = 0; column < matrix.columns; ++column, source += kBytes, tile += kTileRows * kBytes) {
-    for (uint32_t row = 0; row < rows; ++row) store<kBytes>(tile, row, source + row * row_bytes);
+    for (uint32_t row = 0; row < matrix.rows; ++row) store<kBytes>(tile, row, source + row * row_bytes);
   }
 }
 
@@ -51,17 +52,17 @@ std::byte* store_unit(const StretchLayout layout, const PackedUnit& unit, uint32
 }
 
 template <uint32_t kWords>
-void repack_codes(const Matrix& matrix, uint32_t first_row, uint32_t rows, std::byte* tile) {
+void repack_codes(const Matrix& matrix, std::byte* tile) {
   const StretchLayout layout{packing_of(matrix.type)};
   const Packer pack = packer_of(matrix.type);
   const size_t row_bytes = matrix.row_bytes();
   const size_t unit_bytes = Matrix{matrix.type, 1, kUnitWeights}.bytes();
-  const std::byte* source = matrix.row(first_row);
+  const std::byte* source = matrix.data;
   PackedUnit unit{};
   for (uint32_t column = 0; column < matrix.columns; column += kUnitWeights, source += unit_bytes) {
     const uint32_t runs = std::min(matrix.columns - column, kUnitWeights) / kRunColumns;
     std::byte* start = tile;
-    for (uint32_t row = 0; row < rows; ++row) {
+    for (uint32_t row = 0; row < matrix.rows; ++row) {
       pack(source + row * row_bytes, runs, unit);
       tile = store_unit<kWords>(layout, unit, runs, start, row);
     }
@@ -74,7 +75,7 @@ void repack_tile(const Matrix& matrix, uint32_t first_row, std::byte* tile) {
   const auto repack = !is_float(matrix.type)           ? kByWords.at(packing_of(matrix.type).words - 1)
                       : matrix.type == WeightType::F32 ? repack_floats<4>
                                                        : repack_floats<2>;
-  repack(matrix, first_row, std::min(kTileRows, matrix.rows - first_row), tile);
+  repack(rows_of(matrix, first_row, std::min(kTileRows, matrix.rows - first_row)), tile);
 }
 
 size_t tile_bytes(const Matrix& matrix) {

@@ -108,6 +108,7 @@ struct AttentionOutput {
     HeadConstants heads;
     uint32_t rows;  // of Flash's tiles
     Flag gated;
+    Flag has_sinks;
   } constants;
   struct Buffers {
     In spans;
@@ -115,12 +116,14 @@ struct AttentionOutput {
     In partials;
     In statistics;
     In query_sources;
+    In sinks;
     Out results;
     RoundingBuffers rounding;
   } buffers;
   struct Arguments {
     View query;
     View result;
+    uint32_t first_sink;
     uint32_t splits;
     Rounding rounding;
   } arguments;

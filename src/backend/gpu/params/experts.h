@@ -30,7 +30,7 @@ struct Group {
   uint32_t first_row;
   uint32_t end_row;  // 0 if the group is unused
   uint32_t place;
-  uint32_t is_shared;
+  uint32_t expert;
 };
 
 struct RoutingConstants {
@@ -52,10 +52,12 @@ struct Router {
     uint32_t rows;
     Flag chooses;
     Flag norm;
+    Flag biased;
   } constants;
   struct Buffers {
     In sources;
     In router;  // times the norm's weights
+    In biases;
     InOut logits;
     InOut arrivals;  // zeros between dispatches
     Out routes;
@@ -81,7 +83,8 @@ struct ExpertMatvec {
     Flag chooses;  // finds the routes from the logits, and writes them
   } constants;
   struct Buffers {
-    ProductBuffers product;  // with the experts' scales as its biases
+    ProductBuffers product;
+    In expert_scales;
     In sources;
     In norm_weights;
     In places;
@@ -94,6 +97,7 @@ struct ExpertMatvec {
     Bank both;  // of the routed and the shared experts
     View result;
     View source;
+    View bias;  // a row for each expert
     Slots slots;
     float epsilon;
     Rounding rounding;
@@ -146,6 +150,8 @@ struct ExpertTiles {
   struct Arguments {
     Bank both;
     View result;
+    View bias;  // a row for each expert
+    uint32_t routed;
     Flag gathers;       // the operand has a row for each token, and not one for each sorted row
     uint32_t streamed;  // kStreamed if the bank holds the passing experts
   } arguments;

@@ -9,7 +9,6 @@ namespace ridge::gpu::params {
 // What happens to a finished product.
 enum class Finish : uint32_t {
   Store,
-  StoreWithBias,
   Add,
   GateInterleaved,  // the activation of a tile's first 16 products times its last 16
   GateStored,       // the activation of the stored result times the product
@@ -17,7 +16,9 @@ enum class Finish : uint32_t {
 
 struct EpilogueConstants {
   Finish finish;
-  Flag gelu;  // the activation is SiLU otherwise
+  Flag gelu;     // the activation is SiLU otherwise
+  Flag clamped;  // the gate is that of Epilogue::ClampGated
+  Flag biased;   // each product first gets its row's bias
 };
 
 // What a product does to its inputs first.

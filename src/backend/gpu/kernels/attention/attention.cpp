@@ -96,6 +96,7 @@ class AttentionKernel final : public Kernel {
   uint32_t query_rows_;
   VariantsByWidth<AttentionVariant> variants_;
   BufferId constants_;
+  BufferId sinks_;
   KvBuffers& cache_;     // which its owner fills in
   KvBuffers ring_copy_;  // shared by layers, so a borrower finds what its owner left there
   BufferId queries_;
@@ -123,6 +124,7 @@ AttentionKernel::AttentionKernel(const Attention& op, const PlannedOp& planned, 
   const uint64_t results = std::max<uint64_t>(unsplit, partial_tiles(tile_rows) * std::max(tile_rows, 16U));
   Resources& resources = context.resources;
   constants_ = resources.add_constants(joined_constants(op));
+  sinks_ = op.sinks.empty() ? constants_ : resources.add_constants(op.sinks);
   if (!op.lender && !uncached_)
     cache_ = add_pages(resources, op.has_ring() ? Content::Slots : Content::Pages, cache_pages(op, capacity));
   const uint64_t span_pages = capacity.spans + capacity.rows / kPageTokens;
@@ -261,16 +263,18 @@ Dispatch AttentionKernel::output(const BatchShape& shape, uint32_t shard, const 
                                  uint32_t splits) const {
   const BatchBuffers& batch = context_.batch;
   const params::AttentionOutput kernel{
-      .constants = {.heads = heads(), .rows = variant.rows, .gated = op_.gated},
+      .constants = {.heads = heads(), .rows = variant.rows, .gated = op_.gated, .has_sinks = !op_.sinks.empty()},
       .buffers = {.spans = batch.spans,
                   .rows = batch.rows,
                   .partials = partials_,
                   .statistics = statistics_,
                   .query_sources = context_.buffer(op_.query),
+                  .sinks = sinks_,
                   .results = context_.buffer(op_.output),
                   .rounding = context_.rounding_buffers(shape, context_.buffer(op_.output))},
       .arguments = {.query = view(op_.query, shard),
                     .result = view(op_.output, shard),
+                    .first_sink = shard * kv_heads_ * group_,
                     .splits = splits,
                     .rounding = rounding_of(shape)}};
   const Launch launch{.shader = "attention_output",

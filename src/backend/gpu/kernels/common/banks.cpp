@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "format/matrix_views.h"
 #include "format/packing.h"
 
 namespace ridge::gpu {
@@ -18,10 +19,10 @@ Fill fill_tiles(const std::vector<Matrix>& group, uint32_t first_tile, uint32_t 
   const uint32_t share = kTileRows / group.size();
   return {offset, tiles, bytes, [=](uint32_t tile, std::byte* target) {
             std::fill_n(target, bytes, std::byte{0});
-            for (uint32_t slot = 0; slot < kTileRows; ++slot) {
-              const Matrix& matrix = group[slot / share];
-              const uint32_t row = (first_tile + tile) * share + slot % share;
-              if (row < matrix.rows) pack_row(matrix, row, slot, target);
+            const uint32_t first = (first_tile + tile) * share;
+            for (uint32_t i = 0; i < group.size(); ++i) {
+              const Matrix part = rows_of(group[i], first, std::min(share, group[i].rows - first));
+              for (uint32_t row = 0; row < part.rows; ++row) pack_row(part, row, i * share + row, target);
             }
           }};
 }
@@ -40,7 +41,7 @@ bool admits(const Bank& bank, const Matrix& matrix) {
 
 BufferId add_code_tables(Resources& resources) {
   using enum WeightType;
-  static constexpr std::array kTypes{IQ4_NL, MXFP4, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ1_S};
+  static constexpr std::array kTypes{IQ4_NL, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ1_S};
   constexpr uint64_t kPitch = 8192;
   const auto write = [](uint32_t index, std::byte* target) {
     const std::span<const uint32_t> table = code_table(kTypes[index]);
@@ -50,6 +51,7 @@ BufferId add_code_tables(Resources& resources) {
 }
 
 uint32_t table_bytes(std::vector<WeightType> types) {
+  std::erase(types, WeightType::MXFP4);
   std::ranges::sort(types);
   uint32_t bytes = 0;
   // Rounding down drops the levels in a row, which shaders do without.

@@ -32,7 +32,7 @@ struct Bank {
   params::Bank arguments() const;
 };
 
-// The buffer from which kernels load the tables of the IQ types and MXFP4.
+// The buffer from which kernels load the tables of the IQ types. They compute MXFP4's levels.
 BufferId add_code_tables(Resources& resources);
 
 // The shared memory that the tables of these types take, and the most that those of one bank can.

@@ -1,5 +1,6 @@
 // A few tokens take three dispatches: route, gate and up, down. More are sorted by expert, and multiplied in tiles.
 
+#include "backend/gpu/kernels/experts/expert_biases.h"
 #include "backend/gpu/kernels/kernel.h"
 #include "base/arithmetic.h"
 
@@ -69,6 +70,8 @@ class MixtureKernel final : public Kernel {
   BufferId router_;
   BufferId norm_weights_;
   BufferId expert_scales_;
+  BufferId router_biases_;
+  ExpertBiases biases_;
   VariantsByWidth<ProjectVariant> variants_;
   std::array<BufferId, RouteRows + 1> scratch_{};
 };
@@ -82,6 +85,8 @@ MixtureKernel::MixtureKernel(const Mixture& op, Context& context)
       router_(add_router(op, context.resources)),
       norm_weights_(context.resources.add_constants(op.norm ? op.norm->weight : std::vector<float>())),
       expert_scales_(context.resources.add_constants(op.expert_scales)),
+      router_biases_(context.resources.add_constants(op.router_bias)),
+      biases_(op, layer().layout, context.resources),
       variants_(context.choose(op,
                                context.library().expert_variants(context.features, banks_of(layer().layout.products())),
                                context.library().expert_defaults(op))) {
@@ -175,9 +180,11 @@ Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
                                             .tokens = part.tokens,
                                             .rows = part.rows,
                                             .chooses = chooses,
-                                            .norm = norm.has_value()},
+                                            .norm = norm.has_value(),
+                                            .biased = !op_.router_bias.empty()},
                               .buffers = {.sources = context_.buffer(op_.input),
                                           .router = router_,
+                                          .biases = router_biases_,
                                           .logits = scratch_[Logits],
                                           .arrivals = store.arrivals,
                                           .routes = scratch_[Routes],
@@ -201,11 +208,12 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
   const Bank& bank = product.bank;
   const bool down = product.finish == Finish::Add;
   const bool chooses = !down && layer().whole();
-  const params::ExpertMatvec::Constants constants{.bank = bank.constants(),
-                                                  .epilogue = epilogue_constants(product.finish, op_.gating),
-                                                  .inputs = input_constants(!down && op_.norm, bank),
-                                                  .routing = routing(),
-                                                  .chooses = chooses};
+  const params::ExpertMatvec::Constants constants{
+      .bank = bank.constants(),
+      .epilogue = epilogue_constants(product.finish, op_.gating, op_.has_biases()),
+      .inputs = input_constants(!down && op_.norm, bank),
+      .routing = routing(),
+      .chooses = chooses};
   Launch launch{.shader = variant.shader,
                 .subgroup = variant.subgroup,
                 .groups = {bank.tiles + (chooses ? 1 : 0), down ? 1 : op_.routes(), tokens},
@@ -223,7 +231,8 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
   const BufferId results = down ? context_.buffer(op_.output) : hidden;
   const params::ExpertMatvec kernel{
       .constants = constants,
-      .buffers = {.product = {.bank = layer().buffer, .results = results, .biases = expert_scales_},
+      .buffers = {.product = {.bank = layer().buffer, .results = results, .biases = biases_.buffer()},
+                  .expert_scales = expert_scales_,
                   .sources = down ? hidden : context_.buffer(op_.input),
                   .norm_weights = norm_weights_,
                   .places = context_.experts.places,
@@ -234,6 +243,7 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
       .arguments = {.both = bank.arguments(),
                     .result = down ? context_.view(op_.output) : hidden_view_,
                     .source = down ? hidden_view_ : context_.view(op_.input),
+                    .bias = biases_.view(product),
                     .slots = slots(),
                     .epsilon = epsilon_of(op_.norm),
                     .rounding = rounding_of(shape)}};
@@ -295,12 +305,12 @@ Dispatch MixtureKernel::multiply(const ProjectVariant& variant, const Product& p
   const bool down = product.finish == Finish::Add;
   const params::ExpertTiles kernel{
       .constants = {.bank = bank.constants(),
-                    .epilogue = epilogue_constants(down ? Finish::Store : product.finish, op_.gating),
+                    .epilogue = epilogue_constants(down ? Finish::Store : product.finish, op_.gating, op_.has_biases()),
                     .tile = variant.tiling,
                     .layout = context_.features.layouts.f16.value_or(MatrixLayout()).constants()},
       .buffers = {.product = {.bank = streamed ? context_.experts.stream(index_) : layer().buffer,
                               .results = scratch_[down ? Parts : Hidden],
-                              .biases = norm_weights_},
+                              .biases = biases_.buffer()},
                   .token_words = scratch_[Operand],
                   .token_scales = scratch_[down ? Scales : RowScales],
                   .factors = scratch_[Terms],
@@ -309,6 +319,8 @@ Dispatch MixtureKernel::multiply(const ProjectVariant& variant, const Product& p
                   .all_tables = context_.code_tables},
       .arguments = {.both = bank.arguments(),
                     .result = down ? parts_view_ : hidden_view_,
+                    .bias = biases_.view(product),
+                    .routed = op_.routed(),
                     .gathers = !down,
                     .streamed = streamed ? params::kStreamed : 0}};
   const Launch launch{

@@ -4,9 +4,12 @@
 
 namespace ridge::gpu {
 
-params::EpilogueConstants epilogue_constants(Finish finish, Epilogue epilogue) {
+params::EpilogueConstants epilogue_constants(Finish finish, Epilogue epilogue, bool biased) {
   const bool gates = finish == Finish::GateInterleaved || finish == Finish::GateStored;
-  return {.finish = finish, .gelu = gates && epilogue == Epilogue::GeluGated};
+  return {.finish = finish,
+          .gelu = gates && epilogue == Epilogue::GeluGated,
+          .clamped = gates && epilogue == Epilogue::ClampGated,
+          .biased = biased};
 }
 
 params::InputConstants input_constants(bool normed, const Bank& bank) {

@@ -9,7 +9,7 @@ namespace ridge::gpu {
 
 using params::Finish;
 
-params::EpilogueConstants epilogue_constants(Finish finish, Epilogue epilogue);
+params::EpilogueConstants epilogue_constants(Finish finish, Epilogue epilogue, bool biased);
 
 // What must happen to inputs before they are multiplied by the bank.
 params::InputConstants input_constants(bool normed, const Bank& bank);

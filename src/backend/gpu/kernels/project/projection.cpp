@@ -47,8 +47,7 @@ std::vector<Product> lay_out_products(const Project& op, BankStore& store) {
   if (op.epilogue == Epilogue::Add) {
     add(store.stacked(matrices), Finish::Add);
   } else if (op.epilogue == Epilogue::Store) {
-    const bool biased = std::ranges::any_of(op.parts, [](const Project::Part& part) { return !part.bias.empty(); });
-    add(store.stacked(matrices), biased ? Finish::StoreWithBias : Finish::Store);
+    add(store.stacked(matrices), Finish::Store);
   } else if (matrices[0].type == matrices[1].type && take_same_inputs(matrices[0], matrices[1])) {
     add(store.interleaved(matrices[0], matrices[1]), Finish::GateInterleaved);
   } else {

@@ -2,6 +2,8 @@
 
 // A Project op as its kernels see it: the banks that its weights lie in, and what they have in common.
 
+#include <algorithm>
+
 #include "backend/gpu/kernels/kernel.h"
 #include "backend/gpu/kernels/project/products.h"
 #include "base/arithmetic.h"
@@ -26,7 +28,8 @@ struct Projection {
     return input_constants(op.norm.has_value(), product.bank);
   }
   params::EpilogueConstants epilogue(const Product& product) const {
-    return epilogue_constants(product.finish, op.epilogue);
+    const auto has_bias = [](const Project::Part& part) { return !part.bias.empty(); };
+    return epilogue_constants(product.finish, op.epilogue, std::ranges::any_of(op.parts, has_bias));
   }
   params::ProductBuffers buffers(const Product& product) const {
     return {.bank = product.bank.buffer, .results = context.buffer(op.output), .biases = biases};

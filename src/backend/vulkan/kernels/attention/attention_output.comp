@@ -13,6 +13,7 @@ BUFFER(Row, rows);
 BUFFER(vec4, partials);
 BUFFER(vec2, statistics);
 BUFFER(vec4, query_sources);
+BUFFER(float, sinks);
 BUFFER(vec4, results);
 
 shared vec4 share_sums[THREADS];
@@ -38,6 +39,11 @@ void main() {
   uint quad = SLABS == 1 ? slab_quad : gl_WorkGroupID.z * 64 + slab_quad;
   vec4 gate = vec4(1);
   if (GATED) gate = sigmoid(query_sources[(row_start(query, row) + (head * 2 + 1) * HEAD_SIZE) / 4 + quad]);
+
+  if (HAS_SINKS && share == 0) {
+    peak = 1.4426950408889634 * sinks[first_sink + head];
+    weight_sum = 1;
+  }
 
   uint span_index = rows[row].span;
   Span span = spans[span_index];

@@ -4,8 +4,8 @@ BUFFER(uint, all_tables);
 
 // add_code_tables() lists them in this order.
 uint table_number(uint type) {
-  if (coding(type) == LEVELS) return centre(type) == 0 ? 0 : 1;
-  return coding(type) == TERNARY ? 7 : (coding(type) == OCTETS ? 2 : 5) + index_bits(type);
+  if (coding(type) == LEVELS) return 0;
+  return coding(type) == TERNARY ? 6 : (coding(type) == OCTETS ? 1 : 4) + index_bits(type);
 }
 
 void copy_table(uint type, const uint size) {

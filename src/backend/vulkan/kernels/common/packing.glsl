@@ -22,8 +22,11 @@ const uint PLAIN = 0, SIGNED = 1, ODD = 2, EXPONENT = 3;
 #define is_float(type) (coding(type) == FLOATS)
 #define has_offset(type) (((type) & 0x400380) != 0)
 #define has_header(type) (((type) & 0xF803C000) == 8 << 14)
-#define table_size(type) \
-  (coding(type) - LEVELS > TERNARY - LEVELS ? 0 : (coding(type) == OCTETS ? 512u : 256u) << index_bits(type))
+#define is_fp4(type) (multiples(type) == EXPONENT)
+#define table_size(type)                        \
+  (coding(type) - LEVELS > TERNARY - LEVELS ? 0 \
+   : is_fp4(type)                           ? 0 \
+                                            : (coding(type) == OCTETS ? 512u : 256u) << index_bits(type))
 
 // Each type's table is in shared memory once, where code_tables.glsl puts it.
 const uint TABLE_0 = table_size(TYPE_0);
@@ -112,6 +115,17 @@ Codes level_codes(uint table, uvec4 word) {
   return Codes((first & 0xFFFF) | last << 16, first >> 16 | (last & 0xFFFF0000));
 }
 
+// Computes kFp4Levels of format/packing.h for eight nibbles at once. A code is 16 plus its level: the level's low four
+// bits, under the opposite of its sign.
+Codes fp4_codes(uvec4 word) {
+  uvec4 doubled = word << 1;
+  uvec4 stretched = ((word ^ doubled) >> 3) & word & 0x11111111;
+  uvec4 mask = (stretched << 4) - stretched;
+  uvec4 levels = (mask & doubled & 0xCCCCCCCC) | (~mask & word);
+  uvec4 low = (levels & 0x0F0F0F0F) | (~doubled & 0x10101010);
+  return Codes(low, ((levels >> 4) & 0x0F0F0F0F) | (~(word >> 3) & 0x10101010));
+}
+
 Codes grid_codes(uint type, uint table, Block block) {
   uint extra = extra_of(type, block);
   uint bits = index_bits(type);
@@ -155,6 +169,7 @@ Codes trit_codes(uint word, uint extra) {
 Codes codes(uint type, Block block) {
   if (coding(type) == BITS) return bit_codes(packed_uints(type), block);
   if (coding(type) == TRITS) return trit_codes(block.high.x, extra_of(type, block));
+  if (is_fp4(type)) return fp4_codes(block.words[0]);
   uint table = table_start(type);
   if (coding(type) == LEVELS) return level_codes(table, block.words[0]);
   return grid_codes(type, table, block);

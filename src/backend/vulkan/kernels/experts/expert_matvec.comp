@@ -22,6 +22,7 @@ const bool SUMS_ROUTES = FINISH == ADD;
 const uint TOKENS = 1;
 const uint PIECES = SUMS_ROUTES ? ROUTES * UNITS : UNITS;
 
+BUFFER(float, expert_scales);
 BUFFER(vec4, sources);
 BUFFER(vec4, norm_weights);
 BUFFER(uint, places);
@@ -33,7 +34,7 @@ uint route_index;
 uint source_start(uint token) { return row_start(source, SUMS_ROUTES ? route_index : gl_WorkGroupID.z); }
 
 void store_route(uint index, Route route) {
-  if (SCALED) route.weight *= biases[route.expert];
+  if (SCALED) route.weight *= expert_scales[route.expert];
   routes[index] = route;
 }
 
@@ -102,13 +103,15 @@ void main() {
     if (!SUMS_ROUTES && place == ABSENT) return;
     bool busy = first_piece + slice < PIECES && place != ABSENT;
     Bank bank = expert_bank(both, place, route.expert >= slots.routed);
+    if (BIASED) first_bias = row_start(bias, route.expert);
+    sums[0] = 0;
     if (busy) {
       WITH_WEIGHTS(bank, tile, lane, fetch_unit(weights, unit));
+      if (BIASED && SUMS_ROUTES && unit == 0) sums[0] = biases[first_bias + tile * 32 + lane];
       stage(unit);
     }
     slice_barrier();
     if (busy) {
-      sums[0] = 0;
       WITH_WEIGHTS(bank, tile, lane, multiply_unit(weights, unit));
       product += SUMS_ROUTES ? route.weight * sums[0] : sums[0];
     }

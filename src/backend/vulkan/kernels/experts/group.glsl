@@ -20,7 +20,9 @@ uint source_slot(uint slot) { return slot_of_row(source_rows[row_of_slot(slot)])
 bool open_group() {
   Group group = groups[gl_WorkGroupID.y];
   if (group.end_row == 0 || (group.place & STREAMED) != streamed) return false;
-  bank = expert_bank(both, group.place & ~STREAMED, group.is_shared != 0);
+  bank = expert_bank(both, group.place & ~STREAMED, group.expert >= routed);
+  // A multiple of 32; saying so lets the compiler use wide accesses.
+  if (BIASED) first_bias = row_start(bias, group.expert) / 32 * 32;
   group_start = group.first_row;
   tokens = group.end_row;
   tiles = both.tiles;

@@ -14,6 +14,7 @@ const uint TOGETHER = TOKENS * ROWS == 1 && SUBGROUP >= 16 ? 16 : 1;
 
 BUFFER(vec4, sources);
 BUFFER(vec4, router);
+BUFFER(float, biases);
 NONPRIVATE BUFFER(float, logits);
 queuefamilycoherent BUFFER(uint, arrivals);
 BUFFER(Route, routes);
@@ -58,7 +59,8 @@ void compute_logits(uint first_token, uint first_expert) {
       if ((index + 1) % SUBGROUP != 0 && index + 1 != TOKENS * ROWS) continue;
       index = index / SUBGROUP * SUBGROUP + gl_SubgroupInvocationID;
       uvec2 at = uvec2(first_token + index / ROWS, first_expert + index % ROWS);
-      if (index < TOKENS * ROWS && at.x < tokens && at.y < EXPERTS) logits[at.x * EXPERTS + at.y] = own;
+      if (index < TOKENS * ROWS && at.x < tokens && at.y < EXPERTS)
+        logits[at.x * EXPERTS + at.y] = BIASED ? own + biases[at.y] : own;
     }
   }
 }

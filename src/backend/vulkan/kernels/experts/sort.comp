@@ -29,7 +29,7 @@ void make_groups(uint expert) {
   uint first = first_rows[expert] = COUNT(all_rows, aligned);
   uint group = COUNT(all_groups, (count + group_rows - 1) / group_rows);
   for (uint row = first; row < first + count; row += group_rows)
-    groups[group++] = Group(row, min(row + group_rows, first + count), place, uint(expert >= slots.routed));
+    groups[group++] = Group(row, min(row + group_rows, first + count), place, expert);
 }
 
 void main() {

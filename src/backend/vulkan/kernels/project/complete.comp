@@ -50,8 +50,8 @@ void main() {
     uint column = bank.tiles_before * 8 + quad;
     uint at = row_start(result, token) / 4 + column;
     vec4 sum = splits == 0 || FINISH == ADD ? result_quads[at] : vec4(0);
-    if (splits > 0 && FINISH == STORE_WITH_BIAS)
-      UNROLL(j, 4) sum[j] = biases[column * 4 + j];
+    if (splits > 0 && BIASED)
+      UNROLL(j, 4) sum[j] += biases[column * 4 + j];
     for (uint split = 0; split < splits; ++split)
       sum += partials[(split * split_tokens + token) * (result.stride / 4) + column];
     result_quads[at] = has_outliers ? sum + outlier_products(token, quad * 4) : sum;

@@ -35,7 +35,7 @@ const uint RESULTS = FINISH == GATE_INTERLEAVED ? 16 : ROWS;
 const uint TOKENS_A_TURN = THREADS / RESULTS;
 const uint FINISH_TURNS = (TOKENS_A_PASS + TOKENS_A_TURN - 1) / TOKENS_A_TURN;
 const uint SUM_PITCH = ROWS + 4;
-const bool ROUNDS = FINISH != STORE && FINISH != STORE_WITH_BIAS;
+const bool ROUNDS = FINISH != STORE;
 
 shared float slice_sums[SLICES * TOKENS_A_PASS * SUM_PITCH];
 

@@ -3,7 +3,7 @@
 // ALONG_ROWS of weights or ALONG_TOKENS.
 
 // Vulkan does not say which lane holds which element, but a load with stride 0 spreads scales in the same pattern.
-Floats scaled(Sums sum, uint row, Floats token_scale) {
+Floats product_of(Sums sum, uint row, Floats token_scale) {
   Floats product = Floats(sum) * token_scale;
 #if ROTATED
   DECLARE_READ(factors_of_rows);
@@ -11,12 +11,17 @@ Floats scaled(Sums sum, uint row, Floats token_scale) {
   coopMatLoad(row_scale, factors_of_rows, first_tile * 32 + row, 0, ALONG_ROWS);
   product *= row_scale;
 #endif
+  if (BIASED) {
+    Floats row_bias;
+    coopMatLoad(row_bias, biases, first_bias + (bank.tiles_before + first_tile) * 32 + row, 0, ALONG_ROWS);
+    product += row_bias;
+  }
   return product;
 }
 
 Floats gated(Floats gate, Floats value) {
-  UNROLL(e, gate.length()) gate[e] = activated(gate[e]);
-  return gate * value;
+  UNROLL(e, gate.length()) gate[e] = gated(gate[e], value[e]);
+  return gate;
 }
 
 void finish_matrix(uint token, uint tile_row, Floats token_scale, Sums sum, Sums partner) {
@@ -24,13 +29,12 @@ void finish_matrix(uint token, uint tile_row, Floats token_scale, Sums sum, Sums
   // Strides are multiples of 32; saying so lets the compiler use wide accesses.
   uint stride = result.stride / 32 * 32;
   uint at = result_row(token) * stride + result_column(row);
-  Floats product = scaled(sum, tile_row, token_scale);
+  Floats product = product_of(sum, tile_row, token_scale);
   Floats other;
-  if (FINISH == STORE_WITH_BIAS) coopMatLoad(other, biases, row, 0, ALONG_ROWS);
   if (FINISH == ADD || FINISH == GATE_STORED) coopMatLoad(other, results, at, stride, ALONG_ROWS);
-  if (FINISH == STORE_WITH_BIAS || FINISH == ADD) product += other;
+  if (FINISH == ADD) product += other;
   if (FINISH == GATE_STORED) product = gated(other, product);
-  if (FINISH == GATE_INTERLEAVED) product = gated(product, scaled(partner, tile_row + 16, token_scale));
+  if (FINISH == GATE_INTERLEAVED) product = gated(product, product_of(partner, tile_row + 16, token_scale));
   coopMatStore(product, results, at, stride, ALONG_ROWS);
 }
 
