@@ -34,7 +34,7 @@ Plan plan_gpt_oss(const Settings& settings, const Shape& shape, Weights& weights
   weights.add_names(kNames);
   const uint32_t d = shape.width;
   const std::vector<uint32_t> windows = read_windows(settings, shape, 2);
-  const Rope rope = read_unrounded_rope(settings, shape, weights);
+  const Rope rope = read_unrounded_yarn(settings, shape, weights);
 
   PlanBuilder plan;
   const Slice x = plan.embed_prompt(weights.embedding());
@@ -61,7 +61,8 @@ Plan plan_gpt_oss(const Settings& settings, const Shape& shape, Weights& weights
 
     Mixture experts = read_biased_mixture(shape, layer);
     experts.input = experts.output = x;
-    experts.norm = layer.norm("post_attention_norm", d);
+    const bool by_ollama = layer.contains("ffn_norm.weight");
+    experts.norm = layer.norm(by_ollama ? "ffn_norm" : "post_attention_norm", d);
     experts.gating = Epilogue::ClampGated;
     plan.add_mixture(std::move(experts));
   }

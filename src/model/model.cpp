@@ -60,6 +60,7 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"gemma4", "gemma4", plan_gemma4, read_gemma_shape},
     {"gemma4", "gemma4_unified", plan_gemma4, read_gemma_shape},
     {"gpt-oss", "gpt_oss", plan_gpt_oss, windowed_with_experts},
+    {"gptoss", "gpt_oss", plan_gpt_oss, windowed_with_experts},  // Ollama's
     {.name = "bert", .model_type = "bert", .shape = read_bert_shape, .plan_vector = plan_bert},
     {.name = "nomic-bert", .model_type = "nomic_bert", .shape = read_nomic_bert_shape, .plan_vector = plan_nomic_bert},
 });

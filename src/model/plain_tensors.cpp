@@ -23,6 +23,9 @@ constexpr auto kOllamaExtras = std::to_array<std::string_view>({"v.", "a.", "mm.
 // The ends of Ollama's names, and of llama.cpp's.
 constexpr auto kOllamaNames = std::to_array<std::pair<std::string_view, std::string_view>>({
     {".ssm_dt", ".ssm_dt.bias"},
+    {".attn_out.weight", ".attn_output.weight"},
+    {".attn_out.bias", ".attn_output.bias"},
+    {".attn_sinks", ".attn_sinks.weight"},
     {".ffn_gate_inp.per_expert_scale", ".ffn_down_exps.scale"},
 });
 

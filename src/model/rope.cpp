@@ -69,15 +69,16 @@ uint32_t turned_values(const Settings& settings, RopeSettings& keys, uint32_t he
   return values;
 }
 
+// With `implies_yarn`, what the settings leave unsaid is YaRN with unrounded bounds.
 Rope read_layers_rope(const Settings& settings, RopeLayers layers, uint32_t head_size, Weights& weights,
-                      RopePairing pairing, double default_share, bool usually_rounds = true) {
+                      RopePairing pairing, double default_share, bool implies_yarn = false) {
   RopeSettings keys(settings, layers);
   // Text gives the same position to the first three sections of multimodal RoPE, but not to a fourth.
   const Names sections_key = keys("rope.dimension_sections", "mrope_section");
   const std::vector<int64_t> sections = settings.metadata().integers(settings.key(sections_key));
   if (sections.size() > 3 && sections[3] != 0) settings.refuse(sections_key, "Ridge knows only three sections");
   const double base = keys.base();
-  const std::string_view kind = keys.kind();
+  const std::string_view kind = implies_yarn && !settings.contains(keys.kind_key()) ? "yarn" : keys.kind();
   const uint32_t turned = turned_values(settings, keys, head_size, default_share) / 2;
   const uint32_t pairs = kind == "proportional" ? head_size / 2 : turned;
   std::vector<double> frequencies(pairs);
@@ -91,7 +92,7 @@ Rope read_layers_rope(const Settings& settings, RopeLayers layers, uint32_t head
   } else if (kind == "llama3" && !settings.from_gguf()) {
     scale_llama3(settings, keys, frequencies);
   } else if (kind == "yarn") {
-    magnitude *= scale_yarn(settings, keys, base, usually_rounds, frequencies);
+    magnitude *= scale_yarn(settings, keys, base, !implies_yarn, frequencies);
   } else if (kind != "default" && kind != "none") {
     settings.refuse(keys.kind_key(), "Ridge scales RoPE only in the linear, proportional, llama3 and yarn ways");
   }
@@ -114,9 +115,9 @@ Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, R
   return read_layers_rope(settings, RopeLayers::All, shape.head_size, weights, pairing, default_share);
 }
 
-Rope read_unrounded_rope(const Settings& settings, const Shape& shape, Weights& weights) {
+Rope read_unrounded_yarn(const Settings& settings, const Shape& shape, Weights& weights) {
   return read_layers_rope(settings, RopeLayers::All, shape.head_size, weights, RopePairing::Halves, 1,
-                          !settings.from_gguf());
+                          settings.from_gguf());
 }
 
 Rope read_multimodal_rope(const Settings& settings, const Shape& shape, Weights& weights, double default_share) {

@@ -15,8 +15,8 @@ namespace ridge {
 Rope read_rope(const Settings& settings, const Shape& shape, Weights& weights, RopePairing pairing,
                double default_share = 1);
 
-// The same for a model that does not round YaRN's bounds to whole pairs, which its GGUF files may not say.
-Rope read_unrounded_rope(const Settings& settings, const Shape& shape, Weights& weights);
+// The same for a model that has YaRN and does not round its bounds to whole pairs. A GGUF may say neither.
+Rope read_unrounded_yarn(const Settings& settings, const Shape& shape, Weights& weights);
 
 // The same for Qwen's M-RoPE, whose pairs take the three axes in turn.
 Rope read_multimodal_rope(const Settings& settings, const Shape& shape, Weights& weights, double default_share = 1);

@@ -104,6 +104,27 @@ TEST_P(DividedWork, AttentionInPassesGivesTheSameBits) {
   }
 }
 
+// Only one head's cache fits in a buffer.
+TEST_P(DividedWork, SinksFollowTheirHeadsIntoShards) {
+  constexpr uint32_t kTokens = 3, kHeads = 2, kHead = 64;
+  const Slice heads = builder_.input(kHeads * kHead);
+  const Slice result = builder_.attend({.query = heads,
+                                        .key = heads,
+                                        .value = heads,
+                                        .heads = kHeads,
+                                        .kv_heads = kHeads,
+                                        .head_size = kHead,
+                                        .sinks = {-3, 9}});
+  const Plan plan = std::move(builder_).finish();
+  const auto gpu = make_vulkan_backend(0, {.largest_buffer = 4 << 20});
+  Comparison comparison(
+      *gpu, plan, {{.rows = kTokens, .context = 64, .pages = 400}, Precision::Exact, {{"attention", "plain_16"}}});
+  comparison.write(heads, random_.normal(size_t{kTokens} * heads.width));
+  const std::vector<uint32_t> pages{399};
+  comparison.run({std::vector<uint32_t>(kTokens), {{.rows = kTokens, .pages = pages}}});
+  comparison.expect_close(result, kTokens, 3 * kExactTolerance);
+}
+
 INSTANTIATE_TEST_SUITE_P(, DividedWork, testing::Values("vulkan"), [](const auto& test) { return test.param; });
 
 }  // namespace

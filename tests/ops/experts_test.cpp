@@ -23,6 +23,7 @@ struct MixtureShape {
   std::array<WeightType, 3> shared_types = types;
   bool renormalised = true;
   bool scaled_gelu = false;  // and a norm of the router's own
+  bool biased = false;       // and gated with a clamp
 };
 
 // The errors of two products and a gate add up.
@@ -50,12 +51,24 @@ class Experts : public testing::TestWithParam<std::string> {
                             random_.matrix(down, shape.width, shape.hidden)});
     }
     op.router = {F32, count, shape.width, reinterpret_cast<const std::byte*>(router->data()), router};
+    if (shape.biased) add_biases(op);
     if (!shape.scaled_gelu) return op;
     op.gating = Epilogue::GeluGated;
     op.expert_scales = random_.normal(count, 0.5F, 1);
     op.router_norm = op.norm;
     std::ranges::reverse(op.router_norm->weight);
     return op;
+  }
+
+  // They push many products past the gate's limit, and move the routes.
+  void add_biases(Mixture& op) {
+    op.gating = Epilogue::ClampGated;
+    op.router_bias = random_.normal(op.experts.size());
+    for (Expert& expert : op.experts) {
+      expert.gate_bias = random_.normal(op.hidden(), 6);
+      expert.up_bias = random_.normal(op.hidden(), 6);
+      expert.down_bias = random_.normal(op.output.width, 100);
+    }
   }
 
   // Each layer adds to a buffer of its own, so that rounding in one cannot change the routes of the next.
@@ -135,6 +148,18 @@ TEST_P(Experts, MayBeScaledAndGatedByGelu) {
   check_variants(shape, {19}, "f16_16");
 }
 
+// As in gpt-oss, the rows end within a unit.
+TEST_P(Experts, MayHaveBiasesAndAClampedGate) {
+  check_variants({.width = 320, .hidden = 96, .routed = 5, .shared = 0, .types{MXFP4, MXFP4, MXFP4}, .biased = true},
+                 {2, 70});
+}
+
+TEST_P(Experts, BiasesFollowGateAndUpOfTwoTypes) {
+  const MixtureShape shape{.width = 36, .hidden = 44, .types{F16, BF16, F16}, .biased = true};
+  check_variants(shape, {2}, "vec_f32");
+  check_variants(shape, {19}, "f16_16");
+}
+
 INSTANTIATE_TEST_SUITE_P(, Experts, testing::Values("cpu", "vulkan"), [](const auto& each) { return each.param; });
 
 class Offload : public Experts {
@@ -172,6 +197,13 @@ TEST_P(Offload, ResultsAreTheSameWhereverTheExpertsAre) {
     EXPECT_GT(report.copied_bytes, 0);
     EXPECT_FALSE(report.reads_file);
   }
+}
+
+TEST_P(Offload, EachBiasIsAddedOnceWhereverItsExpertIs) {
+  MixtureShape shape = kShape;
+  shape.biased = true;
+  plan_ = plan_of(shape, kLayers);
+  EXPECT_EQ(check_steps(options_with(3)).cached, 3 * kLayers);
 }
 
 TEST_P(Offload, AFixedSplitLeavesWholeLayersToEachSide) {

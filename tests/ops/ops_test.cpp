@@ -150,6 +150,13 @@ TEST_P(MatrixOps, ProjectAddsFromRowsThatAreNoMultipleOf32) {
   check_projection(std::move(builder_).finish(), {sum}, {3, 4}, 2);
 }
 
+// As in gpt-oss, the rows are long enough to be split, and rotated in runs of 64.
+TEST_P(Ops, ProjectAddsWithABias) {
+  const Slice sum = builder_.input(72);
+  builder_.add_projection(sum, builder_.input(2880), random_.matrix(MXFP4, 72, 2880), random_.normal(72, 50));
+  check_projection(std::move(builder_).finish(), {sum}, {3, 20}, 5);
+}
+
 // A product of two products has long tails, hence the leeway.
 TEST_P(MatrixOps, ProjectGatesLongRows) {
   const uint32_t width = 17 * 256;
@@ -270,6 +277,20 @@ TEST_P(Ops, AttentionKeepsAWindowThatALaterOpBorrows) {
   EXPECT_EQ(plan.state().recurrent_bytes_per_slot, 2 * kPageTokens * 2 * 32 * sizeof(uint16_t));
   check_sequences(plan, sources, result, 3, 0,
                   {{1, 200, 2}, {1, 1, 1}, {0, 64, 33}, {66, 3, 90}, {60, 0, 1}, {2, 64, 5}});
+}
+
+// From sinks that hardly count to one that outweighs all keys.
+TEST_P(Ops, AttentionHasSinks) {
+  std::vector<float> sinks = random_.normal(16, 2, 2);
+  sinks[3] = -200;
+  sinks[12] = 200;
+  check_attention(
+      {.heads = 16, .kv_heads = 2, .head_size = 64, .rope = {frequencies(32)}, .window = 100, .sinks = sinks});
+}
+
+TEST_P(Ops, AttentionHasSinksBesideCodes) {
+  check_attention(
+      {.heads = 2, .kv_heads = 2, .head_size = 64, .rope = {frequencies(32)}, .kv_mode = KvMode::Q8, .sinks = {4, -1}});
 }
 
 TEST_P(Ops, AttentionTakesHeadsOf512) {

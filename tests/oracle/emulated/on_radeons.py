@@ -26,6 +26,7 @@ BORROWED = {
         r"test_the_gate.*vulkan|with_offloaded_experts",
     ),
     "test_gemma.py": ([r"on_vulkan\[.*gemma4-experts-gguf-150"], r"on_vulkan"),
+    "test_gpt_oss.py": ([], r"on_vulkan|stay_in_ram|the_gate.*vulkan"),
     "test_flash_next.py": (
         [r"test_tiny_model_matches_transformers\[.*folder-flags5", r"test_drafts_leave_greedy_text_alone\[.*place1"],
         r"test_tiny_model_matches_transformers|test_the_head_matches|test_drafts_leave",
