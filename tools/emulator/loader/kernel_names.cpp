@@ -22,8 +22,15 @@ Names& names() {
   return *all;
 }
 
+// Of the header, types, constants and variables. Ridge removes each pipeline's dead code, but leaves those alone.
 size_t hash_of(std::span<const uint32_t> spirv) {
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(spirv.data()), spirv.size_bytes()});
+  constexpr size_t kHeaderWords = 5;
+  constexpr uint32_t kName = 5, kFunction = 54, kDecorate = 71;
+  std::u32string lasting(spirv.begin(), spirv.begin() + kHeaderWords);
+  for (auto at = spirv.begin() + kHeaderWords; at < spirv.end() && (*at & 0xFFFF) != kFunction; at += *at >> 16) {
+    if ((*at & 0xFFFF) != kName && (*at & 0xFFFF) != kDecorate) lasting.append(at, at + (*at >> 16));
+  }
+  return std::hash<std::u32string>()(lasting);
 }
 
 // The build leaves each shader in NAME.inc, as a list of hexadecimal words.
@@ -36,7 +43,7 @@ std::map<size_t, std::string> built_shaders() {
     std::vector<uint32_t> spirv;
     for (size_t at = 0; (at = text.find('x', at + 1)) != std::string::npos;)
       spirv.push_back(std::strtoul(&text[at + 1], nullptr, 16));
-    shaders[hash_of(spirv)] = file.path().stem();
+    if (!spirv.empty()) shaders[hash_of(spirv)] = file.path().stem();
   }
   return shaders;
 }

@@ -12,7 +12,7 @@ namespace emulator {
 
 inline constexpr uint32_t kNameMark = 0xFFED;
 
-// The name is that of the built shader with the same SPIR-V, or else a hash.
+// The name is that of the built shader with the same declarations, or else a hash.
 uint32_t number_of_kernel(std::span<const uint32_t> spirv);
 std::string kernel_name(uint32_t number);
 
