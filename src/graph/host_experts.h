@@ -21,7 +21,7 @@ struct ExpertJob {
   };
 
   uint32_t expert = 0;
-  const std::byte* packed = nullptr;
+  const std::byte* packed = nullptr;  // as graph/packed_expert.h says
   std::vector<Token> tokens;
 };
 
@@ -31,10 +31,6 @@ class HostExperts {
   virtual ~HostExperts() = default;
 
   virtual ThreadPool& threads() = 0;
-
-  // A multiple of 64.
-  virtual size_t packed_bytes(const Expert& expert) const = 0;
-  virtual void pack(const Expert& expert, std::byte* target, ThreadPool& pool) const = 0;
 
   // Adds the jobs' weighted results to `sums`. Both arrays have whole rows of the op's width, the inputs not yet
   // normed.

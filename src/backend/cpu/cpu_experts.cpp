@@ -10,10 +10,6 @@ class CpuExperts final : public HostExperts {
   explicit CpuExperts(unsigned threads) : pool_(threads), kernels_(*cpu::usable_instruction_sets().front()) {}
 
   ThreadPool& threads() override { return pool_; }
-  size_t packed_bytes(const Expert& expert) const override { return cpu::packed_bytes(expert); }
-  void pack(const Expert& expert, std::byte* target, ThreadPool& pool) const override {
-    cpu::pack_expert(expert, target, pool);
-  }
 
   void run(const Mixture& op, std::span<const ExpertJob> jobs, Precision precision, const float* inputs,
            float* sums) override {

@@ -18,31 +18,22 @@ size_t operand_bytes(Operand operand, uint32_t columns) {
 
 }  // namespace
 
-size_t packed_bytes(const Expert& expert) {
-  return TiledMatrix::bytes(expert.gate) + TiledMatrix::bytes(expert.up) + TiledMatrix::bytes(expert.down);
-}
-
-void pack_expert(const Expert& expert, std::byte* target, ThreadPool& pool) {
-  constexpr size_t kStretch = size_t{64} << 10;
-  const size_t bytes = packed_bytes(expert);
-  pool.for_each(ceil_div(bytes, kStretch), [&](size_t i, unsigned /*thread*/) {
-    std::fill_n(target + i * kStretch, std::min(kStretch, bytes - i * kStretch), std::byte{0});
-  });
-  for (const Matrix* matrix : {&expert.gate, &expert.up, &expert.down}) {
-    const TiledMatrix packed(*matrix, target, pool);
-    target += TiledMatrix::bytes(*matrix);
-  }
-}
-
 // Some tokens of one job.
 struct ExpertProducts::Block {
   const Expert* expert;
   const std::byte* packed;
+  PackedExpert layout;
   std::span<const ExpertJob::Token> tokens;
   OperandBlock gate;
   OperandBlock up;  // the same, unless only one of the two matrices is of floats
   OperandBlock down;
   RowView hidden;
+
+  // The first weights that a tile of the hidden layer needs, and a tile of the output.
+  const std::byte* gate_tile(uint32_t tile) const {
+    return packed + layout.gate().offset(layout.interleaved() ? 2 * tile : tile);
+  }
+  const std::byte* down_tile(uint32_t tile) const { return packed + layout.down().offset(tile); }
 };
 
 ExpertProducts::ExpertProducts(const Mixture& op, const InstructionSet& kernels, Precision precision)
@@ -89,7 +80,7 @@ ExpertProducts::Block ExpertProducts::make_block(const ExpertJob& job, std::span
     return operand;
   };
   const Expert& expert = op_.experts[job.expert];
-  Block block{&expert, job.packed, tokens, take(expert.gate)};
+  Block block{&expert, job.packed, PackedExpert(op_, job.expert), tokens, take(expert.gate)};
   block.up = is_float(expert.up.type) == is_float(expert.gate.type) ? block.gate : take(expert.up);
   block.down = take(expert.down);
   block.hidden = {reinterpret_cast<float*>(scratch), round_up(op_.hidden(), kTileRows)};
@@ -107,8 +98,11 @@ void ExpertProducts::run(std::span<const Block> blocks, RowView input, RowView o
     }
   });
   const uint32_t hidden_tiles = ceil_div(op_.hidden(), kTileRows);
-  pool.for_each(blocks.size() * hidden_tiles, [&](size_t task, unsigned /*thread*/) {
-    compute_hidden(blocks[task / hidden_tiles], task % hidden_tiles);
+  const size_t hidden_tasks = blocks.size() * hidden_tiles;
+  pool.for_each(hidden_tasks, [&](size_t task, unsigned /*thread*/) {
+    const size_t next = std::min(task + 1, hidden_tasks - 1);
+    compute_hidden(blocks[task / hidden_tiles], task % hidden_tiles,
+                   blocks[next / hidden_tiles].gate_tile(next % hidden_tiles));
   });
   pool.for_each(blocks.size(), [&](size_t index, unsigned /*thread*/) {
     const Block& block = blocks[index];
@@ -117,37 +111,51 @@ void ExpertProducts::run(std::span<const Block> blocks, RowView input, RowView o
   });
   // Neighbouring tiles go together, so that a thread reads longer stretches of each expert.
   const uint32_t tiles = ceil_div(op_.output.width, kTileRows);
-  const uint32_t together = std::max(tiles / (2 * pool.size()), 1U);
+  const uint32_t together = std::max(tiles / (4 * pool.size()), 1U);
   pool.for_each(ceil_div(tiles, together), [&](size_t task, unsigned /*thread*/) {
     const uint32_t first = task * together;
-    for (const Block& block : blocks) {
-      for (uint32_t tile = first; tile < std::min(first + together, tiles); ++tile) add_down(block, tile, output);
+    const uint32_t end = std::min(first + together, tiles);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      const std::byte* after = i + 1 < blocks.size() ? blocks[i + 1].down_tile(first) : blocks[0].down_tile(end);
+      for (uint32_t tile = first; tile < end; ++tile)
+        add_down(blocks[i], tile, tile + 1 < end ? blocks[i].down_tile(tile + 1) : after, output);
     }
   });
 }
 
-void ExpertProducts::multiply(const Matrix& matrix, std::span<const float> bias, const std::byte* packed, uint32_t tile,
-                              const OperandBlock& operand, float* sums) const {
-  const size_t tile_bytes = TiledMatrix::bytes(matrix) / ceil_div(matrix.rows, kTileRows);
-  start_sums(bias, tile, operand.tokens, sums);
-  kernels_.multiply_tile(matrix.type, packed + tile * tile_bytes, operand, sums);
+void ExpertProducts::multiply_gate_and_up(const Block& block, uint32_t tile, const std::byte* next, float* gates,
+                                          float* ups) const {
+  constexpr uint32_t kHalf = kTileRows / 2;
+  const Expert& expert = *block.expert;
+  const PackedExpert& layout = block.layout;
+  // Two interleaved tiles give the first halves of both matrices' rows, and then the second halves.
+  const auto exchange_halves = [&] {
+    for (size_t at = 0; layout.interleaved() && at < block.tokens.size() * kTileRows; at += kTileRows)
+      std::swap_ranges(gates + at + kHalf, gates + at + kTileRows, ups + at);
+  };
+  start_sums(expert.gate_bias, tile, block.tokens.size(), gates);
+  start_sums(expert.up_bias, tile, block.tokens.size(), ups);
+  exchange_halves();
+  const std::byte* first = block.gate_tile(tile);
+  const std::byte* second = layout.interleaved() ? first + layout.gate().bytes : block.packed + layout.up().offset(tile);
+  kernels_.multiply_planar_tile(expert.gate.type, first, second, block.gate, gates);
+  if (!layout.interleaved() || 2 * tile + 1 < layout.gate().count)
+    kernels_.multiply_planar_tile(expert.up.type, second, next, block.up, ups);
+  exchange_halves();
 }
 
-void ExpertProducts::compute_hidden(const Block& block, uint32_t tile) const {
+void ExpertProducts::compute_hidden(const Block& block, uint32_t tile, const std::byte* next) const {
   alignas(kCacheLine) float gates[kBlockTokens * kTileRows];
   alignas(kCacheLine) float sums[kBlockTokens * kTileRows];
-  const Expert& expert = *block.expert;
-  multiply(expert.gate, expert.gate_bias, block.packed, tile, block.gate, gates);
-  multiply(expert.up, expert.up_bias, block.packed + TiledMatrix::bytes(expert.gate), tile, block.up, sums);
+  multiply_gate_and_up(block, tile, next, gates, sums);
   kernels_.store_tile(op_.gating, sums, gates, block.tokens.size(),
                       {block.hidden.first + size_t{tile} * kTileRows, block.hidden.stride});
 }
 
-void ExpertProducts::add_down(const Block& block, uint32_t tile, RowView output) const {
+void ExpertProducts::add_down(const Block& block, uint32_t tile, const std::byte* next, RowView output) const {
   alignas(kCacheLine) float sums[kBlockTokens * kTileRows];
-  const Expert& expert = *block.expert;
-  const std::byte* packed = block.packed + TiledMatrix::bytes(expert.gate) + TiledMatrix::bytes(expert.up);
-  multiply(expert.down, expert.down_bias, packed, tile, block.down, sums);
+  start_sums(block.expert->down_bias, tile, block.tokens.size(), sums);
+  kernels_.multiply_planar_tile(block.expert->down.type, block.down_tile(tile), next, block.down, sums);
   const uint32_t columns = std::min(kTileRows, op_.output.width - tile * kTileRows);
   for (size_t i = 0; i < block.tokens.size(); ++i) {
     float* target = output[block.tokens[i].row] + size_t{tile} * kTileRows;

@@ -7,12 +7,9 @@
 #include "backend/cpu/instruction_sets.h"
 #include "base/thread_pool.h"
 #include "graph/host_experts.h"
+#include "graph/packed_expert.h"
 
 namespace ridge::cpu {
-
-// An expert's three matrices, tiled, one after another.
-size_t packed_bytes(const Expert& expert);
-void pack_expert(const Expert& expert, std::byte* target, ThreadPool& pool);
 
 // Runs any of a mixture's experts on any of a batch's tokens.
 class ExpertProducts {
@@ -30,10 +27,9 @@ class ExpertProducts {
 
   Block make_block(const ExpertJob& job, std::span<const ExpertJob::Token> tokens, std::byte*& scratch) const;
   void run(std::span<const Block> blocks, RowView input, RowView output, ThreadPool& pool) const;
-  void multiply(const Matrix& matrix, std::span<const float> bias, const std::byte* packed, uint32_t tile,
-                const OperandBlock& operand, float* sums) const;
-  void compute_hidden(const Block& block, uint32_t tile) const;
-  void add_down(const Block& block, uint32_t tile, RowView output) const;
+  void multiply_gate_and_up(const Block& block, uint32_t tile, const std::byte* next, float* gates, float* ups) const;
+  void compute_hidden(const Block& block, uint32_t tile, const std::byte* next) const;
+  void add_down(const Block& block, uint32_t tile, const std::byte* next, RowView output) const;
 
   const Mixture& op_;
   const InstructionSet& kernels_;

@@ -84,6 +84,9 @@ struct InstructionSet {
   void (*prepare_operands)(const Project& op, const float* row, const OperandBlock& block, uint32_t token);
   // Adds the products to `sums`, which is [token][kTileRows].
   void (*multiply_tile)(WeightType type, const std::byte* tile, const OperandBlock& block, float* sums);
+  // The same for a planar tile. It starts to fetch `next`, which is any such tile.
+  void (*multiply_planar_tile)(WeightType type, const std::byte* tile, const std::byte* next, const OperandBlock& block,
+                               float* sums);
   // `gates` is read only by the gated epilogues.
   void (*store_tile)(Epilogue epilogue, const float* sums, const float* gates, uint32_t tokens, RowView output);
 

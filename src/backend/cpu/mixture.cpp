@@ -37,16 +37,15 @@ RoutedExperts::RoutedExperts(const Mixture& op, const InstructionSet& kernels, P
       router_(op.router, memory, pool),
       products_(op, kernels, precision) {
   memory += TiledMatrix::bytes(op.router);
-  for (const Expert& expert : op.experts) {
-    pack_expert(expert, memory, pool);
-    experts_.push_back(memory);
-    memory += packed_bytes(expert);
-  }
+  std::vector<std::byte*> places;
+  for (uint32_t e = 0; e < op.experts.size(); memory += PackedExpert(op, e++).bytes()) places.push_back(memory);
+  pool.for_each(places.size(), [&](size_t e, unsigned /*thread*/) { PackedExpert(op, e).pack(places[e]); });
+  experts_.assign(places.begin(), places.end());
 }
 
 size_t RoutedExperts::weight_bytes(const Mixture& op) {
-  return TiledMatrix::bytes(op.router) + op.routed() * packed_bytes(op.experts.front()) +
-         op.shared * packed_bytes(op.experts.back());
+  return TiledMatrix::bytes(op.router) + op.routed() * PackedExpert(op, 0).bytes() +
+         op.shared * PackedExpert(op, op.experts.size() - 1).bytes();
 }
 
 void RoutedExperts::run(const Step& step, const Workspace& workspace) const {

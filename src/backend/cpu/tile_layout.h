@@ -3,18 +3,19 @@
 // How weights and activations lie in memory for the product kernel.
 //
 // A matrix is cut into tiles of 32 rows. In a tile every field is an array with an entry for each row, so a vector's
-// lanes are rows at any vector width, and no product ends in a sum across lanes.
+// lanes are rows at any vector width, and no product ends in a sum across lanes. Experts have the planar tiles of
+// format/tile_layout.h instead, which a GPU reads too.
 
 #include <cstddef>
 #include <cstdint>
 
-#include "format/packing.h"
+#include "format/tile_layout.h"
 #include "graph/ops.h"
 
 namespace ridge::cpu {
 
-inline constexpr uint32_t kTileRows = kColumnAlignment;  // so a tile's results never need a partial store
-inline constexpr uint32_t kRunColumns = kRunWeights;     // activations that share a scale
+static_assert(kTileRows == kColumnAlignment, "a tile's results must never need a partial store");
+inline constexpr uint32_t kRunColumns = kRunWeights;  // activations that share a scale
 
 // A tile of floats is simply column after column, padded with zeros to whole runs. A quantised one is a series of
 // stretches, each the runs that share their factors (see format/packing.h):

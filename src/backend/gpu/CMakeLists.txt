@@ -13,6 +13,3 @@ target_sources(ridge_backend_gpu PRIVATE names.checked)
 
 # Naming a kernel's fields out of their order is an error for GCC, but only a warning for Clang.
 target_compile_options(ridge_backend_gpu PUBLIC $<$<CXX_COMPILER_ID:Clang>:-Werror=reorder-init-list>)
-
-# Repacking is made of short loops, which -O2 does not unroll.
-set_source_files_properties(kernels/common/tile_layout.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -32,12 +32,48 @@ HWY_INLINE Ints load_bytes(const std::byte* bytes) {
   return hn::PromoteTo(kI32, hn::LoadU(hn::Rebind<Byte, decltype(kI32)>(), reinterpret_cast<const Byte*>(bytes)));
 }
 
+// Where the fields of one run of some rows lie in a stretch.
 template <Packing kPacking>
+struct StretchFields {
+  static constexpr StretchLayout kLayout{kPacking};
+  static constexpr uint32_t kExtraBits = kPacking.stored_extra_bits();
+
+  const std::byte* stretch;
+  uint32_t run;
+  uint32_t row;
+
+  HWY_INLINE Ints word(uint32_t index) const {
+    return hn::LoadU(kI32, reinterpret_cast<const int32_t*>(stretch + kLayout.word(run, index)) + row);
+  }
+
+  template <class Byte>
+  HWY_INLINE Ints extra_byte(uint32_t index) const {
+    return load_bytes<Byte>(stretch + kLayout.extra_byte(run * kExtraBits / 8 + index) + row);
+  }
+
+  // With other bits above them. The bytes that it reads past the last lie among the words.
+  HWY_INLINE Ints extra_bits() const {
+    constexpr uint32_t kLatestStart = kExtraBits % 8 == 0 ? 0 : 8 - (kExtraBits & -kExtraBits);
+    Ints bits = hn::Zero(kI32);
+    RIDGE_UNROLL
+    for (uint32_t i = 0; i * 8 < kLatestStart + kExtraBits; ++i)
+      bits = hn::Or(bits, hn::ShiftLeftSame(extra_byte<uint8_t>(i), static_cast<int>(8 * i)));
+    return hn::ShiftRightSame(bits, static_cast<int>(run * kExtraBits % 8));
+  }
+
+  HWY_INLINE Floats factor(uint32_t index) const {
+    const std::byte* factors = stretch + kLayout.factor(index) + row * kPacking.factor_size;
+    if constexpr (kPacking.factor_size == 4) return hn::LoadU(kF32, reinterpret_cast<const float*>(factors));
+    return load_halves(kF32, factors);
+  }
+};
+
+template <Packing kPacking, class Fields = StretchFields<kPacking>>
 class PackedRows {
  public:
-  HWY_INLINE PackedRows(const std::byte* stretch, uint32_t run, uint32_t row, const uint32_t* table)
-      : stretch_(stretch), run_(run), row_(row), table_(reinterpret_cast<const int32_t*>(table)) {
-    if constexpr (kExtraBits > 0 && !kByteMultiples) extra_ = load_extra();
+  HWY_INLINE PackedRows(const Fields& fields, const uint32_t* table)
+      : fields_(fields), table_(reinterpret_cast<const int32_t*>(table)) {
+    if constexpr (kPacking.stored_extra_bits() > 0 && !kByteMultiples) extra_ = fields.extra_bits();
     if constexpr (kPacking.coding == Coding::Octets || kPacking.coding == Coding::Quads) load_signs();
     if constexpr (kPermutesBytes) {
       static const ByteGrid kGrid(table);
@@ -59,29 +95,10 @@ class PackedRows {
   }
 
  private:
-  static constexpr StretchLayout kLayout{kPacking};
-  static constexpr uint32_t kExtraBits = kPacking.stored_extra_bits();
   static constexpr bool kByteMultiples = kPacking.multiple_bits == 8 && kPacking.extra_code_bits() == 0;
   static constexpr bool kPermutesBytes = kLanes == 16 && kPacking.coding == Coding::Quads && kPacking.index_bits == 0;
 
-  HWY_INLINE Ints word(uint32_t index) const {
-    return hn::LoadU(kI32, reinterpret_cast<const int32_t*>(stretch_ + kLayout.word(run_, index)) + row_);
-  }
-
-  HWY_INLINE const std::byte* extra_byte(uint32_t index) const {
-    return stretch_ + kLayout.extra_byte(run_ * kExtraBits / 8 + index) + row_;
-  }
-
-  // With other bits above them. The bytes that it reads past the last lie among the words.
-  HWY_INLINE Ints load_extra() const {
-    constexpr uint32_t kLatestStart = kExtraBits % 8 == 0 ? 0 : 8 - (kExtraBits & -kExtraBits);
-    Ints bits = hn::Zero(kI32);
-    RIDGE_UNROLL
-    for (uint32_t i = 0; i * 8 < kLatestStart + kExtraBits; ++i) {
-      bits = hn::Or(bits, hn::ShiftLeftSame(load_bytes<uint8_t>(extra_byte(i)), static_cast<int>(8 * i)));
-    }
-    return hn::ShiftRightSame(bits, static_cast<int>(run_ * kExtraBits % 8));
-  }
+  HWY_INLINE Ints word(uint32_t index) const { return fields_.word(index); }
 
   HWY_INLINE void load_signs() {
     signs_ = word(kPacking.words - 1);
@@ -99,7 +116,7 @@ class PackedRows {
     constexpr uint32_t kBits = kPacking.multiple_bits;
     const uint32_t first = kPacking.extra_code_bits() + index * kBits;
     if constexpr (kByteMultiples) {
-      return hn::ConvertTo(kF32, load_bytes<int8_t>(extra_byte(index)));
+      return hn::ConvertTo(kF32, fields_.template extra_byte<int8_t>(index));
     } else if constexpr (kPacking.multiples == Multiples::Signed) {
       return hn::ConvertTo(kF32, hn::ShiftRight<32 - kBits>(field(extra_, first, kBits, 32 - kBits)));
     } else if constexpr (kPacking.multiples == Multiples::Odd) {
@@ -111,15 +128,12 @@ class PackedRows {
   }
 
   HWY_INLINE Floats multiplied_factor(uint32_t factor, uint32_t index) const {
-    const std::byte* factors = stretch_ + kLayout.factor(factor) + row_ * kPacking.factor_size;
     if constexpr (kPacking.multiples == Multiples::Exponent) {
-      return hn::Mul(hn::BitCast(kF32, hn::ShiftLeft<23>(load_bytes<uint8_t>(extra_byte(0)))), splat(0.5F));
-    } else if constexpr (kPacking.factor_size == 4) {
-      return hn::LoadU(kF32, reinterpret_cast<const float*>(factors));
+      return hn::Mul(hn::BitCast(kF32, hn::ShiftLeft<23>(fields_.template extra_byte<uint8_t>(0))), splat(0.5F));
     } else if constexpr (kPacking.multiple_bits == 0) {
-      return load_halves(kF32, factors);
+      return fields_.factor(factor);
     } else {
-      return hn::Mul(load_halves(kF32, factors), multiple(index));
+      return hn::Mul(fields_.factor(factor), multiple(index));
     }
   }
 
@@ -174,9 +188,7 @@ class PackedRows {
     }
   }
 
-  const std::byte* stretch_;
-  uint32_t run_;
-  uint32_t row_;
+  Fields fields_;
   const int32_t* table_;
   Ints extra_ = hn::Zero(kI32);
   Ints signs_ = hn::Zero(kI32);
@@ -189,7 +201,7 @@ struct PackedRun {
   const std::byte* stretch;
   uint32_t run;
 
-  HWY_INLINE PackedRows<kPacking> rows(uint32_t first) const { return {stretch, run, first, nullptr}; }
+  HWY_INLINE PackedRows<kPacking> rows(uint32_t first) const { return {{stretch, run, first}, nullptr}; }
 };
 
 struct alignas(64) UnpackedRun {
@@ -211,6 +223,24 @@ struct alignas(64) UnpackedRun {
   HWY_INLINE Rows rows(uint32_t first) const { return {*this, first}; }
 };
 
+template <Packing kPacking, class Fields>
+HWY_INLINE void store_rows(const PackedRows<kPacking, Fields>& rows, uint32_t row, UnpackedRun& unpacked) {
+  // All are read before any is stored, or a store would keep the compiler from sharing reads between quads.
+  Ints quads[8];
+  RIDGE_UNROLL
+  for (uint32_t quad = 0; quad < 8; ++quad) quads[quad] = rows.codes(quad);
+  RIDGE_UNROLL
+  for (uint32_t quad = 0; quad < 8; ++quad) hn::Store(quads[quad], kI32, unpacked.quads[quad] + row);
+  RIDGE_UNROLL
+  for (uint32_t group = 0; group < kPacking.groups; ++group) {
+    Floats scale;
+    Floats offset;
+    rows.load_factors(group, scale, offset);
+    hn::Store(scale, kF32, unpacked.scales[group] + row);
+    hn::Store(offset, kF32, unpacked.offsets[group] + row);
+  }
+}
+
 using Unpacker = void (*)(const std::byte* tile, uint32_t run, const uint32_t* table, UnpackedRun& unpacked);
 
 template <Packing kPacking>
@@ -219,21 +249,8 @@ void unpack_run(const std::byte* tile, uint32_t run, const uint32_t* table, Unpa
   constexpr size_t kRunBytes = kLayout.bytes() / kLayout.runs();
   prefetch(tile + run * kRunBytes + kPrefetchDistance, kRunBytes);
   for (uint32_t row = 0; row < kTileRows; row += kLanes) {
-    const PackedRows<kPacking> rows(tile + run / kLayout.runs() * kLayout.bytes(), run % kLayout.runs(), row, table);
-    // All are read before any is stored, or a store would keep the compiler from sharing reads between quads.
-    Ints quads[8];
-    RIDGE_UNROLL
-    for (uint32_t quad = 0; quad < 8; ++quad) quads[quad] = rows.codes(quad);
-    RIDGE_UNROLL
-    for (uint32_t quad = 0; quad < 8; ++quad) hn::Store(quads[quad], kI32, unpacked.quads[quad] + row);
-    RIDGE_UNROLL
-    for (uint32_t group = 0; group < kPacking.groups; ++group) {
-      Floats scale;
-      Floats offset;
-      rows.load_factors(group, scale, offset);
-      hn::Store(scale, kF32, unpacked.scales[group] + row);
-      hn::Store(offset, kF32, unpacked.offsets[group] + row);
-    }
+    const std::byte* stretch = tile + run / kLayout.runs() * kLayout.bytes();
+    store_rows(PackedRows<kPacking>({stretch, run % kLayout.runs(), row}, table), row, unpacked);
   }
 }
 

@@ -73,7 +73,7 @@ gpu::PipelineKey largest_pipeline(const gpu::Features& features, const gpu::Proj
   if (variant.method == Direct) {
     return gpu::pipeline_of<params::Direct>(launch, {.bank = bank,
                                                      .tokens = variant.tile.tokens,
-                                                     .rows = gpu::kTileRows,
+                                                     .rows = kTileRows,
                                                      .layout = features.layouts.f16->constants()});
   }
   return gpu::pipeline_of<params::Tiles>(

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "format/matrix_views.h"
 #include "format/packing.h"
 
 namespace ridge::gpu {
@@ -15,16 +14,8 @@ constexpr uint32_t kMostSegments = 4;
 constexpr uint32_t kMostTiles = 65535;  // the workgroups that every device can launch along one axis
 
 Fill fill_tiles(const std::vector<Matrix>& group, uint32_t first_tile, uint32_t tiles, uint64_t offset) {
-  const uint64_t bytes = tile_bytes(group[0].type, group[0].columns);
-  const uint32_t share = kTileRows / group.size();
-  return {offset, tiles, bytes, [=](uint32_t tile, std::byte* target) {
-            std::fill_n(target, bytes, std::byte{0});
-            const uint32_t first = (first_tile + tile) * share;
-            for (uint32_t i = 0; i < group.size(); ++i) {
-              const Matrix part = rows_of(group[i], first, std::min(share, group[i].rows - first));
-              for (uint32_t row = 0; row < part.rows; ++row) pack_row(part, row, i * share + row, target);
-            }
-          }};
+  return {offset, tiles, tile_bytes(group[0].type, group[0].columns),
+          [=](uint32_t tile, std::byte* target) { pack_tile(group, first_tile + tile, target); }};
 }
 
 // Whether the matrix can follow those that the bank has.
@@ -38,6 +29,32 @@ bool admits(const Bank& bank, const Matrix& matrix) {
 }
 
 }  // namespace
+
+uint32_t shader_type(WeightType type) {
+  constexpr uint32_t kFloats = 6;
+  if (is_float(type)) return kFloats + (type == WeightType::F32 ? 0 : type == WeightType::F16 ? 8 : 16);
+  const Packing packing = packing_of(type);
+  uint32_t word = 0;
+  uint32_t used = 0;
+  const auto put = [&](auto value, uint32_t bits) {
+    word |= static_cast<uint32_t>(value) << used;
+    used += bits;
+  };
+  put(packing.coding, 3);
+  put(packing.words, 4);
+  put(std::bit_width(packing.centre), 3);
+  put(packing.index_bits, 2);
+  put(packing.even_signs, 1);
+  put(packing.groups == 2, 1);
+  put(packing.multiple_bits, 4);
+  put(packing.multiples, 2);
+  put(packing.halvings, 2);
+  put(packing.has_minimum, 1);
+  put(packing.factor_size / 2, 2);
+  put(std::countr_zero(packing.factor_runs), 2);
+  put(has_header(packing) ? 0 : packing.stored_extra_bits(), 5);
+  return word;
+}
 
 BufferId add_code_tables(Resources& resources) {
   using enum WeightType;

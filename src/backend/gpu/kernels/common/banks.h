@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "backend/gpu/kernels/common/tile_layout.h"
 #include "backend/gpu/resources.h"
+#include "format/tile_layout.h"
 
 namespace ridge::gpu {
 
@@ -31,6 +31,9 @@ struct Bank {
   params::BankConstants constants() const;
   params::Bank arguments() const;
 };
+
+// The constant by which packing.glsl knows a type. Types that are decoded alike have the same, and share pipelines.
+uint32_t shader_type(WeightType type);
 
 // The buffer from which kernels load the tables of the IQ types. They compute MXFP4's levels.
 BufferId add_code_tables(Resources& resources);

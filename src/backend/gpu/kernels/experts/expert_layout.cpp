@@ -1,14 +1,10 @@
 #include "backend/gpu/kernels/experts/expert_layout.h"
 
+#include "graph/packed_expert.h"
+
 namespace ridge::gpu {
-namespace {
 
-bool has_one_type(const Expert& expert) { return expert.gate.type == expert.up.type; }
-
-}  // namespace
-
-ExpertLayout::ExpertLayout(const Mixture& op)
-    : op_(&op), interleaved_(has_one_type(op.experts.front()) && has_one_type(op.experts.back())) {
+ExpertLayout::ExpertLayout(const Mixture& op) : op_(&op) {
   Resources routed;
   Resources shared;
   products_ = lay_out(op.experts.front(), routed);
@@ -25,21 +21,13 @@ ExpertLayout::ExpertLayout(const Mixture& op)
 }
 
 void ExpertLayout::pack(uint32_t expert, std::byte* target, uint32_t part, uint32_t parts) const {
-  Resources resources;
-  for (const Product& product : lay_out(op_->experts[expert], resources)) {
-    const BufferRequest& request = resources.requests()[product.bank.buffer];
-    for (const Fill& fill : request.fills) {
-      for (uint32_t piece = fill.count * part / parts; piece < fill.count * (part + 1) / parts; ++piece)
-        fill.write(piece, target + fill.offset + piece * fill.piece_bytes);
-    }
-    target += request.bytes;
-  }
+  PackedExpert(*op_, expert).pack(target, part, parts);
 }
 
 std::vector<ExpertLayout::Product> ExpertLayout::lay_out(const Expert& expert, Resources& resources) const {
   BankStore store(resources, UINT64_MAX);
   const auto alone = [&](const Matrix& matrix) { return BankStore(resources, UINT64_MAX).stacked({&matrix, 1})[0]; };
-  if (interleaved_) {
+  if (interleaves_gate_and_up(*op_)) {
     return {{store.interleaved(expert.gate, expert.up)[0], Finish::GateInterleaved}, {alone(expert.down), Finish::Add}};
   }
   return {

@@ -1,6 +1,6 @@
 #pragma once
 
-// How each of a mixture's experts lies on the device: the tiles of its products, one after another.
+// A mixture's packed experts (graph/packed_expert.h), as the kernels address them.
 
 #include <vector>
 
@@ -35,7 +35,6 @@ class ExpertLayout {
   std::vector<Product> lay_out(const Expert& expert, Resources& resources) const;
 
   const Mixture* op_;
-  bool interleaved_;
   std::vector<Product> products_;
   uint64_t routed_bytes_ = 0;
   uint64_t shared_bytes_ = 0;

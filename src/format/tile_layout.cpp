@@ -1,37 +1,13 @@
-#include "backend/gpu/kernels/common/tile_layout.h"
+#include "format/tile_layout.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-#include "base/arithmetic.h"
-#include "format/packing.h"
+#include "format/matrix_views.h"
 
-namespace ridge::gpu {
+namespace ridge {
 namespace {
-
-constexpr bool has_header(const Packing& packing) {
-  return packing.multiple_bits == 8 && packing.multiples != Multiples::Exponent;
-}
-
-// Where a quantised tile's planes start, in bytes.
-struct Planes {
-  Planes(const Packing& packing, uint32_t columns) {
-    const size_t blocks = columns / kRunWeights;
-    const bool headed = has_header(packing);
-    high = blocks * kTileRows * (packing.words / 4 * 16);
-    extras = blocks * kTileRows * (packing.words * 4);
-    factors = extras + kTileRows * (headed ? blocks * 2 : ceil_div(blocks * packing.stored_extra_bits(), 32) * 4);
-    factor_bytes = headed && packing.has_minimum ? 0 : packing.factor_bytes();
-    end = factors + blocks / packing.factor_runs * kTileRows * factor_bytes;
-  }
-
-  size_t high;
-  size_t extras;
-  size_t factors;
-  size_t end;
-  uint32_t factor_bytes;  // of a set, in its plane
-};
 
 // One row's entries of a plane, written in order.
 template <size_t kBytes>
@@ -101,7 +77,7 @@ template <uint32_t kWords>
 void pack_codes(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* tile) {
   const Packing packing = packing_of(matrix.type);
   const Packer pack = packer_of(matrix.type);
-  const Planes planes(packing, matrix.columns);
+  const TilePlanes planes(packing, matrix.columns / kRunWeights);
   const uint32_t extra_bits = has_header(packing) ? 0 : packing.stored_extra_bits();
   Column<16> codes(tile, slot);
   Column<4> high(tile + planes.high, slot);
@@ -134,42 +110,22 @@ void pack_codes(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* ti
 
 }  // namespace
 
-uint32_t shader_type(WeightType type) {
-  constexpr uint32_t kFloats = 6;
-  if (is_float(type)) return kFloats + (type == WeightType::F32 ? 0 : type == WeightType::F16 ? 8 : 16);
-  const Packing packing = packing_of(type);
-  uint32_t word = 0;
-  uint32_t used = 0;
-  const auto put = [&](auto value, uint32_t bits) {
-    word |= static_cast<uint32_t>(value) << used;
-    used += bits;
-  };
-  put(packing.coding, 3);
-  put(packing.words, 4);
-  put(std::bit_width(packing.centre), 3);
-  put(packing.index_bits, 2);
-  put(packing.even_signs, 1);
-  put(packing.groups == 2, 1);
-  put(packing.multiple_bits, 4);
-  put(packing.multiples, 2);
-  put(packing.halvings, 2);
-  put(packing.has_minimum, 1);
-  put(packing.factor_size / 2, 2);
-  put(std::countr_zero(packing.factor_runs), 2);
-  put(has_header(packing) ? 0 : packing.stored_extra_bits(), 5);
-  return word;
-}
-
 uint64_t tile_bytes(WeightType type, uint32_t columns) {
   if (is_float(type)) return uint64_t{kTileRows} * round_up(columns, kRunWeights) * info(type).block_bytes;
-  return Planes(packing_of(type), columns).end;
+  return TilePlanes(packing_of(type), columns / kRunWeights).end;
 }
 
-void pack_row(const Matrix& matrix, uint32_t row, uint32_t slot, std::byte* tile) {
+void pack_tile(std::span<const Matrix> matrices, uint32_t tile, std::byte* target) {
   // By the words of a block, of which floats have none.
   static constexpr std::array kWays{pack_floats,   pack_codes<1>, pack_codes<2>, pack_codes<3>, pack_codes<4>,
                                     pack_codes<5>, pack_codes<6>, pack_codes<7>, pack_codes<8>};
-  kWays.at(packing_of(matrix.type).words)(matrix, row, slot, tile);
+  const auto pack_row = kWays.at(packing_of(matrices[0].type).words);
+  const uint32_t share = kTileRows / matrices.size();
+  std::fill_n(target, tile_bytes(matrices[0].type, matrices[0].columns), std::byte{0});
+  for (uint32_t i = 0; i < matrices.size(); ++i) {
+    const Matrix part = rows_of(matrices[i], tile * share, std::min(share, matrices[i].rows - tile * share));
+    for (uint32_t row = 0; row < part.rows; ++row) pack_row(part, row, i * share + row, target);
+  }
 }
 
-}  // namespace ridge::gpu
+}  // namespace ridge
