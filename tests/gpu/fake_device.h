@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,6 +22,7 @@ using Script = std::vector<std::string>;
 
 struct DeviceLog {
   std::vector<Script> submitted;
+  size_t driver_calls = 0;              // that submitted those
   size_t finished = 0;                  // of those
   std::vector<Script> before_barriers;  // the dispatches that each barrier was told of
   size_t recordings_made = 0;
@@ -28,6 +30,7 @@ struct DeviceLog {
   size_t buffers_made = 0;
   size_t buffers_alive = 0;
   uint64_t largest_host_buffer = 0;
+  std::function<void(const gpu::Dispatch&, const gpu::Buffers&)> kernel;  // stands in for all, if it is set
 };
 
 class FakeBuffer final : public gpu::Buffer {
@@ -60,8 +63,9 @@ class FakeRecording final : public gpu::Recording {
   }
 
   void dispatch(const gpu::Dispatch& dispatch, std::span<const uint32_t> /*arguments*/,
-                const gpu::Buffers& /*buffers*/) override {
+                const gpu::Buffers& buffers) override {
     script_.emplace_back(dispatch.pipeline.shader);
+    if (log_.kernel) transfers_.emplace_back([this, dispatch, &buffers] { log_.kernel(dispatch, buffers); });
   }
 
   void copy(const gpu::Buffer& from, const gpu::Buffer& to, std::span<const gpu::CopyRegion> regions) override {
@@ -135,9 +139,15 @@ class FakeQueue final : public gpu::Queue {
   std::unique_ptr<gpu::Recording> record() override { return std::make_unique<FakeRecording>(log_); }
 
   gpu::Ticket submit(const gpu::Recording& recording, gpu::Ticket /*after*/, bool timed) override {
+    ++log_.driver_calls;
     pending_.emplace_back(&static_cast<const FakeRecording&>(recording))->start();
     if (timed) intervals_.push_back({.start = 1.0 * intervals_.size(), .end = 1.0 * intervals_.size() + 1});
     return {this, log_.submitted.size()};
+  }
+
+  std::vector<gpu::Ticket> submit_together(std::span<const Part> parts, gpu::Ticket after) override {
+    log_.driver_calls -= parts.size() - 1;
+    return Queue::submit_together(parts, after);
   }
 
   bool has_reached(uint64_t number) const override { return log_.finished >= number; }
@@ -157,7 +167,8 @@ class FakeQueue final : public gpu::Queue {
 
 class FakeDevice final : public gpu::Device, gpu::Pipelines {
  public:
-  explicit FakeDevice(DeviceLog& log) : log_(log), queue_(log) {}
+  explicit FakeDevice(DeviceLog& log, DeviceKind kind = DeviceKind::DiscreteGpu)
+      : log_(log), info_{.name = "Fake", .kind = kind}, queue_(log) {}
 
   const DeviceInfo& info() const override { return info_; }
   const gpu::Features& features() const override { return kRdna3; }
@@ -182,7 +193,7 @@ class FakeDevice final : public gpu::Device, gpu::Pipelines {
   }
 
   DeviceLog& log_;
-  DeviceInfo info_{.name = "Fake", .kind = DeviceKind::DiscreteGpu};
+  DeviceInfo info_;
   FakeQueue queue_;
 };
 

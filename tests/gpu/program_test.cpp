@@ -106,7 +106,7 @@ TEST_F(OnFakeDevice, AnOffloadedStepStartsAtOnceAndPicksLast) {
   ASSERT_TRUE(program_->offload());
   program_->submit(batch_of(1, true));
   program_->submit_pick(std::array{Output{.candidates = 5}});
-  EXPECT_EQ(under_way(), 1U);
+  EXPECT_EQ(under_way(), 2U);  // the routing, and the cached experts
   EXPECT_FALSE(picks(log_.submitted.back()));
   EXPECT_EQ(program_->wait().at(0).best.size(), 5U);
   EXPECT_EQ(under_way(), 0U);

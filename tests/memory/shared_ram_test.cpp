@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "backend/gpu/offload/host_copies.h"
 #include "memory/mock_radeon.h"
 
 namespace ridge::test {
@@ -111,24 +110,6 @@ TEST(SharedRam, ALargeCarveOutIsUsedWhole) {
   EXPECT_EQ(refusal_of(*strix_halo({32 * kGiB, 28 * kGiB, 15 * kGiB, 96 * kGiB}), 100), "");
   EXPECT_EQ(refusal_of(*strix_halo({32 * kGiB, 28 * kGiB, 120 * kGiB, 96 * kGiB}), 115), "");
   EXPECT_NE(refusal_of(*strix_halo({32 * kGiB, 28 * kGiB, 120 * kGiB, 96 * kGiB}), 121), "");
-}
-
-TEST(SharedRam, ExpertsOutsideTheGpuHaveOneCopyAndStayWhereTheyAre) {
-  using namespace gpu;
-  const HostBudget roomy = one_host_copy(100, 0.25, 1000);
-  EXPECT_EQ(roomy.for_cpu, 0.25);
-  EXPECT_TRUE(roomy.for_gpu == 0 && roomy.pinned == 0 && !roomy.reads_file);
-  const HostBudget tight = one_host_copy(100, 0.25, 10);
-  EXPECT_EQ(tight.for_cpu, 0.1);
-  EXPECT_TRUE(tight.reads_file);
-
-  const Shelf cache(2, {0});
-  const Shelf host(2, {1});
-  const std::array scores{0.0F, 100.0F};
-  for (const bool swaps : {true, false}) {
-    const MissPlan plan = plan_misses({{0, 1}, {1, 0}}, {cache, host, host, scores, swaps}, {.cpu = 1}, false, {});
-    EXPECT_EQ(plan.uploads.size(), swaps ? 1U : 0U);
-  }
 }
 
 }  // namespace

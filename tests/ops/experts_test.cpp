@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <deque>
 
-#include "backend/gpu/offload/miss_plan.h"
+#include "base/arithmetic.h"
 #include "ops/harness.h"
 #include "support/scratch_folder.h"
 
@@ -160,6 +161,17 @@ TEST_P(Experts, BiasesFollowGateAndUpOfTwoTypes) {
   check_variants(shape, {19}, "f16_16");
 }
 
+// Rows have more than a unit, and end within one if their blocks allow. Floats leave an odd number of gate tiles.
+TEST_P(Experts, TheCpuReadsEveryTypeInTheGpusTiles) {
+  if (GetParam() != "cpu") GTEST_SKIP();
+  for (const WeightTypeInfo& type : weight_types()) {
+    SCOPED_TRACE(type.name);
+    const uint32_t size = round_up(300U, type.block_weights);
+    check_variants({.width = size, .hidden = size, .routed = 3, .chosen = 2, .types{type.type, type.type, type.type}},
+                   {1, 5}, "every");
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Experts, testing::Values("cpu", "vulkan"), [](const auto& each) { return each.param; });
 
 class Offload : public Experts {
@@ -221,9 +233,49 @@ TEST_P(Offload, WorksWithLittleOrNoHostMemory) {
   EXPECT_LE(check_steps(options).pinned_bytes, all / 2);
   options.offload.host_bytes = 0;
   EXPECT_TRUE(check_steps(options).reads_file);
-  // That is room for one copy of the experts, which is all that an integrated GPU needs.
-  options.offload.host_bytes = all * 5 / 4;
-  EXPECT_EQ(check_steps(options).reads_file, !is_integrated());
+  options.offload.host_bytes = all / 2;
+  EXPECT_TRUE(check_steps(options).reads_file);
+}
+
+TEST_P(Offload, RamHoldsEachExpertOnceAndNeedsOnlyTheUncached) {
+  const uint64_t all = kLayers * kShape.routed * kExpertBytes;
+  const uint64_t staging = all / 2;
+  LoadOptions options = options_with(9);
+  EXPECT_LE(check_steps(options).host_bytes, all + staging);
+  options.offload.host_bytes = all / 4 + staging;
+  const OffloadReport report = check_steps(options);
+  EXPECT_FALSE(report.reads_file);
+  EXPECT_LE(report.host_bytes, options.offload.host_bytes);
+}
+
+// RAM has room for one of each layer's cached experts. The others must be copied back before they can leave, and the
+// wide step then multiplies what came back. The file's experts are erased, so that nothing can come from there.
+TEST_P(Offload, TheCacheStillLearnsWhenRamLacksMostCachedExperts) {
+  if (is_integrated()) GTEST_SKIP() << "its cache changes only between loads";
+  constexpr uint32_t kSlots = 4;
+  LoadOptions options = options_with(kSlots);
+  options.offload.pinned_bytes = 0;
+  options.offload.host_bytes = (kLayers * (kShape.routed - kSlots + 1) + 2) * kExpertBytes;
+  Plan loaded = plan_;
+  std::deque<std::vector<std::byte>> file;
+  for (Op& op : loaded.ops) {
+    for (Expert& expert : std::get<Mixture>(op).experts) {
+      Matrix& down = expert.down;
+      down.data = file.emplace_back(down.data, down.data + down.bytes()).data();
+    }
+  }
+  Comparison comparison(*backend_, loaded, options, &plan_);
+  for (std::vector<std::byte>& matrix : file) std::ranges::fill(matrix, std::byte{0});
+
+  const Random start = random_;
+  uint64_t hits = 0;
+  for (int step = 0; step < 24; ++step) {
+    random_ = start;
+    hits = comparison.tested().offload().value().hits;
+    check_step(comparison, 1, kExactTolerance);
+  }
+  EXPECT_EQ(comparison.tested().offload().value().hits - hits, kLayers * kShape.chosen);
+  for (const uint32_t rows : {kWidest, 30U}) check_step(comparison, rows, kExactTolerance);
 }
 
 TEST_P(Offload, AMatvecForcedAtEveryWidthGetsTheCpusHelp) {
@@ -293,54 +345,6 @@ TEST_P(Offload, TailSkipDropsOnlyUncachedExpertsOfLateRanksAndOnlyInDecoding) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Offload, testing::Values("vulkan"), [](const auto& each) { return each.param; });
-
-TEST(MissPlan, TheShareThatIsUploadedFollowsTheSpeedsOfTheLinkAndTheCpu) {
-  using namespace gpu;
-  const Shelf cache(12, {0, 1, 2, 3});
-  const Shelf host(12, {4, 5, 6, 7, 8, 9, 10, 11});
-  const std::vector<float> scores(12, 1);
-  const Demand demand{{0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 0, 0}, std::vector<uint32_t>(12)};
-  const auto uploads = [&](double copy, bool streams) {
-    const MissPlan plan = plan_misses(demand, {cache, host, host, scores}, {.copy = copy, .cpu = 1}, streams, {});
-    EXPECT_EQ(plan.uploads.size() + plan.on_cpu.size(), 6);
-    return plan.uploads.size();
-  };
-  EXPECT_EQ(uploads(10, false), 0);
-  EXPECT_EQ(uploads(2, false), 2);
-  EXPECT_EQ(uploads(1, false), 3);
-  EXPECT_EQ(uploads(0.01, false), 4);  // the cache has no more room
-  EXPECT_EQ(uploads(0.01, true), 6);
-
-  // PCIe is really twice as fast as the CPU, whatever was measured at first.
-  for (ExpertCosts costs : {ExpertCosts{.copy = 2, .cpu = 0.5}, ExpertCosts{.copy = 0.5, .cpu = 2}}) {
-    int balanced_turns = 0;
-    for (int turn = 0; turn < 700; ++turn) {
-      const MissPlan plan = plan_misses(demand, {cache, host, host, scores}, costs, true, {});
-      balanced_turns += turn >= 200 && plan.uploads.size() == 4 ? 1 : 0;
-      const double cpu = 1.0 * plan.on_cpu.size();
-      const double pcie = 0.49 * plan.uploads.size();
-      learn_costs(costs, plan.expected, {.cpu = cpu, .pcie = pcie > cpu ? std::optional(pcie) : std::nullopt});
-    }
-    EXPECT_GT(balanced_turns, 375);
-  }
-}
-
-TEST(MissPlan, LearnsWhetherStagingOrComputingIsQuicker) {
-  using namespace gpu;
-  const Shelf none(8, {});
-  const Shelf all(8, {0, 1, 2, 3, 4, 5, 6, 7});
-  const std::vector<float> scores(8, 1);
-  const Demand demand{std::vector<uint32_t>(8, 1), std::vector<uint32_t>(8)};
-  for (const double stage : {0.5, 2.0}) {
-    // The CPU takes 1 for an expert. The slower way was measured as the quicker.
-    ExpertCosts costs{.copy = 0.01, .stage = stage < 1 ? stage : 0.3, .cpu = stage < 1 ? 0.3 : 1};
-    for (int turn = 0; turn < 20; ++turn) {
-      const MissPlan plan = plan_misses(demand, {none, none, all, scores}, costs, true, {});
-      EXPECT_TRUE(turn < 10 || plan.uploads.size() == (stage < 1 ? 8 : 0)) << turn;
-      learn_costs(costs, plan.expected, {.stage = stage * plan.uploads.size(), .cpu = 1.0 * plan.on_cpu.size()});
-    }
-  }
-}
 
 }  // namespace
 }  // namespace ridge::test

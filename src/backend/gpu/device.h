@@ -104,12 +104,29 @@ struct Interval {
 // Starts recordings in the order in which they are submitted. One thread at a time may use it and its recordings.
 class Queue {
  public:
+  // One of several recordings that are submitted together.
+  struct Part {
+    const Recording* recording;
+    bool timed = false;
+    bool awaited = false;  // the last always is
+  };
+
   virtual ~Queue() = default;
 
   virtual std::unique_ptr<Recording> record() = 0;
 
   // Does not wait. The recording starts once `after` is reached, if that is another queue's.
   virtual Ticket submit(const Recording& recording, Ticket after, bool timed) = 0;
+
+  // The same for several in turn, with one call to the driver where it can. Returns a ticket for each awaited part.
+  virtual std::vector<Ticket> submit_together(std::span<const Part> parts, Ticket after) {
+    std::vector<Ticket> tickets;
+    for (const Part& part : parts) {
+      const Ticket ticket = submit(*part.recording, after, part.timed);
+      if (part.awaited || &part == &parts.back()) tickets.push_back(ticket);
+    }
+    return tickets;
+  }
 
   virtual bool has_reached(uint64_t number) const = 0;
   virtual void wait(uint64_t number) const = 0;

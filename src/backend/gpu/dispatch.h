@@ -50,11 +50,12 @@ struct PipelineKey {
   auto operator<=>(const PipelineKey&) const = default;
 };
 
-// What the host does for a layer whose experts are offloaded, before their products can start.
+// The products of a layer whose experts are offloaded. The host reads the layer's routes, and sees to the misses.
 enum class Turn {
   None,
-  CachedExperts,    // brings some into the cache, and computes the other misses
-  StreamedExperts,  // may also send some through the layer's stream
+  CachedExperts,    // those that the cache holds already; they need not wait for the host
+  ArrivedExperts,   // follow them, if the host has brought more into the cache
+  StreamedExperts,  // the cached, and those that the host has sent through the layer's stream
 };
 
 struct Dispatch {
@@ -71,6 +72,7 @@ struct Dispatch {
   bool usually_fused = false;
 
   Turn turn = Turn::None;  // starts before this dispatch
+  uint32_t turn_rows = 0;
   bool ends_turn = false;
 
   // Whether it may run as several dispatches in turn, with the same result.

@@ -46,7 +46,8 @@ Segments RecordedSteps::record(const StepKey& key, bool timed) const {
     const Turn turn = part.empty() ? Turn::None : part[0].turn;
     const size_t layer =
         turn == Turn::None ? 0 : context.experts.index_of(std::get<Mixture>(context.plan.ops[part[0].op]));
-    segments.push_back({Commands(executor_, std::exchange(part, {}), buffers_, timed), turn, layer});
+    const uint32_t rows = part.empty() ? 0 : part[0].turn_rows;
+    segments.push_back({Commands(executor_, std::exchange(part, {}), buffers_, timed), turn, layer, rows});
   };
   for (Dispatch& dispatch : dispatches) {
     if (dispatch.turn != Turn::None) close_segment();

@@ -11,11 +11,12 @@
 namespace ridge::gpu {
 
 // A stretch of a step that the GPU runs without the host. A step is one segment unless experts are offloaded. Then
-// every second segment is one layer's products, and the one before it ends with that layer's routing.
+// each turn is a segment, and the one before a layer's turns ends with that layer's routing.
 struct Segment {
   Commands commands;
   Turn turn = Turn::None;
   size_t layer = 0;
+  uint32_t rows = 0;
 };
 
 using Segments = std::vector<Segment>;

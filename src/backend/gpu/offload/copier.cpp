@@ -1,11 +1,14 @@
 #include "backend/gpu/offload/copier.h"
 
 #include <chrono>
+#include <thread>
+#include <utility>
 
 namespace ridge::gpu {
 namespace {
 
 constexpr std::chrono::microseconds kSpinning{500};
+constexpr std::chrono::milliseconds kSpinningForEither{20};  // longer than a slow link takes for a piece
 
 bool continues(const BufferCopy& copy, const BufferCopy& next) {
   return next.from == copy.from && next.to == copy.to && next.region.from == copy.region.from + copy.region.bytes &&
@@ -14,13 +17,15 @@ bool continues(const BufferCopy& copy, const BufferCopy& next) {
 
 }  // namespace
 
-Ticket Copier::copy(std::span<const BufferCopy> copies, Ticket after) {
-  if (submitted_ == recordings_.size()) {
-    recordings_.push_back(queue_.record());
+std::vector<Ticket> Copier::copy(std::span<const BufferCopy> copies, Ticket after, std::span<const Queue::Part> then) {
+  if (!submitted_.empty() && submitted_.front().done.is_reached()) {
+    submitted_.push_back(std::move(submitted_.front()));
+    submitted_.pop_front();
+    submitted_.back().recording->restart();
   } else {
-    recordings_[submitted_]->restart();
+    submitted_.push_back({queue_.record()});
   }
-  Recording& recording = *recordings_[submitted_++];
+  Recording& recording = *submitted_.back().recording;
   recording.publish(Consumer::Copies);
   for (size_t first = 0, end = 0; first < copies.size(); first = end) {
     BufferCopy joined = copies[first];
@@ -29,12 +34,11 @@ Ticket Copier::copy(std::span<const BufferCopy> copies, Ticket after) {
     recording.copy(*joined.from, *joined.to, {&joined.region, 1});
   }
   recording.finish();
-  return queue_.submit(recording, after, false);
-}
-
-void Copier::drain() noexcept {
-  queue_.drain();
-  submitted_ = 0;
+  std::vector<Queue::Part> parts{{&recording}};
+  parts.insert(parts.end(), then.begin(), then.end());
+  std::vector<Ticket> tickets = queue_.submit_together(parts, after);
+  submitted_.back().done = tickets.front();
+  return tickets;
 }
 
 void spin_until(Ticket ticket) {
@@ -43,6 +47,15 @@ void spin_until(Ticket ticket) {
     if (ticket.is_reached()) return;
   } while (std::chrono::steady_clock::now() < patience);
   ticket.wait();
+}
+
+void spin_until_either(Ticket first, Ticket second) {
+  const auto patience = std::chrono::steady_clock::now() + kSpinningForEither;
+  do {
+    if (first.is_reached() || second.is_reached()) return;
+    std::this_thread::yield();
+  } while (std::chrono::steady_clock::now() < patience);
+  first.wait();
 }
 
 }  // namespace ridge::gpu

@@ -1,12 +1,15 @@
 #pragma once
 
-// Knows where each offloaded expert is, moves them to the GPU, and computes them on the CPU.
+// Knows where each offloaded expert is, and keeps the busy ones on the GPU.
 
-#include <array>
+#include <memory>
+#include <span>
 #include <vector>
 
+#include "backend/gpu/offload/delivery.h"
 #include "backend/gpu/offload/expert_usage.h"
-#include "backend/gpu/offload/host_copies.h"
+#include "backend/gpu/runtime/transfer.h"
+#include "graph/host_experts.h"
 
 namespace ridge::gpu {
 
@@ -17,41 +20,43 @@ class ExpertCache {
 
   ExpertUsage& usage() { return usage_; }
   LayerState state(size_t layer) const;
-  const ExpertCosts& costs() const { return costs_; }
+  Supply supply(size_t layer);
 
-  // Without the counts of routes.
+  // As measured on loading.
+  const ExpertWork& costs() const { return costs_; }
+
+  // Without the counts of routes and copies.
   const OffloadReport& report() const { return report_; }
 
-  // Starts the copies once `after` is reached. Uploads without a slot fill the layer's stream in their order.
-  Ticket upload(size_t layer, std::span<const MissPlan::Upload> uploads, Copier& copier, Ticket after);
+  // Gives the uploads their slots, which the caller then fills.
+  void admit(size_t layer, std::span<const Upload> uploads);
 
   // Adds to `sums`. The jobs need not say where their weights are.
-  void compute(size_t layer, std::vector<ExpertJob> jobs, const Demand& demand, const float* inputs, float* sums);
+  void compute(size_t layer, std::span<ExpertJob> jobs, const Demand& demand, const float* inputs, float* sums);
+
+  // Between steps. Where RAM lacks some of the cached experts, it copies a few idle ones back, so that they can leave.
+  void trade_copies();
 
  private:
-  // Experts that are not pinned are packed into one of these on their way.
-  struct Staging {
-    std::unique_ptr<Buffer> buffer;
-    Ticket read;
-  };
-
-  HostBudget plan_host_memory(const OffloadOptions& options, double pinnable, double staging) const;
+  HostBudget plan_host_memory(const OffloadOptions& options) const;
   void fill(size_t layer, const HostBudget& budget, Copier& copier);
   void measure_costs(size_t layer, Copier& copier);
 
-  Executor& executor_;
+  Device& device_;
   const ExpertStore& store_;
   const Buffers& buffers_;
   HostExperts& cpu_;
   Precision precision_;
   bool shares_ram_;  // the GPU with the CPU
+  uint64_t pinnable_;
   ExpertUsage usage_;
   std::vector<Shelf> cached_;
   std::vector<std::unique_ptr<HostCopies>> copies_;
-  std::array<Staging, 2> staging_;
-  size_t next_staging_ = 0;
+  StagingRing staging_;
+  Transfer write_back_;
+  size_t next_to_trade_ = 0;
   PageBuffer spare_expert_;
-  ExpertCosts costs_;
+  ExpertWork costs_;
   OffloadReport report_;
 };
 

@@ -1,8 +1,10 @@
 #include "backend/gpu/offload/miss_plan.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
+#include <tuple>
+
+#include "base/arithmetic.h"
 
 namespace ridge::gpu {
 namespace {
@@ -10,18 +12,37 @@ namespace {
 // So many of the cache's least busy slots may take any expert that a step needs. The others yield only to a busier one.
 constexpr size_t kPassingSlots = 4;
 
+// A trial takes one in so many of the misses.
+constexpr size_t kMissesForATrial = 16;
+
 bool is_much_busier(float score, float other) { return score > 1.5F * other + 2; }
 
-// Those whose experts the batch does not need, the least busy first.
+// Those whose experts may leave and the batch does not need, the least busy first.
 std::vector<uint32_t> idle_slots(const Demand& demand, const LayerState& layer, size_t wanted) {
+  if (wanted == 0) return {};
   const std::vector<uint32_t>& held = layer.cache.held();
   std::vector<uint32_t> slots(held.size());
   std::iota(slots.begin(), slots.end(), 0);
-  std::erase_if(slots, [&](uint32_t slot) { return demand.tokens[held[slot]] > 0; });
+  std::erase_if(slots, [&](uint32_t slot) {
+    return demand.tokens[held[slot]] > 0 || (!layer.ram.holds(held[slot]) && !layer.reads_file());
+  });
   wanted = std::min(wanted, slots.size());
   std::ranges::partial_sort(slots, slots.begin() + wanted, {}, [&](uint32_t slot) { return layer.scores[held[slot]]; });
   slots.resize(wanted);
   return slots;
+}
+
+ExpertWork with_upload(ExpertWork work, const LayerState& layer, uint32_t expert) {
+  ++work.copy;
+  if (!layer.is_pinned(expert)) ++(layer.ram.holds(expert) ? work.stage : work.stage_from_file);
+  return work;
+}
+
+ExpertWork with_cpu(ExpertWork work, const LayerState& layer, uint32_t expert, uint32_t tokens) {
+  ++work.cpu;
+  work.cpu_per_token += tokens - 1;
+  if (!layer.ram.holds(expert)) ++work.fetch;
+  return work;
 }
 
 }  // namespace
@@ -36,21 +57,30 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
   }
   // An upload costs the same for any number of tokens.
   std::ranges::stable_sort(misses, std::greater(), [&](uint32_t expert) {
-    return std::tuple(streams && layer.pinned.holds(expert), demand.tokens[expert], layer.scores[expert]);
+    return std::tuple(streams && layer.is_pinned(expert), demand.tokens[expert], layer.scores[expert]);
   });
   const auto cpu_seconds = [&](uint32_t expert) {
-    return costs.cpu + costs.cpu_per_token * (demand.tokens[expert] - 1) +
-           (layer.packed_for_cpu.holds(expert) ? 0 : costs.pack);
+    return costs.times_of(with_cpu({}, layer, expert, demand.tokens[expert])).cpu;
   };
   double host = 0;
   double pcie = 0;
   for (const uint32_t expert : misses) host += cpu_seconds(expert);
 
+  const size_t trials = ceil_div(misses.size(), kMissesForATrial);
   const std::vector<uint32_t> slots = idle_slots(demand, layer, streams || !layer.swaps ? 0 : misses.size());
-  for (const uint32_t expert : misses) {
-    const double stage = layer.pinned.holds(expert) ? 0 : costs.stage;
-    const double host_after = host - cpu_seconds(expert) + stage;
-    bool uploads = std::max(host_after, pcie + costs.copy) < std::max(host, pcie);
+  for (size_t i = 0; i < misses.size(); ++i) {
+    const uint32_t expert = misses[i];
+    const MissTimes upload = costs.times_of(with_upload({}, layer, expert));
+    const double host_after = host - cpu_seconds(expert) + upload.stage;
+    bool uploads = std::max(host_after, pcie + upload.pcie) < std::max(host, pcie);
+    if (i + trials >= misses.size() && is_due_for_trial(costs.unused_for.cpu, trials * cpu_seconds(expert)))
+      uploads = false;
+    const bool staged = upload.stage > 0;
+    const double like_it = staged ? plan.work.stage + plan.work.stage_from_file : plan.work.copy;
+    if (like_it < trials && is_due_for_trial(staged ? costs.unused_for.stage : costs.unused_for.pcie,
+                                             trials * std::max(upload.stage, upload.pcie))) {
+      uploads = true;
+    }
     std::optional<uint32_t> slot;
     if (const size_t taken = plan.uploads.size(); !streams) {
       if (taken < slots.size()) slot = slots[taken];
@@ -60,29 +90,28 @@ MissPlan plan_misses(const Demand& demand, const LayerState& layer, const Expert
     }
     if (!uploads) {
       plan.on_cpu.push_back(expert);
-      plan.expected.cpu += cpu_seconds(expert);
+      plan.work = with_cpu(plan.work, layer, expert, demand.tokens[expert]);
       continue;
     }
     plan.uploads.push_back({expert, slot});
-    plan.expected.stage += stage;
+    plan.work = with_upload(plan.work, layer, expert);
     host = host_after;
-    pcie += costs.copy;
+    pcie += upload.pcie;
   }
-  std::ranges::sort(plan.uploads, {}, &MissPlan::Upload::expert);
-  plan.expected.pcie = pcie;
   return plan;
 }
 
-void learn_costs(ExpertCosts& costs, const MissTimes& expected, const MissTimes& taken) {
-  // Small steps, so that one interruption of a thread changes little.
-  const auto correction = [](double seconds, double planned) {
-    return planned > 1e-6 ? std::pow(std::clamp(seconds / planned, 0.5, 2.0), 0.25) : 1;
-  };
-  costs.stage *= correction(taken.stage, expected.stage);
-  const double cpu = correction(taken.cpu, expected.cpu);
-  for (double* cost : {&costs.pack, &costs.cpu, &costs.cpu_per_token}) *cost *= cpu;
-  const double pcie = expected.pcie.value_or(0);
-  costs.copy *= correction(taken.pcie.value_or(0.97 * std::min(taken.stage + taken.cpu, pcie)), pcie);
+std::optional<Trade> plan_trade(const LayerState& layer) {
+  if (!layer.swaps || layer.reads_file() || layer.ram.held().size() == layer.scores.size()) return {};
+  std::optional<uint32_t> busy;
+  std::optional<uint32_t> idle;
+  for (const uint32_t expert : layer.cache.held()) {
+    const float score = layer.scores[expert];
+    if (layer.ram.holds(expert) && (!busy || score > layer.scores[*busy])) busy = expert;
+    if (!layer.ram.holds(expert) && (!idle || score < layer.scores[*idle])) idle = expert;
+  }
+  if (!busy || !idle || !is_much_busier(layer.scores[*busy], layer.scores[*idle])) return {};
+  return Trade{*busy, *idle};
 }
 
 }  // namespace ridge::gpu

@@ -19,6 +19,9 @@ class Commands {
   const Recording& recording() const { return *recording_; }
   const Dispatches& dispatches() const { return dispatches_; }
 
+  // If so, they must have run before `review`.
+  bool is_stamped() const { return stamped_; }
+
   // Lets the pacer learn from the last run, which took at least `seconds`. True if the dispatches should be recorded
   // again, to be cut differently.
   bool review(double seconds) const;

@@ -1,6 +1,5 @@
 #include "backend/vulkan/runtime/queue.h"
 
-#include <array>
 #include <utility>
 
 namespace ridge::vulkan {
@@ -38,18 +37,28 @@ std::unique_ptr<gpu::Recording> Queue::record() {
 }
 
 gpu::Ticket Queue::submit(const gpu::Recording& recording, gpu::Ticket after, bool timed) {
-  if (timed && timed_ == stopwatches_.size()) stopwatches_.emplace_back(*this);
-  const std::span jobs = static_cast<const Recording&>(recording).jobs();
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    std::array<VkCommandBuffer, 3> buffers{};
-    size_t count = 0;
-    if (timed && i == 0) buffers[count++] = stopwatches_[timed_].start.jobs()[0];
-    buffers[count++] = jobs[i];
-    if (timed && i + 1 == jobs.size()) buffers[count++] = stopwatches_[timed_].stop.jobs()[0];
-    enqueue({buffers.data(), count}, std::exchange(after, {}));
+  const Part part{&recording, timed};
+  return submit_together({&part, 1}, after).back();
+}
+
+std::vector<gpu::Ticket> Queue::submit_together(std::span<const Part> parts, gpu::Ticket after) {
+  std::vector<gpu::Ticket> tickets;
+  Batches batches(1);
+  for (const Part& part : parts) {
+    if (part.timed && timed_ == stopwatches_.size()) stopwatches_.emplace_back(*this);
+    if (part.timed) batches.back().push_back(stopwatches_[timed_].start.jobs()[0]);
+    const std::span jobs = static_cast<const Recording*>(part.recording)->jobs();
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      if (i > 0) enqueue(std::exchange(batches, Batches(1)), std::exchange(after, {}));
+      batches.back().push_back(jobs[i]);
+    }
+    if (part.timed) batches.back().push_back(stopwatches_[timed_++].stop.jobs()[0]);
+    const bool is_last = &part == &parts.back();
+    if (part.awaited || is_last) tickets.push_back({this, last_ + batches.size()});
+    if (part.awaited && !is_last) batches.emplace_back();
   }
-  if (timed) ++timed_;
-  return {this, last_};
+  enqueue(batches, after);
+  return tickets;
 }
 
 bool Queue::has_reached(uint64_t number) const {
@@ -70,28 +79,34 @@ std::vector<gpu::Interval> Queue::take_intervals() {
   return intervals;
 }
 
-void Queue::enqueue(std::span<const VkCommandBuffer> buffers, gpu::Ticket after) {
-  const uint32_t waits = after.queue != nullptr && after.queue != this ? 1 : 0;
-  VkSemaphore awaited = waits == 0 ? VK_NULL_HANDLE : static_cast<const Queue*>(after.queue)->timeline_.get();
+void Queue::enqueue(const Batches& batches, gpu::Ticket after) {
+  const bool waits = after.queue != nullptr && after.queue != this;
+  VkSemaphore awaited = waits ? static_cast<const Queue*>(after.queue)->timeline_.get() : VK_NULL_HANDLE;
   VkSemaphore signalled = timeline_.get();
-  const uint64_t number = last_ + 1;
   const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-  const VkTimelineSemaphoreSubmitInfo values{.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                             .waitSemaphoreValueCount = waits,
-                                             .pWaitSemaphoreValues = &after.number,
-                                             .signalSemaphoreValueCount = 1,
-                                             .pSignalSemaphoreValues = &number};
-  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                          .pNext = &values,
-                          .waitSemaphoreCount = waits,
-                          .pWaitSemaphores = &awaited,
-                          .pWaitDstStageMask = &stage,
-                          .commandBufferCount = static_cast<uint32_t>(buffers.size()),
-                          .pCommandBuffers = buffers.data(),
-                          .signalSemaphoreCount = 1,
-                          .pSignalSemaphores = &signalled};
-  check(device_.api().vkQueueSubmit(queue_, 1, &info, VK_NULL_HANDLE), "submit work");
-  last_ = number;
+  std::vector<uint64_t> numbers(batches.size());
+  std::vector<VkTimelineSemaphoreSubmitInfo> values(batches.size());
+  std::vector<VkSubmitInfo> infos(batches.size());
+  for (size_t i = 0; i < batches.size(); ++i) {
+    const uint32_t wait_count = waits && i == 0 ? 1 : 0;
+    numbers[i] = last_ + 1 + i;
+    values[i] = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+                 .waitSemaphoreValueCount = wait_count,
+                 .pWaitSemaphoreValues = &after.number,
+                 .signalSemaphoreValueCount = 1,
+                 .pSignalSemaphoreValues = &numbers[i]};
+    infos[i] = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                .pNext = &values[i],
+                .waitSemaphoreCount = wait_count,
+                .pWaitSemaphores = &awaited,
+                .pWaitDstStageMask = &stage,
+                .commandBufferCount = static_cast<uint32_t>(batches[i].size()),
+                .pCommandBuffers = batches[i].data(),
+                .signalSemaphoreCount = 1,
+                .pSignalSemaphores = &signalled};
+  }
+  check(device_.api().vkQueueSubmit(queue_, infos.size(), infos.data(), VK_NULL_HANDLE), "submit work");
+  last_ = numbers.back();
 }
 
 VkResult Queue::await(uint64_t number) const {

@@ -3,6 +3,8 @@
 // gpu::Queue as a Vulkan queue, whose tickets are the values of one timeline semaphore.
 
 #include <deque>
+#include <span>
+#include <vector>
 
 #include "backend/vulkan/runtime/recording.h"
 
@@ -17,6 +19,7 @@ class Queue final : public gpu::Queue {
 
   std::unique_ptr<gpu::Recording> record() override;
   gpu::Ticket submit(const gpu::Recording& recording, gpu::Ticket after, bool timed) override;
+  std::vector<gpu::Ticket> submit_together(std::span<const Part> parts, gpu::Ticket after) override;
   bool has_reached(uint64_t number) const override;
   void wait(uint64_t number) const override { check(await(number), "finish work"); }
   void drain() const noexcept override { await(last_); }
@@ -32,7 +35,10 @@ class Queue final : public gpu::Queue {
     Recording stop;
   };
 
-  void enqueue(std::span<const VkCommandBuffer> buffers, gpu::Ticket after);
+  // Each raises the timeline by one when it ends.
+  using Batches = std::vector<std::vector<VkCommandBuffer>>;
+
+  void enqueue(const Batches& batches, gpu::Ticket after);
   VkResult await(uint64_t number) const;
 
   const Device& device_;

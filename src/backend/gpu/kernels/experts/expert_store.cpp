@@ -30,7 +30,7 @@ ExpertStore::ExpertStore(Resources& resources, const Features& features, const P
   if (layers_.empty()) return;
   if (rows_ > most_host_rows_) stream_count_ = streams_.size();
   arrivals = resources.add_constants(std::vector<float>(std::max(rows_, options.capacity.outputs)));
-  for (BufferId* id : {&places, &host_routes, &host_rows, &host_sums, &streams_.front(), &streams_.back()})
+  for (BufferId* id : {&places_.front(), &places_.back(), &arrived_places, &host_routes, &host_rows, &host_sums, &streams_.front(), &streams_.back()})
     *id = resources.add({});
 
   set_slots(kAllSlots);
@@ -103,7 +103,8 @@ void ExpertStore::request_buffers() {
     values = std::max(values, uint64_t{most_host_rows_} * op.input.width);
   }
   for (uint32_t i = 0; i < stream_count_; ++i) resources_.replace(streams_.at(i), {.bytes = stream_bytes()});
-  resources_.replace(places, {.bytes = experts * sizeof(uint32_t), .placement = Placement::Mapped});
+  for (const BufferId id : {places_.front(), places_.back(), arrived_places})
+    resources_.replace(id, {.bytes = experts * sizeof(uint32_t), .placement = Placement::Mapped});
   resources_.replace(host_routes, {.bytes = routes * sizeof(params::Route), .placement = Placement::Host});
   resources_.replace(host_rows, {.bytes = values * sizeof(float), .placement = Placement::Host});
   resources_.replace(host_sums, {.bytes = (kFirstHostSum + values) * sizeof(float), .placement = Placement::Mapped});

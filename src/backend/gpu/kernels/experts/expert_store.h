@@ -12,7 +12,7 @@
 namespace ridge::gpu {
 
 // Where the CPU's sums start in their buffer, after the word that says whether there are any.
-inline constexpr uint32_t kFirstHostSum = 4;
+inline constexpr uint32_t kFirstHostSum = 16;
 
 struct ExpertLayer {
   const Mixture* op;
@@ -47,9 +47,12 @@ class ExpertStore {
   // Experts that pass through for one step. While a layer reads one, the next layer's is filled.
   BufferId stream(size_t layer) const { return streams_[layer % stream_count_]; }
 
+  // The host writes where a layer's experts are. It may write the next layer's table while this one is read.
+  BufferId places(size_t layer) const { return places_[layer % places_.size()]; }
+
   BufferId arrivals = 0;
   // What the host and the kernels tell each other about an offloaded layer.
-  BufferId places = 0;
+  BufferId arrived_places = 0;  // of only the experts that have just entered the cache
   BufferId host_routes = 0;
   BufferId host_rows = 0;
   BufferId host_sums = 0;
@@ -66,6 +69,7 @@ class ExpertStore {
   uint32_t most_host_rows_;
   std::optional<uint32_t> cpu_layers_;
   std::vector<ExpertLayer> layers_;
+  std::array<BufferId, 2> places_{};
   std::array<BufferId, 2> streams_{};
   uint32_t stream_count_ = 1;
 };

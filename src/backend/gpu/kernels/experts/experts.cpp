@@ -51,7 +51,7 @@ class MixtureKernel final : public Kernel {
   uint32_t most_groups(uint32_t tokens, uint32_t group_rows) const;
 
   Dispatch route(uint32_t tokens, bool chooses) const;
-  Dispatch matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape) const;
+  Dispatch matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape, BufferId places) const;
   void add_tiled(const ProjectVariant& variant, uint32_t tokens, Dispatches& dispatches) const;
   params::Quantise quantiser(BufferId sources, params::View source, const Bank& bank, bool normed) const;
   Dispatch quantise_tokens(Arithmetic arithmetic, uint32_t tokens) const;
@@ -126,14 +126,21 @@ void MixtureKernel::encode(const BatchShape& shape, Dispatches& dispatches) cons
   dispatches.push_back(route(tokens, tiled || !layer().whole()));
   if (tiled) dispatches.push_back(quantise_tokens(variant.arithmetic, tokens));
 
-  const size_t first_product = dispatches.size();
-  if (tiled) {
-    add_tiled(variant, tokens, dispatches);
-  } else {
-    for (const Product& product : layer().layout.products()) dispatches.push_back(matvec(variant, product, shape));
-  }
+  const auto add_products = [&](Turn turn, BufferId places) {
+    const size_t first_product = dispatches.size();
+    if (tiled) {
+      add_tiled(variant, tokens, dispatches);
+    } else {
+      for (const Product& product : layer().layout.products())
+        dispatches.push_back(matvec(variant, product, shape, places));
+    }
+    if (layer().whole()) return;
+    dispatches[first_product].turn = turn;
+    dispatches[first_product].turn_rows = tokens;
+  };
+  add_products(tiled ? Turn::StreamedExperts : Turn::CachedExperts, context_.experts.places(index_));
   if (!layer().whole()) {
-    dispatches[first_product].turn = tiled ? Turn::StreamedExperts : Turn::CachedExperts;
+    if (!tiled) add_products(Turn::ArrivedExperts, context_.experts.arrived_places);
     dispatches.back().ends_turn = true;
     if (tokens <= context_.experts.most_host_rows()) dispatches.push_back(add_host_sums(tokens));
   }
@@ -202,7 +209,7 @@ Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
   return dispatch_of(launch, kernel);
 }
 
-Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape) const {
+Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape, BufferId places) const {
   const uint32_t tokens = shape.rows;
   const Features& features = context_.features;
   const Bank& bank = product.bank;
@@ -235,7 +242,7 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
                   .expert_scales = expert_scales_,
                   .sources = down ? hidden : context_.buffer(op_.input),
                   .norm_weights = norm_weights_,
-                  .places = context_.experts.places,
+                  .places = places,
                   .routes = scratch_[Routes],
                   .logits = scratch_[Logits],
                   .all_tables = context_.code_tables,
@@ -286,7 +293,7 @@ Dispatch MixtureKernel::quantise_hidden(Arithmetic arithmetic, uint32_t tokens) 
 Dispatch MixtureKernel::sort(uint32_t tokens, uint32_t group_rows) const {
   const params::SortRoutes kernel{.constants = {.experts = op_.router.rows, .routes = op_.routes()},
                                   .buffers = {.routes = scratch_[Routes],
-                                              .places = context_.experts.places,
+                                              .places = context_.experts.places(index_),
                                               .token_scales = scratch_[Scales],
                                               .groups = scratch_[Groups],
                                               .row_tokens = scratch_[RowTokens],

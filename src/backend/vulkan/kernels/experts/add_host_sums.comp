@@ -6,6 +6,7 @@
 
 BUFFER_BLOCK(host_sums, host_sums) {
   uint present;
+  uint unused[15];  // the host writes whole cache lines of sums
   vec4 sums[];
 };
 BUFFER(vec4, results);
