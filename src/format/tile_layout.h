@@ -1,6 +1,7 @@
 #pragma once
 
-// How weights lie on a GPU, and experts also in RAM: losslessly, in as many bytes as the file takes, in tiles of 32 rows.
+// How weights lie on a GPU, and experts also in RAM: losslessly, in as many bytes as the file takes, in tiles of 32
+// rows.
 //
 // A row is cut into blocks of 32 weights, packed as format/packing.h says, and eight blocks make a unit. A tile is up
 // to four planes, each with the row as its innermost index, so that 32 lanes with a row each read consecutive, aligned

@@ -29,11 +29,13 @@ struct Machine {
   double run(ExpertCosts& costs) const {
     const auto experts = static_cast<uint32_t>(tokens.size());
     const std::vector<float> scores(experts, 1);
-    const MissPlan plan = plan_misses({tokens, std::vector<uint32_t>(experts)},
-                                      {Shelf(experts, {}), shelf_of(experts, 0, experts), pinned, scores}, costs, true, {});
+    const MissPlan plan =
+        plan_misses({tokens, std::vector<uint32_t>(experts)},
+                    {Shelf(experts, {}), shelf_of(experts, 0, experts), pinned, scores}, costs, true, {});
     EXPECT_EQ(plan.uploads.size() + plan.on_cpu.size(), experts);
     const MissTimes taken = ExpertCosts{truth}.times_of(plan.work);
-    costs.learn(plan.work, taken.stage, taken.cpu, taken.pcie > taken.host() ? std::optional(taken.pcie) : std::nullopt);
+    costs.learn(plan.work, taken.stage, taken.cpu,
+                taken.pcie > taken.host() ? std::optional(taken.pcie) : std::nullopt);
     return std::max(taken.pcie, taken.host());
   }
 

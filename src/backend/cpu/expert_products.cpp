@@ -137,7 +137,8 @@ void ExpertProducts::multiply_gate_and_up(const Block& block, uint32_t tile, con
   start_sums(expert.up_bias, tile, block.tokens.size(), ups);
   exchange_halves();
   const std::byte* first = block.gate_tile(tile);
-  const std::byte* second = layout.interleaved() ? first + layout.gate().bytes : block.packed + layout.up().offset(tile);
+  const std::byte* second =
+      layout.interleaved() ? first + layout.gate().bytes : block.packed + layout.up().offset(tile);
   kernels_.multiply_planar_tile(expert.gate.type, first, second, block.gate, gates);
   if (!layout.interleaved() || 2 * tile + 1 < layout.gate().count)
     kernels_.multiply_planar_tile(expert.up.type, second, next, block.up, ups);

@@ -14,9 +14,9 @@
 namespace ridge::cpu::HWY_NAMESPACE {
 
 consteval InstructionSet instruction_set(std::string_view name) {
-  return {name,         prepare_operands, multiply_tile, multiply_planar_tile,   store_tile,     append_token,
-          attend_pages, store_attention,  run_delta_heads, layer_norm_row, activate_row,
-          attend_tile,  cap_logits,       scan_logits};
+  return {name,         prepare_operands, multiply_tile,   multiply_planar_tile, store_tile,
+          append_token, attend_pages,     store_attention, run_delta_heads,      layer_norm_row,
+          activate_row, attend_tile,      cap_logits,      scan_logits};
 }
 
 }  // namespace ridge::cpu::HWY_NAMESPACE

@@ -187,7 +187,8 @@ void ExpertCache::measure_costs(size_t layer, Copier& copier) {
   const auto cpu_seconds = [&](uint32_t tokens) {
     std::array<ExpertJob, 3> jobs;
     return median_seconds([&](uint32_t /*run*/) {
-             for (ExpertJob& job : jobs) job = {.expert = next_expert(), .tokens = std::vector<ExpertJob::Token>(tokens)};
+             for (ExpertJob& job : jobs)
+               job = {.expert = next_expert(), .tokens = std::vector<ExpertJob::Token>(tokens)};
              compute(layer, jobs, demand, inputs.data(), sums.data());
            }) /
            jobs.size();

@@ -84,7 +84,8 @@ void Mailbox::send_sums() {
   float* sums = &target.mapped<float>()[kFirstHostSum];
   target.mapped<uint32_t>()[0] = sum_count_ > 0 ? 1 : 0;
   in_stretches(threads_, std::exchange(sum_count_, 0), [&](size_t first, size_t count) {
-    stream_copy(sums_.data() + first * sizeof(float), count * sizeof(float), reinterpret_cast<std::byte*>(sums + first));
+    stream_copy(sums_.data() + first * sizeof(float), count * sizeof(float),
+                reinterpret_cast<std::byte*>(sums + first));
   });
 }
 

@@ -71,10 +71,9 @@ gpu::PipelineKey largest_pipeline(const gpu::Features& features, const gpu::Proj
   if (variant.method == Wide)
     return gpu::pipeline_of<params::MatvecWide>(launch, {.bank = bank, .tokens = variant.tile.tokens});
   if (variant.method == Direct) {
-    return gpu::pipeline_of<params::Direct>(launch, {.bank = bank,
-                                                     .tokens = variant.tile.tokens,
-                                                     .rows = kTileRows,
-                                                     .layout = features.layouts.f16->constants()});
+    return gpu::pipeline_of<params::Direct>(
+        launch,
+        {.bank = bank, .tokens = variant.tile.tokens, .rows = kTileRows, .layout = features.layouts.f16->constants()});
   }
   return gpu::pipeline_of<params::Tiles>(
       launch, {.bank = variant.rotates() ? gpu::Bank().constants() : bank, .tile = variant.tiling});

@@ -30,7 +30,8 @@ ExpertStore::ExpertStore(Resources& resources, const Features& features, const P
   if (layers_.empty()) return;
   if (rows_ > most_host_rows_) stream_count_ = streams_.size();
   arrivals = resources.add_constants(std::vector<float>(std::max(rows_, options.capacity.outputs)));
-  for (BufferId* id : {&places_.front(), &places_.back(), &arrived_places, &host_routes, &host_rows, &host_sums, &streams_.front(), &streams_.back()})
+  for (BufferId* id : {&places_.front(), &places_.back(), &arrived_places, &host_routes, &host_rows, &host_sums,
+                       &streams_.front(), &streams_.back()})
     *id = resources.add({});
 
   set_slots(kAllSlots);

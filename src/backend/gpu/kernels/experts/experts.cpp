@@ -51,7 +51,8 @@ class MixtureKernel final : public Kernel {
   uint32_t most_groups(uint32_t tokens, uint32_t group_rows) const;
 
   Dispatch route(uint32_t tokens, bool chooses) const;
-  Dispatch matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape, BufferId places) const;
+  Dispatch matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape,
+                  BufferId places) const;
   void add_tiled(const ProjectVariant& variant, uint32_t tokens, Dispatches& dispatches) const;
   params::Quantise quantiser(BufferId sources, params::View source, const Bank& bank, bool normed) const;
   Dispatch quantise_tokens(Arithmetic arithmetic, uint32_t tokens) const;
@@ -209,7 +210,8 @@ Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
   return dispatch_of(launch, kernel);
 }
 
-Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape, BufferId places) const {
+Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape,
+                               BufferId places) const {
   const uint32_t tokens = shape.rows;
   const Features& features = context_.features;
   const Bank& bank = product.bank;
