@@ -42,7 +42,7 @@ struct Machine {
   // Their mean, once it has had time to learn.
   double settle(const ExpertWork& first_guess) const {
     ExpertCosts costs{first_guess};
-    for (int turn = 0; turn < 300; ++turn) run(costs);
+    for (int turn = 0; turn < 1000; ++turn) run(costs);
     double seconds = 0;
     for (int turn = 0; turn < 300; ++turn) seconds += run(costs) / 300;
     return seconds;

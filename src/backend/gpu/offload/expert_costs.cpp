@@ -25,8 +25,10 @@ void correct(ExpertWork& costs, const ExpertWork& work, std::initializer_list<Ki
     squares += std::pow(costs.*kind * work.*kind, 2);
   }
   if (squares == 0) return;
-  const double step = is_due_for_trial(unused_for, expected) ? 1 : kUsualStep;
-  const double ratio = std::clamp(seconds / expected, 0.5, 2.0);
+  const bool is_trial = is_due_for_trial(unused_for, expected);
+  const double step = is_trial ? 1 : kUsualStep;
+  // Noise can only make work look slower than it is.
+  const double ratio = std::clamp(seconds / expected, is_trial ? 0.01 : 0.5, 2.0);
   for (const Kind kind : kinds) costs.*kind *= std::pow(ratio, step * costs.*kind * work.*kind * expected / squares);
 }
 
