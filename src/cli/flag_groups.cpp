@@ -39,6 +39,14 @@ void declare_device_option(Flags& flags, DeviceSetup& device, std::string_view f
   });
 }
 
+// `least` is what the kernels need.
+void declare_limit(Flags& flags, std::string_view flag, uint64_t& target, uint64_t least, std::string_view help) {
+  flags.value(flag, "SIZE", help, [&target, least](FlagValue given) {
+    target = parse_bytes(given);
+    if (target < least) given.refuse(format_text("at least {}", format_bytes(least)));
+  });
+}
+
 void declare_kernels(Flags& flags, LoadSettings& load) {
   flags.heading("GPU kernels");
   flags.toggle("--no-tune", load.tunes, false, "Use the default kernels, without checking or timing any");
@@ -53,6 +61,10 @@ void declare_kernels(Flags& flags, LoadSettings& load) {
                         "The barriers between decode kernels: full or light [as tuned]");
   flags.whole("--submit-ms", load.device.submission_milliseconds, 1, 10000,
               "The longest that one submission may occupy the GPU [200]");
+  declare_limit(flags, "--max-shared", load.device.most_shared_bytes, uint64_t{32} << 10,
+                "The most shared memory that a kernel may use, such as 32K [the driver's limit]");
+  declare_limit(flags, "--max-buffer", load.device.largest_buffer, uint64_t{128} << 20,
+                "The largest buffer on the GPU, such as 2G [the driver's limit]");
 }
 
 void declare_offload(Flags& flags, LoadSettings& load) {

@@ -24,6 +24,8 @@ struct DeviceDetails {
   std::string kernels;  // a digest of their code and of the tables of variants
 
   std::string pci_address;  // "0000:03:00.0", if the driver tells
+  uint64_t luid = 0;        // Windows's number for the GPU; 0 on other systems
+  bool small_bar = false;   // the host can map only a part of a card's memory
   std::vector<DeviceOption> options;
   std::vector<std::pair<std::string, std::string>> features;
 };

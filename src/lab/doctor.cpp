@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "base/environment.h"
+#include "base/resources.h"
 #include "base/setting.h"
 #include "base/text_format.h"
 #include "graph/kv_modes.h"
 #include "lab/distribution.h"
 #include "lab/filler.h"
+#include "lab/windows_findings.h"
 #include "measure/stopwatch.h"
 #include "tune/concerns.h"
 #include "tune/store.h"
@@ -61,6 +63,8 @@ Agreement compare_prefill_with_decode(Engine& engine, Precision precision, const
 
 Diagnosis diagnose(Backend& backend, const std::filesystem::path& root, const std::filesystem::path& tuning_folder) {
   Diagnosis diagnosis{.device = backend.device(), .findings = examine_environment(environment_variable)};
+  const std::optional<WddmMachine> windows = describe_wddm_machine();
+  if (windows) append(diagnosis.findings, examine_windows(*windows));
   Instruments* instruments = backend.instruments();
   if (instruments == nullptr) {
     append(diagnosis.findings, examine_card({.root = root}));
@@ -81,6 +85,14 @@ Diagnosis diagnose(Backend& backend, const std::filesystem::path& root, const st
     for (const Stopwatch stopwatch; stopwatch.seconds() < kLoadSeconds; memory.seconds()) arithmetic.seconds();
   };
   append(diagnosis.findings, examine_card({root, diagnosis.details.pci_address, diagnosis.device.kind, load}));
+  const std::optional<WddmGpu> gpu = find_wddm_gpu(diagnosis.details.luid);
+  if (windows && gpu) {
+    append(diagnosis.findings, examine_windows_gpu({.machine = *windows,
+                                                    .gpu = *gpu,
+                                                    .kind = diagnosis.device.kind,
+                                                    .small_bar = diagnosis.details.small_bar,
+                                                    .ram_bytes = total_memory(root)}));
+  }
 
   const Record record = Store(tuning_folder, diagnosis.details).read();
   diagnosis.tuned_shapes = record.shapes.size();
@@ -121,7 +133,9 @@ Findings examine_ramp(const ClockRamp& ramp) {
   if (ramp.seconds < 0.1 || ramp.slowdown < 1.1) return {};
   return {{"clock-ramp", format_text("after a rest the GPU takes {:.2f} s to reach its speed", ramp.seconds),
            format_text("work takes {:.0f}% longer until then", 100 * (ramp.slowdown - 1)),
-           "at the price of idle power, write 'high' to the card's power_dpm_force_performance_level"}};
+           describe_wddm_machine()
+               ? "at the price of idle power, choose Windows's best performance power mode"
+               : "at the price of idle power, write 'high' to the card's power_dpm_force_performance_level"}};
 }
 
 Findings examine_agreement(const Agreement& agreement) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <future>
+#include <utility>
 
 #include "base/amdgpu.h"
 #include "base/error.h"
@@ -13,6 +14,7 @@
 #include "base/split.h"
 #include "base/system_files.h"
 #include "base/text_file.h"
+#include "base/wddm.h"
 
 namespace ridge {
 namespace {
@@ -79,10 +81,8 @@ void examine_bar(const fs::path& card, Findings& findings) {
   const double visible = number(read(card / "mem_info_vis_vram_total"));
   const double all = number(read(card / "mem_info_vram_total"));
   if (visible == 0 || visible >= 0.9 * all) return;
-  findings.push_back({"resizable-bar",
-                      format_text("the CPU can reach only {} of {} of VRAM", format_bytes(visible), format_bytes(all)),
-                      "little: weights go through a staging buffer, but each step's inputs may have to cross PCIe",
-                      "turn on Above 4G Decoding and Resizable BAR in the firmware's setup"});
+  findings.push_back(small_bar_finding(
+      format_text("the CPU can reach only {} of {} of VRAM", format_bytes(visible), format_bytes(all))));
 }
 
 struct Link {
@@ -212,6 +212,12 @@ constexpr std::array kHarmfulSettings{
 
 }  // namespace
 
+Finding small_bar_finding(Message what) {
+  return {"resizable-bar", std::move(what),
+          "little: weights go through a staging buffer, but each step's inputs may have to cross PCIe",
+          "turn on Above 4G Decoding and Resizable BAR in the firmware's setup"};
+}
+
 Findings examine_offer(std::span<const DeviceInfo> vulkan_devices, const fs::path& root) {
   const auto is_gpu = [](const DeviceInfo& device) { return device.kind != DeviceKind::SoftwareGpu; };
   if (std::ranges::any_of(vulkan_devices, is_gpu) || Amdgpu::drives_any(root)) return {};
@@ -219,8 +225,11 @@ Findings examine_offer(std::span<const DeviceInfo> vulkan_devices, const fs::pat
            vulkan_devices.empty() ? "no GPU with a Vulkan 1.3 driver was found, so models run on the CPU"
                                   : "no GPU was found, only a software Vulkan driver, so models run on the CPU",
            "most of the speed",
-           "if this machine has a GPU, install its firmware and its Vulkan driver (for a Radeon, Mesa's) and join the "
-           "'render' group; give a container /dev/dri"}};
+           describe_wddm_machine() ? "if this machine has a GPU, install its maker's driver (for a Radeon, Adrenalin); "
+                                     "the one from Windows Update may lack Vulkan"
+                                   : "if this machine has a GPU, install its firmware and its Vulkan driver (for a "
+                                     "Radeon, Mesa's) and join the "
+                                     "'render' group; give a container /dev/dri"}};
 }
 
 Findings examine_card(const CardQuery& query) {

@@ -23,6 +23,8 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
+Finding small_bar_finding(Message what);
+
 struct CardQuery {
   std::filesystem::path root = "/";  // where /sys and /proc are
   std::string pci_address;           // of the device in use, if known

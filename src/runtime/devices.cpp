@@ -90,7 +90,10 @@ std::unique_ptr<Backend> ChosenDevice::open(const DeviceSettings& settings) cons
 
 std::unique_ptr<Backend> ChosenDevice::open_as_it_is(const DeviceSettings& settings) const {
   if (!setup_.choice.index) return make_cpu_backend(setup_.threads);
-  const VulkanOptions options{.settings = settings, .cache_folder = cache_subfolder("pipelines")};
+  const VulkanOptions options{.settings = settings,
+                              .cache_folder = cache_subfolder("pipelines"),
+                              .largest_buffer = setup_.largest_buffer,
+                              .most_shared_bytes = setup_.most_shared_bytes};
   gpu::BackendOptions common{.make_host_experts = [threads = setup_.threads] { return make_cpu_experts(threads); },
                              .on_warning = note_,
                              .keep_awake_seconds = static_cast<double>(setup_.keep_awake_seconds)};

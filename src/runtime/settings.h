@@ -35,6 +35,9 @@ struct DeviceSetup {
   DeviceSettings settings;  // that the user has forced
   std::optional<uint32_t> submission_milliseconds;
   uint32_t keep_awake_seconds = 1800;
+  // These lower the driver's limits.
+  uint64_t most_shared_bytes = UINT64_MAX;
+  uint64_t largest_buffer = UINT64_MAX;
   uint64_t reclaimable_bytes = 0;  // that count as free though other models hold them; only for planning
 };
 

@@ -173,7 +173,7 @@ class FakeDevice final : public gpu::Device, gpu::Pipelines {
   const DeviceInfo& info() const override { return info_; }
   const gpu::Features& features() const override { return kRdna3; }
   DeviceDetails details() const override { return {}; }
-  gpu::Heaps heaps() const override { return card_heaps(16 * kGiB); }
+  gpu::Heaps heaps() const override { return memory; }
 
   std::unique_ptr<gpu::Buffer> allocate(uint64_t bytes, gpu::Placement placement, bool /*alone*/) override {
     if (placement == gpu::Placement::Host) log_.largest_host_buffer = std::max(log_.largest_host_buffer, bytes);
@@ -182,7 +182,10 @@ class FakeDevice final : public gpu::Device, gpu::Pipelines {
 
   gpu::Queue& queue() override { return queue_; }
   gpu::Queue& copy_queue() override { return queue_; }
+  std::unique_ptr<gpu::Queue> share_queue() override { return std::make_unique<FakeQueue>(log_); }
   gpu::Pipelines& pipelines() override { return *this; }
+
+  gpu::Heaps memory = card_heaps(16 * kGiB);
 
  private:
   void prepare(const gpu::Dispatches& /*dispatches*/) override {}

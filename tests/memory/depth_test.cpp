@@ -63,8 +63,8 @@ TEST(Depth, EachKvModeTakesItsStatedBytes) {
 // Runs steps as a program does, on a GPU that takes the time that its rates say.
 class PacedGpu {
  public:
-  PacedGpu(double budget, double product_rate, double attention_rate)
-      : pacer_(budget), product_rate_(product_rate), attention_rate_(attention_rate) {}
+  PacedGpu(double budget, double product_rate, double attention_rate, DeviceKind kind = DeviceKind::DiscreteGpu)
+      : pacer_(budget, kind), product_rate_(product_rate), attention_rate_(attention_rate) {}
 
   void run(uint32_t rows, uint32_t position) {
     const uint32_t depth = std::bit_ceil(position + rows);
@@ -127,6 +127,15 @@ TEST(Submissions, StayShortWhenADeepConversationIsRestored) {
     if (warm) gpu.run(kChunk, 0);
     gpu.run(kChunk, kFull - kChunk);
     gpu.run(1, kFull - 1);
+    EXPECT_LT(gpu.longest, 0.5);
+  }
+}
+
+// Windows resets a GPU after 2 s. With two compute units, one product alone would take that long.
+TEST(Submissions, StayFarFromAResetOnTheSmallestGpus) {
+  for (const uint32_t position : {0U, kFull - kChunk}) {
+    PacedGpu gpu(0.2, 0.2e12, 0.1e12, DeviceKind::IntegratedGpu);
+    for (const uint32_t rows : {kChunk, 1U, 8U, kChunk}) gpu.run(rows, position);
     EXPECT_LT(gpu.longest, 0.5);
   }
 }

@@ -1,4 +1,4 @@
-// Ops whose work is divided: into slices of weights, splits of columns, outliers and the rest, or passes over keys.
+// Ops whose work is divided: into slices of weights, splits of columns, outliers and the rest, or passes.
 
 #include <gtest/gtest.h>
 
@@ -123,6 +123,22 @@ TEST_P(DividedWork, SinksFollowTheirHeadsIntoShards) {
   const std::vector<uint32_t> pages{399};
   comparison.run({std::vector<uint32_t>(kTokens), {{.rows = kTokens, .pages = pages}}});
   comparison.expect_close(result, kTokens, 3 * kExactTolerance);
+}
+
+// A tile that ran in two passes would be added to the residual twice.
+TEST_P(DividedWork, AProductInPassesAddsEachTileOnce) {
+  constexpr uint32_t kColumns = 256, kRows = 330, kTokens = 5;
+  const Slice sum = builder_.input(kRows);
+  const Slice input = builder_.input(kColumns);
+  builder_.add_projection(sum, input, random_.matrix(Q4_K, kRows, kColumns));
+  const Plan plan = std::move(builder_).finish();
+  const auto hasty = make_vulkan_backend(0, {}, {.submission_seconds = 2.5e-7});
+  Comparison comparison(*hasty, plan,
+                        {{.rows = kTokens, .context = kTokens}, Precision::Exact, {{"project", "plain_64x64"}}});
+  comparison.write(sum, random_.normal(size_t{kTokens} * kRows));
+  comparison.write(input, random_.normal(size_t{kTokens} * kColumns));
+  comparison.run(batch_of({kTokens}));
+  comparison.expect_close(sum, kTokens, kExactTolerance);
 }
 
 INSTANTIATE_TEST_SUITE_P(, DividedWork, testing::Values("vulkan"), [](const auto& test) { return test.param; });

@@ -184,6 +184,9 @@ class Device {
   // The kernels' queue, unless the device was opened with another for copies.
   virtual Queue& copy_queue() = 0;
 
+  // Another way into the kernels' queue, with tickets of its own, which another thread may use.
+  virtual std::unique_ptr<Queue> share_queue() = 0;
+
   virtual Pipelines& pipelines() = 0;
 };
 

@@ -63,6 +63,7 @@ struct Dispatch {
   std::vector<Binding> bindings;
   Words arguments;
   std::optional<uint32_t> passes_word;  // where the arguments have their params::Passes
+  uint32_t most_passes = 256;
   std::array<uint32_t, 3> groups{1, 1, 1};
   double operations = 0;  // roughly, where there are many; bounds a submission
 

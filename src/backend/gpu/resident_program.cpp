@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "backend/gpu/program.h"
-#include "backend/gpu/runtime/heartbeat.h"
+#include "backend/gpu/runtime/keep_awake.h"
 #include "backend/gpu/runtime/transfer.h"
 #include "backend/gpu/runtime/upload.h"
 #include "base/amdgpu.h"
@@ -13,8 +13,6 @@
 
 namespace ridge::gpu {
 namespace {
-
-constexpr Heartbeat::Seconds kHeartbeatInterval{2};
 
 uint64_t total_of(const LoweredPlan& lowered) { return lowered.context().resources.need().total(); }
 
@@ -64,7 +62,7 @@ class ResidentProgram final : public Program, Tenant {
   LoadOptions options_;
   std::function<VramState()> look_;
   ResidencyWatch watch_;
-  std::optional<Heartbeat> heartbeat_;
+  std::unique_ptr<Heartbeat> heartbeat_;
   uint64_t first_limit_;
   uint64_t first_total_ = 0;
   uint64_t limit_ = 0;
@@ -81,13 +79,8 @@ ResidentProgram::ResidentProgram(Executor& executor, const Plan& plan, LoadOptio
       look_(executor.options().read_vram ? executor.options().read_vram
                                          : [this] { return device_.heaps().vram_state(); }),
       watch_(look_, executor.options().on_warning, executor.options().vram_watch_seconds),
+      heartbeat_(keep_awake(device_, Heartbeat::Seconds(executor.options().keep_awake_seconds))),
       first_limit_(device_.heaps().unused()) {
-  const DeviceInfo& info = device_.info();
-  const Heartbeat::Seconds awake(executor.options().keep_awake_seconds);
-  if (awake.count() > 0 && info.kind == DeviceKind::DiscreteGpu && Amdgpu(info.pci_address).may_suspend()) {
-    // Any call into the kernel's driver restarts its idle timer, and asking for the budget makes one.
-    heartbeat_.emplace([this] { device_.heaps(); }, kHeartbeatInterval, awake);
-  }
   load(first_limit_);
   first_total_ = total_;
 }

@@ -32,6 +32,7 @@ struct VulkanOptions {
   // These lower the driver's limits.
   uint64_t largest_buffer = UINT64_MAX;
   uint32_t most_workgroups = UINT32_MAX;
+  uint64_t most_shared_bytes = UINT64_MAX;
 };
 
 // The devices that can run Ridge; empty without a loader or a driver.

@@ -34,6 +34,8 @@ USUAL_SHARE = [
     "RoundedAhead.GroupsOf*",
     "RoundedAhead.ByABlocks*",
     "RoundedAhead.ByTheDeltaRuleInParts*",
+    "SmallSharedMemory.KeysAndValuesTakeTurns",
+    "SmallSharedMemory.ScoresTakeATurn",
     "SparseOps.*SmallWorkingSet",
     "SparseOps.MixesNgrams*",
 ]

@@ -79,6 +79,7 @@ struct Flash {
     uint32_t rows;           // of queries in a workgroup
     uint32_t parts;          // subgroups that divide the head's values between them
     uint32_t size;           // of a matrix instruction
+    Flag compact;            // with matrices: less shared memory, for two more barriers a step
     LayoutConstants layout;  // only for the direct variants
     Flag mostly_empty;       // likewise: the subgroups that have no queries then only help with staging
     Flag whole_images;       // a query sees the rest of its image

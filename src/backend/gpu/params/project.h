@@ -223,6 +223,7 @@ struct Tiles {
     uint32_t tiles;
     uint32_t split_words;   // if split, each layer of workgroups sums over so many words of the rows
     uint32_t split_tokens;  // and stores its results so many rows after the last one's
+    Passes passes;          // which deal out the rows of workgroups
   } arguments;
 };
 

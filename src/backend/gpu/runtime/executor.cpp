@@ -7,7 +7,7 @@
 namespace ridge::gpu {
 
 Executor::Executor(Device& device, BackendOptions options)
-    : device_(device), options_(std::move(options)), pacer_(options_.submission_seconds) {}
+    : device_(device), options_(std::move(options)), pacer_(options_.submission_seconds, device.info().kind) {}
 
 HostExperts& Executor::host_experts() {
   if (!options_.make_host_experts)

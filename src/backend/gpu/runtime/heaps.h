@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "backend/gpu/runtime/residency.h"
+#include "base/wddm.h"
 #include "graph/backend.h"
 
 namespace ridge::gpu {
@@ -29,12 +31,17 @@ struct Heaps {
   std::string pci_address;
   std::vector<Heap> heaps;
   std::vector<Type> types;
+  std::optional<WddmGpu> wddm;  // Windows's own budgets, which the driver's may ignore
 
   // For weights and state: what is left, what is taken, a bit for each type that may hold them, and its name.
   uint64_t unused(const std::filesystem::path& root = "/") const;
   uint64_t used() const;
   uint32_t resident_types() const;
   std::string name() const;
+  bool has_small_bar() const;
+
+  // Windows may page a full heap rather than refuse, so an integrated GPU must itself move on to the next.
+  uint32_t types_with_room(uint64_t bytes) const;
 
   // The device's fields about memory.
   void describe(DeviceInfo& device, const std::filesystem::path& root = "/") const;

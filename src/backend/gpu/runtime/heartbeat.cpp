@@ -12,7 +12,8 @@ Heartbeat::Heartbeat(std::function<void()> beat, Seconds interval, Seconds durat
         std::unique_lock lock(mutex);
         std::condition_variable_any stopping;
         while (!stopping.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
-          if (std::chrono::steady_clock::now() - last_work_.load() < duration) call();
+          const Seconds idle = std::chrono::steady_clock::now() - last_work_.load();
+          if (idle > interval / 2 && idle < duration) call();
         }
       }) {}
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Calls a function at intervals, on a thread of its own, until there has been no work for some time.
+// Calls a function at intervals, on a thread of its own, from a short pause in the work until a long one.
 
 #include <atomic>
 #include <chrono>

@@ -8,12 +8,12 @@ namespace {
 
 constexpr double kSlowSecondsPerOperation = 1 / 2e12;
 constexpr double kSlowSecondsPerWorkgroup = 1e-8;
+// The smallest integrated GPUs have two compute units, and the smallest cards twelve or sixteen.
+constexpr double kIntegratedSlowness = 8;
 
 // Shares of the budget. The aim is half, because one recording serves contexts up to twice as long as its first.
 constexpr double kAim = 0.5;
 constexpr double kAlarm = 0.8;
-
-constexpr double kMostPasses = 256;
 
 double work_of(const Dispatch& dispatch) {
   if (dispatch.operations > 0) return dispatch.operations;
@@ -21,6 +21,9 @@ double work_of(const Dispatch& dispatch) {
 }
 
 }  // namespace
+
+Pacer::Pacer(double budget_seconds, DeviceKind kind)
+    : budget_(budget_seconds), slowness_(kind == DeviceKind::IntegratedGpu ? kIntegratedSlowness : 1) {}
 
 bool Pacer::is_long(const Dispatches& dispatches) const { return estimate(dispatches) > kAim * budget_; }
 
@@ -31,7 +34,8 @@ std::vector<Piece> Pacer::cut(const Dispatches& dispatches) const {
   double filled = 0;
   for (uint32_t i = 0; i < dispatches.size(); ++i) {
     const double seconds = estimate(dispatches[i]);
-    const uint32_t passes = dispatches[i].divisible() ? std::clamp(std::ceil(seconds / aim), 1.0, kMostPasses) : 1;
+    const double most_passes = dispatches[i].divisible() ? dispatches[i].most_passes : 1;
+    const uint32_t passes = std::clamp(std::ceil(seconds / aim), 1.0, most_passes);
     for (uint32_t pass = 0; pass < passes; ++pass) {
       if (filled > 0 && filled + seconds / passes > aim) {
         ++job;
@@ -74,7 +78,8 @@ bool Pacer::review_untimed(const Dispatches& dispatches, double seconds) {
 double Pacer::estimate(const Dispatch& dispatch) const {
   const auto known = seconds_per_work_.find(dispatch.pipeline);
   if (known != seconds_per_work_.end()) return work_of(dispatch) * known->second;
-  return work_of(dispatch) * (dispatch.operations > 0 ? kSlowSecondsPerOperation : kSlowSecondsPerWorkgroup);
+  return slowness_ * work_of(dispatch) *
+         (dispatch.operations > 0 ? kSlowSecondsPerOperation : kSlowSecondsPerWorkgroup);
 }
 
 double Pacer::estimate(const Dispatches& dispatches) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/gpu/dispatch.h"
+#include "graph/backend.h"
 
 namespace ridge::gpu {
 
@@ -24,7 +25,7 @@ struct Piece {
 // assumes a slow GPU for a kernel that has not run yet.
 class Pacer {
  public:
-  explicit Pacer(double budget_seconds) : budget_(budget_seconds) {}
+  Pacer(double budget_seconds, DeviceKind kind);
 
   // Long work should be timed piece by piece. Any other is one submission.
   bool is_long(const Dispatches& dispatches) const;
@@ -43,6 +44,7 @@ class Pacer {
   void learn(const Dispatches& dispatches, std::span<const double> seconds);
 
   double budget_;
+  double slowness_;  // of the slowest GPU of its kind, beside the slowest card
   double longest_ = 0;
   std::map<PipelineKey, double> seconds_per_work_;
 };

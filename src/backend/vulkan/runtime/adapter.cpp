@@ -1,6 +1,7 @@
 #include "backend/vulkan/runtime/adapter.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "backend/gpu/resources.h"
@@ -53,7 +54,8 @@ std::optional<uint32_t> find_queue_family(const Api& api, VkPhysicalDevice devic
 
 DeviceDetails identify(const Api& api, const Adapter& adapter, bool reports_address) {
   VkPhysicalDevicePCIBusInfoPropertiesEXT bus{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
-  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, reports_address ? &bus : nullptr};
+  VkPhysicalDeviceIDProperties ids{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES, reports_address ? &bus : nullptr};
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &ids};
   api.vkGetPhysicalDeviceProperties2(adapter.handle, &all);
   const VkPhysicalDeviceProperties& device = all.properties;
   // Builds of a driver can share a version, but those with another compiler do not share this.
@@ -64,6 +66,7 @@ DeviceDetails identify(const Api& api, const Adapter& adapter, bool reports_addr
           .pci_address = reports_address ? format_text("{:04x}:{:02x}:{:02x}.{:x}", bus.pciDomain, bus.pciBus,
                                                        bus.pciDevice, bus.pciFunction)
                                          : "",
+          .luid = ids.deviceLUIDValid == VK_TRUE ? std::bit_cast<uint64_t>(ids.deviceLUID) : 0,
           .options = list_options(adapter)};
 }
 
@@ -87,6 +90,15 @@ bool has_f16_dot2(const Api& api, VkPhysicalDevice device) {
   VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &dot};
   api.vkGetPhysicalDeviceFeatures2(device, &features);
   return dot.f16_into_f32 == VK_TRUE;
+}
+
+// Drivers have listed the extension for chips without matrix units.
+bool has_matrices(const Api& api, VkPhysicalDevice device) {
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &matrices};
+  api.vkGetPhysicalDeviceFeatures2(device, &features);
+  return matrices.cooperativeMatrix == VK_TRUE;
 }
 
 std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
@@ -127,7 +139,8 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
                    .wide_subgroup = sets_subgroup_size && subgroup < 64 && v13.maxSubgroupSize >= 64 ? 64U : 0U,
                    .shared_bytes = limits.maxComputeSharedMemorySize,
                    .workgroup_threads = limits.maxComputeWorkGroupInvocations,
-                   .buffer_bytes = std::min<uint64_t>(limits.maxStorageBufferRange, v11.maxMemoryAllocationSize),
+                   .buffer_bytes = std::min<uint64_t>(
+                       {limits.maxStorageBufferRange, v11.maxMemoryAllocationSize, v13.maxBufferSize}),
                    .kernels = &kShaderLibrary},
       .compute_family = compute_family,
       .graphics_family = graphics_family,
@@ -138,7 +151,7 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
       .reports_statistics = offers(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME),
       .sets_subgroup_size = sets_subgroup_size,
       .flexible_matrices = offers(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME)};
-  if (offers(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
+  if (offers(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) && has_matrices(api, device)) {
     adapter.features.f16_matrix =
         find_matrix_shape(api, device, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);
     adapter.features.int8_matrix =
@@ -149,11 +162,14 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
   adapter.driver = v12.driverID;
   adapter.info.pci_address = adapter.details.pci_address;
   adapter.info.state_layout = format_text("vulkan {}", gpu::kStateLayout);
-  adapter.info.lesser_driver =
-      adapter.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE || adapter.driver == VK_DRIVER_ID_AMD_PROPRIETARY;
+  // Windows has no other.
+  adapter.info.lesser_driver = adapter.details.luid == 0 && (adapter.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE ||
+                                                             adapter.driver == VK_DRIVER_ID_AMD_PROPRIETARY);
   adapter.info.has_matrix_units = adapter.features.f16_matrix || adapter.features.int8_matrix;
   std::ranges::copy(limits.maxComputeWorkGroupCount, adapter.features.workgroups.begin());
-  read_heaps(api, adapter).describe(adapter.info);
+  const gpu::Heaps heaps = read_heaps(api, adapter);
+  heaps.describe(adapter.info);
+  adapter.details.small_bar = heaps.has_small_bar();
   return adapter;
 }
 
@@ -199,6 +215,7 @@ gpu::Heaps read_heaps(const Api& api, const Adapter& adapter) {
   for (const VkMemoryType& type : std::span(all.memoryTypes, all.memoryTypeCount)) {
     found.types.push_back({type.heapIndex, (type.propertyFlags & VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) != 0});
   }
+  if (adapter.details.luid != 0) found.wddm = find_wddm_gpu(adapter.details.luid);
   return found;
 }
 

@@ -13,7 +13,7 @@ void check(VkResult result, std::string_view action) {
       throw OutOfMemory("could not {}: out of memory; close other programs, or lower {} or {}", action,
                         Setting::Context, Setting::MemoryLimit);
     case VK_ERROR_DEVICE_LOST:
-      throw DeviceLost("could not {}: the GPU stopped responding; the kernel's log may say why", action);
+      throw DeviceLost("could not {}: the GPU stopped responding; the system's log may say why", action);
     default:
       throw Error("could not {}: Vulkan error {}", action, static_cast<int>(result));
   }

@@ -19,7 +19,7 @@ Buffer::Buffer(const Device& device, uint64_t bytes, gpu::Placement placement, b
   VmaAllocationCreateInfo memory{.usage = placement == gpu::Placement::Host ? VMA_MEMORY_USAGE_AUTO_PREFER_HOST
                                                                             : VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
   if (placement == gpu::Placement::Device) {
-    memory.memoryTypeBits = device.resident_types();
+    memory.memoryTypeBits = device.resident_types(bytes);
     memory.priority = 1;  // for drivers that evict by it; amdgpu does not
   } else {
     memory.requiredFlags = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;

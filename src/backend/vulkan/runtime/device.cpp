@@ -10,6 +10,7 @@
 #include "backend/vulkan/runtime/mixed_dot.h"
 #include "backend/vulkan/runtime/queue.h"
 #include "base/error.h"
+#include "base/text_format.h"
 
 namespace ridge::vulkan {
 namespace {
@@ -30,7 +31,12 @@ Device::Device(std::unique_ptr<Instance> instance, Adapter adapter, const Vulkan
       resident_types_(heaps().resident_types()) {
   gpu::Features& features = adapter_.features;
   features.light_barriers = modes_.light_barriers;
-  features.buffer_bytes = std::min(features.buffer_bytes, options.largest_buffer);
+  if (options.most_shared_bytes < features.shared_bytes || options.largest_buffer < features.buffer_bytes) {
+    features.shared_bytes = std::min<uint64_t>(features.shared_bytes, options.most_shared_bytes);
+    features.buffer_bytes = std::min(features.buffer_bytes, options.largest_buffer);
+    held_to_ =
+        format_text(" held to {} and {}", format_bytes(features.shared_bytes), format_bytes(features.buffer_bytes));
+  }
   for (uint32_t& most : features.workgroups) most = std::min(most, options.most_workgroups);
   create_device(options.emulate_gpu_matrices);
   pipelines_ = std::make_unique<Pipelines>(*this, options.cache_folder);
@@ -40,6 +46,7 @@ Device::~Device() = default;
 
 DeviceDetails Device::details() const {
   DeviceDetails details = adapter_.details;
+  details.hardware += held_to_;
   details.kernels = adapter_.features.kernels->digest();
   return details;
 }
@@ -60,7 +67,16 @@ gpu::Queue& Device::copy_queue() {
   return *copy_queue_;
 }
 
+std::unique_ptr<gpu::Queue> Device::share_queue() {
+  return std::make_unique<Queue>(*this, *pipelines_, QueuePlace{queue_family_});
+}
+
 gpu::Pipelines& Device::pipelines() { return *pipelines_; }
+
+uint32_t Device::resident_types(uint64_t bytes) const {
+  const bool changes = adapter_.details.luid != 0 && adapter_.info.kind == DeviceKind::IntegratedGpu;
+  return changes ? heaps().types_with_room(bytes) : resident_types_;
+}
 
 std::vector<uint32_t> Device::sharing_families() const {
   if (!copy_place_ || copy_place_->family == queue_family_) return {};

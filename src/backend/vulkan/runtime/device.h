@@ -3,6 +3,7 @@
 // gpu::Device as an opened Vulkan adapter, with a queue for kernels and perhaps one for copies.
 
 #include <memory>
+#include <mutex>
 
 #include "backend/gpu/device.h"
 #include "backend/vulkan/runtime/adapter.h"
@@ -29,6 +30,7 @@ class Device final : public gpu::Device {
   std::unique_ptr<gpu::Buffer> allocate(uint64_t bytes, gpu::Placement placement, bool alone) override;
   gpu::Queue& queue() override;
   gpu::Queue& copy_queue() override;
+  std::unique_ptr<gpu::Queue> share_queue() override;
   gpu::Pipelines& pipelines() override;
 
   const Api& api() const { return instance_->api(); }
@@ -37,7 +39,8 @@ class Device final : public gpu::Device {
   void set_layouts(const gpu::MatrixLayouts& layouts) { adapter_.features.layouts = layouts; }
 
   VmaAllocator_T* allocator() const { return allocator_.get(); }
-  uint32_t resident_types() const { return resident_types_; }
+  uint32_t resident_types(uint64_t bytes) const;  // for a new buffer
+  std::mutex& submitting() const { return submitting_; }
 
   // Those of both queues if they differ, since buffers then belong to both; otherwise empty.
   std::vector<uint32_t> sharing_families() const;
@@ -55,6 +58,8 @@ class Device final : public gpu::Device {
   uint32_t queue_family_;
   std::optional<QueuePlace> copy_place_;
   uint32_t resident_types_;
+  std::string held_to_;  // lowered limits, under which other variants win
+  mutable std::mutex submitting_;
   Held<VkDevice_T> device_;
   std::unique_ptr<Pipelines> pipelines_;
   // These are made on first use, because a driver that only compiles has neither memory nor queues.

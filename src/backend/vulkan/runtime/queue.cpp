@@ -105,6 +105,7 @@ void Queue::enqueue(const Batches& batches, gpu::Ticket after) {
                 .signalSemaphoreCount = 1,
                 .pSignalSemaphores = &signalled};
   }
+  const std::scoped_lock lock(device_.submitting());
   check(device_.api().vkQueueSubmit(queue_, infos.size(), infos.data(), VK_NULL_HANDLE), "submit work");
   last_ = numbers.back();
 }

@@ -45,6 +45,17 @@ constexpr Row kTable[]{
     {.name = "plain_16", .form = kPlain, .rows = 16},
 };
 
+bool fits(const gpu::AttentionVariant& variant, const Attention& op, const gpu::Features& features) {
+  const gpu::PipelineKey pipeline =
+      gpu::pipeline_of<gpu::params::Flash>({.shader = variant.shader, .threads = variant.threads},
+                                           {.heads = {.head_size = op.head_size},
+                                            .rows = variant.rows,
+                                            .parts = variant.parts,
+                                            .compact = variant.compact,
+                                            .layout = features.layouts.f16.value_or(gpu::MatrixLayout()).constants()});
+  return kShaderLibrary.fits_shared_memory(features, pipeline);
+}
+
 std::optional<gpu::AttentionVariant> fitted(const Row& row, const Attention& op, const gpu::Features& features) {
   const Form& form = row.form;
   if (gpu::slabs(op) < row.fewest_slabs) return {};
@@ -60,14 +71,10 @@ std::optional<gpu::AttentionVariant> fitted(const Row& row, const Attention& op,
   variant.info.name = row.name;
   const uint32_t row_lanes = variant.threads / variant.rows;
   if (row_lanes < 1 || row_lanes > gpu::kMostRowLanes || variant.threads > kMostThreads) return {};
-  const gpu::PipelineKey pipeline =
-      gpu::pipeline_of<gpu::params::Flash>({.shader = variant.shader, .threads = variant.threads},
-                                           {.heads = {.head_size = op.head_size},
-                                            .rows = variant.rows,
-                                            .parts = variant.parts,
-                                            .layout = features.layouts.f16.value_or(gpu::MatrixLayout()).constants()});
-  if (!kShaderLibrary.fits_shared_memory(features, pipeline)) return {};
-  return variant;
+  if (fits(variant, op, features)) return variant;
+  variant.compact = form.needs_matrices;
+  if (fits(variant, op, features)) return variant;
+  return {};
 }
 
 }  // namespace

@@ -10,6 +10,9 @@ using gpu::Extent;
 using gpu::Features;
 using gpu::ProjectVariant;
 
+// A tile that is too large for the shared memory stages only so many words of each row at a time.
+constexpr uint32_t kLeastStep = 4;
+
 gpu::MatrixShape instruction_of(const Form& form, const Features& features) {
   if (form.units != Units::Matrix) return {.size = 16, .depth = 16};
   return form.arithmetic == Arithmetic::Float ? features.f16_matrix : features.int8_matrix;
@@ -81,7 +84,12 @@ std::vector<ProjectVariant> fitting_products(std::span<const ProductRow> table, 
       const auto fits = [&](const gpu::params::BankConstants& bank) {
         return kShaderLibrary.fits_shared_memory(sized, largest(variant, bank));
       };
-      if (std::ranges::all_of(banks, fits)) offered.push_back(std::move(variant));
+      if (!std::ranges::all_of(banks, fits)) {
+        if (row.step <= kLeastStep || row.keeps_step || form.units == Units::Registers) continue;
+        variant.tiling.step = kLeastStep;
+        if (!std::ranges::all_of(banks, fits)) continue;
+      }
+      offered.push_back(std::move(variant));
     }
     return offered;
   });

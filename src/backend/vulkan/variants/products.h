@@ -36,6 +36,7 @@ struct ProductRow {
   uint32_t workgroups = 0;
   bool swizzled = false;
   bool fetches_ahead = false;
+  bool keeps_step = false;  // another row is this one with the least step
 };
 
 // The pipeline that takes the most shared memory among those that a variant needs for a bank.

@@ -44,7 +44,7 @@ constexpr ProductRow kTable[]{
     {.name = "int8_64x64", .form = kInt8, .tile = {64, 64}, .part = {32, 32}, .step = 8, .stages = 2},
     {.name = "q8_128x128", .form = kQ8, .tile = {128, 128}, .part = {64, 32}, .step = 4},
     {.name = "f16_128x128", .form = kF16, .tile = {128, 128}, .part = {64, 64}, .step = 4},
-    {.name = "f16_128x128_deep", .form = kF16, .tile = {128, 128}, .part = {64, 64}, .step = 8},
+    {.name = "f16_128x128_deep", .form = kF16, .tile = {128, 128}, .part = {64, 64}, .step = 8, .keeps_step = true},
     {.name = "f16_64x128_split", .form = kF16, .tile = {64, 128}, .part = {64, 32}, .step = 8, .workgroups = 512},
     {.name = "f16_64x64", .form = kF16, .tile = {64, 64}, .part = {32, 32}, .step = 8},
     {.name = "dot_128x128", .form = kDot, .tile = {128, 128}, .part = {8, 8}, .step = 4},

@@ -235,6 +235,7 @@ Dispatch AttentionKernel::flash(const BatchShape& shape, uint32_t shard, const A
                                            .rows = variant.rows,
                                            .parts = variant.parts,
                                            .size = features.f16_matrix.size,
+                                           .compact = variant.compact,
                                            .layout = features.layouts.f16.value_or(MatrixLayout()).constants(),
                                            .mostly_empty = mostly_empty,
                                            .whole_images = sees_whole_images(shape)},

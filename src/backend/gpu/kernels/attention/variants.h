@@ -20,6 +20,7 @@ struct AttentionVariant : Variant {
   uint32_t rows = 0;   // of queries in a workgroup
   uint32_t parts = 1;  // subgroups that share those rows, each taking a part of the head
   uint32_t threads = 0;
+  bool compact = false;  // see params::Flash
 };
 
 }  // namespace ridge::gpu

@@ -240,14 +240,17 @@ Dispatch TiledProducts::multiply(const ProjectVariant& variant, const Tiled& pro
                     .first_tile = share.first_tile,
                     .tiles = share.tiles,
                     .split_words = splits.words,
-                    .split_tokens = splits.tokens}};
+                    .split_tokens = splits.tokens,
+                    .passes = {.index = 0, .count = 1}}};
   const Launch launch{.shader = variant.shader,
                       .threads = variant.threads,
                       .subgroup = variant.subgroup,
                       .groups = {ceil_div(tokens, variant.tile.tokens),
                                  ceil_div(share.tiles * kTileRows, variant.tile.rows), std::max(splits.count, 1U)},
                       .operations = projection_.operations(tokens, share.tiles)};
-  return dispatch_of(launch, kernel);
+  Dispatch dispatch = dispatch_of(launch, kernel);
+  dispatch.most_passes = std::min(dispatch.most_passes, launch.groups[1]);
+  return dispatch;
 }
 
 Dispatch TiledProducts::complete(const ProjectVariant& variant, const Tiled& product, uint32_t tokens,

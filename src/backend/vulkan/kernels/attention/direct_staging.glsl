@@ -4,8 +4,10 @@
 
 const uint KEY_PITCH = SLAB_WORDS * WORD_CELLS + GAP;
 const uint VALUE_PITCH = 4 * WORD_CELLS + GAP % 4;
-const uint FIRST_VALUE = KEYS * KEY_PITCH;
-const uint CELLS = FIRST_VALUE + SLAB * VALUE_PITCH;
+const uint KEY_CELLS = KEYS * KEY_PITCH;
+const uint FIRST_VALUE = COMPACT ? 0 : KEY_CELLS;
+const uint END_OF_VALUES = FIRST_VALUE + SLAB * VALUE_PITCH;
+const uint CELLS = END_OF_VALUES > KEY_CELLS ? END_OF_VALUES : KEY_CELLS;
 
 #include "common/operand_staging.glsl"
 

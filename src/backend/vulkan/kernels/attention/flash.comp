@@ -17,6 +17,10 @@
 #include "attention/stage_halves.glsl"
 #endif
 
+void weigh_run(uint position, uint first) {
+  weigh_scores(int(first_visible(position)) - int(first), int(min(end_of_visible(position), end)) - int(first));
+}
+
 void main() {
   if (!open_split()) return;
   uint own_position = position_of_row(own_row());
@@ -44,12 +48,15 @@ void main() {
     barrier();
     score_keys(SLABS - 1);
     barrier();
+    if (COMPACT) {
+      weigh_run(own_position, first);
+      barrier();
+    }
     stage_values(end - first);
     if (SLABS == 2) fetch_values(run + 1);
     run = run_index(next_page, head, next);
     if (SLABS == 1) fetch_keys(run);
-    weigh_scores(int(first_visible(own_position)) - int(first),
-                 int(min(end_of_visible(own_position), end)) - int(first));
+    if (!COMPACT) weigh_run(own_position, first);
     barrier();
     add_values(0);
     barrier();

@@ -2,7 +2,8 @@
 // Flash attention whose scores never leave the registers: the softmax runs on the sums of the first product, which then
 // become an operand of the second. A subgroup has 16 query rows, and each lane one or two of them.
 //
-// Keys and values each have a staging area, and each travels to registers while the other is multiplied.
+// Keys and values each have a staging area, and each travels to registers while the other is multiplied. In the
+// COMPACT form they take turns in one area.
 
 #include "params/Flash.glsl"
 #include "common/prelude.glsl"
@@ -164,6 +165,7 @@ void main() {
     uint next_page = page_at(next);
     barrier();
     if (multiplies) score_keys(first);
+    if (COMPACT) barrier();
     stage_values(end - first);
     run = run_index(next_page, head, next);
     fetch_keys(run);
@@ -176,6 +178,7 @@ void main() {
     barrier();
     if (multiplies)
       UNROLL(i, VALUE_TILES) sums[i] = multiply_rows(weights, staged_values(i), sums[i]);
+    if (COMPACT) barrier();
     stage_keys();
   }
   if (has_queries) finish();

@@ -38,7 +38,11 @@ void score_keys(const uint slab) {
     }
   if (slab + 1 < SLABS) return;
   uint first = (part() * ROWS + first_part_row()) * SCORE_PITCH;
-  UNROLL(j, KEY_TILES) coopMatStore(products[j], scores, first + j * SIZE / 4, SCORE_PITCH, ROW_MAJOR);
+  if (COMPACT) barrier();
+  UNROLL(j, KEY_TILES) {
+    if (COMPACT) coopMatStore(products[j], staged, first + j * SIZE / 4, SCORE_PITCH, ROW_MAJOR);
+    if (!COMPACT) coopMatStore(products[j], scores, first + j * SIZE / 4, SCORE_PITCH, ROW_MAJOR);
+  }
 }
 
 void add_values(const uint slab) {

@@ -8,13 +8,18 @@ const uint SCORE_PITCH = KEYS / 4 + 1;
 const uint WEIGHT_PITCH = KEYS / 4 + 2;
 const uint ROW_LANES = THREADS / ROWS;
 
-shared uvec4 staged[SLAB * VALUE_PITCH];
-shared vec4 scores[PARTS * ROWS * SCORE_PITCH];
+// In the COMPACT form the scores take a turn in the staging area, between the keys and the values.
+const uint SLAB_CELLS = SLAB * VALUE_PITCH;
+const uint SCORE_CELLS = PARTS * ROWS * SCORE_PITCH;
+shared uvec4 staged[!COMPACT ? SLAB_CELLS : SCORE_CELLS > SLAB_CELLS ? SCORE_CELLS : SLAB_CELLS];
+shared vec4 scores[COMPACT ? 1 : SCORE_CELLS];
 shared uvec2 weights[ROWS * WEIGHT_PITCH];
 shared float rescales[ROWS];
 
 void put_key(uint token, uint word, uvec4 halves) { staged[token * KEY_PITCH + word] = halves; }
 void put_value(uint number, uint word, uvec4 halves) { staged[number * VALUE_PITCH + word] = halves; }
+
+vec4 score_quad(uint cell) { return COMPACT ? uintBitsToFloat(staged[cell]) : scores[cell]; }
 
 uint own_row() { return thread_index() / ROW_LANES; }
 uint row_lane() { return thread_index() % ROW_LANES; }
@@ -37,7 +42,7 @@ void weigh_scores(int oldest, int visible) {
   UNROLL(i, QUADS) {
     uint quad = i * ROW_LANES + row_lane();
     vec4 sum = vec4(0);
-    UNROLL(part, PARTS) sum += scores[(part * ROWS + own_row()) * SCORE_PITCH + quad];
+    UNROLL(part, PARTS) sum += score_quad((part * ROWS + own_row()) * SCORE_PITCH + quad);
     ivec4 key = int(quad * 4) + ivec4(0, 1, 2, 3);
     own[i] = mix(vec4(2 * UNSEEN), sum * score_factor(), lessThan(key, ivec4(visible)));
     if (WINDOW > 0) own[i] = mix(own[i], vec4(2 * UNSEEN), lessThan(key, ivec4(oldest)));

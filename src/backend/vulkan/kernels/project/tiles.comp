@@ -81,6 +81,8 @@ uint term_index(uint row, uint block, uint term) { return (block * 2 + term) * S
 void main() {
 #if GROUPED
   if (!open_group()) return;
+#else
+  if (passes.count > 1 && gl_WorkGroupID.y % passes.count != passes.index) return;
 #endif
   hide_exponents(bank);
   clear_sums();

@@ -11,6 +11,7 @@ const uint KEYS = 32;
 const uint SLABS = 1;
 const uint SLAB = PADDED;
 const uint WINDOW = 0;
+const bool COMPACT = false;
 
 BUFFER(uvec4, queries);
 BUFFER(uint, selection);
