@@ -154,6 +154,12 @@ void declare_preset(Flags& flags, Preset& preset) {
               });
   flags.whole("--default-max-tokens", preset.max_tokens, 1, UINT32_MAX,
               "The longest reply, unless a request has its own limit [until the context is full]");
+  flags.value("--reasoning-effort", "LEVEL",
+              "minimal, low, medium, high, xhigh or max, unless a request says [the template's]", [&](FlagValue given) {
+                const auto* name = std::ranges::find(kEffortNames, given.text);
+                if (name == std::end(kEffortNames)) given.refuse("minimal, low, medium, high, xhigh or max");
+                preset.effort = static_cast<Effort>(name - std::begin(kEffortNames));
+              });
 }
 
 void ignore_load_flags(Flags& flags) {

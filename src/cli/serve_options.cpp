@@ -14,7 +14,7 @@ namespace {
 constexpr double kUsualKeepAlive = 300;
 
 // These apply to each request, and so need no load of their own.
-constexpr std::string_view kPresetKeys[] = {"system", "message", "stop", "default-max-tokens"};
+constexpr std::string_view kPresetKeys[] = {"system", "message", "stop", "default-max-tokens", "reasoning-effort"};
 
 double parse_keep_alive(FlagValue given) {
   const std::optional<double> seconds = parse_duration(given.text);

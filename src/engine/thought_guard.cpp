@@ -9,9 +9,9 @@ constexpr uint32_t kMostRedraws = 3;
 
 }  // namespace
 
-ThoughtGuard::ThoughtGuard(Tokenizer tokenizer, const ThoughtTags& tags)
+ThoughtGuard::ThoughtGuard(Tokenizer tokenizer, std::string ending)
     : tokenizer_(std::move(tokenizer)),
-      closing_(tokenizer_.encode_continuation(MarkedText::trusted(std::string(tags.ending)))) {}
+      closing_(tokenizer_.encode_continuation(MarkedText::trusted(std::move(ending)))) {}
 
 // Barring the stop tokens beforehand would cost every accepted draft of a thought another pass on the device.
 uint32_t ThoughtGuard::draw(Sampler& sampler, const Candidates& candidates, const Sampler::ReadLogits& read_logits,

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <string>
 #include <vector>
 
 #include "engine/sampler.h"
@@ -14,7 +15,8 @@ namespace ridge {
 
 class ThoughtGuard {
  public:
-  ThoughtGuard(Tokenizer tokenizer, const ThoughtTags& tags);
+  // `ending` is the text that closes a thought.
+  ThoughtGuard(Tokenizer tokenizer, std::string ending);
 
   // The next token of the reply that the parser is reading. A stop token in a thought is most often one that the model
   // quotes, so another is drawn. A model that keeps trying to stop has its thought closed, and is asked for an answer.

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/text_format.h"
+
 namespace ridge {
 namespace {
 
@@ -23,7 +25,7 @@ Generation::Generation(const Request& request, const Prepared& prepared, const T
     : tokenizer_(tokenizer),
       sampler_(sampling, vocabulary_size),
       vocabulary_size_(vocabulary_size),
-      guard_(tokenizer, prepared.rules.thought_tags),
+      guard_(tokenizer, prepared.rules.thought_ending()),
       decoder_(tokenizer, prepared.rules.starts_text()),
       parser_(prepared.rules),
       completion_end_(request.line_limits, prepared.fim),
@@ -33,6 +35,7 @@ Generation::Generation(const Request& request, const Prepared& prepared, const T
       alternatives_(request.alternatives),
       streams_(request.stream),
       wants_verbatim_(request.wants_verbatim),
+      has_headers_(prepared.rules.messages != nullptr),
       can_end_in_text_(!prepared.rules.stop.empty() || completion_end_.has_limits()),
       outcome_{.prompt_tokens = prompt_tokens_, .seed = sampling.seed, .is_prompt_trimmed = prepared.is_trimmed} {
   sampler_.observe(prepared.prompt.tokens);
@@ -82,7 +85,7 @@ void Generation::parse_new_token() {
 }
 
 void Generation::add_text(const std::string& text) {
-  if (wants_verbatim_) unpublished_.verbatim += text;
+  if (wants_verbatim_ && !has_headers_) unpublished_.verbatim += text;
   add_events(parser_.push(text));
 }
 
@@ -94,9 +97,19 @@ bool Generation::has_spent_thinking_budget() const {
 
 void Generation::add_events(ReplyEvents events) {
   if (events.empty()) return;
+  if (wants_verbatim_ && has_headers_) add_without_headers(events);
   const ReplyEvent::Kind last = events.back().kind;
   in_call_ = last == ReplyEvent::Kind::CallStart || last == ReplyEvent::Kind::CallArguments;
   std::ranges::move(events, std::back_inserter(unpublished_.events));
+}
+
+void Generation::add_without_headers(const ReplyEvents& events) {
+  for (const ReplyEvent& event : events) {
+    const bool is_thought = event.kind == ReplyEvent::Kind::Thinking;
+    if (std::exchange(shows_thought_, is_thought) != is_thought)
+      unpublished_.verbatim += is_thought ? format_text("{}\n", kThinkTags.opening) : std::string(kThinkTags.ending);
+    unpublished_.verbatim += event.text;
+  }
 }
 
 // After the grammar, the biases and the penalties, but before the temperature.

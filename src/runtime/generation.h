@@ -47,6 +47,7 @@ class Generation final : public Job {
   void parse_new_token();
   void add_text(const std::string& text);
   void add_events(ReplyEvents events);
+  void add_without_headers(const ReplyEvents& events);
   bool has_spent_thinking_budget() const;
   Outcome::Reason reason_for(const JobReport& report) const;
   void publish();
@@ -66,12 +67,14 @@ class Generation final : public Job {
   std::optional<uint32_t> alternatives_;
   bool streams_;
   bool wants_verbatim_;
+  bool has_headers_;
   bool can_end_in_text_;
 
   size_t parsed_tokens_ = 0;
   std::optional<uint32_t> next_input_;  // drawn, but not yet known to the grammar
   bool in_call_ = false;
-  bool stopped_ = false;  // by a stop token
+  bool shows_thought_ = false;  // the verbatim text has opened one in place of its header
+  bool stopped_ = false;        // by a stop token
   Outcome outcome_;
   Update unpublished_;
 

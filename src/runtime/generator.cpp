@@ -6,6 +6,7 @@
 
 #include "base/setting.h"
 #include "runtime/generation.h"
+#include "runtime/prompt/conversation_start.h"
 #include "runtime/sight.h"
 
 namespace ridge {
@@ -20,8 +21,7 @@ bool is_free_text(const ReplyRules& rules) {
 // A client sends a reply that it had begun back as one message. True if it was such a reply.
 bool append_reply(Request& request, ChatMessage reply) {
   std::vector<ChatMessage>& messages = request.messages;
-  const bool was_begun = request.continues_last && !messages.empty() && messages.back().role == Role::Assistant &&
-                         messages.back().calls.empty();
+  const bool was_begun = request.continues_reply();
   if (was_begun) {
     reply.text.insert(0, messages.back().text);
     reply.thinking.insert(0, messages.back().thinking);
@@ -29,6 +29,11 @@ bool append_reply(Request& request, ChatMessage reply) {
   }
   messages.push_back(std::move(reply));
   return was_begun;
+}
+
+Request with_start(Request request, std::optional<LocalTime> began) {
+  request.began = began;
+  return request;
 }
 
 }  // namespace
@@ -68,10 +73,18 @@ Scheduler::Status Generator::status() const {
 
 Prepared Generator::prepare(const Request& request) const {
   refuse_if_far_too_long(request);
-  return prompter_.prepare(request, card().context);
+  return prepare_dated(request, card().context);
+}
+
+Prepared Generator::prepare_dated(const Request& request, uint32_t context) const {
+  if (!request.is_chat() || !prompter_.reads_clock()) return prompter_.prepare(request, context);
+  return prompter_.prepare(with_start(request, conversation_start(request, spellings_->store())), context);
 }
 
 std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prepared, QueuePlace& place) {
+  // What follows renders the conversation again, and must see the prompt's date.
+  if (const std::optional<LocalTime> began = prepared.began; request.began != began)
+    return generate(with_start(request, began), std::move(prepared), place);
   Prompt& prompt = prepared.prompt;
   if (settings_.has_one_snapshot) prompt.boundaries = {prompter_.start_of_next_turn(request, prompt.tokens)};
   Spellings::Opening opening = spellings_->respell(request, prepared);
@@ -84,10 +97,15 @@ std::unique_ptr<Reply> Generator::generate(const Request& request, Prepared prep
       is_free_text(prepared.rules) ? nullptr : grammars().compile(prepared.rules));
   if (!scheduler_.submit(place, generation, prompt)) return nullptr;
   Reply::OnEnd followed = follow(request, prepared);  // while the prompt is read
+  std::optional<DatedTurn> dated;
+  if (request.began) dated.emplace(request, *request.began);
   // On the client's thread, since it may write a file.
-  auto on_end = [store = std::weak_ptr(spellings_), opening = std::move(opening), followed = std::move(followed)](
-                    Outcome& outcome, ChatMessage reply) {
-    if (const std::shared_ptr<Spellings> spellings = store.lock()) spellings->remember(opening, outcome.tokens);
+  auto on_end = [store = std::weak_ptr(spellings_), opening = std::move(opening), dated = std::move(dated),
+                 followed = std::move(followed)](Outcome& outcome, ChatMessage reply) {
+    if (const std::shared_ptr<Spellings> spellings = store.lock()) {
+      spellings->remember(opening, outcome.tokens);
+      if (dated && !outcome.tokens.empty()) dated->remember(reply, spellings->store());
+    }
     if (followed) followed(outcome, std::move(reply));
   };
   return std::make_unique<Reply>(generation, std::move(on_end));
@@ -124,7 +142,7 @@ std::unique_ptr<Reply> Generator::generate_alone(const Request& request, Prepare
 }
 
 size_t Generator::count_prompt_tokens(const Request& request) {
-  Prepared prepared = prompter_.prepare(request);
+  Prepared prepared = prepare_dated(request, UINT32_MAX);
   spellings_->respell(request, prepared);
   return prepared.prompt.tokens.size();
 }

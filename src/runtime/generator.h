@@ -70,6 +70,7 @@ class Generator {
   void close(std::chrono::seconds patience) { scheduler_.close(patience); }
 
  private:
+  Prepared prepare_dated(const Request& request, uint32_t context) const;
   void refuse_if_far_too_long(const Request& request) const;
   void require_fit(const Request& request, const Prompt& prompt) const;
   SamplingSettings sampling_for(const Request& request, const Prepared& prepared) const;

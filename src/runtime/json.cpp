@@ -22,12 +22,14 @@ Json::Json(const std::vector<Json>& items) {
   value_ = std::move(values);
 }
 
-Json::Json(std::initializer_list<Member> members) {
+Json::Json(std::initializer_list<Member> members) : Json(object(members)) {}
+
+Json Json::object(const std::vector<Member>& members) {
   jinja::Dict entries;
   for (const auto& [name, value] : members) {
     if (value.value_.is_defined()) entries.set(jinja::Value::trusted(name), value.value_);
   }
-  value_ = std::move(entries);
+  return Json(jinja::Value(std::move(entries)));
 }
 
 Json Json::parse(std::string_view text) {

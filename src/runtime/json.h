@@ -33,6 +33,7 @@ class Json {
   Json(std::initializer_list<Member> members);
 
   static Json object() { return Json(jinja::Value(jinja::Dict())); }
+  static Json object(const std::vector<Member>& members);
   static Json list(std::initializer_list<Json> items = {}) { return std::vector(items); }
 
   // Bytes that are not UTF-8 become U+FFFD. Throws InputError if the text is malformed or passes kDeepestJson.

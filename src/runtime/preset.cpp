@@ -16,6 +16,7 @@ Request with_preset(Request request, const Preset& preset) {
   if (request.stop.empty()) request.stop = preset.stop;
   if (request.max_tokens == UINT32_MAX) request.max_tokens = preset.max_tokens;
   if (!request.is_chat()) return request;
+  if (!request.effort && request.template_variables["reasoning_effort"].is_null()) request.effort = preset.effort;
 
   std::vector<ChatMessage>& messages = request.messages;
   const auto is_system = [](const ChatMessage& message) { return message.role == Role::System; };

@@ -30,8 +30,20 @@ size_t kinship(const PastTurn& earlier, const PastTurn& later) {
   return common_prefix(earlier.tokens, later.tokens) >= earlier.prompt_tokens ? 1 : 0;
 }
 
+// Whether the message around `place` has this header.
+bool has_header_at(Tokens tokens, size_t place, std::string_view header, const Tokenizer& tokenizer) {
+  size_t start = std::min(place, tokens.size() - 1);
+  while (start > 0 && tokenizer.bytes(tokens[start]) != kMessageStart) --start;
+  const std::string expected = std::string(kAssistantStart).append(header);
+  std::string text;
+  for (size_t i = start; i < tokens.size() && text.size() < expected.size(); ++i) text += tokenizer.bytes(tokens[i]);
+  return text.starts_with(expected);
+}
+
 // Whether the message that starts here holds the end of a thought at or after `place`.
-bool has_thought_at(Tokens tokens, size_t place, const ThoughtTags& tags, const Tokenizer& tokenizer) {
+bool has_thought_at(Tokens tokens, size_t place, const ReplyRules& rules, const Tokenizer& tokenizer) {
+  const ThoughtTags& tags = rules.thought_tags;
+  if (rules.messages != nullptr) return has_header_at(tokens, place, tags.opening, tokenizer);
   std::string text;
   for (size_t i = place - std::min(place, tags.ending.size()); i < tokens.size(); ++i) {
     if (i < place && tokenizer.is_stop(tokens[i])) text.clear();
@@ -42,13 +54,13 @@ bool has_thought_at(Tokens tokens, size_t place, const ThoughtTags& tags, const 
   return text.find(tags.closing) != std::string::npos;
 }
 
-std::string name_change(const PastTurn& earlier, const PastTurn& later, size_t place, const ThoughtTags& tags,
+std::string name_change(const PastTurn& earlier, const PastTurn& later, size_t place, const ReplyRules& rules,
                         const Tokenizer& tokenizer) {
   const Outline &old = earlier.outline, &now = later.outline;
   if (std::optional<std::string> change = changed_content(old, now)) return std::move(*change);
   if (old.variables != now.variables) return "a variable of the template changed";
-  if (has_thought_at(earlier.tokens, place, tags, tokenizer)) {
-    return changed_thinking(old, now, has_thought_at(later.tokens, place, tags, tokenizer));
+  if (has_thought_at(earlier.tokens, place, rules, tokenizer)) {
+    return changed_thinking(old, now, has_thought_at(later.tokens, place, rules, tokenizer));
   }
   if (old.thinking_settings != now.thinking_settings) return "the setting for thinking changed";
   if (place >= earlier.prompt_tokens) return "the template writes the last reply differently than the model did";
@@ -95,7 +107,7 @@ Likeness RecentPrompts::compare(const PastTurn& turn, const Request& request, co
   if (known <= shared) return {known, known};
   const auto after = std::ranges::upper_bound(prompt.boundaries, shared);
   return {known, shared, after == prompt.boundaries.begin() ? 0 : *std::prev(after),
-          name_change(*earlier, turn, shared, prepared.rules.thought_tags, prompter.tokenizer())};
+          name_change(*earlier, turn, shared, prepared.rules, prompter.tokenizer())};
 }
 
 // The one with the most messages in common, then with the most tokens, and then the latest.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/local_time.h"
 #include "image/image_file.h"
 #include "model/model.h"
 #include "runtime/json.h"
@@ -87,6 +88,11 @@ struct LineLimits {
 
 struct Request {
   bool is_chat() const { return !infill && !raw_tokens && !raw_text; }
+  // Whether the last message is the start of the reply.
+  bool continues_reply() const {
+    return continues_last && !messages.empty() && messages.back().role == Role::Assistant &&
+           messages.back().calls.empty();
+  }
 
   // The first of these that is there makes the prompt.
   std::optional<Infill> infill;
@@ -97,6 +103,7 @@ struct Request {
   bool continues_last = false;  // if that is the assistant's
   bool has_next_turn = true;    // false where the API cannot send the reply back
   Json template_variables;
+  std::optional<LocalTime> began;  // the conversation's start, for a template that prints the date; else the present
 
   std::vector<Function> listed_tools;  // what the template shows
   std::vector<Function> tools;         // what may be called

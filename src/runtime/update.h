@@ -55,7 +55,7 @@ struct Outcome {
 
 struct Update {
   ReplyEvents events;
-  std::string verbatim;  // the same stretch as the model wrote it, tags included, if the request wants that
+  std::string verbatim;  // if wanted: the same stretch as written, but with <think> tags in place of headers
   std::vector<TokenChances> chances;
   std::optional<Outcome> outcome;  // in the last
 };

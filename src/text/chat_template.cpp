@@ -60,6 +60,11 @@ Content content_shown_by(const jinja::Template& chat) {
   return plain.has_value() ? Content::Dropped : Content::AsGiven;
 }
 
+// In Jinja or in Go.
+bool names_clock(std::string_view source) {
+  return source.find("strftime_now") != std::string_view::npos || source.find("currentDate") != std::string_view::npos;
+}
+
 Value spelling_of(std::optional<uint32_t> token, const Tokenizer& tokenizer) {
   return Value::trusted(token ? tokenizer.bytes(*token) : "");
 }
@@ -70,7 +75,8 @@ struct ChatTemplate::Compiled {
   Compiled(std::string_view source, const Tokenizer* tokenizer)
       : usual(go_template::is_go(source) ? go_template::to_jinja(source) : source),
         content(content_shown_by(usual)),
-        start(printable(source, 40)) {
+        start(printable(source, 40)),
+        reads_clock(names_clock(source)) {
     if (source.empty()) throw InputError("the chat template is empty; use another template");
     if (!tokenizer) return;
     bos = spelling_of(tokenizer->bos(), *tokenizer);
@@ -80,6 +86,7 @@ struct ChatTemplate::Compiled {
   jinja::Template usual;
   Content content;
   std::string start;  // of the source, which may be only a name
+  bool reads_clock;
   std::optional<jinja::Template> for_tools;
   Value bos = MarkedText();
   Value eos = MarkedText();
@@ -92,7 +99,10 @@ ChatTemplate::ChatTemplate(const Checkpoint& checkpoint, const Tokenizer& tokeni
                      checkpoint.path().string());
   }
   auto compiled = std::make_shared<Compiled>(*source, &tokenizer);
-  if (const auto for_tools = find_template(checkpoint, kToolTemplate)) compiled->for_tools.emplace(*for_tools);
+  if (const auto for_tools = find_template(checkpoint, kToolTemplate)) {
+    compiled->for_tools.emplace(*for_tools);
+    compiled->reads_clock |= names_clock(*for_tools);
+  }
   compiled_ = std::move(compiled);
 }
 
@@ -111,6 +121,14 @@ void ChatTemplate::require_messages_shown() const {
                    compiled_->start, Setting::Template);
 }
 
+bool ChatTemplate::reads_clock() const { return compiled_->reads_clock; }
+
+ChatTemplate ChatTemplate::at(std::optional<LocalTime> time) const {
+  ChatTemplate copy = *this;
+  copy.time_ = time;
+  return copy;
+}
+
 MarkedText ChatTemplate::render(const ChatRequest& request) const {
   jinja::Dict variables =
       compiled_->content == Content::InParts ? with_content_in_parts(request.variables()) : request.variables();
@@ -118,7 +136,8 @@ MarkedText ChatTemplate::render(const ChatRequest& request) const {
   variables.set(Value::trusted("eos_token"), compiled_->eos);
   const bool uses_tools = compiled_->for_tools && variables.find("tools")->is_true();
   const uint64_t steps = kBaseSteps + kStepsPerMessage * length_of(*variables.find("messages"));
-  return (uses_tools ? *compiled_->for_tools : compiled_->usual).render(variables, steps);
+  return (uses_tools ? *compiled_->for_tools : compiled_->usual)
+      .render(variables, steps, time_.value_or(local_time_now()));
 }
 
 std::vector<uint32_t> ChatTemplate::encode(const ChatRequest& request, const Tokenizer& tokenizer) const {

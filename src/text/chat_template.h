@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
+#include "base/local_time.h"
 #include "text/chat_request.h"
 #include "text/marked_text.h"
 #include "text/tokenizer.h"
@@ -30,12 +32,18 @@ class ChatTemplate {
   // Throws InputError if the template would leave the user's message out of the prompt.
   void require_messages_shown() const;
 
+  // Whether it may print the date or the time.
+  bool reads_clock() const;
+  // A copy whose clock shows this time, or without one the present.
+  ChatTemplate at(std::optional<LocalTime> time) const;
+
   MarkedText render(const ChatRequest& request) const;
   std::vector<uint32_t> encode(const ChatRequest& request, const Tokenizer& tokenizer) const;
 
  private:
   struct Compiled;
   std::shared_ptr<const Compiled> compiled_;
+  std::optional<LocalTime> time_;
 };
 
 }  // namespace ridge

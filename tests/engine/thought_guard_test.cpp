@@ -13,7 +13,7 @@ std::string reply_to(std::string_view script, ThoughtStart start) {
   const Tokenizer tokenizer = fuzz::byte_tokenizer();
   const uint32_t stop = tokenizer.stop_tokens()[0];
   Sampler sampler({.temperature = 0}, tokenizer.size());
-  ThoughtGuard guard(tokenizer, kThinkTags);
+  ThoughtGuard guard(tokenizer, std::string(kThinkTags.ending));
   ReplyParser parser({.call_format = CallFormat::Xml, .thought = start, .tools = {{"f", ""}}});
   std::string reply;
   for (size_t i = 0; i < 100; ++i) {

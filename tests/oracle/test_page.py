@@ -270,6 +270,8 @@ def test_settings_reach_the_request_and_outlast_a_reload(tab):
         tab.type(value)
     tab.press("Enter")
     assert tab.each("#preferences", "open") == [True] and tab.value("document.activeElement.name") == "top_p"
+    tab.value("document.querySelector('[name=reasoning_effort]').focus()")
+    tab.press("ArrowDown")
     reload(tab)
     tab.click("#think")
     tab.click("#prompt")
@@ -277,6 +279,7 @@ def test_settings_reach_the_request_and_outlast_a_reload(tab):
     (request,) = requests(tab)
     assert request["messages"][0] == {"role": "system", "content": "Be brief."} and "top_p" not in request
     assert request["temperature"] == 0 and request["chat_template_kwargs"] == {"enable_thinking": False}
+    assert request["reasoning_effort"] == "low"
     assert tab.each(".answer") == ["!!!"] and "cut short by your settings" in tab.each(".figures")[0]
 
 

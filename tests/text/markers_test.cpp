@@ -73,6 +73,15 @@ TEST(Markers, NamedEndsAreMarkersUnlessTheyArePlainText) {
   }
 }
 
+TEST(Markers, TheEndOfAMessageStopsNoReplyThatMayHaveSeveral) {
+  for (const std::string_view closing : {"<|end|>", "<|eom|>"}) {
+    const Metadata::Entries keys{{"ggml.eom_token_id", int64_t{kFirst}}};
+    EXPECT_TRUE(tokenizer_of({closing}, kControl).is_stop(kFirst));
+    const Tokenizer tokenizer = tokenizer_of({closing, "<|message|>", "<|eot|>", "<|call|>"}, kControl, keys);
+    EXPECT_TRUE(std::ranges::equal(tokenizer.stop_tokens(), Tokens{kFirst + 2, kFirst + 3})) << closing;
+  }
+}
+
 TEST(Markers, ATemplateShowsItsOwn) {
   const std::string_view source =
       "{% if tools %}<tools>{% endif %}{% for m in messages %}<{{ m.role }}>{{ m.content }}[OVER]{% endfor %}<think>";

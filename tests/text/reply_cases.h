@@ -23,6 +23,8 @@ inline const std::vector<Tool> kTools = {
 inline constexpr CallFormat kFormats[] = {CallFormat::Hermes, CallFormat::Xml, CallFormat::Llama, CallFormat::Gemma,
                                           CallFormat::Mistral};
 
+inline constexpr CallFormat kAddressedFormats[] = {CallFormat::Harmony, CallFormat::Atem};
+
 inline std::string joined(std::initializer_list<std::string_view> parts) {
   std::string all;
   for (const std::string_view part : parts) all += part;
@@ -31,6 +33,13 @@ inline std::string joined(std::initializer_list<std::string_view> parts) {
 
 inline ReplyRules with_tools(CallFormat format, ThoughtStart thought = ThoughtStart::Never) {
   return {.call_format = format, .thought = thought, .tools = kTools};
+}
+
+inline ReplyRules with_messages(CallFormat addressed, ThoughtStart thought = ThoughtStart::Optional) {
+  ReplyRules rules = with_tools(addressed, thought);
+  rules.messages = addressed == CallFormat::Harmony ? &kChannelMessages : &kRecipientMessages;
+  rules.thought_tags = rules.messages->thought;
+  return rules;
 }
 
 inline std::string parameter(const std::string& name, const std::string& value) {

@@ -33,6 +33,8 @@ void ChatRenderer::see_with(const std::optional<ImageGeometry>& geometry, const 
 void ChatRenderer::map_efforts() {
   std::vector<int> known;
   for (int effort = 0; effort < std::ssize(kEffortNames); ++effort) {
+    if (format_.messages != nullptr && std::ranges::count(format_.messages->efforts, kEffortNames[effort]) == 0)
+      continue;
     try {
       render_history(template_, {{Role::User, "A"}}, {{"reasoning_effort", kEffortNames[effort]}});
       known.insert(known.begin(), effort);  // so that a tie goes to the greater
@@ -46,9 +48,12 @@ void ChatRenderer::map_efforts() {
 }
 
 Json ChatRenderer::variables(const Request& request, std::optional<bool> thinking) const {
-  const Json fitted{{"enable_thinking", thinking ? *thinking : Json()},
-                    {"reasoning_effort", request.effort ? efforts_[static_cast<size_t>(*request.effort)] : Json()}};
-  return request.template_variables.with(fitted);
+  Json effort = request.effort ? efforts_[static_cast<size_t>(*request.effort)] : Json();
+  if (format_.thinks_by_effort && thinking)
+    effort = *thinking ? effort.otherwise(efforts_[static_cast<size_t>(Effort::Medium)]) : "none";
+  const Json fitted{{"enable_thinking", thinking ? *thinking : Json()}, {"reasoning_effort", effort}};
+  const Json own_name = format_.messages != nullptr ? Json{{format_.messages->effort_variable, effort}} : Json();
+  return own_name.with(request.template_variables).with(fitted);
 }
 
 std::vector<ChatMessage> ChatRenderer::fitted(Form form, std::vector<ChatMessage> history,
@@ -83,17 +88,17 @@ void ChatRenderer::reopen_turn(MarkedText& text, const Json& variables) const {
 
 TextWithImages ChatRenderer::render_turns(const std::vector<ChatMessage>& history, const Request& request,
                                           const Json& variables) const {
-  if (request.images.empty()) return {with_turns_reopened(render_history(template_, history, variables), habits_)};
+  const ChatTemplate dated = template_.at(request.began);
+  if (request.images.empty()) return {render_fitted(dated, habits_, history, variables)};
   const ImageWriter& writer = image_writer_.value();
   const ContentOf content_of = std::bind_front(&ImageWriter::content_of, &writer);
-  return writer.write(with_turns_reopened(render_history(template_, history, variables, content_of), habits_), history,
-                      request.images);
+  return writer.write(render_fitted(dated, habits_, history, variables, content_of), history, request.images);
 }
 
 RenderedChat ChatRenderer::render_in(Form form, std::vector<ChatMessage> history, const Request& request,
                                      Json variables) const {
-  if (form == Form::AsGiven && !request.listed_tools.empty())
-    variables = variables.with(tool_variables(request.listed_tools));
+  if (const std::vector<Function>& tools = request.listed_tools; form == Form::AsGiven && !tools.empty())
+    variables = variables.with(tool_variables(habits_.needs_text_defaults ? with_defaults_as_text(tools) : tools));
   const auto render = [&] { return render_turns(fitted(form, history, request), request, variables); };
   auto [text, images] = render();
   RenderedChat rendered{.text = std::move(text),
@@ -138,18 +143,26 @@ std::vector<ChatMessage> ChatRenderer::history_of(const Request& request) const 
 
 // Adds what the client has written of the reply. A thought that the template opens is closed if there must be none, but
 // none is made up: a model that was never trained on an empty thought may answer nothing after one.
-void ChatRenderer::begin_reply(const ChatMessage& begun, bool may_think, RenderedChat& chat) const {
+void ChatRenderer::begin_reply(const ChatMessage& begun, bool may_think, bool may_call, RenderedChat& chat) const {
   const ThoughtTags& tags = chat.thought_tags = format_.thought_tags;
+  const MessageSyntax* messages = chat.messages = format_.messages;
   MarkedText& text = chat.text;
   chat.thought = thought_start(format_, text.str());
   if (!begun.thinking.empty() && format_.thinks && chat.thought != ThoughtStart::Never) {
-    if (chat.thought == ThoughtStart::Optional) text.append(format_text("{}\n", tags.opening));
+    if (chat.thought == ThoughtStart::Optional)
+      text.append(format_text("{}{}", tags.opening, messages != nullptr ? "" : "\n"));
     text.append(begun.thinking, true);
     chat.thought = ThoughtStart::Open;
   }
   if (chat.thought == ThoughtStart::Open && !may_think) {
     text.append(tags.ending);
     chat.thought = ThoughtStart::Never;
+  }
+  // Only a grammar can keep the model from a thought while it still has the choice of a call.
+  if (messages != nullptr && !may_think) {
+    const bool has_choice = may_call && is_addressed(chat.calls) && begun.text.empty();
+    if (!has_choice) text.append(messages->answer);
+    chat.thought = has_choice ? ThoughtStart::Barred : ThoughtStart::Never;
   }
   text.append(begun.text, true);
   if (!begun.text.empty()) chat.thought = ThoughtStart::Never;
@@ -173,7 +186,8 @@ RenderedChat ChatRenderer::render(const Request& request) const {
   if (request.thinking_budget == 0 || (!begun.text.empty() && begun.thinking.empty())) thinking = false;
 
   RenderedChat chat = render_somehow(history, request, variables(request, thinking));
-  begin_reply(begun, thinking != false && begun.text.empty(), chat);
+  begin_reply(begun, thinking != false && begun.text.empty(),
+              !request.tools.empty() && request.tool_choice != ToolChoice::None, chat);
   return chat;
 }
 

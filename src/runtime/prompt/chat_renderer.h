@@ -22,6 +22,7 @@ struct RenderedChat {
   CallFormat calls = CallFormat::Hermes;
   ThoughtStart thought = ThoughtStart::Never;
   ThoughtTags thought_tags = kThinkTags;
+  const MessageSyntax* messages = nullptr;
   bool thinks = false;           // a thought is expected
   bool forbids_thought = false;  // one that the model opens all the same is to be closed at once
 };
@@ -33,6 +34,7 @@ class ChatRenderer {
   ChatRenderer(ChatTemplate chat_template, std::optional<bool> thinking);
 
   bool thinks() const { return format_.thinks; }
+  bool reads_clock() const { return template_.reads_clock(); }
 
   // As Prompter::see_with. Without a geometry, a request may have no images.
   void see_with(const std::optional<ImageGeometry>& geometry, const Tokenizer& tokenizer);
@@ -56,7 +58,7 @@ class ChatRenderer {
   RenderedChat render_somehow(const std::vector<ChatMessage>& history, const Request& request,
                               const Json& variables) const;
   std::vector<ChatMessage> history_of(const Request& request) const;
-  void begin_reply(const ChatMessage& begun, bool may_think, RenderedChat& chat) const;
+  void begin_reply(const ChatMessage& begun, bool may_think, bool may_call, RenderedChat& chat) const;
 
   ChatTemplate template_;
   std::optional<bool> thinking_;

@@ -4,7 +4,6 @@
 #include <cctype>
 #include <utility>
 
-#include "base/digest.h"
 #include "runtime/prompt/results.h"
 
 namespace ridge {
@@ -12,6 +11,8 @@ namespace {
 
 constexpr std::string_view kMissingAnswer = "[no answer was given]";
 constexpr size_t kShortId = 9;
+constexpr std::string_view kChannelTag = "<|channel|>";
+constexpr std::string_view kHiddenChannelTag = "<|channel\uFDD0|>";  // Unicode keeps that code for a program's own use
 
 std::string result_as_text(const ChatMessage& result) {
   return format_text("<tool_response>\n{}\n</tool_response>", result.text);
@@ -41,10 +42,22 @@ std::vector<ChatMessage> with_system_placed(std::vector<ChatMessage> messages) {
   return placed;
 }
 
-void shorten(std::string& id) {
+// By its place and not by the client's id, which reading ahead cannot know.
+void shorten(std::string& id, uint32_t number) {
   if (id.size() == kShortId && std::ranges::all_of(id, [](unsigned char byte) { return std::isalnum(byte) != 0; }))
     return;
-  id = format_text("{:016x}", Digest().then(id).low).substr(0, kShortId);
+  id = numbered_call_id(number);
+}
+
+MarkedText replaced(const MarkedText& text, std::string_view old, std::string_view by_user) {
+  MarkedText result;
+  size_t copied = 0;
+  for (size_t start = 0; (start = text.str().find(old, copied)) != std::string::npos; copied = start + old.size()) {
+    result.append(text, copied, start);
+    result.append(by_user, true);
+  }
+  result.append(text, copied, text.size());
+  return result;
 }
 
 }  // namespace
@@ -62,6 +75,20 @@ std::string how_to_call(CallFormat calls) {
                      calls == CallFormat::Xml ? "<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>"
                                               : R"({"name": NAME, "arguments": {...}})",
                      kCallClosing);
+}
+
+std::vector<Function> with_defaults_as_text(std::vector<Function> tools) {
+  for (Function& tool : tools) {
+    std::vector<Json::Member> properties = tool.parameters["properties"].members();
+    for (auto& [name, schema] : properties) {
+      const bool is_choice = !schema["enum"].is_null() || !schema["oneOf"].is_null();
+      const bool has_default = std::ranges::count(schema.members(), "default", &Json::Member::name) != 0;
+      if (is_choice && has_default && !schema["default"].is_text())
+        schema = schema.with({{"default", schema["default"].dump()}});
+    }
+    if (!properties.empty()) tool.parameters = tool.parameters.with({{"properties", Json::object(properties)}});
+  }
+  return tools;
 }
 
 Json describe_tool(const Function& tool) {
@@ -133,10 +160,31 @@ std::vector<ChatMessage> with_answers_filled(std::vector<ChatMessage> repaired) 
   return repaired;
 }
 
-std::vector<ChatMessage> with_short_ids(std::vector<ChatMessage> repaired) {
+std::vector<ChatMessage> with_preambles_as_thoughts(std::vector<ChatMessage> repaired) {
   for (ChatMessage& message : repaired) {
-    if (message.role == Role::Tool) shorten(message.call_id);
-    for (Call& call : message.calls) shorten(call.id);
+    if (!message.calls.empty()) add_paragraph(message.thinking, std::exchange(message.text, {}));
+  }
+  return repaired;
+}
+
+std::vector<ChatMessage> with_channel_tags_hidden(std::vector<ChatMessage> repaired) {
+  for (ChatMessage& message : repaired) {
+    if (message.role != Role::Assistant) continue;
+    for (std::string* text : {&message.text, &message.thinking})
+      *text = replaced(MarkedText::from_user(std::move(*text)), kChannelTag, kHiddenChannelTag).str();
+  }
+  return repaired;
+}
+
+MarkedText with_channel_tags_shown(const MarkedText& rendered) {
+  return replaced(rendered, kHiddenChannelTag, kChannelTag);
+}
+
+std::vector<ChatMessage> with_short_ids(std::vector<ChatMessage> repaired) {
+  uint32_t calls = 0, results = 0;
+  for (ChatMessage& message : repaired) {
+    if (message.role == Role::Tool) shorten(message.call_id, ++results);
+    for (Call& call : message.calls) shorten(call.id, ++calls);
   }
   return repaired;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/request.h"
+#include "text/marked_text.h"
 
 namespace ridge {
 
@@ -26,6 +27,14 @@ std::vector<ChatMessage> with_neighbours_merged(std::vector<ChatMessage> repaire
 std::vector<ChatMessage> with_results_answered(std::vector<ChatMessage> repaired);
 std::vector<ChatMessage> with_answers_filled(std::vector<ChatMessage> repaired);
 
+// For templates that take a thought or text before a call, but not both: the text becomes the thought's last paragraph.
+std::vector<ChatMessage> with_preambles_as_thoughts(std::vector<ChatMessage> repaired);
+
+// For templates that refuse an assistant's message which quotes a channel's tag. The second function undoes the first
+// in what the template has printed.
+std::vector<ChatMessage> with_channel_tags_hidden(std::vector<ChatMessage> repaired);
+MarkedText with_channel_tags_shown(const MarkedText& rendered);
+
 // For templates that take only ids of nine letters and digits.
 std::vector<ChatMessage> with_short_ids(std::vector<ChatMessage> repaired);
 
@@ -41,6 +50,9 @@ std::vector<ChatMessage> with_tools_as_text(std::vector<ChatMessage> repaired, c
 
 // For templates that take only a user and an assistant, in strict turns. There must be no calls or results.
 std::vector<ChatMessage> in_strict_turns(std::vector<ChatMessage> repaired);
+
+// For templates that join a choice's default to a string, whatever its type.
+std::vector<Function> with_defaults_as_text(std::vector<Function> tools);
 
 Json describe_tool(const Function& tool);
 

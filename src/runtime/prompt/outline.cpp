@@ -41,15 +41,11 @@ Digest images_in(std::string_view text) {
 }
 
 MessagePart part_of(const ChatMessage& message) {
-  Digest gist = without_spaces(Digest().then(kRoleNames[static_cast<size_t>(message.role)]), message.text);
   Digest exact = Digest().then(message.text);
-  for (const Call& call : message.calls) {
-    gist = with_value(gist.then(call.name), call.arguments);
-    exact = exact.then(call.arguments.dump());
-  }
+  for (const Call& call : message.calls) exact = exact.then(call.arguments.dump());
   const Digest thinking = without_spaces({}, message.thinking);
-  return {message.role, gist, exact, thinking == without_spaces({}, "") ? std::nullopt : std::optional(thinking),
-          images_in(message.text)};
+  return {message.role, gist_of(message), exact,
+          thinking == without_spaces({}, "") ? std::nullopt : std::optional(thinking), images_in(message.text)};
 }
 
 bool is_assistants(const MessagePart& part) { return part.role == Role::Assistant; }
@@ -107,6 +103,12 @@ std::optional<std::string> changed_message(const Outline& earlier, const Outline
 }
 
 }  // namespace
+
+Digest gist_of(const ChatMessage& message) {
+  Digest gist = without_spaces(Digest().then(kRoleNames[static_cast<size_t>(message.role)]), message.text);
+  for (const Call& call : message.calls) gist = with_value(gist.then(call.name), call.arguments);
+  return gist;
+}
 
 Outline::Outline(const Request& request) {
   for (const Function& tool : request.listed_tools) {

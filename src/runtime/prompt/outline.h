@@ -40,6 +40,9 @@ struct Outline {
   Digest thinking_settings;
 };
 
+// As MessagePart::gist.
+Digest gist_of(const ChatMessage& message);
+
 // How many messages `later` shares with `earlier`, or 0 if it belongs to another conversation.
 size_t kinship(const Outline& earlier, const Outline& later);
 

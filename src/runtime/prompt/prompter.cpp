@@ -68,10 +68,12 @@ Prepared Prompter::prepare_chat(const Request& request) const {
   Prepared prepared{.text = chat.text.str(),
                     .rules = rules_for(request),
                     .thinks = chat.thinks,
-                    .thinking_budget = chat.forbids_thought ? 0 : request.thinking_budget};
+                    .thinking_budget = chat.forbids_thought ? 0 : request.thinking_budget,
+                    .began = request.began};
   prepared.rules.call_format = chat.calls;
   prepared.rules.thought = chat.thought;
   prepared.rules.thought_tags = chat.thought_tags;
+  prepared.rules.messages = chat.messages;
 
   Prompt& prompt = prepared.prompt;
   prompt.tokens = chat.images.empty() ? tokenizer_.encode(chat.text)
@@ -127,7 +129,7 @@ std::vector<uint32_t> Prompter::boundaries(const Prompt& prompt) const {
     if (image != prompt.images.end() && i > image->runs.back().end()) ++image;
     const bool is_in_image = image != prompt.images.end() && i + kLongestImageOpening >= image->runs.front().first;
     if (!tokenizer_.is_control(tokens[i]) || is_inner_tag(tokenizer_.bytes(tokens[i]))) continue;
-    if (tokenizer_.is_stop(tokens[i])) {
+    if (tokenizer_.is_stop(tokens[i]) || closes_message(tokenizer_.bytes(tokens[i]))) {
       heading_end = 0;
     } else if (i >= heading_end && !is_in_image) {
       found.push_back(i);

@@ -39,6 +39,7 @@ struct Prepared {
   uint32_t max_tokens = UINT32_MAX;
   std::optional<FimTokens> fim;  // if it was made from an Infill
   bool is_trimmed = false;
+  std::optional<LocalTime> began;  // the request's
 };
 
 // Any number of threads may use one at once.
@@ -53,6 +54,7 @@ class Prompter {
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
   bool thinks() const { return renderer_ && renderer_->thinks(); }
+  bool reads_clock() const { return renderer_ && renderer_->reads_clock(); }
   bool sees() const { return renderer_ && renderer_->image_writer(); }
   bool fills_middle() const { return fim_.has_value(); }
 

@@ -95,7 +95,8 @@ class Matcher {
   void make_ids_differ(std::vector<Call>& calls) {
     std::set<std::string> seen{""};
     for (Call& call : calls) {
-      while (!seen.insert(call.id).second) call.id = format_text("call{:05}", ++made_ids_);
+      made_ids_ = std::max(made_ids_, calls_++);
+      while (!seen.insert(call.id).second) call.id = numbered_call_id(++made_ids_);
     }
   }
 
@@ -103,10 +104,13 @@ class Matcher {
 
   std::vector<ChatMessage> history_;
   std::map<std::string, std::string> earlier_;  // the names of calls, by id
-  uint32_t made_ids_ = 0;
+  uint32_t calls_ = 0;
+  uint32_t made_ids_ = 0;  // the highest number that is taken
 };
 
 }  // namespace
+
+std::string numbered_call_id(uint32_t number) { return format_text("call{:05}", number); }
 
 std::vector<ChatMessage> with_results_matched(std::vector<ChatMessage> messages) {
   const auto is_assistants = [](const ChatMessage& message) { return message.role == Role::Assistant; };

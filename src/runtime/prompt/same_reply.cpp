@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/utf8.h"
-#include "runtime/request.h"
+#include "runtime/prompt/history.h"
 #include "text/reply/call_syntax.h"
 #include "text/reply/reply_parser.h"
 
@@ -72,6 +72,12 @@ bool is_same_text(const Parsed& written, const Parsed& shown) {
   return rest.empty();
 }
 
+// Some templates can show the text before a call only as the end of the thought.
+void add_preamble_to_thought(Parsed& reply) {
+  add_paragraph(reply.thinking, trimmed(reply.texts.front()));
+  reply.texts.front().clear();
+}
+
 // `tokens` are those that `text` came from.
 std::optional<Parsed> parse_reply(std::string_view text, Tokens tokens, const ReplyRules& rules,
                                   const Tokenizer& tokenizer) {
@@ -98,6 +104,7 @@ std::optional<Parsed> parse_reply(std::string_view text, Tokens tokens, const Re
     return tokenizer.is_control(token) && everything.find(tokenizer.bytes(token)) != std::string::npos;
   };
   if (std::ranges::any_of(reply.calls, is_cut) || std::ranges::any_of(tokens, is_shown_control)) return std::nullopt;
+  if (rules.messages != nullptr && !reply.calls.empty()) add_preamble_to_thought(reply);
   return reply;
 }
 
@@ -111,7 +118,8 @@ bool is_same_reply(const Spelling& written, Tokens shown, const ReplyRules& rule
   theirs.erase(0, lead.size());
   // Even an empty thought stays out if the template drops it.
   const auto has_thought = [&](std::string_view text) {
-    return text.find(rules.thought_tags.closing) != std::string_view::npos;
+    const ThoughtTags& tags = rules.thought_tags;
+    return text.find(rules.messages != nullptr ? tags.opening : tags.closing) != std::string_view::npos;
   };
   if ((has_thought(ours) && !has_thought(theirs)) || shows_call_ids(theirs, rules)) return false;
 

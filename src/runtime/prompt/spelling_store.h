@@ -14,7 +14,7 @@
 
 namespace ridge {
 
-// A reply in the model's own tokens, and where it stood.
+// A reply in the model's own tokens, and where it stood. conversation_start.cpp keeps its times in these too.
 struct Spelling {
   Digest place;                  // of the client's salt, and of the prompt up to its last control token
   std::vector<uint32_t> tokens;  // the rest of the prompt, then the reply

@@ -40,6 +40,19 @@ ReplyRules rules_for_history(const Request& request, ReplyRules rules) {
   return rules;
 }
 
+// Of the reply that these tokens start with. A template shows the end of an answer as that of any other message.
+size_t reply_length(Tokens tokens, const Tokenizer& tokenizer) {
+  for (size_t end = 0; end < tokens.size(); ++end) {
+    if (tokenizer.is_stop(tokens[end])) return end;
+    if (!tokenizer.is_control(tokens[end]) || !closes_message(tokenizer.bytes(tokens[end]))) continue;
+    std::string next;
+    for (size_t i = end + 1; i < tokens.size() && next.size() < kAssistantStart.size(); ++i)
+      next += tokenizer.bytes(tokens[i]);
+    if (!next.starts_with(kAssistantStart)) return end;
+  }
+  return tokens.size();
+}
+
 bool overlaps_image(const Prompt& prompt, size_t start, size_t count) {
   return std::ranges::any_of(prompt.images, [&](const PromptImage& image) {
     return image.runs.front().first < start + count && start < image.runs.back().end();
@@ -77,10 +90,10 @@ Spellings::Opening Spellings::respell(const Request& request, Prepared& prepared
   const auto replacement_at = [&](Digest place, Tokens rest) -> std::optional<Replacement> {
     const std::vector<SpellingStore::Found> known = store_.find(place);
     if (known.empty()) return std::nullopt;
-    const auto end = std::ranges::find_if(rest, [this](uint32_t token) { return tokenizer_.is_stop(token); });
-    const Tokens shown(rest.begin(), end);
+    const Tokens shown = rest.first(reply_length(rest, tokenizer_));
     // A raw prompt, and a reply that is to be continued, must keep every byte.
-    return request.raw_text || end == rest.end() ? start_of_text(known, shown) : whole_reply(known, shown, rules);
+    return request.raw_text || shown.size() == rest.size() ? start_of_text(known, shown)
+                                                           : whole_reply(known, shown, rules);
   };
 
   Rebuilt rebuilt(tokenizer_, request.cache_salt);

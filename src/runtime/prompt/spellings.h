@@ -30,6 +30,8 @@ class Spellings {
   // `reply` is without its stop token.
   void remember(Opening opening, std::span<const uint32_t> reply);
 
+  SpellingStore& store() { return store_; }
+
  private:
   using Tokens = std::span<const uint32_t>;
   struct Replacement {

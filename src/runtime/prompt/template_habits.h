@@ -12,10 +12,21 @@
 
 namespace ridge {
 
+// Where a template looks for a message's thought.
+enum class ThoughtField {
+  ReasoningContent,
+  Thinking,
+  ContentPart,  // {"type": "thinking"} in a list of parts
+};
+
 struct TemplateHabits {
+  ThoughtField thought_field = ThoughtField::ReasoningContent;
   bool lists_tools = false;
   bool shows_results = false;
   bool takes_one_call = false;
+  bool refuses_preamble = false;  // text between a thought and a call
+  bool refuses_channel_tags = false;
+  bool needs_text_defaults = false;
   bool needs_short_ids = false;
   bool needs_alternation = false;
   bool needs_results_answered = false;
@@ -34,15 +45,18 @@ TemplateHabits observe_habits(const ChatTemplate& chat_template);
 
 std::vector<ChatMessage> fit_habits(std::vector<ChatMessage> repaired, const TemplateHabits& habits);
 
-// Gives the assistant's heading back to each of its messages that the template left outside any turn.
-MarkedText with_turns_reopened(MarkedText rendered, const TemplateHabits& habits);
-
 // What the template is given as a message's content.
 using ContentOf = std::function<Json(const ChatMessage&)>;
 
 // Throws InputError.
 MarkedText render_history(const ChatTemplate& chat_template, const std::vector<ChatMessage>& history,
-                          const Json& variables, const ContentOf& content_of = &ChatMessage::text);
+                          const Json& variables, const ContentOf& content_of = &ChatMessage::text,
+                          ThoughtField thought_field = ThoughtField::ReasoningContent);
+
+// The same for a history that `fit_habits` has made, with the template's faults put right in the result.
+MarkedText render_fitted(const ChatTemplate& chat_template, const TemplateHabits& habits,
+                         const std::vector<ChatMessage>& history, const Json& variables,
+                         const ContentOf& content_of = &ChatMessage::text);
 
 Json tool_variables(const std::vector<Function>& tools);
 

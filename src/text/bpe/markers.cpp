@@ -9,6 +9,7 @@
 #include "text/bpe/vocabulary.h"
 #include "text/chat_request.h"
 #include "text/jinja/template.h"
+#include "text/reply/reply_rules.h"
 
 namespace ridge {
 namespace {
@@ -104,10 +105,12 @@ std::vector<uint32_t> find_stop_tokens(const BpeDefinition& definition) {
       tokens.push_back(token.id);
     }
   }
-  // In gpt-oss, <|end|> closes one message of a reply that goes on.
-  if (std::ranges::count(definition.added, "<|return|>", &AddedToken::text) != 0) {
-    const auto end = std::ranges::find(definition.added, "<|end|>", &AddedToken::text);
-    if (end != definition.added.end()) std::erase(tokens, end->id);
+  // Where a reply is a row of messages, it goes on after a token that elsewhere ends a turn.
+  const auto is_sign = [](const AddedToken& token) { return token.text == kMessageBody || token.text == "<|return|>"; };
+  if (std::ranges::any_of(definition.added, is_sign)) {
+    for (const AddedToken& token : definition.added) {
+      if (closes_message(token.text)) std::erase(tokens, token.id);
+    }
   }
   std::ranges::sort(tokens);
   tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/printable.h"
+#include "base/text_format.h"
 #include "text/grammar/xml_terms.h"
 #include "text/reply/call_syntax.h"
 
@@ -40,7 +41,8 @@ Term CallTerms::arguments(const Tool& tool, const Schema& schema, Fidelity fidel
 Term CallTerms::arguments_under(const Schema& schema, bool follows_patterns) {
   const Notation notation = rules_.call_format == CallFormat::Gemma ? Notation::Gemma : Notation::Standard;
   ValueTerms& values = values_.emplace_back(terms_, schema, ValueStyle{PropertyOrder::Any, notation, follows_patterns});
-  return rules_.call_format == CallFormat::Xml ? xml_parameters(terms_, values) : values.json(schema.root(), kObject);
+  const XmlTags* tags = xml_tags_of(rules_.call_format);
+  return tags != nullptr ? xml_parameters(terms_, values, *tags) : values.json(schema.root(), kObject);
 }
 
 Term CallTerms::tool_names(Spelling spelling) {
@@ -67,11 +69,18 @@ Term CallTerms::trigger() {
   const Term tagged = terms_.sequence({opening, terms_.repeat(terms_.one_of(" \t\r")), terms_.one_of("\n<{")});
   if (format == CallFormat::Hermes) return tagged;
   return terms_.choice(
-      {tagged, terms_.sequence({terms_.text(kFunctionOpening), tool_names(Spelling::Raw), terms_.text(">")})});
+      {tagged, terms_.sequence({terms_.text(kXmlTags.function_opening), tool_names(Spelling::Raw), terms_.text(">")})});
 }
 
 Term CallTerms::call(bool may_lack_tag) {
   const CallFormat format = rules_.call_format;
+  if (is_addressed(format)) {
+    std::vector<Term> options;
+    options.reserve(callables_.size());
+    for (const Callable& tool : callables_)
+      options.push_back(format == CallFormat::Atem ? atem_call(tool) : harmony_call(tool));
+    return terms_.choice(std::move(options));
+  }
   const Term opening = terms_.text(opening_of(format));
   if (format == CallFormat::Mistral) return terms_.sequence(opening, mistral_call());
   if (format == CallFormat::Gemma) {
@@ -82,7 +91,7 @@ Term CallTerms::call(bool may_lack_tag) {
   const Term closing = terms_.sequence(newline, terms_.text(kCallClosing));
   if (format == CallFormat::Xml) {
     const Term function =
-        terms_.sequence(terms_.text(kFunctionOpening), named_arguments(Spelling::Raw, terms_.text(">\n")));
+        terms_.sequence(terms_.text(kXmlTags.function_opening), named_arguments(Spelling::Raw, terms_.text(">\n")));
     const Term untagged = may_lack_tag ? terms_.sequence(function, terms_.optional(closing)) : kNothing;
     return terms_.choice({terms_.sequence({opening, newline, function, closing}), untagged});
   }
@@ -110,6 +119,22 @@ Term CallTerms::mistral_call() {
   const Term list =
       terms_.sequence({terms_.optional(terms_.text(" ")), terms_.text("["), item, more, space, terms_.text("]")});
   return terms_.choice({named_arguments(Spelling::Raw, between), list});
+}
+
+// Templates write the recipient before the channel, and models mostly after it.
+Term CallTerms::harmony_call(const Callable& tool) {
+  const Term recipient = terms_.text(format_text("{}{}{}", kRecipient, rules_.messages->tool_prefix, tool.name));
+  const Term channel = terms_.text("<|channel|>commentary");
+  return terms_.sequence({terms_.choice({terms_.sequence(recipient, channel), terms_.sequence(channel, recipient)}),
+                          terms_.optional(terms_.one_of_texts({" json", " <|constrain|>json", "<|constrain|>json"})),
+                          terms_.text(kMessageBody), tool.arguments});
+}
+
+Term CallTerms::atem_call(const Callable& tool) {
+  const std::string header = format_text("{}{}{}{}", kRecipient, rules_.messages->tool_prefix, tool.name, kMessageBody);
+  const std::string function = format_text("{}{}{}", kAtemTags.function_opening, tool.name, kAtemTags.after_name);
+  return terms_.sequence({terms_.text(format_text("{}{}\n{}\n", header, kAtemTags.opening, function)), tool.arguments,
+                          terms_.text(format_text("\n{}", kAtemTags.closing))});
 }
 
 Term CallTerms::json_members(std::string_view key) {

@@ -17,9 +17,10 @@ class CallTerms {
   CallTerms(const CallTerms&) = delete;
   CallTerms& operator=(const CallTerms&) = delete;
 
-  // Text that can only be the start of a call. A tag that is merely mentioned is not.
+  // Text that can only be the start of a call. A tag that is merely mentioned is not. Not for addressed formats.
   Term trigger();
-  // One call, or one of Mistral's lists. Qwen's coding models sometimes leave out the opening tag.
+  // One call, with its header if it has one, or one of Mistral's lists. Qwen's coding models sometimes leave out the
+  // opening tag.
   Term call(bool may_lack_tag);
 
  private:
@@ -34,6 +35,8 @@ class CallTerms {
   Term named_arguments(Spelling spelling, Term between);
   Term json_members(std::string_view key);
   Term mistral_call();
+  Term harmony_call(const Callable& tool);
+  Term atem_call(const Callable& tool);
 
   Terms& terms_;
   const ReplyRules& rules_;

@@ -14,10 +14,15 @@ constexpr size_t kTellingBytes = 3;  // fewer of a tag's could start anything
 
 // Inside prose or a bare string these tags are free text, but a model that has started one finishes it.
 std::vector<std::string> usual_tags(const ReplyRules& rules) {
-  const CallFormat format = rules.call_format;
-  if (rules.tools.empty() || (format != CallFormat::Xml && format != CallFormat::Hermes)) return {};
-  if (format == CallFormat::Hermes) return {std::string(kCallOpening) + "\n{"};
-  return {std::string(kCallOpening) + "\n<", '\n' + std::string(kParameterClosing) + '\n'};
+  std::vector<std::string> tags;
+  if (rules.messages != nullptr) tags.emplace_back(rules.messages->separator());
+  if (rules.tools.empty()) return tags;
+  if (rules.call_format == CallFormat::Hermes) tags.push_back(std::string(kCallOpening) + "\n{");
+  if (const XmlTags* xml = xml_tags_of(rules.call_format)) {
+    tags.push_back(std::string(xml->opening) + "\n<");
+    tags.push_back(std::string(xml->padding).append(xml->parameter_closing) + '\n');
+  }
+  return tags;
 }
 
 std::optional<char> next_in_tag(std::string_view text, const std::vector<std::string>& tags) {

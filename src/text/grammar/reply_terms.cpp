@@ -28,6 +28,7 @@ ReplyTerms::ReplyTerms(Terms& terms, const ReplyRules& rules, const ReplySchemas
 }
 
 Term ReplyTerms::reply() {
+  if (rules_.messages != nullptr) return messages();
   const Term direct = answer(thought_opening_);
   if (rules_.thought == ThoughtStart::Open) return thought(direct);
   if (thought_opening_ == kNothing) return direct;
@@ -78,6 +79,43 @@ Term ReplyTerms::thought(Term answer) {
     unclosed = terms_.unless(calls, terms_.containing(closing));
   }
   return terms_.sequence(text_without(closing), terms_.choice({terms_.sequence(closing, answer), unclosed}));
+}
+
+// Only the first message may be a thought, so that one that is closed for its length is the last.
+Term ReplyTerms::messages() {
+  const Term rest = after_thought(rules_.thought == ThoughtStart::Never);
+  if (rules_.thought == ThoughtStart::Never || rules_.thought == ThoughtStart::Barred) return rest;
+  const Term separator = terms_.text(rules_.messages->separator());
+  const Term ending = terms_.choice({terms_.sequence(separator, rest), allows_prose_ ? kEmpty : kNothing});
+  const Term in_thought = terms_.sequence(text_without(separator), ending);
+  if (rules_.thought == ThoughtStart::Open) return in_thought;
+  return terms_.choice({rest, terms_.sequence(terms_.text(rules_.messages->thought.opening), in_thought)});
+}
+
+// The messages of text and then of calls, from the first one's header or from inside an answer.
+Term ReplyTerms::after_thought(bool is_in_answer) {
+  const MessageSyntax& syntax = *rules_.messages;
+  const Term header = terms_.text(syntax.answer), separator = terms_.text(syntax.separator());
+  if (!is_addressed(rules_.call_format)) return terms_.sequence(is_in_answer ? kEmpty : header, answer(kNothing));
+
+  const Term more_calls = rules_.parallel_calls ? terms_.repeat(terms_.sequence(separator, call_)) : kEmpty;
+  const Term calls = terms_.sequence(call_, more_calls);
+  if (rules_.tool_choice == ToolChoice::Required) return terms_.sequence(is_in_answer ? separator : kEmpty, calls);
+  if (rules_.schema) {
+    const Term json = terms_.sequence(newlines_, answer_in_json());
+    return is_in_answer ? json : terms_.choice({calls, terms_.sequence(header, json)});
+  }
+
+  const Term prose = terms_.except(kAnything, terms_.sequence({unquoted(), separator, kAnything}));
+  const Term closed_prose = terms_.sequence(terms_.both(prose, unquoted()), separator);
+  // A model that wants to call what it may not would write the arguments in a preamble.
+  const bool has_preamble = !syntax.preamble.empty() && calls != kNothing;
+  const Term preamble =
+      has_preamble ? terms_.sequence(terms_.text(syntax.preamble), text_without(separator)) : kNothing;
+  const Term earlier = terms_.choice({terms_.sequence(header, closed_prose), terms_.sequence(preamble, separator)});
+  const Term rest =
+      terms_.sequence(terms_.repeat(earlier), terms_.choice({calls, terms_.sequence(header, prose), preamble}));
+  return is_in_answer ? terms_.choice({prose, terms_.sequence(closed_prose, rest)}) : rest;
 }
 
 // Starting from this Markdown state, the texts after which a call would not count as quoted.

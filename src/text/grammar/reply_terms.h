@@ -25,6 +25,8 @@ class ReplyTerms {
   Term prose_with_calls(Term barred);
   Term calls_alone();
   Term thought(Term answer);
+  Term messages();
+  Term after_thought(bool is_in_answer);
   Term unquoted(const Quoting& quoting = {});
   Term text_without(Term barred) { return terms_.except(kAnything, terms_.containing(barred)); }
 

@@ -90,7 +90,7 @@ TokenIndex::Start TokenIndex::start_of(std::string_view text) const {
 bool TokenIndex::is_text(uint32_t token) const {
   const std::string_view bytes = tokenizer_.bytes(token);
   if (bytes.empty() || bytes.size() > kLongestToken || tokenizer_.is_stop(token)) return false;
-  return !tokenizer_.is_control(token) || is_inner_tag(bytes);
+  return !tokenizer_.is_control(token) || is_inner_tag(bytes) || closes_message(bytes) || bytes == kMessageStart;
 }
 
 }  // namespace ridge

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/local_time.h"
 #include "text/jinja/value.h"
 
 // What a template can call.
@@ -51,7 +52,7 @@ class Refusal : public Error {
 // The global functions of one rendering.
 class Globals {
  public:
-  Globals();
+  explicit Globals(LocalTime now);
   ~Globals();
   Globals(const Globals&) = delete;
   Globals& operator=(const Globals&) = delete;

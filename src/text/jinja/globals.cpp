@@ -1,6 +1,5 @@
 // Jinja's global functions.
 
-#include "base/local_time.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -81,17 +80,17 @@ Value raise_exception(const Arguments& arguments) {
   throw Refusal("{}", to_text(arguments.required(0, "message")).str());
 }
 
-Value strftime_now(const Arguments& arguments) {
+Value strftime_now(LocalTime now, const Arguments& arguments) {
   const MarkedText& pattern = arguments.required(0, "format").text();
   spend(100 + pattern.size());
   TextBuilder text;
-  text.add(format_local_time(pattern.str()), pattern.has_user_text());
+  text.add(format_time(now, pattern.str()), pattern.has_user_text());
   return text.take();
 }
 
 }  // namespace
 
-Globals::Globals() {
+Globals::Globals(LocalTime now) {
   const auto define = [&](std::string_view name, std::function<Value(const Arguments&)> body) {
     functions_.set(Value::trusted(name), make_function(std::move(body)));
   };
@@ -100,7 +99,7 @@ Globals::Globals() {
   define("joiner", joiner);
   define("raise_exception", raise_exception);
   define("range", range);
-  define("strftime_now", strftime_now);
+  define("strftime_now", [now](const Arguments& arguments) { return strftime_now(now, arguments); });
   define("namespace", [this](const Arguments& arguments) {
     const auto space = namespaces_.emplace_back(std::make_shared<Namespace>());
     for (const auto& [name, value] : dict(arguments)) space->set(name, value);

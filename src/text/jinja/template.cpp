@@ -210,10 +210,10 @@ Template::Template(std::string_view source) {
   body_ = parse(unicode::without_byte_order_mark(source));
 }
 
-MarkedText Template::render(const Dict& variables, uint64_t max_steps) const {
+MarkedText Template::render(const Dict& variables, uint64_t max_steps, LocalTime now) const {
   try {
     const Budget budget(max_steps);
-    const Globals globals;
+    const Globals globals(now);
     Scope scope(variables, globals);
     TextBuilder out;
     run(body_, scope, out);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/local_time.h"
 #include "text/jinja/syntax.h"
 
 namespace ridge::jinja {
@@ -15,7 +16,7 @@ class Template {
  public:
   explicit Template(std::string_view source);
 
-  MarkedText render(const Dict& variables, uint64_t max_steps) const;
+  MarkedText render(const Dict& variables, uint64_t max_steps, LocalTime now = local_time_now()) const;
 
  private:
   Body body_;

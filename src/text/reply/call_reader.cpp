@@ -10,11 +10,11 @@ const grammar::Schema& DeclaredTool::schema() const {
 
 bool CallReader::sees_opening(CallFormat format, Cursor& cursor) {
   return cursor.sees(opening_of(format)) || (format == CallFormat::Llama && cursor.sees("{")) ||
-         (format == CallFormat::Xml && cursor.sees(kFunctionOpening));
+         (format == CallFormat::Xml && cursor.sees(kXmlTags.function_opening));
 }
 
 std::unique_ptr<CallReader> CallReader::make(CallFormat format, DeclaredTools tools) {
-  if (format == CallFormat::Xml) return make_xml_call_reader(tools);
+  if (const XmlTags* tags = xml_tags_of(format)) return make_xml_call_reader(*tags, tools);
   return format == CallFormat::Gemma ? make_gemma_call_reader(tools) : make_json_call_reader(format, tools);
 }
 

@@ -34,7 +34,7 @@ class CallReader {
   enum class Status { Unfinished, Complete, Broken };
 
   static bool sees_opening(CallFormat format, Cursor& cursor);
-  // The tools must outlive the reader.
+  // The tools must outlive the reader. For an addressed format, give only the tool that the header has named.
   static std::unique_ptr<CallReader> make(CallFormat format, DeclaredTools tools);
   virtual ~CallReader() = default;
 
@@ -59,11 +59,11 @@ class CallReader {
   size_t position_ = 0;
 };
 
-// For Hermes, Llama and Mistral.
+// For Hermes, Llama, Mistral and Harmony.
 std::unique_ptr<CallReader> make_json_call_reader(CallFormat format, DeclaredTools tools);
 // For {"name": N, "arguments": {...}} without a tag, or the first of a list of them.
 std::unique_ptr<CallReader> make_bare_call_reader(DeclaredTools tools);
-std::unique_ptr<CallReader> make_xml_call_reader(DeclaredTools tools);
+std::unique_ptr<CallReader> make_xml_call_reader(const XmlTags& tags, DeclaredTools tools);
 std::unique_ptr<CallReader> make_gemma_call_reader(DeclaredTools tools);
 
 }  // namespace ridge

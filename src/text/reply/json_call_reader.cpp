@@ -1,4 +1,4 @@
-// Reads the calls whose arguments are JSON: Hermes's, Llama's, Mistral's and bare ones.
+// Reads the calls whose arguments are JSON: Hermes's, Llama's, Mistral's, Harmony's and bare ones.
 
 #include "text/grammar/characters.h"
 #include "text/reply/call_reader.h"
@@ -15,9 +15,10 @@ struct Frame {
   std::string_view closing;
   bool takes_list = false;
   bool takes_name = false;  // N[ARGS]{...} in place of the object
+  bool has_name = false;    // a header has named the tool, so the object is its arguments
 
   // Without a tag, only the object's members tell a call from other JSON.
-  bool is_bare() const { return opening.empty(); }
+  bool is_bare() const { return opening.empty() && !has_name; }
 };
 
 // Copies a JSON object up to its closing brace. It escapes the raw newlines that models leave in strings.
@@ -80,7 +81,10 @@ class JsonCallReader final : public CallReader {
     if (!is_listed_) cursor.take(frame_.opening);
     const bool is_listed = is_listed_ || (frame_.takes_list && cursor.take_after_space("["));
     const DeclaredTool* tool = nullptr;
-    if (frame_.takes_name && !is_listed) {
+    if (frame_.has_name) {
+      if (!cursor.take_after_space("{")) return false;
+      tool = &tools_.front();
+    } else if (frame_.takes_name && !is_listed) {
       tool = read_name(cursor);
       if (!tool) return false;
     } else {
@@ -166,6 +170,7 @@ std::unique_ptr<CallReader> make_json_call_reader(CallFormat format, DeclaredToo
   Frame frame{kCallOpening, kCallClosing};
   if (format == CallFormat::Llama) frame = {kLlamaCallOpening, ";"};
   if (format == CallFormat::Mistral) frame = {.opening = kMistralCallOpening, .takes_list = true, .takes_name = true};
+  if (format == CallFormat::Harmony) frame = {.has_name = true};
   return std::make_unique<JsonCallReader>(frame, tools);
 }
 

@@ -4,6 +4,7 @@
 
 #include "text/reply/call_reader.h"
 #include "text/reply/held_calls.h"
+#include "text/reply/message_header.h"
 #include "text/reply/quoting.h"
 
 namespace ridge {
@@ -62,7 +63,7 @@ class ReplyParser::Reader {
   enum class Supply { More, Ended, Cut };
 
   void read_schemas() const {
-    const bool needs_all = rules_.call_format == CallFormat::Xml || rules_.call_format == CallFormat::Gemma;
+    const bool needs_all = xml_tags_of(rules_.call_format) != nullptr || rules_.call_format == CallFormat::Gemma;
     for (const DeclaredTool& tool : tools_) {
       if (needs_all || tool.strict) tool.schema();
     }
@@ -81,7 +82,7 @@ class ReplyParser::Reader {
     return std::exchange(events_, {});
   }
 
-  bool is_thinking() const { return is_in_thought_ && !held_; }
+  bool is_thinking() const { return is_in_thought_ && !held_ && !is_closing_message(); }
   bool may_end() const { return !is_in_thought_ || (held_ && held_->is_whole()); }
   bool has_answer() const { return has_answer_ || started_calls_ > 0 || held_; }
   const std::optional<std::string>& stop_string() const { return stops_.found(); }
@@ -101,6 +102,7 @@ class ReplyParser::Reader {
   bool must_wait(const Cursor& cursor) const { return cursor.is_starved && supply_ == Supply::More; }
 
   bool read_start() {
+    if (rules_.messages != nullptr) return read_first_header();
     Cursor cursor{unread_};
     if (rules_.thought != ThoughtStart::Never && cursor.take_after_space(rules_.thought_tags.opening))
       is_in_thought_ = true;
@@ -110,9 +112,58 @@ class ReplyParser::Reader {
     return true;
   }
 
+  bool read_first_header() {
+    Cursor cursor{unread_};
+    const bool has_header = rules_.thought != ThoughtStart::Never && rules_.thought != ThoughtStart::Open;
+    if (has_header && read_header(cursor)) return true;
+    if (must_wait(cursor)) return false;
+    if (cursor.is_starved) unread_.clear();
+    place_ = Place::Prose;
+    return true;
+  }
+
+  // Goes on to the message whose header is at the cursor, if one is.
+  bool read_header(Cursor& cursor) {
+    const bool has_recipients = is_addressed(rules_.call_format) && has_room_for_call();
+    const auto header = take_header(cursor, *rules_.messages, has_recipients ? tools_ : DeclaredTools());
+    if (!header) return false;
+    unread_.erase(0, cursor.position);
+    is_in_thought_ = header->kind == MessageHeader::Kind::Thought;
+    is_in_preamble_ = header->kind == MessageHeader::Kind::Preamble;
+    spaces_ = (is_in_thought_ ? has_thought_ : has_answer_) ? "\n\n" : "";
+    quoting_ = {};
+    trims_answer_ = true;
+    place_ = Place::Prose;
+    if (header->tool != nullptr) open_call(CallReader::make(rules_.call_format, {header->tool, 1}));
+    return true;
+  }
+
+  bool is_closing_message() const {
+    return rules_.messages != nullptr && unread_.starts_with(rules_.messages->closing);
+  }
+
+  // An answer may show the separator in code, or hold it in a string of its JSON.
+  bool may_close_message() const {
+    if (rules_.messages == nullptr) return false;
+    return is_in_thought_ || is_in_preamble_ || (rules_.schema ? !has_answer_ : quoting_.of_call() == Quoted::No);
+  }
+
+  // Reads a separator with the next header, or as much of them as ends the reply.
+  bool read_message_end(Cursor& cursor) {
+    Cursor ahead = cursor;
+    if (ahead.take(rules_.messages->separator()) && read_header(ahead)) return true;
+    cursor.is_starved = ahead.is_starved;
+    const bool ends_reply = ahead.is_starved && supply_ != Supply::More && is_closing_message();
+    if (ends_reply) unread_.clear();
+    return ends_reply;
+  }
+
+  bool has_room_for_call() const { return !tools_.empty() && (rules_.parallel_calls || started_calls_ == 0); }
+
+  // Whether prose may hold a call here.
   // Llama's calls replace the answer instead of appearing inside it, and so do all calls when the answer is JSON.
   bool may_call() const {
-    if (tools_.empty() || (!rules_.parallel_calls && started_calls_ > 0)) return false;
+    if (!has_room_for_call() || is_addressed(rules_.call_format)) return false;
     const bool is_llama = rules_.call_format == CallFormat::Llama;
     return is_in_thought_ ? !is_llama : !has_answer_ || !(is_llama || rules_.schema);
   }
@@ -132,8 +183,9 @@ class ReplyParser::Reader {
     take_prose(std::min(unread_.find_first_of("<{[`~"), unread_.size()));
     if (unread_.empty() || stops_.found()) return false;
     Cursor cursor{unread_};
+    if (may_close_message() && read_message_end(cursor)) return true;
     const Quoted quoted = how_quoted();
-    if (is_in_thought_ && cursor.take(rules_.thought_tags.closing)) {
+    if (is_in_thought_ && rules_.messages == nullptr && cursor.take(rules_.thought_tags.closing)) {
       unread_.erase(0, cursor.position);
       spaces_.clear();
       quoting_ = {};
@@ -263,6 +315,7 @@ class ReplyParser::Reader {
 
   Place place_ = Place::Start;
   bool is_in_thought_;
+  bool is_in_preamble_ = false;
   Quoting quoting_;
   std::string spaces_;  // read, but not yet passed on
   bool has_thought_ = false;

@@ -1,4 +1,4 @@
-// Reads <function=N><parameter=K>V</parameter></function>.
+// Reads <function=N><parameter=K>V</parameter></function>, in any XmlTags.
 
 #include "text/grammar/characters.h"
 #include "text/reply/call_reader.h"
@@ -13,14 +13,15 @@ using grammar::Spelling;
 // Values are bare text, so only the schema tells "7" from 7. A string streams; other values are read once whole.
 class XmlCallReader final : public CallReader {
  public:
-  explicit XmlCallReader(DeclaredTools tools) : tools_(tools) {}
+  XmlCallReader(const XmlTags& tags, DeclaredTools tools)
+      : tags_(tags), tools_(tools), name_ends_{tags.after_name[0], '\n'} {}
 
   Status read(std::string_view text) override {
     if (Cursor cursor{text}; !tool_ && !read_head(cursor)) return failure_of(cursor);
     while (true) {
       if (is_in_value_ && !read_value(text)) return Status::Unfinished;
       Cursor cursor{text, position_};
-      if (cursor.take_after_space(kFunctionClosing) || cursor.take_after_space(kCallClosing)) {
+      if (cursor.take_after_space(tags_.function_closing) || cursor.take_after_space(tags_.closing)) {
         arguments_ += '}';
         position_ = cursor.position;
         return Status::Complete;
@@ -30,35 +31,36 @@ class XmlCallReader final : public CallReader {
   }
 
   std::unique_ptr<CallReader> read_ending(Cursor& cursor) const override {
-    cursor.take_after_space(kCallClosing);
+    cursor.take_after_space(tags_.closing);
     return nullptr;
   }
 
  private:
-  static constexpr std::string_view kAfterName = ">\n";
-
-  static bool sees_next_tag(Cursor& cursor) {
+  bool sees_next_tag(Cursor& cursor) const {
     cursor.skip(kWhiteSpace);
-    return std::ranges::any_of(kTagsAfterValue, [&](std::string_view tag) { return cursor.sees(tag); });
+    return std::ranges::any_of(tags_.after_value(), [&](std::string_view tag) { return cursor.sees(tag); });
   }
 
   bool read_head(Cursor& cursor) {
-    cursor.take(kCallOpening);
-    if (!cursor.take_after_space(kFunctionOpening)) return false;
-    const auto tool = std::ranges::find_if(tools_, [&](const Tool& known) { return cursor.take(known.name + '>'); });
+    cursor.take(tags_.opening);
+    if (!cursor.take_after_space(tags_.function_opening)) return false;
+    const auto tool = std::ranges::find_if(
+        tools_, [&](const Tool& known) { return cursor.take(std::string(known.name).append(tags_.after_name)); });
     if (tool == tools_.end() || !sees_next_tag(cursor)) return false;
     tool_ = &*tool;
-    odd_names_ = tool->schema().names_holding(kAfterName);
+    odd_names_ = tool->schema().names_holding(name_ends_);
     arguments_ = "{";
     position_ = cursor.position;
     return true;
   }
 
   bool read_name(Cursor& cursor) {
-    if (!cursor.take_after_space(kParameterOpening)) return false;
-    const auto odd = std::ranges::find_if(odd_names_, [&](const auto& name) { return cursor.sees(name + ">\n"); });
-    const std::string_view name = odd != odd_names_.end() && cursor.take(*odd) ? *odd : cursor.take_until(kAfterName);
-    if (cursor.is_starved || !cursor.take(">") || (!cursor.take("\n") && cursor.is_starved)) return false;
+    if (!cursor.take_after_space(tags_.parameter_opening)) return false;
+    const auto odd = std::ranges::find_if(
+        odd_names_, [&](std::string name) { return cursor.sees(name.append(tags_.after_name).append(tags_.padding)); });
+    const std::string_view name = odd != odd_names_.end() && cursor.take(*odd) ? *odd : cursor.take_until(name_ends_);
+    if (cursor.is_starved || !cursor.take(tags_.after_name) || (!cursor.take(tags_.padding) && cursor.is_starved))
+      return false;
     shapes_.clear();
     const grammar::Schema& schema = tool_->schema();
     for (const Shape& object : schema.shapes(schema.root())) {
@@ -79,8 +81,8 @@ class XmlCallReader final : public CallReader {
     Cursor cursor{text};
     for (; (end = std::min(text.find_first_of("\n<", end), text.size())) < text.size(); ++end) {
       cursor = {text, end};
-      cursor.take("\n");
-      is_in_value_ = !cursor.take(kParameterClosing) || !sees_next_tag(cursor);
+      cursor.take(tags_.padding);
+      is_in_value_ = !cursor.take(tags_.parameter_closing) || !sees_next_tag(cursor);
       if (!is_in_value_ || cursor.is_starved) break;
     }
     if (is_string_) arguments_ += spelt(text.substr(position_, end - position_), Spelling::Escaped);
@@ -107,7 +109,9 @@ class XmlCallReader final : public CallReader {
     }
   }
 
+  const XmlTags& tags_;
   DeclaredTools tools_;
+  std::string name_ends_;               // the bytes that end an ordinary name
   std::vector<std::string> odd_names_;  // names that look like syntax, known only from the schema
   bool is_in_value_ = false;
   std::vector<const Shape*> shapes_;  // of the current value
@@ -117,6 +121,8 @@ class XmlCallReader final : public CallReader {
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_xml_call_reader(DeclaredTools tools) { return std::make_unique<XmlCallReader>(tools); }
+std::unique_ptr<CallReader> make_xml_call_reader(const XmlTags& tags, DeclaredTools tools) {
+  return std::make_unique<XmlCallReader>(tags, tools);
+}
 
 }  // namespace ridge

@@ -39,7 +39,7 @@ TEST(Windows, VariablesAreUtf8) {
 }
 
 TEST(Windows, TimesTakeThePatternsOfLinux) {
-  EXPECT_EQ(format_local_time("%-d 日 %Q %% %"), std::to_string(std::stoi(format_local_time("%d"))) + " 日 %Q % %");
+  EXPECT_EQ(format_time(std::chrono::local_days(std::chrono::year(2026) / 3 / 7), "%-d 日 %Q %% %"), "7 日 %Q % %");
 }
 
 TEST(Windows, AProcessGetsItsArgumentsAsTheyAre) {

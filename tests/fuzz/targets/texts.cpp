@@ -14,9 +14,12 @@ namespace ridge::fuzz {
 namespace {
 
 constexpr uint64_t kTemplateSteps = 30'000;
-constexpr size_t kLongestReply = 96;
+constexpr size_t kLongestReply = 192;
+constexpr uint8_t kFirstAddressed = 128;  // of the choices of rules
 
 ReplyRules rules_for(uint8_t choice) {
+  if (choice >= kFirstAddressed)
+    return test::with_messages(test::kAddressedFormats[choice % 2], static_cast<ThoughtStart>(choice / 2 % 5));
   return test::with_tools(test::kFormats[choice % 5], static_cast<ThoughtStart>(choice / 5 % 4));
 }
 
@@ -105,9 +108,12 @@ void reply(std::string_view input) {
 // As a tool's parameters, and as the answer's format.
 void schema(std::string_view input) {
   const auto [text, wishes] = sections<2>(input);
-  ReplyRules call{.call_format = rules_for(wishes.size()).call_format,
-                  .tools = {{"f", std::string(text)}},
-                  .tool_choice = ToolChoice::Required};
+  const size_t form = wishes.size() % (std::size(test::kFormats) + std::size(test::kAddressedFormats));
+  ReplyRules call = form < std::size(test::kFormats)
+                        ? test::with_tools(test::kFormats[form])
+                        : test::with_messages(test::kAddressedFormats[form % 2], ThoughtStart::Barred);
+  call.tools = {{"f", std::string(text)}};
+  call.tool_choice = ToolChoice::Required;
   try {
     if (const auto written = write_reply(call, wishes)) require_whole_calls(test::parse(call, {*written}));
   } catch (const InputError&) {

@@ -2,6 +2,8 @@
 
 const numberFields = [...byId("numbers").querySelectorAll("input")];
 const systemField = byId("choices").elements.system;
+const effortField = byId("choices").elements.reasoning_effort;
+const storedFields = [systemField, effortField, ...numberFields];
 
 function storeSetting(name, text) {
   if (remember("localStorage", name, text)) hideNotice("setting");
@@ -9,7 +11,7 @@ function storeSetting(name, text) {
 }
 
 function restoreSettings() {
-  for (const field of [systemField, ...numberFields]) field.value = recall("localStorage", field.name) ?? field.value;
+  for (const field of storedFields) field.value = recall("localStorage", field.name) ?? field.value;
   byId("think").checked = recall("localStorage", "think") !== "false";
 }
 
@@ -27,7 +29,10 @@ function chatRequest(model, messages) {
   const system = systemField.value.trim() ? [{ role: "system", content: systemField.value }] : [];
   const request = { model: model.name, messages: [...system, ...messages] };
   for (const field of numberFields) if (field.value && field.validity.valid) request[field.name] = field.valueAsNumber;
-  if (model.capabilities.includes("thinking")) request.chat_template_kwargs = { enable_thinking: byId("think").checked };
+  if (model.capabilities.includes("thinking")) {
+    request.chat_template_kwargs = { enable_thinking: byId("think").checked };
+    if (effortField.value) request.reasoning_effort = effortField.value;
+  }
   return request;
 }
 
@@ -35,7 +40,7 @@ byId("choices").oninput = ({ target }) => {
   if (target.validity.valid) storeSetting(target.name, target.value);
 };
 byId("choices").onreset = () => {
-  for (const field of [systemField, ...numberFields]) storeSetting(field.name, "");
+  for (const field of storedFields) storeSetting(field.name, "");
 };
 // Escape would leave a wrong value in its field unnoticed.
 byId("preferences").oncancel = (event) => {

@@ -1,7 +1,6 @@
-#include "base/local_time.h"
+#include "base/time_parts.h"
 
 #include <array>
-#include <ctime>
 #include <string_view>
 
 #include "base/windows/win32.h"
@@ -30,10 +29,14 @@ std::string for_windows(std::string_view pattern) {
 
 }  // namespace
 
-std::string format_local_time(const std::string& pattern) {
+std::tm present_time_parts() {
   const std::time_t now = std::time(nullptr);
   std::tm parts{};
   localtime_s(&parts, &now);
+  return parts;
+}
+
+std::string format_time_parts(const std::tm& parts, const std::string& pattern) {
   std::array<wchar_t, 4096> text{};
   return narrow({text.data(), std::wcsftime(text.data(), text.size(), wide(for_windows(pattern)).c_str(), &parts)});
 }

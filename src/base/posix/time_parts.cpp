@@ -1,14 +1,17 @@
-#include "base/local_time.h"
+#include "base/time_parts.h"
 
 #include <array>
-#include <ctime>
 
 namespace ridge {
 
-std::string format_local_time(const std::string& pattern) {
+std::tm present_time_parts() {
   const std::time_t now = std::time(nullptr);
   std::tm parts{};
   localtime_r(&now, &parts);
+  return parts;
+}
+
+std::string format_time_parts(const std::tm& parts, const std::string& pattern) {
   std::array<char, 4096> text{};
   return {text.data(), std::strftime(text.data(), text.size(), pattern.c_str(), &parts)};
 }
