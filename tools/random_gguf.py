@@ -24,9 +24,11 @@ KINDS = {
     "F16": Kind(1, 1, 2),
     "Q4_0": Kind(2, 32, 18, 0, 4.6),
     "Q8_0": Kind(8, 32, 34, 0, 74),
+    "Q4_K": Kind(12, 256, 144, 0, 260),
     "Q6_K": Kind(14, 256, 210, 208, 1370),
     "IQ3_XXS": Kind(18, 256, 98, 0, 143),
     "IQ4_NL": Kind(20, 32, 18, 0, 68),
+    "MXFP4": Kind(39, 32, 17, 0, 2.9),
     "Q2_0": Kind(42, 64, 18, 0, 0.71),
 }
 
@@ -35,6 +37,7 @@ class Tensor(NamedTuple):
     name: str
     shape: tuple[int, ...]  # fastest first
     kind: str = "F32"
+    gain: float = 1  # on the weights
 
     def size(self) -> int:
         return math.prod(self.shape) // KINDS[self.kind].weights * KINDS[self.kind].size
@@ -62,22 +65,34 @@ def encoded(value: Any) -> bytes:
 def header_of(keys: dict[str, Any], tensors: list[Tensor], offsets: list[int]) -> bytes:
     parts = [b"GGUF", struct.pack("<IQQ", 3, len(tensors), len(keys))]
     parts += (string(key) + encoded(value) for key, value in keys.items())
-    for (name, shape, kind), offset in zip(tensors, offsets, strict=False):
+    for (name, shape, kind, _), offset in zip(tensors, offsets, strict=False):
         parts += (string(name), struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, KINDS[kind].number, offset))
     header = b"".join(parts)
     return header + bytes(-len(header) % ALIGNMENT)
 
 
-def block_pool(name: str, columns: int) -> np.ndarray:
-    """Random blocks, whose weights keep a product as large as its input."""
+def byte_level_tokens(count: int) -> list[str]:
+    """The characters that stand for bytes, the result of the merge "t h", and numbered words."""
+    tokens = [chr(code) for code in range(33, 324) if not 127 <= code <= 160 and code != 173] + ["th"]
+    return tokens + [f"Ġ{number}" for number in range(len(tokens), count)]
+
+
+def block_pool(name: str, columns: int, gain: float) -> np.ndarray:
+    """Random blocks, whose weights make a product `gain` times as large as its input."""
     kind, random = KINDS[name], np.random.default_rng(columns)
     if name == "F16":
-        values = random.standard_normal((POOL_BYTES, 1), np.float32) * np.float32(columns**-0.5)
+        values = random.standard_normal((POOL_BYTES, 1), np.float32) * np.float32(gain * columns**-0.5)
         return values.astype("<f2").view(np.uint8)
     blocks = random.integers(256, size=(2 * POOL_BYTES // kind.size, kind.size), dtype=np.uint8)
     if name == "Q2_0":  # its fourth code has no opposite
         blocks &= ~((blocks & (blocks >> 1) & 0x55) << 1)
-    blocks[:, kind.scale_at : kind.scale_at + 2] = np.array([columns**-0.5 / kind.deviation], "<f2").view(np.uint8)
+    scale = gain * columns**-0.5 / kind.deviation
+    if name == "MXFP4":  # one of the two powers of two around the scale
+        blocks[:, 0] = 127 + math.floor(math.log2(scale)) + blocks[:, 0] % 2
+        return blocks
+    # Q4_K's second factor takes the codes' mean away.
+    factors = np.array([scale, 7.5 * scale] if name == "Q4_K" else [scale], "<f2").view(np.uint8)
+    blocks[:, kind.scale_at : kind.scale_at + len(factors)] = factors
     return blocks
 
 
@@ -87,19 +102,19 @@ def floats_of(tensor: Tensor, random: np.random.Generator) -> np.ndarray:
         return 1 + values / 10
     if tensor.name.endswith(("_a", "dt.bias")):  # decay rates are negative, and heads differ in how soon they forget
         return -1 - 3 * np.abs(values)
-    return values * np.float32(tensor.shape[0] ** -0.5)
+    return values * np.float32(tensor.gain * tensor.shape[0] ** -0.5)
 
 
 def fill(file: int, tensors: list[Tensor], places: list[int]) -> None:
     """Matrices are stretches of a pool of blocks, each from a random start."""
-    wanted = sorted({(tensor.kind, tensor.shape[0]) for tensor in tensors if tensor.kind != "F32"})
+    wanted = sorted({(tensor.kind, tensor.shape[0], tensor.gain) for tensor in tensors if tensor.kind != "F32"})
 
     def write(tensor: Tensor, place: int) -> None:
         random, end = np.random.default_rng(place), place + tensor.size()
         if tensor.kind == "F32":
             os.pwrite(file, floats_of(tensor, random), place)
             return
-        pool = pools[tensor.kind, tensor.shape[0]]
+        pool = pools[tensor.kind, tensor.shape[0], tensor.gain]
         while place < end:
             stretch = pool[random.integers(len(pool) // 2) :].reshape(-1)[: end - place]
             place += os.pwrite(file, stretch, place)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from random_gguf import Tensor, write
+from random_gguf import Tensor, byte_level_tokens, write
 
 WIDTH, STREAMS, RANK, VOCABULARY = 2560, 4, 320, 248320
 EXPERTS, HIDDEN, NGRAM_HEADS, NGRAM_WIDTH = 512, 640, 16, 160
@@ -101,9 +101,7 @@ def keys_of(given: argparse.Namespace) -> dict[str, Any]:
         | {"head_offsets": given.table_rows * np.arange(NGRAM_HEADS, dtype="<u8")},
     }
     model |= {f"{group}.{key}": value for group, members in groups.items() for key, value in members.items()}
-    # The characters that stand for bytes, one merge, and numbered words.
-    tokens = [chr(code) for code in range(33, 324) if not 127 <= code <= 160 and code != 173] + ["th"]
-    tokens += [f"Ġ{number}" for number in range(len(tokens), VOCABULARY)]
+    tokens = byte_level_tokens(VOCABULARY)
     tokenizer = {"model": "gpt2", "pre": "qwen35", "tokens": tokens, "merges": ["t h"], "eos_token_id": 248044}
     return (
         {"general.architecture": "qwen4exp", "general.name": "Flash-Next's shapes with random weights"}

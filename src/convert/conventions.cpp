@@ -59,7 +59,7 @@ void change_delta_net(SourceTensor& tensor, const DeltaNet& op, bool to_gguf) {
 }  // namespace
 
 void change_conventions(SourceTensor& tensor, const Model& model, bool to_gguf) {
-  if (model.architecture == "llama") change_llama(tensor, *find_op<Attention>(model), to_gguf);
+  if (model.architecture == "llama" || is_mistral3(model)) change_llama(tensor, *find_op<Attention>(model), to_gguf);
   if (const auto* op = find_op<DeltaNet>(model)) change_delta_net(tensor, *op, to_gguf);
   if (is_qwen35(model) && tensor.role.ends_with("norm.weight") && !tensor.is("ssm_norm")) {
     change_values(tensor, [=](float value) { return to_gguf ? value + 1 : value - 1; });

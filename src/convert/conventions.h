@@ -19,6 +19,7 @@ const Kind* find_op(const Model& model) {
   return nullptr;
 }
 
+inline bool is_mistral3(const Model& model) { return model.architecture == "mistral3"; }
 inline bool is_qwen35(const Model& model) { return model.architecture.starts_with("qwen35"); }
 
 }  // namespace ridge

@@ -1,6 +1,7 @@
 #include "convert/convert.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "base/arithmetic.h"
@@ -8,13 +9,16 @@
 #include "base/mapped_file.h"
 #include "base/printable.h"
 #include "base/thread_pool.h"
-#include "convert/conventions.h"
 #include "convert/headers.h"
 
 namespace ridge {
 namespace {
 
 constexpr uint64_t kWeightsAStep = 4 << 20;
+
+// The architectures whose settings and tensors have entries in this layer's tables.
+constexpr auto kWritable =
+    std::to_array<std::string_view>({"llama", "mistral3", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"});
 
 class DataWriter {
  public:
@@ -63,10 +67,7 @@ Conversion convert_model(const Checkpoint& checkpoint, const Recipe& recipe, New
     throw InputError("{} is the model itself; write to another file", printable_path(file.path()));
   }
   const Model model = load_model(checkpoint);
-  // The settings and tensors of Gemma, Flash-Next and gpt-oss have no entries in this layer's tables.
-  const auto* mixture = find_op<Mixture>(model);
-  if (find_op<AddNormed>(model) != nullptr || find_op<Spread>(model) != nullptr ||
-      (mixture != nullptr && mixture->has_biases())) {
+  if (std::ranges::count(kWritable, model.architecture) == 0) {
     throw InputError("convert cannot write {} models; run this one as it is, or use a published GGUF",
                      model.architecture);
   }

@@ -34,6 +34,8 @@ constexpr std::array<Names, 2> kYarnReals{{
     {"rope.scaling.yarn_beta_slow", "beta_slow"},
 }};
 constexpr Names kYarnMagnitude{"rope.scaling.yarn_attn_factor", "attention_factor"};
+constexpr Names kYarnLowerRate{"rope.scaling.yarn_log_multiplier", "mscale_all_dim"};
+constexpr Names kQueryGrowth{"attention.temperature_scale", "llama_4_scaling_beta"};
 
 void read_scaling(const Settings& settings, RopeSettings& keys, SharedSettings& shared) {
   constexpr Names kMagnitude{"rope.scaling.attn_factor", ""};
@@ -55,12 +57,27 @@ void read_scaling(const Settings& settings, RopeSettings& keys, SharedSettings& 
   }
 }
 
+// llama.cpp reads these only for mistral3, and takes the upper rate for 1.
+void read_mistral3_scaling(const Settings& settings, const Model& model, RopeSettings& keys, SharedSettings& shared) {
+  if (shared.rope_kind == "yarn" && keys.has_yarn_rates()) {
+    if (!is_mistral3(model)) settings.refuse(keys.lower_rate_key(), "other readers would pass over that");
+    if (settings.positive(keys.upper_rate_key(), 1) != 1)
+      settings.refuse(keys.upper_rate_key(), "other readers would pass over that");
+    shared.rope_reals.emplace_back(kYarnLowerRate, settings.positive(keys.lower_rate_key()));
+  }
+  const auto* attention = find_op<Attention>(model);
+  if (attention == nullptr || attention->growth.rate == 0) return;
+  shared.rope_reals.emplace_back(kQueryGrowth, attention->growth.rate);
+  shared.original_context = attention->growth.period;
+}
+
 void read_rope_settings(const Settings& settings, const Model& model, SharedSettings& shared) {
   RopeSettings keys(settings);
   shared.rope_reals.emplace_back(kBase, keys.base());
   const auto* attention = find_op<Attention>(model);
   shared.turned_values = attention != nullptr ? 2 * attention->rope.frequencies.size() : shared.head_size;
   read_scaling(settings, keys, shared);
+  read_mistral3_scaling(settings, model, keys, shared);
   if (!is_qwen35(model)) return;
   shared.rope_sections = settings.metadata().integers(settings.key(keys("rope.dimension_sections", "mrope_section")));
   if (shared.rope_sections.empty()) shared.rope_sections = {11, 11, 10};
@@ -104,8 +121,8 @@ SharedSettings read_shared_settings(const Checkpoint& checkpoint, const Model& m
         "the model does not renormalise its experts' weights, which other readers assume; run it as it is");
   }
   if (const auto* attention = find_op<Attention>(model); attention != nullptr && attention->window > 0) {
-    throw InputError(
-        "the model attends within a window, which a llama GGUF cannot state; run it as it is, or write MQ4");
+    throw InputError("the model attends within a window, which a {} GGUF cannot state; run it as it is{}",
+                     model.architecture, is_mistral3(model) ? "" : ", or write MQ4");
   }
   read_rope_settings(settings, model, shared);
   shared.sampling = sampling_settings(model.sampling);

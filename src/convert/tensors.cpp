@@ -25,7 +25,7 @@ namespace {
   throw InputError("tensor {} does not fit the rest of the model; download the model again", printable(name));
 }
 
-SourceTensor plain_tensor(const Tensor& stored, TensorPlace place) {
+SourceTensor plain_tensor(const PlainTensor& stored, TensorPlace place) {
   SourceTensor tensor{.role = std::move(place.role), .layer = place.layer, .shape = stored.shape};
   std::erase(tensor.shape, 1);
   if (tensor.shape.size() < 2) {
@@ -34,7 +34,7 @@ SourceTensor plain_tensor(const Tensor& stored, TensorPlace place) {
   } else {
     // An HFQ file packs a convolution's short rows as one run.
     const bool flat = !tensor.is_matrix() && stored.type && stored.shape.back() % info(*stored.type).block_weights != 0;
-    tensor.pieces = {flat ? float_matrix(stored.floats(), tensor.shape.back()) : stored.matrix()};
+    tensor.pieces = {flat ? float_matrix(stored.floats(), tensor.shape.back()) : stored.as_matrix()};
   }
   return tensor;
 }
@@ -42,8 +42,8 @@ SourceTensor plain_tensor(const Tensor& stored, TensorPlace place) {
 // One layer's routed experts. Files keep them apart or stacked, and their gate and up matrices apart or joined.
 class Experts {
  public:
-  void add(const Tensor& stored, const TensorPlace& place) {
-    const Matrix all = stored.matrix();
+  void add(const PlainTensor& stored, const TensorPlace& place) {
+    const Matrix all = stored.as_matrix();
     const uint32_t count = stored.shape.size() == 3 ? stored.shape[0] : 1;
     const uint32_t rows = all.rows / count;
     for (uint32_t e = 0; e < count; ++e) {
@@ -52,7 +52,7 @@ class Experts {
         matrices_["ffn_gate_exps.weight"][index] = rows_of(all, e * rows, rows / 2);
         matrices_["ffn_up_exps.weight"][index] = rows_of(all, e * rows + rows / 2, rows / 2);
       } else {
-        matrices_[place.role][index] = rows_of(all, e * rows, rows);
+        matrices_[place.role][index] = count == 1 ? all : rows_of(all, e * rows, rows);
       }
     }
   }
@@ -136,7 +136,7 @@ std::vector<SourceTensor> source_tensors(const Checkpoint& checkpoint, const Mod
   const bool to_gguf = container == Container::Gguf;
   std::vector<SourceTensor> tensors;
   std::map<uint32_t, Experts> experts;
-  for (const Tensor& stored : plain_tensors(checkpoint, is_qwen35(model))) {
+  for (const PlainTensor& stored : plain_tensors(checkpoint, is_qwen35(model))) {
     const auto place = from_gguf ? place_in_gguf(stored.name) : place_in_folder(stored.name, model);
     if (!place) continue;
     if (place->layer && place->role.ends_with("_exps.weight")) {

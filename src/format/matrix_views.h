@@ -24,6 +24,11 @@ inline Matrix rows_of(Matrix matrix, uint32_t first, uint32_t rows) {
   return matrix;
 }
 
+// The same for all views that start at one weight.
+inline const void* origin_of(const Matrix& matrix) {
+  return matrix.gatherer ? static_cast<const void*>(matrix.gatherer.get()) : matrix.data;
+}
+
 // A matrix that owns its values.
 inline Matrix float_matrix(std::vector<float> values, uint32_t columns) {
   const auto owner = std::make_shared<const std::vector<float>>(std::move(values));

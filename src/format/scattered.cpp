@@ -4,6 +4,8 @@
 #include <memory>
 #include <utility>
 
+#include "format/matrix_views.h"
+
 namespace ridge {
 namespace {
 
@@ -48,6 +50,17 @@ Matrix columns_as_rows(const Matrix& matrix, Lines columns) {
   return scattered(matrix.type, columns.count, matrix.rows, [=](uint32_t first, uint32_t count, std::byte* target) {
     copy(matrix, {columns.first + uint64_t{first} * columns.step, columns.step, count}, target);
   });
+}
+
+Matrix picked_rows(const Matrix& matrix, std::vector<uint32_t> rows) {
+  const auto height = static_cast<uint32_t>(rows.size());
+  auto gather = [matrix, picks = std::move(rows)](uint32_t first, uint32_t count, std::byte* target) {
+    for (uint32_t i = first; i < first + count; ++i, target += matrix.row_bytes())
+      std::memcpy(target, rows_of(matrix, picks[i], 1).data, matrix.row_bytes());
+  };
+  Matrix picked = scattered(matrix.type, height, matrix.columns, std::move(gather));
+  picked.input_scales = matrix.input_scales;
+  return picked;
 }
 
 Matrix mxfp4_rows(const Tensor& codes, const Tensor& exponents, uint32_t columns, Lines rows) {

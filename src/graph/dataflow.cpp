@@ -62,8 +62,10 @@ Accesses accesses(const Project& op) {
 }
 
 Accesses accesses(const Attention& op) {
-  if (!op.appends()) return {{op.query}, {op.output}};
-  return {{op.query, op.key, op.value}, {op.output}};
+  Accesses found{{op.query}, {op.output}};
+  if (op.appends()) found.reads.insert(found.reads.end(), {op.key, op.value});
+  add_if(found.reads, op.gate);
+  return found;
 }
 
 Accesses accesses(const SparseAttention& op) {

@@ -16,6 +16,13 @@ uint32_t Project::part_offset(size_t part) const {
   return offset;
 }
 
+float QueryGrowth::at(uint32_t position) const {
+  const uint32_t periods = position / period;
+  return 1 + rate * std::log1p(static_cast<float>(periods));
+}
+
+Slice Attention::gates() const { return gate.value_or(Slice{query.buffer, query.offset + head_size, query.width}); }
+
 uint32_t Attention::ring_pages() const { return has_ring() ? ceil_div(window, kPageTokens) + 1 : 0; }
 
 bool Attention::ring_has_room(uint32_t rows) const {

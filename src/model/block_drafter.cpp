@@ -65,7 +65,7 @@ class DrafterReader {
     weights_.add_names(kNames);
     if (has_gemma_layers(decoder_)) weights_.add_names(kGemmaNames);
     refuse_foreign_settings(settings_);
-    own_ = read_block_settings(drafter, shape_.layers, global_.contains("markov_w1.weight"));
+    own_ = read_block_settings(drafter, shape_.layers, global_.contains("markov_w1.weight"), model.architecture);
   }
 
   BlockNetwork read() && {
@@ -271,7 +271,7 @@ bool is_block_drafter(const Checkpoint& checkpoint) {
     return name.find("DFlash") != std::string_view::npos || name.find("DSpark") != std::string_view::npos;
   };
   return std::ranges::any_of(metadata.texts("architectures"), names_one) ||
-         metadata.contains("dflash_config.target_layer_ids");
+         metadata.contains("dflash_config.target_layer_ids") || metadata.text("model_type") == kAssistantType;
 }
 
 Plan with_block_drafter(const Model& model, const Checkpoint& target, const Checkpoint& drafter) {

@@ -35,7 +35,10 @@ constexpr std::array<std::string_view, 3> kIrrelevantTensors{"verifier_norm.weig
 
 class BlockReader {
  public:
-  explicit BlockReader(const Checkpoint& drafter) : settings_(drafter, kBlockArchitecture) {}
+  BlockReader(const Checkpoint& drafter, std::string_view model_architecture)
+      : settings_(drafter, kBlockArchitecture),
+        is_assistant_(settings_.from_gguf() ? model_architecture == "muse-glimmer"
+                                            : settings_.text({"", "model_type"}) == kAssistantType) {}
 
   BlockSettings read(uint32_t layers, bool has_markov_head) {
     refuse_other_computations();
@@ -148,7 +151,7 @@ class BlockReader {
     const uint32_t window = settings_.integer(size) > 0 ? settings_.count(size, kMaxWindow) : 0;
     std::optional<bool> causal = settings_.flag(find(kCausal));
     if (!causal) causal = settings_.flag(find({"", "causal"}));
-    const bool windows_are_causal = settings_.flag(find({"", "sliding_window_non_causal"})) != true;
+    const bool windows_are_causal = settings_.flag(find({"", "sliding_window_non_causal"})) != true && !is_assistant_;
     std::vector<BlockSettings::Layer> kinds;
     for (const int64_t windowed : window > 0 ? windowed_layers(layers) : std::vector<int64_t>(layers))
       kinds.push_back({windowed != 0 ? window : 0, causal.value_or(windowed != 0 && windows_are_causal)});
@@ -156,6 +159,7 @@ class BlockReader {
   }
 
   Settings settings_;
+  bool is_assistant_;  // Muse Glimmer's own drafter, whose windows are not causal, although no key says so
   std::deque<std::string> names_;
 };
 
@@ -165,8 +169,9 @@ std::string_view without_prefix(std::string_view name, std::string_view prefix) 
 
 }  // namespace
 
-BlockSettings read_block_settings(const Checkpoint& drafter, uint32_t layers, bool has_markov_head) {
-  return BlockReader(drafter).read(layers, has_markov_head);
+BlockSettings read_block_settings(const Checkpoint& drafter, uint32_t layers, bool has_markov_head,
+                                  std::string_view model_architecture) {
+  return BlockReader(drafter, model_architecture).read(layers, has_markov_head);
 }
 
 Checkpoint as_decoder(const Checkpoint& drafter) {
@@ -184,6 +189,8 @@ Checkpoint as_decoder(const Checkpoint& drafter) {
   for (Tensor tensor : drafter.tensors()) {
     std::string name(without_prefix(tensor.name, "model."));
     if (name.starts_with("confidence_proj.")) name = "confidence_head." + name.substr(name.find("proj"));
+    if (name == "encoder.fc.weight") name = "fc.weight";
+    if (name == "encoder.output_norm_enc.weight") name = "hidden_norm.weight";
     if (std::ranges::count(kIrrelevantTensors, name) > 0) continue;
     if (!from_gguf) tensor.name = "model." + name + (name.ends_with("_codebook") ? ".weight" : "");
     contents.tensors.push_back(std::move(tensor));

@@ -13,6 +13,7 @@
 namespace ridge {
 
 inline constexpr std::string_view kBlockArchitecture = "dflash";
+inline constexpr std::string_view kAssistantType = "muse_glimmer_assistant";  // a folder's model_type
 
 struct BlockSettings {
   struct Layer {
@@ -42,7 +43,8 @@ struct BlockSettings {
 };
 
 // Throws InputError for a setting that is missing or out of range, or that Ridge does not compute.
-BlockSettings read_block_settings(const Checkpoint& drafter, uint32_t layers, bool has_markov_head);
+BlockSettings read_block_settings(const Checkpoint& drafter, uint32_t layers, bool has_markov_head,
+                                  std::string_view model_architecture);
 
 // The drafter without those settings, and in a folder's case with the rest of them and its tensors where a model has
 // them. It must not outlive `drafter`.

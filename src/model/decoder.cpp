@@ -3,7 +3,6 @@
 #include <utility>
 #include <vector>
 
-#include "model/delta_layers.h"
 #include "model/mixture.h"
 #include "model/pooling.h"
 
@@ -38,12 +37,13 @@ void Decoder::add_attention(const Weights::Scope& layer, Norm norm, AttentionSty
       .key_norm = std::move(style.key_norm),
       .rope = std::move(style.rope),
       .window = shape_.window,
+      .growth = style.growth,
   });
   plan_.add_projection(x_, mixed, layer.matrix("attn_output", d, mixed.width));
 }
 
-void Decoder::add_delta_net(const Weights::Scope& layer, Norm norm, DeltaNet op) {
-  const Slice mixed = ridge::add_delta_net(plan_, layer, x_, std::move(norm), std::move(op));
+void Decoder::add_delta_net(const Weights::Scope& layer, Norm norm, DeltaInputs inputs, DeltaNet op) {
+  const Slice mixed = ridge::add_delta_net(plan_, x_, std::move(norm), std::move(inputs), std::move(op));
   plan_.add_projection(x_, mixed, layer.matrix("ssm_out", shape_.width, mixed.width));
 }
 

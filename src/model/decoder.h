@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "graph/plan.h"
+#include "model/delta_layers.h"
 #include "model/shape.h"
 #include "model/weights.h"
 
@@ -19,6 +20,7 @@ struct AttentionStyle {
   Rope rope;
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;
+  QueryGrowth growth;
 };
 
 // Builds the plan of a decoder whose blocks each add to a residual x, which starts as token_embd[token].
@@ -32,8 +34,8 @@ class Decoder {
   // x += attn_output Attention(attn_q n, attn_k n, attn_v n), with n = N(x; norm) and any biases of the three
   void add_attention(const Weights::Scope& layer, Norm norm, AttentionStyle style);
 
-  // x += ssm_out DeltaNet(attn_qkv n, attn_gate n, ssm_alpha n, ssm_beta n), with n = N(x; norm)
-  void add_delta_net(const Weights::Scope& layer, Norm norm, DeltaNet op);
+  // x += ssm_out DeltaNet(each of the inputs times N(x; norm))
+  void add_delta_net(const Weights::Scope& layer, Norm norm, DeltaInputs inputs, DeltaNet op);
 
   // x += ffn_down (silu(ffn_gate n) * ffn_up n), with n = N(x; norm); or, if the layer has a router, the mixture of
   // such experts. `renormalised` is as in Mixture.

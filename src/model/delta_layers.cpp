@@ -86,19 +86,21 @@ DeltaNet read_delta_net(const Settings& settings, const Weights::Scope& layer) {
   return with_weights(delta_net_shape(settings), layer, settings.from_gguf());
 }
 
-Slice add_delta_net(PlanBuilder& plan, const Weights::Scope& layer, Slice x, std::optional<Norm> norm, DeltaNet op) {
+DeltaInputs read_delta_inputs(const Weights::Scope& layer, const DeltaNet& op, uint32_t width) {
   const uint32_t values = op.value_heads * op.value_size;
-  std::vector<Project::Part> parts{
-      layer.part("attn_qkv", 2 * op.key_heads * op.key_size + values, x.width),
-      layer.part("attn_gate", values, x.width),
-      layer.part("ssm_alpha", op.value_heads, x.width),
-      layer.part("ssm_beta", op.value_heads, x.width),
-  };
-  const std::vector<Slice> inputs = plan.project(x, std::move(norm), std::move(parts));
-  op.mixed = inputs[0];
-  op.gate = inputs[1];
-  op.alpha = inputs[2];
-  op.beta = inputs[3];
+  return {layer.part("attn_qkv", 2 * op.key_heads * op.key_size + values, width),
+          layer.part("attn_gate", values, width), layer.part("ssm_alpha", op.value_heads, width),
+          layer.part("ssm_beta", op.value_heads, width)};
+}
+
+Slice add_delta_net(PlanBuilder& plan, Slice x, std::optional<Norm> norm, DeltaInputs inputs, DeltaNet op) {
+  const std::vector<Slice> slices =
+      plan.project(x, std::move(norm),
+                   {std::move(inputs.mixed), std::move(inputs.gate), std::move(inputs.alpha), std::move(inputs.beta)});
+  op.mixed = slices[0];
+  op.gate = slices[1];
+  op.alpha = slices[2];
+  op.beta = slices[3];
   return plan.delta_net(std::move(op));
 }
 

@@ -16,7 +16,18 @@ std::vector<bool> recurrent_layers(const Settings& settings, const Shape& shape)
 // The op without its slices.
 DeltaNet read_delta_net(const Settings& settings, const Weights::Scope& layer);
 
-// DeltaNet(attn_qkv n, attn_gate n, ssm_alpha n, ssm_beta n), where n is x, normalised if there is a norm
-Slice add_delta_net(PlanBuilder& plan, const Weights::Scope& layer, Slice x, std::optional<Norm> norm, DeltaNet op);
+// The matrices that give the op its slices.
+struct DeltaInputs {
+  Project::Part mixed;
+  Project::Part gate;
+  Project::Part alpha;
+  Project::Part beta;
+};
+
+// attn_qkv, attn_gate, ssm_alpha and ssm_beta
+DeltaInputs read_delta_inputs(const Weights::Scope& layer, const DeltaNet& op, uint32_t width);
+
+// DeltaNet(each of the inputs times n), where n is x, normalised if there is a norm
+Slice add_delta_net(PlanBuilder& plan, Slice x, std::optional<Norm> norm, DeltaInputs inputs, DeltaNet op);
 
 }  // namespace ridge

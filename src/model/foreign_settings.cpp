@@ -45,6 +45,7 @@ constexpr auto kForeign = std::to_array<Foreign>({
     {{"attention.temperature_length", ""}, kZero, "scale attention's scores by position"},
     {{"attention.log_scale_alpha", ""}, kZero, "scale attention's scores by position"},
     {{"", "rope_parameters.llama_4_scaling_beta"}, kZero, "scale attention's scores by position"},
+    {{"", "rope_scaling.llama_4_scaling_beta"}, kZero, "scale attention's scores by position"},
     {{"attention.value_scale", ""}, kZeroOrOne, "scale attention's values"},
     {{"attention.output_scale", ""}, kZeroOrOne, "scale attention's output"},
     {{"attention.xsa_epsilon", ""}, kZero, "take a token's own value out of attention"},

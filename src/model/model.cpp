@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
@@ -23,6 +24,7 @@ struct Architecture {
   std::string_view model_type;  // a folder's; "_text" follows it in the text-only form of a multimodal model
   Plan (*plan)(const Settings&, const Shape&, Weights&);
   Shape (*shape)(const Settings&);
+  std::span<const Names> own_keys;  // which `shape` and the check for foreign settings do not see
   ModeSampling modes;
   Plan (*plan_with_head)(const Settings&, const Shape&, Weights&, const DraftHead*) = nullptr;
   Plan (*plan_vector)(const Settings&, const Shape&, Weights&, const VectorHead&) = nullptr;
@@ -32,6 +34,7 @@ struct Architecture {
 
 Shape dense(const Settings& settings) { return read_shape(settings, false); }
 Shape with_experts(const Settings& settings) { return read_shape(settings, true); }
+Shape windowed(const Settings& settings) { return read_windowed_shape(settings, false); }
 Shape windowed_with_experts(const Settings& settings) { return read_windowed_shape(settings, true); }
 
 template <Shape (*kRead)(const Settings&)>
@@ -46,21 +49,25 @@ constexpr ModeSampling kQwenModes{.thinking = {.temperature = 0.6F, .top_k = 20,
 
 // A GGUF takes the first row with its name.
 constexpr auto kArchitectures = std::to_array<Architecture>({
-    {"qwen35", "qwen3_5", plan_qwen35, gated<dense>, kQwenModes, plan_qwen35_with_head},
-    {"qwen35moe", "qwen3_5_moe", plan_qwen35, gated<with_experts>, kQwenModes, plan_qwen35_with_head},
-    {"qwen4exp", "qwen4_exp", plan_qwen4exp, gated<with_experts>, kQwenModes, plan_qwen4exp_with_head},
-    {"qwen3", "qwen3", plan_qwen3, dense, kQwenModes, nullptr, plan_qwen3_vector},
-    {"qwen3moe", "qwen3_moe", plan_qwen3, with_experts, kQwenModes},
+    {"qwen35", "qwen3_5", plan_qwen35, gated<dense>, {}, kQwenModes, plan_qwen35_with_head},
+    {"qwen35moe", "qwen3_5_moe", plan_qwen35, gated<with_experts>, {}, kQwenModes, plan_qwen35_with_head},
+    {"qwen4exp", "qwen4_exp", plan_qwen4exp, gated<with_experts>, {}, kQwenModes, plan_qwen4exp_with_head},
+    {"qwen3next", "qwen3_next", plan_qwen3next, gated<with_experts>, {}, kQwenModes, plan_qwen3next_with_head},
+    {"qwen3", "qwen3", plan_qwen3, dense, {}, kQwenModes, nullptr, plan_qwen3_vector},
+    {"qwen3moe", "qwen3_moe", plan_qwen3, with_experts, {}, kQwenModes},
     {"qwen2", "qwen2", plan_qwen2, dense},
     {"llama", "llama", plan_llama, dense},
     {"llama", "mistral", plan_llama, read_mistral_shape},
     {"llama", "idefics3", plan_llama, read_idefics_shape},
     {"llama", "smolvlm", plan_llama, read_idefics_shape},
+    {"mistral3", "mistral3", plan_mistral3, read_mistral3_shape, kMistral3Keys},
+    {"mistral3", "ministral3", plan_mistral3, read_mistral3_shape, kMistral3Keys},
+    {"muse-glimmer", "muse_glimmer", plan_muse_glimmer, windowed, kMuseGlimmerKeys},
     {"gemma3", "gemma3", plan_gemma3, read_gemma_shape},
     {"gemma4", "gemma4", plan_gemma4, read_gemma_shape},
     {"gemma4", "gemma4_unified", plan_gemma4, read_gemma_shape},
-    {"gpt-oss", "gpt_oss", plan_gpt_oss, windowed_with_experts},
-    {"gptoss", "gpt_oss", plan_gpt_oss, windowed_with_experts},  // Ollama's
+    {"gpt-oss", "gpt_oss", plan_gpt_oss, windowed_with_experts, kGptOssKeys},
+    {"gptoss", "gpt_oss", plan_gpt_oss, windowed_with_experts, kGptOssKeys},  // Ollama's
     {.name = "bert", .model_type = "bert", .shape = read_bert_shape, .plan_vector = plan_bert},
     {.name = "nomic-bert", .model_type = "nomic_bert", .shape = read_nomic_bert_shape, .plan_vector = plan_nomic_bert},
 });
@@ -96,6 +103,7 @@ void refuse_companion_by_tensors(const Checkpoint& checkpoint) {
 void refuse_quantised_folder(const Checkpoint& checkpoint) {
   const Metadata& metadata = checkpoint.metadata();
   if (metadata.text("model_type") == "gpt_oss" && metadata.text("quantization_config.quant_method") == "mxfp4") return;
+  if (metadata.text("quantization_config.quant_method") == "fp8") return;
   for (const auto& [key, value] : checkpoint.metadata().entries()) {
     if (!key.starts_with("quantization_config.")) continue;
     throw InputError("{} is quantised for another engine ({}); use a GGUF of the model, or its unquantised folder",
@@ -164,7 +172,7 @@ Model load(const Checkpoint& checkpoint, const DraftHead* head) {
                      Setting::DraftVocabulary);
   }
   const Settings settings(checkpoint, architecture.name);
-  const Shape shape = architecture.shape(settings);
+  const Shape shape = architecture.shape(settings.except(architecture.own_keys));
   Weights weights(checkpoint, shape);
   Plan plan = head == nullptr ? architecture.plan(settings, shape, weights)
                               : architecture.plan_with_head(settings, shape, weights, head);
@@ -185,7 +193,7 @@ void refuse_unsupported(const Checkpoint& checkpoint) {
   if (checkpoint.container() == Container::Safetensors) refuse_quantised_folder(checkpoint);
   const Architecture& architecture = find_architecture(checkpoint);
   const Settings settings(checkpoint, architecture.name);
-  refuse_foreign_settings(settings);
+  refuse_foreign_settings(settings.except(architecture.own_keys));
   if (!architecture.is_encoder()) refuse_attention_both_ways(settings);
   if (architecture.plan_vector == nullptr && model_kind(checkpoint) != ModelKind::Chat) {
     throw InputError(

@@ -16,7 +16,11 @@ namespace ridge {
 Matrix copy_of_rows(Matrix matrix, std::span<const uint32_t> rows) {
   const auto copy = std::make_shared<std::vector<std::byte>>();
   copy->reserve(rows.size() * matrix.row_bytes());
-  for (const uint32_t row : rows) copy->insert(copy->end(), matrix.row(row), matrix.row(row + 1));
+  for (const uint32_t row : rows) {
+    const Matrix one = rows_of(matrix, row, 1);
+    copy->insert(copy->end(), one.row(0), one.row(1));
+  }
+  matrix.gatherer = nullptr;
   matrix.rows = rows.size();
   matrix.data = copy->data();
   matrix.owner = copy;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "format/fp8.h"
 
 namespace ridge {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 // Where a multimodal folder keeps what reads images and sound.
 constexpr auto kOtherSenses = std::to_array<std::string_view>(
     {"visual.", "vision_tower.", "vision_embedder.", "audio_tower.", "multi_modal_projector.", "embed_vision.",
-     "embed_audio.", "vision_model.", "connector."});
+     "embed_audio.", "vision_model.", "connector.", "vision_adapter.", "vision_projection."});
 
 // Ollama's GGUF files hold those too, and an MTP head in a layout of their own.
 constexpr auto kOllamaExtras = std::to_array<std::string_view>({"v.", "a.", "mm.", "mtp."});
@@ -114,9 +115,9 @@ std::vector<PlainTensor> plain_tensors(const Checkpoint& checkpoint, bool gated_
   const bool from_gguf = checkpoint.container() == Container::Gguf;
   std::vector<PlainTensor> tensors;
   for (const Tensor& stored : checkpoint.tensors()) {
-    if (is_irrelevant(stored.name, from_gguf)) continue;
+    if (is_irrelevant(stored.name, from_gguf) || is_fp8_scale(checkpoint, stored.name)) continue;
     if (from_gguf && add_pieces(checkpoint, stored, gated_queries, tensors)) continue;
-    tensors.push_back({stored});
+    tensors.push_back({stored, "", fp8_as_f16(checkpoint, stored)});
     if (from_gguf) tensors.back().name = plain_name(stored.name);
   }
   std::ranges::sort(tensors, {}, &Tensor::name);

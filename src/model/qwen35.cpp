@@ -21,7 +21,8 @@ Plan plan_qwen35_with_head(const Settings& settings, const Shape& shape, Weights
   const auto add_layer = [&](const Weights::Scope& layer, float offset, bool is_recurrent) {
     const Norm norm = layer.norm("attn_norm", shape.width, offset);
     if (is_recurrent) {
-      decoder.add_delta_net(layer, norm, read_delta_net(settings, layer));
+      const DeltaNet op = read_delta_net(settings, layer);
+      decoder.add_delta_net(layer, norm, read_delta_inputs(layer, op, shape.width), op);
     } else {
       decoder.add_attention(layer, norm,
                             {

@@ -176,7 +176,7 @@ class FlashNext {
   Slice delta_net(const Weights::Scope& layer, Slice n) {
     DeltaNet op = read_delta_net(settings_, layer);
     op.sigmoid_gate |= settings_.from_gguf();  // no key says so
-    return add_delta_net(plan_, layer, n, {}, std::move(op));
+    return add_delta_net(plan_, n, {}, read_delta_inputs(layer, op, n.width), op);
   }
 
   Slice attention(const Weights::Scope& layer, Slice n) {

@@ -33,9 +33,6 @@ void scale_llama3(const Settings& settings, RopeSettings& keys, std::vector<doub
 // The same idea, blended by the pair's index. Returns the magnitude.
 double scale_yarn(const Settings& settings, RopeSettings& keys, double base, bool usually_rounds,
                   std::vector<double>& frequencies) {
-  if (const Names key = keys("rope.scaling.yarn_log_multiplier", "mscale_all_dim"); settings.contains(key)) {
-    settings.refuse(key, "Ridge computes only plain YaRN");
-  }
   // llama.cpp has -1 for "as usual".
   const Names blend = keys("rope.scaling.yarn_ext_factor", "extrapolation_factor");
   if (std::abs(settings.metadata().real(settings.key(blend)).value_or(1)) != 1) {

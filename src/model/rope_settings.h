@@ -36,7 +36,10 @@ class RopeSettings {
   }
 
   // A GGUF that names no kind scales linearly, by a factor that is 1 if it too is absent.
-  std::string_view kind() { return settings_.text(kind_key()).value_or(settings_.from_gguf() ? "linear" : "default"); }
+  std::string_view kind() {
+    const std::string_view named = settings_.text(kind_key()).value_or("");
+    return !named.empty() ? named : settings_.from_gguf() ? "linear" : "default";
+  }
 
   double base() {
     const double usual = layers_ == RopeLayers::Full ? 1e6 : 1e4;
@@ -51,13 +54,26 @@ class RopeSettings {
   }
 
   Names truncation_key() { return (*this)("rope.scaling.yarn_truncate", "truncate"); }
+  Names query_growth_key() { return (*this)("attention.temperature_scale", "llama_4_scaling_beta"); }
+
+  // YaRN's usual magnitude is m(1), where m(r) = 1 + 0.1 r ln(factor). With two rates it is m(upper) / m(lower).
+  Names upper_rate_key() { return (*this)("rope.scaling.mscale", "mscale"); }
+  Names lower_rate_key() { return (*this)("rope.scaling.yarn_log_multiplier", "mscale_all_dim"); }
+  // llama.cpp takes an absent upper rate for 1, and transformers for a sign to ignore the lower one.
+  bool has_yarn_rates() {
+    const auto value = [&](Names key) { return settings_.metadata().real(settings_.key(key)); };
+    return value(lower_rate_key()).value_or(0) != 0 &&
+           value(upper_rate_key()).value_or(settings_.from_gguf() ? 1 : 0) != 0;
+  }
 
   double yarn_magnitude() {
-    const double usual = 1 + 0.1 * std::log(std::max(factor(), 1.0));
+    const auto m = [&](double rate) { return 1 + 0.1 * rate * std::log(std::max(factor(), 1.0)); };
+    const double usual =
+        has_yarn_rates() ? m(settings_.positive(upper_rate_key(), 1)) / m(settings_.positive(lower_rate_key())) : m(1);
     const double stated = settings_.positive((*this)("rope.scaling.yarn_attn_factor", "attention_factor"), usual);
     // The converter also fills this key from "attn_factor", a multiplier that transformers and llama.cpp pass over.
     // Published models set that to the inverse of the usual magnitude, by which it can be told from a magnitude.
-    const bool is_multiplier = settings_.from_gguf() && std::abs(stated * usual - 1) < 1e-5;
+    const bool is_multiplier = settings_.from_gguf() && std::abs(stated * m(1) - 1) < 1e-5;
     return is_multiplier ? usual : stated;
   }
 

@@ -1,5 +1,6 @@
 #include "model/settings.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <utility>
@@ -16,6 +17,8 @@ constexpr auto kOllamaKeys = std::to_array<std::pair<std::string_view, std::stri
     {"rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast"},
     {"rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow"},
     {"rope.scaling.yarn_ext_factor", "rope.scaling.extrapolation_factor"},
+    {"rope.scaling.yarn_log_multiplier", "rope.scaling.mscale_all_dim"},
+    {"attention.temperature_scale", "rope.scaling_beta"},
     {"expert_weights_norm", "norm_top_k_prob"},
 });
 
@@ -36,10 +39,17 @@ Settings Settings::under(std::string prefix) const {
   return other;
 }
 
+Settings Settings::except(std::span<const Names> own) const {
+  Settings other = *this;
+  other.hidden_ = own;
+  return other;
+}
+
 std::string Settings::key(Names names) const {
-  const std::string_view name = from_gguf_ ? names.gguf : names.hugging_face;
+  const auto convention = from_gguf_ ? &Names::gguf : &Names::hugging_face;
+  const std::string_view name = names.*convention;
   // No reader gives a setting this name, so one that a convention lacks reads as absent.
-  if (name.empty()) return {'\0'};
+  if (name.empty() || std::ranges::count(hidden_, name, convention) > 0) return {'\0'};
   std::string usual = prefix_ + std::string(name);
   if (!from_gguf_ || metadata_.contains(usual)) return usual;
   for (const auto& [llama_cpp, ollama] : kOllamaKeys) {

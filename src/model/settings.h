@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,9 @@ class Settings {
 
   // The settings whose keys start with another prefix, such as a vision tower's.
   Settings under(std::string prefix) const;
+
+  // The settings without these, for checks that would refuse what one architecture computes. `own` must outlast them.
+  Settings except(std::span<const Names> own) const;
 
   bool from_gguf() const { return from_gguf_; }
   const Checkpoint& checkpoint() const { return checkpoint_; }
@@ -50,6 +54,7 @@ class Settings {
   const Metadata& metadata_;
   bool from_gguf_;
   std::string prefix_;
+  std::span<const Names> hidden_;
 };
 
 }  // namespace ridge

@@ -79,8 +79,8 @@ std::string label(const PlainTensor& tensor) {
   return printable(tensor.name) + (tensor.stack.empty() ? "" : format_text(" (in {})", printable(tensor.stack)));
 }
 
-Matrix view(const Tensor& tensor, uint32_t rows, uint32_t columns) {
-  Matrix matrix = tensor.matrix();
+Matrix view(const PlainTensor& tensor, uint32_t rows, uint32_t columns) {
+  Matrix matrix = tensor.as_matrix();
   matrix.rows = rows;
   matrix.columns = columns;
   return matrix;
@@ -268,7 +268,7 @@ const PlainTensor& Weights::require(const std::string& name) const {
                    name);
 }
 
-const Tensor& Weights::use(const std::string& name, std::initializer_list<uint64_t> shape) {
+const PlainTensor& Weights::use(const std::string& name, std::initializer_list<uint64_t> shape) {
   const PlainTensor& tensor = require(name);
   if (squeezed(tensor.shape) != squeezed(shape)) {
     throw InputError("tensor {} is {}, but the model's settings call for {}; download or convert the model again",

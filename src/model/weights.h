@@ -90,7 +90,7 @@ class Weights {
  private:
   const PlainTensor* find(std::string_view name) const;  // or null
   const PlainTensor& require(const std::string& name) const;
-  const Tensor& use(const std::string& name, std::initializer_list<uint64_t> shape);
+  const PlainTensor& use(const std::string& name, std::initializer_list<uint64_t> shape);
   bool is_of_draft_layer(std::string_view name) const;
 
   const Checkpoint& checkpoint_;

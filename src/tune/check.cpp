@@ -7,6 +7,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "base/arithmetic.h"
+#include "format/scattered.h"
 #include "graph/kv_modes.h"
 #include "tune/row_error.h"
 
@@ -66,22 +67,19 @@ SampledProjection::SampledProjection(const Trial& trial, const Project& op) : op
 
 Project::Part SampledProjection::sample_part(size_t index) {
   const auto& [weight, bias] = op_.parts[index];
-  const auto bytes = std::make_shared<std::vector<std::byte>>();
-  Project::Part sample{.weight = weight};
-  sample.weight.rows = 0;
+  std::vector<uint32_t> rows;
+  Project::Part sample;
   // An odd step reaches every position within a tile.
   const uint32_t step = weight.rows / kSpreadColumns | 1;
   for (uint32_t row = 0; row < weight.rows; ++row) {
     if (row >= kBand && row % step != 0 && row + 1 != weight.rows) continue;
     if (index == 0 || op_.epilogue == Epilogue::Store) {
-      columns_.emplace_back(op_.part_offset(index) + row, sample_width_ + sample.weight.rows);
+      columns_.emplace_back(op_.part_offset(index) + row, sample_width_ + rows.size());
     }
-    bytes->insert(bytes->end(), weight.row(row), weight.row(row + 1));
+    rows.push_back(row);
     if (!bias.empty()) sample.bias.push_back(bias[row]);
-    ++sample.weight.rows;
   }
-  sample.weight.data = bytes->data();
-  sample.weight.owner = bytes;
+  sample.weight = picked_rows(weight, std::move(rows));
   sample_width_ += round_up(sample.weight.rows, kColumnAlignment);
   return sample;
 }

@@ -96,6 +96,7 @@ void Trial::add(PlanBuilder& builder, const Op& op, bool in_head) {
     for (Slice* slice : {&attention.query, &attention.key, &attention.value})
       *slice = input(builder, slice->width, use++);
     attention.lender.reset();
+    attention.gate.reset();  // which no variant computes
     builder.attend(std::move(attention));
     return;
   }

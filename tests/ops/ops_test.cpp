@@ -229,6 +229,17 @@ TEST_P(Ops, AttentionWithGatesNormsAndPartialRope) {
                    .rope = {frequencies(32)}});
 }
 
+TEST_P(Ops, AttentionWithGatesApartGrowingQueriesAndNoRope) {
+  Attention op{.heads = 4, .kv_heads = 2, .head_size = 32, .growth = {0.5F, 24}};
+  const std::vector<Slice> sources{builder_.input(288), builder_.input(64), builder_.input(64)};
+  op.query = {sources[0].buffer, 0, 128};
+  op.gate = Slice{sources[0].buffer, 160, 128};
+  op.key = sources[1];
+  op.value = sources[2];
+  const Slice result = builder_.attend(op);
+  check_sequences(std::move(builder_).finish(), sources, result, 3, 0);
+}
+
 TEST_P(MatrixOps, AttentionWithOddHeadsAndAdjacentPairs) {
   check_attention({.heads = 3, .kv_heads = 3, .head_size = 72, .rope = {frequencies(36), RopePairing::Adjacent, 1.4F}});
 }

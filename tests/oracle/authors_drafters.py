@@ -126,6 +126,28 @@ class Drafter:
         return Block(tokens[1:], odds[0].sigmoid().numpy(), torch.stack(rows).numpy())
 
 
+class MuseAssistant(Drafter):
+    """Muse Glimmer's own DFlash drafter, which transformers has."""
+
+    def __init__(self, folder, target, kind, own, **settings):
+        import torch
+        import transformers
+
+        torch.manual_seed(2)
+        self.target, self.kind, self.own = target, kind, own
+        settings = CONFIG | own | settings | {"mask_token_id": MASK, "block_size": 8, "pad_token_id": None}
+        self.model = transformers.MuseGlimmerAssistantModel(transformers.MuseGlimmerAssistantConfig(**settings)).eval()
+        self.model.compute_logits = lambda hidden, output: output(hidden)
+        self.output = target.lm_head
+        for stored, parameter in self.model.named_parameters():
+            tiny_models.randomise(stored, parameter.data)
+        self.model.save_pretrained(folder)
+
+    def hidden(self, context, rows):
+        embedded = self.target.get_input_embeddings().weight[None, rows]  # without the model's norm
+        return self.model(embedded, self.tapped(context), use_cache=True).last_hidden_state
+
+
 class GemmaDrafter(Drafter):
     """SpecForge's DSpark round the Gemma 4 layers of transformers, whose cache is filled from the tapped states."""
 

@@ -4,13 +4,14 @@ import json
 import shutil
 import subprocess
 
+import agent_models
 import flash_next
 import gemma_models
 import numpy as np
 import pytest
 import tiny_models
 import upstream
-from authors_drafters import Drafter, GemmaDrafter
+from authors_drafters import Drafter, GemmaDrafter, MuseAssistant
 from block_drafters import write_drafter
 from comparing import SYNTHETIC_LIMIT, mean_kl
 from hybrid_model import TOKENS, write_hybrid
@@ -27,6 +28,7 @@ TARGETS = {
     "qwen4exp": flash_next.write,
     "gemma3": lambda folder: gemma_models.write(folder, "gemma3_text", **gemma_models.GEMMA3),
     "gemma4": lambda folder: gemma_models.write(folder, "gemma4_text", **gemma_models.GEMMA4),
+    "muse": agent_models.write_muse,
 }
 
 MIXED = {"use_sliding_window": True, "sliding_window": 30, "layer_types": ["sliding_attention", "full_attention"]}
@@ -46,8 +48,10 @@ CASES = {
     "streams": ("qwen4exp", "DFlash", {"target_layer_ids": [0, 1, 3]}, {}),
     "gemma3": ("gemma3", "DFlash", {"target_layer_ids": [0, 1]}, MIXED | {"is_causal": True}),
     "gemma4": ("gemma4", "DSpark", {"target_layer_ids": [0, 1]} | MARKOV, {}),
+    "assistant": ("muse", "DFlash", {"target_layer_ids": [0, 2]}, {"sliding_window": 150}),
 }
-CONVERTED = ["dflash", "dflash2", "dspark", "dspark-d2t"]
+CONVERTED = ["dflash", "dflash2", "dspark", "dspark-d2t", "assistant"]
+WRITERS = {"gemma4": GemmaDrafter, "assistant": MuseAssistant}
 
 
 class Cases:
@@ -63,9 +67,7 @@ class Cases:
         if name not in self.blocks:
             model = self.targets[target]
             width = {"hidden_size": model.config.get_text_config().hidden_size}
-            drafter = (GemmaDrafter if name == "gemma4" else Drafter)(
-                self.root / name, model, kind, own, **settings | width
-            )
+            drafter = WRITERS.get(name, Drafter)(self.root / name, model, kind, own, **settings | width)
             self.blocks[name] = [drafter.block(TEXT[:at], TEXT[at], count) for at, count in BLOCKS]
         return self.blocks[name]
 

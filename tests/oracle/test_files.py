@@ -207,7 +207,7 @@ def test_tensors_that_ridge_cannot_use_are_named(ridge, refusal, altered):
     ("changes", "cause"),
     [
         ({"model_type": "gpt2"}, 'architecture "gpt2"'),
-        ({"model_type": "mistral3"}, 'architecture "mistral3"'),
+        ({"model_type": "mistral4"}, 'architecture "mistral4"'),
         ({"embedding_multiplier": 12.0}, "embedding_multiplier = 12"),
         ({"no_rope_layers": [1, 0]}, "no_rope_layers = [1, 0]"),
         ({"use_bidirectional_attention": True}, "causal attention"),

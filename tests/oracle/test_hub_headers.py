@@ -132,7 +132,7 @@ def test_a_file_that_cannot_run_is_not_downloaded(hub, user, tmp_path, command, 
     ("config", "cause"),
     [
         ({"model_type": "mamba"}, 'architecture "mamba"'),
-        ({"model_type": "llama", "quantization_config": {"quant_method": "fp8"}}, "owner/repo is quantised"),
+        ({"model_type": "llama", "quantization_config": {"quant_method": "awq"}}, "owner/repo is quantised"),
     ],
 )
 def test_a_folder_is_refused_by_its_config_unless_the_pull_is_forced(hub, user, config, cause):

@@ -9,6 +9,7 @@ import pytest
 from program import ROOT
 
 SOURCES = ROOT / "src"
+TABLE = SOURCES / "model" / "model.cpp"
 WORDS = re.compile(r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])'|//[^\n]*""", re.DOTALL)
 
 
@@ -56,6 +57,22 @@ def test_no_two_types_have_one_name():
             files[namespace and namespace[1], name].add(path.relative_to(SOURCES))
     assert ("ridge", "Plan") in files
     assert not {name: paths for name, paths in files.items() if len(paths) > 1}
+
+
+@pytest.mark.parametrize("layer", ["engine", "runtime", "server", "graph", "backend"])
+def test_no_architecture_is_named_outside_model(layer):
+    """Comments may give one as an example. `llama` is also a peer's name, and a form of call."""
+    rows = re.findall(r'^    \{(?:\.name = )?"([\w-]+)", (?:\.model_type = )?"(\w+)"', TABLE.read_text(), re.M)
+    names = {re.sub("[-_]", "", name) for row in rows for name in row} - {"llama", "mistral"}
+    assert {"qwen35", "qwen3next", "mistral3", "museglimmer", "gptoss"} <= names
+    # Also within a word, as in kGptOss. A message may recommend a model such as Qwen2.5-Coder.
+    named = re.compile(rf"(?:{'|'.join(names)}|devstral)(?!\.\d)", re.I)
+    found = {}
+    for path in [*(SOURCES / layer).rglob("*.h"), *(SOURCES / layer).rglob("*.cpp")]:
+        code = WORDS.sub(lambda match: "" if match[0].startswith("//") else match[0], path.read_text())
+        if hits := set(named.findall(re.sub("[-_]", "", code))):
+            found[str(path.relative_to(SOURCES))] = hits
+    assert not found
 
 
 def flags_named_in(path):

@@ -81,6 +81,48 @@ def test_pre_tokenizer(ridge, tmp_path, style):
     check(ridge, tokenizer, folder, write_gguf(tmp_path / "model.gguf", byte_level_keys(tokenizer, style)))
 
 
+@pytest.mark.parametrize(("name", "style"), [("gpt-4o", "gpt-4o"), ("llama4", "gpt-4o"), ("tekken", "tekken")])
+def test_patterns_that_tell_case_apart_match_llama_cpp(ridge, tmp_path, name, style):
+    """llama.cpp knows the case of ASCII letters only, so it differs from tokenizers on the other texts."""
+    model = write_gguf(tmp_path / "model.gguf", byte_level_keys(train(style), name))
+    text = "<|im_end|>".join(TEXTS[each] for each in ("code", "emoji")) + "It's 12:45, they'RE sure we'Ll pay $1,234"
+    command = ["llama-tokenize", "-m", model, "-p", text, "--ids", "--no-escape", "--log-disable"]
+    assert token_ids(ridge, model, text) == json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def with_tokens_at(tokenizer, placed):
+    """Its description, with these control tokens at these ids. The tokens that were there move to the end."""
+    description = json.loads(tokenizer.to_str()) | {"added_tokens": [], "post_processor": None}
+    tokens = sorted(description["model"]["vocab"], key=description["model"]["vocab"].get)
+    tokens += [f"unused{number}" for number in range(len(tokens), max(placed) + 1)]
+    for at, token in placed.items():
+        tokens.append(tokens[at])
+        tokens[at] = token
+    description["model"]["vocab"] = {token: at for at, token in enumerate(tokens)}
+    tokenizer = Tokenizer.from_str(json.dumps(description))
+    tokenizer.add_special_tokens([*placed.values(), "<|begin|>"])
+    return tokenizer
+
+
+TEKKEN_MARKERS = {3: "[INST]", 9: "[TOOL_CALLS]"}
+
+
+@pytest.mark.parametrize(("style", "placed"), [("tekken", TEKKEN_MARKERS), ("gpt-4o", {200002: "<|return|>"})])
+def test_a_known_vocabulary_needs_no_name(ridge, tmp_path, style, placed):
+    """Ollama's files say "default"."""
+    tokenizer, text = with_tokens_at(train(style), placed), TEXTS["prose"] + TEXTS["code"]
+    model = write_gguf(tmp_path / "model.gguf", byte_level_keys(tokenizer, "default") | {"add_bos_token": False})
+    assert token_ids(ridge, model, text) == tokenizer.encode(text).ids
+
+
+def test_tekken_with_the_pattern_that_transformers_4_gave_it(ridge, tmp_path):
+    tokenizer, text = with_tokens_at(train("tekken"), TEKKEN_MARKERS), TEXTS["prose"] + TEXTS["code"]
+    wrong = json.loads(tokenizer.to_str())
+    wrong["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = "|".join(PATTERNS["llama-bpe"])
+    found = token_ids(ridge, write_folder(tmp_path, wrong), text)
+    assert found == tokenizer.encode(text).ids != Tokenizer.from_str(json.dumps(wrong)).encode(text).ids
+
+
 def test_nfc_and_merges_in_their_older_form(ridge, tmp_path):
     tokenizer = train("qwen2")
     tokenizer.normalizer = normalizers.NFC()
@@ -210,3 +252,5 @@ def test_other_kinds_are_refused(ridge, tmp_path):
     assert "damaged" in refusal(tmp_path)
     (tmp_path / "tokenizer.json").unlink()
     assert "no tokenizer.json" in refusal(tmp_path)
+    (tmp_path / "tekken.json").write_text("{}")
+    assert "only as tekken.json" in refusal(tmp_path)

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "backend/cpu/tiled_matrix.h"
+#include "format/matrix_views.h"
 #include "graph/plan.h"
 
 namespace ridge::cpu {
@@ -22,8 +23,8 @@ class TiledWeights {
   TiledMatrix repacked(const Matrix& matrix);
 
  private:
-  using Key = std::tuple<const std::byte*, WeightType, uint32_t, uint32_t>;
-  static Key key_of(const Matrix& matrix) { return {matrix.data, matrix.type, matrix.rows, matrix.columns}; }
+  using Key = std::tuple<const void*, WeightType, uint32_t, uint32_t>;
+  static Key key_of(const Matrix& matrix) { return {origin_of(matrix), matrix.type, matrix.rows, matrix.columns}; }
 
   std::byte* unused_;
   ThreadPool& pool_;

@@ -233,13 +233,16 @@ void attend(const Attention& op, const Step& step) {
   if (step.only_appends) return;
   for_each_token(step, [&](uint32_t row, const Span& span, uint32_t position) {
     for (uint32_t head = 0; head < op.heads; ++head) {
-      const float* source = queries[row] + head * size * (op.gated ? 2 : 1);
-      const Vector query = turned(normalised(load(source, size), op.query_norm), op.rope, position, span.images);
+      const size_t first = size_t{head} * op.head_stride();
+      Vector query =
+          turned(normalised(load(queries[row] + first, size), op.query_norm), op.rope, position, span.images);
+      for (auto& value : query) value *= op.growth.at(position);
       const double sink = op.sinks.empty() ? -std::numeric_limits<double>::infinity() : op.sinks[head];
       const Vector result =
           attend_head(rotated(query, op.kv_mode), {op, pages, span, head / (op.heads / op.kv_heads)}, position, sink);
       for (size_t i = 0; i < size; ++i) {
-        output[row][head * size + i] = result[i] * (op.gated ? sigmoid(source[size + i]) : 1);
+        output[row][head * size + i] =
+            result[i] * (op.has_gate() ? sigmoid(step.memory.rows(op.gates())[row][first + i]) : 1);
       }
     }
   });

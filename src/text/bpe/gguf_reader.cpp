@@ -8,6 +8,7 @@
 #include "format/checkpoint.h"
 #include "text/bpe/definition.h"
 #include "text/bpe/markers.h"
+#include "text/bpe/pretokenizers.h"
 
 namespace ridge {
 namespace {
@@ -15,53 +16,6 @@ namespace {
 enum TokenType : int64_t { kNormal = 1, kUnknown = 2, kControl = 3, kUserDefined = 4, kUnused = 5 };
 
 constexpr std::string_view kPrependScheme = "tokenizer.ggml.metaspace.prepend_scheme";
-
-// A GGUF only names its pre-tokenizer.
-struct Preset {
-  std::vector<std::string_view> names;
-  std::vector<std::string> patterns;
-  bool ignores_merges = false;
-  bool adds_bos = false;
-};
-
-std::vector<Preset> presets() {
-  const std::string contraction = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
-  const std::string lead = R"([^\r\n\p{L}\p{N}]?)";
-  const std::string spaces = R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  const std::string symbols = R"(| ?[^\s\p{L}\p{N}]+[\r\n]*)";
-  const std::string upper = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
-  const std::string lower = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
-  const std::string gpt2(kGpt2Pattern);
-  const std::string qwen35 =
-      contraction + "|" + lead + R"([\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)" + spaces;
-  const std::string qwen2 = contraction + "|" + lead + R"(\p{L}+|\p{N})" + symbols + spaces;
-  const std::string llama3 = contraction + "|" + lead + R"(\p{L}+|\p{N}{1,3})" + symbols + spaces;
-  const std::string gpt4o = lead + upper + "*" + lower + "+" + contraction + "?|" + lead + upper + "+" + lower + "*" +
-                            contraction + R"(?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*)" + spaces;
-  const std::string tekken = lead + upper + "*" + lower + "+|" + lead + upper + "+" + lower + "*" +
-                             R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*)" + spaces;
-  return {
-      {{"qwen35"}, {qwen35}},
-      {{"qwen2", "deepseek-r1-qwen"}, {qwen2}},
-      {{"llama-bpe", "llama3", "llama-v3", "falcon3"}, {llama3}, true, true},
-      {{"smaug-bpe", "dbrx"}, {llama3}},
-      {{"smollm", "starcoder", "refact"}, {R"(\p{N})", gpt2}},
-      {{"gpt-2", "olmo"}, {gpt2}},
-      {{"gpt-4o"}, {gpt4o}},
-      {{"tekken", "pixtral"}, {tekken}, true, true},
-      {{"default"}, {R"([\p{P}$+<=>^~|]+)", gpt2, R"(\p{N}+)", "[0-9]{3}"}},
-  };
-}
-
-Preset find_preset(std::string_view name) {
-  std::string known;
-  for (const Preset& preset : presets()) {
-    if (std::ranges::count(preset.names, name) != 0) return preset;
-    known += format_text("{}{}", known.empty() ? "" : ", ", preset.names.front());
-  }
-  throw InputError("the pre-tokenizer '{}' is not supported; use the model's Hugging Face folder, or a model with {}",
-                   name, known);
-}
 
 bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char byte) { return static_cast<uint8_t>(byte) < 0x80; });
@@ -102,19 +56,11 @@ void read_normaliser(const Metadata& metadata, BpeDefinition& definition) {
   }
 }
 
-// Early Llama 3 files, including some of Ollama's, name no pre-tokenizer. Their end-of-turn token identifies them.
-std::string_view pretokenizer_name(const Metadata& metadata, const BpeDefinition& definition) {
-  constexpr size_t kLlama3EndOfTurn = 128009;
-  const std::string_view name = metadata.text("tokenizer.ggml.pre").value_or("");
-  if (!name.empty() && name != "default") return name;
-  const bool is_llama3 =
-      definition.tokens.size() > kLlama3EndOfTurn && definition.tokens[kLlama3EndOfTurn] == "<|eot_id|>";
-  return is_llama3 ? "llama-bpe" : "default";
-}
-
 void read_byte_level(const Metadata& metadata, BpeDefinition& definition) {
   if (metadata.text(kPrependScheme).value_or("never") != "never") refuse_key(kPrependScheme);
-  const Preset preset = find_preset(pretokenizer_name(metadata, definition));
+  std::string_view name = metadata.text("tokenizer.ggml.pre").value_or("");
+  if (name.empty() || name == "default") name = pretokenizer_of_vocabulary(definition).value_or("default");
+  const Pretokenizer preset = find_pretokenizer(name);
   for (const std::string& pattern : preset.patterns) definition.splits.push_back({pattern});
   definition.ignores_merges = preset.ignores_merges;
   definition.adds_bos = metadata.flag("tokenizer.ggml.add_bos_token").value_or(preset.adds_bos);
@@ -172,21 +118,6 @@ void read_special_ids(const Metadata& metadata, BpeDefinition& definition) {
 bool has_gguf_tokenizer(const Checkpoint& checkpoint) {
   return checkpoint.container() == Container::Gguf ||
          (checkpoint.container() == Container::Hfq && checkpoint.metadata().contains("tokenizer.ggml.model"));
-}
-
-std::optional<std::string_view> gguf_pretokenizer(const BpeDefinition& definition) {
-  if (definition.alphabet != Alphabet::Bytes) return std::nullopt;
-  std::vector<std::string> patterns;
-  for (const SplitRule& rule : definition.splits) {
-    if (rule.adds_prefix_space) return std::nullopt;
-    if (!rule.pattern.empty()) patterns.push_back(rule.pattern);
-  }
-  // Only a preset's lone pattern is sure to leave no gaps.
-  if (patterns.size() > 1 && std::ranges::any_of(definition.splits, &SplitRule::drops_gaps)) return std::nullopt;
-  for (const Preset& preset : presets()) {
-    if (preset.patterns == patterns && preset.ignores_merges == definition.ignores_merges) return preset.names[0];
-  }
-  return std::nullopt;
 }
 
 BpeDefinition read_gguf_tokenizer(const Checkpoint& checkpoint) {

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "format/checkpoint.h"
 #include "text/bpe/definition.h"
+#include "text/bpe/pretokenizers.h"
 #include "text/bpe/vocabulary.h"
 
 namespace ridge {
@@ -174,11 +175,21 @@ void read_byte_pipeline(const Json& root, BpeDefinition& definition) {
   if (splits.empty() || splits.back()->at("type") != "ByteLevel") refuse("no final ByteLevel pre-tokenizer");
 }
 
+// Transformers 4 gave Mistral's vocabulary Llama 3's pattern, with which the models were not trained.
+void correct_tekken_pattern(BpeDefinition& definition) {
+  if (pretokenizer_of_vocabulary(definition) != "tekken") return;
+  for (SplitRule& rule : definition.splits) {
+    if (rule.pattern == find_pretokenizer("llama-bpe").patterns[0])
+      rule.pattern = find_pretokenizer("tekken").patterns[0];
+  }
+}
+
 void read_pipeline(const Json& root, BpeDefinition& definition) {
   if (definition.alphabet == Alphabet::Pieces) {
     read_piece_pipeline(root, definition);
   } else {
     read_byte_pipeline(root, definition);
+    correct_tekken_pattern(definition);
   }
   for (const Json* step : steps_of(member(root, "post_processor"), "processors")) {
     if (step->at("type") == "ByteLevel") continue;
@@ -241,6 +252,10 @@ void read_stop_tokens(const Metadata& metadata, BpeDefinition& definition) {
 BpeDefinition read_tokenizer_json(const Checkpoint& checkpoint) {
   const char* file = "tokenizer.json";
   const auto text = checkpoint.sidecar(file);
+  if (!text && checkpoint.sidecar("tekken.json")) {
+    throw InputError("{} has its tokenizer only as tekken.json, which Ridge does not read; use a GGUF of the model",
+                     checkpoint.path().string());
+  }
   if (!text) throw InputError("{} has no {}; copy it from the model's repository", checkpoint.path().string(), file);
   BpeDefinition definition;
   try {

@@ -1,4 +1,6 @@
 #include "format/checkpoint.h"
+#include "format/fp8.h"
+#include "format/matrix_views.h"
 #include "fuzz/targets.h"
 #include "model/block_drafter.h"
 #include "model/model.h"
@@ -29,6 +31,10 @@ void use_tower(const Tower& tower) {
 void use(const Checkpoint& checkpoint) {
   for (const auto& [key, value] : checkpoint.metadata().entries()) describe(value);
   for (const Tensor& tensor : checkpoint.tensors()) {
+    may_refuse([&] {
+      const std::optional<Matrix> widened = fp8_as_f16(checkpoint, tensor);
+      if (widened && tensor.elements() <= kMostDecoded) rows_of(*widened, 0, widened->rows);
+    });
     if (!tensor.type) continue;
     const WeightTypeInfo& type = info(*tensor.type);
     require(tensor.data.size() / type.block_bytes * type.block_weights >= tensor.elements(), "a tensor has its data");

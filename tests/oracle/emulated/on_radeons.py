@@ -20,6 +20,7 @@ BORROWED = {
         [r"test_synthetic_model\[(?=.*loud).*exact-vulkan-512"],
         r"synthetic.*vulkan|every_way.*vulkan",
     ),
+    "test_agent_models.py": ([], r"on_vulkan|stay_in_ram"),
     "test_block_drafters.py": ([r"test_vulkan_matches.*dspark defaults"], r"test_vulkan_matches"),
     "test_experts.py": (
         [r"with_offloaded_experts\[.*cache-512-fast"],

@@ -176,10 +176,10 @@ inline void weigh_scores(float* scores, int32_t oldest, int32_t visible, uint32_
   partial.totals[query] += hn::ReduceSum(kF32, totals);
 }
 
-inline const float* query_input(const QueryTile& tile, uint32_t query) {
-  const Attention& op = tile.source.op;
-  const float* row = tile.source.step.memory.rows(op.query)[tile.source.first_row + tile.token(query)];
-  return row + tile.head(query) * op.head_size * (op.gated ? 2 : 1);
+// A query's head among the op's queries, or among its gates.
+inline const float* head_in(Slice slice, const QueryTile& tile, uint32_t query) {
+  const float* row = tile.source.step.memory.rows(slice)[tile.source.first_row + tile.token(query)];
+  return row + tile.head(query) * tile.source.op.head_stride();
 }
 
 inline void attend_pages(const QueryTile& tile, uint32_t first_page, uint32_t end_page, PartialAttention& partial) {
@@ -191,8 +191,10 @@ inline void attend_pages(const QueryTile& tile, uint32_t first_page, uint32_t en
   int32_t visible[kTileQueries];
   for (uint32_t query = 0; query < tile.count; ++query) {
     float* head = queries + query * size;
-    prepare_head(source.op, query_input(tile, query), source.op.query_norm, turns_of(source, tile.token(query)), head);
-    scale_head(head, size, 1 / std::sqrt(static_cast<float>(size)));
+    prepare_head(source.op, head_in(source.op.query, tile, query), source.op.query_norm,
+                 turns_of(source, tile.token(query)), head);
+    scale_head(head, size,
+               source.op.growth.at(source.span.position + tile.token(query)) / std::sqrt(static_cast<float>(size)));
     oldest[query] = static_cast<int32_t>(tile.first_key(query));
     visible[query] = static_cast<int32_t>(tile.visible_keys(query));
   }
@@ -250,10 +252,10 @@ inline void store_attention(const QueryTile& tile, std::span<const PartialAttent
         store_head(hn::MulAdd(values, factor, load_head(output, i, size)), output, i, size);
       }
     }
-    const float* gate = query_input(tile, query) + size;
+    const float* gate = head_in(op.gates(), tile, query);
     for (uint32_t i = 0; i < size; i += kLanes) {
       const Floats mean = hn::Mul(load_head(output, i, size), splat(1 / total));
-      store_head(op.gated ? gated(mean, load_head(gate, i, size)) : mean, output, i, size);
+      store_head(op.has_gate() ? gated(mean, load_head(gate, i, size)) : mean, output, i, size);
     }
   }
 }

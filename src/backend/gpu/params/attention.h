@@ -40,6 +40,8 @@ struct AttentionInput {
     float reach;
     uint32_t rotation_run;
     Flag on_axes;  // M-RoPE, in a batch with images
+    float growth_rate;
+    uint32_t growth_period;
   } constants;
   struct Buffers {
     In spans;
@@ -109,6 +111,7 @@ struct AttentionOutput {
     HeadConstants heads;
     uint32_t rows;  // of Flash's tiles
     Flag gated;
+    uint32_t gate_stride;  // between heads
     Flag has_sinks;
   } constants;
   struct Buffers {
@@ -116,13 +119,13 @@ struct AttentionOutput {
     In rows;
     In partials;
     In statistics;
-    In query_sources;
+    In gate_sources;
     In sinks;
     Out results;
     RoundingBuffers rounding;
   } buffers;
   struct Arguments {
-    View query;
+    View gates;
     View result;
     uint32_t first_sink;
     uint32_t splits;

@@ -96,7 +96,7 @@ std::vector<Bank> BankStore::stacked(std::span<const Matrix> matrices) {
   std::vector<std::vector<Matrix>> groups;
   for (const Matrix& matrix : matrices) groups.push_back({matrix});
   if (matrices.size() != 1) return lay_out(groups);
-  std::vector<Bank>& banks = lone_matrices_[{matrices[0].data, matrices[0].bytes()}];
+  std::vector<Bank>& banks = lone_matrices_[{origin_of(matrices[0]), matrices[0].bytes()}];
   if (banks.empty()) banks = lay_out(groups);
   return banks;
 }

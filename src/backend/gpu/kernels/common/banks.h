@@ -60,7 +60,7 @@ class BankStore {
 
   Resources& resources_;
   uint64_t buffer_bytes_;
-  std::map<std::pair<const std::byte*, size_t>, std::vector<Bank>> lone_matrices_;
+  std::map<std::pair<const void*, size_t>, std::vector<Bank>> lone_matrices_;
 };
 
 }  // namespace ridge::gpu

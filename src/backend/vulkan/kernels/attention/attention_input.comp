@@ -80,6 +80,7 @@ void main() {
   barrier();
   uvec3 lags = ON_AXES ? places[row].lags : uvec3(0);
   UNROLL(i, 4) x[i] = turned(x[i], quad * 4 + i, position, lags);
+  if (GROWTH_RATE != 0 && is_query) x *= 1 + GROWTH_RATE * log(float(1 + position / GROWTH_PERIOD));
 #if CODED
   x = rotated(x * constant_quads[2 * THREADS + quad]);
 #endif

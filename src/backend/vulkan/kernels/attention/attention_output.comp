@@ -12,7 +12,7 @@ const uint SHARES = THREADS / 64;
 BUFFER(Row, rows);
 BUFFER(vec4, partials);
 BUFFER(vec2, statistics);
-BUFFER(vec4, query_sources);
+BUFFER(vec4, gate_sources);
 BUFFER(float, sinks);
 BUFFER(vec4, results);
 
@@ -38,7 +38,7 @@ void main() {
   uint slab_quad = min(thread_index() % 64, HEAD_SIZE / 4 - 1);
   uint quad = SLABS == 1 ? slab_quad : gl_WorkGroupID.z * 64 + slab_quad;
   vec4 gate = vec4(1);
-  if (GATED) gate = sigmoid(query_sources[(row_start(query, row) + (head * 2 + 1) * HEAD_SIZE) / 4 + quad]);
+  if (GATED) gate = sigmoid(gate_sources[(row_start(gates, row) + head * GATE_STRIDE) / 4 + quad]);
 
   if (HAS_SINKS && share == 0) {
     peak = 1.4426950408889634 * sinks[first_sink + head];
