@@ -2,47 +2,62 @@
 
 // Looks up a grid of 256 quads by permuting bytes, which with vectors of 64 is quicker than gathering.
 
+#include <algorithm>
+
 #include "backend/cpu/kernels/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ridge::cpu::HWY_NAMESPACE {
 
+// The grid's coordinates take at most eight values, so a point is four nibbles, with a bit to spare in each for a sign.
 class ByteGrid {
  public:
-  explicit ByteGrid(const uint32_t* points) {
-    for (uint32_t i = 0; i < 4 * kPoints; ++i) coordinates_[i % 4][i / 4] = points[i / 4] >> i % 4 * 8;
+  ByteGrid(const uint32_t* points, uint32_t centre) {
+    uint32_t known = 0;
+    for (uint32_t i = 0; i < 4 * kPoints; ++i) {
+      const auto code = static_cast<uint8_t>(points[i / 4] >> i % 4 * 8);
+      const uint32_t level = std::find(levels_, levels_ + known, code) - levels_;
+      known = std::max(known, level + 1);
+      levels_[level] = code;
+      levels_[level + kNegative] = 2 * centre - code;
+      nibbles_[i % 4 / 2][i / 4] |= level << i % 2 * 4;
+    }
   }
 
-  // quads[n] gets the points that byte n of each lane chooses.
-  HWY_INLINE void look_up(Ints indices, Ints* quads) const {
-    Ints pairs[2][2];  // of coordinates: the first two or the last, for the even bytes or the odd
-    RIDGE_UNROLL
-    for (uint32_t i = 0; i < 2; ++i)
-      transpose<uint8_t>(coordinate(2 * i, indices), coordinate(2 * i + 1, indices), pairs[i][0], pairs[i][1]);
-    RIDGE_UNROLL
-    for (uint32_t i = 0; i < 2; ++i) transpose<uint16_t>(pairs[0][i], pairs[1][i], quads[i], quads[i + 2]);
+  // The points that the bytes of each lane choose, in 16 bits each: bytes 0 and 2 in one vector, 1 and 3 in the other.
+  HWY_INLINE void look_up(Ints indices, Ints* points) const {
+    const Bytes first = half(0, hn::BitCast(kU8, indices));
+    const Bytes second = half(1, hn::BitCast(kU8, indices));
+    points[0] = hn::BitCast(kI32, hn::InterleaveEven(kU8, first, second));
+    points[1] = hn::BitCast(kI32, hn::InterleaveOdd(kU8, first, second));
+  }
+
+  // The codes of the point of byte `number`, whose signs are in bit 3 of each byte of `signs`.
+  HWY_INLINE Ints codes(const Ints* points, uint32_t number, Ints signs) const {
+    const hn::Repartition<uint64_t, decltype(kI32)> pairs;
+    const auto starts = hn::Set(pairs, 0x2C2824200C080400 + number / 2 * 0x1010101010101010);
+    const auto levels = hn::MultiRotateRight(hn::BitCast(pairs, points[number % 2]), hn::BitCast(kU8, starts));
+    const Bytes places =
+        hn::BitwiseIfThenElse(hn::Set(kU8, kNegative), hn::BitCast(kU8, signs), hn::BitCast(kU8, levels));
+    return hn::BitCast(kI32, hn::TableLookupBytes(hn::LoadDup128(kU8, levels_), places));
   }
 
  private:
-  static constexpr uint32_t kPoints = 256;
+  using Bytes = hn::Vec<decltype(kU8)>;
 
-  HWY_INLINE Ints coordinate(uint32_t number, Ints indices) const {
-    const auto bytes = hn::BitCast(kU8, indices);
+  static constexpr uint32_t kPoints = 256;
+  static constexpr uint8_t kNegative = 8;
+
+  HWY_INLINE Bytes half(uint32_t number, Bytes bytes) const {
     const auto places = hn::IndicesFromVec(kU8, hn::And(bytes, hn::Set(kU8, 127)));
-    const uint8_t* table = coordinates_[number];
+    const uint8_t* table = nibbles_[number];
     const auto low = hn::TwoTablesLookupLanes(kU8, hn::Load(kU8, table), hn::Load(kU8, table + 64), places);
     const auto high = hn::TwoTablesLookupLanes(kU8, hn::Load(kU8, table + 128), hn::Load(kU8, table + 192), places);
-    return hn::BitCast(kI32, hn::IfThenElse(hn::TestBit(bytes, hn::Set(kU8, 128)), high, low));
+    return hn::IfThenElse(hn::TestBit(bytes, hn::Set(kU8, 128)), high, low);
   }
 
-  template <class T>
-  static HWY_INLINE void transpose(Ints first, Ints second, Ints& evens, Ints& odds) {
-    const hn::Repartition<T, decltype(kI32)> parts;
-    evens = hn::BitCast(kI32, hn::InterleaveEven(parts, hn::BitCast(parts, first), hn::BitCast(parts, second)));
-    odds = hn::BitCast(kI32, hn::InterleaveOdd(parts, hn::BitCast(parts, first), hn::BitCast(parts, second)));
-  }
-
-  alignas(64) uint8_t coordinates_[4][kPoints];
+  alignas(64) uint8_t nibbles_[2][kPoints] = {};
+  alignas(16) uint8_t levels_[2 * kNegative] = {};
 };
 
 }  // namespace ridge::cpu::HWY_NAMESPACE

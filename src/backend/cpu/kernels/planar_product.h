@@ -16,7 +16,7 @@ template <Packing kPacking>
 HWY_NOINLINE void multiply_lone_token(const PlanarSource& source, const Run<int8_t>* HWY_RESTRICT x,
                                       float* HWY_RESTRICT sums) {
   using Patch = CodePatch<kPacking.code_bits(), kPacking.groups, int8_t>;
-  typename PlanarTile<kPacking>::Header header;
+  UnitHeader header;
   const PlanarTile<kPacking> tile(source, header);
   for (uint32_t run = 0; run < source.runs; ++run, ++x) {
     tile.begin(run);
@@ -43,40 +43,62 @@ HWY_NOINLINE void multiply_lone_token(const PlanarSource& source, const Run<int8
   }
 }
 
-using UnitUnpacker = void (*)(const PlanarSource& source, uint32_t first_run, uint32_t runs, UnpackedRun* unpacked);
+template <Packing kPacking>
+struct PlanarRun {
+  const PlanarTile<kPacking>& tile;
+  uint32_t run;
+
+  HWY_INLINE auto rows(uint32_t first) const { return tile.rows(run, first); }
+};
 
 template <Packing kPacking>
-void unpack_unit(const PlanarSource& source, uint32_t first_run, uint32_t runs, UnpackedRun* unpacked) {
-  typename PlanarTile<kPacking>::Header header;
+HWY_NOINLINE void multiply_planes_directly(const PlanarSource& source, OperandBlock operands, float* sums) {
+  UnitHeader header;
   const PlanarTile<kPacking> tile(source, header);
-  for (uint32_t i = 0; i < runs; ++i) {
-    tile.begin(first_run + i);
-    for (uint32_t row = 0; row < kTileRows; row += kLanes) store_rows(tile.rows(first_run + i, row), row, unpacked[i]);
+  for (uint32_t run = 0; run < source.runs; ++run) {
+    tile.begin(run);
+    multiply_run<CodePatch<kPacking.code_bits(), kPacking.groups, int8_t>>(
+        PlanarRun<kPacking>{tile, run}, operands.run<int8_t>(run), operands.tokens, sums);
   }
+}
+
+using PlanarUnpacker = void (*)(const PlanarSource& source, UnitHeader& header, uint32_t run, UnpackedRun& unpacked);
+
+template <Packing kPacking>
+void unpack_planar_run(const PlanarSource& source, UnitHeader& header, uint32_t run, UnpackedRun& unpacked) {
+  const PlanarTile<kPacking> tile(source, header);
+  tile.begin(run);
+  for (uint32_t row = 0; row < kTileRows; row += kLanes) store_rows(tile.rows(run, row), row, unpacked);
 }
 
 // Unpacks through the first-level cache, so that a type adds no copy of the loops over tokens.
 template <uint32_t kBits, uint32_t kGroups, class T>
-HWY_NOINLINE void multiply_units(UnitUnpacker unpack, const PlanarSource& source, OperandBlock operands, float* sums) {
-  UnpackedRun unpacked[kUnitRuns];
-  for (uint32_t first = 0; first < operands.runs; first += kUnitRuns) {
-    const uint32_t runs = std::min(operands.runs - first, kUnitRuns);
-    unpack(source, first, runs, unpacked);
-    for (uint32_t i = 0; i < runs; ++i)
-      multiply_run<CodePatch<kBits, kGroups, T>>(unpacked[i], operands.run<T>(first + i), operands.tokens, sums);
+HWY_NOINLINE void multiply_planes_indirectly(PlanarUnpacker unpack, const PlanarSource& source, OperandBlock operands,
+                                             float* sums) {
+  UnitHeader header;
+  UnpackedRun unpacked;
+  for (uint32_t run = 0; run < operands.runs; ++run) {
+    unpack(source, header, run, unpacked);
+    multiply_run<CodePatch<kBits, kGroups, T>>(unpacked, operands.run<T>(run), operands.tokens, sums);
   }
 }
 
 template <WeightType kType>
 void multiply_planar_codes(PlanarSource source, const OperandBlock& operands, float* sums) {
   constexpr Packing kPacking = packing_of(kType);
+  constexpr PlanarUnpacker kUnpack = unpack_planar_run<kPacking>;
   static const uint32_t* const kTable = code_table(kType).data();
   source.table = kTable;
   if (operands.type == Operand::Int16)
-    return multiply_units<8, kPacking.groups, int16_t>(unpack_unit<kPacking>, source, operands, sums);
+    return multiply_planes_indirectly<8, kPacking.groups, int16_t>(kUnpack, source, operands, sums);
   if (operands.tokens == 1) return multiply_lone_token<kPacking>(source, operands.run<int8_t>(0), sums);
-  multiply_units<std::max(kPacking.code_bits(), 4U), kPacking.groups, int8_t>(unpack_unit<kPacking>, source, operands,
-                                                                              sums);
+  // Most files' experts have one of these types.
+  if constexpr (has_header(kPacking)) {
+    multiply_planes_directly<kPacking>(source, operands, sums);
+  } else {
+    constexpr uint32_t kBits = std::max(kPacking.code_bits(), 4U);
+    multiply_planes_indirectly<kBits, kPacking.groups, int8_t>(kUnpack, source, operands, sums);
+  }
 }
 
 template <class W>

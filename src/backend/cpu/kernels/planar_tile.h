@@ -37,7 +37,13 @@ struct PlanarSource {
   const uint32_t* table;
 };
 
-// Reads a tile's runs in order, from the start of any unit.
+// The header of the unit that is being read, with a byte for each multiple.
+struct alignas(64) UnitHeader {
+  int32_t multiples[4][kTileRows];
+  float factors[2][kTileRows];
+};
+
+// Reads a tile's runs in order.
 template <Packing kPacking>
 class PlanarTile {
  public:
@@ -88,13 +94,7 @@ class PlanarTile {
     Ints words_[kPacking.words];
   };
 
-  // A unit's header, with a byte for each multiple.
-  struct alignas(64) Header {
-    int32_t multiples[4][kTileRows];
-    float factors[2][kTileRows];
-  };
-
-  HWY_INLINE PlanarTile(const PlanarSource& source, Header& header)
+  HWY_INLINE PlanarTile(const PlanarSource& source, UnitHeader& header)
       : source_(source), planes_(kPacking, source.runs), header_(header) {}
 
   // Comes before the run's rows.
@@ -118,7 +118,7 @@ class PlanarTile {
   HWY_INLINE const std::byte* at(size_t plane) const { return source_.tile + plane; }
 
   HWY_INLINE void fetch_ahead(uint32_t run) const {
-    constexpr uint32_t kRunsAhead = std::min<uint32_t>(kPrefetchDistance / (kPacking.words * kWordBytes), 16);
+    constexpr uint32_t kRunsAhead = 2 * kUnitRuns;
     run += std::min(kRunsAhead, source_.runs);
     const std::byte* tile = run < source_.runs ? source_.tile : source_.next;
     if (run >= source_.runs) run -= source_.runs;
@@ -154,7 +154,7 @@ class PlanarTile {
 
   PlanarSource source_;
   TilePlanes planes_;
-  Header& header_;
+  UnitHeader& header_;
 };
 
 }  // namespace ridge::cpu::HWY_NAMESPACE

@@ -76,8 +76,9 @@ class PackedRows {
     if constexpr (kPacking.stored_extra_bits() > 0 && !kByteMultiples) extra_ = fields.extra_bits();
     if constexpr (kPacking.coding == Coding::Octets || kPacking.coding == Coding::Quads) load_signs();
     if constexpr (kPermutesBytes) {
-      static const ByteGrid kGrid(table);
-      for (uint32_t i = 0; i < 2; ++i) kGrid.look_up(word(i), points_ + 4 * i);
+      static const ByteGrid kGrid(table, kPacking.centre);
+      grid_ = &kGrid;
+      for (uint32_t i = 0; i < 2; ++i) kGrid.look_up(word(i), points_ + 2 * i);
     }
   }
 
@@ -177,8 +178,12 @@ class PackedRows {
       return hn::TableLookupBytes(hn::LoadDup128(kI32, table_ + 256), bits(quad));
     } else if constexpr (kPacking.coding == Coding::Octets) {
       return with_signs(point(quad / 2, quad % 2 * (256 << kPacking.index_bits)), quad);
+    } else if constexpr (kPermutesBytes) {
+      const int up = 3 - static_cast<int>(quad);
+      return grid_->codes(points_ + quad / 4 * 2, quad % 4,
+                          up >= 0 ? hn::ShiftLeftSame(signs_, up) : hn::ShiftRightSame(signs_, -up));
     } else if constexpr (kPacking.coding == Coding::Quads) {
-      return with_signs(kPermutesBytes ? points_[quad] : point(quad), quad);
+      return with_signs(point(quad), quad);
     } else if constexpr (kPacking.coding == Coding::Ternary) {
       const auto lowered = hn::TestBit(extra_, each_lane(1U << (kPacking.groups == 1 ? 12 : 12 + quad / 2)));
       return hn::Add(moved(point(quad / 2), quad % 2 * 4, 3, 24 * kEachByte),
@@ -192,7 +197,8 @@ class PackedRows {
   const int32_t* table_;
   Ints extra_ = hn::Zero(kI32);
   Ints signs_ = hn::Zero(kI32);
-  Ints points_[kPermutesBytes ? 8 : 1];
+  const ByteGrid* grid_ = nullptr;
+  Ints points_[kPermutesBytes ? 4 : 1];
 };
 
 // Of a type that needs no table.
