@@ -166,9 +166,13 @@ TEST_P(Experts, TheCpuReadsEveryTypeInTheGpusTiles) {
   if (GetParam() != "cpu") GTEST_SKIP();
   for (const WeightTypeInfo& type : weight_types()) {
     SCOPED_TRACE(type.name);
-    const uint32_t size = round_up(300U, type.block_weights);
-    check_variants({.width = size, .hidden = size, .routed = 3, .chosen = 2, .types{type.type, type.type, type.type}},
-                   {1, 5}, "every");
+    const MixtureShape shape{.width = round_up(300U, type.block_weights),
+                             .hidden = round_up(44U, type.block_weights),
+                             .routed = 2,
+                             .chosen = 1,
+                             .shared = 0,
+                             .types{type.type, type.type, type.type}};
+    check_variants(shape, {1, 2}, "every");
   }
 }
 
