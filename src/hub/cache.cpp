@@ -221,7 +221,8 @@ uint64_t Cache::missing_bytes(std::string_view commit, const std::vector<RemoteF
 
 void Cache::require_room(std::string_view commit, std::vector<RemoteFile> files) const {
   std::error_code error;
-  const fs::space_info space = fs::space(with_folder(folder_).parent_path(), error);
+  // On Windows the library drops a path's last step, which may be a junction to another drive.
+  const fs::space_info space = fs::space(with_folder(folder_).parent_path() / "", error);
   if (error || space.capacity == 0 || missing_bytes(commit, files) <= space.available) return;
   if (!uses_symbolic_links()) std::erase_if(files, [&](const RemoteFile& file) { return find_copy(file).has_value(); });
   if (const uint64_t needed = missing_bytes(commit, files); needed > space.available) {
