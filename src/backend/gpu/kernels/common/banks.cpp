@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "format/matrix_views.h"
 #include "format/packing.h"
 
 namespace ridge::gpu {
