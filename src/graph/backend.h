@@ -108,6 +108,14 @@ struct KernelTime {
 
 enum class StatePart { Page, Slot };
 
+// The first rows of a slice, packed.
+struct SliceRows {
+  Slice slice;
+  std::span<float> values;
+};
+
+class Pipeline;
+
 // A plan loaded on a device, with its activations and every sequence's state. A batch is submitted and then waited for,
 // and in between the caller may do work of its own, but call nothing here except submit_pick. All other calls return
 // when their work is done.
@@ -136,6 +144,19 @@ class Program {
   // Copy whole rows of a slice, packed, starting at `first_row`.
   virtual void read(Slice slice, uint32_t first_row, std::span<float> values) = 0;
   virtual void write(Slice slice, uint32_t first_row, std::span<const float> values) = 0;
+
+  // For the activations that pass between stages: `write` before a `submit`, and `wait` followed by `read`. A GPU
+  // queues the copies with the batch, so that the host waits only once.
+  virtual void write_ahead(std::span<const SliceRows> all) {
+    for (const SliceRows& rows : all) write(rows.slice, 0, rows.values);
+  }
+  virtual void wait_and_read(std::span<const SliceRows> all) {
+    wait();
+    for (const SliceRows& rows : all) read(rows.slice, 0, rows.values);
+  }
+
+  // Null unless the program runs in stages, on several devices.
+  virtual Pipeline* pipeline() { return nullptr; }
 
   virtual void copy_slot(uint32_t from, uint32_t to) = 0;
   virtual void copy_page(uint32_t from, uint32_t to) = 0;

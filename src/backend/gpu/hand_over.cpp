@@ -12,6 +12,12 @@ constexpr uint64_t kMostStagedRowBytes = uint64_t{16} << 20;
 
 constexpr uint32_t kNanInF16AndF32 = 0xFFFFFFFF;
 
+uint64_t bytes_of(std::span<const SliceRows> all) {
+  uint64_t bytes = 0;
+  for (const SliceRows& rows : all) bytes += rows.values.size_bytes();
+  return bytes;
+}
+
 }  // namespace
 
 void HandOver::read_rows(Slice slice, uint32_t first_row, std::span<float> values) {
@@ -33,6 +39,47 @@ void HandOver::write_rows(Slice slice, uint32_t first_row, std::span<const float
     transfer_.begin().copy(*staging_, *buffers_[context_.buffer(slice)], regions);
     transfer_.run();
   }
+}
+
+bool HandOver::can_queue(std::span<const SliceRows> all) {
+  return !all.empty() && bytes_of(all) <= kMostStagedRowBytes;
+}
+
+void HandOver::queue_writing(std::span<const SliceRows> all) {
+  reserve_staging(std::bit_ceil(bytes_of(all)));
+  auto next = staging_->mapped<float>().begin();
+  for (const SliceRows& rows : all) next = std::ranges::copy(rows.values, next).out;
+  queue_copies(all, false);
+}
+
+void HandOver::queue_reading(std::span<const SliceRows> all) {
+  reserve_staging(std::bit_ceil(bytes_of(all)));
+  queue_copies(all, true);
+}
+
+void HandOver::finish_reading(std::span<const SliceRows> all) {
+  transfer_.wait();
+  std::span<const float> staged = staging_->mapped<float>();
+  for (const SliceRows& rows : all) {
+    std::ranges::copy(staged.first(rows.values.size()), rows.values.begin());
+    staged = staged.subspan(rows.values.size());
+  }
+}
+
+void HandOver::queue_copies(std::span<const SliceRows> all, bool to_staging) {
+  Recording& recording = transfer_.begin();
+  uint64_t offset = 0;
+  for (const SliceRows& rows : all) {
+    std::vector<CopyRegion> regions = rows_to_staging(rows.slice, 0, rows.values.size());
+    for (CopyRegion& region : regions) {
+      region.to += offset;
+      if (!to_staging) std::swap(region.from, region.to);
+    }
+    const Buffer& activations = *buffers_[context_.buffer(rows.slice)];
+    recording.copy(to_staging ? activations : *staging_, to_staging ? *staging_ : activations, regions);
+    offset += rows.values.size_bytes();
+  }
+  transfer_.submit();
 }
 
 size_t HandOver::state_bytes(StatePart part) const {
@@ -121,6 +168,7 @@ size_t HandOver::stage_rows(Slice slice, size_t values) {
 }
 
 void HandOver::reserve_staging(uint64_t bytes) {
+  transfer_.wait();  // a queued copy may still use the buffer
   if (staging_ != nullptr && staging_->bytes() >= bytes) return;
   staging_.reset();
   staging_ = device_.allocate(std::max<uint64_t>(bytes, 1), Placement::Host);

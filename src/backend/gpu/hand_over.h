@@ -20,6 +20,13 @@ class HandOver {
   void read_rows(Slice slice, uint32_t first_row, std::span<float> values);
   void write_rows(Slice slice, uint32_t first_row, std::span<const float> values);
 
+  // For rows that fit the staging buffer at once. The copies queue up behind the device's work, and only
+  // `finish_reading` waits for them.
+  static bool can_queue(std::span<const SliceRows> all);
+  void queue_writing(std::span<const SliceRows> all);
+  void queue_reading(std::span<const SliceRows> all);
+  void finish_reading(std::span<const SliceRows> all);
+
   size_t state_bytes(StatePart part) const;
   void read_state(StatePart part, uint32_t index, std::byte* bytes);
   void write_state(StatePart part, uint32_t index, const std::byte* bytes);
@@ -36,6 +43,7 @@ class HandOver {
 
   std::vector<StatePiece> state_pieces(StatePart part) const;
   std::vector<CopyRegion> rows_to_staging(Slice slice, uint64_t first_row, size_t values) const;
+  void queue_copies(std::span<const SliceRows> all, bool to_staging);
   size_t stage_rows(Slice slice, size_t values);
   void reserve_staging(uint64_t bytes);
   void empty_working_sets(Recording& recording) const;

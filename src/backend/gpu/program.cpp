@@ -65,6 +65,22 @@ std::vector<Candidates> GpuProgram::wait() {
   return batch_io_.read_candidates();
 }
 
+// An offloaded step is submitted piece by piece, and a clock must tell the copies' time from the kernels'.
+bool GpuProgram::can_queue(std::span<const SliceRows> all) const {
+  return offloader_ == nullptr && executor_.clocked() == nullptr && HandOver::can_queue(all);
+}
+
+void GpuProgram::write_ahead(std::span<const SliceRows> all) {
+  can_queue(all) ? hand_over_.queue_writing(all) : Program::write_ahead(all);
+}
+
+void GpuProgram::wait_and_read(std::span<const SliceRows> all) {
+  if (!can_queue(all)) return Program::wait_and_read(all);
+  hand_over_.queue_reading(all);
+  wait();
+  hand_over_.finish_reading(all);
+}
+
 std::vector<KernelTime> GpuProgram::run_timed(const Batch& batch) {
   abandon_step();
   finish_keeping();

@@ -29,6 +29,8 @@ class GpuProgram final : public Program {
   void write(Slice slice, uint32_t row, std::span<const float> values) override {
     hand_over_.write_rows(slice, row, values);
   }
+  void write_ahead(std::span<const SliceRows> all) override;
+  void wait_and_read(std::span<const SliceRows> all) override;
   void copy_slot(uint32_t from, uint32_t to) override { hand_over_.copy_state(StatePart::Slot, from, to); }
   void copy_page(uint32_t from, uint32_t to) override { hand_over_.copy_state(StatePart::Page, from, to); }
   size_t state_bytes(StatePart part) const override { return hand_over_.state_bytes(part); }
@@ -48,6 +50,7 @@ class GpuProgram final : public Program {
     Submission submission;  // unless the offloader runs the segments
   };
 
+  bool can_queue(std::span<const SliceRows> all) const;
   void write_inputs(const Batch& batch);
   Submission start(std::span<const Segment> segments);
   double finish(const RunningStep& step);

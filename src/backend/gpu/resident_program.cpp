@@ -31,6 +31,8 @@ class ResidentProgram final : public Program, Tenant {
   std::vector<KernelTime> run_timed(const Batch& batch) override { return inner().run_timed(batch); }
   void read(Slice slice, uint32_t row, std::span<float> values) override { inner().read(slice, row, values); }
   void write(Slice slice, uint32_t row, std::span<const float> values) override { inner().write(slice, row, values); }
+  void write_ahead(std::span<const SliceRows> all) override { inner().write_ahead(all); }
+  void wait_and_read(std::span<const SliceRows> all) override { inner().wait_and_read(all); }
   void copy_slot(uint32_t from, uint32_t to) override { inner().copy_slot(from, to); }
   void copy_page(uint32_t from, uint32_t to) override { inner().copy_page(from, to); }
   size_t state_bytes(StatePart part) const override { return inner().state_bytes(part); }
