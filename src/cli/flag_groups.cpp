@@ -13,8 +13,12 @@ namespace {
 
 void declare_device(Flags& flags, LoadSettings& load) {
   flags.heading("Device and memory");
-  flags.value("--device", "NAME", "auto, cpu, vulkan or vulkan:N [auto]",
-              [&](FlagValue given) { load.device.choice = parse_device(given); });
+  flags.value("--device", "NAME", "auto, cpu, vulkan, vulkan:N, or several GPUs such as vulkan:0,vulkan:1 [auto]",
+              [&](FlagValue given) {
+                const std::vector<DeviceChoice> devices = parse_devices(given);
+                load.device.choice = devices.front();
+                load.more_devices.assign(devices.begin() + 1, devices.end());
+              });
   flags.whole("-c,--context", load.context, 1, kLongestContext, "The context size in tokens");
   flags.value("--kv", "MODE", "The KV cache's type: f16, q8, asym4, asym3 or asym2 [f16]",
               [&](FlagValue given) { load.kv_mode = parse_kv_mode(given); });
@@ -24,7 +28,12 @@ void declare_device(Flags& flags, LoadSettings& load) {
               [&](FlagValue given) {
                 load.precision = parse_either(given, "fast", "exact") == "fast" ? Precision::Fast : Precision::Exact;
               });
-  flags.bytes("--vram", load.memory_limit, "The most device memory to use, such as 12G");
+  flags.value("--vram", "SIZE", "The most memory to use on each device, such as 12G, or 12G,8G for two",
+              [&](FlagValue given) {
+                const std::vector<uint64_t> sizes = parse_sizes(given);
+                load.memory_limit = sizes.front();
+                load.more_memory_limits.assign(sizes.begin() + 1, sizes.end());
+              });
   flags.whole("--gpu-layers", load.gpu_layers, 0, UINT32_MAX, "Layers on the GPU; the CPU runs the rest [all]");
   declare_threads(flags, load.device.threads);
   flags.whole("--prefill", load.rows, 1, kLargestBatch,

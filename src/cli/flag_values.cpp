@@ -77,6 +77,12 @@ uint64_t parse_bytes(FlagValue value) {
   return static_cast<uint64_t>(std::ldexp(*amount, 10 * static_cast<int>(power + 1)));
 }
 
+std::vector<uint64_t> parse_sizes(FlagValue value) {
+  std::vector<uint64_t> sizes;
+  for (const std::string_view item : split(value.text, ',')) sizes.push_back(parse_bytes({value.flag, item}));
+  return sizes;
+}
+
 WeightType parse_weight_type(FlagValue value) {
   std::string names;
   for (const WeightTypeInfo& type : weight_types()) {
@@ -119,15 +125,20 @@ KvMode parse_kv_mode(FlagValue value) {
   value.refuse(names);
 }
 
-DeviceChoice parse_device(FlagValue value) {
-  if (value.text == "auto") return {DeviceChoice::Api::Auto};
-  if (value.text == "cpu") return {DeviceChoice::Api::Cpu};
-  if (value.text == "vulkan") return {DeviceChoice::Api::Vulkan};
-  if (constexpr std::string_view kNumbered = "vulkan:"; value.text.starts_with(kNumbered)) {
-    const auto index = number<uint32_t>(value.text.substr(kNumbered.size()), 0, UINT32_MAX);
-    if (index) return {DeviceChoice::Api::Vulkan, index};
+std::vector<DeviceChoice> parse_devices(FlagValue value) {
+  if (value.text == "auto") return {{DeviceChoice::Api::Auto}};
+  if (value.text == "cpu") return {{DeviceChoice::Api::Cpu}};
+  if (value.text == "vulkan") return {{DeviceChoice::Api::Vulkan}};
+  constexpr std::string_view kNumbered = "vulkan:";
+  std::vector<DeviceChoice> devices;
+  for (const std::string_view item : split(value.text, ',')) {
+    const auto index =
+        item.starts_with(kNumbered) ? number<uint32_t>(item.substr(kNumbered.size()), 0, UINT32_MAX) : std::nullopt;
+    if (!index) value.refuse("auto, cpu, vulkan, vulkan:N or a list such as vulkan:0,vulkan:1");
+    devices.push_back({DeviceChoice::Api::Vulkan, index});
   }
-  value.refuse("auto, cpu, vulkan or vulkan:N");
+  if (devices.size() > kMostDevices) value.refuse(format_text("at most {} devices", kMostDevices));
+  return devices;
 }
 
 }  // namespace ridge

@@ -28,6 +28,10 @@ std::vector<uint32_t> parse_lengths(FlagValue value);
 
 // "12G", "1.5GiB", "800M": in powers of 1024.
 uint64_t parse_bytes(FlagValue value);
+std::vector<uint64_t> parse_sizes(FlagValue value);  // "12G,8G"
+
+// "auto", "cpu", "vulkan", or "vulkan:0,vulkan:1" with one number or more.
+std::vector<DeviceChoice> parse_devices(FlagValue value);
 
 // "off", "auto" or a number of drafts; and several of them, separated by commas.
 Speculation parse_speculation(FlagValue value);
@@ -35,7 +39,6 @@ std::vector<Speculation> parse_speculations(FlagValue value);
 
 DraftVocabulary parse_draft_vocabulary(FlagValue value);
 KvMode parse_kv_mode(FlagValue value);
-DeviceChoice parse_device(FlagValue value);
 WeightType parse_weight_type(FlagValue value);
 
 }  // namespace ridge

@@ -101,11 +101,11 @@ void print_inspection(const Inspection& found) {
   }
   std::ranges::move(model.kind == ModelKind::Chat ? chat_rows(found) : vector_rows(model), std::back_inserter(table));
   if (found.tower) table.push_back({"vision tower", describe_tower(*found.tower)});
-  table.insert(table.end(),
-               {{"device", found.device},
-                {"loads with", format_text("context {}, prefill {}, {} precision", capacity.context, capacity.rows,
-                                           precision_name(found.load_options.precision))},
-                {"memory", format_text("{} in {}", format_bytes(found.memory.total()), found.memory_text)}});
+  table.insert(table.end(), {{"device", found.device},
+                             {"loads with", format_text("context {}, prefill {}, {} precision", capacity.context,
+                                                        capacity.rows, precision_name(found.load_options.precision))}});
+  for (const Inspection::Part& part : found.parts)
+    table.push_back({"memory", format_text("{} in {}", format_bytes(part.memory.total()), part.memory_text)});
   for (const auto& [op, variants] : found.variants) {
     std::string names;
     for (const std::string& name : variants) names += (names.empty() ? "" : ", ") + name;

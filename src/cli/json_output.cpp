@@ -59,6 +59,14 @@ Json to_json(const BenchResult& result, std::string_view device) {
   return entry;
 }
 
+Json memory_json(const MemoryReport& memory) {
+  return {{"weights", memory.weights},     {"state", memory.kv + memory.recurrent},
+          {"scratch", memory.scratch},     {"kv", memory.kv},
+          {"kv_in_ram", memory.host_kv},   {"vision_tower", memory.tower},
+          {"for_speed", memory.for_speed}, {"headroom", memory.headroom},
+          {"allowed", memory.allowed}};
+}
+
 }  // namespace
 
 void print_json(const Outcome& outcome, std::string_view reply) {
@@ -158,6 +166,9 @@ void print_json(const Inspection& found) {
              {"parameters", opened->tower.parameters},
              {"max_tokens", opened->tower.geometry.most_tokens}};
   }
+  Json devices = Json::array();
+  for (const Inspection::Part& part : found.parts)
+    devices.push_back({{"name", part.device}, {"layers", part.layers}, {"memory", memory_json(part.memory)}});
   print_line({{"path", found.checkpoint.path().string()},
               {"format", container_name(found.checkpoint.container())},
               {"architecture", model.architecture},
@@ -184,16 +195,8 @@ void print_json(const Inspection& found) {
               {"precision", precision_name(found.load_options.precision)},
               {"kv", info(found.kv_mode).name},
               {"cpu_layers", found.cpu_layers},
-              {"memory",
-               {{"weights", found.memory.weights},
-                {"state", found.memory.kv + found.memory.recurrent},
-                {"scratch", found.memory.scratch},
-                {"kv", found.memory.kv},
-                {"kv_in_ram", found.memory.host_kv},
-                {"vision_tower", found.memory.tower},
-                {"for_speed", found.memory.for_speed},
-                {"headroom", found.memory.headroom},
-                {"allowed", found.memory.allowed}}},
+              {"memory", memory_json(found.memory)},
+              {"devices", devices},
               {"variants", found.variants}});
 }
 

@@ -43,10 +43,11 @@ void note_loaded(const Placement& placement, const MessageSink& sink) {
   sink(format_text("{} on {}: {}, context {}, prefill {}, {} precision", model.architecture, placement.device_name(),
                    format_bytes(placement.memory().total()), options.capacity.context, options.capacity.rows,
                    precision_name(options.precision)));
-  sink(placement.describe_memory());
+  for (const std::string& line : placement.describe_memory()) sink(line);
   const std::optional<OffloadReport> offload = placement.offload();
   if (offload) note_offload(*offload, sink);
-  note_device(placement.backend().device(), offload.has_value(), sink);
+  for (const GroupMember& member : placement.devices())
+    note_device(member.backend->device(), offload.has_value(), sink);
   note_untrained_context(model.trained_context, options.capacity.context, sink);
 }
 
@@ -117,10 +118,13 @@ Observer console_observer(MessageSink sink) {
 Observer console_observer() { return console_observer(note); }
 
 void note_usage(const Placement& placement) {
-  const DeviceUsage usage = placement.backend().usage();
-  if (usage.longest_submission == 0) return;
-  note(format_text("planned {} MiB, and the driver counts {}; the longest submission took {:.1f} ms",
-                   placement.memory().total() >> 20, usage.memory >> 20, 1e3 * usage.longest_submission));
+  for (size_t i = 0; i < placement.devices().size(); ++i) {
+    const DeviceUsage usage = placement.devices()[i].backend->usage();
+    if (usage.longest_submission == 0) continue;
+    note(format_text("planned {} MiB, and the driver counts {}; the longest submission took {:.1f} ms",
+                     placement.device_plans()[i].memory.total() >> 20, usage.memory >> 20,
+                     1e3 * usage.longest_submission));
+  }
 }
 
 }  // namespace ridge

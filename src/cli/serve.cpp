@@ -131,7 +131,7 @@ int run(const ServeOptions& options, const Flags& given) {
   const Observer console = console_observer([&log](const Message& line) { log.add(line.text(flag_name)); });
   // Later loads show no progress, during which Ctrl-C would end the load and not the server.
   const Observer quiet{.note = console.note, .failed = [&stop] { stop->request(); }, .loaded = console.loaded};
-  ModelSet models({options.most_requests(), cache, {options.load.memory_limit, quiet}});
+  ModelSet models({options.most_requests(), cache, {options.load.named_devices(), quiet}});
   std::optional<ModelCard> first;
   if (!named.empty()) first = models.load_first(named.front().recipe, console).card;
   stop.emplace();

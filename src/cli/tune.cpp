@@ -61,10 +61,13 @@ int run(const TuneOptions& options) {
   if (!options.load.tunes) throw InputError("--no-tune leaves this command nothing to do; drop it");
   const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
   const Model model = load_any_model(checkpoint);
-  const Tuning tuning =
+  const std::vector<Tuning> tunings =
       tune_model({checkpoint, model, options.load, console_observer()},
                  {.scope = options.scope, .effort = options.quick ? quick_effort() : thorough_effort()});
-  options.json ? print_json(tuning) : print_tuning(tuning);
+  for (const Tuning& tuning : tunings) {
+    if (tunings.size() > 1 && !options.json) print(format_text("On {}:\n", tuning.record.hardware));
+    options.json ? print_json(tuning) : print_tuning(tuning);
+  }
   return 0;
 }
 

@@ -14,9 +14,10 @@ using Status = JobReport::Status;
 
 // While someone types, the next completion is likely to come during a chunk.
 constexpr double kChunkSecondsWhileTyping = 0.2;
-constexpr double kImageSliceSeconds = 0.4;  // an encoder may overrun it
-constexpr double kLongestOvertaking = 3;    // seconds
-constexpr double kDecodingShare = 0.25;     // of the time spent on prompts, while there are both
+constexpr double kImageSliceSeconds = 0.4;   // an encoder may overrun it
+constexpr double kLongestOvertaking = 3;     // seconds
+constexpr double kDecodingShare = 0.25;      // of the time spent on prompts, while there are both
+constexpr double kLongestDecodeStep = 0.25;  // seconds, which a new request may have to wait
 constexpr double kFetchSeconds = 0.2;
 constexpr double kReviewsPerTurn = 20;
 constexpr std::chrono::microseconds kWaitForAJob(200);
@@ -300,9 +301,18 @@ void Batcher::pace(bool decoding, uint32_t rows, double seconds) {
 
 void Batcher::prefill(const Step& step) {
   const Stopwatch stopwatch;
-  Engine::Submission submission = engine_.submit(step.feeds);
-  catch_up();
-  const std::vector<Candidates> found = submission.wait();
+  // A reply's step would wait behind the chunk, and count that time as its own.
+  const bool only_prompts_follow =
+      std::ranges::none_of(running_, &Task::replying) &&
+      std::ranges::all_of(step.feeds, [](const Feed& feed) { return feed.outputs.empty(); });
+  std::vector<Candidates> found;
+  if (only_prompts_follow) {
+    engine_.push(step.feeds);
+  } else {
+    Engine::Submission submission = engine_.submit(step.feeds);
+    catch_up();
+    found = submission.wait();
+  }
   pace(false, step.rows, stopwatch.seconds());
   collect(step, found);
   review_is_due_ = true;
@@ -339,7 +349,8 @@ void Batcher::decode(Step& step) {
   }
   cache_.free_pages(pages);
   const Stopwatch stopwatch;
-  speculator_.step(writers, [this] { catch_up(); });
+  const bool may_last = paces_prefill_ && step.tasks.size() == running_.size() && !lane_.is_someone_typing();
+  speculator_.step(writers, [this] { catch_up(); }, may_last ? kLongestDecodeStep : 0);
   pace(true, step.rows, stopwatch.seconds());
   for (const auto task : step.tasks) {
     if (task->ending) finish(task);

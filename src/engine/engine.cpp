@@ -6,14 +6,18 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "base/setting.h"
+#include "graph/pipeline.h"
 
 namespace ridge {
 
 Engine::Engine(Backend& backend, const Plan& plan, const LoadOptions& options)
+    : Engine(backend.load(plan, options), plan, options.capacity) {}
+
+Engine::Engine(std::unique_ptr<Program> program, const Plan& plan, const Capacity& capacity)
     : plan_(plan),
       logits_(plan.logits),
-      capacity_(options.capacity),
-      program_(backend.load(plan, options)),
+      capacity_(capacity),
+      program_(std::move(program)),
       store_{*program_, plan.state().recurrent_bytes_per_slot > 0, Pool(capacity_.pages), Pool(capacity_.slots)} {
   require_unchanged_files();
 }
@@ -23,6 +27,28 @@ Engine::Submission Engine::submit(std::span<const Feed> feeds, Pass pass, bool d
   submission.batch_.defers_pick = defers_pick;
   program_->submit(submission.batch_);
   for (const Feed& feed : feeds) submission.sequences_.push_back(&feed.sequence);
+  return submission;
+}
+
+void Engine::push(std::span<const Feed> feeds) {
+  if (std::ranges::any_of(feeds, [](const Feed& feed) { return !feed.outputs.empty(); }))
+    throw Error("a step with outputs must be waited for");
+  if (Pipeline* pipeline = program_->pipeline()) {
+    pipeline->push(assemble(feeds, Pass::Read));
+  } else {
+    step(feeds);
+  }
+}
+
+uint32_t Engine::stages() const { return program_->pipeline() == nullptr ? 1 : program_->pipeline()->stages(); }
+
+Engine::Submission Engine::send_ahead(std::span<const Feed> feeds) {
+  if (stages() == 1) throw Error("a step cannot be sent ahead on one device");
+  const uint64_t results = results_;
+  Submission submission(*this, assemble(feeds, Pass::Read));
+  results_ = results;  // the last stage keeps its activations until the pick
+  submission.batch_.defers_pick = submission.was_sent_ahead_ = true;
+  program_->pipeline()->send_ahead(submission.batch_);
   return submission;
 }
 
@@ -181,9 +207,15 @@ void Engine::Submission::pick(std::vector<Output> outputs) {
     outputs[i].row = batch_.outputs[i].row;
     engine_.check(outputs[i], batch_.tokens.size());
   }
-  require_latest();
-  engine_.program_->submit_pick(outputs);
   batch_.defers_pick = false;
+  if (was_sent_ahead_) {
+    number_ = ++engine_.results_;
+    batch_.outputs = std::move(outputs);
+    engine_.program_->pipeline()->resume(batch_);
+  } else {
+    require_latest();
+    engine_.program_->submit_pick(outputs);
+  }
 }
 
 std::vector<Candidates> Engine::Submission::wait() {

@@ -26,6 +26,7 @@ struct Feed {
 class Engine {
  public:
   Engine(Backend& backend, const Plan& plan, const LoadOptions& options);
+  Engine(std::unique_ptr<Program> program, const Plan& plan, const Capacity& capacity);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
@@ -47,6 +48,17 @@ class Engine {
   // alone until the result has been waited for. Feeds that do not fit the capacity throw and change nothing.
   // With `defers_pick`, only the outputs' rows count, and Submission::pick brings the rest.
   Submission submit(std::span<const Feed> feeds, Pass pass = Pass::Read, bool defers_pick = false);
+
+  // For a chunk of prompts that has no outputs, and that another step follows at once. With several stages it returns
+  // when the first is free for that step, and the later ones carry on.
+  void push(std::span<const Feed> feeds);
+
+  // How many devices a batch passes through.
+  uint32_t stages() const;
+
+  // With several stages: as `submit` with a deferred pick, but earlier steps may still be waited for and drawn from,
+  // and steps of other sequences may be sent too. They must be picked and waited for in their order.
+  Submission send_ahead(std::span<const Feed> feeds);
 
   // Submits and waits.
   std::vector<Candidates> step(std::span<const Feed> feeds, Pass pass = Pass::Read);
@@ -113,6 +125,7 @@ class Engine::Submission {
 
   Engine& engine_;
   uint64_t number_;
+  bool was_sent_ahead_ = false;
   Batch batch_;
   std::vector<Sequence*> sequences_;  // of the spans
 };

@@ -1,6 +1,7 @@
 #include "engine/memory_plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/resources.h"
@@ -79,14 +80,14 @@ LoadOptions fit(const Fitter& fitter) {
   return fitter.options(largest, rows);
 }
 
-LoadOptions fit_shared(const Backend& backend, const Plan& plan, Workload workload) {
+std::vector<DevicePlan> fit_shared(const Backend& backend, const Plan& plan, Workload workload) {
   const std::optional<uint64_t> cache_bytes = workload.cache_bytes;
   workload.snapshots = kFewestCacheSlots;
   workload.outputs = workload.sequences;
   const Fitter fitter(backend, plan, workload);
   LoadOptions options = fit(fitter);
 
-  const uint64_t spare = fitter.budget().usable - fitter.taken(fitter.need(options));
+  const uint64_t spare = fitter.budget().usable - fitter.taken(options);
   if (cache_bytes > spare) {
     throw OutOfMemory("only {} is left for the cache at a context of {}; lower {} or {}", format_bytes(spare),
                       options.capacity.context, Setting::CacheVram, Setting::Context);
@@ -118,33 +119,26 @@ Precision default_precision(const Plan& plan) {
   return plan.bits_per_weight() > 7 ? Precision::Exact : Precision::Fast;
 }
 
-LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload) {
-  for (const auto& [op, variant] : workload.forced_variants) check_forced_variant(backend, plan, op, variant);
+MemoryReport& MemoryReport::operator+=(const MemoryReport& more) {
+  using Report = MemoryReport;
+  for (const auto part : {&Report::weights, &Report::kv, &Report::host_kv, &Report::recurrent, &Report::scratch,
+                          &Report::tower, &Report::for_speed, &Report::headroom, &Report::allowed})
+    this->*part += more.*part;
+  return *this;
+}
+
+std::vector<DevicePlan> plan_devices(const Backend& backend, const Plan& plan, const Workload& workload) {
+  for (const auto& [op, variant] : workload.forced_variants) {
+    for (const GpuShare& gpu : workload.earlier_gpus) check_forced_variant(*gpu.backend, plan, op, variant);
+    check_forced_variant(backend, plan, op, variant);
+  }
   if (workload.shares_pages) return fit_shared(backend, plan, workload);
   const Fitter fitter(backend, plan, workload);
   return fitter.finish(fit(fitter));
 }
 
-MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
-                           const LoadOptions& options) {
-  const LayerSplit split(plan, workload.gpu_layers);
-  LoadOptions beside_tower = split.device.options(options);
-  beside_tower.memory_limit -= workload.tower_bytes;
-  const MemoryNeed need = backend.memory_need(split.device.plan, beside_tower);
-  const MemoryBudget budget = memory_budget(backend.device(), workload.memory_limit);
-  LoadOptions one_more = split.device.options(options);
-  ++one_more.capacity.slots;
-  const uint64_t recurrent =
-      (backend.memory_need(split.device.plan, one_more).state - need.state) * options.capacity.slots;
-  return {.weights = need.weights,
-          .kv = need.state - recurrent,
-          .host_kv = need.host_state,
-          .recurrent = recurrent,
-          .scratch = need.scratch,
-          .tower = workload.tower_bytes,
-          .for_speed = need.for_speed,
-          .headroom = budget.allowed - budget.usable,
-          .allowed = budget.allowed};
+LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload) {
+  return std::move(plan_devices(backend, plan, workload).back().options);
 }
 
 uint64_t ram_beside(const DeviceInfo& device, const MemoryReport& memory) {

@@ -1,13 +1,15 @@
-// Chooses the context, the batch size and the size of the cache that fit a device.
+// Chooses the context, the batch size and the size of the cache that fit a device, or several.
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "graph/backend.h"
+#include "graph/stages.h"
 
 namespace ridge {
 
@@ -22,6 +24,14 @@ struct Wish {
   uint32_t size = 0;
   bool required = false;
   uint32_t needed = 0;  // it is lowered beyond this only for want of memory, never for speed
+};
+
+// A GPU that may run some of the layers. The fields are as in Workload.
+struct GpuShare {
+  Backend* backend = nullptr;
+  std::optional<uint64_t> memory_limit;
+  double speed = 1;
+  std::map<uint32_t, std::vector<VariantChoice>> chosen_variants;
 };
 
 // What a caller wants of a program.
@@ -45,6 +55,14 @@ struct Workload {
   // Room for a vision tower. The program's memory limit includes it, to be spent on speed until the tower is loaded.
   uint64_t tower_bytes = 0;
   uint32_t fewest_rows = 0;  // unless `rows` is required
+  // These run layers before the device does, which has the heads and the tower. Those of under half the top speed must
+  // come first. Only the speeds' ratios count.
+  std::vector<GpuShare> earlier_gpus;
+  double speed = 1;
+
+  uint32_t cpu_cut(const Plan& plan) const {
+    return plan.layers.size() - std::min<size_t>(gpu_layers, plan.layers.size());
+  }
 };
 
 // What goes where in the device's memory.
@@ -60,6 +78,14 @@ struct MemoryReport {
   uint64_t allowed = 0;    // by the driver, or by the workload's limit
 
   uint64_t total() const { return weights + kv + recurrent + scratch + tower + for_speed; }
+  MemoryReport& operator+=(const MemoryReport& more);
+};
+
+// One device's part of a memory plan.
+struct DevicePlan {
+  Stage stage;          // may be empty, except on the last device
+  LoadOptions options;  // as for the whole plan
+  MemoryReport memory;
 };
 
 uint32_t default_context(uint32_t trained_context);
@@ -68,13 +94,12 @@ uint32_t default_rows(DeviceKind device);
 // Rounding activations to 8 bits would be the largest error of a model with finer weights than that.
 Precision default_precision(const Plan& plan);
 
-// The most of the workload that fits the device. Allocates nothing; throws OutOfMemory if too little fits, which is a
-// DoesNotFit (misfit.h) unless only the cache is too large.
-LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload);
+// The most of the workload that fits, for its earlier GPUs and then for the device. Allocates nothing; throws
+// OutOfMemory if too little fits, which is a DoesNotFit (misfit.h) unless only the cache is too large.
+std::vector<DevicePlan> plan_devices(const Backend& backend, const Plan& plan, const Workload& workload);
 
-// For options that plan_memory has just returned.
-MemoryReport report_memory(const Backend& backend, const Plan& plan, const Workload& workload,
-                           const LoadOptions& options);
+// The same for one device that runs the whole plan.
+LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload);
 
 // The RAM that is left for the CPU's layers and for `host_kv` once the device has taken that memory.
 uint64_t ram_beside(const DeviceInfo& device, const MemoryReport& memory);

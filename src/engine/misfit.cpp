@@ -45,7 +45,7 @@ std::optional<uint32_t> most_gpu_layers(const Fitter& fitter, uint32_t context, 
 
 void add_shared_ram(const Fitter& fitter, uint64_t bytes, Remedies& remedies) {
   const MemoryBudget& budget = fitter.budget();
-  if (budget.is_users_limit || bytes <= budget.usable) return;
+  if (budget.is_users_limit || bytes <= budget.usable || !fitter.workload().earlier_gpus.empty()) return;
   const SharedRam& ram = fitter.device().shared_ram;
   if (!ram.raising_limit.empty() && bytes <= budget.usable + ram.beyond_limit) {
     remedies.raising_system_limit = ram.raising_limit;
@@ -56,7 +56,7 @@ void add_shared_ram(const Fitter& fitter, uint64_t bytes, Remedies& remedies) {
 
 Message describe_cause(const Misfit& misfit) {
   const MemoryBudget& budget = misfit.budget;
-  if (misfit.total() <= budget.usable) {
+  if (misfit.total() <= budget.usable && !misfit.within_limits) {
     return format_text("at a context of {} and a batch size of {}, a buffer or a dispatch is larger than {} allows",
                        misfit.context, misfit.rows, misfit.device);
   }
@@ -66,6 +66,7 @@ Message describe_cause(const Misfit& misfit) {
   if (budget.is_users_limit && budget.usable < budget.allowed) {
     room += format_text(", less {} of headroom", format_bytes(budget.allowed - budget.usable));
   }
+  if (misfit.total() <= budget.usable) room += ", and no layer can be divided between devices";
   const std::string tower = misfit.tower > 0 ? ", vision tower " + format_bytes(misfit.tower) : "";
   return Message::format("the model needs {} at a context of {} (weights {}, KV and state {}, scratch {}{}) but {}",
                          format_bytes(misfit.total()), misfit.context, format_bytes(misfit.weights),
@@ -108,13 +109,14 @@ Message describe_shared_ram(const Remedies& remedies) {
 Misfit examine_misfit(const Fitter& fitter, uint32_t context, uint32_t rows) {
   const MemoryNeed sizes = fitter.need(fitter.options(context, rows));
   const uint64_t tower = fitter.workload().tower_bytes;
-  Misfit misfit{.device = fitter.device().name,
+  Misfit misfit{.device = fitter.device_names(),
                 .context = context,
                 .rows = rows,
                 .weights = sizes.weights,
-                .state = fitter.taken(sizes) - sizes.weights - sizes.scratch - tower,
+                .state = sizes.state,
                 .scratch = sizes.scratch,
                 .tower = tower,
+                .within_limits = sizes.within_limits,
                 .budget = fitter.budget(),
                 .remedies = {.context = unless_zero(fitter.largest_context(context, rows)),
                              .rows = largest_batch(fitter, context, rows),

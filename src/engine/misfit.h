@@ -1,4 +1,4 @@
-// Why a workload does not fit a device, and which changes would make it fit.
+// Why a workload does not fit its devices, and which changes would make it fit.
 
 #pragma once
 
@@ -32,10 +32,11 @@ struct Misfit {
   uint64_t state = 0;
   uint64_t scratch = 0;
   uint64_t tower = 0;
+  bool within_limits = true;  // as in MemoryNeed
   MemoryBudget budget;
   Remedies remedies;
 
-  // If this is within the budget, a single buffer or dispatch is too large for the device.
+  // With several GPUs, this may be within the budget.
   uint64_t total() const { return weights + state + scratch + tower; }
 };
 

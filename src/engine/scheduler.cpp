@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "graph/pipeline.h"
 
 namespace ridge {
 namespace {
@@ -88,9 +89,10 @@ void Scheduler::close(std::chrono::seconds patience) {
   thread_.join();
 }
 
-std::optional<uint64_t> Scheduler::limit_memory(uint64_t bytes) {
+std::optional<uint64_t> Scheduler::limit_memory(uint64_t bytes, uint32_t later_stages) {
   std::unique_lock lock(mutex_);
   new_memory_limit_ = bytes;
+  stages_after_limited_ = later_stages;
   wake_.notify_one();
   done_.wait(lock, [this] { return !new_memory_limit_ || has_ended_; });
   return std::exchange(memory_taken_, {});
@@ -100,9 +102,11 @@ void Scheduler::apply_memory_limit() {
   std::unique_lock lock(mutex_);
   if (!new_memory_limit_) return;
   const uint64_t limit = *new_memory_limit_;
+  const uint32_t later = stages_after_limited_;
   lock.unlock();
-  const std::optional<uint64_t> taken =
-      options_.limit_memory ? options_.limit_memory(limit) : program_.limit_memory(limit);
+  const std::optional<uint64_t> taken = options_.limit_memory && later == 0
+                                            ? options_.limit_memory(limit)
+                                            : stage_from_last(program_, later).limit_memory(limit);
   lock.lock();
   memory_taken_ = taken;
   new_memory_limit_.reset();

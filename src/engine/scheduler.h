@@ -24,7 +24,7 @@ struct SchedulerOptions {
   Speculation speculation;
   bool paces_prefill = true;  // keeps its batches short, so that other jobs are not held up
   std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>();
-  // Takes the place of Program::limit_memory, where the limit also covers a vision tower.
+  // Takes the place of the last stage's limit_memory, where the limit also covers a vision tower.
   std::function<std::optional<uint64_t>(uint64_t)> limit_memory;
 };
 
@@ -76,8 +76,9 @@ class Scheduler {
   // After `close`, unless the device has failed.
   ParkedCache park() { return batcher_.cache().park(); }
 
-  // As Program::limit_memory, after the current step. Nothing if the scheduler has ended. One thread may call it.
-  std::optional<uint64_t> limit_memory(uint64_t bytes);
+  // As Program::limit_memory, after the current step, for the stage that so many others follow. Nothing if the
+  // scheduler has ended. One thread may call it.
+  std::optional<uint64_t> limit_memory(uint64_t bytes, uint32_t later_stages = 0);
 
   struct Status {
     State state = State::Serving;
@@ -116,6 +117,7 @@ class Scheduler {
   uint32_t reserved_ = 0;
   Status status_;  // without the reserved places
   std::optional<uint64_t> new_memory_limit_;
+  uint32_t stages_after_limited_ = 0;
   std::optional<uint64_t> memory_taken_;
   bool cancels_ = false;
   bool has_ended_ = false;

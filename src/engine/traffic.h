@@ -6,23 +6,29 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace ridge {
 
 // Any number of threads may use it at once.
 class Traffic {
  public:
-  // The one that everything in the process shares for the device of this name.
-  static std::shared_ptr<Traffic> on(const std::string& device);
+  // That of the devices of these names, each of which everything in the process shares.
+  static std::shared_ptr<Traffic> on(const std::set<std::string>& devices);
 
  private:
   friend class Lane;
 
-  std::atomic<uint32_t> busy_lanes_ = 0;
-  std::atomic<uint32_t> urgent_lanes_ = 0;
-  std::atomic<std::chrono::steady_clock::time_point> typing_ends_;
+  struct Device {
+    std::atomic<uint32_t> busy_lanes = 0;
+    std::atomic<uint32_t> urgent_lanes = 0;
+    std::atomic<std::chrono::steady_clock::time_point> typing_ends;
+  };
+
+  std::vector<std::shared_ptr<Device>> devices_{std::make_shared<Device>()};
 };
 
 // One batcher's part of the traffic.
@@ -35,8 +41,8 @@ class Lane {
 
   // Whether it has jobs, and whether someone waits for one of them at a cursor.
   void announce(bool is_busy, bool is_urgent);
-  bool are_others_busy() const { return traffic_->busy_lanes_ > uint32_t{is_busy_}; }
-  bool are_others_urgent() const { return traffic_->urgent_lanes_ > uint32_t{is_urgent_}; }
+  bool are_others_busy() const;
+  bool are_others_urgent() const;
 
   // True for a while after any lane has had a completion.
   bool is_someone_typing() const;

@@ -3,29 +3,32 @@
 // A plan cut between layers into stages, which run one after another, each on a device of its own.
 
 #include <cstdint>
-#include <memory>
-#include <span>
-#include <vector>
 
 #include "graph/backend.h"
 
 namespace ridge {
+
+// In place of a cut, for the last stage. It has the heads and the drafters.
+inline constexpr uint32_t kEndOfPlan = UINT32_MAX;
 
 // Every stage has all of the whole plan's buffers, so a slice means the same in each.
 struct Stage {
   Plan plan;
   uint32_t first_op = 0;  // in the whole plan
 
+  bool empty() const { return plan.ops.empty(); }
+
   // From options for the whole plan.
   LoadOptions options(LoadOptions whole) const;
 };
 
-// One stage more than there are cuts, each of which says how many layers come before it. A cut that would part layers
-// that share a cache moves to after them. The last stage has the heads, and a stage before a cut of 0 is empty.
-std::vector<Stage> cut_into_stages(const Plan& plan, std::span<const uint32_t> cuts);
+// The first op after a cut, which says how many layers come before it. A cut that would part layers that share a cache
+// moves to after them. The ops before the first layer come after a cut of 0.
+uint32_t op_after_cut(const Plan& plan, uint32_t cut);
 
-// Loads each stage on its back end, and joins them into one program. Its state is the stages' in their order.
-std::unique_ptr<Program> load_stages(const Plan& plan, std::span<const uint32_t> cuts,
-                                     std::span<Backend* const> backends, const LoadOptions& options);
+Stage stage_between(const Plan& plan, uint32_t first_cut, uint32_t last_cut);
+
+// How many of the ops between two cuts have routed experts.
+uint32_t mixtures_between(const Plan& plan, uint32_t first_cut, uint32_t last_cut);
 
 }  // namespace ridge

@@ -24,8 +24,13 @@ Inspection inspect(const Subject& subject, const DraftSettings& drafts, const To
                    .kv_mode = kv_mode_of(placement.plan()),
                    .state = placement.plan().state(),
                    .cpu_layers = placement.cpu_layers(),
-                   .memory = placement.memory(),
-                   .memory_text = placement.describe_memory()};
+                   .memory = placement.memory()};
+  for (std::string& text : placement.describe_memory()) {
+    const size_t i = found.parts.size();
+    const DevicePlan& part = placement.device_plans()[i];
+    const uint32_t layers = part.stage.plan.layers.size();
+    found.parts.push_back({placement.devices()[i].backend->device().name, layers, part.memory, std::move(text)});
+  }
   placement.note_tower();
   if (placement.tower()) {
     found.tower = std::move(opened);

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "engine/memory_plan.h"
 #include "engine/sampler.h"
@@ -18,6 +19,13 @@
 namespace ridge {
 
 struct Inspection {
+  struct Part {
+    std::string device;
+    uint32_t layers = 0;
+    MemoryReport memory;
+    std::string memory_text;
+  };
+
   struct TypeShare {
     uint32_t tensors = 0;
     uint64_t bytes = 0;
@@ -36,7 +44,7 @@ struct Inspection {
   StateSize state;
   uint32_t cpu_layers = 0;
   MemoryReport memory;
-  std::string memory_text;
+  std::vector<Part> parts;                                // one for each device, in the order of the layers
   std::map<std::string, std::set<std::string>> variants;  // by op
 };
 

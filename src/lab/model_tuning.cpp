@@ -6,15 +6,18 @@
 
 namespace ridge {
 
-Tuning tune_model(const Subject& subject, const TuningTask& task) {
+std::vector<Tuning> tune_model(const Subject& subject, const TuningTask& task) {
   const Workload workload{.context = {default_context(subject.model.trained_context)}};
   Placement placement(subject.model, subject.load, workload, subject.observer);
   if (placement.backend().instruments() == nullptr) {
     throw InputError(
         "the model would run on the CPU, which has nothing to tune; `ridge doctor` says whether there is a usable GPU");
   }
-  return tune_on(placement.device(), placement.backend(), placement.plan(), placement.load_options(), task,
-                 subject.observer);
+  std::vector<Tuning> tunings;
+  tunings.reserve(placement.devices().size());
+  for (size_t device = 0; device < placement.devices().size(); ++device)
+    tunings.push_back(placement.tune(device, task));
+  return tunings;
 }
 
 }  // namespace ridge

@@ -2,12 +2,14 @@
 
 #pragma once
 
+#include <vector>
+
 #include "lab/subject.h"
 #include "runtime/tuning.h"
 
 namespace ridge {
 
-// For the context that the model would get by default. Throws InputError if the device is the CPU.
-Tuning tune_model(const Subject& subject, const TuningTask& task);
+// For each device, at the context that the model would get by default. Throws InputError if the device is the CPU.
+std::vector<Tuning> tune_model(const Subject& subject, const TuningTask& task);
 
 }  // namespace ridge

@@ -41,10 +41,19 @@ void add_rates(const Plan& plan, uint32_t width, Group& group) {
   group.row.teraops_per_second = 1e-12 * operations / group.row.seconds;
 }
 
+DeviceTime clock_all(Instruments& device, std::span<Instruments* const> others, const std::function<void()>& work) {
+  if (others.empty()) return device.clock(work);
+  DeviceTime rest;
+  const DeviceTime own = device.clock([&] { rest = clock_all(*others[0], others.subspan(1), work); });
+  return {own.kernels + rest.kernels, own.copies + rest.copies, own.cpu + rest.cpu};
+}
+
 class Profiler {
  public:
-  Profiler(Backend& backend, Engine& engine, const SamplingSettings& sampling, const ShowProgress& show)
+  Profiler(Backend& backend, Engine& engine, const SamplingSettings& sampling, const ShowProgress& show,
+           std::span<Instruments* const> earlier_gpus)
       : instruments_(backend.instruments()),
+        earlier_gpus_(earlier_gpus),
         engine_(engine),
         filler_(engine, show),
         sampler_(sampling, engine.vocabulary_size()) {
@@ -71,6 +80,7 @@ class Profiler {
   void add_share(ProfileRow& row) const;
 
   Instruments* instruments_;
+  std::span<Instruments* const> earlier_gpus_;
   Engine& engine_;
   Filler filler_;
   Sampler sampler_;
@@ -102,7 +112,7 @@ Profile Profiler::run(const ProfileStep& step, uint32_t depth, double share_fini
   for (uint32_t run = 0; run < step.repetitions; ++run) {
     runs.push_back(time_kernels(fresh_work(step, depth)));
     if (instruments_ == nullptr) continue;
-    const DeviceTime time = instruments_->clock(fresh_work(step, depth).run);
+    const DeviceTime time = clock_all(*instruments_, earlier_gpus_, fresh_work(step, depth).run);
     kernel_seconds.push_back(time.kernels);
     copy_seconds.push_back(time.copies);
     cpu_seconds.push_back(time.cpu);
@@ -200,8 +210,8 @@ std::vector<ProfileRow> sum_kernels(const Plan& plan, uint32_t width, std::span<
 
 std::vector<Profile> profile(Backend& backend, Engine& engine, std::span<const ProfileStep> steps,
                              std::span<const uint32_t> depths, const SamplingSettings& sampling,
-                             const ShowProgress& show) {
-  Profiler profiler(backend, engine, sampling, show);
+                             const ShowProgress& show, std::span<Instruments* const> earlier_gpus) {
+  Profiler profiler(backend, engine, sampling, show, earlier_gpus);
   const double tests = depths.size() * steps.size();
   std::vector<Profile> profiles;
   for (const uint32_t depth : depths) {
@@ -225,8 +235,11 @@ std::vector<Profile> ModelProfiler::run(const SamplingChoices& sampling, const S
     if (!block.empty()) steps.push_back({block.size, count, true});
   }
   Engine& engine = placement_.load();  // it may replace the back end
+  std::vector<Instruments*> earlier_gpus;
+  for (const GroupMember& member : placement_.devices()) earlier_gpus.push_back(member.backend->instruments());
+  earlier_gpus.pop_back();
   return profile(placement_.backend(), engine, steps, settings_.depths, sampling_settings(placement_.model(), sampling),
-                 show);
+                 show, earlier_gpus);
 }
 
 }  // namespace ridge

@@ -60,7 +60,7 @@ struct ProfileStep {
 // Profiles one warm step of each width at each depth. A depth above 0 needs room for one snapshot.
 std::vector<Profile> profile(Backend& backend, Engine& engine, std::span<const ProfileStep> steps,
                              std::span<const uint32_t> depths, const SamplingSettings& sampling,
-                             const ShowProgress& show = {});
+                             const ShowProgress& show = {}, std::span<Instruments* const> earlier_gpus = {});
 
 // Every prompt and every generation is profiled at every depth, with a block if the plan has a drafter. A length of 0
 // is skipped.

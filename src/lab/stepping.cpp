@@ -3,23 +3,35 @@
 #include <algorithm>
 
 #include "engine/speculation/speculator.h"
+#include "graph/pipeline.h"
 
 namespace ridge {
 
-bool prefill(Engine& engine, Sequence& sequence, std::span<const uint32_t> tokens, const KeepGoing& keep_going) {
+namespace {
+
+// The devices may still be working on the last chunk.
+bool push_chunks(Engine& engine, Sequence& sequence, std::span<const uint32_t> tokens, const KeepGoing& keep_going) {
   while (!tokens.empty()) {
-    const size_t rows = std::min<size_t>(tokens.size(), engine.capacity().rows);
-    engine.step({sequence, tokens.first(rows)});
-    tokens = tokens.subspan(rows);
+    const Feed feed{sequence, tokens.first(std::min<size_t>(tokens.size(), engine.capacity().rows))};
+    engine.push({&feed, 1});
+    tokens = tokens.subspan(feed.tokens.size());
     if (keep_going && !keep_going()) return false;
   }
   return true;
 }
 
+}  // namespace
+
+bool prefill(Engine& engine, Sequence& sequence, std::span<const uint32_t> tokens, const KeepGoing& keep_going) {
+  const bool is_whole = push_chunks(engine, sequence, tokens, keep_going);
+  drain(engine.store().program);  // so that no later measurement includes the rest
+  return is_whole;
+}
+
 std::optional<uint32_t> advance(Engine& engine, Sequence& sequence, Sampler& sampler, std::span<const uint32_t> tokens,
                                 const KeepGoing& keep_going, const Draw& draw) {
   const uint32_t last_rows = (tokens.size() - 1) % engine.capacity().rows + 1;
-  if (!prefill(engine, sequence, tokens.first(tokens.size() - last_rows), keep_going)) return std::nullopt;
+  if (!push_chunks(engine, sequence, tokens.first(tokens.size() - last_rows), keep_going)) return std::nullopt;
   sampler.observe(tokens);
   const std::vector<Candidates> found =
       engine.step({sequence, tokens.last(last_rows), {sampler.request(last_rows - 1)}});

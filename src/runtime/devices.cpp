@@ -15,12 +15,6 @@
 namespace ridge {
 namespace {
 
-bool has_better_driver(const DeviceInfo& device, const std::vector<DeviceInfo>& devices) {
-  return device.lesser_driver && std::ranges::any_of(devices, [&](const DeviceInfo& other) {
-           return !other.lesser_driver && other.pci_address == device.pci_address;
-         });
-}
-
 std::string numbered(const std::vector<DeviceInfo>& devices) {
   std::string text;
   for (size_t i = 0; i < devices.size(); ++i)
@@ -56,6 +50,12 @@ class VacatedBackend final : public Backend {
 
 std::vector<DeviceInfo> list_gpus() { return list_vulkan_devices(); }
 
+bool has_better_driver(const DeviceInfo& device, const std::vector<DeviceInfo>& devices) {
+  return device.lesser_driver && std::ranges::any_of(devices, [&](const DeviceInfo& other) {
+           return !other.lesser_driver && other.pci_address == device.pci_address;
+         });
+}
+
 std::optional<uint32_t> choose_gpu(const DeviceChoice& choice, const std::vector<DeviceInfo>& gpus) {
   // DeviceKind lists the fastest kind first.
   const auto best = std::ranges::min_element(gpus, {}, [&](const DeviceInfo& gpu) {
@@ -84,8 +84,8 @@ ChosenDevice::ChosenDevice(DeviceSetup setup, MessageSink note) : setup_(std::mo
 }
 
 std::unique_ptr<Backend> ChosenDevice::open(const DeviceSettings& settings) const {
-  if (setup_.reclaimable_bytes == 0) return open_as_it_is(settings);
-  return std::make_unique<VacatedBackend>(open_as_it_is(settings), setup_.reclaimable_bytes);
+  if (!setup_.reclaimable_bytes) return open_as_it_is(settings);
+  return std::make_unique<VacatedBackend>(open_as_it_is(settings), setup_.reclaimable_bytes(setup_.choice));
 }
 
 std::unique_ptr<Backend> ChosenDevice::open_as_it_is(const DeviceSettings& settings) const {
@@ -93,7 +93,8 @@ std::unique_ptr<Backend> ChosenDevice::open_as_it_is(const DeviceSettings& setti
   const VulkanOptions options{.settings = settings,
                               .cache_folder = cache_subfolder("pipelines"),
                               .largest_buffer = setup_.largest_buffer,
-                              .most_shared_bytes = setup_.most_shared_bytes};
+                              .most_shared_bytes = setup_.most_shared_bytes,
+                              .group = setup_.group};
   gpu::BackendOptions common{.make_host_experts = [threads = setup_.threads] { return make_cpu_experts(threads); },
                              .on_warning = note_,
                              .keep_awake_seconds = static_cast<double>(setup_.keep_awake_seconds)};

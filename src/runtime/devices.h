@@ -15,6 +15,8 @@ namespace ridge {
 // The GPUs that can run Ridge, with the memory that they have free now. DeviceChoice::index counts in this list.
 std::vector<DeviceInfo> list_gpus();
 
+bool has_better_driver(const DeviceInfo& device, const std::vector<DeviceInfo>& devices);
+
 // The index that `choice` means among the GPUs, or nothing for the CPU. Throws InputError if there is no such device.
 std::optional<uint32_t> choose_gpu(const DeviceChoice& choice, const std::vector<DeviceInfo>& gpus);
 

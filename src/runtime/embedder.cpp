@@ -29,7 +29,7 @@ void require_few(size_t count, std::string_view what) {
 }  // namespace
 
 // An input must fit the context, and an encoder's must also fit one batch.
-std::unique_ptr<Placement> place_vector_model(Model model, LoadSettings settings, const Observer& observer) {
+std::unique_ptr<Placement> place_vector_model(const Model& model, LoadSettings settings, const Observer& observer) {
   const uint32_t longest = model.trained_context;
   if (longest < kShortestLength) throw InputError("the model takes only {} tokens; use another model", longest);
   const uint32_t usual = std::min(model.usual_length, kLongestUsualLength);
@@ -44,7 +44,7 @@ std::unique_ptr<Placement> place_vector_model(Model model, LoadSettings settings
   }
   // A chat model's setting, which would only cost accuracy here.
   settings.kv_mode.reset();
-  return std::make_unique<Placement>(std::move(model), settings, std::move(workload), observer);
+  return std::make_unique<Placement>(model, settings, std::move(workload), observer);
 }
 
 std::unique_ptr<Placement> plan_embedder(const Checkpoint& checkpoint, const ModelSettings& settings,

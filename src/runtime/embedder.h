@@ -32,7 +32,7 @@ struct Vectors {
 };
 
 // Where an Embedder would put the model. These allocate nothing on the device.
-std::unique_ptr<Placement> place_vector_model(Model model, LoadSettings settings, const Observer& observer);
+std::unique_ptr<Placement> place_vector_model(const Model& model, LoadSettings settings, const Observer& observer);
 std::unique_ptr<Placement> plan_embedder(const Checkpoint& checkpoint, const ModelSettings& settings,
                                          const Observer& observer);
 

@@ -1,8 +1,9 @@
 #include "runtime/fitting.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/setting.h"
-#include "engine/layer_split.h"
 #include "graph/instruments.h"
 
 namespace ridge {
@@ -22,19 +23,32 @@ namespace {
 }  // namespace
 
 Fit fit_workload(Backend& device, const Backend* host, const Plan& plan, Workload workload) {
-  const LayerSplit split(plan, workload.gpu_layers);
-  Fit fit{.cpu_layers = static_cast<uint32_t>(split.host.plan.layers.size())};
+  std::vector<Backend*> backends;
+  for (const GpuShare& gpu : workload.earlier_gpus) backends.push_back(gpu.backend);
+  backends.push_back(&device);
+  const Stage on_host = stage_between(plan, 0, workload.cpu_cut(plan));
+  Fit fit{.cpu_layers = static_cast<uint32_t>(on_host.plan.layers.size())};
   for (;; workload.context.size = fit.options.capacity.context / 2) {
-    fit.options = plan_memory(device, plan, workload);
-    fit.memory = report_memory(device, plan, workload, fit.options);
-    if (fit.cpu_layers > 0) fit.host_bytes = host->memory_need(split.host.plan, fit.options).total();
+    fit.devices = plan_devices(device, plan, workload);
+    fit.options = fit.devices.back().options;
+    fit.memory = {};
+    uint64_t room = UINT64_MAX;
+    for (size_t i = 0; i < backends.size(); ++i) {
+      if (fit.devices[i].stage.empty()) continue;
+      fit.memory += fit.devices[i].memory;
+      room = std::min(room, ram_beside(backends[i]->device(), fit.devices[i].memory));
+    }
+    if (fit.cpu_layers > 0) fit.host_bytes = host->memory_need(on_host.plan, fit.options).total();
     const uint64_t need = fit.host_bytes + fit.memory.host_kv;
-    const uint64_t room = ram_beside(device.device(), fit.memory);
     if (need <= room) break;
     if (workload.context.required || fit.options.capacity.context <= kPageTokens) refuse_for_ram(fit, need, room);
   }
-  if (Instruments* instruments = device.instruments())
-    fit.offloaded_experts = instruments->offloaded_share(split.device.plan, split.device.options(fit.options));
+  for (size_t i = 0; i < backends.size(); ++i) {
+    const auto& [stage, options, memory] = fit.devices[i];
+    if (const Instruments* instruments = backends[i]->instruments())
+      fit.offloaded_experts =
+          std::max(fit.offloaded_experts, instruments->offloaded_share(stage.plan, stage.options(options)));
+  }
   return fit;
 }
 

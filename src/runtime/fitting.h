@@ -1,8 +1,9 @@
 #pragma once
 
-// Fits a workload to a device, and what the device leaves to the host to the RAM.
+// Fits a workload to its devices, and what they leave to the host to the RAM.
 
 #include <cstdint>
+#include <vector>
 
 #include "engine/memory_plan.h"
 #include "graph/backend.h"
@@ -10,11 +11,12 @@
 namespace ridge {
 
 struct Fit {
-  LoadOptions options;
-  MemoryReport memory;
+  LoadOptions options;  // the last device's
+  MemoryReport memory;  // of all devices
+  std::vector<DevicePlan> devices;
   uint32_t cpu_layers = 0;
   uint64_t host_bytes = 0;       // of those layers
-  double offloaded_experts = 0;  // as a share of the routed ones
+  double offloaded_experts = 0;  // as a share of the routed ones, on the device that offloads most
 };
 
 // `host` runs the layers that the workload keeps off the device, and may be null if there are none. Allocates nothing.

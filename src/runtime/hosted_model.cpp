@@ -67,13 +67,11 @@ OpenedModel HostedModel::open_chat(Checkpoint checkpoint, const ModelRecipe& rec
 
 ModelSettings HostedModel::settings_for(const ModelRecipe& recipe, const Allowance& allowance) const {
   ModelSettings settings = recipe.settings;
-  if (allowance.device) settings.load.device.choice = *allowance.device;
-  if (allowance.memory_limit)
-    settings.load.memory_limit = std::min(*allowance.memory_limit, settings.load.memory_limit.value_or(UINT64_MAX));
+  if (!allowance.devices.empty()) settings.load.name_devices(allowance.devices);
   auto& clients = std::get<ManyClients>(settings.use);
   clients.needed_context = allowance.needed_context;
   // The share that it is allowed has room for the tower which it would have alone.
-  if (allowance.memory_limit && alone_) clients.image_tokens = alone_->image_tokens;
+  if (allowance.is_a_share && alone_) clients.image_tokens = alone_->image_tokens;
   clients.kept = kept_;
   return settings;
 }
@@ -83,9 +81,8 @@ MemoryFootprint HostedModel::measure(const ModelRecipe& recipe,
   const FileGroup::Scope scope(files_);
   auto [checkpoint, drafts] = open(recipe);
   if (alone_) return *alone_;
-  const DeviceChoice device = ChosenDevice(recipe.settings.load.device, {}).setup().choice;
-  ModelSettings settings = settings_for(recipe, {device});
-  settings.load.device.reclaimable_bytes = reclaimable(device);
+  ModelSettings settings = settings_for(recipe, {});
+  settings.load.device.reclaimable_bytes = reclaimable;
   if (model_kind(checkpoint) != ModelKind::Chat)
     return *(alone_ = footprint_of(*plan_embedder(checkpoint, settings, {}), {}));
   const OpenedModel opened = open_chat(std::move(checkpoint), recipe, Observer().note);
@@ -110,7 +107,7 @@ Residence HostedModel::load(const ModelRecipe& recipe, const Allowance& allowanc
     residence.card = embedder_->card();
     residence.footprint = footprint_of(embedder_->placement(), {});
   }
-  if (!allowance.memory_limit) alone_ = residence.footprint;
+  if (!allowance.is_a_share) alone_ = residence.footprint;
   return residence;
 }
 

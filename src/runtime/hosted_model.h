@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/mapped_file.h"
 #include "runtime/embedder.h"
@@ -14,10 +15,10 @@
 
 namespace ridge {
 
-// What a load may take. By default the model has its device to itself.
+// What a load may take. By default the model has its devices to itself.
 struct Allowance {
-  std::optional<DeviceChoice> device;
-  std::optional<uint64_t> memory_limit;
+  std::vector<NamedDevice> devices;  // if any, they replace the recipe's devices and limits
+  bool is_a_share = false;           // of what the model would take alone
   uint32_t needed_context = 0;
 };
 
@@ -37,7 +38,7 @@ struct Residence {
 // different paths. One thread may use it at a time.
 class HostedModel {
  public:
-  // What it would take if the models on its device, which hold `reclaimable` bytes, were gone. Allocates nothing, and
+  // What it would take if the models on its devices, which hold `reclaimable` bytes, were gone. Allocates nothing, and
   // throws as `load` does.
   MemoryFootprint measure(const ModelRecipe& recipe, const std::function<uint64_t(DeviceChoice)>& reclaimable);
 

@@ -1,6 +1,7 @@
 #include "runtime/loaded_model.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/printable.h"
@@ -73,6 +74,15 @@ SightOptions sight_options(const Placement& placement, const OpenedTower& opened
       .cache_bytes = std::min(kMostForImages, clients != nullptr ? clients->cache.ram()->limit() / 4 : UINT64_MAX)};
 }
 
+std::shared_ptr<Traffic> traffic_of(const Placement& placement) {
+  std::set<std::string> names;
+  for (const GroupMember& member : placement.devices()) {
+    const DeviceInfo device = member.backend->device();
+    names.insert(device.name + device.pci_address);
+  }
+  return Traffic::on(names);
+}
+
 void require_context(const OneReply& reply, const Placement& placement) {
   const uint32_t context = placement.load_options().capacity.context;
   if (reply.prompt_tokens <= context) return;
@@ -128,7 +138,10 @@ LoadedModel::LoadedModel(OpenedModel opened, const ModelSettings& settings, cons
   generating.card.fills_middle = opened.prompter.fills_middle();
   if (clients != nullptr) {
     kept_ = clients->kept ? clients->kept : std::make_shared<KeptState>();
-    clients->cache.follow_free_ram(placement_.backend().device().kind);
+    const bool shares_ram = std::ranges::any_of(placement_.devices(), [](const GroupMember& member) {
+      return member.backend->device().kind == DeviceKind::IntegratedGpu;
+    });
+    clients->cache.follow_free_ram(shares_ram ? DeviceKind::IntegratedGpu : placement_.backend().device().kind);
     warm_up(clients->cache, engine, opened.prompter.tokenizer(), observer.note);
     share_among(*clients, generating);
   }
@@ -175,8 +188,7 @@ void LoadedModel::share_among(const ManyClients& clients, GeneratorSettings& set
   settings.grammars = kept_->grammars;
   settings.recent_prompts = kept_->recent_prompts;
   settings.scheduler.queue = clients.queue;
-  const DeviceInfo& device = placement_.backend().device();
-  settings.scheduler.traffic = Traffic::on(device.name + device.pci_address);
+  settings.scheduler.traffic = traffic_of(placement_);
   const bool has_drafter = placement_.drafter() != nullptr;
   if (has_drafter && !kept_->drafts) kept_->drafts = draft_state_format(placement_, kept_->folder.has_value());
   settings.scheduler.cache = {

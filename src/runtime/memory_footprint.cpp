@@ -8,30 +8,23 @@ namespace ridge {
 namespace {
 
 // Decode slows with each expert that leaves the GPU. So none leaves if all are there, and otherwise only an eighth.
-uint64_t dispensable_bytes(const Placement& placement) {
+uint64_t dispensable_bytes(const Placement& placement, const DevicePlan& part) {
   const auto is_mixture = [](const Op& op) { return std::holds_alternative<Mixture>(op); };
-  const uint64_t for_speed = placement.memory().for_speed;
-  if (std::ranges::none_of(placement.plan().ops, is_mixture)) return for_speed;
+  const uint64_t for_speed = part.memory.for_speed;
+  if (std::ranges::none_of(part.stage.plan.ops, is_mixture)) return for_speed;
   return placement.offloads_experts() ? for_speed / 8 : 0;
 }
 
-}  // namespace
-
-uint64_t MemoryFootprint::at_context(uint32_t tokens) const {
-  const uint64_t fewer_pages = ceil_div(context, kPageTokens) - ceil_div(std::min(tokens, context), kPageTokens);
-  return firm - spare_cache - fewer_pages * page_bytes;
-}
-
-MemoryFootprint footprint_of(const Placement& placement, Leeway leeway) {
-  const MemoryReport& memory = placement.memory();
-  const Capacity& capacity = placement.load_options().capacity;
-  MemoryFootprint footprint{.device = placement.device().setup().choice,
-                            .kind = placement.backend().device().kind,
+DeviceFootprint footprint_on(size_t device, const Placement& placement, Leeway leeway) {
+  const GroupMember& member = placement.devices()[device];
+  const DevicePlan& part = placement.device_plans()[device];
+  const MemoryReport& memory = part.memory;
+  const Capacity& capacity = part.options.capacity;
+  DeviceFootprint footprint{.device = member.device.setup().choice,
+                            .kind = member.backend->device().kind,
+                            .users_limit = member.users_limit,
                             .total = memory.total(),
-                            .firm = memory.total() - dispensable_bytes(placement),
-                            .context = capacity.context};
-  if (const std::optional<PlacedTower>& placed = placement.tower())
-    footprint.image_tokens = placed->tower.geometry.most_tokens;
+                            .firm = memory.total() - dispensable_bytes(placement, part)};
   // A KV cache that lies in RAM keeps only a working set on the device.
   const uint64_t page_bytes = memory.host_kv > 0 ? 0 : memory.kv / capacity.pages;
   if (leeway.shortens_context) footprint.page_bytes = page_bytes;
@@ -40,6 +33,40 @@ MemoryFootprint footprint_of(const Placement& placement, Leeway leeway) {
         page_bytes * (capacity.pages - ceil_div(capacity.context, kPageTokens) - kFewestCacheSlots) +
         memory.recurrent / capacity.slots * (capacity.slots - capacity.spans - kFewestCacheSlots);
   }
+  return footprint;
+}
+
+}  // namespace
+
+uint64_t MemoryFootprint::total() const {
+  uint64_t bytes = 0;
+  for (const DeviceFootprint& part : parts) bytes += part.total;
+  return bytes;
+}
+
+std::vector<DeviceChoice> MemoryFootprint::devices() const {
+  std::vector<DeviceChoice> all;
+  for (const DeviceFootprint& part : parts) {
+    if (std::ranges::count(all, part.device) == 0) all.push_back(part.device);
+  }
+  return all;
+}
+
+bool MemoryFootprint::uses(DeviceChoice device) const {
+  return std::ranges::count(parts, device, &DeviceFootprint::device) > 0;
+}
+
+uint64_t MemoryFootprint::at_context(size_t part, uint32_t tokens) const {
+  const uint64_t fewer_pages = ceil_div(context, kPageTokens) - ceil_div(std::min(tokens, context), kPageTokens);
+  return parts[part].firm - parts[part].spare_cache - fewer_pages * parts[part].page_bytes;
+}
+
+MemoryFootprint footprint_of(const Placement& placement, Leeway leeway) {
+  MemoryFootprint footprint{.context = placement.load_options().capacity.context};
+  if (const std::optional<PlacedTower>& placed = placement.tower())
+    footprint.image_tokens = placed->tower.geometry.most_tokens;
+  for (size_t device = 0; device < placement.devices().size(); ++device)
+    footprint.parts.push_back(footprint_on(device, placement, leeway));
   return footprint;
 }
 

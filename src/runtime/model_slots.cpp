@@ -3,7 +3,28 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/memory_budget.h"
+
 namespace ridge {
+namespace {
+
+constexpr uint32_t kSharedContext = 32768;  // what a model keeps beside others of its size
+
+MemoryWants wants_of_part(const ModelSlot& slot, size_t index) {
+  const DeviceFootprint& now = slot.footprint().parts[index];
+  // With less memory, a model may have left one of its devices out.
+  const MemoryFootprint& alone =
+      slot.alone->parts.size() == slot.footprint().parts.size() ? *slot.alone : slot.footprint();
+  const auto at_context = [&](uint32_t tokens) {
+    return limit_for(std::min(alone.at_context(index, std::max(tokens, slot.needed_context)), now.firm), now.kind);
+  };
+  return {.bare = at_context(std::min(kSharedContext, alone.context / 2)),
+          .least = at_context(kSharedContext),
+          .firm = limit_for(now.firm, now.kind),
+          .total = limit_for(now.total, now.kind)};
+}
+
+}  // namespace
 
 uint32_t ModelSlot::jobs() const {
   if (!residence || is_closed || has_failed || residence->generator == nullptr) return 0;
@@ -40,6 +61,28 @@ bool ModelSlot::grant_waiting() {
 
 void ModelSlot::fail_waiting(const std::exception_ptr& failure) {
   for (ModelClaim* claim : std::exchange(waiting, {})) claim->failure = failure;
+}
+
+MemoryWants ModelSlot::wants_on(DeviceChoice device) const {
+  MemoryWants sum;
+  for (size_t i = 0; i < footprint().parts.size(); ++i) {
+    if (footprint().parts[i].device != device) continue;
+    const MemoryWants part = wants_of_part(*this, i);
+    sum = {sum.bare + part.bare, sum.least + part.least, sum.firm + part.firm, sum.total + part.total};
+  }
+  return sum;
+}
+
+std::map<size_t, uint64_t> ModelSlot::limits_within(DeviceChoice device, uint64_t bytes) const {
+  const double firm = wants_on(device).firm;
+  std::map<size_t, uint64_t> limits;
+  for (size_t i = 0; i < footprint().parts.size(); ++i) {
+    const DeviceFootprint& part = footprint().parts[i];
+    if (part.device != device) continue;
+    const auto share = static_cast<uint64_t>(bytes * (wants_of_part(*this, i).firm / firm));
+    limits[i] = std::min(share, part.users_limit.value_or(share));
+  }
+  return limits;
 }
 
 void add_work(WorkCounts& sum, const WorkCounts& more) {

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/device_sharing.h"
 #include "runtime/hosted_model.h"
 
 namespace ridge {
@@ -38,6 +39,13 @@ struct ModelSlot {
   // Grants the claims that it suits, unless it is leaving. False if there are none.
   bool grant_waiting();
   void fail_waiting(const std::exception_ptr& failure);
+
+  // A model that is not loaded counts as it would be alone, which must be known.
+  const MemoryFootprint& footprint() const { return residence ? residence->footprint : *alone; }
+  // Each amount includes the driver's share, as a memory limit does.
+  MemoryWants wants_on(DeviceChoice device) const;
+  // The memory limit of each of the footprint's parts on the device, by index, if together they may take so much.
+  std::map<size_t, uint64_t> limits_within(DeviceChoice device, uint64_t bytes) const;
 
   SharedRecipe recipe;  // of the latest request
   HostedModel model;    // for the steward alone, which needs no lock for it

@@ -8,6 +8,29 @@
 
 namespace ridge {
 
+std::vector<NamedDevice> LoadSettings::named_devices() const {
+  if (!more_memory_limits.empty() && more_memory_limits.size() != more_devices.size()) {
+    throw InputError("{} has {} sizes, but {} names {}; give one size, or one for each device", Setting::MemoryLimit,
+                     more_memory_limits.size() + 1, Setting::Device,
+                     more_devices.empty() ? "one device" : format_text("{} devices", more_devices.size() + 1));
+  }
+  std::vector<NamedDevice> named{{device.choice, memory_limit}};
+  for (size_t i = 0; i < more_devices.size(); ++i)
+    named.push_back({more_devices[i], more_memory_limits.empty() ? memory_limit : more_memory_limits[i]});
+  return named;
+}
+
+void LoadSettings::name_devices(std::span<const NamedDevice> named) {
+  device.choice = named.front().choice;
+  memory_limit = named.front().memory_limit;
+  more_devices.clear();
+  more_memory_limits.clear();
+  for (const NamedDevice& each : named.subspan(1)) {
+    more_devices.push_back(each.choice);
+    more_memory_limits.push_back(each.memory_limit);
+  }
+}
+
 SamplingSettings sampling_settings(const Model& model, const SamplingChoices& chosen, const SamplingDefaults& mode) {
   SamplingSettings settings = with_values(with_values(with_values({}, model.sampling), mode), chosen.values);
   settings.penalty_window = chosen.penalty_window.value_or(settings.penalty_window);

@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +22,7 @@
 namespace ridge {
 
 inline constexpr uint32_t kLongestContext = 1 << 22;
+inline constexpr uint32_t kMostDevices = 16;  // of one model
 
 struct DeviceChoice {
   enum class Api { Auto, Cpu, Vulkan };
@@ -38,7 +41,14 @@ struct DeviceSetup {
   // These lower the driver's limits.
   uint64_t most_shared_bytes = UINT64_MAX;
   uint64_t largest_buffer = UINT64_MAX;
-  uint64_t reclaimable_bytes = 0;  // that count as free though other models hold them; only for planning
+  // What counts as free on a device though other models hold it; only for planning.
+  std::function<uint64_t(DeviceChoice)> reclaimable_bytes;
+  std::vector<uint32_t> group;  // the indices of all the GPUs that are open together, if there are several
+};
+
+struct NamedDevice {
+  DeviceChoice choice;
+  std::optional<uint64_t> memory_limit;
 };
 
 struct LoadSettings {
@@ -53,6 +63,13 @@ struct LoadSettings {
   std::map<std::string, std::string, std::less<>> kernels;  // as LoadOptions::forced_variants
   OffloadOptions offload;
   bool tunes = true;  // or takes the default variants, unchecked
+  // The GPUs that share the layers with the first, and their own limits. Without those, each has the first's.
+  std::vector<DeviceChoice> more_devices;
+  std::vector<std::optional<uint64_t>> more_memory_limits;
+
+  // Throws InputError unless there is one limit, or one for each device.
+  std::vector<NamedDevice> named_devices() const;
+  void name_devices(std::span<const NamedDevice> named);
 };
 
 // The tokens among which a draft head chooses.

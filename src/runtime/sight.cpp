@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "graph/pipeline.h"
 #include "measure/stopwatch.h"
 
 namespace ridge {
@@ -92,6 +93,7 @@ void Sight::begin(const std::shared_ptr<Encoder>& asker) {
 }
 
 void Sight::advance(double seconds) {
+  drain(model_);  // a chunk of a prompt may still be on the tower's device
   if (!program_) {
     load();
     return;

@@ -15,7 +15,6 @@ namespace {
 using Fate = Sharing::Fate;
 
 constexpr DeviceChoice kCpu{DeviceChoice::Api::Cpu};
-constexpr uint32_t kSharedContext = 32768;  // what a model keeps beside others of its size
 constexpr uint64_t kLargestEmbedderForCpu = uint64_t{2} << 30;
 constexpr size_t kMostKnownModels = 16;
 constexpr double kLongestSleep = 3600;
@@ -29,20 +28,6 @@ auto unlocked(Steward::Lock& lock, const Work& work) {
 }
 
 std::string name_of(const ModelSlot& slot) { return printable(slot.recipe->entry.name); }
-
-// Each amount includes the driver's share, as a memory limit does. A model that is not loaded counts as it would be
-// alone.
-MemoryWants wants_of(const ModelSlot& slot) {
-  const MemoryFootprint& alone = *slot.alone;
-  const MemoryFootprint& now = slot.residence ? slot.residence->footprint : alone;
-  const auto at_context = [&](uint32_t tokens) {
-    return limit_for(std::min(alone.at_context(std::max(tokens, slot.needed_context)), now.firm), now.kind);
-  };
-  return {.bare = at_context(std::min(kSharedContext, alone.context / 2)),
-          .least = at_context(kSharedContext),
-          .firm = limit_for(now.firm, now.kind),
-          .total = limit_for(now.total, now.kind)};
-}
 
 }  // namespace
 
@@ -91,8 +76,8 @@ bool Steward::serve_line(Lock& lock) {
   const Arrangement arrangement = survey_ ? arrange(*next) : Arrangement();
   for (auto& [key, slot] : slots_.by_key) slot.is_leaving = false;
   bool is_held_up = false;
-  for (const auto& [slot, share] : arrangement.moves) {
-    slot->is_leaving = share.fate != Fate::Stays && slot->residence;
+  for (const auto& [slot, fate, shares] : arrangement.moves) {
+    slot->is_leaving = fate != Fate::Stays && slot->residence;
     is_held_up = is_held_up || (slot->is_leaving && slot->is_busy);
   }
   bool has_granted = false;
@@ -128,7 +113,10 @@ void Steward::survey(ModelSlot& slot, Lock& lock) {
         return reclaimable_bytes(device);
       });
     });
-    survey_ = {&slot, device_bytes(slot.alone->device, lock)};
+    Survey found{&slot};
+    for (const DeviceChoice device : slot.alone->devices())
+      found.devices.push_back({device, device_bytes(device, lock)});
+    survey_ = std::move(found);
   } catch (const std::exception&) {
     refuse(slot);
   }
@@ -136,24 +124,45 @@ void Steward::survey(ModelSlot& slot, Lock& lock) {
 
 Steward::Arrangement Steward::arrange(ModelSlot& slot) {
   Arrangement arrangement{{.needed_context = slot.needed_context}};
-  if (survey_->device_bytes == 0) return arrangement;
-  std::vector<ModelSlot*> others = models_on(slot.alone->device);
-  std::erase(others, &slot);
-  std::vector<MemoryWants> wants;
-  wants.reserve(others.size());
-  for (const ModelSlot* other : others) wants.push_back(wants_of(*other));
-  constexpr MemoryWants kEverything{UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
-  const Sharing sharing =
-      share_device(survey_->device_bytes, survey_->needs_whole_device ? kEverything : wants_of(slot), wants);
+  if (survey_->devices.empty()) return arrangement;
+  for (const DeviceFootprint& part : slot.alone->parts)
+    arrangement.allowance.devices.push_back({part.device, part.users_limit});
+  for (const DeviceBytes& room : survey_->devices) arrange_on(room, slot, arrangement);
 
-  const size_t leavers = std::ranges::count(sharing.residents, Fate::Leaves, &Sharing::Share::fate);
   const bool is_small_embedder = slot.recipe->kind.value_or(ModelKind::Chat) != ModelKind::Chat &&
                                  slot.recipe->entry.bytes <= kLargestEmbedderForCpu;
-  if (leavers > 0 && is_small_embedder && slot.alone->device != kCpu) return {{kCpu, UINT64_MAX}};
-  if (!others.empty()) arrangement.allowance.device = slot.alone->device;
-  if (leavers < others.size()) arrangement.allowance.memory_limit = sharing.newcomer;
-  for (size_t i = 0; i < others.size(); ++i) arrangement.moves.push_back({others[i], sharing.residents[i]});
+  if (is_small_embedder && !slot.alone->uses(kCpu) &&
+      std::ranges::count(arrangement.moves, Fate::Leaves, &Move::fate) > 0)
+    return {{.devices = {{kCpu, slot.recipe->settings.load.memory_limit}}, .is_a_share = true}};
+  if (arrangement.moves.empty()) arrangement.allowance.devices.clear();
   return arrangement;
+}
+
+// A model that must leave one of its devices frees the others too.
+void Steward::arrange_on(const DeviceBytes& room, ModelSlot& slot, Arrangement& arrangement) {
+  std::vector<Move>& moves = arrangement.moves;
+  std::vector<size_t> rivals;  // indices into `moves`
+  std::vector<MemoryWants> wants;
+  for (ModelSlot* other : models_on(room.device)) {
+    if (other == &slot) continue;
+    const size_t index = std::ranges::find(moves, other, &Move::slot) - moves.begin();
+    if (index == moves.size()) moves.push_back({other});
+    if (moves[index].fate == Fate::Leaves) continue;
+    rivals.push_back(index);
+    wants.push_back(other->wants_on(room.device));
+  }
+  constexpr MemoryWants kEverything{UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
+  const Sharing sharing =
+      share_device(room.bytes, survey_->needs_whole_device ? kEverything : slot.wants_on(room.device), wants);
+  for (size_t i = 0; i < rivals.size(); ++i) {
+    Move& move = moves[rivals[i]];
+    move.fate = std::max(move.fate, sharing.residents[i].fate);
+    move.shares.push_back({room.device, sharing.residents[i].bytes});
+  }
+  if (std::ranges::count(sharing.residents, Fate::Leaves, &Sharing::Share::fate) == std::ssize(rivals)) return;
+  arrangement.allowance.is_a_share = true;
+  for (const auto& [part, limit] : slot.limits_within(room.device, sharing.newcomer))
+    arrangement.allowance.devices[part].memory_limit = limit;
 }
 
 void Steward::carry_out(ModelSlot& slot, const Arrangement& arrangement, Lock& lock) {
@@ -163,12 +172,14 @@ void Steward::carry_out(ModelSlot& slot, const Arrangement& arrangement, Lock& l
     slot.returns = false;
     return;
   }
-  for (const auto& [other, share] : arrangement.moves) {
-    if (share.fate == Fate::Stays) {
-      if (other->residence && share.bytes < wants_of(*other).total) limit_memory(*other, share.bytes, lock);
+  for (const auto& [other, fate, shares] : arrangement.moves) {
+    if (fate == Fate::Stays) {
+      for (const DeviceBytes& share : shares) {
+        if (other->residence && share.bytes < other->wants_on(share.device).total) limit_memory(*other, share, lock);
+      }
       continue;
     }
-    other->returns = share.fate == Fate::Shrinks;
+    other->returns = fate == Fate::Shrinks;
     if (other->returns) slots_.line.insert(slots_.line.begin() + 1, other);
     if (other->residence) {
       unload(*other, format_text("to {} {}", other->returns ? "share its device with" : "make room for", name_of(slot)),
@@ -183,7 +194,7 @@ void Steward::carry_out(ModelSlot& slot, const Arrangement& arrangement, Lock& l
     survey_->needs_whole_device = true;  // if a request still waits, for a longer context than its share has given it
     if (slot.waiting.empty()) survey_.reset();
   } catch (const OutOfMemory&) {
-    const bool shares_device = allowance.memory_limit && allowance.device == slot.alone->device;
+    const bool shares_device = allowance.is_a_share && slot.alone->uses(allowance.devices[0].choice);
     if (!shares_device || std::exchange(survey_->needs_whole_device, true)) refuse(slot);
   } catch (const std::exception&) {
     refuse(slot);
@@ -229,7 +240,7 @@ void Steward::load(ModelSlot& slot, const Allowance& allowance, Observer observe
     return residence;
   });
   const MemoryFootprint& footprint = slot.residence->footprint;
-  if (!allowance.memory_limit) slot.alone = footprint;
+  if (!allowance.is_a_share) slot.alone = footprint;
   slot.longest_context = std::max(footprint.context, slot.alone->context);
   if (!std::exchange(slot.returns, false)) slot.last_used = ModelSlot::Clock::now();
   ++slots_.loads;
@@ -277,28 +288,35 @@ void Steward::unload(ModelSlot& slot, std::string_view reason, Lock& lock) {
   has_spare_memory_ = true;
 }
 
-void Steward::limit_memory(ModelSlot& slot, uint64_t limit, Lock& lock) {
+void Steward::limit_memory(ModelSlot& slot, const DeviceBytes& limit, Lock& lock) {
   Residence& residence = *slot.residence;
   MemoryFootprint& footprint = residence.footprint;
   if (residence.generator == nullptr) return;
-  limit = usable_under(std::min(limit, slot.recipe->settings.load.memory_limit.value_or(limit)), footprint.kind);
-  const std::optional<uint64_t> taken =
-      unlocked(lock, [&] { return residence.generator->scheduler().limit_memory(limit); });
-  if (!taken || *taken == footprint.total) return;
-  const bool gives_up = *taken < footprint.total;
-  options_.observer.note(format_text("{} {} {} of weights for speed", name_of(slot), gives_up ? "gave up" : "regained",
-                                     format_bytes(gives_up ? footprint.total - *taken : *taken - footprint.total)));
-  residence.card.loaded_bytes = footprint.total = *taken;
-  footprint.firm = std::min(footprint.firm, *taken);
+  const uint64_t before = footprint.total();
+  for (const auto& [index, bytes] : slot.limits_within(limit.device, limit.bytes)) {
+    DeviceFootprint& part = footprint.parts[index];
+    const uint64_t usable = usable_under(bytes, part.kind);
+    const uint32_t later_parts = footprint.parts.size() - 1 - index;
+    part.total = unlocked(lock, [&] {
+                   return residence.generator->scheduler().limit_memory(usable, later_parts);
+                 }).value_or(part.total);
+    part.firm = std::min(part.firm, part.total);
+  }
+  const uint64_t after = residence.card.loaded_bytes = footprint.total();
+  if (after == before) return;
+  options_.observer.note(format_text("{} {} {} of weights for speed", name_of(slot),
+                                     after < before ? "gave up" : "regained",
+                                     format_bytes(std::max(before, after) - std::min(before, after))));
 }
 
 bool Steward::hand_out_spare_memory(Lock& lock) {
   if (!slots_.line.empty() || !std::exchange(has_spare_memory_, false)) return false;
   for (auto& [key, slot] : slots_.by_key) {
-    if (!slot.residence || slot.residence->footprint.total >= slot.alone->total) continue;
-    const DeviceChoice device = slot.residence->footprint.device;
-    const uint64_t spare = device == kCpu ? 0 : spare_bytes(device, lock);
-    if (spare > 0) limit_memory(slot, wants_of(slot).total + spare, lock);
+    if (!slot.residence || slot.residence->footprint.total() >= slot.alone->total()) continue;
+    for (const DeviceChoice device : slot.residence->footprint.devices()) {
+      const uint64_t spare = device == kCpu ? 0 : spare_bytes(device, lock);
+      if (spare > 0) limit_memory(slot, {device, slot.wants_on(device).total + spare}, lock);
+    }
   }
   return true;
 }
@@ -306,7 +324,7 @@ bool Steward::hand_out_spare_memory(Lock& lock) {
 uint64_t Steward::spare_bytes(DeviceChoice device, Lock& lock) {
   try {
     uint64_t left = device_bytes(device, lock);
-    for (const ModelSlot* slot : models_on(device)) left -= std::min(left, wants_of(*slot).total);
+    for (const ModelSlot* slot : models_on(device)) left -= std::min(left, slot->wants_on(device).total);
     return left;
   } catch (const std::exception&) {
     return 0;  // the device is gone, which its models report when they are next used
@@ -331,8 +349,7 @@ bool Steward::forget_oldest() {
 std::vector<ModelSlot*> Steward::models_on(DeviceChoice device) {
   std::vector<ModelSlot*> models;
   for (auto& [key, slot] : slots_.by_key) {
-    if (slot.residence ? slot.residence->footprint.device == device : slot.returns && slot.alone->device == device)
-      models.push_back(&slot);
+    if ((slot.residence || slot.returns) && slot.footprint().uses(device)) models.push_back(&slot);
   }
   // One that has begun to leave stays the oldest when its requests end.
   std::ranges::sort(models, std::greater(), [](const ModelSlot* slot) {
@@ -343,10 +360,21 @@ std::vector<ModelSlot*> Steward::models_on(DeviceChoice device) {
 
 uint64_t Steward::reclaimable_bytes(DeviceChoice device) {
   uint64_t bytes = 0;
-  for (const ModelSlot* slot : models_on(device)) bytes += slot->residence ? slot->residence->footprint.total : 0;
+  for (const ModelSlot* slot : models_on(device)) {
+    if (!slot->residence) continue;
+    for (const DeviceFootprint& part : slot->footprint().parts) bytes += part.device == device ? part.total : 0;
+  }
   if (device != kCpu) return bytes;
   // The system still counts as free the KV cache that no request has touched, and weights that are only mapped.
   return std::min(bytes, ram_without_models_ - std::min(ram_without_models_, available_memory()));
+}
+
+std::optional<uint64_t> Steward::users_limit(DeviceChoice device) const {
+  std::optional<uint64_t> sum;
+  for (const auto& [choice, limit] : options_.devices) {
+    if (limit && (choice == device || options_.devices.size() == 1)) sum = sum.value_or(0) + *limit;
+  }
+  return sum;
 }
 
 // What all the models on the device may take, as a memory limit.
@@ -354,7 +382,7 @@ uint64_t Steward::device_bytes(DeviceChoice device, Lock& lock) {
   const uint64_t reclaimable = reclaimable_bytes(device);
   DeviceInfo info = unlocked(lock, [&] { return describe_device(device); });
   info.free_memory += reclaimable;
-  return limit_for(memory_budget(info, options_.memory_limit).usable, info.kind);
+  return limit_for(memory_budget(info, users_limit(device)).usable, info.kind);
 }
 
 }  // namespace ridge

@@ -12,8 +12,9 @@
 namespace ridge {
 
 struct StewardOptions {
-  std::optional<uint64_t> memory_limit;  // for all the models on a device
-  Observer observer;                     // its `failed` is called only for an essential model
+  // The limits are for all the models on a device. That of a single entry holds for any device.
+  std::vector<NamedDevice> devices;
+  Observer observer;  // its `failed` is called only for an essential model
 };
 
 // It holds the slots' lock except while it waits, or works on a model.
@@ -30,15 +31,20 @@ class Steward {
   void load(ModelSlot& slot, const Allowance& allowance, Observer observer, Lock& lock);
 
  private:
+  struct DeviceBytes {
+    DeviceChoice device;
+    uint64_t bytes = 0;
+  };
   // What is known of the first model in line.
   struct Survey {
     ModelSlot* slot = nullptr;
-    uint64_t device_bytes = 0;
-    bool needs_whole_device = false;  // its share has proved too small
+    std::vector<DeviceBytes> devices;  // that it would use alone, unless no other model is loaded
+    bool needs_whole_device = false;   // its share has proved too small
   };
   struct Move {
     ModelSlot* slot = nullptr;
-    Sharing::Share share;
+    Sharing::Fate fate = Sharing::Fate::Stays;  // the worst on any device
+    std::vector<DeviceBytes> shares;            // if it stays
   };
   struct Arrangement {
     Allowance allowance;
@@ -54,14 +60,16 @@ class Steward {
 
   void survey(ModelSlot& slot, Lock& lock);
   Arrangement arrange(ModelSlot& slot);
+  void arrange_on(const DeviceBytes& room, ModelSlot& slot, Arrangement& arrangement);
   void carry_out(ModelSlot& slot, const Arrangement& arrangement, Lock& lock);
   void refuse(ModelSlot& slot);
   void unload(ModelSlot& slot, std::string_view reason, Lock& lock);
-  void limit_memory(ModelSlot& slot, uint64_t limit, Lock& lock);
+  void limit_memory(ModelSlot& slot, const DeviceBytes& limit, Lock& lock);
   void note_failure(ModelSlot& slot);
 
   std::vector<ModelSlot*> models_on(DeviceChoice device);
   uint64_t reclaimable_bytes(DeviceChoice device);
+  std::optional<uint64_t> users_limit(DeviceChoice device) const;
   uint64_t device_bytes(DeviceChoice device, Lock& lock);
   uint64_t spare_bytes(DeviceChoice device, Lock& lock);
 

@@ -33,7 +33,8 @@ std::filesystem::path tuning_folder() { return cache_subfolder("tuning"); }
 
 Tuning tune_on(const ChosenDevice& device, Backend& backend, const Plan& plan, const LoadOptions& options,
                const TuningTask& task, const Observer& observer) {
-  TuneSettings settings{.folder = task.folder, .scope = task.scope, .effort = task.effort};
+  TuneSettings settings{
+      .folder = task.folder, .scope = task.scope, .effort = task.effort, .spare_memory = task.spare_memory};
   if (backend.device().kind == DeviceKind::SoftwareGpu) {
     // Large batches and long contexts would take it hours.
     settings.effort.batch_sizes = {1, 4, 16, 64};

@@ -16,6 +16,7 @@ struct TuningTask {
   TuneSettings::Scope scope = TuneSettings::Scope::Missing;
   SearchEffort effort = quick_effort();
   std::filesystem::path folder = tuning_folder();
+  std::optional<bool> spare_memory;  // as in TuneSettings
 };
 
 // `backend` must be open on `device`. Throws Interrupted if the observer asks for that.

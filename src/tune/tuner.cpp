@@ -9,8 +9,10 @@
 namespace ridge {
 namespace {
 
-TunedModel describe_model(Backend& backend, const Plan& plan, const LoadOptions& options) {
-  const bool spare_memory = options.keeps_expanded_weights && has_spare_memory(backend, plan, options);
+TunedModel describe_model(Backend& backend, const Plan& plan, const LoadOptions& options,
+                          std::optional<bool> has_spare) {
+  const bool spare_memory =
+      options.keeps_expanded_weights && (has_spare ? *has_spare : has_spare_memory(backend, plan, options));
   return {.backend = backend,
           .plan = plan,
           .options = options,
@@ -21,7 +23,7 @@ TunedModel describe_model(Backend& backend, const Plan& plan, const LoadOptions&
 class Tuner {
  public:
   Tuner(Backend& backend, const Plan& plan, const LoadOptions& options, const TuneSettings& settings)
-      : model_(describe_model(backend, plan, options)),
+      : model_(describe_model(backend, plan, options, settings.spare_memory)),
         settings_(settings),
         store_(settings.folder, backend.instruments()->details()),
         record_(store_.read()) {}

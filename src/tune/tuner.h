@@ -30,6 +30,7 @@ struct TuneSettings {
   SearchEffort effort = quick_effort();
   DeviceSettings forced;   // by the user; the back end was opened with just these
   OpenDevice open_device;  // without it, device options are not tuned. It is called from other threads, one at a time
+  std::optional<bool> spare_memory;  // as has_spare_memory says of the part of the plan that the device runs
   // Is called only while there is measuring to do. It may throw to give up; what is finished by then is kept.
   TuningProgress progress = [](std::string_view, double) {};
   MessageSink note = [](const Message&) {};

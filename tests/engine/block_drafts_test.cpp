@@ -8,8 +8,8 @@
 #include <limits>
 #include <set>
 
-#include "engine/layer_split.h"
 #include "support/backends.h"
+#include "support/joined_backend.h"
 #include "support/small_drafter.h"
 
 namespace ridge::test {

@@ -7,10 +7,10 @@
 
 #include "base/error.h"
 #include "engine/engine.h"
-#include "engine/layer_split.h"
 #include "engine/speculation/draft_request.h"
 #include "lab/stepping.h"
 #include "support/backends.h"
+#include "support/joined_backend.h"
 #include "support/small_model.h"
 
 namespace ridge::test {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "engine/batcher_fixture.h"
-#include "engine/layer_split.h"
+#include "support/joined_backend.h"
 #include "support/small_drafter.h"
 
 namespace ridge::test {

@@ -10,6 +10,7 @@
 #include "backend/reference/reference_backend.h"
 #include "base/error.h"
 #include "graph/dataflow.h"
+#include "support/joined_backend.h"
 #include "support/small_model.h"
 
 namespace ridge::test {
@@ -93,8 +94,7 @@ TEST(Plan, ADraftHeadOfTwoLayersFillsBothCachesWhileTheModelReads) {
 
 TEST(Stages, LayersThatShareACacheStayTogether) {
   const Plan plan = with_a_shared_cache();
-  const std::vector<Stage> stages = cut_into_stages(plan, std::array{1U, 2U});
-  ASSERT_EQ(stages.size(), 3U);
+  const std::array stages{stage_between(plan, 0, 1), stage_between(plan, 1, 2), stage_between(plan, 2, kEndOfPlan)};
   EXPECT_EQ(stages[1].plan.layers, (std::vector<uint32_t>{0, 1}));
   EXPECT_EQ(std::get<Attention>(stages[1].plan.ops[1]).lender, 0U);
   EXPECT_EQ(stages[2].first_op, plan.layers[3]);
@@ -127,12 +127,12 @@ std::pair<std::vector<float>, std::vector<std::byte>> results_of(Program& progra
 TEST(Stages, GiveTheWholePlansResultsWhereverItIsCut) {
   const Plan plan = SmallModel::plan(SmallModel::Kind::Hybrid, true);
   const std::unique_ptr<Backend> backend = make_reference_backend();
-  const std::array backends{backend.get(), backend.get(), backend.get()};
+  const std::vector backends{backend.get(), backend.get(), backend.get()};
   const LoadOptions options{{.rows = 8, .outputs = 4, .context = 64, .verified_rows = 4}};
   const auto expected = results_of(*backend->load(plan, options), plan);
   for (uint32_t first = 0; first <= plan.layers.size(); ++first) {
     for (uint32_t second = first; second <= plan.layers.size(); ++second) {
-      const std::unique_ptr<Program> staged = load_stages(plan, std::array{first, second}, backends, options);
+      const std::unique_ptr<Program> staged = load_cut(plan, {first, second}, backends, options);
       EXPECT_TRUE(results_of(*staged, plan) == expected) << "cut after " << first << " and " << second;
     }
   }

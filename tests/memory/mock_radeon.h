@@ -98,7 +98,7 @@ inline uint32_t number_after(const std::string& text, const std::string& label) 
 }
 
 inline MemoryReport planned(const Backend& card, const Plan& plan, const Workload& workload) {
-  return report_memory(card, plan, workload, plan_memory(card, plan, workload));
+  return plan_devices(card, plan, workload).back().memory;
 }
 
 // The shapes of Qwen3.5 9B in Q4_K, with `layers` of its layers and no data.

@@ -7,10 +7,10 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "engine/engine.h"
-#include "engine/layer_split.h"
 #include "engine/memory_plan.h"
 #include "graph/kv_modes.h"
 #include "support/backends.h"
+#include "support/joined_backend.h"
 #include "support/small_model.h"
 
 namespace ridge::test {
@@ -277,10 +277,10 @@ TEST(LayerSplit, GivesTheWholeModelsLogitsAcrossSnapshotsAndSavedState) {
 }
 
 TEST(LayerSplit, MovesTheTunersChoicesWithTheOps) {
-  const LayerSplit split(SmallModel::plan(SmallModel::Kind::Hybrid), 1);
-  const LoadOptions options = split.device.options({.chosen_variants = {{2, {{1, "delta"}}}, {5, {{1, "flash"}}}}});
+  const Stage stage = stage_between(SmallModel::plan(SmallModel::Kind::Hybrid), 1, kEndOfPlan);
+  const LoadOptions options = stage.options({.chosen_variants = {{2, {{1, "delta"}}}, {5, {{1, "flash"}}}}});
   ASSERT_EQ(options.chosen_variants.size(), 1U);
-  EXPECT_EQ(op_name(split.device.plan.ops[options.chosen_variants.begin()->first]), "attention");
+  EXPECT_EQ(op_name(stage.plan.ops[options.chosen_variants.begin()->first]), "attention");
 }
 
 }  // namespace

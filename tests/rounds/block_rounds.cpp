@@ -22,9 +22,9 @@
 #include "base/error.h"
 #include "engine/block_drafts.h"
 #include "engine/cache/prefix_cache.h"
-#include "engine/layer_split.h"
 #include "model/block_drafter.h"
 #include "support/driver.h"
+#include "support/joined_backend.h"
 
 namespace ridge {
 namespace {
@@ -92,7 +92,7 @@ void run(const std::vector<std::string>& arguments) {
   if (place == "offload") options.offload.cpu_layers = plan.layers.size();
   const std::unique_ptr<Backend> device = open(arguments.at(2));
   const std::unique_ptr<Backend> host = make_cpu_backend(1);
-  const std::unique_ptr<Backend> joined = join_backends(*host, *device, place == "split" ? 1 : UINT32_MAX);
+  const std::unique_ptr<Backend> joined = test::join_backends(*host, *device, place == "split" ? 1 : UINT32_MAX);
   Engine engine(*joined, plan, options);
   follow_script(engine);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "runtime/device_group.h"
 
 namespace ridge {
 namespace {
@@ -39,6 +40,17 @@ TEST(Devices, ASoftwareDriverMustBeAskedFor) {
   EXPECT_EQ(choose_gpu({kVulkan}, devices), 0U);
   EXPECT_THROW(choose_gpu({kVulkan, 1}, devices), InputError);
   EXPECT_THROW(choose_gpu({kVulkan}, {}), InputError);
+}
+
+TEST(Devices, AutoAddsOtherCardsByFreeMemoryButNeverTheSameOneOrAnIntegratedGpu) {
+  const auto card = [](uint64_t free, const char* address, bool lesser = false) {
+    return DeviceInfo{.kind = DiscreteGpu, .free_memory = free, .pci_address = address, .lesser_driver = lesser};
+  };
+  const std::vector<DeviceInfo> gpus{card(24, "a"),       card(24, "a", true),         card(8, "b"),
+                                     card(17, "c", true), {"", "", IntegratedGpu, 96}, card(16, "c")};
+  std::vector<uint32_t> taken{0};
+  while (const std::optional<uint32_t> next = next_card(taken, gpus)) taken.push_back(*next);
+  EXPECT_EQ(taken, (std::vector<uint32_t>{0, 5, 2}));
 }
 
 }  // namespace

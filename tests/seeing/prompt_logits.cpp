@@ -14,11 +14,11 @@
 #include "backend/cpu/cpu_experts.h"
 #include "backend/vulkan/vulkan_backend.h"
 #include "engine/image_supply.h"
-#include "engine/layer_split.h"
 #include "image/image_file.h"
 #include "model/model.h"
 #include "model/towers/tower_run.h"
 #include "support/driver.h"
+#include "support/joined_backend.h"
 
 namespace ridge {
 namespace {
@@ -88,7 +88,7 @@ void run(const std::vector<std::string>& arguments) {
   const std::unique_ptr<Backend> device =
       place == "cpu" ? make_cpu_backend(1)
                      : make_vulkan_backend(0, {}, {.make_host_experts = [] { return make_cpu_experts(1); }});
-  const std::unique_ptr<Backend> split = join_backends(*host, *device, 1);
+  const std::unique_ptr<Backend> split = test::join_backends(*host, *device, 1);
 
   LoadOptions options{tower.capacity(), Precision::Exact};
   // A software driver runs these many times faster than the kernels for matrix units.

@@ -1,5 +1,8 @@
 #include "backend/vulkan/vulkan_backend.h"
 
+#include <set>
+#include <span>
+
 #include "backend/vulkan/probes/layout_probe.h"
 #include "base/environment.h"
 #include "base/error.h"
@@ -20,10 +23,15 @@ Adapter adapter_at(const Instance& instance, uint32_t index) {
 
 // RADV lets every buffer settle in RAM for good, unless a flag that it reads when an instance is made says otherwise.
 // An integrated GPU needs that freedom. Live instances must agree, so the flag stays. Returns whether it is new.
-bool forbid_spilling(const Adapter& adapter) {
+bool forbid_spilling(const Instance& instance, std::span<const uint32_t> indices) {
   constexpr const char* kVariable = "RADV_PERFTEST";
   constexpr const char* kFlag = "nogttspill";
-  if (adapter.driver != VK_DRIVER_ID_MESA_RADV || adapter.info.kind != DeviceKind::DiscreteGpu) return false;
+  std::set<DeviceKind> kinds;
+  for (const uint32_t index : indices) {
+    const Adapter adapter = adapter_at(instance, index);
+    if (adapter.driver == VK_DRIVER_ID_MESA_RADV) kinds.insert(adapter.info.kind);
+  }
+  if (kinds != std::set{DeviceKind::DiscreteGpu}) return false;
   const std::optional<std::string> flags = environment_variable(kVariable);
   if (flags && flags->find(kFlag) != std::string::npos) return false;
   set_environment_variable(kVariable, flags ? *flags + "," + kFlag : kFlag);
@@ -32,11 +40,11 @@ bool forbid_spilling(const Adapter& adapter) {
 
 std::unique_ptr<Device> open_device(uint32_t index, const VulkanOptions& options) {
   auto instance = std::make_unique<Instance>(options.on_validation);
-  Adapter adapter = adapter_at(*instance, index);
-  if (forbid_spilling(adapter)) {
+  if (forbid_spilling(*instance, options.group.empty() ? std::vector{index} : options.group)) {
     instance.reset();
     return open_device(index, options);
   }
+  Adapter adapter = adapter_at(*instance, index);
   auto device = std::make_unique<Device>(std::move(instance), std::move(adapter), options);
   gpu::MatrixLayouts layouts = probe_matrix_layouts(*device);
   if (options.edit_layouts) options.edit_layouts(layouts);

@@ -33,6 +33,8 @@ struct VulkanOptions {
   uint64_t largest_buffer = UINT64_MAX;
   uint32_t most_workgroups = UINT32_MAX;
   uint64_t most_shared_bytes = UINT64_MAX;
+  // If several devices will be open together, the indices of all.
+  std::vector<uint32_t> group;
 };
 
 // The devices that can run Ridge; empty without a loader or a driver.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <iterator>
+#include <numeric>
 #include <utility>
 
 #include "measure/stopwatch.h"
@@ -28,7 +29,20 @@ uint32_t Speculator::room_in_context(const Sequence& sequence) const {
   return std::min(settings_.drafts, context - std::min(context, sequence.length() + 1));
 }
 
-void Speculator::step(std::span<const Writer> writers, const std::function<void()>& meanwhile) {
+void Speculator::step(std::span<const Writer> writers, const std::function<void()>& meanwhile, double seconds) {
+  const bool must_draft = settings_.drafts > 0 && !settings_.adapts;
+  if (seconds == 0 || engine_.stages() == 1 || writers.size() == 1 || must_draft) {
+    step_together(writers, meanwhile);
+    return;
+  }
+  const Stopwatch stopwatch;
+  const bool in_groups = grouping_.prefers_groups(writers.size());
+  const uint64_t tokens = in_groups ? step_in_groups(writers, meanwhile, [&] { return stopwatch.seconds() < seconds; })
+                                    : step_together(writers, meanwhile);
+  grouping_.note(writers.size(), in_groups, tokens, stopwatch.seconds());
+}
+
+uint64_t Speculator::step_together(std::span<const Writer> writers, const std::function<void()>& meanwhile) {
   uint64_t depth = 0;
   for (const Writer& writer : writers) {
     depth += writer.sequence.length();
@@ -36,7 +50,7 @@ void Speculator::step(std::span<const Writer> writers, const std::function<void(
   }
   costs_.focus(writers.size(), depth);
   const bool may_draft = settings_.drafts > 0 && writers.size() < engine_.capacity().verified_rows;
-  run_pass(writers, may_draft ? draft(writers) : std::vector<DraftOrder>(writers.size()), meanwhile);
+  return run_pass(writers, may_draft ? draft(writers) : std::vector<DraftOrder>(writers.size()), meanwhile);
 }
 
 std::vector<Prospects> Speculator::survey(std::span<const Writer> writers) const {
@@ -127,8 +141,9 @@ std::vector<Output> Speculator::Share::outputs() const {
   return outputs;
 }
 
-void Speculator::run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders,
-                          const std::function<void()>& meanwhile) {
+// Returns how many tokens it has drawn or postponed.
+uint64_t Speculator::run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders,
+                              const std::function<void()>& meanwhile) {
   std::vector<Share> shares;
   std::vector<Feed> feeds;
   shares.reserve(writers.size());
@@ -160,6 +175,7 @@ void Speculator::run_pass(std::span<const Writer> writers, std::span<const Draft
   seconds += stopwatch.lap();
   costs_.add_pass(drafts, seconds);
   for (size_t i = 0; i < shares.size(); ++i) count_pass(shares[i], kept[i], seconds / shares.size());
+  return std::reduce(kept.begin(), kept.end());
 }
 
 // The pass's outputs. A request that is not ready, or whose penalties do not fit, is made again after the pass.

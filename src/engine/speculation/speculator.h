@@ -11,6 +11,7 @@
 
 #include "engine/engine.h"
 #include "engine/sampler.h"
+#include "engine/speculation/grouping.h"
 #include "engine/speculation/policy.h"
 
 namespace ridge {
@@ -31,7 +32,13 @@ class Speculator {
 
   // Draws at least one token for each, or postpones it. Afterwards each sequence has read its writer's token, and all
   // but the last of those drawn. `meanwhile` is called while the device runs the model, and must not use the engine.
-  void step(std::span<const Writer> writers, const std::function<void()>& meanwhile = {});
+  // With several stages, it may go on for so many seconds, with groups of the writers on different stages.
+  void step(std::span<const Writer> writers, const std::function<void()>& meanwhile = {}, double seconds = 0);
+
+  // Plain passes of a group for each stage, until `goes_on` says no or a writer has no next token. It takes several
+  // stages and several writers. Returns how many tokens it has drawn or postponed.
+  uint64_t step_in_groups(std::span<const Writer> writers, const std::function<void()>& meanwhile,
+                          const std::function<bool()>& goes_on);
 
   const DraftCounts& counts() const { return counts_; }
 
@@ -48,14 +55,19 @@ class Speculator {
     std::vector<Output> outputs() const;
   };
 
+  struct Group;
+
   static std::vector<Output> ask_late(std::span<Share> shares);
   uint32_t room_in_context(const Sequence& sequence) const;
   std::vector<Prospects> survey(std::span<const Writer> writers) const;
   std::vector<DraftOrder> draft(std::span<const Writer> writers);
   std::vector<Guess> propose(Proposer& proposer, std::span<const DraftTask> tasks);
   void try_idle(Proposer& proposer, std::span<const Writer> writers, std::span<const Prospects> prospects);
-  void run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders,
-                const std::function<void()>& meanwhile);
+  uint64_t step_together(std::span<const Writer> writers, const std::function<void()>& meanwhile);
+  void send_ahead(Group& group);
+  void draw_group(Group& group, const std::function<void()>& meanwhile);
+  uint64_t run_pass(std::span<const Writer> writers, std::span<const DraftOrder> orders,
+                    const std::function<void()>& meanwhile);
   uint32_t draw_tokens(const Share& share, Engine::Submission& submission, std::span<const Candidates> found);
   void count_pass(const Share& share, uint32_t kept, double seconds);
   void count(Drafter& drafter, const DraftCounts& more);
@@ -65,6 +77,7 @@ class Speculator {
   std::vector<std::unique_ptr<Proposer>> proposers_;
   Odds odds_;
   Costs costs_;
+  Grouping grouping_;
   BySource<double> trial_allowances_;  // seconds
   DraftCounts counts_;                 // of all replies
 };

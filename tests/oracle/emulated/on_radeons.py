@@ -33,6 +33,10 @@ BORROWED = {
         r"test_tiny_model_matches_transformers|test_the_head_matches|test_drafts_leave",
     ),
     "test_seeing_models.py": ([r"test_the_default_kernels\[folder.*qwen3_5\b"], r"test_the_default_kernels|a_part_on"),
+    "test_several_gpus.py": (
+        [r"test_drafts_leave_greedy_text_alone\[.*mtp"],
+        r"every_architecture|the_gate|drafts_leave|saved_state|streams_that_pause|cpu_may_have",
+    ),
     "test_speculation.py": ([r"test_the_head_matches_numpy\[.*vulkan"], r"vulkan"),
     "test_towers.py": (
         [r"test_the_default_kernels\[.*qwen3_5-folder"],
