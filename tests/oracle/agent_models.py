@@ -61,6 +61,16 @@ def write_muse(folder, **settings):
     return saved(transformers.MuseGlimmerForConditionalGeneration(config), folder)
 
 
+def closest_route(model, tokens):
+    """The least gap between the router's logits for a chosen expert and for one that was passed over."""
+    import torch
+
+    with torch.no_grad():
+        logits = torch.stack(model(torch.tensor([tokens]), output_router_logits=True).router_logits)
+    best = logits.topk(model.config.num_experts_per_tok + 1).values
+    return float((best[..., -2] - best[..., -1]).min())
+
+
 def in_fp8(weights, block):
     """The codes, the scales, and the weights that they stand for. The scales differ widely between blocks."""
     import torch

@@ -18,10 +18,15 @@ from safetensors.torch import load_file, save_file
 from serving import Server, cached, user
 
 # Round the ring of Muse's window, and through six of the periods by which Mistral's queries grow.
-TOKENS = np.random.default_rng(1).integers(tiny_models.VOCABULARY, size=200).tolist()
+TOKENS = np.random.default_rng(70).integers(tiny_models.VOCABULARY, size=200).tolist()
 HEAD_TOKENS = TOKENS[:30]
 NAMES = ["qwen3next", "devstral", "muse"]
 KIN = ["qwen3next-fp8", "devstral-fp8", "ministral", "mistral-small"]
+
+
+def tokens_for(form):
+    """Over more tokens, some route is so close that rounding flips it."""
+    return TOKENS[:100] if form.startswith("qwen3next") else TOKENS
 
 
 class Models:
@@ -42,7 +47,8 @@ class Models:
             "mistral-small": agent_models.write_mistral3(self["mistral-small"], MISTRAL),
             "muse": agent_models.write_muse(self["muse"]),
         }
-        self.logits = {name: transformers_logits(model, TOKENS) for name, model in written.items()}
+        self.logits = {name: transformers_logits(model, tokens_for(name)) for name, model in written.items()}
+        assert agent_models.closest_route(self.head.model, tokens_for("qwen3next")) > 0.004, "take another seed"
         for name in written:  # transformers would add tokens of its own for these
             tiny_models.edit_json(self[name] / "tokenizer_config.json", unk_token="</s>", pad_token="</s>")
         # --no-mtp stays set for its architecture.
@@ -56,7 +62,9 @@ class Models:
         return self.root / name / ("folder" if name == form else "model.gguf")
 
     def divergence(self, ridge, form, *flags, path=None):
-        found = ridge.logits(path or self[form], TOKENS, "--precision", "exact", *flags or ("--device", "cpu"))
+        found = ridge.logits(
+            path or self[form], tokens_for(form), "--precision", "exact", *flags or ("--device", "cpu")
+        )
         return mean_kl(self.logits[form.removesuffix(".gguf")], found)
 
     def edited(self, name, folder, **changes):
@@ -110,10 +118,9 @@ def llama_cpp_divergence(ridge, model, folder):
     return mean_kl(found["logits"].reshape(len(logits), -1), logits)
 
 
-# llama.cpp needs the delta rule's keys and values of one size, so it cannot run this qwen3next.
-@pytest.mark.parametrize("name", ["devstral", "muse"])
-def test_matches_llama_cpp(ridge, models, name, tmp_path):
-    assert llama_cpp_divergence(ridge, models[f"{name}.gguf"], tmp_path) <= SYNTHETIC_LIMIT
+def test_devstral_matches_llama_cpp(ridge, models, tmp_path):
+    """The tests' llama.cpp is older than Muse Glimmer, and needs the delta rule's keys and values of one size."""
+    assert llama_cpp_divergence(ridge, models["devstral.gguf"], tmp_path) <= SYNTHETIC_LIMIT
 
 
 @pytest.mark.parametrize("form", both_forms(["qwen3next"]))

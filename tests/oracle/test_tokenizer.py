@@ -107,6 +107,7 @@ def with_tokens_at(tokenizer, placed):
 TEKKEN_MARKERS = {3: "[INST]", 9: "[TOOL_CALLS]"}
 
 
+@pytest.mark.extra_cases("gpt-4o")
 @pytest.mark.parametrize(("style", "placed"), [("tekken", TEKKEN_MARKERS), ("gpt-4o", {200002: "<|return|>"})])
 def test_a_known_vocabulary_needs_no_name(ridge, tmp_path, style, placed):
     """Ollama's files say "default"."""
