@@ -73,7 +73,7 @@ def status(code, **headers):
 
 def check_cache_without_links(user, hub, folder, monkeypatch):
     """Ridge and huggingface_hub take turns with a split model, as they do on Windows."""
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_SYMLINKS", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_SYMLINKS", True)
     names = [f"Q8_0/m-0000{number}-of-00002.gguf" for number in (1, 2)]
 
     def part(number, tensor):

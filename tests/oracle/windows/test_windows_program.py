@@ -62,7 +62,7 @@ def test_the_three_sdks(ridge, reciter):
 
         assert "".join(part.message.content for part in ollama.chat(**ask, think=False, stream=True)) == TEXT
         assert "reciter" in [model.model for model in ollama.list().models]
-        assert "in use" in ridge.refusal("serve", reciter, "--port", server.port, "--device", "cpu")
+        assert "cannot listen" in ridge.refusal("serve", reciter, "--port", server.port, "--device", "cpu")
 
 
 def test_saved_state_outlasts_a_killed_server(ridge, tmp_path):

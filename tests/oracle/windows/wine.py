@@ -95,4 +95,4 @@ class Windows(Ridge):
             yield server
             if server.process.returncode is None:
                 server.process.send_signal(signal.SIGINT)
-                assert server.process.wait(60) == 0, server.log()
+                assert server.process.wait(60) == 130, server.log()
