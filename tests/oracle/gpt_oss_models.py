@@ -4,7 +4,8 @@ import json
 
 import tiny_models
 
-YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 64}
+# Its bounds are 0.6 and 9.5 pairs, so rounding them shows.
+YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 256}
 SETTINGS = {
     "num_attention_heads": 8,
     "num_key_value_heads": 2,
@@ -12,6 +13,7 @@ SETTINGS = {
     "num_local_experts": 6,
     "num_experts_per_tok": 2,
     "sliding_window": 21,
+    "max_position_embeddings": 1024,
     "rope_parameters": YARN | {"truncate": False},
 }
 # Like 2880, the width is a multiple of 64 and no more.

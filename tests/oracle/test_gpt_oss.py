@@ -4,6 +4,7 @@ import json
 import shutil
 
 import gguf
+import gguf_writer
 import gpt_oss_models
 import numpy as np
 import pytest
@@ -11,10 +12,16 @@ import tiny_models
 import upstream
 from comparing import SYNTHETIC_LIMIT, encode, mean_kl, transformers_logits
 from gate import TEXT, llama_cpp, llama_cpp_exactly
-from serving import Server, cached, user
+from serving import STRICT_XML, Server, cached, user
 
 EXACT = ("--precision", "exact")
 FORMS = ["mxfp4", "mxfp4.gguf", "bf16", "bf16.gguf"]
+OLLAMA_NAMES = {
+    "gpt-oss": "gptoss",
+    "attn_output": "attn_out",
+    "attn_sinks.weight": "attn_sinks",
+    "post_attention_norm": "ffn_norm",
+}
 
 
 def with_rope(source, folder, **changes):
@@ -53,10 +60,9 @@ def models(tmp_path_factory):
     return Models(tmp_path_factory.mktemp("gpt-oss"))
 
 
-def test_the_files_are_what_these_tests_are_about(models):
-    reader = gguf.GGUFReader(models.root / "mxfp4.gguf")
-    assert "gpt-oss.rope.scaling.yarn_truncate" not in reader.fields
-    assert {tensor.tensor_type.name for tensor in reader.tensors if "exps.weight" in tensor.name} == {"MXFP4"}
+def test_the_files_are_what_these_tests_are_about(ridge, models):
+    assert b"yarn_truncate" not in (models.root / "mxfp4.gguf").read_bytes()
+    assert "MXFP4" in ridge("inspect", models.root / "mxfp4.gguf", "--tensors", "--device", "cpu").stdout
 
 
 @pytest.mark.parametrize("batch", [1, 50, 512])
@@ -81,6 +87,22 @@ def test_matches_transformers_on_vulkan(ridge, models, form, batch):
 @pytest.mark.parametrize("place", [("--n-cpu-moe", 2), ("--gpu-layers", 1)], ids=["experts", "layers"])
 def test_parts_may_stay_in_ram(ridge, models, place, batch):
     assert models.divergence(ridge, "mxfp4", "--device", "vulkan", "--batch", batch, *place) <= SYNTHETIC_LIMIT
+
+
+def test_ollamas_names_and_unstated_yarn_on_cpu(ridge, models, tmp_path):
+    def renamed(name):
+        for usual, ollamas in OLLAMA_NAMES.items():
+            name = name.replace(usual, ollamas)
+        return name
+
+    reader = gguf.GGUFReader(models.root / "bf16.gguf")
+    keys = {name: field.contents() for name, field in reader.fields.items() if name.startswith(("gpt-oss", "token"))}
+    for unstated in ("rope.scaling.type", "rope.scaling.yarn_truncate", "expert_feed_forward_length"):
+        del keys[f"gpt-oss.{unstated}"]
+    keys = {"general.architecture": "gptoss"} | {renamed(name): value for name, value in keys.items()}
+    tensors = {renamed(each.name): gguf.dequantize(each.data, each.tensor_type) for each in reader.tensors}
+    gguf_writer.write(tmp_path / "ollama.gguf", keys, tensors)
+    assert models.divergence(ridge, "bf16", "--device", "cpu", path=tmp_path / "ollama.gguf") <= SYNTHETIC_LIMIT
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +149,7 @@ def test_what_would_be_computed_wrongly_is_refused(ridge, models, tmp_path):
 
 @pytest.mark.parametrize("kv", ["f16", "q8"])
 def test_windows_are_reused_and_rolled_back(models, kv):
-    model, flags = models.root / "bf16.gguf", ("--template", "chatml", "--kv", kv, *EXACT)
+    model, flags = models.root / "bf16.gguf", ("--template", STRICT_XML, "--kv", kv, *EXACT)
     fields = {"temperature": 0, "max_tokens": 40, "logprobs": True}
 
     def chances(reply):
