@@ -75,7 +75,9 @@ std::vector<Piece> pieces_of(const Checkpoint& checkpoint, const std::string& la
     if (const Tensor* up = matrix(block + "_up")) return two(block + "_down", block + "_inject", up->shape.back());
   }
   // A delta layer's attn_qkv is one matrix, and such a layer has no attn_output.
-  if (const Tensor* output = stem == "attn_qkv" ? matrix("attn_output") : nullptr) {
+  const Tensor* output = matrix("attn_output");
+  if (output == nullptr) output = matrix("attn_out");  // Ollama's name
+  if (stem == "attn_qkv" && output != nullptr) {
     const int64_t queries = output->shape.back() * (gated_queries ? 2 : 1);
     const int64_t keys = (rows - queries) / 2;
     return {{"attn_q", queries}, {"attn_k", keys}, {"attn_v", rows - queries - keys}};

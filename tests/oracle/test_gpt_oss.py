@@ -12,10 +12,12 @@ import tiny_models
 import upstream
 from comparing import SYNTHETIC_LIMIT, encode, mean_kl, transformers_logits
 from gate import TEXT, llama_cpp, llama_cpp_exactly
-from serving import STRICT_XML, Server, cached, user
+from serving import Server, cached, user
 
 EXACT = ("--precision", "exact")
 FORMS = ["mxfp4", "mxfp4.gguf", "bf16", "bf16.gguf"]
+TEMPLATE = """{% for message in messages %}<s>{{ message.role }}:{{ message.content }}</s>{% endfor %}
+{%- if add_generation_prompt %}<s>assistant:{% endif %}"""
 OLLAMA_NAMES = {
     "gpt-oss": "gptoss",
     "attn_output": "attn_out",
@@ -148,8 +150,10 @@ def test_what_would_be_computed_wrongly_is_refused(ridge, models, tmp_path):
 
 
 @pytest.mark.parametrize("kv", ["f16", "q8"])
-def test_windows_are_reused_and_rolled_back(models, kv):
-    model, flags = models.root / "bf16.gguf", ("--template", STRICT_XML, "--kv", kv, *EXACT)
+def test_windows_are_reused_and_rolled_back(models, kv, tmp_path):
+    template = tmp_path / "template.jinja"
+    template.write_text(TEMPLATE)
+    model, flags = models.root / "bf16.gguf", ("--template", template, "--kv", kv, *EXACT)
     fields = {"temperature": 0, "max_tokens": 40, "logprobs": True}
 
     def chances(reply):
