@@ -198,7 +198,7 @@ TEST_P(PipelineTest, GroupsStopWhenThePagesRunOut) {
 TEST_P(PipelineTest, RepliesThatPauseEachOtherSeeTheLogitsOfAColdRun) {
   load_on(3, 4);
   std::vector<std::shared_ptr<Recital>> jobs;
-  for (uint32_t i = 0; i < 6; ++i) jobs.push_back(add({fresh(100 + 7 * i)}, 60 + 9 * i));
+  for (uint32_t i = 0; i < 6; ++i) jobs.push_back(add({fresh(50 + 7 * i)}, 200 + 9 * i));
   run();
   EXPECT_GT(batcher_->counts().pauses, 0U);
   for (const auto& job : jobs) {
@@ -223,8 +223,9 @@ TEST(LostDevice, FailsEveryOpenRequestWhereverAndWheneverItIsLost) {
         std::shared_future(all_are_open).wait();
         if (device == lost && seen++ >= batches) throw DeviceLost("the GPU stopped responding");
       });
-      Engine engine(*devices, plan,
-                    plan_memory(*devices, plan, {.context = {kContext, true}, .rows = {32, true}, .sequences = 2}));
+      Engine engine(
+          *devices, plan,
+          plan_memory(*devices, plan, {.context = {kContext, true}, .rows = {32, true}, .sequences = 2, .outputs = 2}));
       std::promise<void> failed;
       Scheduler scheduler(engine, {.queue = 2, .on_failure = [&] { failed.set_value(); }});
       std::vector<std::shared_ptr<Recital>> jobs;

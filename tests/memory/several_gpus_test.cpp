@@ -75,7 +75,7 @@ TEST(SeveralGpus, TheContextIsTheLongestThatAnyCutAllows) {
   const Plan plan = shapes_of_9b(8);
   std::mt19937 random(1);
   for (int round = 0; round < 4; ++round) {
-    const std::array<uint64_t, 2> sizes{(800 + random() % 700) * kMiB, (900 + random() % 700) * kMiB};
+    const std::array<uint64_t, 2> sizes{(1400 + random() % 700) * kMiB, (1500 + random() % 700) * kMiB};
     Workload workload{.context = {1 << 20, false, 1 << 20}, .rows = {256, true}};
     const std::vector<DevicePlan> parts = Cards{{sizes[0]}, {sizes[1]}}.plan(plan, workload);
     for (const DevicePlan& part : parts) EXPECT_LE(part.memory.total() + part.memory.headroom, part.memory.allowed);
@@ -117,7 +117,7 @@ TEST(SeveralGpus, ExpertsStayOnTheDevicesIfTheyCanAndOtherwiseGoByMemory) {
   const Plan plan = layers_of_experts();
   const Workload workload{.context = {4096, true}, .rows = {256, true}};
   EXPECT_EQ((Cards{{8 * kGiB}, {8 * kGiB}}.layers(plan, workload)), (Layers{6, 6}));
-  EXPECT_EQ((Cards{{8 * kGiB}, {2 * kGiB}}.layers(plan, workload)), (Layers{8, 4}));
+  EXPECT_EQ((Cards{{8 * kGiB}, {9 * kGiB / 4}}.layers(plan, workload)), (Layers{8, 4}));
   EXPECT_EQ((Cards{{3 * kGiB}, {kGiB}}.layers(plan, workload)), (Layers{9, 3}));
 }
 

@@ -3,9 +3,12 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import agent_models
 import flash_next
 import gemma_models
+import gpt_oss_models
 import numpy as np
 import pytest
 import seeing
@@ -25,20 +28,23 @@ UNTUNED = ("--no-tune", "--submit-ms", 10000)
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 32}  # so no route is near a tie
 DEEP = {"num_hidden_layers": 4}
 WINDOWS = {"num_hidden_layers": 8, "layer_types": ["sliding_attention", "full_attention"] * 4}
+SHARED = {"shared_expert_intermediate_size": 32}
+GEMMA4 = gemma_models.GEMMA4 | WINDOWS | {"num_kv_shared_layers": 2, "hidden_size_per_layer_input": 12}
+# Each writes a folder, and returns its model.
 ARCHITECTURES = {
-    "llama": (tiny_models, "llama", DEEP | {"tie_word_embeddings": True}),
-    "qwen2": (tiny_models, "qwen2", DEEP),
-    "qwen3": (tiny_models, "qwen3", DEEP | {"head_dim": 32}),
-    "qwen3moe": (tiny_models, "qwen3_moe", DEEP | EXPERTS | {"head_dim": 32}),
-    "qwen35": (tiny_models, "qwen3_5_text", {}),
-    "qwen35moe": (tiny_models, "qwen3_5_moe_text", EXPERTS | {"shared_expert_intermediate_size": 32}),
-    "qwen4exp": (flash_next, "qwen4_exp_text", {}),
-    "gemma3": (gemma_models, "gemma3_text", gemma_models.GEMMA3),
-    "gemma4": (
-        gemma_models,
-        "gemma4_text",
-        gemma_models.GEMMA4 | WINDOWS | {"num_kv_shared_layers": 2, "hidden_size_per_layer_input": 12},
-    ),
+    "llama": partial(tiny_models.write, model_type="llama", tie_word_embeddings=True, **DEEP),
+    "qwen2": partial(tiny_models.write, model_type="qwen2", **DEEP),
+    "qwen3": partial(tiny_models.write, model_type="qwen3", head_dim=32, **DEEP),
+    "qwen3moe": partial(tiny_models.write, model_type="qwen3_moe", head_dim=32, **DEEP, **EXPERTS),
+    "qwen3next": partial(tiny_models.write, model_type="qwen3_next", **agent_models.QWEN3NEXT | EXPERTS),
+    "qwen35": partial(tiny_models.write, model_type="qwen3_5_text"),
+    "qwen35moe": partial(tiny_models.write, model_type="qwen3_5_moe_text", **EXPERTS, **SHARED),
+    "qwen4exp": flash_next.write,
+    "gemma3": partial(gemma_models.write, model_type="gemma3_text", **gemma_models.GEMMA3),
+    "gemma4": partial(gemma_models.write, model_type="gemma4_text", **GEMMA4),
+    "gpt-oss": partial(gpt_oss_models.write, mxfp4=False, num_local_experts=4, num_experts_per_tok=4, **DEEP),
+    "mistral3": partial(agent_models.write_mistral3, text=agent_models.MINISTRAL | DEEP),
+    "muse-glimmer": agent_models.write_muse,
 }
 
 
@@ -65,10 +71,9 @@ def with_head(tmp_path_factory):
 )
 @pytest.mark.parametrize("devices", [pytest.param(TWO, marks=pytest.mark.slow), THREE], ids=["two", "three"])
 def test_every_architecture_matches_transformers(ridge, tmp_path, name, devices):
-    writer, model_type, settings = ARCHITECTURES[name]
-    model, tokens = writer.write(tmp_path, model_type, **settings), encode(tmp_path, TEXT)
+    model, tokens = ARCHITECTURES[name](tmp_path), encode(tmp_path, TEXT)
     assert len(layers_of(ridge, tmp_path, *on(devices), "-c", 256)) == len(devices.split(","))
-    logits = ridge.logits(tmp_path, tokens, *on(devices), *EXACT, *QUICK["vulkan"][:4], "--batch", 40)
+    logits = ridge.logits(tmp_path, tokens, *on(devices), *EXACT, *QUICK["vulkan"][:2], "--batch", 40)
     assert mean_kl(transformers_logits(model, tokens), logits) <= SYNTHETIC_LIMIT
 
 
@@ -83,8 +88,7 @@ def test_the_default_kernels_pass_the_gate(ridge, tmp_path, devices):
 @pytest.mark.slow
 @pytest.mark.parametrize("place", [("--n-cpu-moe", 3), ("--gpu-layers", 3)], ids=["experts", "layers"])
 def test_the_cpu_may_have_a_part_too(ridge, tmp_path, place):
-    writer, model_type, settings = ARCHITECTURES["qwen35moe"]
-    model, tokens = writer.write(tmp_path, model_type, **settings), encode(tmp_path, TEXT)
+    model, tokens = ARCHITECTURES["qwen35moe"](tmp_path), encode(tmp_path, TEXT)
     logits = ridge.logits(tmp_path, tokens, *on(TWO), *place, *EXACT, "--batch", 40)
     assert mean_kl(transformers_logits(model, tokens), logits) <= SYNTHETIC_LIMIT
 
@@ -143,12 +147,16 @@ def test_saved_state_passes_between_one_device_and_several(tmp_path, before, aft
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", ["off", "auto", 3])
 def test_streams_that_pause_each_other_get_the_same_text(with_head, spec):
-    requests = [{"temperature": 0, "repeat_penalty": 1.3 + n / 10, "max_tokens": 110, "ignore_eos": True} for n in range(5)]
+    def ask(server, n):
+        fields = {"temperature": 0, "repeat_penalty": 1.3 + n / 10, "max_tokens": 110, "ignore_eos": True}
+        return answer(server, fields, "abcd" * n)[:3]
+
+    streams = range(1, 6)  # none of which comes near a tie
     with Server(with_head, *EXACT, "--spec", "off", checks_prompts=False) as server:
-        expected = [answer(server, fields, "abcd" * n)[:3] for n, fields in enumerate(requests)]
+        expected = [ask(server, n) for n in streams]
     flags = (*EXACT, *QUICK["vulkan"], *on(THREE)[2:], "--spec", spec, "-c", 256, "--cache-vram", 0)
     with Server(with_head, *flags, device=THREE, checks_prompts=False) as server, ThreadPoolExecutor(5) as pool:
-        assert list(pool.map(lambda n: answer(server, requests[n], "abcd" * n)[:3], range(5))) == expected
+        assert list(pool.map(partial(ask, server), streams)) == expected
         assert server.metric("requests_paused_total") > 0
 
 
@@ -160,7 +168,7 @@ def test_an_image_is_read_as_on_the_cpu(tmp_path):
         flags = ("--mmproj", tower, *EXACT, *UNTUNED, "-c", 1024, "--prefill", 32)
         with Server(model, *flags, device=devices, checks_prompts=False) as server:
             chances.append(seeing.answer(server, messages)["chances"])
-            assert ("VRAM of" in server.log() or "memory of vulkan:0" in server.log()) == (devices == TWO)
+            assert ("of vulkan:0, for" in server.log()) == (devices == TWO)
     assert chances[1] == pytest.approx(chances[0], abs=0.02)
 
 
@@ -186,4 +194,5 @@ def test_a_servers_models_share_the_devices_or_take_turns(tmp_path):
         first = server.say("early", hello)
         server.say("late", hello)
         assert server.loaded().keys() == {"late"}
-        assert cached(server.say("early", hello)) >= first["usage"]["prompt_tokens"] - 1
+        followed = [*hello, first["choices"][0]["message"], user("hgf")]
+        assert cached(server.say("early", followed)) >= first["usage"]["total_tokens"] - 1
