@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/file_name_rules.h"
 #include "base/printable.h"
 #include "base/utf8.h"
 #include "format/json.h"
@@ -33,7 +34,8 @@ SentenceModules::SentenceModules(const Checkpoint& checkpoint) : checkpoint_(che
       flattened(checkpoint, kModulesName, format_text(R"({{"at":{}}})", unicode::without_byte_order_mark(*text)));
   while (const std::optional<std::string_view> type = list.text(format_text("at.{}.type", modules_.size()))) {
     const std::string_view folder = list.text(format_text("at.{}.path", modules_.size())).value_or("");
-    if (folder.find('/') != std::string_view::npos || folder == "..") refuse_damaged(checkpoint, kModulesName);
+    const bool is_within = folder.find('/') == std::string_view::npos && folder != "..";
+    if (!is_within || !(folder.empty() || system_allows_name(folder))) refuse_damaged(checkpoint, kModulesName);
     modules_.push_back({std::string(type->substr(type->rfind('.') + 1)), std::string(folder)});
   }
 }

@@ -50,7 +50,7 @@ std::optional<Record> Store::read_previous() const {
 
 std::optional<Activity> Store::read_journal() const {
   try {
-    const std::string text = read_text_file(file(kJournal));
+    const std::string text = read_text_file(file(kJournal).string());
     if (text.empty()) return {};
     return Activity{.compiling = static_cast<Activity::Compiling>(text[0]), .variant = text.substr(1)};
   } catch (const InputError&) {

@@ -21,7 +21,7 @@ constexpr double kLeastMove = 0.05;
 
 std::string find_commit(const fs::path& repository, const std::string& name) {
   const ProcessResult found =
-      run_process({"git", "-C", repository, "rev-parse", "--verify", "--end-of-options", name + "^{commit}"});
+      run_process({"git", "-C", repository.string(), "rev-parse", "--verify", "--end-of-options", name + "^{commit}"});
   if (!found.succeeded()) {
     throw InputError("'{}' is no commit of {}; give a hash, a tag or a branch", printable(name),
                      printable_path(repository));
@@ -47,7 +47,7 @@ class Bisector {
  public:
   Bisector(const BuildRecipe& recipe, const fs::path& folder, std::vector<std::string> commits)
       : recipe_(recipe), workshop_(recipe, folder), commits_(std::move(commits)) {
-    git(workshop_.repository(), {"fetch", "--quiet", fs::absolute(recipe.repository), commits_.back()});
+    git(workshop_.repository(), {"fetch", "--quiet", fs::absolute(recipe.repository).string(), commits_.back()});
   }
 
   Bisection run();

@@ -39,7 +39,7 @@ PinnedClocks::PinnedClocks(const fs::path& root, fs::path memo) : memo_(std::mov
   std::vector<std::string> files;
   std::string text = "ridge power levels, version 1\n";
   for (const fs::directory_entry& card : fs::directory_iterator(root / "sys/bus/pci/drivers/amdgpu", ignored)) {
-    const std::string file = card.path() / "power_dpm_force_performance_level";
+    const std::string file = (card.path() / "power_dpm_force_performance_level").string();
     if (!fs::exists(file, ignored)) continue;
     files.push_back(file);
     const std::string level = read_text_file(file);

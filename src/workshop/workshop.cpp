@@ -7,7 +7,7 @@ namespace ridge {
 namespace fs = std::filesystem;
 
 std::string git(const fs::path& folder, const CommandLine& arguments) {
-  CommandLine command{"git", "-C", folder, "-c", "gc.auto=0"};
+  CommandLine command{"git", "-C", folder.string(), "-c", "gc.auto=0"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   ProcessResult result = run_process(command);
   if (!result.succeeded()) {
@@ -23,7 +23,7 @@ Workshop::Workshop(const BuildRecipe& recipe, const fs::path& folder) : recipe_(
     const fs::path partial = folder_ / "repository.partial";
     fs::create_directories(folder_);
     fs::remove_all(partial);
-    git(folder_, {"clone", "--quiet", "--bare", git(recipe.repository, {"rev-parse", "--absolute-git-dir"}), partial});
+    git(folder_, {"clone", "--quiet", "--bare", git(recipe.repository, {"rev-parse", "--absolute-git-dir"}), partial.string()});
     git(partial, {"remote", "remove", "origin"});
     fs::rename(partial, repository());
   }
@@ -37,11 +37,11 @@ Workshop::Workshop(const BuildRecipe& recipe, const fs::path& folder) : recipe_(
 fs::path Workshop::check_out(const std::string& name, const std::string& commit) const {
   fs::path tree = folder_ / name;
   // Without its own link, git would look for a repository further up, and might find the user's.
-  const CommandLine reset{"git",      "--git-dir", tree / ".git", "--work-tree", tree,
+  const CommandLine reset{"git",      "--git-dir", (tree / ".git").string(), "--work-tree", tree.string(),
                           "checkout", "--quiet",   "--force",     "--detach",    commit};
   if (!fs::is_regular_file(tree / ".git") || !run_process(reset).succeeded()) {
     fs::remove_all(tree);
-    git(repository(), {"worktree", "add", "--quiet", "--force", "--force", "--detach", tree, commit});
+    git(repository(), {"worktree", "add", "--quiet", "--force", "--force", "--detach", tree.string(), commit});
   }
   git(tree, {"clean", "--quiet", "-d", "--force", "--force"});
   return tree;
@@ -52,7 +52,7 @@ ProcessResult Workshop::shell(const fs::path& tree, const std::string& command, 
 }
 
 Contender Workshop::contender(const fs::path& tree) const {
-  return {recipe_.runner, tree / recipe_.binary, recipe_.flags};
+  return {recipe_.runner, (tree / recipe_.binary).string(), recipe_.flags};
 }
 
 }  // namespace ridge

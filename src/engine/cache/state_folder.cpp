@@ -131,7 +131,7 @@ StateFolder::~StateFolder() {
 void StateFolder::scan() {
   std::vector<Found> ours;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory_->path())) {
-    if (!directory_->holds(entry.path().filename())) continue;
+    if (!directory_->holds(entry.path().filename().string())) continue;
     Header header;
     std::ifstream file(entry.path(), std::ios::binary);
     const bool is_ours = read_bytes(file, &header, sizeof(header)) && header.magic == kMagic &&
