@@ -35,7 +35,7 @@ void declare(Flags& flags, CompareOptions& options) {
 }
 
 Contender contender_from(const std::string& side, const std::string& runner) {
-  Contender contender{split_words(runner), own_program(), split_words(side)};
+  Contender contender{split_words(runner), own_program().string(), split_words(side)};
   if (contender.flags.empty() || contender.flags[0].starts_with('-')) return contender;
   if (contender.flags[0] != "ridge") contender.program = contender.flags[0];
   contender.flags.erase(contender.flags.begin());

@@ -19,7 +19,7 @@ void print_json(std::span<const ModelRow> rows) {
                     {"kind", row.companion.empty() ? "model" : row.companion},
                     {"bytes", row.entry.bytes},
                     {"state", row.state()},
-                    {"path", text_or_null(row.entry.path)},
+                    {"path", text_or_null(row.entry.path.string())},
                     {"source", hub::store_name(row.entry.store)},
                     {"alias_of", text_or_null(row.entry.alias_of)}});
   }

@@ -37,8 +37,8 @@ server::Access read_access(const ServeOptions& options) {
 // What a model that was given as a path is called: its file without the ending, or its folder.
 std::string name_of(const fs::path& given) {
   const fs::path path = fs::absolute(given).lexically_normal();
-  if (fs::is_directory(path)) return (path.has_filename() ? path : path.parent_path()).filename();
-  return path.extension() == ".safetensors" ? path.parent_path().filename() : path.stem();
+  if (fs::is_directory(path)) return (path.has_filename() ? path : path.parent_path()).filename().string();
+  return (path.extension() == ".safetensors" ? path.parent_path().filename() : path.stem()).string();
 }
 
 void refuse_stray_flags(const ServeOptions& options) {

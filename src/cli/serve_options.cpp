@@ -25,7 +25,7 @@ double parse_keep_alive(FlagValue given) {
 std::string real_path(const std::filesystem::path& path) {
   std::error_code ignored;
   const std::filesystem::path file = std::filesystem::canonical(path, ignored);
-  return file.empty() ? path : file;
+  return (file.empty() ? path : file).string();
 }
 
 // With the tower's file, so that a loaded model is loaded anew once its tower has been downloaded.

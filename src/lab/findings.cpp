@@ -28,7 +28,7 @@ constexpr uint64_t kFirstGenerationWithMatrices = 11;
 // Empty if the file is absent or unreadable, as many are on other kernels and cards.
 std::string read(const fs::path& path) {
   try {
-    std::string text = read_text_file(path);
+    std::string text = read_text_file(path.string());
     return text.erase(text.find_last_not_of(" \n") + 1);
   } catch (const InputError&) {
     return {};

@@ -91,7 +91,7 @@ std::unique_ptr<Backend> ChosenDevice::open(const DeviceSettings& settings) cons
 std::unique_ptr<Backend> ChosenDevice::open_as_it_is(const DeviceSettings& settings) const {
   if (!setup_.choice.index) return make_cpu_backend(setup_.threads);
   const VulkanOptions options{.settings = settings,
-                              .cache_folder = cache_subfolder("pipelines"),
+                              .cache_folder = cache_subfolder("pipelines").string(),
                               .largest_buffer = setup_.largest_buffer,
                               .most_shared_bytes = setup_.most_shared_bytes,
                               .group = setup_.group};

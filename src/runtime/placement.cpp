@@ -97,7 +97,7 @@ Placement::Placement(const LoadSettings& settings, Workload workload, Observer o
   workload_.precision = settings.precision;
   workload_.forced_variants = settings.kernels;
   workload_.offload = settings.offload;
-  workload_.offload.usage_folder = cache_subfolder("experts");
+  workload_.offload.usage_folder = cache_subfolder("experts").string();
   if (backend().device().kind != DeviceKind::Cpu) workload_.gpu_layers = settings.gpu_layers.value_or(UINT32_MAX);
 }
 
