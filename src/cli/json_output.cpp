@@ -60,10 +60,16 @@ Json to_json(const BenchResult& result, std::string_view device) {
 }
 
 Json memory_json(const MemoryReport& memory) {
-  return {{"weights", memory.weights},     {"state", memory.kv + memory.recurrent},
-          {"scratch", memory.scratch},     {"kv", memory.kv},
-          {"kv_in_ram", memory.host_kv},   {"vision_tower", memory.tower},
-          {"for_speed", memory.for_speed}, {"headroom", memory.headroom},
+  return {{"weights", memory.weights},
+          {"state", memory.kv + memory.recurrent},
+          {"scratch", memory.scratch},
+          {"kv", memory.kv},
+          {"kv_in_ram", memory.host_kv},
+          {"experts_in_ram", memory.host_experts},
+          {"expert_ram_for_full_speed", memory.experts_need},
+          {"vision_tower", memory.tower},
+          {"for_speed", memory.for_speed},
+          {"headroom", memory.headroom},
           {"allowed", memory.allowed}};
 }
 

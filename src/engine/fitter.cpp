@@ -181,7 +181,10 @@ MemoryReport Fitter::report(size_t device, const Stage& stage, const LoadOptions
           .tower = tower_on(device),
           .for_speed = need.for_speed,
           .headroom = budget.allowed - budget.usable,
-          .allowed = budget.allowed};
+          .allowed = budget.allowed,
+          .experts_need = need.uncached_experts,
+          .experts_want =
+              backend.device().kind == DeviceKind::IntegratedGpu ? need.uncached_experts : need.offloaded_experts};
 }
 
 }  // namespace ridge

@@ -122,7 +122,8 @@ Precision default_precision(const Plan& plan) {
 MemoryReport& MemoryReport::operator+=(const MemoryReport& more) {
   using Report = MemoryReport;
   for (const auto part : {&Report::weights, &Report::kv, &Report::host_kv, &Report::recurrent, &Report::scratch,
-                          &Report::tower, &Report::for_speed, &Report::headroom, &Report::allowed})
+                          &Report::tower, &Report::for_speed, &Report::headroom, &Report::allowed,
+                          &Report::experts_need, &Report::experts_want, &Report::host_experts})
     this->*part += more.*part;
   return *this;
 }

@@ -77,6 +77,12 @@ struct MemoryReport {
   uint64_t headroom = 0;   // for the driver, the desktop and, in shared memory, the system
   uint64_t allowed = 0;    // by the driver, or by the workload's limit
 
+  // RAM for offloaded experts: what full speed needs, what could be put to use, and what fit_workload gives them.
+  uint64_t experts_need = 0;
+  uint64_t experts_want = 0;
+  uint64_t host_experts = 0;
+
+  uint64_t experts_lack() const { return experts_need - std::min(experts_need, host_experts); }
   uint64_t total() const { return weights + kv + recurrent + scratch + tower + for_speed; }
   MemoryReport& operator+=(const MemoryReport& more);
 };
@@ -101,7 +107,7 @@ std::vector<DevicePlan> plan_devices(const Backend& backend, const Plan& plan, c
 // The same for one device that runs the whole plan.
 LoadOptions plan_memory(const Backend& backend, const Plan& plan, const Workload& workload);
 
-// The RAM that is left for the CPU's layers and for `host_kv` once the device has taken that memory.
+// The RAM that is left for the CPU's layers, `host_kv` and experts once the device has taken that memory.
 uint64_t ram_beside(const DeviceInfo& device, const MemoryReport& memory);
 
 }  // namespace ridge

@@ -91,8 +91,11 @@ struct MemoryNeed {
   uint64_t weights = 0;
   uint64_t state = 0;
   uint64_t scratch = 0;
-  uint64_t host_state = 0;    // that a GPU keeps in the host's memory; no part of the total
-  uint64_t for_speed = 0;     // what a load would add to the total, within its memory limit
+  uint64_t host_state = 0;  // that a GPU keeps in the host's memory; no part of the total
+  uint64_t for_speed = 0;   // what a load would add to the total, within its memory limit
+  // Of the host's memory, for experts that are offloaded within that limit: for full speed, and with the cached too.
+  uint64_t uncached_experts = 0;
+  uint64_t offloaded_experts = 0;
   bool within_limits = true;  // no buffer or dispatch is larger than the device allows
 
   uint64_t total() const { return weights + state + scratch; }

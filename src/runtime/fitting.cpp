@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/setting.h"
 #include "graph/instruments.h"
+#include "runtime/expert_ram.h"
 
 namespace ridge {
 namespace {
@@ -20,9 +21,7 @@ namespace {
                     format_bytes(need), context, format_bytes(room), Setting::Context);
 }
 
-}  // namespace
-
-Fit fit_workload(Backend& device, const Backend* host, const Plan& plan, Workload workload) {
+Fit fit_with_any_ram_for_experts(Backend& device, const Backend* host, const Plan& plan, Workload workload) {
   std::vector<Backend*> backends;
   for (const GpuShare& gpu : workload.earlier_gpus) backends.push_back(gpu.backend);
   backends.push_back(&device);
@@ -40,16 +39,37 @@ Fit fit_workload(Backend& device, const Backend* host, const Plan& plan, Workloa
     }
     if (fit.cpu_layers > 0) fit.host_bytes = host->memory_need(on_host.plan, fit.options).total();
     const uint64_t need = fit.host_bytes + fit.memory.host_kv;
-    if (need <= room) break;
+    if (need <= room) {
+      // An integrated GPU's room already leaves the system its reserve.
+      const bool shares_ram = device.device().kind == DeviceKind::IntegratedGpu;
+      share_expert_ram(fit.devices, shares_ram ? room - need : (room - need) / 8 * 7, workload.offload);
+      break;
+    }
     if (workload.context.required || fit.options.capacity.context <= kPageTokens) refuse_for_ram(fit, need, room);
   }
   for (size_t i = 0; i < backends.size(); ++i) {
     const auto& [stage, options, memory] = fit.devices[i];
+    fit.memory.host_experts += memory.host_experts;
     if (const Instruments* instruments = backends[i]->instruments())
       fit.offloaded_experts =
           std::max(fit.offloaded_experts, instruments->offloaded_share(stage.plan, stage.options(options)));
   }
   return fit;
+}
+
+}  // namespace
+
+// Reading experts from the file is so slow that a default context yields, if that avoids it.
+Fit fit_workload(Backend& device, const Backend* host, const Plan& plan, Workload workload) {
+  Fit longest = fit_with_any_ram_for_experts(device, host, plan, workload);
+  if (longest.memory.experts_lack() == 0 || workload.context.required) return longest;
+  const uint32_t least = std::max(kUsualContext, workload.context.needed);
+  for (uint32_t context = longest.options.capacity.context; context > least;) {
+    workload.context.size = context = std::max(context / 2, least);
+    Fit shorter = fit_with_any_ram_for_experts(device, host, plan, workload);
+    if (shorter.memory.experts_lack() == 0) return shorter;
+  }
+  return longest;
 }
 
 uint32_t rows_for_offload(double share) { return share > 0.3 ? 8192 : share > 0.1 ? 4096 : 0; }

@@ -42,6 +42,10 @@ std::string describe_report(const MemoryReport& memory, std::string_view place, 
   }
   text += format_text(", of {}", format_bytes(memory.allowed));
   if (memory.host_kv > 0) text += format_text("; RAM: KV {}", format_bytes(memory.host_kv));
+  if (memory.experts_need > 0)
+    text += format_text("{} experts {}", memory.host_kv > 0 ? "," : "; RAM:", format_bytes(memory.host_experts));
+  if (memory.experts_lack() > 0)
+    text += format_text(", which is {} too little for full speed", format_bytes(memory.experts_lack()));
   return text;
 }
 

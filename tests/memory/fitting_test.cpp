@@ -5,6 +5,7 @@
 #include "engine/memory_plan.h"
 #include "graph/kv_modes.h"
 #include "memory/mock_radeon.h"
+#include "runtime/expert_ram.h"
 #include "runtime/tower_fitting.h"
 
 namespace ridge::test {
@@ -45,6 +46,43 @@ TEST(Fitting, NeitherADefaultContextNorADefaultCacheDisplacesExpertsThatFit) {
   options.offload.cpu_layers = 0;
   EXPECT_LE(card.memory_need(plan, options).total(), options.memory_limit);
   EXPECT_EQ(default_context_on(12 * kGiB, plan), 65536U);
+}
+
+TEST(Fitting, RamForExpertsIsCountedAndADefaultContextYieldsToIt) {
+  const Plan plan = shapes_of_experts();
+  MockRadeon card(card_heaps(20 * kGiB));
+  const auto fit_in = [&](uint64_t ram, Wish context) {
+    return fit_workload(card, nullptr, plan,
+                        {.context = context, .memory_limit = 19 * kGiB, .offload = {.host_bytes = ram}});
+  };
+  const MemoryReport starved = fit_in(0, {65536, true}).memory;
+  const uint64_t all_experts = uint64_t{37} * 256 * (2 * 589824 + 860160);
+  EXPECT_EQ(starved.experts_want, all_experts + 256 * kMiB);
+  EXPECT_NEAR(starved.experts_need, all_experts - starved.for_speed + 256 * kMiB, 1.0 * kGiB);
+  EXPECT_EQ(starved.experts_lack(), starved.experts_need);
+
+  const uint64_t enough_for_less = fit_in(0, {32768, true}).memory.experts_need;
+  ASSERT_LT(enough_for_less, starved.experts_need);
+  const Fit shortened = fit_in(enough_for_less, {kTrained});
+  EXPECT_EQ(shortened.options.capacity.context, 32768U);
+  EXPECT_EQ(shortened.memory.host_experts, enough_for_less);
+  EXPECT_EQ(fit_in(enough_for_less - 1, {kTrained}).options.capacity.context, 65536U);
+  EXPECT_GT(fit_in(enough_for_less, {65536, true}).memory.experts_lack(), 0U);
+}
+
+TEST(Fitting, EveryGpuGetsTheRamThatItsExpertsNeedBeforeAnyGetsMore) {
+  std::array<DevicePlan, 2> devices;
+  devices[0].memory = {.host_kv = 10, .experts_need = 100, .experts_want = 1000};
+  devices[1].memory = {.experts_need = 300, .experts_want = 400};
+  const auto shares = [&](uint64_t free_bytes) {
+    share_expert_ram(devices, free_bytes, {.pinned_bytes = 50});
+    return std::array{devices[0].memory.host_experts, devices[1].memory.host_experts};
+  };
+  EXPECT_EQ(shares(200), (std::array<uint64_t, 2>{50, 150}));
+  EXPECT_EQ(shares(400), (std::array<uint64_t, 2>{100, 300}));
+  EXPECT_EQ(shares(2000), (std::array<uint64_t, 2>{1000, 400}));
+  EXPECT_EQ(devices[0].options.offload.pinned_bytes, 20U);
+  EXPECT_EQ(devices[1].options.offload.pinned_bytes, 30U);
 }
 
 TEST(Fitting, TheRoomForATowerIsKeptFromTheContextButLentForSpeed) {

@@ -136,6 +136,7 @@ def test_too_little_ram_is_said_to_be_slow_and_changes_nothing(ridge, cases, tmp
         *command, "--device", "vulkan", "--n-cpu-moe", 2, "--expert-ram", "1K", env={"XDG_CACHE_HOME": tmp_path}
     )
     assert "will be slow" in offloaded.stderr
+    assert re.search(r"RAM: experts 1.0 KiB, which is [\d.]+ KiB too little", offloaded.stderr)
     assert offloaded.stdout == ridge(*command, "--device", "cpu").stdout
 
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "backend/gpu/lowered_plan.h"
+#include "backend/gpu/offload/host_budget.h"
 
 namespace ridge::gpu {
 namespace {
@@ -31,6 +32,9 @@ MemoryNeed size_plan(const Features& features, const Plan& plan, const LoadOptio
   MemoryNeed need = lowered.context().resources.need();
   lowered.spend_spare_memory(UINT64_MAX);
   need.for_speed = std::max(lowered.context().resources.need().total(), need.total()) - need.total();
+  const OffloadedBytes experts = OffloadedBytes::of(lowered.context().experts);
+  need.uncached_experts = experts.uncached + StagingSize::of(experts, options.offload.pinned_bytes).bytes();
+  need.offloaded_experts = need.uncached_experts + experts.cached;
   need.within_limits = within_limits(lowered);
   return need;
 }
