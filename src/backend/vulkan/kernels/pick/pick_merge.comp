@@ -49,9 +49,7 @@ void main() {
     uint place = i * THREADS / PICK_PARTS + thread_index() / PICK_PARTS;
     uint part = (thread_index() + i) % PICK_PARTS;
     bool exists = place < wanted.candidates && part < parts;
-    // A branch around each read would make it wait for the one before.
-    uvec2 leader = leaders[leader_index(gl_WorkGroupID.x, exists ? place : 0, min(part, parts - 1), parts)];
-    own_ranks[i] = mix(NOBODY, leader, bvec2(exists));
+    own_ranks[i] = exists ? leaders[leader_index(gl_WorkGroupID.x, place, part, parts)] : NOBODY;
   }
   float peak = workgroup_max(mass.x);
   float sum = workgroup_sum(mass.y * exp((mass.x - peak) * wanted.inverse_temperature));

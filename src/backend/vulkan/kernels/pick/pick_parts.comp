@@ -48,7 +48,7 @@ void main() {
   float peak = LOWEST;
   UNROLL(i, OWN) {
     uint token = first_token + i * THREADS + thread_index();
-    keys[i] = mix(ABSENT, key_of(logits[row + min(token, vocabulary - 1)]), token < vocabulary);
+    keys[i] = token < vocabulary ? key_of(logits[row + token]) : ABSENT;
   }
   UNROLL(i, OWN) {
     uint token = first_token + i * THREADS + thread_index();

@@ -16,14 +16,13 @@ BUFFER(vec2, masses);
 uint key_of(float logit) {
   uint bits = floatBitsToUint(logit);
   uint magnitude = bits & 0x7FFFFFFF;
-  uint key = mix(magnitude | 0x80000000, ~bits, bits > 0x80000000);
-  return mix(key, NOT_A_NUMBER, magnitude > 0x7F800000);
+  if (magnitude > 0x7F800000) return NOT_A_NUMBER;
+  return bits == magnitude || magnitude == 0 ? magnitude | 0x80000000 : ~bits;
 }
 
 float logit_of(uint key) { return uintBitsToFloat(key >= 0x80000000 ? key & 0x7FFFFFFF : ~key); }
 
-// Without a branch. The highest key is infinity's, so the sum cannot overflow.
-bool beats(uvec2 a, uvec2 b) { return a.x + uint(a.y < b.y) > b.x; }
+bool beats(uvec2 a, uvec2 b) { return a.x > b.x || (a.x == b.x && a.y < b.y); }
 
 // [output][place][part], so that the merge reads neighbouring parts together.
 uint leader_index(uint output_number, uint place, uint part, uint parts) {
@@ -39,10 +38,7 @@ shared uvec2 winners[MAX_CANDIDATES];
 
 uint place_among(uint count, uvec2 rank) {
   uint place = 0;
-  // In runs, so that the reads overlap.
-  for (uint first = 0; first < count; first += 16) {
-    UNROLL(i, 16) place += uint(first + i < count) & uint(beats(contenders[first + i], rank));
-  }
+  for (uint i = 0; i < count; ++i) place += uint(beats(contenders[i], rank));
   return place;
 }
 
@@ -74,7 +70,8 @@ uint enter_all_that_reach_the_bar(uvec2 best, uint wanted) {
 // Puts the best of all threads' own_ranks into `winners`, in order. The number of steps does not depend on `wanted`.
 void find_winners(uint wanted) {
   uvec2 best = NOBODY;
-  UNROLL(i, OWN) best = mix(best, own_ranks[i], bvec2(beats(own_ranks[i], best)));
+  UNROLL(i, OWN)
+    if (beats(own_ranks[i], best)) best = own_ranks[i];
   if (thread_index() < MAX_CANDIDATES) winners[thread_index()] = NOBODY;
   uint count = wanted == 1 ? enter_subgroup_leaders(best) : enter_all_that_reach_the_bar(best, wanted);
   for (uint i = thread_index(); i < count; i += THREADS) {
