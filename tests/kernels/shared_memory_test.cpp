@@ -37,9 +37,8 @@ TEST(SharedMemory, IsWhatTheSourcesDeclare) {
   for (const uint32_t tokens : {1U, 4U})
     EXPECT_EQ(matvec_bytes({Q4_K}, tokens), 8 * tokens * (256 + 8 * 16 + 32 * 4 + 4) + kUnusedArray);
 
-  params::Tiles::Constants tiles{
-      .bank = bank_of({}),
-      .tile = {.tile_tokens = 256, .tile_rows = 128, .step = 4, .stages = 1, .size = 16, .depth = 16}};
+  params::Tiles::Constants tiles{.bank = bank_of({}),
+                                 .tile = {.tile_tokens = 256, .tile_rows = 128, .step = 4, .size = 16, .depth = 16}};
   EXPECT_EQ(bytes_of(gpu::pipeline_of<params::Tiles>({.shader = "tiles_int8", .threads = 256}, tiles)),
             384 * 5 * 16 + 2 * kUnusedArray);
   tiles.tile.swizzled = true;

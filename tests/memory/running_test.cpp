@@ -228,7 +228,7 @@ TEST_F(Limits, BatchesNarrowToTheWorkgroupLimit) {
 TEST_F(Limits, AttentionInPassesGivesTheSameBits) {
   const BareAttention bare(KvMode::F16);
   const auto patient = gpu_with({}, {.submission_seconds = 1e6});
-  for (const char* variant : {"flash_64x2", "plain_16"}) {
+  for (const char* variant : {"flash_32x2", "plain_16"}) {
     // The first run is cut by a guess at the GPU's speed, which gives this one four passes.
     const auto hasty = gpu_with({}, {.submission_seconds = 6e-5});
     const LoadOptions options{

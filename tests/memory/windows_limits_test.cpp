@@ -123,13 +123,11 @@ TEST_P(WindowsLimits, CostAttentionNoVariant) {
 }
 
 TEST_P(WindowsLimits, CostProductsOnlyTheirLargestForms) {
-  std::map<std::string, std::string> substitutes{{"project=wide_16", "project=wide_8"},
-                                                 {"project=direct_16", "project=direct_12"},
+  std::map<std::string, std::string> substitutes{{"project=direct_16", "project=direct_12"},
                                                  {"project=f16_128x128_deep", "project=f16_128x128"},
                                                  {"experts=direct_64x256", "experts=direct_32x128"}};
   expect_to_lose_only(audit_plan(Q4_K), substitutes);
   substitutes["project=direct_16"] = substitutes["project=direct_12"] = "project=direct_8";
-  substitutes["project=q8_128x128"] = "project=int8_128x128";
   expect_to_lose_only(products_with_a_table(), substitutes);
 }
 

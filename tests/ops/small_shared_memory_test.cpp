@@ -52,7 +52,7 @@ TEST_P(SmallSharedMemory, KeysAndValuesTakeTurns) { check_attention("direct_128"
 
 TEST_P(SmallSharedMemory, QuantisedKeysAndValuesTakeTurns) { check_attention("direct_64", 256, KvMode::Q8); }
 
-TEST_P(SmallSharedMemory, ScoresTakeATurn) { check_attention("flash_64x2", 128, KvMode::F16); }
+TEST_P(SmallSharedMemory, ScoresTakeATurn) { check_attention("flash_32x2", 256, KvMode::F16); }
 
 TEST_P(SmallSharedMemory, ScoresTakeATurnBetweenSlabs) { check_attention("flash_32x4", 512, KvMode::F16); }
 
@@ -61,8 +61,8 @@ TEST_P(SmallSharedMemory, TilesTakeShorterSteps) {
   const Slice input = builder_.input(kColumns);
   const Slice result = builder_.project(input, std::nullopt, {{random_.matrix(WeightType::Q4_K, 70, kColumns)}})[0];
   const Plan plan = std::move(builder_).finish();
-  if (!offers(plan, "int8_64x64")) GTEST_SKIP() << "the device has no matrix units";
-  for (const char* variant : {"int8_64x64", "int8_128x128_split"}) {
+  if (!offers(plan, "int8_64x128_split")) GTEST_SKIP() << "the device has no matrix units";
+  for (const char* variant : {"int8_64x128_split", "int8_128x128_split"}) {
     SCOPED_TRACE(variant);
     Comparison comparison(*gpu_, plan,
                           {{.rows = kTokens, .context = kTokens}, Precision::Fast, {{"project", variant}}});

@@ -193,9 +193,8 @@ struct TileConstants {
   uint32_t tile_rows;
   uint32_t part_tokens;  // of a subgroup on matrix units, and otherwise of a thread
   uint32_t part_rows;
-  uint32_t step;    // 16-byte words of each row that are staged at once
-  uint32_t stages;  // two save a barrier for each step
-  uint32_t size;    // of a matrix instruction
+  uint32_t step;  // 16-byte words of each row that are staged at once
+  uint32_t size;  // of a matrix instruction
   uint32_t depth;
   Flag swizzled;
 };

@@ -37,7 +37,6 @@ struct Row {
 constexpr Row kTable[]{
     {.name = "direct_128", .form = kDirect, .rows = 128},
     {.name = "direct_64", .form = kDirect, .rows = 64},
-    {.name = "flash_64x2", .form = kMatrix, .rows = 64, .parts = 2},
     {.name = "flash_32x2", .form = kMatrix, .rows = 32, .parts = 2},
     {.name = "flash_32x4", .form = kMatrix, .rows = 32, .parts = 4, .fewest_slabs = 2},
     {.name = "flash_16x4", .form = kMatrix, .rows = 16, .parts = 4},
@@ -98,7 +97,7 @@ std::vector<gpu::Preference> ShaderLibrary::attention_defaults(const Attention& 
             {.most_rows = UINT32_MAX, .names = {"flash_32x4", "flash_16x4", "dot2_16", "plain_16"}}};
   }
   return {{.most_rows = few, .names = {"flash_32x2", "flash_16x4", "dot2_16", "plain_16"}},
-          {.most_rows = UINT32_MAX, .names = {"direct_128", "flash_64x2", "flash_32x2", "dot2_16", "plain_16"}}};
+          {.most_rows = UINT32_MAX, .names = {"direct_128", "flash_32x2", "dot2_16", "plain_16"}}};
 }
 
 std::vector<gpu::SparseVariant> ShaderLibrary::sparse_variants(const gpu::Features& features) const {

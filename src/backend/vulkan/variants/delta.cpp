@@ -16,7 +16,6 @@ constexpr Row kTable[]{
     {.name = "recurrent", .columns = 32},
     {.name = "recurrent_pairs", .columns = 32, .in_pairs = true},
     {.name = "chunked_32", .chunked = true, .columns = 32},
-    {.name = "chunked_16", .chunked = true, .columns = 16},
 };
 
 }  // namespace

@@ -18,7 +18,6 @@ constexpr Form kVecF32{.shader = "expert_matvec_f32", .method = Matvec, .units =
 constexpr Form kDirect{
     .shader = "expert_tiles_direct", .method = Tiles, .units = Units::Registers, .arithmetic = Float};
 constexpr Form kF16{.shader = "expert_tiles_f16", .method = Tiles, .units = Units::Matrix, .arithmetic = Float};
-constexpr Form kQ8{.shader = "expert_tiles_q8", .method = Tiles, .units = Units::Matrix, .arithmetic = Blockwise};
 constexpr Form kQ8Dot{.shader = "expert_tiles_q8dot", .method = Tiles, .units = Units::Scalar, .arithmetic = Blockwise};
 constexpr Form kDot2{.shader = "expert_tiles_dot2", .method = Tiles, .units = Units::Dot2, .arithmetic = Float};
 constexpr Form kPlain{.shader = "expert_tiles_plain", .method = Tiles, .units = Units::Scalar, .arithmetic = Float};
@@ -35,7 +34,6 @@ constexpr ProductRow kTable[]{
     {.name = "f16_32x128_shallow", .form = kF16, .tile = {32, 128}, .part = {32, 32}, .step = 4},
     {.name = "f16_64x128", .form = kF16, .tile = {64, 128}, .part = {32, 32}, .step = 8},
     {.name = "f16_128x128", .form = kF16, .tile = {128, 128}, .part = {64, 64}, .step = 8},
-    {.name = "q8_32x128", .form = kQ8, .tile = {32, 128}, .part = {32, 32}, .step = 4},
     {.name = "q8dot_16x64", .form = kQ8Dot, .tile = {16, 64}, .part = {4, 4}, .step = 4},
     {.name = "q8dot_64x64", .form = kQ8Dot, .tile = {64, 64}, .part = {8, 4}, .step = 4},
     {.name = "dot2_32x64", .form = kDot2, .tile = {32, 64}, .part = {4, 4}, .step = 8},

@@ -49,7 +49,6 @@ bool fit_tiles(const ProductRow& row, const Features& features, ProjectVariant& 
                     .part_tokens = part.tokens,
                     .part_rows = part.rows,
                     .step = row.step,
-                    .stages = row.stages,
                     .size = instruction.size,
                     .depth = instruction.depth,
                     .swizzled = row.swizzled};

@@ -32,7 +32,6 @@ struct ProductRow {
   gpu::Extent tile;  // tokens, then rows of weights
   gpu::Extent part;
   uint32_t step = 0;
-  uint32_t stages = 1;
   uint32_t workgroups = 0;
   bool swizzled = false;
   bool fetches_ahead = false;

@@ -16,7 +16,6 @@ constexpr Form kVecF32{.shader = "matvec_f32", .method = Matvec, .units = Units:
 constexpr Form kWide{.shader = "matvec_wide", .method = Wide, .units = Units::Scalar, .arithmetic = Blockwise};
 constexpr Form kDirect{.shader = "direct", .method = Direct, .units = Units::Registers, .arithmetic = Float};
 constexpr Form kInt8{.shader = "tiles_int8", .method = Tiles, .units = Units::Matrix, .arithmetic = Rotated};
-constexpr Form kQ8{.shader = "tiles_q8", .method = Tiles, .units = Units::Matrix, .arithmetic = Blockwise};
 constexpr Form kF16{.shader = "tiles_f16", .method = Tiles, .units = Units::Matrix, .arithmetic = Float};
 constexpr Form kDot{.shader = "tiles_dot", .method = Tiles, .units = Units::Scalar, .arithmetic = Rotated};
 constexpr Form kQ8Dot{.shader = "tiles_q8dot", .method = Tiles, .units = Units::Scalar, .arithmetic = Blockwise};
@@ -29,20 +28,19 @@ constexpr ProductRow kTable[]{
     {.name = "vec_int8_4", .form = kVecInt8, .slices = 4},
     {.name = "vec_f32_16", .form = kVecF32, .slices = 16},
     {.name = "vec_f32_4", .form = kVecF32, .slices = 4},
-    {.name = "wide_16", .form = kWide, .slices = 16, .tile = {8, 32}},
     {.name = "wide_8", .form = kWide, .slices = 8, .tile = {8, 32}},
     {.name = "direct_16", .form = kDirect, .slices = 16, .tile = {32, 32}},
     {.name = "direct_12", .form = kDirect, .slices = 12, .tile = {32, 32}},
     {.name = "direct_8", .form = kDirect, .slices = 8, .tile = {32, 32}},
     {.name = "direct_4", .form = kDirect, .slices = 4, .tile = {32, 32}},
+    {.name = "direct_4_ahead", .form = kDirect, .slices = 4, .tile = {32, 32}, .fetches_ahead = true},
     {.name = "direct_3", .form = kDirect, .slices = 3, .tile = {32, 32}, .fetches_ahead = true},
+    {.name = "direct_2", .form = kDirect, .slices = 2, .tile = {32, 32}, .fetches_ahead = true},
     {.name = "int8_256x128", .form = kInt8, .tile = {256, 128}, .part = {64, 64}, .step = 4},
     {.name = "int8_128x128", .form = kInt8, .tile = {128, 128}, .part = {64, 64}, .step = 4},
     {.name = "int8_128x128_swizzled", .form = kInt8, .tile = {128, 128}, .part = {64, 64}, .step = 4, .swizzled = true},
     {.name = "int8_128x128_split", .form = kInt8, .tile = {128, 128}, .part = {64, 64}, .step = 8, .workgroups = 256},
     {.name = "int8_64x128_split", .form = kInt8, .tile = {64, 128}, .part = {64, 32}, .step = 8, .workgroups = 512},
-    {.name = "int8_64x64", .form = kInt8, .tile = {64, 64}, .part = {32, 32}, .step = 8, .stages = 2},
-    {.name = "q8_128x128", .form = kQ8, .tile = {128, 128}, .part = {64, 32}, .step = 4},
     {.name = "f16_128x128", .form = kF16, .tile = {128, 128}, .part = {64, 64}, .step = 4},
     {.name = "f16_128x128_deep", .form = kF16, .tile = {128, 128}, .part = {64, 64}, .step = 8, .keeps_step = true},
     {.name = "f16_64x128_split", .form = kF16, .tile = {64, 128}, .part = {64, 32}, .step = 8, .workgroups = 512},
@@ -97,7 +95,7 @@ std::vector<gpu::Preference> ShaderLibrary::project_defaults(uint32_t rows) cons
           {.most_rows = 16, .names = {direct, "wide_8", "vec_f32_4"}},
           {.most_rows = 32, .names = {direct, "dot_64x64", "q8dot_64x64", "f16_64x64", "dot2_64x64", "plain_64x64"}},
           {.most_rows = too_few_for_large_tiles,
-           .names = {"int8_64x64", "f16_64x64", "dot_64x64", "q8dot_64x64", "dot2_64x64", "plain_64x64"}},
+           .names = {"int8_64x128_split", "f16_64x64", "dot_64x64", "q8dot_64x64", "dot2_64x64", "plain_64x64"}},
           {.most_rows = std::max(too_few_for_large_tiles, 384U), .names = large("dot_128x128_swizzled")},
           {.most_rows = UINT32_MAX, .names = large("dot_256x128_swizzled")}};
 }

@@ -2,7 +2,7 @@
 // Multiplies many tokens by many rows of weights, in three parts:
 //
 //   loader      ROTATED: copies int8 weights that have one scale a row. BLOCKWISE: widens the bank's weights to int8
-//               with a scale and an offset for each block. Otherwise: decodes them to f16.
+//               with a scale and an offset for each block, for dot products. Otherwise: decodes them to f16.
 //   multiplier  MATRIX: matrix instructions. Otherwise: packed dot products or plain arithmetic.
 //   epilogue    applies the rows' and the tokens' scales, once, and finishes.
 //
@@ -24,11 +24,9 @@
 
 #if ROTATED || BLOCKWISE
 #define Value int8_t
-#define Product int
 const uint VALUE_BYTES = 1;
 #else
 #define Value float16_t
-#define Product float
 const uint VALUE_BYTES = 2;
 #endif
 #if ROTATED
@@ -43,7 +41,7 @@ const uint STEP_BLOCKS = STEP / BLOCK_WORDS;
 // A stage is the tokens' rows, then the weights'. An odd pitch, or the swizzle, spreads a column over the banks.
 const uint STAGE_ROWS = TILE_TOKENS + TILE_ROWS;
 const uint PITCH = SWIZZLED ? STEP : STEP + 1;
-const uint STAGED_WORDS = STAGES * STAGE_ROWS * PITCH;
+const uint STAGED_WORDS = STAGE_ROWS * PITCH;
 
 // An instruction that takes half a word of each row must be able to address halves.
 const bool HALF_WORDS = DEPTH * VALUE_BYTES == 8;
@@ -67,8 +65,8 @@ uvec4 staged_word(uint first, uint row, uint word) {
 
 #if BLOCKWISE
 // Term 0 is a block's scale. Term 1 is its sum for a token, and its offset for a row of weights.
-shared float staged_terms[STEP_BLOCKS * 2 * STAGES * STAGE_ROWS];
-uint term_index(uint row, uint block, uint term) { return (block * 2 + term) * STAGES * STAGE_ROWS + row; }
+shared float staged_terms[STEP_BLOCKS * 2 * STAGE_ROWS];
+uint term_index(uint row, uint block, uint term) { return (block * 2 + term) * STAGE_ROWS + row; }
 #endif
 
 #include "project/tiles_loader.glsl"
@@ -90,17 +88,15 @@ void main() {
   uint end_word = SPLIT ? min(first_word + split_words, ROW_WORDS) : ROW_WORDS;
   fetch(first_word);
   load_code_tables();
-  stage(first_word, 0);
+  stage(first_word);
   barrier();
-  uint base = 0;
   [[dont_unroll]] for (uint word = first_word + STEP; word < end_word; word += STEP) {
     fetch(word);
-    multiply(base);
-    if (STAGES == 1) barrier();
-    if (STAGES == 2) base ^= STAGE_ROWS;
-    stage(word, base);
+    multiply();
+    barrier();
+    stage(word);
     barrier();
   }
-  multiply(base);
+  multiply();
   finish();
 }

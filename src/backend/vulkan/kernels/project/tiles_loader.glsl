@@ -118,14 +118,13 @@ void fetch(uint word) {
 #endif
 }
 
-// `base` is the stage's first row.
-void stage(uint word, uint base) {
-  stage_weights(word, base + TILE_TOKENS);
-  UNROLL(i, TOKEN_TURNS) put_share(base, i, TILE_TOKENS, fetched_tokens[i]);
+void stage(uint word) {
+  stage_weights(word, TILE_TOKENS);
+  UNROLL(i, TOKEN_TURNS) put_share(0, i, TILE_TOKENS, fetched_tokens[i]);
 #if BLOCKWISE
   UNROLL(i, TERM_TURNS) {
     uint item = i * THREADS + thread_index();
-    if (item < TERMS) put_terms(base + item % TILE_TOKENS, item / TILE_TOKENS, fetched_terms[i]);
+    if (item < TERMS) put_terms(item % TILE_TOKENS, item / TILE_TOKENS, fetched_terms[i]);
   }
 #endif
 }

@@ -22,18 +22,18 @@ void clear_sums() {
 
 #if BLOCKWISE
 
-void multiply(uint base) {
+void multiply() {
   [[dont_unroll]] for (uint block = 0; block < STEP_BLOCKS; ++block) {
     uvec4 weights[PART_ROWS][2];
     vec2 terms[PART_ROWS];
     UNROLL(j, PART_ROWS)
       UNROLL(k, 2) {
-        weights[j][k] = staged_word(base + TILE_TOKENS + j * 16, own_row(0), block * 2 + k);
-        terms[j][k] = staged_terms[term_index(base + TILE_TOKENS + own_row(j), block, k)];
+        weights[j][k] = staged_word(TILE_TOKENS + j * 16, own_row(0), block * 2 + k);
+        terms[j][k] = staged_terms[term_index(TILE_TOKENS + own_row(j), block, k)];
       }
     UNROLL(i, PART_TOKENS) {
-      uint token = base + own_token(i);
-      uvec4 inputs[2] = {staged_word(base, own_token(i), block * 2), staged_word(base, own_token(i), block * 2 + 1)};
+      uint token = own_token(i);
+      uvec4 inputs[2] = {staged_word(0, own_token(i), block * 2), staged_word(0, own_token(i), block * 2 + 1)};
       float scale = staged_terms[term_index(token, block, 0)];
       float sum = staged_terms[term_index(token, block, 1)];
       UNROLL(j, PART_ROWS) {
@@ -46,12 +46,12 @@ void multiply(uint base) {
 
 #else
 
-void multiply(uint base) {
+void multiply() {
   [[dont_unroll]] for (uint word = 0; word < STEP; ++word) {
     uvec4 weights[PART_ROWS];
-    UNROLL(j, PART_ROWS) weights[j] = staged_word(base + TILE_TOKENS + j * 16, own_row(0), word);
+    UNROLL(j, PART_ROWS) weights[j] = staged_word(TILE_TOKENS + j * 16, own_row(0), word);
     UNROLL(i, PART_TOKENS) {
-      uvec4 inputs = staged_word(base + i * (THREADS / 16), own_token(0), word);
+      uvec4 inputs = staged_word(i * (THREADS / 16), own_token(0), word);
       UNROLL(j, PART_ROWS) sums[i][j] = dot_words(inputs, weights[j], sums[i][j]);
     }
   }
