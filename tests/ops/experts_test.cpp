@@ -215,6 +215,24 @@ TEST_P(Offload, ResultsAreTheSameWhereverTheExpertsAre) {
   }
 }
 
+// As most models' layers do. The cache replaces experts in these steps, so some arrive after the others have run.
+TEST_P(Offload, ALayerMayAddToItsOwnInput) {
+  PlanBuilder builder;
+  outputs_.clear();
+  for (uint32_t i = 0; i < kLayers; ++i) {
+    input_ = outputs_.emplace_back(builder.input(kShape.width));
+    builder.add_mixture(mixture(kShape, input_, input_));
+  }
+  plan_ = std::move(builder).finish();
+  Comparison comparison(*backend_, plan_, options_with(kShape.chosen));
+  const Random start = random_;
+  for (int step = 0; step < 8; ++step) {
+    random_ = start;
+    check_step(comparison, 1, kExactTolerance);
+  }
+  EXPECT_EQ(comparison.tested().offload().value().copied_bytes > 0, !is_integrated());
+}
+
 TEST_P(Offload, EachBiasIsAddedOnceWhereverItsExpertIs) {
   MixtureShape shape = kShape;
   shape.biased = true;

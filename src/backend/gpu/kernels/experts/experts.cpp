@@ -2,6 +2,7 @@
 
 #include "backend/gpu/kernels/experts/expert_biases.h"
 #include "backend/gpu/kernels/kernel.h"
+#include "backend/gpu/params/block.h"
 #include "base/arithmetic.h"
 
 namespace ridge::gpu {
@@ -50,6 +51,11 @@ class MixtureKernel final : public Kernel {
   uint32_t sorted_rows(uint32_t tokens) const;
   uint32_t most_groups(uint32_t tokens, uint32_t group_rows) const;
 
+  // Experts that arrive late are multiplied after the cached ones have added to the output, which may be the input.
+  bool matvec_reads_a_copy() const { return !layer().whole() && op_.input.buffer == op_.output.buffer; }
+  params::View copy_view() const { return {.offset = 0, .stride = round_up(op_.input.width, kColumnAlignment)}; }
+
+  Dispatch copy_input(uint32_t tokens) const;
   Dispatch route(uint32_t tokens, bool chooses) const;
   Dispatch matvec(const ProjectVariant& variant, const Product& product, const BatchShape& shape,
                   BufferId places) const;
@@ -98,6 +104,8 @@ MixtureKernel::MixtureKernel(const Mixture& op, Context& context)
   reserve(Routes, routes * sizeof(params::Route));
   reserve(Hidden, routes * hidden_view_.stride * sizeof(float));
   const auto is_matvec = [](const ProjectVariant& variant) { return variant.method == Method::Matvec; };
+  if (const uint64_t rows = variants_.most_rows_with(is_matvec, tokens); rows > 0 && matvec_reads_a_copy())
+    reserve(Operand, rows * copy_view().stride * sizeof(float));
   // A matvec reads only cached experts, and so needs the CPU for the others.
   const ProjectVariant* first_wide = &variants_.at(context.experts.most_host_rows() + 1);
   if (std::any_of(first_wide, std::to_address(variants_.all().end()), is_matvec))
@@ -124,6 +132,7 @@ void MixtureKernel::encode(const BatchShape& shape, Dispatches& dispatches) cons
   const ProjectVariant& variant = variants_.at(tokens);
   const bool tiled = variant.method != Method::Matvec;
   const size_t first = dispatches.size();
+  if (!tiled && matvec_reads_a_copy()) dispatches.push_back(copy_input(tokens));
   dispatches.push_back(route(tokens, tiled || !layer().whole()));
   if (tiled) dispatches.push_back(quantise_tokens(variant.arithmetic, tokens));
 
@@ -175,6 +184,15 @@ uint32_t MixtureKernel::sorted_rows(uint32_t tokens) const {
 uint32_t MixtureKernel::most_groups(uint32_t tokens, uint32_t group_rows) const {
   const uint32_t routes = tokens * op_.routes();
   return std::min<uint32_t>(routes, op_.experts.size() + routes / group_rows);
+}
+
+Dispatch MixtureKernel::copy_input(uint32_t tokens) const {
+  constexpr uint32_t kThreads = 256;
+  const uint32_t quads = copy_view().stride / 4;
+  const params::Tap kernel{
+      .buffers = {.sources = context_.buffer(op_.input), .results = scratch_[Operand]},
+      .arguments = {.source = context_.view(op_.input), .result = copy_view(), .quads = quads, .streams = 1}};
+  return dispatch_of({.shader = "tap", .threads = kThreads, .groups = {ceil_div(quads, kThreads), tokens, 1}}, kernel);
 }
 
 Dispatch MixtureKernel::route(uint32_t tokens, bool chooses) const {
@@ -237,12 +255,14 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
   }
 
   const BufferId hidden = scratch_[Hidden];
+  const BufferId inputs = matvec_reads_a_copy() ? scratch_[Operand] : context_.buffer(op_.input);
+  const params::View input_view = matvec_reads_a_copy() ? copy_view() : context_.view(op_.input);
   const BufferId results = down ? context_.buffer(op_.output) : hidden;
   const params::ExpertMatvec kernel{
       .constants = constants,
       .buffers = {.product = {.bank = layer().buffer, .results = results, .biases = biases_.buffer()},
                   .expert_scales = expert_scales_,
-                  .sources = down ? hidden : context_.buffer(op_.input),
+                  .sources = down ? hidden : inputs,
                   .norm_weights = norm_weights_,
                   .places = places,
                   .routes = scratch_[Routes],
@@ -251,7 +271,7 @@ Dispatch MixtureKernel::matvec(const ProjectVariant& variant, const Product& pro
                   .rounding = context_.rounding_buffers(shape, results)},
       .arguments = {.both = bank.arguments(),
                     .result = down ? context_.view(op_.output) : hidden_view_,
-                    .source = down ? hidden_view_ : context_.view(op_.input),
+                    .source = down ? hidden_view_ : input_view,
                     .bias = biases_.view(product),
                     .slots = slots(),
                     .epsilon = epsilon_of(op_.norm),
