@@ -23,7 +23,8 @@ Workshop::Workshop(const BuildRecipe& recipe, const fs::path& folder) : recipe_(
     const fs::path partial = folder_ / "repository.partial";
     fs::create_directories(folder_);
     fs::remove_all(partial);
-    git(folder_, {"clone", "--quiet", "--bare", git(recipe.repository, {"rev-parse", "--absolute-git-dir"}), partial.string()});
+    git(folder_,
+        {"clone", "--quiet", "--bare", git(recipe.repository, {"rev-parse", "--absolute-git-dir"}), partial.string()});
     git(partial, {"remote", "remove", "origin"});
     fs::rename(partial, repository());
   }
@@ -37,8 +38,9 @@ Workshop::Workshop(const BuildRecipe& recipe, const fs::path& folder) : recipe_(
 fs::path Workshop::check_out(const std::string& name, const std::string& commit) const {
   fs::path tree = folder_ / name;
   // Without its own link, git would look for a repository further up, and might find the user's.
-  const CommandLine reset{"git",      "--git-dir", (tree / ".git").string(), "--work-tree", tree.string(),
-                          "checkout", "--quiet",   "--force",     "--detach",    commit};
+  const CommandLine reset{
+      "git",      "--git-dir", (tree / ".git").string(), "--work-tree", tree.string(), "checkout", "--quiet", "--force",
+      "--detach", commit};
   if (!fs::is_regular_file(tree / ".git") || !run_process(reset).succeeded()) {
     fs::remove_all(tree);
     git(repository(), {"worktree", "add", "--quiet", "--force", "--force", "--detach", tree.string(), commit});
