@@ -3,8 +3,8 @@ ridge_layer()
 if(WIN32)
   # Nothing refers to these, so they are linked into every program as objects.
   enable_language(RC)
-  add_library(windows_program OBJECT windows/program/half_conversions.cpp windows/program/start.cpp
-                                     windows/program/resources.rc)
+  add_library(windows_program OBJECT windows/program/folder_listing.cpp windows/program/half_conversions.cpp
+                                     windows/program/start.cpp windows/program/resources.rc)
   target_include_directories(windows_program PRIVATE ${PROJECT_SOURCE_DIR}/src)
   set_source_files_properties(windows/program/half_conversions.cpp PROPERTIES COMPILE_OPTIONS -O2)
   set_source_files_properties(windows/program/resources.rc

@@ -2,6 +2,7 @@
 
 #include <httplib.h>
 
+#include <atomic>
 #include <thread>
 
 #include "base/error.h"
@@ -90,15 +91,28 @@ class HttpServer::Listener final : public httplib::Server {
 
  private:
   bool process_and_close_socket(socket_t socket) override {
-    connections_->add({.serve = [this, socket] { serve(socket); },
-                       .cut = [socket] { httplib::detail::shutdown_socket(socket); },
+    const auto is_cut = std::make_shared<std::atomic<bool>>(false);
+    const auto cut = [socket, is_cut] {
+      *is_cut = true;
+      httplib::detail::shutdown_socket(socket);
+    };
+    connections_->add({.serve = [this, socket, is_cut] { serve(socket, *is_cut); },
+                       .cut = cut,
                        .close = [socket] { httplib::detail::close_socket(socket); }});
     return true;
   }
 
+  // On Windows, shutting a socket down does not wake a thread that waits for it.
+  static bool wait_for_request(socket_t socket, const std::atomic<bool>& is_cut) {
+    for (time_t waited = 0; waited < kStalledClientSeconds && !is_cut; ++waited) {
+      if (const ssize_t ready = httplib::detail::select_read(socket, 1, 0); ready != 0) return ready > 0;
+    }
+    return false;
+  }
+
   // The library's own loop would wake each idle connection a hundred times a second.
-  void serve(socket_t socket) {
-    for (bool closed = false; !closed && httplib::detail::select_read(socket, kStalledClientSeconds, 0) > 0;) {
+  void serve(socket_t socket, const std::atomic<bool>& is_cut) {
+    for (bool closed = false; !closed && wait_for_request(socket, is_cut);) {
       connections_->enter(State::Receiving);
       httplib::detail::SocketStream stream(socket, kStalledRequestSeconds, 0, kStalledClientSeconds, 0);
       if (!process_request(stream, "", 0, "", 0, false, closed, nullptr)) break;

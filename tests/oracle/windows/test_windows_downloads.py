@@ -9,8 +9,8 @@ import pytest
 from hub_user import FILE, User, check_cache_without_links, cut_at, gguf_bytes, status
 from mock_hub import Hub, Server, object_id, tunnel_to
 
-INTERNET_SETTINGS = r"HKCU\Software\Microsoft\Windows\CurrentVersion\Internet Settings"
-ROOTS = r"HKLM\Software\Microsoft\SystemCertificates\Root\Certificates"
+CONNECTIONS = r"HKCU\Software\Microsoft\Windows\CurrentVersion\Internet Settings\Connections"
+ROOTS = r"HKCU\Software\Microsoft\SystemCertificates\Root\Certificates"
 
 
 @pytest.fixture
@@ -108,12 +108,10 @@ def test_the_proxy_in_windows_settings_is_used(ridge, hub, user, tmp_path):
     certificate = certify(tmp_path / "hub.pem", None, "subjectAltName=IP:127.0.0.1")
     with Hub(hub.files, certificate) as secure, Server(tunnel_to(secure)) as proxy:
         user.env |= {"HF_ENDPOINT": secure.url, "SSL_CERT_FILE": certificate}
-        settings = {
-            "ProxyEnable": ("REG_DWORD", "1"),
-            "ProxyServer": ("REG_SZ", f"https=127.0.0.1:{proxy.server_port}"),
-            "ProxyOverride": ("REG_SZ", "<-loopback>"),
-        }
-        with ridge.registry(INTERNET_SETTINGS, **settings):
+        # The record that the Settings app keeps: a version, a count of changes, "use a proxy", and three texts.
+        texts = [f"https=127.0.0.1:{proxy.server_port}".encode(), b"<-loopback>", b""]
+        record = struct.pack("<III", 0x46, 1, 3) + b"".join(struct.pack("<I", len(text)) + text for text in texts)
+        with ridge.registry(CONNECTIONS, DefaultConnectionSettings=("REG_BINARY", record.hex())):
             user.run("list", "owner/repo", NO_PROXY="127.0.0.1")
             assert not proxy.requests
             user.run("pull", "owner/repo")

@@ -40,8 +40,11 @@ def gate(tmp_path_factory):
     return synthetic_gate(tmp_path_factory.mktemp("gate"), loud=True)
 
 
-@pytest.mark.parametrize(("device", "batch"), [("cpu", 1), ("cpu", 7), ("cpu", 512), ("vulkan", 512)])
-@pytest.mark.parametrize("precision", ["exact", "fast"])
+@pytest.mark.parametrize(
+    ("device", "batch", "precision"),
+    [("cpu", batch, precision) for batch in (1, 7, 512) for precision in ("exact", "fast")]
+    + [("vulkan", 512, "fast"), pytest.param("vulkan", 512, "exact", marks=pytest.mark.slow)],
+)
 def test_the_accuracy_gate(ridge, gate, device, batch, precision):
     found = gate.divergence(ridge, "--device", device, "--precision", precision, "--batch", batch)
     assert found <= gate.limits[precision]
@@ -74,7 +77,7 @@ def test_saved_state_outlasts_a_killed_server(ridge, tmp_path):
 
     with ridge.serve(*flags, "--state-dir", state) as server:
         talk.first_turn(server)
-        wait_for(lambda: len(list(state.glob("*.ridge-state"))) >= 2)
+        wait_for(lambda: len(list(state.glob("*.ridge-state"))) == 3)  # two pages, and the recurrent state
         server.process.kill()
         server.process.wait()
     with ridge.serve(*flags, "--state-dir", state, "--port", server.port) as restarted:

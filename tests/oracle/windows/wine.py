@@ -13,7 +13,7 @@ from hub_user import without_hub_settings
 from program import ROOT, Ridge
 from serving import Server
 
-UNSET = ("OLLAMA_MODELS", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+UNSET = ("OLLAMA_MODELS", "XDG_CACHE_HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 class Windows(Ridge):
