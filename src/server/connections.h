@@ -5,10 +5,10 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <mutex>
-#include <thread>
 
 namespace ridge::server {
 
@@ -51,7 +51,8 @@ class Connections {
   size_t most_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::map<std::thread::id, Connection> open_;
+  std::map<uint64_t, Connection> open_;
+  uint64_t added_ = 0;
 };
 
 }  // namespace ridge::server

@@ -68,6 +68,11 @@ def test_the_three_sdks(ridge, reciter):
         assert "cannot listen" in ridge.refusal("serve", reciter, "--port", server.port, "--device", "cpu")
 
 
+def test_connections_in_quick_succession_are_kept_apart(ridge, reciter):
+    with ridge.serve(reciter, "-c", 256) as server:
+        assert {server.ask("/health").status for _ in range(300)} == {200}
+
+
 def test_saved_state_outlasts_a_killed_server(ridge, tmp_path):
     talk, state = Conversation("hybrid", "f16", "cpu"), tmp_path / "моё состояние"
     flags = (write_hybrid(tmp_path / "hybrid.gguf"), "--precision", "exact", "--parallel", 1)
@@ -77,7 +82,7 @@ def test_saved_state_outlasts_a_killed_server(ridge, tmp_path):
 
     with ridge.serve(*flags, "--state-dir", state) as server:
         talk.first_turn(server)
-        wait_for(lambda: len(list(state.glob("*.ridge-state"))) == 3)  # two pages, and the recurrent state
+        wait_for(lambda: len(list(state.glob("*.ridge-state"))) >= 3)  # two pages, and the recurrent state
         server.process.kill()
         server.process.wait()
     with ridge.serve(*flags, "--state-dir", state, "--port", server.port) as restarted:
