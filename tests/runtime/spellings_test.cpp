@@ -172,7 +172,7 @@ TEST(SpellingStore, ItsFileKeepsToItsLimitAndToItsModel) {
     store.add(numbered(number));
     EXPECT_LE(fs::file_size(file.path()), file.bytes);
   }
-  EXPECT_TRUE(is_private(file.path()));
+  EXPECT_TRUE(test::is_private(file.path()));
   EXPECT_FALSE(has(SpellingStore({scratch.path, Digest().then("another"), 4000}), 29));
 }
 
