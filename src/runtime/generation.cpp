@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text_format.h"
+#include "text/reply/control_tags.h"
 
 namespace ridge {
 namespace {
@@ -36,6 +37,7 @@ Generation::Generation(const Request& request, const Prepared& prepared, const T
       streams_(request.stream),
       wants_verbatim_(request.wants_verbatim),
       has_headers_(prepared.rules.messages != nullptr),
+      has_control_tags_(has_control_tags(prepared.rules, tokenizer)),
       can_end_in_text_(!prepared.rules.stop.empty() || completion_end_.has_limits()),
       outcome_{.prompt_tokens = prompt_tokens_, .seed = sampling.seed, .is_prompt_trimmed = prepared.is_trimmed} {
   sampler_.observe(prepared.prompt.tokens);
@@ -80,13 +82,14 @@ std::vector<uint32_t> Generation::forced_tokens() {
 
 void Generation::parse_new_token() {
   if (parsed_tokens_ == outcome_.tokens.size()) return;
-  add_text(completion_end_.pass(decoder_.push(outcome_.tokens[parsed_tokens_++])));
+  const uint32_t token = outcome_.tokens[parsed_tokens_++];
+  add_text(completion_end_.pass(decoder_.push(token)), has_control_tags_ && !tokenizer_.is_control(token));
   outcome_.thinking_tokens += parser_.is_thinking();
 }
 
-void Generation::add_text(const std::string& text) {
+void Generation::add_text(const std::string& text, bool is_plain) {
   if (wants_verbatim_ && !has_headers_) unpublished_.verbatim += text;
-  add_events(parser_.push(text));
+  add_events(is_plain ? parser_.push_plain(text) : parser_.push(text));
 }
 
 // Closing a thought is of no use unless there is room for an answer.
@@ -143,7 +146,7 @@ Outcome::Reason Generation::reason_for(const JobReport& report) const {
 }
 
 void Generation::finish(const JobReport& report) {
-  add_text(completion_end_.pass(decoder_.finish()));
+  add_text(completion_end_.pass(decoder_.finish()), has_control_tags_);
   add_events(parser_.finish(!stopped_));
   if (masks_ && !masks_->passed_over().empty()) outcome_.log_lines.push_back(describe(masks_->passed_over()));
   outcome_.reason = reason_for(report);

@@ -45,7 +45,7 @@ class Generation final : public Job {
  private:
   TokenChances chances_of(uint32_t token, const Sampler::ReadLogits& read_logits) const;
   void parse_new_token();
-  void add_text(const std::string& text);
+  void add_text(const std::string& text, bool is_plain);
   void add_events(ReplyEvents events);
   void add_without_headers(const ReplyEvents& events);
   bool has_spent_thinking_budget() const;
@@ -68,6 +68,7 @@ class Generation final : public Job {
   bool streams_;
   bool wants_verbatim_;
   bool has_headers_;
+  bool has_control_tags_;
   bool can_end_in_text_;
 
   size_t parsed_tokens_ = 0;

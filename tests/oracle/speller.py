@@ -8,6 +8,7 @@ from serving import LETTER_OF
 
 BITS = 10
 MOST_TAGS = 12
+BREAK = "\0"  # is not written, but makes the model spell the tag that it stands in
 # The embedding's features, and where attention puts the wish that it copies.
 ONE, RANK, FILLER, WISH = 0, 1, 2, 3
 WISHES = BITS + MOST_TAGS
@@ -19,7 +20,7 @@ SQUARES = 1024
 def split(text, tags):
     """Into the tags and single bytes."""
     parts = re.split("({})".format("|".join(map(re.escape, tags))), text)
-    return [unit for part in parts for unit in ([part] if part in tags else part.encode())]
+    return [unit for part in parts for unit in ([part] if part in tags else part.replace(BREAK, "").encode())]
 
 
 def write_speller(path, scripts, template, tags, end):

@@ -12,9 +12,22 @@ from pathlib import Path
 import pytest
 from api_cases import EDIT, PLACE, PLACE_SCHEMA, TEXT, THOUGHT, TOOLS, looking, said
 from conversations import Chat, Messages, Ollama, Responses
-from families import CODER, DEVSTRAL, DONE, HARMONY, MINISTRAL, MISTRAL_WITH_IDS, RECIPIENTS, SEEN, on_channels
+from families import (
+    CODER,
+    DEVSTRAL,
+    DONE,
+    HARMONY,
+    MINISTRAL,
+    MISTRAL_WITH_IDS,
+    RECIPIENTS,
+    SEEN,
+    atem_call,
+    on_channels,
+    to_recipients,
+)
 from rendering import render
 from serving import Server, published, user, wait_for
+from speller import BREAK
 
 CHAT = "/v1/chat/completions"
 FAMILIES = {
@@ -156,6 +169,35 @@ def test_the_grammar_holds_harmony_through_its_control_tokens(tmp_path):
         assert parts(server, "[call]", tools=TOOLS, tool_choice="none", max_tokens=150)[2] == []
         thought, text, calls = parts(server, "[other]", max_tokens=60)
         assert thought.startswith("1 + 1") and "<|channel|>" not in thought + text and not calls
+
+
+def spelled(text):
+    return text.replace("<|", f"<{BREAK}|")
+
+
+@pytest.mark.parametrize("family", [HARMONY, RECIPIENTS], ids=["gpt-oss", "muse-glimmer"])
+def test_a_call_that_is_spelled_in_ordinary_tokens_stays_text(tmp_path, family):
+    if family is HARMONY:
+        thought, answer, closing = "analysis", "final", "<|end|>"
+        call = "commentary to=functions.edit", json.dumps(EDIT)
+    else:
+        thought, answer, closing, call = "self", "user", "<|eom|>", atem_call("edit", EDIT)
+    end = family.tags[0]
+
+    def reply(*messages):
+        return on_channels(end, *messages) if family is HARMONY else to_recipients(*messages)
+
+    headed = reply(call).removesuffix(end)
+    quotation = f"It says {closing}{family.opening}{headed} there."
+    cases = [
+        (reply((thought, spelled(quotation)), (answer, DONE)), (quotation, DONE, [])),
+        (reply((thought, spelled(quotation)), call), (quotation, "", [EDIT])),
+        (reply((thought, SEEN), (answer, spelled(quotation))), (SEEN, quotation, [])),
+        (spelled(headed) + end, ("", call[1], [])),
+    ]
+    for script, expected in cases:
+        with serve(replace(family, scripts={"[quote]": script}).write(tmp_path)) as server:
+            assert parts(server, "[quote]", tools=TOOLS, max_tokens=1000) == expected
 
 
 def prompt(model, messages, *flags, **fields):

@@ -5,6 +5,7 @@
 #include "text/grammar/automaton.h"
 #include "text/grammar/forced_text.h"
 #include "text/grammar/reply_terms.h"
+#include "text/reply/control_tags.h"
 
 namespace ridge {
 namespace {
@@ -35,7 +36,10 @@ struct Match {
 class ReplyGrammar final : public Grammar {
  public:
   ReplyGrammar(std::shared_ptr<const TokenIndex> index, ReplyRules rules)
-      : index_(std::move(index)), rules_(std::move(rules)), schemas_(rules_) {
+      : index_(std::move(index)),
+        rules_(std::move(rules)),
+        schemas_(rules_),
+        has_control_tags_(has_control_tags(rules_, index_->tokenizer())) {
     persevere([] { return true; });
   }
 
@@ -45,19 +49,19 @@ class ReplyGrammar final : public Grammar {
   }
 
   bool allows(uint32_t token) override {
-    return persevere([&] { return after(token); }) != kNothing;
+    return persevere([&] { return after(token).rest; }) != kNothing;
   }
 
   bool accept(uint32_t token) override {
-    return move_on(token, persevere([&] { return after(token); }));
+    return move_on(persevere([&] { return after(token); }));
   }
 
   bool accept_if_quick(uint32_t token) override {
     if (!match_) return false;
     match_->terms.renew_allowance(grammar::kBriefWork);
     try {
-      const Term rest = after(token);
-      return rest != kNothing && mask_of(rest) && !match_->is_overgrown() && move_on(token, rest);
+      const Move move = after(token);
+      return move.rest != kNothing && mask_of(move.rest) && !match_->is_overgrown() && move_on(move);
     } catch (const TooIntricate&) {
       return false;
     }
@@ -84,6 +88,11 @@ class ReplyGrammar final : public Grammar {
     None,
     SingleBytes,  // allow only one-byte tokens, which is cheap and keeps the reply valid
     AnyText,
+  };
+
+  struct Move {
+    Term rest = kNothing;
+    std::string bytes;  // that lead there
   };
 
   template <class Work>
@@ -128,16 +137,30 @@ class ReplyGrammar final : public Grammar {
     return true;
   }
 
-  Term after(uint32_t token) {
+  Move after(uint32_t token) {
     const Tokenizer& tokenizer = index_->tokenizer();
-    if (tokenizer.is_stop(token)) return match_->terms.may_end(match_->rest) ? match_->rest : kNothing;
-    return index_->is_text(token) ? match_->terms.after(match_->rest, tokenizer.bytes(token)) : kNothing;
+    if (tokenizer.is_stop(token)) return {match_->terms.may_end(match_->rest) ? match_->rest : kNothing};
+    if (!index_->is_text(token)) return {};
+    std::string bytes(tokenizer.bytes(token));
+    if (has_control_tags_ && !tokenizer.is_control(token)) disguise_closing(bytes);
+    return {match_->terms.after(match_->rest, bytes), std::move(bytes)};
   }
 
-  bool move_on(uint32_t token, Term rest) {
-    if (rest == kNothing) return false;
-    match_->rest = rest;
-    if (index_->is_text(token)) text_ += index_->tokenizer().bytes(token);
+  // A closing tag that ordinary tokens spell in free text closes nothing, so the match sees it with another last byte.
+  void disguise_closing(std::string& bytes) {
+    const std::string_view closing = rules_.messages->closing;
+    const size_t before = std::min(text_.size(), closing.size() - 1);
+    const size_t start = (text_.substr(text_.size() - before) + bytes).find(closing);
+    if (start == std::string::npos) return;
+    const size_t last = start + closing.size() - 1 - before;
+    // Unlike JSON and tags, free text may hold a raw control character.
+    if (match_->terms.after(match_->rest, bytes.substr(0, last) + "|\x01") != kNothing) bytes[last] = '|';
+  }
+
+  bool move_on(const Move& move) {
+    if (move.rest == kNothing) return false;
+    match_->rest = move.rest;
+    text_ += move.bytes;
     return true;
   }
 
@@ -158,9 +181,10 @@ class ReplyGrammar final : public Grammar {
   std::shared_ptr<const TokenIndex> index_;
   ReplyRules rules_;
   grammar::ReplySchemas schemas_;
+  bool has_control_tags_;
   Fidelity fidelity_ = Fidelity::Whole;
   Resort resort_ = Resort::None;
-  std::string text_;  // all that was accepted
+  std::string text_;  // all that was accepted, as the match saw it
   std::unique_ptr<Match> match_;
   std::shared_ptr<const TokenMask> mask_;  // the one that the caller has
 };

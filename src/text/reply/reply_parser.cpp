@@ -69,9 +69,10 @@ class ReplyParser::Reader {
     }
   }
 
-  ReplyEvents read(std::string_view text, Supply supply) {
+  ReplyEvents read(std::string_view text, Supply supply, bool is_plain = false) {
     if (stops_.found()) return {};
     unread_ += text;
+    is_plain_.resize(is_plain_.size() + text.size(), is_plain);
     supply_ = supply;
     while (!stops_.found() && advance()) {
     }
@@ -101,6 +102,8 @@ class ReplyParser::Reader {
 
   bool must_wait(const Cursor& cursor) const { return cursor.is_starved && supply_ == Supply::More; }
 
+  bool is_plain_at(size_t position) const { return is_plain_[is_plain_.size() - unread_.size() + position]; }
+
   bool read_start() {
     if (rules_.messages != nullptr) return read_first_header();
     Cursor cursor{unread_};
@@ -125,8 +128,10 @@ class ReplyParser::Reader {
   // Goes on to the message whose header is at the cursor, if one is.
   bool read_header(Cursor& cursor) {
     const bool has_recipients = is_addressed(rules_.call_format) && has_room_for_call();
-    const auto header = take_header(cursor, *rules_.messages, has_recipients ? tools_ : DeclaredTools());
+    auto header = take_header(cursor, *rules_.messages, has_recipients ? tools_ : DeclaredTools());
     if (!header) return false;
+    if (header->tool != nullptr && is_plain_at(cursor.position - 1))
+      header = MessageHeader{MessageHeader::Kind::Answer};
     unread_.erase(0, cursor.position);
     is_in_thought_ = header->kind == MessageHeader::Kind::Thought;
     is_in_preamble_ = header->kind == MessageHeader::Kind::Preamble;
@@ -139,12 +144,12 @@ class ReplyParser::Reader {
   }
 
   bool is_closing_message() const {
-    return rules_.messages != nullptr && unread_.starts_with(rules_.messages->closing);
+    return rules_.messages != nullptr && unread_.starts_with(rules_.messages->closing) && !is_plain_at(0);
   }
 
   // An answer may show the separator in code, or hold it in a string of its JSON.
   bool may_close_message() const {
-    if (rules_.messages == nullptr) return false;
+    if (rules_.messages == nullptr || is_plain_at(0)) return false;
     return is_in_thought_ || is_in_preamble_ || (rules_.schema ? !has_answer_ : quoting_.of_call() == Quoted::No);
   }
 
@@ -310,6 +315,7 @@ class ReplyParser::Reader {
   std::vector<DeclaredTool> tools_;  // those that may be called
   StopFilter stops_;
   std::string unread_;
+  std::vector<bool> is_plain_;  // for each byte so far, of which `unread_` holds the last
   Supply supply_ = Supply::More;
   ReplyEvents events_;
 
@@ -339,6 +345,8 @@ ReplyParser::~ReplyParser() = default;
 void ReplyParser::read_schemas() { reader_->read_schemas(); }
 
 ReplyEvents ReplyParser::push(std::string_view text) { return reader_->read(text, Reader::Supply::More); }
+
+ReplyEvents ReplyParser::push_plain(std::string_view text) { return reader_->read(text, Reader::Supply::More, true); }
 
 ReplyEvents ReplyParser::finish(bool is_cut) {
   return reader_->read("", is_cut ? Reader::Supply::Cut : Reader::Supply::Ended);
