@@ -13,6 +13,8 @@ constexpr wchar_t kControlD = 0x04;
 constexpr wchar_t kControlZ = 0x1A;
 constexpr DWORD kPasteGapMilliseconds = 15;
 
+bool ends_input(std::wstring_view line) { return line.starts_with(kControlD) || line.starts_with(kControlZ); }
+
 }  // namespace
 
 // The console's own editor, which has history too.
@@ -27,7 +29,7 @@ class LineEditor::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
-  // Empty after Ctrl-C, and at the end of the input.
+  // Empty after Ctrl-C, and if the console is gone.
   std::wstring read_line() const {
     std::wstring line;
     std::wstring piece(kLongestLine, 0);
@@ -36,7 +38,7 @@ class LineEditor::State {
       DWORD count = 0;
       if (ReadConsoleW(input_, piece.data(), piece.size(), &count, &control) == FALSE || count == 0) return {};
       line.append(piece.data(), count);
-      if (line.front() == kControlD || line.front() == kControlZ) return {};
+      if (ends_input(line)) return line;
     }
     std::erase(line, L'\r');
     std::erase(line, kControlD);
@@ -70,9 +72,10 @@ std::string LineEditor::read(const char* prompt, const InterruptWatch& watch) {
   std::wstring text;
   do {
     const std::wstring line = state_->read_line();
+    if (ends_input(line)) return {};
     if (line.empty()) {
       // After Ctrl-C, the read may return before the handler's thread has started.
-      for (int waits = 0; waits < 25 && !watch.interrupted(); ++waits) Sleep(10);
+      for (int waits = 0; waits < 200 && !watch.interrupted(); ++waits) Sleep(10);
       return {};
     }
     text += line;

@@ -46,9 +46,9 @@ def test_ctrl_c_stops_a_reply_or_a_line_and_the_chat_goes_on(ridge, model):
     with Console(ridge, "run", model, "--no-think", "-c", 200000, *GREEDY) as console:
         console.await_prompt()
         console.type("x\r")
-        console.expect("[a-h]{40}")
+        console.expect(r"(\x1b\[\?25l[a-h]+\x1b\[\?25h){5}")
         console.type("\x03")
-        console.expect("stopped")
+        console.expect("reply:")
         console.await_prompt()
         console.type("unsent")
         console.expect("t")
