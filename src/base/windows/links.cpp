@@ -29,12 +29,12 @@ class Entry {
     return facts;
   }
 
-  // Other reparse points, such as OneDrive's, are the file itself.
-  bool is_link() const {
+  // Of a reparse point that is the file itself, such as OneDrive's.
+  bool is_known_as_no_link() const {
     FILE_ATTRIBUTE_TAG_INFO tag{};
     return handle_ != INVALID_HANDLE_VALUE &&
            GetFileInformationByHandleEx(handle_, FileAttributeTagInfo, &tag, sizeof tag) != FALSE &&
-           (tag.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT) != 0 && IsReparseTagNameSurrogate(tag.ReparseTag) != 0;
+           (tag.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT) != 0 && IsReparseTagNameSurrogate(tag.ReparseTag) == 0;
   }
 
   std::wstring final_path() const {
@@ -59,7 +59,12 @@ std::optional<FileIdentity> file_identity(const fs::path& path) {
                       joined(facts->nFileSizeHigh, facts->nFileSizeLow)};
 }
 
-bool is_link(const fs::path& path) { return Entry(path, FILE_FLAG_OPEN_REPARSE_POINT).is_link(); }
+// A reparse point of an unknown kind counts, since removing a folder's files through a link would lose them.
+bool is_link(const fs::path& path) {
+  const DWORD attributes = GetFileAttributesW(path.c_str());
+  return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_REPARSE_POINT) != 0 &&
+         !Entry(path, FILE_FLAG_OPEN_REPARSE_POINT).is_known_as_no_link();
+}
 
 fs::path without_links(const fs::path& path) {
   constexpr std::wstring_view kOnNetwork = LR"(\\?\UNC\)", kOnDrive = LR"(\\?\)";
