@@ -95,6 +95,7 @@ int run_command_line(std::span<const char* const> given) {
   CLI::App app("Ridge runs large language models on Vulkan GPUs and on the CPU.", "ridge");
   app.set_version_flag("--version", format_text("ridge {}", kVersion));
   app.require_subcommand(1);
+  app.allow_windows_style_options(false);  // a prompt or a path may start with a slash
   app.formatter(std::make_shared<ShortHelp>());
 
   const Command* chosen = nullptr;

@@ -87,3 +87,7 @@ def test_every_format_of_image_is_decoded(ridge, tmp_path):
     for kind in ("PNG", "JPEG"):
         (tmp_path / kind).write_bytes((tmp_path / kind).read_bytes()[:-100])
         assert "cut short" in ridge.refusal("run", model, "--image", tmp_path / kind, "@look", *GREEDY)
+
+
+def test_a_prompt_that_starts_with_a_slash_is_no_flag(ridge, model):
+    assert json.loads(ridge("run", model, "/help", "-n", 1, *GREEDY, "--json").stdout)["read_tokens"] > 0
