@@ -50,7 +50,7 @@ TEST(Printable, EscapesControlsAndStrayBytes) {
 std::string read_back(const std::string& bytes) {
   const test::ScratchFolder folder;
   std::ofstream(folder.path / "text", std::ios::binary) << bytes;
-  return read_text_file(folder.path / "text");
+  return read_text_file((folder.path / "text").string());
 }
 
 TEST(TextFile, AMarkNamesTheEncodingAndIsDropped) {
