@@ -38,7 +38,7 @@ std::optional<Cuts> LayerDivision::balance(std::span<const double> shares, const
     if (is_new) entry->second = holds(device, first, last);
     return entry->second;
   };
-  const std::optional<Cuts> filled = fill(holds_once);
+  std::optional<Cuts> filled = fill(holds_once);
   const size_t first_sharer = std::ranges::count(shares, 0.0);
   if (!filled || first_sharer + 1 >= devices_) return filled;
 

@@ -149,7 +149,7 @@ bool is_present(const fs::path& path) {
 std::optional<fs::path> usual_file() {
   const fs::path folder = own_settings_folder();
   if (folder.empty()) return std::nullopt;
-  const fs::path file = folder / "models.toml";
+  fs::path file = folder / "models.toml";
   if (is_present(file)) return file;
   // Notepad adds this ending, and Explorer hides it.
   if (const fs::path misnamed = fs::path(file) += ".txt"; is_windows() && is_present(misnamed))

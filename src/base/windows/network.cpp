@@ -17,6 +17,6 @@ size_t raise_open_file_limit(size_t wanted) { return wanted; }
 
 BrokenPipeGuard::BrokenPipeGuard() = default;
 
-BrokenPipeGuard::~BrokenPipeGuard() = default;
+BrokenPipeGuard::~BrokenPipeGuard() {}
 
 }  // namespace ridge
