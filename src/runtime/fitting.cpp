@@ -23,6 +23,7 @@ namespace {
 
 Fit fit_with_any_ram_for_experts(Backend& device, const Backend* host, const Plan& plan, Workload workload) {
   std::vector<Backend*> backends;
+  backends.reserve(workload.earlier_gpus.size() + 1);
   for (const GpuShare& gpu : workload.earlier_gpus) backends.push_back(gpu.backend);
   backends.push_back(&device);
   const Stage on_host = stage_between(plan, 0, workload.cpu_cut(plan));
