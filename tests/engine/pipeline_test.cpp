@@ -198,6 +198,7 @@ TEST_P(PipelineTest, GroupsStopWhenThePagesRunOut) {
 TEST_P(PipelineTest, RepliesThatPauseEachOtherSeeTheLogitsOfAColdRun) {
   load_on(3, 4);
   std::vector<std::shared_ptr<Recital>> jobs;
+  jobs.reserve(6);
   for (uint32_t i = 0; i < 6; ++i) jobs.push_back(add({fresh(50 + 7 * i)}, 200 + 9 * i));
   run();
   EXPECT_GT(batcher_->counts().pauses, 0U);

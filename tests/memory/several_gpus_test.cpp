@@ -73,7 +73,7 @@ TEST(SeveralGpus, ASlowDeviceTakesOnlyWhatTheFastOneCannotHold) {
 
 TEST(SeveralGpus, TheContextIsTheLongestThatAnyCutAllows) {
   const Plan plan = shapes_of_9b(8);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 4; ++round) {
     const std::array<uint64_t, 2> sizes{(1400 + random() % 700) * kMiB, (1500 + random() % 700) * kMiB};
     Workload workload{.context = {1 << 20, false, 1 << 20}, .rows = {256, true}};

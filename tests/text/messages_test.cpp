@@ -150,7 +150,7 @@ TEST(Atem, KeepsEveryByteOfAStringAndTypesTheRest) {
 }
 
 TEST(Messages, WhatTheGrammarAllowsIsReadAsValidCalls) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const grammar::Schema schema = grammar::Schema::exact(kTools[0].parameters);
   int calls = 0;
   for (int trial = 0; trial < 40; ++trial) {
@@ -173,7 +173,7 @@ TEST(Messages, WhatTheGrammarAllowsIsReadAsValidCalls) {
 }
 
 TEST(Messages, RandomOnesDoNotDependOnTheCuts) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 2000; ++trial) {
     auto [rules, next, thought, header, call] = Parts(kAddressedFormats[trial % 2]);
     rules.thought = static_cast<ThoughtStart>(trial / 2 % 5);
