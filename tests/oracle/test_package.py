@@ -62,6 +62,7 @@ def test_every_library_that_the_build_looks_for_has_its_licence_installed(prefix
     scripts = [*ROOT.glob("cmake/*.cmake"), *ROOT.glob("src/**/*.cmake"), *ROOT.glob("src/**/CMakeLists.txt")]
     sought = re.findall(r"find_(?:package|path|file)\(([^\W_]+)", "".join(path.read_text() for path in scripts))
     libraries = {name.lower().replace("vma", "vulkan-memory-allocator") for name in sought}
+    libraries.discard("python3")  # it only runs during the build
     notices = {
         word for path in prefix.glob("share/doc/ridge/licenses/*") for word in [path.stem, *path.stem.split("-")]
     }

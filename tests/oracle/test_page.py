@@ -375,7 +375,7 @@ def pick(tab, name):
 
 def test_the_picker_chooses_loads_and_unloads_chat_models(browser, several, ridge):
     with opened(browser, several.url) as tab:
-        assert tab.each("[label='Not loaded'] option") == ["early", "huge", "late", "twin"] == tab.each("option")
+        assert tab.each("[label='Not loaded'] option") == ["early", "huge", "late", "twin"] == tab.each("#model option")
         pick(tab, "late")
         assert several.loaded() == {} and tab.each("#model-state") == ["Not loaded"]
         tab.value("window.states = new Set(), 0")
