@@ -5,7 +5,8 @@ option(RIDGE_TESTS "Build the unit tests" ON)
 option(RIDGE_FUZZER "Link the fuzz targets with libFuzzer" OFF)
 option(RIDGE_LINT "List the tools' sources among the compile commands too" OFF)
 option(RIDGE_JOIN_SOURCES "Compile sources in groups: a full build is faster, and one after a small edit slower" OFF)
-set(RIDGE_SHADERS "" CACHE PATH "Another build's folder, whose compiled shaders this one takes")
+set(RIDGE_HIP_CHIPS gfx1030 gfx1100 gfx1151 gfx1201 CACHE STRING "The chips to compile the HIP kernels for, if any")
+set(RIDGE_SHADERS "" CACHE PATH "Another build's folder, whose compiled shaders and HIP kernels this one takes")
 set(RIDGE_OPTIMISED_LAYERS "" CACHE STRING "For Windows, the layers that get -O2 whatever the other flags say")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -48,7 +49,7 @@ include(cmake/common_headers.cmake)
 include(cmake/httplib.cmake)
 
 # From the bottom up: a layer may include only the layers that it names, all of which stand before it.
-foreach(layer base measure format hub text image graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan tune engine runtime lab workshop server cli)
+foreach(layer base measure format hub text image graph model convert backend/host backend/reference backend/cpu backend/gpu backend/vulkan backend/hip tune engine runtime lab workshop server cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -27,10 +27,6 @@ namespace ridge {
 
 inline constexpr uint32_t kTileRows = 32;
 
-constexpr bool has_header(const Packing& packing) {
-  return packing.multiple_bits == 8 && packing.multiples != Multiples::Exponent;
-}
-
 // Where a quantised tile's planes start, in bytes.
 struct TilePlanes {
   TilePlanes(const Packing& packing, size_t blocks) {

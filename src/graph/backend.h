@@ -19,6 +19,7 @@ namespace ridge {
 enum class Precision {
   Fast,   // activations may be rounded to 8 bits
   Exact,  // operands have 16 bits or more
+  Int4,   // as Fast, but to 4 bits where the device has matrix units for that and the weights suit them
 };
 
 // What a program makes room for.

@@ -104,7 +104,7 @@ TEST_P(BlockOps, ConvolutionsStayWithinTheirSpan) {
   EXPECT_EQ(second_spans_first, std::vector<float>(kWidth));
 }
 
-INSTANTIATE_TEST_SUITE_P(, BlockOps, testing::Values("cpu", "vulkan"),
+INSTANTIATE_TEST_SUITE_P(, BlockOps, testing::ValuesIn(and_hip({"cpu", "vulkan"})),
                          [](const testing::TestParamInfo<std::string>& test) { return test.param; });
 
 }  // namespace

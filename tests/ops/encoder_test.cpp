@@ -130,7 +130,7 @@ TEST_P(EncoderOps, AttendsWithAdjacentPairsInSmallHeads) {
   check_attention(4, 8, {{1, 0.1F}, RopePairing::Adjacent, 1.2F}, {3, 18}, 2);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EncoderOps, testing::Values("cpu", "vulkan"),
+INSTANTIATE_TEST_SUITE_P(, EncoderOps, testing::ValuesIn(and_hip({"cpu", "vulkan"})),
                          [](const testing::TestParamInfo<std::string>& test) { return test.param; });
 
 }  // namespace

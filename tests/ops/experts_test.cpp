@@ -176,7 +176,8 @@ TEST_P(Experts, TheCpuReadsEveryTypeInTheGpusTiles) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Experts, testing::Values("cpu", "vulkan"), [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(, Experts, testing::ValuesIn(and_hip({"cpu", "vulkan"})),
+                         [](const auto& each) { return each.param; });
 
 class Offload : public Experts {
  protected:
@@ -366,7 +367,8 @@ TEST_P(Offload, TailSkipDropsOnlyUncachedExpertsOfLateRanksAndOnlyInDecoding) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Offload, testing::Values("vulkan"), [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(, Offload, testing::ValuesIn(and_hip({"vulkan"})),
+                         [](const auto& each) { return each.param; });
 
 }  // namespace
 }  // namespace ridge::test

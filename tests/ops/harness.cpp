@@ -4,6 +4,8 @@
 #include <cstring>
 #include <map>
 
+#include "backend/hip/hip_backend.h"
+#include "base/error.h"
 #include "base/half.h"
 #include "support/backends.h"
 
@@ -164,7 +166,21 @@ Batch batch_of(const std::vector<uint32_t>& span_rows) {
 }
 
 std::unique_ptr<Backend> open_backend(const std::string& name) {
+  if (name == "hip") {
+    return make_hip_backend(0, {.settings = {{"streams", "2"}, {"copy_queue", "separate"}}},
+                            {.make_host_experts = [] { return make_cpu_experts(2); }});
+  }
   return name == "cpu" ? make_cpu_backend(3) : make_validated_vulkan(name == "vulkan_16x16");
+}
+
+std::vector<std::string> and_hip(std::vector<std::string> names) {
+  try {
+    list_hip_devices();
+  } catch (const InputError&) {
+    return names;
+  }
+  names.emplace_back("hip");
+  return names;
 }
 
 }  // namespace ridge::test

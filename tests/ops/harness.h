@@ -59,7 +59,10 @@ std::vector<VariantInfo> variants_to_test(const Backend& backend, const Op& op, 
 // One span for each size, each in a slot of its own, at position 0.
 Batch batch_of(const std::vector<uint32_t>& span_rows);
 
-// "cpu", "vulkan" or "vulkan_16x16", which has the matrix shapes of GPUs even on a software driver.
+// "cpu", "hip", "vulkan" or "vulkan_16x16", which has the matrix shapes of GPUs even on a software driver.
 std::unique_ptr<Backend> open_backend(const std::string& name);
+
+// Those names, and "hip" if it has a device.
+std::vector<std::string> and_hip(std::vector<std::string> names);
 
 }  // namespace ridge::test

@@ -135,7 +135,7 @@ TEST_P(ImageOps, ABlocksKeyTurnsAsItsFirstToken) {
   check(std::move(builder_).finish(), input, output, {10, 3, 12, 62}, Kernels::Plain);
 }
 
-INSTANTIATE_TEST_SUITE_P(, ImageOps, testing::Values("cpu", "vulkan"),
+INSTANTIATE_TEST_SUITE_P(, ImageOps, testing::ValuesIn(and_hip({"cpu", "vulkan"})),
                          [](const testing::TestParamInfo<std::string>& test) { return test.param; });
 
 }  // namespace

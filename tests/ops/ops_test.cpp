@@ -424,8 +424,8 @@ TEST_P(Ops, PickCapsLogitsOnceAndBeforeAdjustingThem) {
 
 std::string name_of(const testing::TestParamInfo<std::string>& test) { return test.param; }
 
-INSTANTIATE_TEST_SUITE_P(, Ops, testing::Values("cpu", "vulkan"), name_of);
-INSTANTIATE_TEST_SUITE_P(, MatrixOps, testing::Values("cpu", "vulkan", "vulkan_16x16"), name_of);
+INSTANTIATE_TEST_SUITE_P(, Ops, testing::ValuesIn(and_hip({"cpu", "vulkan"})), name_of);
+INSTANTIATE_TEST_SUITE_P(, MatrixOps, testing::ValuesIn(and_hip({"cpu", "vulkan", "vulkan_16x16"})), name_of);
 
 }  // namespace
 }  // namespace ridge::test

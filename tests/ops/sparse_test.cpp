@@ -138,7 +138,7 @@ TEST_P(SparseOps, MixesNgramsAcrossBatchesAndRejectedDrafts) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, SparseOps, testing::Values("cpu", "vulkan"),
+INSTANTIATE_TEST_SUITE_P(, SparseOps, testing::ValuesIn(and_hip({"cpu", "vulkan"})),
                          [](const testing::TestParamInfo<std::string>& test) { return test.param; });
 
 }  // namespace

@@ -127,15 +127,15 @@ TEST_P(Types, WeightsTakeHardlyMoreThanInTheFile) {
 
 std::vector<std::string> backends_with_types() {
   std::vector<std::string> names;
-  for (const char* backend : {"cpu_", "vulkan_"}) {
-    for (size_t i = 0; i < weight_types().size(); ++i) names.push_back(backend + std::to_string(i));
+  for (const std::string& backend : and_hip({"cpu", "vulkan"})) {
+    for (size_t i = 0; i < weight_types().size(); ++i) names.push_back(backend + "_" + std::to_string(i));
   }
   return names;
 }
 
 std::string name_of(const testing::TestParamInfo<std::string>& test) { return test.param; }
 
-INSTANTIATE_TEST_SUITE_P(, Types, testing::Values("cpu", "vulkan"), name_of);
+INSTANTIATE_TEST_SUITE_P(, Types, testing::ValuesIn(and_hip({"cpu", "vulkan"})), name_of);
 INSTANTIATE_TEST_SUITE_P(, EachType, testing::ValuesIn(backends_with_types()), name_of);
 
 }  // namespace

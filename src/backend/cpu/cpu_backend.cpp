@@ -46,7 +46,7 @@ Variant choose_variant(const Plan& plan, uint32_t index, const LoadOptions& opti
   // Rounding in the head goes straight into the logits, and saves little, since the head has few rows. A block's
   // errors only cost drafts.
   const bool may_round =
-      options.precision == Precision::Fast && (index < plan.trunk().size() || plan.block.drafts_with(index));
+      options.precision != Precision::Exact && (index < plan.trunk().size() || plan.block.drafts_with(index));
   return *std::ranges::find_if(table,
                                [&](const Variant& row) { return may_round || row.info.precision == Precision::Exact; });
 }

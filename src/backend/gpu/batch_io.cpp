@@ -10,7 +10,7 @@
 namespace ridge::gpu {
 namespace {
 
-DeviceDrafting on_device(const Drafting& rule) {
+params::Drafting on_device(const Drafting& rule) {
   return {.count = rule.count,
           .seed_low = static_cast<uint32_t>(rule.seed),
           .seed_high = static_cast<uint32_t>(rule.seed >> 32),
@@ -20,7 +20,7 @@ DeviceDrafting on_device(const Drafting& rule) {
           .open_ended = rule.open_ended ? 1U : 0U};
 }
 
-std::array<uint32_t, 3> lags_at(const Span& span, uint32_t position) {
+params::Lags lags_at(const Span& span, uint32_t position) {
   const RopePosition place = rope_position(span.images, position);
   return {position - place[0], position - place[1], position - place[2]};
 }
@@ -34,12 +34,12 @@ void BatchIo::write(const Batch& batch) {
   for (uint32_t index = 0; index < batch.spans.size(); ++index) {
     const Span& span = batch.spans[index];
     const uint32_t end = end_of_span(batch, index);
-    mapped<DeviceSpan>(lists.spans_of(batch.pass))[index] = {
+    mapped<params::Span>(lists.spans_of(batch.pass))[index] = {
         first_row, batch.pass == Pass::Keep ? span.kept : span.rows, span.position, span.slot};
     std::copy_n(span.pages.begin(), std::min<size_t>(span.pages.size(), ceil_div(end, kPageTokens)),
                 &mapped<uint32_t>(lists.pages)[index * lists.table_pages]);
     for (uint32_t row = first_row; row < first_row + span.rows; ++row) {
-      mapped<DeviceRow>(lists.rows)[row] = {batch.tokens[row], index};
+      mapped<params::Row>(lists.rows)[row] = {batch.tokens[row], index};
     }
     first_row += span.rows;
   }
@@ -59,9 +59,9 @@ void BatchIo::write_images(const Batch& batch) {
     for (uint32_t position = span.position; position < span.position + span.rows; ++position, ++row) {
       const uint32_t block = position / kIndexBlock * kIndexBlock;
       const uint32_t token = image_at(span.images, position) == nullptr ? batch.tokens[row] : UINT32_MAX;
-      mapped<DeviceRow>(context_.batch.text_rows)[row] = {token, index};
-      mapped<DevicePlace>(context_.batch.places)[row] = {lags_at(span, position), end_of_image(span.images, position),
-                                                         lags_at(span, block), block};
+      mapped<params::Row>(context_.batch.text_rows)[row] = {token, index};
+      mapped<params::Place>(context_.batch.places)[row] = {lags_at(span, position), end_of_image(span.images, position),
+                                                           lags_at(span, block), block};
     }
   }
 }
@@ -75,14 +75,14 @@ void BatchIo::write(std::span<const Output> outputs) {
     const Output& output = outputs[i];
     const auto count = static_cast<uint32_t>(output.adjustments.size());
     const uint32_t mask_words = std::min<size_t>(output.mask.size(), lists.mask_words);
-    mapped<DeviceOutput>(lists.outputs)[i] = {output.row,
-                                              output.candidates,
-                                              output.inverse_temperature,
-                                              first,
-                                              count,
-                                              mask_words,
-                                              static_cast<uint32_t>(output.listed.size()),
-                                              on_device(output.drafting)};
+    mapped<params::Output>(lists.outputs)[i] = {output.row,
+                                                output.candidates,
+                                                output.inverse_temperature,
+                                                first,
+                                                count,
+                                                mask_words,
+                                                static_cast<uint32_t>(output.listed.size()),
+                                                on_device(output.drafting)};
     if (!output.listed.empty()) std::ranges::copy(output.listed, &mapped<uint32_t>(lists.listed)[i * kMaxListed]);
     std::ranges::copy(output.adjustments, mapped<Adjustment>(lists.adjustments).begin() + first);
     std::copy_n(output.mask.begin(), mask_words, &mapped<uint32_t>(lists.masks)[i * lists.mask_words]);
@@ -95,10 +95,10 @@ std::vector<Candidates> BatchIo::read_candidates() const {
   std::vector<Candidates> picked;
   if (!context_.plan.picks()) return picked;
   for (const Wanted& wanted : wanted_) {
-    const DeviceCandidates& found = mapped<DeviceCandidates>(context_.batch.candidates)[picked.size()];
-    picked.push_back({{found.best.begin(), found.best.begin() + wanted.candidates},
-                      found.log_sum_exp,
-                      {found.drafts.begin(), found.drafts.begin() + wanted.drafts}});
+    const params::Candidates& found = mapped<params::Candidates>(context_.batch.candidates)[picked.size()];
+    std::vector<Candidate> best(wanted.candidates);
+    for (uint32_t i = 0; i < wanted.candidates; ++i) best[i] = {found.best[i].token, found.best[i].logit};
+    picked.push_back({std::move(best), found.log_sum_exp, {found.drafts, found.drafts + wanted.drafts}});
   }
   return picked;
 }

@@ -21,17 +21,17 @@ BufferId add_list(Resources& resources, uint64_t count, Placement placement = Pl
 BatchBuffers::BatchBuffers(Resources& resources, const Capacity& capacity, uint32_t vocabulary)
     : table_pages(ceil_div(capacity.context, kPageTokens)),
       mask_words(std::max(ceil_div(vocabulary, 32), 1U)),
-      rows(add_list<DeviceRow>(resources, capacity.rows)),
-      text_rows(add_list<DeviceRow>(resources, capacity.rows)),
-      places(add_list<DevicePlace>(resources, capacity.rows)),
-      spans(add_list<DeviceSpan>(resources, capacity.spans)),
-      kept_spans(add_list<DeviceSpan>(resources, capacity.spans)),
+      rows(add_list<params::Row>(resources, capacity.rows)),
+      text_rows(add_list<params::Row>(resources, capacity.rows)),
+      places(add_list<params::Place>(resources, capacity.rows)),
+      spans(add_list<params::Span>(resources, capacity.spans)),
+      kept_spans(add_list<params::Span>(resources, capacity.spans)),
       pages(add_list<uint32_t>(resources, uint64_t{capacity.spans} * table_pages)),
-      outputs(add_list<DeviceOutput>(resources, capacity.outputs)),
+      outputs(add_list<params::Output>(resources, capacity.outputs)),
       adjustments(add_list<Adjustment>(resources, kMaxAdjustments)),
       masks(add_list<uint32_t>(resources, uint64_t{capacity.outputs} * mask_words)),
       listed(add_list<uint32_t>(resources, uint64_t{capacity.verified_rows} * kMaxListed)),
-      candidates(add_list<DeviceCandidates>(resources, capacity.outputs, Placement::Host)) {}
+      candidates(add_list<params::Candidates>(resources, capacity.outputs, Placement::Host)) {}
 
 BatchShape shape_of(const Batch& batch) {
   const auto spans = static_cast<uint32_t>(batch.spans.size());

@@ -1,61 +1,19 @@
 #pragma once
 
-// A batch as the shaders see it. kernels/common/batch.glsl has the same structs.
+// The buffers through which kernels see a batch, and the shape that decides its dispatches.
 
-#include <array>
 #include <cstdint>
 
+#include "backend/gpu/params/batch.h"
 #include "backend/gpu/resources.h"
 #include "graph/batch.h"
 
 namespace ridge::gpu {
 
-struct DeviceRow {
-  uint32_t token;
-  uint32_t span;
-};
-
-struct DeviceSpan {
-  uint32_t first_row;
-  uint32_t rows;
-  uint32_t position;
-  uint32_t slot;
-};
-
-// A row's RoPE positions are its position minus the lags, so they follow when a draft head moves its span on.
-struct DevicePlace {
-  std::array<uint32_t, 3> lags;
-  uint32_t end_of_image;               // as the function of that name
-  std::array<uint32_t, 3> block_lags;  // of the first token of its block in sparse attention
-  uint32_t block_start;
-};
-
-struct DeviceDrafting {
-  uint32_t count;
-  uint32_t seed_low;
-  uint32_t seed_high;
-  uint32_t position;
-  float top_p;
-  float min_p;
-  uint32_t open_ended;
-};
-
-struct DeviceOutput {
-  uint32_t row;
-  uint32_t candidates;
-  float inverse_temperature;
-  uint32_t first_adjustment;
-  uint32_t adjustments;
-  uint32_t mask_words;  // 0 if every token is allowed
-  uint32_t listed;
-  DeviceDrafting drafting;
-};
-
-struct DeviceCandidates {
-  float log_sum_exp;
-  std::array<Candidate, kMaxCandidates> best;
-  std::array<uint32_t, kMaxDrafts> drafts;
-};
+static_assert(params::kPageTokens == kPageTokens && params::kMaxListed == kMaxListed);
+static_assert(sizeof(params::Candidates::best) == kMaxCandidates * sizeof(Candidate));
+static_assert(sizeof(params::Candidates::drafts) == kMaxDrafts * sizeof(uint32_t));
+static_assert(sizeof(params::Adjustment) == sizeof(Adjustment));
 
 struct BatchBuffers {
   BatchBuffers(Resources& resources, const Capacity& capacity, uint32_t vocabulary);

@@ -8,7 +8,7 @@ target_compile_definitions(ridge_backend_vulkan PRIVATE VK_NO_PROTOTYPES VMA_VUL
                                                         VMA_STATS_STRING_ENABLED=0)
 
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_params.cmake)
-kernel_params(${CMAKE_CURRENT_BINARY_DIR}/params common project experts delta attention sparse rows draft block streams encoder tower pick probes)
+kernel_params(${CMAKE_CURRENT_BINARY_DIR}/params common batch project experts delta attention sparse rows draft block streams encoder tower pick probes)
 
 function(compile_shader output source)
   set_property(DIRECTORY APPEND PROPERTY SHADER_FILES ${output})

@@ -3,8 +3,14 @@
 #include "base/windows/win32.h"
 
 namespace ridge {
+namespace {
+
+constexpr const char* kHipNames[]{"amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"};
+
+}  // namespace
 
 const char* const kVulkanLoader = "vulkan-1.dll";
+const std::span<const char* const> kHipRuntimes = kHipNames;
 const char* const kWebpLibrary = "";
 const char* const kGifLibrary = "";
 

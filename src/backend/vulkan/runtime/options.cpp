@@ -1,31 +1,23 @@
 #include "backend/vulkan/runtime/options.h"
 
+#include "backend/gpu/runtime/options.h"
 #include "backend/vulkan/runtime/adapter.h"
 
 namespace ridge::vulkan {
 namespace {
+
+using gpu::copy_queue_option;
+using gpu::has_second_value;
 
 // The desktop shares the graphics queue, so a small gain is not worth it.
 DeviceOption queue_option() {
   return {.name = "queue", .values = {"compute", "graphics"}, .untuned = "compute", .least_speedup = 1.03};
 }
 
-DeviceOption copy_queue_option() {
-  return {.name = "copy_queue",
-          .values = {"shared", "separate"},
-          .untuned = "separate",
-          .affects = DeviceOption::Affects::OffloadedPrefill};
-}
-
 // Light barriers go beyond what the specification promises, and their kernels take seconds to compile.
 DeviceOption barriers_option() {
   return {
       .name = "barriers", .values = {"full", "light"}, .untuned = "full", .least_speedup = 1.01, .on_first_use = false};
-}
-
-bool has_second_value(const DeviceSettings& settings, const DeviceOption& option) {
-  const auto found = settings.find(option.name);
-  return found != settings.end() && found->second == option.values[1];
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/gpu/kernels/common/shader_type.h"
 #include "backend/gpu/resources.h"
 #include "format/tile_layout.h"
 
@@ -31,9 +32,6 @@ struct Bank {
   params::BankConstants constants() const;
   params::Bank arguments() const;
 };
-
-// The constant by which packing.glsl knows a type. Types that are decoded alike have the same, and share pipelines.
-uint32_t shader_type(WeightType type);
 
 // The buffer from which kernels load the tables of the IQ types. They compute MXFP4's levels.
 BufferId add_code_tables(Resources& resources);

@@ -42,7 +42,7 @@ void store_value(uint run, uint token, vec4 v) {
 }
 #endif
 
-float turned(float x, uint index, uint position, uvec3 lags) {
+float turned(float x, uint index, uint position, Lags lags) {
   if (index >= 2 * PAIRS) return x;
   bool second = ADJACENT_PAIRS ? index % 2 == 1 : index >= PAIRS;
   uint partner = ADJACENT_PAIRS ? index ^ 1 : second ? index - PAIRS : index + PAIRS;
@@ -78,7 +78,8 @@ void main() {
   }
   exchanged[quad] = x;
   barrier();
-  uvec3 lags = ON_AXES ? places[row].lags : uvec3(0);
+  Lags lags = Lags(0, 0, 0);
+  if (ON_AXES) lags = places[row].lags;
   UNROLL(i, 4) x[i] = turned(x[i], quad * 4 + i, position, lags);
   if (GROWTH_RATE != 0 && is_query) x *= 1 + GROWTH_RATE * log(float(1 + position / GROWTH_PERIOD));
 #if CODED

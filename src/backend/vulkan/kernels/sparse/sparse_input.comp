@@ -46,7 +46,9 @@ float epsilon_of(uint kind) {
 uint position_of_pair(uint pair, uint at) {
   if (!ON_AXES) return at;
   Place place = places[row];
-  return position_on_axis(at, at == place.block_start ? place.block_lags : place.lags, frequencies[PAIRS + pair]);
+  Lags lags = place.lags;
+  if (at == place.block_start) lags = place.block_lags;
+  return position_on_axis(at, lags, frequencies[PAIRS + pair]);
 }
 
 vec4 normed_and_turned(vec4 x, uint kind, uint at) {
