@@ -67,6 +67,9 @@ endif()
 
 add_subdirectory(packaging)
 
+if(RIDGE_LINT OR RIDGE_HIP_CHIPS MATCHES "sm_")
+  add_subdirectory(tools/hip_on_cuda)
+endif()
 if(RIDGE_LINT)
   add_subdirectory(tools/emulator EXCLUDE_FROM_ALL)
 endif()
