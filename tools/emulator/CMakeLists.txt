@@ -29,6 +29,14 @@ target_link_libraries(emulator_amdgpu PUBLIC emulator_core)
 
 add_library(radeon_emulator MODULE loader/hooks.cpp loader/vulkan_driver.cpp)
 target_link_libraries(radeon_emulator PRIVATE emulator_amdgpu)
+# The library is preloaded, so under this name it is also what a program gets that opens HIP's runtime.
+if(HIP_HEADERS)
+  file(GLOB hip_sources hip/*.cpp)
+  target_sources(radeon_emulator PRIVATE ${hip_sources})
+  target_include_directories(radeon_emulator SYSTEM PRIVATE ${HIP_HEADERS})
+  target_compile_definitions(radeon_emulator PRIVATE __HIP_PLATFORM_AMD__)
+  target_link_options(radeon_emulator PRIVATE LINKER:-soname,libamdhip64.so.7)
+endif()
 add_library(radeon_entry MODULE loader/entry.cpp)
 
 # The emulator's own tests plant their faults through these.

@@ -7,6 +7,7 @@ MIB, GIB = 1 << 20, 1 << 30
 
 @dataclass(frozen=True)
 class Chip:
+    name: str
     shim_name: str  # of the device that Mesa's stand-in for the kernel presents
     version: tuple[int, int, int]
     vram: int
@@ -16,8 +17,8 @@ class Chip:
 
 
 CHIPS = {
-    "gfx1030": Chip("navi21", (10, 3, 0), 16 * GIB, 30, 1024),
-    "gfx1100": Chip("navi31", (11, 0, 0), 24 * GIB, 48, 1536),
-    "gfx1151": Chip("strix1", (11, 5, 1), 512 * MIB, 20, 1536, integrated=True),
-    "gfx1201": Chip("gfx1201", (12, 0, 1), 16 * GIB, 32, 1536),
+    "gfx1030": Chip("AMD Radeon RX 6800", "navi21", (10, 3, 0), 16 * GIB, 30, 1024),
+    "gfx1100": Chip("AMD Radeon RX 7900 XTX", "navi31", (11, 0, 0), 24 * GIB, 48, 1536),
+    "gfx1151": Chip("AMD Radeon 8060S Graphics", "strix1", (11, 5, 1), 512 * MIB, 20, 1536, integrated=True),
+    "gfx1201": Chip("AMD Radeon RX 9070 XT", "gfx1201", (12, 0, 1), 16 * GIB, 32, 1536),
 }

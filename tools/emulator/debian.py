@@ -14,6 +14,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ridge"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 SUITES = {"25.0": "trixie", "newest": "sid"}
+HIP_SUITE = "forky"
 # Neither the toolchain's libraries nor the emulator's must reach apt.
 CLEAN_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
 
@@ -110,6 +111,21 @@ def mesa_libraries(version: str) -> Path:
     """The folder of RADV, of Mesa's stand-in for the kernel's device, and of all that they need."""
     packages = ["mesa-vulkan-drivers", "mesa-drm-shim", "libvulkan1"]
     return unpacked(f"mesa-{version}", SUITES[version], packages) / LIBRARIES
+
+
+def unpacked_alone(name: str, suite: str, packages: list[str]) -> Path:
+    """Without what they depend on."""
+
+    def unpack(root: Path, scratch: Path) -> None:
+        output_of(*private_apt("deb", suite, scratch), "download", *packages, folder=scratch)
+        for package in scratch.glob("*.deb"):
+            output_of("dpkg-deb", "--extract", package, root)
+
+    return made_once(CACHE / name, unpack)
+
+
+def hip_headers() -> Path:
+    return unpacked_alone("hip-headers", HIP_SUITE, ["libamdhip64-dev"]) / "usr/include"
 
 
 def llama_cpp() -> Path:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chips import CHIPS
-from debian import CACHE, made_once, mesa_libraries
+from debian import CACHE, hip_headers, made_once, mesa_libraries
 
 SOURCES = Path(__file__).resolve().parent
 ROOT = SOURCES.parents[1]
@@ -39,6 +39,7 @@ def built_emulator() -> Path:
     def build(result: Path, scratch: Path) -> None:
         folders = [f"-DCMAKE_{kind}_OUTPUT_DIRECTORY={result}" for kind in ("LIBRARY", "RUNTIME")]
         configure = ["-S", str(SOURCES), "-B", str(scratch), "-G", "Ninja", "-DCMAKE_CXX_FLAGS=-O1", *folders]
+        configure.append(f"-DHIP_HEADERS={hip_headers()}")
         if shutil.which("ccache"):
             configure.append("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
         for arguments in (configure, ["--build", str(scratch), "--parallel", str(len(os.sched_getaffinity(0)))]):
@@ -57,6 +58,8 @@ def on_radeon(run: Run, command: list[str]) -> tuple[list[str], dict[str, str]]:
     loader = newest / "ld-linux-x86-64.so.2"
     settings = {
         "CHIP": run.gpu,
+        "NAME": CHIPS[run.gpu].name,
+        "PROCESSORS": CHIPS[run.gpu].processors,
         "MACHINE": run.machine.resolve(),
         "WORK": run.work,
         "LOG": run.log.resolve() if run.log else "",

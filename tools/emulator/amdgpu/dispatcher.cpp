@@ -33,8 +33,12 @@ void Dispatcher::dispatch(const Launch& launch) {
        << std::flush;
 }
 
-void Dispatcher::barrier() {
-  if (gpu_ != nullptr) gpu_->barrier();
+void Dispatcher::note_copy(const void* to, const void* from, uint64_t bytes, const Order& order) {
+  if (work_ == Work::All) gpu_->note_copy(to, from, bytes, order);
+}
+
+void Dispatcher::barrier(const DispatchSet& ended) {
+  if (gpu_ != nullptr) gpu_->barrier(ended);
 }
 
 bool Dispatcher::skips_copy_of(uint64_t bytes) const {

@@ -13,7 +13,8 @@ class Dispatcher {
   Dispatcher();
 
   void dispatch(const Launch& launch);
-  void barrier();
+  void note_copy(const void* to, const void* from, uint64_t bytes, const Order& order);
+  void barrier(const DispatchSet& ended = {});
   // Without the work, large buffers stay untouched and so take up no RAM.
   bool skips_copy_of(uint64_t bytes) const;
 

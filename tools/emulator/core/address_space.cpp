@@ -17,7 +17,10 @@ std::byte* checked(void* mapping) {
 }  // namespace
 
 std::byte* address_space() {
-  static std::byte* const start = checked(mmap(nullptr, kAddressMask + 1, PROT_NONE, MAP_PRIVATE | kUnbacked, -1, 0));
+  static std::byte* const start = [] {
+    std::byte* room = checked(mmap(nullptr, 2 * (kAddressMask + 1), PROT_NONE, MAP_PRIVATE | kUnbacked, -1, 0));
+    return room + (-reinterpret_cast<uint64_t>(room) & kAddressMask);
+  }();
   return start;
 }
 

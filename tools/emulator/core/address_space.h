@@ -10,6 +10,7 @@ namespace emulator {
 // Drivers fill each half of the 48-bit space from one end, so the low bits tell their addresses apart.
 inline constexpr uint64_t kAddressMask = (uint64_t{1} << 40) - 1;
 
+// It is aligned to its size, so a pointer into it is also an address for the GPU.
 std::byte* address_space();
 
 template <class T = std::byte>

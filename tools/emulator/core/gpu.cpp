@@ -124,7 +124,7 @@ class Gpu::Processor {
   Counts dispatch(const Launch& launch, bool sampled) {
     RunningKernel kernel(launch.name);
     Program program(decoders_[launch.wave_size / 64], launch.code);
-    if (!sampled) recent_writes_.start_dispatch(launch.name);
+    if (!sampled) recent_writes_.start_dispatch(launch.name, launch.order);
     const unsigned host_float_mode = _mm_getcsr();
     Counts counts;
     Extent id;
@@ -144,7 +144,14 @@ class Gpu::Processor {
     return counts;
   }
 
-  void barrier() { recent_writes_.pass_barrier(); }
+  void note_copy(const void* to, const void* from, uint64_t bytes, const Order& order) {
+    const RunningKernel copy("a copy");
+    recent_writes_.start_dispatch(copy.name, order);
+    if (from != nullptr) recent_writes_.check_load(reinterpret_cast<uint64_t>(from), bytes);
+    recent_writes_.note_store(reinterpret_cast<uint64_t>(to), bytes);
+  }
+
+  void barrier(const DispatchSet& ended) { recent_writes_.pass_barrier(ended); }
 
  private:
   // Kernels often read padding and drop it. So the workgroup runs again with other bytes there, and must store the
@@ -226,6 +233,10 @@ Counts Gpu::run(const Launch& launch) { return processor_->dispatch(launch, fals
 
 Counts Gpu::sample(const Launch& launch) { return processor_->dispatch(launch, true); }
 
-void Gpu::barrier() { processor_->barrier(); }
+void Gpu::note_copy(const void* to, const void* from, uint64_t bytes, const Order& order) {
+  processor_->note_copy(to, from, bytes, order);
+}
+
+void Gpu::barrier(const DispatchSet& ended) { processor_->barrier(ended); }
 
 }  // namespace emulator

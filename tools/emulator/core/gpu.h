@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/counts.h"
+#include "core/order.h"
 
 namespace emulator {
 
@@ -25,6 +26,7 @@ struct Launch {
   Extent last_threads{};  // in the last workgroup of each dimension, or 0 if that is whole
   Extent first_group{};
   Extent end_group{};
+  Order order;
 
   uint32_t vector_registers() const { return ((resources[0] & 63) + 1) * (wave_size == 32 ? 8 : 4); }
   uint32_t shared_bytes() const { return (resources[1] >> 15 & 511) * 512; }
@@ -40,8 +42,10 @@ class Gpu {
   Counts run(const Launch& launch);
   // Runs only the first workgroup, and counts everything. Since results are then wrong, nothing is checked.
   Counts sample(const Launch& launch);
-  // Waits for the dispatches so far.
-  void barrier();
+  // Checks a copy or a fill that the caller makes, as if it were a dispatch. A fill has no `from`.
+  void note_copy(const void* to, const void* from, uint64_t bytes, const Order& order);
+  // Waits for these dispatches, or for all so far.
+  void barrier(const DispatchSet& ended);
 
  private:
   class Processor;

@@ -6,7 +6,7 @@
 
 namespace emulator {
 
-void RecentWrites::start_dispatch(std::string_view kernel) {
+void RecentWrites::start_dispatch(std::string_view kernel, const Order& order) {
   if (!dispatches_.empty()) {
     std::vector<Range>& ranges = dispatches_.back().ranges;
     std::ranges::sort(ranges, {}, &Range::start);
@@ -17,13 +17,19 @@ void RecentWrites::start_dispatch(std::string_view kernel) {
     }
     ranges = std::move(joined);
   }
-  dispatches_.push_back({std::string(kernel)});
+  unordered_.clear();
+  for (size_t i = 0; i < dispatches_.size(); ++i) {
+    if (!order.follows || !order.follows(dispatches_[i].number)) unordered_.push_back(i);
+  }
+  dispatches_.push_back({std::string(kernel), order.number});
 }
 
-void RecentWrites::pass_barrier() { dispatches_.clear(); }
+void RecentWrites::pass_barrier(const DispatchSet& ended) {
+  std::erase_if(dispatches_, [&](const Dispatch& dispatch) { return !ended || ended(dispatch.number); });
+}
 
 const RecentWrites::Dispatch* RecentWrites::writer_of(uint64_t address, uint64_t bytes) const {
-  for (size_t i = 0; i + 1 < dispatches_.size(); ++i) {
+  for (const size_t i : unordered_) {
     const std::vector<Range>& ranges = dispatches_[i].ranges;
     const auto next = std::ranges::upper_bound(ranges, address, {}, &Range::end);
     if (next != ranges.end() && next->start < address + bytes) return &dispatches_[i];

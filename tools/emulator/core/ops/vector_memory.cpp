@@ -46,10 +46,31 @@ void observe(Wave& wave, Kind kind, const Access& access, unsigned bytes) {
   }
 }
 
+// `BaseSource` is the operand with the scalar offset.
+template <unsigned BaseSource>
+void access_scratch(Wave& wave, const Instruction& instruction) {
+  wave.scratch.resize(2 * kLanes * kScratchBytesOfLane);
+  const uint32_t base = wave.scalar(instruction.sources[BaseSource]) + instruction.immediate;
+  const uint32_t last = kScratchBytesOfLane - instruction.transfer.bytes;
+  for (unsigned half = 0; half < wave.halves; ++half) {
+    Row room;
+    const Row& offsets = read(wave, instruction, kAddressSource, half, room);
+    const auto start = reinterpret_cast<uint64_t>(&wave.scratch[half * kLanes * kScratchBytesOfLane]);
+    Access access;
+    access.lanes = wave.exec(half);
+    if ((access.lanes & lanes_where([&](unsigned lane) { return base + offsets[lane] > last; })) != 0)
+      stop("a lane's scratch memory ends at 16 KiB here");
+    for (unsigned lane = 0; lane < kLanes; ++lane)
+      access.addresses[lane] = start + lane * kScratchBytesOfLane + (base + offsets[lane]);
+    transfer(wave, instruction, half, access, instruction.transfer.bytes);
+  }
+}
+
 void access_buffer(Wave& wave, const Instruction& instruction) {
   const Operand& descriptor = instruction.sources[kBaseSource];
+  // A buffer that is indexed by lane is how LLVM reaches scratch memory on RDNA2.
+  if (bit_field(wave.scalars[descriptor.index + 3], 23, 1) != 0) return access_scratch<kExtraSource>(wave, instruction);
   // With no index, the stride plays no part. A shader's own constants have an address's sign bits in its place.
-  if (bit_field(wave.scalars[descriptor.index + 3], 23, 1) != 0) stop("buffers that index by lane are not emulated");
   const BufferDescriptor buffer(wave, descriptor);
   const uint32_t scalar_offset = wave.scalar(instruction.sources[kExtraSource]);
   const auto start = reinterpret_cast<uint64_t>(at_address(buffer.address)) + scalar_offset;
@@ -113,24 +134,6 @@ void load_transposed(Wave& wave, const Instruction& instruction) {
   }
 }
 
-void access_scratch(Wave& wave, const Instruction& instruction) {
-  wave.scratch.resize(2 * kLanes * kScratchBytesOfLane);
-  const uint32_t base = wave.scalar(instruction.sources[kBaseSource]) + instruction.immediate;
-  const uint32_t last = kScratchBytesOfLane - instruction.transfer.bytes;
-  for (unsigned half = 0; half < wave.halves; ++half) {
-    Row room;
-    const Row& offsets = read(wave, instruction, kAddressSource, half, room);
-    const auto start = reinterpret_cast<uint64_t>(&wave.scratch[half * kLanes * kScratchBytesOfLane]);
-    Access access;
-    access.lanes = wave.exec(half);
-    if ((access.lanes & lanes_where([&](unsigned lane) { return base + offsets[lane] > last; })) != 0)
-      stop("a lane's scratch memory ends at 16 KiB here");
-    for (unsigned lane = 0; lane < kLanes; ++lane)
-      access.addresses[lane] = start + lane * kScratchBytesOfLane + (base + offsets[lane]);
-    transfer(wave, instruction, half, access, instruction.transfer.bytes);
-  }
-}
-
 bool returns_data(Kind kind, const Assembly& assembly) {
   if (kind != Kind::Atomic) return kind == Kind::Load;
   return assembly.has("glc") || assembly.modifier("th").value_or("").find("RETURN") != std::string_view::npos;
@@ -183,7 +186,7 @@ void define_vector_memory(Opcodes& opcodes) {
         build_buffer(form, assembly, instruction);
       });
       opcodes.define({"global_" + name}, flat(access_global, form));
-      opcodes.define({"scratch_" + name}, flat(access_scratch, form));
+      opcodes.define({"scratch_" + name}, flat(access_scratch<kBaseSource>, form));
     }
   }
   static const TransferForm any_load;
