@@ -81,6 +81,11 @@ DEVICE float dot_halves(Uint4 a, Uint4 b, float sum) {
   return sum;
 }
 
+DEVICE int dot_words(Uint4 a, Uint4 b, int sum) {
+  UNROLL(i, 4) sum = dot_bytes(a[i], b[i], sum);
+  return sum;
+}
+
 // Four signed bytes from values within [-127, 127]. Adding 1.5 * 2^23 leaves the rounded integer in the low bits.
 DEVICE uint pack_bytes(Float4 v) {
   const auto bits = bit_cast<Uint4>(v + 12582912.0F);

@@ -11,6 +11,9 @@ namespace ridge::hip {
 struct Unpacked {
   Codes codes;
   Affine map;
+
+  // Weights 4i to 4i + 3.
+  DEVICE Float4 weights(uint i) const { return unpack_bytes(codes.quad(i)) * map.scale[i / 4] - map.offset[i / 4]; }
 };
 
 // Reads the rows of one tile. All lanes must have the same type, and it is cheapest if they have the same tile too.
@@ -23,9 +26,9 @@ class TileReader {
   DEVICE uint blocks() const { return blocks_; }
 
   // The same with a type that the compiler knows.
-  DEVICE TileReader as(WeightType type) const {
+  DEVICE TileReader as(KnownType type) const {
     TileReader known = *this;
-    known.type_ = {gpu::shader_type(type)};
+    known.type_ = {type.word};
     return known;
   }
 
@@ -34,6 +37,7 @@ class TileReader {
   DEVICE TileReader afresh() const {
     TileReader copy = *this;
     copy.type_ = {opaque(type_.word)};
+    copy.blocks_ = opaque(blocks_);
     return copy;
   }
 
@@ -48,24 +52,13 @@ class TileReader {
   }
 
   // Not for float types.
-  DEVICE Block fetch_block(uint row, uint index) const {
-    Block block{};
-    UNROLL(i, 2) {
-      if (i < code_words()) block.words[i] = tile_[(index * code_words() + i) * 32 + row];
-    }
-    UNROLL(i, 3) {
-      if (i < high_uints()) block.high[i] = uints(high_plane())[(index * high_uints() + i) * 32 + row];
-    }
-    if (const uint bits = type_.extra_bits(); bits > 0) {
-      block.extra[0] = uints(extra_plane())[(index * bits & ~31) + row];
-      block.extra[1] = uints(extra_plane())[((index * bits + bits - 1) & ~31) + row];
-      block.extra_shift = index * bits % 32;
-    }
-    const uint set = index >> type_.factor_shift();
-    if (stored_halves() == 1) block.factors.x = tile_.from(factor_plane()).as<const uint16_t>()[set * 32 + row];
-    if (stored_halves() >= 2) block.factors.x = uints(factor_plane())[set * stored_halves() * 16 + row];
-    if (stored_halves() == 4) block.factors.y = uints(factor_plane())[set * 64 + 32 + row];
-    return block;
+  DEVICE Block fetch_block(uint row, uint index) const { return fetch_after(row, 0, index); }
+
+  // The same by its place in a unit, where a constant place costs no instruction. Past the row's end, this repeats the
+  // last block.
+  DEVICE Block fetch_block(uint row, uint unit, uint place) const {
+    const bool whole_units = 1U << type_.factor_shift() == kUnitRuns;
+    return fetch_after(row, unit * kUnitRuns, whole_units ? place : min(place, blocks_ - 1 - unit * kUnitRuns));
   }
 
   // `place` counts the block within its unit.
@@ -89,19 +82,49 @@ class TileReader {
     last = widened(word.zw);
   }
 
+  // With one branch for all of its loads, so that they wait together.
+  DEVICE void read_float_block(uint row, uint index, Float4 (&values)[8]) const {
+    const auto read = [&](const TileReader& known) INLINED {
+      UNROLL(i, 4) known.read_floats(row, index, i, values[2 * i], values[2 * i + 1]);
+    };
+    if (type_.is(WeightType::F32)) return read(as(WeightType::F32));
+    if (type_.is(WeightType::F16)) return read(as(WeightType::F16));
+    read(as(WeightType::BF16));
+  }
+
   // Any type's weights.
   DEVICE void read_block(uint row, uint index, Float4 (&values)[8]) const {
-    if (type_.is_float()) {
-      UNROLL(i, 4) read_floats(row, index, i, values[2 * i], values[2 * i + 1]);
-      return;
-    }
+    if (type_.is_float()) return read_float_block(row, index, values);
     const Unpacked unpacked = read_codes(row, index);
-    UNROLL(i, 8) {
-      values[i] = unpack_bytes(unpacked.codes.quad(i)) * unpacked.map.scale[i / 4] - unpacked.map.offset[i / 4];
-    }
+    UNROLL(i, 8) values[i] = unpacked.weights(i);
   }
 
  private:
+  // `first` starts a unit, and `index` counts from there.
+  DEVICE Block fetch_after(uint row, uint first, uint index) const {
+    Block block{};
+    const auto words = tile_.from(first * code_words() * 32);
+    UNROLL(i, 2) {
+      if (i < code_words()) block.words[i] = words[(index * code_words() + i) * 32 + row];
+    }
+    const auto high = uints(high_plane() + first * high_uints() * 8);
+    UNROLL(i, 3) {
+      if (i < high_uints()) block.high[i] = high[(index * high_uints() + i) * 32 + row];
+    }
+    if (const uint bits = type_.extra_bits(); bits > 0) {
+      const uint bit = (first + index) * bits;
+      block.extra[0] = uints(extra_plane())[(bit & ~31) + row];
+      block.extra[1] = uints(extra_plane())[((bit + bits - 1) & ~31) + row];
+      block.extra_shift = bit % 32;
+    }
+    const auto factors = uints(factor_plane() + (first >> type_.factor_shift()) * stored_halves() * 4);
+    const uint set = index >> type_.factor_shift();
+    if (stored_halves() == 1) block.factors.x = factors.as<const uint16_t>()[set * 32 + row];
+    if (stored_halves() >= 2) block.factors.x = factors[set * stored_halves() * 16 + row];
+    if (stored_halves() == 4) block.factors.y = factors[set * 64 + 32 + row];
+    return block;
+  }
+
   DEVICE Float4 widened(Uint2 pairs) const {
     if (type_.is(WeightType::F16)) return unpack_halves(pairs);
     return bit_cast<Float4>(Uint4{pairs.x << 16, pairs.x & 0xFFFF0000, pairs.y << 16, pairs.y & 0xFFFF0000});

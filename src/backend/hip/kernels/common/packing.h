@@ -8,11 +8,18 @@
 
 namespace ridge::hip {
 
+// The optimiser would leave a call of gpu::shader_type in the kernel, and so not know the type.
+struct KnownType {
+  consteval KnownType(WeightType type) : word(gpu::shader_type(type)) {}
+
+  uint word;
+};
+
 // A row of the table of types, as gpu::shader_type packs it.
 struct Type {
   uint word;
 
-  DEVICE bool is(WeightType type) const { return word == gpu::shader_type(type); }
+  DEVICE bool is(KnownType type) const { return word == type.word; }
   DEVICE bool is_float() const { return field(0, 3) > uint(Coding::Trits); }
   DEVICE Coding coding() const { return Coding(field(0, 3)); }
   DEVICE uint packed_uints() const { return field(3, 4); }
@@ -29,6 +36,7 @@ struct Type {
   DEVICE uint extra_bits() const { return word >> 27; }
   DEVICE bool has_offset() const { return has_minimum() || centre() != 0; }
   DEVICE bool has_header() const { return multiple_bits() == 8 && extra_bits() == 0; }
+  DEVICE bool may_be_rotated() const { return has_minimum() && multiple_bits() == 0; }
 
   DEVICE uint field(uint first, uint bits) const { return word >> first & ((1U << bits) - 1); }
 };

@@ -42,6 +42,9 @@ DEVICE uint opaque(uint value) {
   return value;
 }
 
+// The compiler schedules no instruction across this.
+DEVICE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
+
 // For the workgroup. It orders shared memory alone, so that loads from global memory stay in flight.
 DEVICE void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
@@ -77,6 +80,13 @@ DEVICE uint word_of_lane_xor(uint word, uint mask) {
 DEVICE uint word_of_lane(uint word, uint lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, word); }
 DEVICE uint ballot(bool set) { return __builtin_amdgcn_ballot_w32(set); }
 
+// All 32 lanes must take part.
+DEVICE uint largest_word(uint word) {
+#pragma unroll
+  for (uint mask = 1; mask < 32; mask *= 2) word = __builtin_elementwise_max(word, word_of_lane_xor(word, mask));
+  return uniform(word);
+}
+
 // Each byte of `choices`, from 0 to 7, names a byte of the two words.
 DEVICE uint choose_bytes(uint low, uint high, uint choices) { return __builtin_amdgcn_perm(high, low, choices); }
 
@@ -111,6 +121,7 @@ DEVICE uint group_y() { return __nvvm_read_ptx_sreg_ctaid_y(); }
 DEVICE uint group_z() { return __nvvm_read_ptx_sreg_ctaid_z(); }
 DEVICE uint uniform(uint value) { return value; }
 DEVICE uint opaque(uint value) { return value; }
+DEVICE void keep_order() {}
 DEVICE void barrier() { __syncthreads(); }
 DEVICE void memory_barrier() { __syncthreads(); }
 DEVICE void wave_barrier() { __nvvm_bar_warp_sync(kAllLanes); }
@@ -118,6 +129,7 @@ DEVICE void device_fence() { __nvvm_membar_gl(); }
 DEVICE uint word_of_lane_xor(uint word, uint mask) { return __nvvm_shfl_sync_bfly_i32(kAllLanes, word, mask, 31); }
 DEVICE uint word_of_lane(uint word, uint lane) { return __nvvm_shfl_sync_idx_i32(kAllLanes, word, lane, 31); }
 DEVICE uint ballot(bool set) { return __nvvm_vote_ballot_sync(kAllLanes, set); }
+DEVICE uint largest_word(uint word) { return __nvvm_redux_sync_umax(word, kAllLanes); }
 
 // This instruction takes its choices as nibbles.
 DEVICE uint choose_bytes(uint low, uint high, uint choices) {
