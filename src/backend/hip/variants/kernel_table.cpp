@@ -10,7 +10,8 @@ namespace ridge::hip {
 const std::vector<KernelEntry>& kernel_table() {
   static const std::vector<KernelEntry> table = [] {
     std::vector<KernelEntry> all;
-    for (const auto family : {attention_kernels, delta_kernels, experts_kernels, plain_kernels, project_kernels})
+    for (const auto family :
+         {attention_kernels, decode_kernels, delta_kernels, experts_kernels, plain_kernels, project_kernels})
       std::ranges::move(family(), std::back_inserter(all));
     return all;
   }();

@@ -44,6 +44,7 @@ KernelEntry kernel(std::string_view shader, std::string_view module, Form form) 
 
 // Each is in the file of that name in this folder.
 std::vector<KernelEntry> attention_kernels();
+std::vector<KernelEntry> decode_kernels();
 std::vector<KernelEntry> delta_kernels();
 std::vector<KernelEntry> experts_kernels();
 std::vector<KernelEntry> plain_kernels();

@@ -54,6 +54,9 @@ DEVICE T fma(T a, T b, T c) {
   return __builtin_elementwise_fma(a, b, c);
 }
 
+// Has the value computed here. The compiler may otherwise put that off, and keep all its operands in registers.
+DEVICE float settled(float value) { return bit_cast<float>(opaque_per_lane(bit_cast<uint>(value))); }
+
 DEVICE constexpr uint ceil_div(uint a, uint b) { return (a + b - 1) / b; }
 
 DEVICE float largest(Float4 v) { return max(max(v.x, v.y), max(v.z, v.w)); }

@@ -54,12 +54,8 @@ class TileReader {
   // Not for float types.
   DEVICE Block fetch_block(uint row, uint index) const { return fetch_after(row, 0, index); }
 
-  // The same by its place in a unit, where a constant place costs no instruction. Past the row's end, this repeats the
-  // last block.
-  DEVICE Block fetch_block(uint row, uint unit, uint place) const {
-    const bool whole_units = 1U << type_.factor_shift() == kUnitRuns;
-    return fetch_after(row, unit * kUnitRuns, whole_units ? place : min(place, blocks_ - 1 - unit * kUnitRuns));
-  }
+  // The same by its place in a unit, where a constant place costs no instruction.
+  DEVICE Block fetch_block(uint row, uint unit, uint place) const { return fetch_after(row, unit * kUnitRuns, place); }
 
   // `place` counts the block within its unit.
   DEVICE Unpacked unpack(Uint4 header, const Block& block, uint place) const {
@@ -176,6 +172,13 @@ DEVICE TileReader open_tile(params::In words, params::In tables, const params::B
 template <WeightType... kListed, class Known, class Any>
 DEVICE void with_type(const TileReader& reader, Known known, Any any) {
   if (!((reader.type().is(kListed) && (known(reader.as(kListed)), true)) || ...)) any(reader);
+}
+
+// The same for one unit, but one that the row's end cuts short always goes to any(reader).
+template <WeightType... kListed, class Known, class Any>
+DEVICE void with_type_of_unit(const TileReader& reader, uint unit, Known known, Any any) {
+  const bool whole = (unit + 1) * kUnitRuns <= reader.blocks();
+  if (!whole || !((reader.type().is(kListed) && (known(reader.as(kListed)), true)) || ...)) any(reader);
 }
 
 }  // namespace ridge::hip

@@ -42,6 +42,20 @@ DEVICE uint opaque(uint value) {
   return value;
 }
 
+// The same for a value that differs between lanes.
+DEVICE uint opaque_per_lane(uint value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+
+// A kernel's argument, to be read again. Keeping all of a large one would take too many scalar registers.
+template <class Argument>
+DEVICE const Argument& reread(const Argument& /*argument*/) {
+  auto* address = (const UNCHANGING_MEMORY Argument*)__builtin_amdgcn_kernarg_segment_ptr();
+  asm volatile("" : "+s"(address));
+  return *(const Argument*)address;
+}
+
 // The compiler schedules no instruction across this.
 DEVICE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
 
@@ -121,6 +135,14 @@ DEVICE uint group_y() { return __nvvm_read_ptx_sreg_ctaid_y(); }
 DEVICE uint group_z() { return __nvvm_read_ptx_sreg_ctaid_z(); }
 DEVICE uint uniform(uint value) { return value; }
 DEVICE uint opaque(uint value) { return value; }
+DEVICE uint opaque_per_lane(uint value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+template <class Argument>
+DEVICE const Argument& reread(const Argument& argument) {
+  return argument;
+}
 DEVICE void keep_order() {}
 DEVICE void barrier() { __syncthreads(); }
 DEVICE void memory_barrier() { __syncthreads(); }
