@@ -105,7 +105,27 @@ def choice(comparison):
     return f"{comparison}\nv_cndmask_b32 v4, 0, 1, VCC"
 
 
+def quotient(a, b):
+    return bits32(np.float32(f32(a)) / np.float32(f32(b)))
+
+
+# What LLVM makes of v1 / v2.
+DIVISION = """v_div_scale_f32 v5, null, v2, v2, v1
+v_rcp_f32 v6, v5
+v_fma_f32 v7, -v5, v6, 1.0
+v_fmac_f32 v6, v7, v6
+v_div_scale_f32 v7, VCC, v1, v2, v1
+v_mul_f32 v8, v7, v6
+v_fma_f32 v9, -v5, v8, v7
+v_fmac_f32 v8, v9, v6
+v_fma_f32 v5, -v5, v8, v7
+v_div_fmas_f32 v5, v5, v6, v8
+v_div_fixup_f32 v4, v5, v2, v1"""
+
 INTEGERS = [
+    ("s_mov_b32 m0, 2\nv_movrels_b32 v4, v1", lambda a, b, c: c),
+    ("s_mov_b32 m0, 3\nv_movreld_b32 v1, v2", lambda a, b, c: b),
+    ("v_add_co_u32 v5, VCC, s0, v0\nv_mov_b32 v6, s1\nflat_load_dword v4, v[5:6]", lambda a, b, c: a),
     ("v_add_nc_u32 v4, v1, v2 clamp", lambda a, b, c: min(a + b, MASK)),
     ("v_sub_nc_u32 v4, v1, v2 clamp", lambda a, b, c: max(a - b, 0)),
     ("v_subrev_nc_u32 v4, v1, v2", lambda a, b, c: b - a),
@@ -149,6 +169,12 @@ INTEGERS = [
 ]
 
 FLOATS = [
+    (DIVISION, lambda a, b, c: quotient(a, b)),
+    (
+        "v_minimummaximum_f32 v4, |v1|, |v2|, |v3|",
+        lambda a, b, c: bits32(np.maximum(np.minimum(abs(f32(a)), abs(f32(b))), abs(f32(c)))),
+        RDNA4,
+    ),
     ("v_subrev_f32 v4, -v1, |v2|", lambda a, b, c: bits32(abs(f32(b)) + f32(a))),
     ("v_mul_f32 v4, v1, v2 clamp", lambda a, b, c: bits32(min(p, 1) if (p := f32(bits32(f32(a) * f32(b)))) > 0 else 0)),
     ("v_fmac_f32 v4, v1, v2", lambda a, b, c: bits32(f32(a) * f32(b) + f32(OLD))),
@@ -256,6 +282,8 @@ COMPARISONS = {"lg": operator.ne} | {name: getattr(operator, name) for name in (
 
 # Each gives the result and SCC.
 SCALARS = [
+    ("s_mov_b32 m0, 1\ns_movrels_b32 s12, s10", lambda a, b: (b, True)),
+    ("s_mov_b32 m0, 1\ns_movreld_b32 s11, s10", lambda a, b: (a, True)),
     ("s_addc_u32 s12, s10, s11", lambda a, b: (a + b + 1, a + b + 1 > MASK)),
     ("s_subb_u32 s12, s10, s11", lambda a, b: (a - b - 1, b + 1 > a)),
     ("s_add_i32 s12, s10, s11", lambda a, b: overflowing(signed(a) + signed(b))),

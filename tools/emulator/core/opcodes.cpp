@@ -6,9 +6,9 @@ namespace emulator {
 
 Opcodes::Opcodes() {
   for (const auto define_family :
-       {define_comparisons, define_control, define_conversions, define_cross_lane, define_float, define_integer,
-        define_lane_masks, define_matrix, define_packed, define_scalar, define_scalar_memory, define_shared_memory,
-        define_vector_memory, define_wide})
+       {define_comparisons, define_control, define_conversions, define_cross_lane, define_division, define_float,
+        define_integer, define_lane_masks, define_matrix, define_packed, define_relative_moves, define_scalar,
+        define_scalar_memory, define_shared_memory, define_vector_memory, define_wide})
     define_family(*this);
 }
 

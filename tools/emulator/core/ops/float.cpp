@@ -64,6 +64,8 @@ void define_extremes(Opcodes& opcodes) {
   define("minimum", each_lane([](float a, float b) { return minimum(a, b); }));
   define("maximum", each_lane([](float a, float b) { return maximum(a, b); }));
   define("minimum3", each_lane([](float a, float b, float c) { return minimum(minimum(a, b), c); }));
+  define("minimummaximum", each_lane([](float a, float b, float c) { return maximum(minimum(a, b), c); }));
+  define("maximumminimum", each_lane([](float a, float b, float c) { return minimum(maximum(a, b), c); }));
   define("maximum3", each_lane([](float a, float b, float c) { return maximum(maximum(a, b), c); }));
 }
 

@@ -137,7 +137,7 @@ void multiply_add(Wave& wave, const Instruction& instruction) {
   }
 }
 
-// From the peak rates that AMD advertises.
+// From the peak rates that AMD advertises. RDNA4 reaches that of 4 bits only with the instruction of twice the depth.
 constexpr unsigned cycles_of(Generation generation, Element input) {
   if (generation == 11) return input == Element::Int4 ? 16 : 32;
   return bits_of(input) == 16 ? 16 : 8;

@@ -166,7 +166,7 @@ void build_flat(Handler run, const TransferForm& form, const Assembly& assembly,
   Operand& address = instruction.sources[kAddressSource] = assembly.source(position++);
   if (address.registers == 2) address.type = Type::B64;
   if (form.transfer.kind != Kind::Load) instruction.sources[kDataSource] = assembly.source(position++);
-  instruction.sources[kBaseSource] = assembly.source(position++);
+  if (!assembly.name().starts_with("flat_")) instruction.sources[kBaseSource] = assembly.source(position++);
   if (position != assembly.operand_count()) assembly.refuse("way of addressing");
   finish(form, assembly, instruction);
 }
@@ -185,7 +185,8 @@ void define_vector_memory(Opcodes& opcodes) {
       opcodes.define({"buffer_" + name}, [&form](const Assembly& assembly, Instruction& instruction) {
         build_buffer(form, assembly, instruction);
       });
-      opcodes.define({"global_" + name}, flat(access_global, form));
+      // A flat address could also be in shared or scratch memory, but the operands that make one are refused.
+      opcodes.define({"global_" + name, "flat_" + name}, flat(access_global, form));
       opcodes.define({"scratch_" + name}, flat(access_scratch<kBaseSource>, form));
     }
   }
