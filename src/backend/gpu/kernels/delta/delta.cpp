@@ -185,7 +185,7 @@ void DeltaKernel::add_chunked(const DeltaVariant& variant, const BatchShape& sha
           .constants = {.layer = layer(), .size = size}, .buffers = chunks, .arguments = arguments(shape)});
   add({.shader = "delta_scan",
        .threads = variant.subgroup * 4,
-       .groups = {padded_values_ / variant.columns, op_.value_heads, shape.spans}},
+       .groups = {ceil_div(padded_values_, variant.columns), op_.value_heads, shape.spans}},
       params::DeltaScan{.constants = {.layer = layer(), .size = size, .columns = variant.columns},
                         .buffers = chunks,
                         .arguments = arguments(shape)});
