@@ -1,4 +1,4 @@
-// Kernels for the tests of the stand-in for HIP's runtime. Each has one workgroup of 64 threads.
+// Kernels for the tests of the stand-in for HIP's runtime.
 
 #define KERNEL extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, 64)))
 
@@ -22,4 +22,8 @@ KERNEL void square_in_scratch(Buffers buffers) {
   unsigned products[300];  // more than there are registers
   for (unsigned i = 0; i < 300; ++i) products[i] = i * own;
   buffers.target[own] = products[buffers.source[own]];
+}
+
+KERNEL void number_groups(Buffers buffers) {
+  buffers.target[__builtin_amdgcn_workgroup_id_x()] = __builtin_amdgcn_workgroup_id_x();
 }

@@ -58,6 +58,10 @@ def test_kernels_run_and_are_logged_by_name(radeon, client, tmp_path):
     assert [dispatch.kernel for dispatch in read_log(tmp_path / "log")] == ["reverse", "square_in_scratch"]
 
 
+def test_workgroups_know_their_ids(client):
+    assert printed(client("launch('number_groups', b, a, groups=WORDS, threads=1); show(b)")) == [COUNTING]
+
+
 @on_one_chip
 def test_an_event_orders_two_streams(client):
     statements = "launch('reverse', b, a, second); order(second, first); launch('reverse', c, b); show(c)"

@@ -112,6 +112,8 @@ std::vector<uint32_t> user_data_of(const Descriptor& descriptor, const LaunchDat
   for (unsigned bit = 0; bit < std::size(offers); ++bit) {
     if ((descriptor.properties >> bit & 1) != 0) words.insert(words.end(), offers[bit].begin(), offers[bit].end());
   }
+  // The workgroup's ids follow all the user registers, and on RDNA3 LLVM asks for more than it needs.
+  words.resize(descriptor.resources2 >> 1 & 31);
   return words;
 }
 
