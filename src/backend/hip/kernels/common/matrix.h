@@ -127,6 +127,18 @@ DEVICE Operand operand_of(FloatSums sums) { return bit_cast<Operand>(convert<Vec
 
 #endif
 
+// As load_operand, from global memory.
+template <class WordAt>
+DEVICE Operand fetch_operand(WordAt word_at) {
+#if defined(__AMDGCN__)
+  return load_operand(word_at);
+#else
+  Operand operand;
+  UNROLL(i, 4) operand[i] = ((const uint*)&word_at(lane_index() / 4 + i % 2 * 8, i / 2))[lane_index() % 4];
+  return operand;
+#endif
+}
+
 // Which of its kOwnLines lines a lane's sum lies in.
 DEVICE constexpr uint own_line_of(uint sum) { return kOwnLines == 1 ? 0 : sum / 2 % 2; }
 
