@@ -1,5 +1,5 @@
 // block_rounds MODEL DRAFTER DEVICE [PLACE] < SCRIPT: runs a drafter through the engine for test_block_drafters.py.
-// DEVICE is reference, cpu or vulkan, and PLACE is "split", "offload" or "defaults". Each line of the script is one of
+// DEVICE is reference, cpu, vulkan or hip, and PLACE is "split", "offload" or "defaults". Each line of the script is
 //
 //   read TOKEN...         the model reads them
 //   verify KEPT TOKEN...  it verifies them, and keeps so many
@@ -17,6 +17,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/cpu_experts.h"
+#include "backend/hip/hip_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/vulkan/vulkan_backend.h"
 #include "base/error.h"
@@ -75,7 +76,8 @@ void follow_script(Engine& engine) {
 std::unique_ptr<Backend> open(const std::string& device) {
   if (device == "reference") return make_reference_backend();
   if (device == "cpu") return make_cpu_backend(1);
-  return make_vulkan_backend(0, {}, {.make_host_experts = [] { return make_cpu_experts(1); }});
+  const gpu::BackendOptions options{.make_host_experts = [] { return make_cpu_experts(1); }};
+  return device == "hip" ? make_hip_backend(0, {}, options) : make_vulkan_backend(0, {}, options);
 }
 
 void run(const std::vector<std::string>& arguments) {
@@ -85,7 +87,7 @@ void run(const std::vector<std::string>& arguments) {
   LoadOptions options{{.rows = 128, .outputs = 16, .context = 256, .pages = 10, .slots = 4, .verified_rows = 16},
                       Precision::Exact};
   // A software driver runs these many times faster than the kernels for matrix units.
-  if (place != "defaults") {
+  if (place != "defaults" && arguments.at(2) != "hip") {
     options.forced_variants = {
         {"project", "vec_f32_4"}, {"attention", "plain_16"}, {"delta", "recurrent"}, {"experts", "vec_f32"}};
   }

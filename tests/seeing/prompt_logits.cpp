@@ -1,7 +1,7 @@
 // prompt_logits MODEL TOWER PLACE KERNELS PLACEHOLDER IMAGE... < LINES: reads prompts for test_seeing_models.py.
-// PLACE is cpu, vulkan, split (the CPU has all layers but one) or offload (it has the experts), and KERNELS is "plain"
-// or "defaults". Each line is a batch size and then a prompt's tokens, whose placeholders take the images in order. It
-// writes every token's logits as raw floats.
+// PLACE is cpu, vulkan, hip, split (the CPU has all layers but one) or offload (it has the experts), and KERNELS is
+// "plain" or "defaults". Each line is a batch size and then a prompt's tokens, whose placeholders take the images in
+// order. It writes every token's logits as raw floats.
 
 #include <algorithm>
 #include <fstream>
@@ -12,6 +12,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/cpu_experts.h"
+#include "backend/hip/hip_backend.h"
 #include "backend/vulkan/vulkan_backend.h"
 #include "engine/image_supply.h"
 #include "image/image_file.h"
@@ -86,8 +87,9 @@ void run(const std::vector<std::string>& arguments) {
   const std::string& place = arguments.at(2);
   const std::unique_ptr<Backend> host = make_cpu_backend(1);
   const std::unique_ptr<Backend> device =
-      place == "cpu" ? make_cpu_backend(1)
-                     : make_vulkan_backend(0, {}, {.make_host_experts = [] { return make_cpu_experts(1); }});
+      place == "cpu"   ? make_cpu_backend(1)
+      : place == "hip" ? make_hip_backend(0)
+                       : make_vulkan_backend(0, {}, {.make_host_experts = [] { return make_cpu_experts(1); }});
   const std::unique_ptr<Backend> split = test::join_backends(*host, *device, 1);
 
   LoadOptions options{tower.capacity(), Precision::Exact};

@@ -1,8 +1,8 @@
 // tower_rows TOWER [DEVICE [KERNELS]] < LINES: runs a vision tower for test_towers.py.
 // Without a DEVICE, each line is a width and a height. It prints the sizes that such an image takes in turn, and then
-// its text in the prompt, with a space for each newline. DEVICE is reference, cpu or vulkan, and KERNELS is "defaults"
-// or "fast". Each line is then a number of seconds and the path of an image. It prints how many slices of that length
-// the image took, and then its rows.
+// its text in the prompt, with a space for each newline. DEVICE is reference, cpu, vulkan or hip, and KERNELS is
+// "defaults" or "fast". Each line is then a number of seconds and the path of an image. It prints how many slices of
+// that length the image took, and then its rows.
 
 #include <algorithm>
 #include <fstream>
@@ -11,6 +11,7 @@
 #include <string>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/hip/hip_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/vulkan/vulkan_backend.h"
 #include "image/image_file.h"
@@ -63,6 +64,7 @@ void run(const std::vector<std::string>& arguments) {
   if (kernels.empty()) options.forced_variants = {{"project", "plain_64x64"}, {"full_attention", "plain_16"}};
   const std::unique_ptr<Backend> backend = device == "reference" ? make_reference_backend()
                                            : device == "cpu"     ? make_cpu_backend(1)
+                                           : device == "hip"     ? make_hip_backend(0)
                                                                  : make_vulkan_backend(0, {}, {});
   print_rows(tower, *backend->load(tower.plan, options));
 }

@@ -128,6 +128,13 @@ def hip_headers() -> Path:
     return unpacked_alone("hip-headers", HIP_SUITE, ["libamdhip64-dev"]) / "usr/include"
 
 
+def hip_runtime(version: int) -> Path:
+    """The folder of AMD's real runtime, without the compiler that it would need only with a GPU."""
+    suite, more = {5: ("trixie", ["libhsakmt1"]), 6: (HIP_SUITE, [])}[version]
+    packages = [f"libamdhip64-{version}", "libhsa-runtime64-1", "libnuma1", *more]
+    return unpacked_alone(f"hip-runtime-{version}", suite, packages) / LIBRARIES
+
+
 def llama_cpp() -> Path:
     """The root of llama.cpp with its Vulkan back end, its tools and its tests."""
     return unpacked("llama.cpp", SUITES["newest"], ["llama.cpp-tools", "llama.cpp-tests", "libggml0-backend-vulkan"])

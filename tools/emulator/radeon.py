@@ -1,4 +1,4 @@
-"""Runs a Vulkan program, and all that it starts, on an emulated Radeon. docs/emulator.md has the details."""
+"""Runs a Vulkan or HIP program, and all that it starts, on an emulated Radeon. docs/emulator.md has the details."""
 
 import argparse
 import os
@@ -57,7 +57,7 @@ def print_counts(run: Run, words: list[str]) -> int:
         status = subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode
         dispatches = counts.read_log(run.log)
     if status == 0 and not dispatches:
-        sys.exit("emulator: the program dispatched nothing; tell it to use Vulkan")
+        sys.exit("emulator: the program dispatched nothing; tell it to use Vulkan or HIP")
     if status == 0:
         print(counts.table(dispatches, CHIPS[run.gpu]))
     return status

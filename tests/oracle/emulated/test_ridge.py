@@ -9,7 +9,6 @@ from chips import CHIPS
 from launch import ROOT
 from serving import STRICT_XML, Server, user, write_reciter
 
-ON_VULKAN = "*/vulkan:*EachType*/vulkan_*"
 # Together with the models' tests, these reach every shader.
 USUAL_SHARE = [
     "BlockOps.AWindowReaches*",
@@ -39,22 +38,48 @@ USUAL_SHARE = [
     "SparseOps.*SmallWorkingSet",
     "SparseOps.MixesNgrams*",
 ]
+HIP_SHARE = [
+    "EncoderOps.AttendsWithRope",
+    "Experts.EveryKernel*",
+    "Ops.ProjectTakesRows*",
+    "Ops.AttentionReadsBytes",
+    "MatrixOps.DeltaRule",
+    "Int4.IsExact*",
+]
 
 
-def test_ops(radeon, pytestconfig):
-    names = ":".join(f"{name}/vulkan" for name in USUAL_SHARE)
+def run_op_tests(radeon, api, usual_share, everything):
+    names = ":".join(f"{name}/{api}" for name in usual_share)
     share = [f"--gtest_filter={names}", f"--share={list(CHIPS).index(radeon.gpu)}"]
-    flags = [f"--gtest_filter={ON_VULKAN}"] if pytestconfig.option.all else share
+    flags = [f"--gtest_filter=*/{api}:*EachType*/{api}_*"] if everything else share
     done = subprocess.run([ROOT / "build/test_ops", "--gtest_brief=1", *flags], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_real_model_writes_the_text_that_it_does_on_the_cpu(radeon, ridge, smol_q4_0):
+def test_ops(radeon, pytestconfig):
+    run_op_tests(radeon, "vulkan", USUAL_SHARE, pytestconfig.option.all)
+
+
+def test_ops_on_hip(radeon, hip_log, pytestconfig):
+    run_op_tests(radeon, "hip", HIP_SHARE, pytestconfig.option.all)
+
+
+@pytest.fixture
+def greedy(ridge, smol_q4_0):
     def tokens(*flags):
         command = ("run", smol_q4_0, "The capital of France is", "--raw", "--temp", 0, "-n", 4, "-c", 64, "--json")
         return json.loads(ridge(*command, *flags).stdout)["tokens"]
 
-    assert tokens("--device", "vulkan") == tokens("--device", "cpu", "-t", 1)
+    return tokens
+
+
+def test_a_real_model_writes_the_text_that_it_does_on_the_cpu(radeon, greedy):
+    assert greedy("--device", "vulkan") == greedy("--device", "cpu", "-t", 1)
+
+
+@pytest.mark.only_on("gfx1201")
+def test_a_real_model_writes_that_text_on_hip_too(radeon, hip_log, greedy):
+    assert greedy("--device", "hip") == greedy("--device", "cpu", "-t", 1)
 
 
 def test_the_doctors_probes(radeon, ridge, monkeypatch):

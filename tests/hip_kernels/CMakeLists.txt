@@ -1,0 +1,2 @@
+add_executable(hip_kernels hip_kernels.cpp)
+target_link_libraries(hip_kernels PRIVATE ridge_backend_hip)
