@@ -11,6 +11,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 find_package(Threads REQUIRED)
 find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
 find_path(DRM_HEADERS amdgpu_drm.h PATH_SUFFIXES libdrm REQUIRED)
+if(NOT HIP_HEADERS)
+  execute_process(COMMAND python3 -B -c "import debian; print(debian.hip_headers(), end='')"
+                  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} OUTPUT_VARIABLE HIP_HEADERS)
+endif()
 include_directories(.)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # These libraries enter programs that have a C++ library of their own.
@@ -27,16 +31,13 @@ file(GLOB amdgpu_sources amdgpu/*.cpp)
 add_library(emulator_amdgpu STATIC ${amdgpu_sources} loader/kernel_names.cpp)
 target_link_libraries(emulator_amdgpu PUBLIC emulator_core)
 
-add_library(radeon_emulator MODULE loader/hooks.cpp loader/vulkan_driver.cpp)
+file(GLOB hip_sources hip/*.cpp)
+add_library(radeon_emulator MODULE loader/hooks.cpp loader/vulkan_driver.cpp ${hip_sources})
 target_link_libraries(radeon_emulator PRIVATE emulator_amdgpu)
+target_include_directories(radeon_emulator SYSTEM PRIVATE ${HIP_HEADERS})
+target_compile_definitions(radeon_emulator PRIVATE __HIP_PLATFORM_AMD__)
 # The library is preloaded, so under this name it is also what a program gets that opens HIP's runtime.
-if(HIP_HEADERS)
-  file(GLOB hip_sources hip/*.cpp)
-  target_sources(radeon_emulator PRIVATE ${hip_sources})
-  target_include_directories(radeon_emulator SYSTEM PRIVATE ${HIP_HEADERS})
-  target_compile_definitions(radeon_emulator PRIVATE __HIP_PLATFORM_AMD__)
-  target_link_options(radeon_emulator PRIVATE LINKER:-soname,libamdhip64.so.7)
-endif()
+target_link_options(radeon_emulator PRIVATE LINKER:-soname,libamdhip64.so.7)
 add_library(radeon_entry MODULE loader/entry.cpp)
 
 # The emulator's own tests plant their faults through these.

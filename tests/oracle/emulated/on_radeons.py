@@ -52,7 +52,7 @@ BORROWED_FOR_HIP = {
         r"synthetic.*vulkan|every_way.*vulkan",
     ),
     "test_agent_models.py": ([], r"on_vulkan|stay_in_ram"),
-    "test_architectures.py": ([], r"vulkan"),
+    "test_architectures.py": ([], r"(tiny_model|unequal_sizes).*vulkan"),
     "test_block_drafters.py": ([], r"test_vulkan_matches"),
     "test_embedding_models.py": ([], r"vulkan"),
     "test_experts.py": (

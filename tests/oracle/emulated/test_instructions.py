@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pseudocode
 import pytest
+from counts import Dispatch
 from machine_code import run_kernel, wait_for_loads
 from pseudocode import ALL, MASK, OLD
 
@@ -118,3 +119,29 @@ def test_both_halves_of_a_dual_instruction_read_before_either_writes(radeon, wav
     new_v4, new_v1 = results_of(radeon, tmp_path, wave_size, [swap, f"{swap}\nv_mov_b32 v4, v1"])
     assert_same(swap, new_v4, sources()[0])
     assert_same(swap, new_v1, np.full(THREADS, OLD))
+
+
+def test_products_of_four_bits_count_half_the_cycles_of_eight(radeon, wave_size, tmp_path, monkeypatch):
+    if wave_size == 64:
+        pytest.skip("only HIP's kernels use these, and their waves have 32 lanes")
+    monkeypatch.setenv("RADEON_EMULATOR_LOG", str(tmp_path / "log"))
+
+    def cycles(text):
+        assert run_kernel(tmp_path, radeon.gpu, text, np.zeros(1, np.uint32)).returncode == 0
+        kernel, *numbers = (tmp_path / "log").read_text().splitlines()[-1].split("\t")
+        return Dispatch(kernel, *map(int, numbers)).issue
+
+    # The second sums twice as many terms as the first.
+    byte_form, nibble_form = {
+        10: ("v_dot4_i32_i8 v8, v16, v20, v8", "v_dot8_i32_i4 v8, v16, v20, v8"),
+        11: (
+            "v_wmma_i32_16x16x16_iu8 v[8:15], v[16:19], v[20:23], 0",
+            "v_wmma_i32_16x16x16_iu4 v[8:15], v[16:17], v[20:21], 0\n" * 2,
+        ),
+        12: (
+            "v_wmma_i32_16x16x16_iu8 v[8:15], v[16:17], v[20:21], 0",
+            "v_wmma_i32_16x16x32_iu4 v[8:15], v[16:17], v[20:21], 0",
+        ),
+    }[radeon.generation]
+    expected = {10: 1, 11: 32, 12: 8}[radeon.generation]
+    assert (cycles(f"{byte_form}\n{byte_form}"), cycles(nibble_form)) == (2 * expected, expected)
