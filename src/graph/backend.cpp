@@ -45,9 +45,10 @@ void require_room(std::span<const Output> outputs, const Capacity& capacity) {
 bool is_eligible(const VariantInfo& variant, const Plan& plan, size_t op, Precision precision) {
   if (variant.precision == Precision::Exact) return true;
   if (precision == Precision::Exact) return false;
-  if (variant.precision == Precision::Int4 && precision != Precision::Int4) return false;
   // The head's errors reach the logits undamped.
-  return !variant.rounds_weights || (op < plan.trunk().size() && plan.bits_per_weight() < kMostBitsForRounding);
+  const bool in_trunk = op < plan.trunk().size();
+  if (variant.precision == Precision::Int4) return precision == Precision::Int4 && in_trunk;
+  return !variant.rounds_weights || (in_trunk && plan.bits_per_weight() < kMostBitsForRounding);
 }
 
 }  // namespace ridge

@@ -133,8 +133,11 @@ class ProductCheck : public Check {
     return errors;
   }
 
-  // Operands of 11 bits are off by 0.0004, and those of 8 bits by 0.015. A gated row's few large values triple that.
-  double tolerance(Precision precision) const final { return precision == Precision::Exact ? 0.005 : 0.1; }
+  // Operands of 11 bits are off by 0.0004, those of 8 bits by 0.015, and those of 4 by 0.1. A gated row's few large
+  // values triple that. A row that is missing or misplaced is off by 1 or more.
+  double tolerance(Precision precision) const final {
+    return precision == Precision::Exact ? 0.005 : precision == Precision::Fast ? 0.1 : 0.6;
+  }
 
  protected:
   const Trial& trial() const { return trial_; }

@@ -19,6 +19,10 @@ std::vector<std::string> eligible_variants(const Backend& backend, const Plan& p
   return names;
 }
 
+bool has_int4_variant(const Backend& backend, const Op& op) {
+  return std::ranges::count(backend.variants(op), Precision::Int4, &VariantInfo::precision) > 0;
+}
+
 }  // namespace
 
 bool in_head(const Plan& plan, const TunedShape& shape) { return shape.group[0] >= plan.trunk().size(); }
@@ -50,6 +54,7 @@ Shapes find_shapes(const Backend& backend, const Plan& plan, Precision precision
       key += ", head";
     } else if (project != nullptr) {
       key += std::string(rounds_weights ? ", may round weights" : "") + (spare_memory ? "" : ", tight memory");
+      if (precision == Precision::Int4 && has_int4_variant(backend, op)) key += ", int4";
     }
     TunedShape& shape = shapes[key];
     if (shape.group.empty()) shape.variants = eligible_variants(backend, plan, i, precision);

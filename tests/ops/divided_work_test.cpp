@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "backend/hip/hip_backend.h"
 #include "backend/vulkan/vulkan_backend.h"
 #include "ops/harness.h"
 
@@ -19,15 +20,23 @@ class DividedWork : public testing::TestWithParam<std::string> {
   PlanBuilder builder_;
 };
 
+class DividedProducts : public DividedWork {
+ protected:
+  static std::unique_ptr<Backend> open_gpu(uint64_t largest_buffer, const gpu::BackendOptions& options = {}) {
+    if (GetParam() == "hip") return make_hip_backend(0, {.largest_buffer = largest_buffer}, options);
+    return make_vulkan_backend(0, {.largest_buffer = largest_buffer}, options);
+  }
+};
+
 // With no memory to keep them, the int8 weights pass through both slices, and the first one twice.
-TEST_P(DividedWork, SplitsAndSlicesAddUp) {
+TEST_P(DividedProducts, SplitsAndSlicesAddUp) {
   constexpr uint32_t kColumns = 1536, kTokens = 19;
   const Slice input = builder_.input(kColumns);
   const auto results = builder_.project(
       input, random_.norm(kColumns),
       {{random_.matrix(Q4_K, 700, kColumns), random_.normal(700, 20)}, {random_.matrix(Q6_K, 50, kColumns)}});
   const Plan plan = std::move(builder_).finish();
-  const auto gpu = make_vulkan_backend(0, {.largest_buffer = 1 << 20});
+  const auto gpu = open_gpu(1 << 20);
   const std::vector<float> values = random_.normal(size_t{kTokens} * kColumns);
   for (const VariantInfo& variant : gpu->variants(plan.ops[0])) {
     if (!variant.name.ends_with("_split") && variant.name != "dot_64x64") continue;
@@ -36,14 +45,12 @@ TEST_P(DividedWork, SplitsAndSlicesAddUp) {
                           {{.rows = kTokens, .context = kTokens}, variant.precision, {{"project", variant.name}}, 0});
     comparison.write(input, values);
     comparison.run(batch_of({kTokens}));
-    for (const Slice result : results)
-      comparison.expect_close(result, kTokens,
-                              variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance);
+    for (const Slice result : results) comparison.expect_close(result, kTokens, tolerance_of(variant));
   }
 }
 
 // The residual cancels the outliers' share, as it does in a model's last layers, and leaves their errors in plain view.
-TEST_P(DividedWork, OutliersDoNotSwampTheRest) {
+TEST_P(DividedProducts, OutliersDoNotSwampTheRest) {
   constexpr uint32_t kColumns = 1024, kRows = 70, kTokens = 4;
   const Slice sum = builder_.input(kRows);
   const Slice input = builder_.input(kColumns);
@@ -126,15 +133,15 @@ TEST_P(DividedWork, SinksFollowTheirHeadsIntoShards) {
 }
 
 // A tile that ran in two passes would be added to the residual twice.
-TEST_P(DividedWork, AProductInPassesAddsEachTileOnce) {
+TEST_P(DividedProducts, AProductInPassesAddsEachTileOnce) {
   constexpr uint32_t kColumns = 256, kRows = 330, kTokens = 5;
   const Slice sum = builder_.input(kRows);
   const Slice input = builder_.input(kColumns);
   builder_.add_projection(sum, input, random_.matrix(Q4_K, kRows, kColumns));
   const Plan plan = std::move(builder_).finish();
-  const auto hasty = make_vulkan_backend(0, {}, {.submission_seconds = 2.5e-7});
-  Comparison comparison(*hasty, plan,
-                        {{.rows = kTokens, .context = kTokens}, Precision::Exact, {{"project", "plain_64x64"}}});
+  const auto hasty = open_gpu(UINT64_MAX, {.submission_seconds = 2.5e-7});
+  const std::string tiled = GetParam() == "hip" ? hasty->variants(plan.ops[0]).back().name : "plain_64x64";
+  Comparison comparison(*hasty, plan, {{.rows = kTokens, .context = kTokens}, Precision::Exact, {{"project", tiled}}});
   comparison.write(sum, random_.normal(size_t{kTokens} * kRows));
   comparison.write(input, random_.normal(size_t{kTokens} * kColumns));
   comparison.run(batch_of({kTokens}));
@@ -142,6 +149,8 @@ TEST_P(DividedWork, AProductInPassesAddsEachTileOnce) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, DividedWork, testing::Values("vulkan"), [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(, DividedProducts, testing::ValuesIn(and_hip({"vulkan"})),
+                         [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace ridge::test

@@ -108,8 +108,7 @@ class Experts : public testing::TestWithParam<std::string> {
       random_ = start;
       Comparison comparison(*backend_, plan,
                             {{.rows = most, .context = most}, variant.precision, {{"experts", variant.name}}});
-      for (const uint32_t rows : widths)
-        check_step(comparison, rows, variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance);
+      for (const uint32_t rows : widths) check_step(comparison, rows, tolerance_of(variant));
     }
   }
 

@@ -48,6 +48,14 @@ class Comparison {
 // Operands of 11 bits are off by 0.0003 of a typical result, and those of 8 bits by 0.015; these allow for the tails.
 inline constexpr double kExactTolerance = 0.004;
 inline constexpr double kFastTolerance = 0.09;
+// The best 16 even levels for a normal distribution are off by so much of its deviation. The tails get the same room.
+inline constexpr double kInt4Error = 0.1074;
+inline constexpr double kInt4Tolerance = 6 * kInt4Error;
+
+inline double tolerance_of(const VariantInfo& variant) {
+  if (variant.precision == Precision::Int4) return kInt4Tolerance;
+  return variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance;
+}
 
 // From --share=N, which makes the tests quicker by sharing out the variants between them. Each N gives another share.
 inline std::optional<size_t> requested_share;

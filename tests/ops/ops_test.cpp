@@ -25,7 +25,7 @@ class Ops : public testing::TestWithParam<std::string> {
       random_ = start;
       Comparison comparison(*backend_, plan,
                             {capacity, variant.precision, {{std::string(op_name(plan.ops[0])), variant.name}}});
-      check(comparison, variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance);
+      check(comparison, tolerance_of(variant));
     }
   }
 

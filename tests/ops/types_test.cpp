@@ -44,7 +44,7 @@ class Types : public testing::TestWithParam<std::string> {
                             {{.rows = rows, .context = rows}, variant.precision, {{"project", variant.name}}});
       comparison.write(op.input, random_.normal(size_t{rows} * op.input.width));
       comparison.run(batch_of({rows}));
-      const double tolerance = variant.precision == Precision::Exact ? kExactTolerance : kFastTolerance;
+      const double tolerance = tolerance_of(variant);
       for (const Slice result : results) comparison.expect_close(result, rows, tolerance * leeway);
     }
   }

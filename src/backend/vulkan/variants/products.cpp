@@ -68,16 +68,7 @@ std::vector<ProjectVariant> fitting_products(std::span<const ProductRow> table, 
     for (const ProductRow& row : table) {
       if (!has_units(row, sized)) continue;
       const Form& form = row.form;
-      ProjectVariant variant{.shader = form.shader,
-                             .method = form.method,
-                             .arithmetic = form.arithmetic,
-                             .slices = row.slices,
-                             .tile = row.tile,
-                             .fetches_ahead = row.fetches_ahead,
-                             .workgroups = row.workgroups};
-      variant.info = {.name = std::string(row.name),
-                      .precision = form.arithmetic == Arithmetic::Float ? Precision::Exact : Precision::Fast,
-                      .rounds_weights = variant.rotates()};
+      ProjectVariant variant = gpu::variant_of(row);
       variant.subgroup = sized.subgroup;
       if (form.method == gpu::Method::Tiles && !fit_tiles(row, sized, variant)) continue;
       const auto fits = [&](const gpu::params::BankConstants& bank) {

@@ -54,9 +54,7 @@ constexpr ProductRow kTable[]{
     {.name = "plain_64x64", .form = kPlain, .tile = {64, 64}, .part = {8, 4}, .step = 8},
 };
 
-// Fewer workgroups than this leave a large GPU partly idle.
-constexpr uint32_t kEnoughWorkgroups = 128;
-constexpr uint32_t kFewRows = kEnoughWorkgroups * 32;
+constexpr uint32_t kFewRows = gpu::kEnoughWorkgroups * 32;
 
 // A matvec takes as many tokens at once as fit, so only one must.
 gpu::PipelineKey largest_pipeline(const gpu::Features& features, const gpu::ProjectVariant& variant,
@@ -84,7 +82,7 @@ std::vector<gpu::ProjectVariant> ShaderLibrary::project_variants(const gpu::Feat
 }
 
 std::vector<gpu::Preference> ShaderLibrary::project_defaults(uint32_t rows) const {
-  const uint32_t too_few_for_large_tiles = std::max((ceil_div(kEnoughWorkgroups, ceil_div(rows, 128)) - 1) * 128, 64U);
+  const uint32_t too_few_for_large_tiles = gpu::too_few_for_large_tiles(rows);
   const auto large = [](std::string_view dot) -> std::vector<std::string_view> {
     return {"int8_128x128_swizzled", "int8_128x128", "f16_128x128_deep", "f16_128x128", dot,
             "dot_128x128",           "q8dot_64x64",  "dot2_64x64",       "plain_64x64"};

@@ -30,7 +30,10 @@ std::vector<VariantRange> settle_variants(const Plan& plan, size_t op, const Loa
   if (const auto forced = options.forced_variants.find(name); forced != options.forced_variants.end()) {
     const size_t index = find(forced->second);
     const bool head = op >= plan.trunk().size();
-    if (index < offered.size() && !(head && offered[index].rounds_weights)) return {{most_rows, index}};
+    const auto coarse = [](const VariantInfo& info) {
+      return info.rounds_weights || info.precision == Precision::Int4;
+    };
+    if (index < offered.size() && !(head && coarse(offered[index]))) return {{most_rows, index}};
   }
   if (const auto chosen = options.chosen_variants.find(op); chosen != options.chosen_variants.end()) {
     std::vector<Preference> choices;

@@ -24,6 +24,7 @@ Dispatch quantise_rows(Arithmetic arithmetic, const Features& features, std::arr
                        const params::Quantise& kernel) {
   const std::string_view shader = arithmetic == Arithmetic::Float       ? "quantise_f16"
                                   : arithmetic == Arithmetic::Blockwise ? "quantise_q8"
+                                  : arithmetic == Arithmetic::Nibbles   ? "quantise_int4"
                                                                         : "quantise_int8";
   const uint32_t lanes = ceil_div(kernel.constants.columns, kUnitColumns) * 8;
   const uint32_t threads = round_up(ceil_div(lanes, ceil_div(lanes, 512)), features.subgroup);

@@ -1,5 +1,7 @@
 // Runs a projection with the variant that is chosen for the batch size.
 
+#include <functional>
+
 #include "backend/gpu/kernels/project/narrow_products.h"
 #include "backend/gpu/kernels/project/tiled_products.h"
 
@@ -8,15 +10,22 @@ namespace {
 
 bool is_direct(const ProjectVariant& variant) { return variant.method == Method::Direct; }
 
+// Kernels cannot tell MQ4 from HFQ4, whose inputs are not rotated and so do not bear rounding to four bits.
+std::vector<ProjectVariant> suited_to(const Project& op, std::vector<ProjectVariant> variants) {
+  if (!std::ranges::all_of(op.parts, [](const Project::Part& part) { return info(part.weight.type).rotated; }))
+    std::erase_if(variants, std::mem_fn(&ProjectVariant::in_nibbles));
+  return variants;
+}
+
 // Layers repeat their weight types, so a model needs only a few rounds of fit tests.
-const std::vector<ProjectVariant>& offered_variants(const Projection& projection) {
+std::vector<ProjectVariant> offered_variants(const Projection& projection) {
   Context& context = projection.context;
   const std::vector<params::BankConstants> banks = banks_of(projection.products);
   std::vector<Words> key(banks.size());
   std::ranges::transform(banks, key.begin(), words_of<params::BankConstants>);
   const auto [known, is_new] = context.project_offers.try_emplace(std::move(key));
   if (is_new) known->second = context.library().project_variants(context.features, banks);
-  return known->second;
+  return suited_to(projection.op, known->second);
 }
 
 class ProjectKernel final : public Kernel {
@@ -67,7 +76,7 @@ std::unique_ptr<Kernel> make_kernel(const Project& op, Context& context) {
 std::vector<VariantInfo> list_variants(const Project& op, const Features& features) {
   Resources unused;
   BankStore store(unused, features.buffer_bytes);
-  return infos_of(features.kernels->project_variants(features, banks_of(lay_out_products(op, store))));
+  return infos_of(suited_to(op, features.kernels->project_variants(features, banks_of(lay_out_products(op, store)))));
 }
 
 }  // namespace ridge::gpu

@@ -124,8 +124,8 @@ uint32_t TiledProducts::share_tiles(const ProjectVariant& variant, const Tiled& 
 TiledProducts::Splits TiledProducts::splits_of(const ProjectVariant& variant, uint32_t tokens, uint32_t tiles) const {
   if (variant.workgroups == 0 || is_gated(projection_.op.epilogue)) return {};
   const uint32_t unsplit = workgroups_of(variant, tokens, tiles);
-  const uint32_t words =
-      operand_bytes(1, projection_.columns() * (variant.arithmetic == Arithmetic::Float ? 2 : 1)) / 16;
+  const uint32_t bits = variant.arithmetic == Arithmetic::Float ? 16 : variant.in_nibbles() ? 4 : 8;
+  const uint32_t words = operand_bytes(1, projection_.columns() * bits / 8) / 16;
   uint32_t wanted = std::min({variant.workgroups / unsplit, kMostSplits, words / kFewestSplitWords});
   // Filling a little over half of the GPU wastes the most. On long rows, three splits are then worth their extra sums.
   if (wanted == 1 && 2 * variant.workgroups / unsplit > 2 && words >= kLongRowWords) wanted = 3;
@@ -138,8 +138,8 @@ TiledProducts::Splits TiledProducts::splits_of(const ProjectVariant& variant, ui
 bool TiledProducts::takes_outliers(const ProjectVariant& variant, const Product& product) const {
   const Project& op = projection_.op;
   const params::InputConstants inputs = projection_.inputs(product);
-  return variant.rotates() && !inputs.weighted && !inputs.prerotated && !is_gated(op.epilogue) &&
-         op.input.width >= 2 * op.output.width;
+  const bool coarse = variant.in_nibbles() || (variant.rotates() && !inputs.prerotated);
+  return coarse && !inputs.weighted && !is_gated(op.epilogue) && op.input.width >= 2 * op.output.width;
 }
 
 // The one that the last expansion did not fill, if there are two.
@@ -153,6 +153,7 @@ BufferId TiledProducts::free_slice(const Dispatches& earlier) const {
 
 Dispatch TiledProducts::quantise(const ProjectVariant& variant, const Product& product, uint32_t tokens) const {
   const Slice input = projection_.op.input;
+  const bool lists_outliers = variant.rotates() || variant.in_nibbles();
   return quantise_rows(variant.arithmetic, context_.features, {tokens, 1, 1},
                        {.constants = {.columns = projection_.columns(),
                                       .inputs = projection_.inputs(product),
@@ -162,7 +163,7 @@ Dispatch TiledProducts::quantise(const ProjectVariant& variant, const Product& p
                                     .operand = scratch_[Operand],
                                     .scales = scratch_[Scales],
                                     .terms = variant.rotates() ? params::kUnbound : scratch_[Terms],
-                                    .outliers = variant.rotates() ? scratch_[Outliers] : params::kUnbound},
+                                    .outliers = lists_outliers ? scratch_[Outliers] : params::kUnbound},
                         .arguments = {.source = context_.view(input), .epsilon = projection_.epsilon()}});
 }
 
@@ -256,11 +257,11 @@ Dispatch TiledProducts::multiply(const ProjectVariant& variant, const Tiled& pro
 Dispatch TiledProducts::complete(const ProjectVariant& variant, const Tiled& product, uint32_t tokens,
                                  Splits splits) const {
   constexpr uint32_t kThreads = 256;
-  constexpr uint32_t kEnoughWorkgroups = 4096;
+  constexpr uint32_t kMostWorkgroups = 4096;
   const Bank& bank = product.bank;
   const bool outliers = takes_outliers(variant, product);
   const params::BankConstants weights = outliers ? bank.constants() : Bank{.columns = kTileRows}.constants();
-  const uint32_t across = std::min(ceil_div(kEnoughWorkgroups, tokens), ceil_div(bank.tiles * kTileRows / 4, kThreads));
+  const uint32_t across = std::min(ceil_div(kMostWorkgroups, tokens), ceil_div(bank.tiles * kTileRows / 4, kThreads));
   const params::Complete kernel{
       .constants = {.bank = weights, .epilogue = projection_.epilogue(product), .outliers = outliers},
       .buffers = {.product = projection_.buffers(product),
@@ -271,7 +272,8 @@ Dispatch TiledProducts::complete(const ProjectVariant& variant, const Tiled& pro
                     .result = context_.view(projection_.op.output),
                     .splits = splits.count,
                     .split_tokens = splits.tokens}};
-  return dispatch_of({.shader = "complete", .threads = kThreads, .groups = {across, tokens, 1}}, kernel);
+  const std::string_view shader = variant.in_nibbles() ? "complete_rotated" : "complete";
+  return dispatch_of({.shader = shader, .threads = kThreads, .groups = {across, tokens, 1}}, kernel);
 }
 
 }  // namespace ridge::gpu

@@ -19,6 +19,7 @@ enum class Arithmetic {
   Float,      // f16 operands, or f32 in a Matvec
   Blockwise,  // int8, with a scale for every 32 values
   Rotated,    // int8, with one scale a row
+  Nibbles,    // MQ4's own codes, and inputs of four bits with a scale for every 128
 };
 
 struct Extent {
@@ -46,6 +47,7 @@ struct ProjectVariant : Variant {
   params::TileConstants tiling{};
 
   bool rotates() const { return arithmetic == Arithmetic::Rotated; }
+  bool in_nibbles() const { return arithmetic == Arithmetic::Nibbles; }
   bool is_narrow() const { return method == Method::Matvec || method == Method::Direct; }
 };
 

@@ -54,6 +54,9 @@ class TileReader {
   // Not for float types.
   DEVICE Block fetch_block(uint row, uint index) const { return fetch_after(row, 0, index); }
 
+  // The same, but it leaves alone the fields that the type lacks.
+  DEVICE void refetch_block(uint row, uint index, Block& block) const { block = fetch_after(row, 0, index, block); }
+
   // The same by its place in a unit, where a constant place costs no instruction.
   DEVICE Block fetch_block(uint row, uint unit, uint place) const { return fetch_after(row, unit * kUnitRuns, place); }
 
@@ -66,6 +69,9 @@ class TileReader {
     return unpack(fetch_header(row, index / kUnitRuns), fetch_block(row, index), index % kUnitRuns);
   }
 
+  // Weights 8i to 8i + 7 of a block of 16-bit floats, as they are stored.
+  DEVICE Uint4 fetch_float_word(uint row, uint index, uint i) const { return tile_[(index * 4 + i) * 32 + row]; }
+
   // Weights 8i to 8i + 7 of a float type's block.
   DEVICE void read_floats(uint row, uint index, uint i, Float4& first, Float4& last) const {
     if (type_.is(WeightType::F32)) {
@@ -73,7 +79,7 @@ class TileReader {
       last = bit_cast<Float4>(tile_[(index * 8 + 2 * i + 1) * 32 + row]);
       return;
     }
-    const Uint4 word = tile_[(index * 4 + i) * 32 + row];
+    const Uint4 word = fetch_float_word(row, index, i);
     first = widened(word.xy);
     last = widened(word.zw);
   }
@@ -97,8 +103,7 @@ class TileReader {
 
  private:
   // `first` starts a unit, and `index` counts from there.
-  DEVICE Block fetch_after(uint row, uint first, uint index) const {
-    Block block{};
+  DEVICE Block fetch_after(uint row, uint first, uint index, Block block = {}) const {
     const auto words = tile_.from(first * code_words() * 32);
     UNROLL(i, 2) {
       if (i < code_words()) block.words[i] = words[(index * code_words() + i) * 32 + row];

@@ -44,6 +44,21 @@ DEVICE IntSums multiply_bytes(Operand own, Operand other, IntSums sums) {
   return __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, a.hi, true, b.hi, sums, false);
 }
 
+// The own nibbles are signed, and the other's are not.
+DEVICE IntSums multiply_nibbles(Operand own, Operand other, IntSums sums) {
+  const auto a = bit_cast<IntSums>(other), b = bit_cast<IntSums>(own);
+  sums = __builtin_amdgcn_wmma_i32_16x16x16_iu4_w32(false, a.s01, true, b.s01, sums, false);
+  sums = __builtin_amdgcn_wmma_i32_16x16x16_iu4_w32(false, a.s23, true, b.s23, sums, false);
+  sums = __builtin_amdgcn_wmma_i32_16x16x16_iu4_w32(false, a.s45, true, b.s45, sums, false);
+  return __builtin_amdgcn_wmma_i32_16x16x16_iu4_w32(false, a.s67, true, b.s67, sums, false);
+}
+
+// A lane's sums also form two quads, each of one own line. If the other's line i holds row quad_row_at(i), then a quad
+// has four consecutive rows, from quad_row(quad). quad_sum says which sums those are.
+DEVICE uint quad_row_at(uint line) { return (line & 8) + line % 2 * 4 + line % 8 / 2; }
+DEVICE uint quad_row(uint quad) { return quad * 8 + lane_index() / 16 * 4; }
+DEVICE constexpr uint quad_sum(uint quad, uint i) { return quad * 4 + i; }
+
 // The sums in f16, as the own operand of a product along their places.
 DEVICE Operand operand_of(FloatSums sums) {
   const auto mine = bit_cast<Uint4>(convert<Vector<Half, 8>>(sums));
@@ -78,6 +93,16 @@ DEVICE IntSums multiply_bytes(Operand own, Operand other, IntSums sums) {
   sums = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, a.lo, true, b.lo, sums, false);
   return __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, a.hi, true, b.hi, sums, false);
 }
+
+DEVICE IntSums multiply_nibbles(Operand own, Operand other, IntSums sums) {
+  const auto a = bit_cast<Vector<int, 4>>(other), b = bit_cast<Vector<int, 4>>(own);
+  sums = __builtin_amdgcn_wmma_i32_16x16x32_iu4_w32_gfx12(false, a.lo, true, b.lo, sums, false);
+  return __builtin_amdgcn_wmma_i32_16x16x32_iu4_w32_gfx12(false, a.hi, true, b.hi, sums, false);
+}
+
+DEVICE uint quad_row_at(uint line) { return line; }
+DEVICE uint quad_row(uint quad) { return lane_index() / 16 * 8 + quad * 4; }
+DEVICE constexpr uint quad_sum(uint quad, uint i) { return quad * 4 + i; }
 
 DEVICE Operand operand_of(FloatSums sums) { return bit_cast<Operand>(convert<Vector<Half, 8>>(sums)); }
 
@@ -122,6 +147,15 @@ DEVICE IntSums multiply_bytes(Operand own, Operand other, IntSums sums) {
   MULTIPLY_IN_TWO("m16n8k32.row.col.s32.s8.s8.s32", "+r")
   return sums;
 }
+
+DEVICE IntSums multiply_nibbles(Operand own, Operand other, IntSums sums) {
+  MULTIPLY_IN_TWO("m16n8k64.row.col.s32.s4.u4.s32", "+r")
+  return sums;
+}
+
+DEVICE uint quad_row_at(uint line) { return line % 8 / 2 * 4 + line / 8 * 2 + line % 2; }
+DEVICE uint quad_row(uint /*quad*/) { return lane_index() % 4 * 4; }
+DEVICE constexpr uint quad_sum(uint quad, uint i) { return quad * 2 + i % 2 + i / 2 * 4; }
 
 DEVICE Operand operand_of(FloatSums sums) { return bit_cast<Operand>(convert<Vector<Half, 8>>(sums)); }
 

@@ -65,6 +65,7 @@ DEVICE Array<const T> constants_of(params::In buffer) {
 DEVICE uint row_start(params::View view, uint row) { return view.offset + row * view.stride; }
 
 DEVICE uint lane_index() { return thread_index() % kLanes; }
+DEVICE uint fresh_lane() { return opaque_per_lane(thread_index()) % kLanes; }  // nothing of it is kept across a loop
 DEVICE uint wave_index() { return uniform(thread_index() / kLanes); }
 
 template <class T, class Move>
