@@ -1,5 +1,6 @@
 // The kernels that multiply a few tokens, and those that route tokens to experts.
 
+#include "backend/gpu/kernels/common/shader_type.h"
 #include "backend/gpu/params/experts.h"
 #include "backend/hip/kernels/project/decode_limits.h"
 #include "backend/hip/variants/kernel_table.h"
@@ -17,9 +18,21 @@ bool can_choose(const params::RoutingConstants& routing) {
   return routing.routed <= kMostRouted && routing.chosen <= kMostChosen;
 }
 
+Form lone_type_of(const params::BankConstants& bank) {
+  if (bank.type_1 != params::kNoType || bank.columns % kUnitWeights != 0) return {};
+#define NAMED(type) std::pair{WeightType::type, #type},
+  for (const auto& [type, name] : {FOR_EACH_LONE_TYPE(NAMED)}) {
+    if (bank.type_0 == gpu::shader_type(type)) return name;
+  }
+#undef NAMED
+  return {};
+}
+
 template <bool kInt8>
 Form matvec_form(const params::Matvec::Constants& constants, uint32_t threads) {
-  return only_if(threads <= most_matvec_slices(kInt8, constants.tokens) * kWaveLanes, std::to_string(constants.tokens));
+  const Form lone_type = kInt8 && constants.tokens == 1 ? lone_type_of(constants.bank) : Form();
+  return only_if(threads <= most_matvec_slices(kInt8, constants.tokens) * kWaveLanes,
+                 lone_type.value_or(std::to_string(constants.tokens)));
 }
 
 Form wide_form(const params::MatvecWide::Constants& constants, uint32_t threads) {

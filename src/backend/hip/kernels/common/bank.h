@@ -16,6 +16,11 @@ struct Unpacked {
   DEVICE Float4 weights(uint i) const { return unpack_bytes(codes.quad(i)) * map.scale[i / 4] - map.offset[i / 4]; }
 };
 
+// A block of a float type, as it lies in memory.
+struct FloatBlock {
+  Uint4 words[8];
+};
+
 // Reads the rows of one tile. All lanes must have the same type, and it is cheapest if they have the same tile too.
 class TileReader {
  public:
@@ -84,14 +89,32 @@ class TileReader {
     last = widened(word.zw);
   }
 
-  // With one branch for all of its loads, so that they wait together.
+  // Calls known(reader) with a float type as a constant. All its loads are then behind one branch, and wait together.
+  template <class Known>
+  DEVICE void with_float_type(Known known) const {
+    if (type_.is(WeightType::F32)) return known(as(WeightType::F32));
+    if (type_.is(WeightType::F16)) return known(as(WeightType::F16));
+    known(as(WeightType::BF16));
+  }
+
   DEVICE void read_float_block(uint row, uint index, Float4 (&values)[8]) const {
-    const auto read = [&](const TileReader& known) INLINED {
+    with_float_type([&](const TileReader& known) INLINED {
       UNROLL(i, 4) known.read_floats(row, index, i, values[2 * i], values[2 * i + 1]);
-    };
-    if (type_.is(WeightType::F32)) return read(as(WeightType::F32));
-    if (type_.is(WeightType::F16)) return read(as(WeightType::F16));
-    read(as(WeightType::BF16));
+    });
+  }
+
+  // The same in two steps, for a constant type. Quad i has weights 4i to 4i + 3.
+  DEVICE uint float_words() const { return type_.is(WeightType::F32) ? 8 : 4; }
+  DEVICE FloatBlock fetch_floats(uint row, uint index) const {
+    FloatBlock block{};
+    UNROLL(i, 8) {
+      if (i < float_words()) block.words[i] = tile_.from(index * float_words() * 32)[i * 32 + row];
+    }
+    return block;
+  }
+  DEVICE Float4 float_quad(const FloatBlock& block, uint i) const {
+    if (type_.is(WeightType::F32)) return bit_cast<Float4>(block.words[i]);
+    return widened(i % 2 == 0 ? block.words[i / 2].xy : block.words[i / 2].zw);
   }
 
   // Any type's weights.
@@ -145,7 +168,7 @@ class TileReader {
     return extra_plane() + ceil_div(blocks_ * type_.extra_bits(), 32) * 8;
   }
   DEVICE uint tile_words() const {
-    if (type_.is_float()) return blocks_ * (type_.is(WeightType::F32) ? 8 : 4) * 32;
+    if (type_.is_float()) return blocks_ * float_words() * 32;
     return factor_plane() + (blocks_ >> type_.factor_shift()) * stored_halves() * 4;
   }
 

@@ -134,11 +134,11 @@ DEVICE uint group_x() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DEVICE uint group_y() { return __nvvm_read_ptx_sreg_ctaid_y(); }
 DEVICE uint group_z() { return __nvvm_read_ptx_sreg_ctaid_z(); }
 DEVICE uint uniform(uint value) { return value; }
-DEVICE uint opaque(uint value) { return value; }
 DEVICE uint opaque_per_lane(uint value) {
   asm volatile("" : "+r"(value));
   return value;
 }
+DEVICE uint opaque(uint value) { return opaque_per_lane(value); }
 template <class Argument>
 DEVICE const Argument& reread(const Argument& argument) {
   return argument;

@@ -10,7 +10,7 @@
 namespace ridge::hip {
 
 template <bool kInt8, uint kTokens, uint kTogether, WeightType... kListed>
-DEVICE void matvec(const Call<params::Matvec>& call) {
+DEVICE void matvec(const Call<params::Matvec>& call, const params::BankConstants& types) {
   using Product = SliceProduct<kInt8, kTokens, kTogether, kListed...>;
   SHARED typename Product::Staged staged[most_matvec_slices(kInt8, kTokens)];
   const auto& [bank, result, source, tokens, epsilon] = call.arguments;
@@ -21,7 +21,7 @@ DEVICE void matvec(const Call<params::Matvec>& call) {
   const uint tile = bank.tiles - 1 - group_y();
 
   const TileReader reader =
-      open_tile(call.buffers.product.bank, call.buffers.all_tables, call.constants.bank, bank, tile);
+      open_tile(call.buffers.product.bank, call.buffers.all_tables, types, bank, tile);
   Sources<kTokens> sources{call.constants.inputs,
                            columns,
                            array_of<Float4>(call.buffers.sources),
@@ -48,14 +48,21 @@ using enum WeightType;
 
 #define MATVEC(name, int8, tokens, ...)                                                               \
   KERNEL(most_matvec_slices(int8, tokens) * kLanes) void name##_##tokens(Call<params::Matvec> call) { \
-    matvec<int8, tokens, __VA_ARGS__>(call);                                                          \
+    matvec<int8, tokens, __VA_ARGS__>(call, call.constants.bank);                                                          \
   }
 
-MATVEC(matvec_int8, true, 1, 4, Q4_K, Q6_K, Q5_K, Q8_0, Q4_0, IQ4_XS, MQ4)
+#define MATVEC_OF_ONE_TYPE(type) \
+  KERNEL(768) void matvec_int8_##type(Call<params::Matvec> call) { \
+    constexpr uint kNone = params::kNoType; \
+    matvec<true, 1, kNoOthers>(call, {call.constants.bank.columns, KnownType(type).word, kNone, kNone, kNone}); \
+  }
+
+FOR_EACH_LONE_TYPE(MATVEC_OF_ONE_TYPE)
+MATVEC(matvec_int8, true, 1, 2, Q4_K, Q6_K, Q5_K, Q8_0, Q4_0, IQ4_XS, MQ4)
 MATVEC(matvec_int8, true, 2, 2, Q4_K, Q6_K, Q5_K, Q8_0)
 MATVEC(matvec_int8, true, 4, 2, Q4_K, Q6_K, Q5_K, Q8_0)
 MATVEC(matvec_f32, false, 1, 2, Q8_0)
-MATVEC(matvec_f32, false, 2, 1)
+MATVEC(matvec_f32, false, 2, 1, Q8_0)
 MATVEC(matvec_f32, false, 4, 1)
 
 }  // namespace ridge::hip

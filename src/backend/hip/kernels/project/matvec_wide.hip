@@ -67,7 +67,7 @@ class WideProduct {
   DEVICE explicit WideProduct(WideUnit& staged) : staged_(staged) {}
 
   DEVICE void add_known(const TileReader& reader, const WideInputs& inputs, uint unit) {
-    lane_ = opaque_per_lane(thread_index()) % kLanes;
+    lane_ = fresh_lane();
     Uint4 headers[2];
     Block blocks[4][2];
     UNROLL(j, 2) headers[j] = reader.fetch_header(row(j), unit);
@@ -85,7 +85,7 @@ class WideProduct {
   }
 
   DEVICE void add_any(const TileReader& any, const WideInputs& inputs, uint unit) {
-    lane_ = opaque_per_lane(thread_index()) % kLanes;
+    lane_ = fresh_lane();
     stage(inputs, any.blocks() - unit * kUnitRuns);
 #pragma nounroll
     for (uint i = 0; i < 4; ++i) {

@@ -25,7 +25,10 @@ DEVICE Float4 code_values(uint quad) {
   return bit_cast<Float4>(bits) - (0x1p23F + 128);
 }
 
-// The listed types have code of their own, which has a whole unit in flight. The others have kTogether blocks.
+inline constexpr uint kNoOthers = 0;
+
+// The listed types have code of their own, which has a whole unit in flight. The others have kTogether blocks. With
+// kNoOthers, every tile's type is a constant and its units are whole.
 template <bool kInt8, uint kTokens, uint kTogether, WeightType... kListed>
 class SliceProduct {
  public:
@@ -43,12 +46,16 @@ class SliceProduct {
     }
     if (sources.constants.weighted) loaded.weights = load_inputs(sources.norm_weights, sources.columns, unit);
     const bool rotates{sources.constants.prerotated};
+    if constexpr (kTogether == kNoOthers) {
+      add_known(tile, unit, loaded, rotates);
+    } else {
     with_type_of_unit<kListed...>(
         tile.afresh(), unit, [&](const TileReader& known) INLINED { add_known(known, unit, loaded, rotates); },
         [&](const TileReader& any) INLINED {
           UNROLL(token, kTokens) clear_past_the_end(loaded.tokens[token], sources.columns, unit);
           add_any(any, unit, loaded, rotates);
         });
+    }
     wave_barrier();
   }
 
@@ -83,49 +90,66 @@ class SliceProduct {
   }
 
   DEVICE void add_known(const TileReader& reader, uint unit, const Loaded& loaded, bool rotates) {
-    const Uint4 header = reader.fetch_header(lane_index(), unit);
+    const uint row = fresh_lane();
+    const Uint4 header = reader.fetch_header(row, unit);
+    // A whole unit of bytes would cost the other types registers, and so waves.
+    const uint ahead = reader.type().packed_uints() == 8 ? 5 : kUnitRuns;
     Block blocks[kUnitRuns];
-    UNROLL(place, kUnitRuns) blocks[place] = reader.fetch_block(lane_index(), unit, place);
+    UNROLL(place, kUnitRuns) {
+      if (place < ahead) blocks[place] = reader.fetch_block(row, unit, place);
+    }
     keep_order();
     stage_tokens(loaded, rotates && reader.type().may_be_rotated());
     UNROLL(place, kUnitRuns) {
       keep_order();  // or blocks are unpacked ahead, into twice the registers
+      if (const uint later = place + ahead; later < kUnitRuns) blocks[later] = reader.fetch_block(row, unit, later);
       add_block<true>(reader.type(), reader.unpack(header, blocks[place], place), place);
     }
   }
 
   // Blocks past the row's end repeat the last, and meet zeros.
   DEVICE void add_any(const TileReader& any, uint unit, const Loaded& loaded, bool rotates) {
-    const Uint4 header = any.fetch_header(lane_index(), unit);
+    const Uint4 header = any.fetch_header(fresh_lane(), unit);
     stage_tokens(loaded, rotates);
     const uint places = min(any.blocks() - unit * kUnitRuns, kUnitRuns);
-    if (any.type().is_float()) return add_floats(any, unit, places);
+    if (any.type().is_float())
+      return any.with_float_type([&](const TileReader& known) INLINED { add_floats(known, unit, places); });
 #pragma nounroll
     for (uint first = 0; first < places; first += kTogether) {
       const TileReader reader = any.afresh();
       Block blocks[kTogether];
-      UNROLL(i, kTogether) blocks[i] = reader.fetch_block(lane_index(), unit, min(first + i, places - 1));
+      UNROLL(i, kTogether) blocks[i] = reader.fetch_block(fresh_lane(), unit, min(first + i, places - 1));
       UNROLL(i, kTogether) {
         add_block<false>(reader.type(), reader.afresh().unpack(header, blocks[i], first + i), first + i);
       }
     }
   }
 
-  DEVICE void add_floats(const TileReader& reader, uint unit, uint places) {
+  // With as many bytes in flight as a unit of four bits has.
+  DEVICE void add_floats(const TileReader& known, uint unit, uint places) {
+    const uint together = 8 / known.float_words();
 #pragma nounroll
-    for (uint place = 0; place < places; ++place) {
-      Float4 weights[8];
-      reader.read_float_block(lane_index(), unit * kUnitRuns + place, weights);
-      UNROLL(token, kTokens) {
-        const Uint4* words = staged_[token].words;
-        float product = 0;
-        UNROLL(i, 8) {
-          const Float4 x =
-              kInt8 ? code_values(words[place * 2 + i / 4][i % 4]) : bit_cast<Float4>(words[place * 8 + i]);
-          product = dot(weights[i], x, product);
-        }
-        sums[token] = settled(sums[token] + staged_[token].terms[place].x * product);
+    for (uint first = 0; first < places; first += together) {
+      FloatBlock blocks[2];
+      UNROLL(i, 2) {
+        if (i < together) blocks[i] = known.fetch_floats(fresh_lane(), unit * kUnitRuns + min(first + i, places - 1));
       }
+      UNROLL(i, 2) {
+        if (i < together) add_float_block(known, blocks[i], first + i);
+      }
+    }
+  }
+
+  DEVICE void add_float_block(const TileReader& known, const FloatBlock& block, uint place) {
+    UNROLL(token, kTokens) {
+      keep_order();
+      const Uint4* words = staged_[token].words + place * (kInt8 ? 2 : 8);
+      float product = 0;
+      UNROLL(i, 8) {
+        const Float4 x = kInt8 ? code_values(words[i / 4][i % 4]) : bit_cast<Float4>(words[i]);
+        product = dot(known.float_quad(block, i), x, product);
+      }
+      sums[token] = settled(sums[token] + staged_[token].terms[place].x * product);
     }
   }
 

@@ -35,7 +35,7 @@ DEVICE void clear_past_the_end(LaneInputs& x, uint columns, uint unit) {
 // The whole rotation that the weights of a rotated type have had.
 DEVICE void rotate(LaneInputs& inputs) {
   auto& x = inputs.quads;
-  const uint lane = opaque_per_lane(lane_index());  // or all the signs would wait in registers, for every type
+  const uint lane = fresh_lane();  // or all the signs would wait in registers, for every type
   const auto apply = [&](Signs signs) INLINED {
     UNROLL(i, 2) x[i] = with_signs(x[i], signs_of_block(signs, lane / 4) >> (lane % 4 * 8 + i * 4));
   };
