@@ -158,10 +158,8 @@ DEVICE uint choose_bytes(uint low, uint high, uint choices) {
   return __nvvm_prmt(low, high, __nvvm_prmt(choices | choices >> 4, 0, 0x20));
 }
 
-DEVICE int dot_bytes(uint a, uint b, int sum) {
-  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-  return sum;
-}
+// Clang has no built-in for this, and around inline assembly it loads the operands word by word.
+__attribute__((device)) int dot_bytes(uint a, uint b, int sum) asm("llvm.nvvm.idp4a.s.s");
 
 DEVICE float dot_pair(Half2 a, Half2 b, float sum) { return sum + float(a.x) * float(b.x) + float(a.y) * float(b.y); }
 DEVICE float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
