@@ -101,9 +101,13 @@ class Experts : public testing::TestWithParam<std::string> {
     const Plan plan = plan_of(shape);
     const uint32_t most = std::ranges::max(widths);
     const Random start = random_;
-    for (const VariantInfo& variant :
-         prefix.empty() ? variants_to_test(*backend_, plan.ops[0], 1) : backend_->variants(plan.ops[0])) {
-      if (GetParam() != "cpu" && !variant.name.starts_with(prefix)) continue;
+    const std::vector<VariantInfo> variants =
+        prefix.empty() ? variants_to_test(*backend_, plan.ops[0], 1) : backend_->variants(plan.ops[0]);
+    // Where HIP has no tiles of that name, its last ones stand in.
+    const auto is_named = [&](const VariantInfo& variant) { return variant.name.starts_with(prefix); };
+    if (GetParam() == "hip" && std::ranges::none_of(variants, is_named)) prefix = variants.back().name;
+    for (const VariantInfo& variant : variants) {
+      if (GetParam() != "cpu" && !is_named(variant)) continue;
       SCOPED_TRACE(variant.name);
       random_ = start;
       Comparison comparison(*backend_, plan,
@@ -158,6 +162,20 @@ TEST_P(Experts, BiasesFollowGateAndUpOfTwoTypes) {
   const MixtureShape shape{.width = 36, .hidden = 44, .types{F16, BF16, F16}, .biased = true};
   check_variants(shape, {2}, "vec_f32");
   check_variants(shape, {19}, "f16_16");
+}
+
+TEST_P(Experts, CommonTypesAndHundredsOfExpertsHaveCodeOfTheirOwn) {
+  if (GetParam() != "hip") GTEST_SKIP() << "the others have one code for all";
+  for (const WeightType type : {Q4_0, Q8_0, Q4_K, Q5_K, Q6_K, IQ4_XS, MXFP4, MQ4}) {
+    SCOPED_TRACE(info(type).name);
+    check_variants({.routed = 3, .chosen = 2, .shared = 0, .types{type, type, type}}, {1},
+                   type == Q8_0 ? "vec" : "vec_int8_6");
+  }
+  for (const uint32_t routed : {256, 500, 1024}) {
+    const MixtureShape shape{.width = 32, .hidden = 32, .routed = routed, .chosen = 32, .types{F16, F16, F16}};
+    check_variants(shape, {2}, "vec_f32");
+    check_variants(shape, {2}, "f16_16");
+  }
 }
 
 // Rows have more than a unit, and end within one if their blocks allow. Floats leave an odd number of gate tiles.

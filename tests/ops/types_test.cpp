@@ -92,6 +92,35 @@ TEST_P(EachType, IsMultipliedByEveryKernel) {
   check_parts({{random_.matrix(type.type, 70, odd_width(type))}}, std::nullopt);
 }
 
+// HIP has code of its own for common types, where the row has whole units. It differs with the number of tokens, and
+// with whether a bank has other types.
+TEST_P(Types, CommonTypesAreMultipliedAloneAndBesideOthers) {
+  if (GetParam() != "hip") GTEST_SKIP() << "the others have one code for all";
+  for (const WeightType type :
+       {Q4_0, Q5_0, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ3_XXS, IQ3_S, IQ4_NL, IQ4_XS, MQ4, MQ4_V2, F16, F32}) {
+    PlanBuilder builder;
+    const Slice input = builder.input(1280);
+    const Matrix matrix = random_.matrix(type, 32, input.width);
+    const Matrix other = random_.matrix(info(type).rotated ? MQ6 : Q4_1, 32, input.width);
+    std::vector<Slice> results = builder.project(input, random_.norm(input.width), {{matrix}, {other}});
+    results.push_back(builder.project(input, std::nullopt, {{matrix}})[0]);
+    const Plan plan = std::move(builder).finish();
+    for (const std::string variant : {"vec_int8_4", "vec_f32_4", "wide_8"}) {
+      SCOPED_TRACE(std::string(info(type).name) + " in " + variant);
+      const bool exact = variant == "vec_f32_4";
+      Comparison comparison(
+          *backend_, plan,
+          {{.rows = 4, .context = 4}, exact ? Precision::Exact : Precision::Fast, {{"project", variant}}});
+      for (uint32_t rows = variant == "wide_8" ? 4 : 1; rows <= 4; rows *= 2) {
+        comparison.write(input, random_.normal(size_t{rows} * input.width));
+        comparison.run(batch_of({rows}));
+        for (const Slice result : results)
+          comparison.expect_close(result, rows, exact ? kExactTolerance : kFastTolerance);
+      }
+    }
+  }
+}
+
 // Their tables do not fit into one dispatch's shared memory.
 TEST_P(Types, PartsMayMixCodings) {
   std::vector<Project::Part> parts;
