@@ -20,8 +20,7 @@ DEVICE void matvec(const Call<params::Matvec>& call, const params::BankConstants
   // Small parts come last in a bank and often have the widest type, so their slow tiles should start first.
   const uint tile = bank.tiles - 1 - group_y();
 
-  const TileReader reader =
-      open_tile(call.buffers.product.bank, call.buffers.all_tables, types, bank, tile);
+  const TileReader reader = open_tile(call.buffers.product.bank, call.buffers.all_tables, types, bank, tile);
   Sources<kTokens> sources{call.constants.inputs,
                            columns,
                            array_of<Float4>(call.buffers.sources),
@@ -44,16 +43,22 @@ DEVICE void matvec(const Call<params::Matvec>& call, const params::BankConstants
   }
 }
 
+// NVIDIA's compiler takes all the registers that a kernel's threads allow. Where 80 suffice, a bound above the real
+// threads makes room for a third workgroup of eight slices.
+consteval uint lone_type_bound(Packing packing) {
+  return packing.words <= 5 && packing.coding != Coding::Levels ? 768 : most_matvec_slices(true, 1) * kLanes;
+}
+
 using enum WeightType;
 
 #define MATVEC(name, int8, tokens, ...)                                                               \
   KERNEL(most_matvec_slices(int8, tokens) * kLanes) void name##_##tokens(Call<params::Matvec> call) { \
-    matvec<int8, tokens, __VA_ARGS__>(call, call.constants.bank);                                                          \
+    matvec<int8, tokens, __VA_ARGS__>(call, call.constants.bank);                                     \
   }
 
-#define MATVEC_OF_ONE_TYPE(type) \
-  KERNEL(768) void matvec_int8_##type(Call<params::Matvec> call) { \
-    constexpr uint kNone = params::kNoType; \
+#define MATVEC_OF_ONE_TYPE(type)                                                                                \
+  KERNEL(lone_type_bound(packing_of(type))) void matvec_int8_##type(Call<params::Matvec> call) {                \
+    constexpr uint kNone = params::kNoType;                                                                     \
     matvec<true, 1, kNoOthers>(call, {call.constants.bank.columns, KnownType(type).word, kNone, kNone, kNone}); \
   }
 

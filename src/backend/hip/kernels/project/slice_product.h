@@ -49,12 +49,12 @@ class SliceProduct {
     if constexpr (kTogether == kNoOthers) {
       add_known(tile, unit, loaded, rotates);
     } else {
-    with_type_of_unit<kListed...>(
-        tile.afresh(), unit, [&](const TileReader& known) INLINED { add_known(known, unit, loaded, rotates); },
-        [&](const TileReader& any) INLINED {
-          UNROLL(token, kTokens) clear_past_the_end(loaded.tokens[token], sources.columns, unit);
-          add_any(any, unit, loaded, rotates);
-        });
+      with_type_of_unit<kListed...>(
+          tile.afresh(), unit, [&](const TileReader& known) INLINED { add_known(known, unit, loaded, rotates); },
+          [&](const TileReader& any) INLINED {
+            UNROLL(token, kTokens) clear_past_the_end(loaded.tokens[token], sources.columns, unit);
+            add_any(any, unit, loaded, rotates);
+          });
     }
     wave_barrier();
   }
@@ -93,7 +93,7 @@ class SliceProduct {
     const uint row = fresh_lane();
     const Uint4 header = reader.fetch_header(row, unit);
     // A whole unit of bytes would cost the other types registers, and so waves.
-    const uint ahead = reader.type().packed_uints() == 8 ? 5 : kUnitRuns;
+    const uint ahead = reader.type().packed_uints() == 8 && sizeof...(kListed) > 1 ? 5 : kUnitRuns;
     Block blocks[kUnitRuns];
     UNROLL(place, kUnitRuns) {
       if (place < ahead) blocks[place] = reader.fetch_block(row, unit, place);
