@@ -10,7 +10,7 @@ _ridge() {
   elif [[ $word == -* ]]; then
     words=$("$ridge" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -E '^ {2,11}-' | cut -c1-34 | grep -oE -- '--[a-z0-9-]+')
   elif [ "$previous" = --device ]; then
-    words=$'auto\ncpu\nvulkan'
+    words=$'auto\ncpu\nvulkan\nhip'
   elif [[ $previous != -* || $previous == --mtp ]]; then
     words=$("$ridge" list 2>/dev/null | cut -d' ' -f1)
   fi

@@ -7,7 +7,7 @@ function __ridge_words
     else if string match -q -- '-*' (commandline -ct)
         $words[1] $words[2] --help 2>/dev/null | string replace -rf '^ +(?:-\w, +)?(--[a-z0-9-]+).*?(?:  +(.*))?$' '$1'\t'$2'
     else if test $words[-1] = --device
-        printf '%s\n' auto cpu vulkan
+        printf '%s\n' auto cpu vulkan hip
     else
         $words[1] list 2>/dev/null | string replace -r ' +' \t
     end

@@ -11,7 +11,7 @@ Register-ArgumentCompleter -Native -CommandName ridge, ridge.exe -ScriptBlock {
         & $ridge $command --help 2>$null | ForEach-Object { if ($_ -match '^ {2,11}-') { ($_ + ' ' * 34).Substring(0, 34) } } |
             Select-String -AllMatches '--[a-z0-9-]+' | ForEach-Object { $_.Matches.Value }
     } elseif ($previous -eq '--device') {
-        'auto', 'cpu', 'vulkan'
+        'auto', 'cpu', 'vulkan', 'hip'
     } elseif (-not $previous.StartsWith('-') -or $previous -eq '--mtp') {
         (& $ridge list --json 2>$null | Out-String | ConvertFrom-Json) | ForEach-Object { $_.name }
     }

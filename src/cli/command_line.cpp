@@ -92,7 +92,7 @@ Words with_help_as_flag(std::span<const char* const> given) {
 int run_command_line(std::span<const char* const> given) {
   const Words words = with_help_as_flag(given);
   const std::string first = words.empty() ? "" : words[0];
-  CLI::App app("Ridge runs large language models on Vulkan GPUs and on the CPU.", "ridge");
+  CLI::App app("Ridge runs large language models on GPUs and on the CPU.", "ridge");
   app.set_version_flag("--version", format_text("ridge {}", kVersion));
   app.require_subcommand(1);
   app.allow_windows_style_options(false);  // a prompt or a path may start with a slash

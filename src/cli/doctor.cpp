@@ -39,6 +39,7 @@ std::vector<TableRow> facts(const Diagnosis& diagnosis) {
   std::vector<TableRow> table{{"device", diagnosis.device.name},
                               {"driver", diagnosis.device.driver},
                               {"free memory", format_bytes(diagnosis.device.free_memory)}};
+  for (const ListedGpu& gpu : diagnosis.gpus) table.push_back({gpu.labels(), gpu.name});
   for (const auto& [name, value] : diagnosis.details.features) table.push_back({name, value});
   if (const std::optional<Ceilings>& most = diagnosis.ceilings) {
     table.insert(table.end(), {{"bandwidth", format_text("{:.1f} GB/s", 1e-9 * most->bytes_per_second)},

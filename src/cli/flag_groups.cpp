@@ -13,7 +13,7 @@ namespace {
 
 void declare_device(Flags& flags, LoadSettings& load) {
   flags.heading("Device and memory");
-  flags.value("--device", "NAME", "auto, cpu, vulkan, vulkan:N, or several GPUs such as vulkan:0,vulkan:1 [auto]",
+  flags.value("--device", "NAME", "auto, cpu, vulkan[:N], hip[:N], or several GPUs such as vulkan:0,vulkan:1 [auto]",
               [&](FlagValue given) {
                 const std::vector<DeviceChoice> devices = parse_devices(given);
                 load.device.choice = devices.front();
@@ -24,10 +24,8 @@ void declare_device(Flags& flags, LoadSettings& load) {
               [&](FlagValue given) { load.kv_mode = parse_kv_mode(given); });
   flags.whole("--kv-resident", load.resident_kv, kPageTokens, kLongestContext,
               "With sparse attention: tokens of the KV cache to keep in VRAM, while RAM holds all of it [all]");
-  flags.value("--precision", "MODE", "fast (int8 activations) or exact [exact above 7 bits per weight]",
-              [&](FlagValue given) {
-                load.precision = parse_either(given, "fast", "exact") == "fast" ? Precision::Fast : Precision::Exact;
-              });
+  flags.value("--precision", "MODE", "fast (int8 activations), exact or int4 (lossy) [exact above 7 bits per weight]",
+              [&](FlagValue given) { load.precision = parse_precision(given); });
   flags.value("--vram", "SIZE", "The most memory to use on each device, such as 12G, or 12G,8G for two",
               [&](FlagValue given) {
                 const std::vector<uint64_t> sizes = parse_sizes(given);
@@ -65,13 +63,15 @@ void declare_kernels(Flags& flags, LoadSettings& load) {
     load.kernels[std::string(given.text.substr(0, equals))] = given.text.substr(equals + 1);
   });
   declare_device_option(flags, load.device, "--queues", "queue", {"compute", "graphics"},
-                        "The GPU queue to use: compute or graphics [as tuned]");
+                        "With Vulkan, the queue to use: compute or graphics [as tuned]");
   declare_device_option(flags, load.device, "--barriers", "barriers", {"full", "light"},
-                        "The barriers between decode kernels: full or light [as tuned]");
+                        "With Vulkan, the barriers between decode kernels: full or light [as tuned]");
+  declare_device_option(flags, load.device, "--streams", "streams", {"1", "2"},
+                        "With HIP, the streams that run kernels: 1 or 2 [as tuned]");
   flags.whole("--submit-ms", load.device.submission_milliseconds, 1, 10000,
               "The longest that one submission may occupy the GPU [200]");
   declare_limit(flags, "--max-shared", load.device.most_shared_bytes, uint64_t{32} << 10,
-                "The most shared memory that a kernel may use, such as 32K [the driver's limit]");
+                "The most shared memory that a Vulkan kernel may use, such as 32K [the driver's limit]");
   declare_limit(flags, "--max-buffer", load.device.largest_buffer, uint64_t{128} << 20,
                 "The largest buffer on the GPU, such as 2G [the driver's limit]");
 }

@@ -125,17 +125,26 @@ KvMode parse_kv_mode(FlagValue value) {
   value.refuse(names);
 }
 
+Precision parse_precision(FlagValue value) {
+  for (const Precision precision : {Precision::Fast, Precision::Exact, Precision::Int4}) {
+    if (precision_name(precision) == value.text) return precision;
+  }
+  value.refuse("fast, exact or int4");
+}
+
 std::vector<DeviceChoice> parse_devices(FlagValue value) {
-  if (value.text == "auto") return {{DeviceChoice::Api::Auto}};
-  if (value.text == "cpu") return {{DeviceChoice::Api::Cpu}};
-  if (value.text == "vulkan") return {{DeviceChoice::Api::Vulkan}};
-  constexpr std::string_view kNumbered = "vulkan:";
+  using enum DeviceChoice::Api;
+  for (const DeviceChoice::Api api : {Auto, Cpu, Vulkan, Hip}) {
+    if (device_label({api}) == value.text) return {{api}};
+  }
   std::vector<DeviceChoice> devices;
   for (const std::string_view item : split(value.text, ',')) {
+    const DeviceChoice::Api api = item.starts_with(device_label({Hip})) ? Hip : Vulkan;
+    const std::string prefix = device_label({api}) + ":";
     const auto index =
-        item.starts_with(kNumbered) ? number<uint32_t>(item.substr(kNumbered.size()), 0, UINT32_MAX) : std::nullopt;
-    if (!index) value.refuse("auto, cpu, vulkan, vulkan:N or a list such as vulkan:0,vulkan:1");
-    devices.push_back({DeviceChoice::Api::Vulkan, index});
+        item.starts_with(prefix) ? number<uint32_t>(item.substr(prefix.size()), 0, UINT32_MAX) : std::nullopt;
+    if (!index) value.refuse("auto, cpu, vulkan, hip, vulkan:N, hip:N or a list such as vulkan:0,vulkan:1");
+    devices.push_back({api, index});
   }
   if (devices.size() > kMostDevices) value.refuse(format_text("at most {} devices", kMostDevices));
   return devices;

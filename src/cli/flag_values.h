@@ -30,7 +30,7 @@ std::vector<uint32_t> parse_lengths(FlagValue value);
 uint64_t parse_bytes(FlagValue value);
 std::vector<uint64_t> parse_sizes(FlagValue value);  // "12G,8G"
 
-// "auto", "cpu", "vulkan", or "vulkan:0,vulkan:1" with one number or more.
+// "auto", "cpu", "vulkan", "hip", or "vulkan:0,hip:1" with one number or more.
 std::vector<DeviceChoice> parse_devices(FlagValue value);
 
 // "off", "auto" or a number of drafts; and several of them, separated by commas.
@@ -38,6 +38,7 @@ Speculation parse_speculation(FlagValue value);
 std::vector<Speculation> parse_speculations(FlagValue value);
 
 DraftVocabulary parse_draft_vocabulary(FlagValue value);
+Precision parse_precision(FlagValue value);
 KvMode parse_kv_mode(FlagValue value);
 WeightType parse_weight_type(FlagValue value);
 

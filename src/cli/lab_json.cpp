@@ -17,6 +17,14 @@ Json to_json(const InstructionCounts& counts) {
           {"vector", counts.vector}, {"shared", counts.shared}, {"memory", counts.memory}};
 }
 
+Json to_json(const ApiResult& result) {
+  if (!result.fault.empty()) return {{"fault", result.fault}};
+  return {{"fault", nullptr},
+          {"prefill_tokens_per_second", result.prefill_speed},
+          {"decode_tokens_per_second", result.decode_speed},
+          {"turn_seconds", result.turn_seconds()}};
+}
+
 Json to_json(const TestComparison& test) {
   const Ratio ratio = test.ratio();
   return {{"test", test.test},
@@ -96,6 +104,7 @@ void print_json(const Tuning& tuning) {
     shapes.push_back({{"op", shape.op}, {"shape", key}, {"choices", choices}, {"variants", variants}});
   }
   Json report{{"version", 1},
+              {"api", record.backend},
               {"device", record.hardware},
               {"driver", record.driver},
               {"prefill", tuning.rows ? Json(*tuning.rows) : Json()},
@@ -104,6 +113,13 @@ void print_json(const Tuning& tuning) {
   for (const auto& [name, value] : record.device_settings) report[name] = value;
   report["shapes"] = shapes;
   print_line(report);
+}
+
+void print_json(const ApiComparison& comparison) {
+  print_line(Json{{"version", 1},
+                  {"auto", device_label({comparison.winner()})},
+                  {"vulkan", to_json(comparison.vulkan)},
+                  {"hip", to_json(comparison.hip)}});
 }
 
 void print_json(const Diagnosis& diagnosis, const std::optional<DeviceReport>& device_report) {
@@ -119,6 +135,11 @@ void print_json(const Diagnosis& diagnosis, const std::optional<DeviceReport>& d
               {"agreements", Json::array()},
               {"findings", Json::array()}};
   for (const auto& [name, value] : diagnosis.details.features) report["features"][name] = value;
+  for (const ListedGpu& gpu : diagnosis.gpus) {
+    Json labels = Json::array();
+    for (const DeviceChoice& way : gpu.ways) labels.push_back(device_label(way));
+    report["gpus"].push_back({{"name", gpu.name}, {"devices", labels}});
+  }
   if (const std::optional<Ceilings>& most = diagnosis.ceilings) {
     report["ceilings"] = {{"bytes_per_second", most->bytes_per_second},
                           {"float_operations_per_second", most->float_operations_per_second},

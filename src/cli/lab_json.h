@@ -8,6 +8,7 @@
 #include "lab/device_report.h"
 #include "lab/doctor.h"
 #include "lab/profile.h"
+#include "runtime/api_record.h"
 #include "tune/tuner.h"
 #include "workshop/bisect.h"
 
@@ -15,6 +16,7 @@ namespace ridge {
 
 void print_json(std::span<const AuditRow> rows, const DeviceInfo& device);
 void print_json(const Tuning& tuning);
+void print_json(const ApiComparison& comparison);
 void print_json(const Diagnosis& diagnosis, const std::optional<DeviceReport>& device_report);
 void print_json(std::span<const TestComparison> tests);
 void print_json(const Bisection& bisection);

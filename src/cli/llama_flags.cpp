@@ -30,7 +30,7 @@ constexpr Translation kTranslations[] = {
     {"-ncmoe", "--n-cpu-moe", ""},
     {"-cmoe --cpu-moe -ot --override-tensor", "--n-cpu-moe",
      "experts that do not fit stay in RAM without a flag, or use --n-cpu-moe N"},
-    {"-dev -mg --main-gpu", "--device", "use --device cpu or --device vulkan:N"},
+    {"-dev -mg --main-gpu", "--device", "use --device cpu, vulkan:N or hip:N"},
     {"--list-devices", "", "run `ridge doctor`"},
     {"-ts --tensor-split -sm --split-mode", "--device",
      "Ridge divides the layers among --device vulkan:0,vulkan:1 by itself, within --vram SIZE,SIZE"},

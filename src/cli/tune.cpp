@@ -57,17 +57,36 @@ void print_tuning(const Tuning& tuning) {
   }
 }
 
+void print_comparison(const ApiComparison& comparison) {
+  std::vector<TableRow> table{{"API", "prefill tok/s", "decode tok/s", "turn"}};
+  std::string faults;
+  for (const auto& [name, result] : {std::pair("vulkan", comparison.vulkan), {"hip", comparison.hip}}) {
+    if (result.fault.empty()) {
+      table.push_back({name, format_text("{:.1f}", result.prefill_speed), format_text("{:.1f}", result.decode_speed),
+                       format_text("{:.2f} s", result.turn_seconds())});
+    } else {
+      faults += format_text("{} fails: {}\n", name, result.fault);
+    }
+  }
+  print("\n");
+  print_table(std::move(table), "lrrr");
+  print(format_text("{}A turn reads {} tokens and writes {}. For this model, --device auto takes {}.\n", faults,
+                    kTurnPromptTokens, kTurnReplyTokens, device_label({comparison.winner()})));
+}
+
 int run(const TuneOptions& options) {
   if (!options.load.tunes) throw InputError("--no-tune leaves this command nothing to do; drop it");
   const Checkpoint checkpoint = open_checkpoint(options.model, ModelCheck::Runs);
   const Model model = load_any_model(checkpoint);
-  const std::vector<Tuning> tunings =
+  const auto [tunings, apis] =
       tune_model({checkpoint, model, options.load, console_observer()},
                  {.scope = options.scope, .effort = options.quick ? quick_effort() : thorough_effort()});
   for (const Tuning& tuning : tunings) {
-    if (tunings.size() > 1 && !options.json) print(format_text("On {}:\n", tuning.record.hardware));
+    if ((tunings.size() > 1 || apis) && !options.json)
+      print(format_text("On {}{}:\n", tuning.record.hardware, apis ? ", through " + tuning.record.backend : ""));
     options.json ? print_json(tuning) : print_tuning(tuning);
   }
+  if (apis) options.json ? print_json(*apis) : print_comparison(*apis);
   return 0;
 }
 

@@ -166,7 +166,7 @@ VariantNames default_variants(const Instruments& instruments, const Plan& plan) 
   VariantNames names;
   for (const Plan* each : {&plan, &shorter_projections}) {
     CompileRequest request = request_for(*each, kBatchSizes);
-    for (const Precision precision : {Precision::Fast, Precision::Exact}) {
+    for (const Precision precision : {Precision::Fast, Precision::Exact, Precision::Int4}) {
       request.options.precision = precision;
       names.merge(instruments.variants_used(request));
     }
@@ -286,7 +286,8 @@ DeviceAudit audit_device(const LoadSettings& load, Plan plan, const std::vector<
   plan = with_kv_mode(std::move(plan), load.kv_mode.value_or(KvMode::F16));
   // A software driver has a compiler too, though `auto` prefers the CPU to it.
   DeviceSetup setup = load.device;
-  if (setup.choice.api == DeviceChoice::Api::Auto) setup.choice.api = DeviceChoice::Api::Vulkan;
+  if (setup.choice.api == DeviceChoice::Api::Auto && !choose_device(setup.choice).index)
+    setup.choice.api = DeviceChoice::Api::Vulkan;
   const std::unique_ptr<Backend> backend = ChosenDevice(setup, note).open();
   return {backend->device(), audit(*backend, plan, {batch_sizes, load.kernels}, progress)};
 }

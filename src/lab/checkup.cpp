@@ -1,7 +1,10 @@
 #include "lab/checkup.h"
 
+#include <algorithm>
+
 #include "base/cache_file.h"
 #include "graph/kv_modes.h"
+#include "runtime/api_record.h"
 #include "runtime/placement.h"
 #include "runtime/tuning.h"
 
@@ -23,6 +26,14 @@ std::vector<Agreement> check_model(const Model& model, LoadSettings load, const 
   return agreements;
 }
 
+// Otherwise there is no choice of API to show.
+std::vector<ListedGpu> gpus_if_hip_reaches_any() {
+  std::vector<ListedGpu> gpus = list_all_gpus();
+  const auto has_hip = [](const ListedGpu& gpu) { return gpu.ways.back().api == DeviceChoice::Api::Hip; };
+  if (std::ranges::none_of(gpus, has_hip)) gpus.clear();
+  return gpus;
+}
+
 // Its tuning has a folder of its own, so that the choices for the user's models stay as they are.
 DeviceReport report_on(const ChosenDevice& device, Backend& backend, std::optional<uint64_t> memory_limit,
                        const ShowProgress& show, const Observer& observer) {
@@ -37,6 +48,8 @@ DeviceReport report_on(const ChosenDevice& device, Backend& backend, std::option
 }  // namespace
 
 Checkup check_up(LoadSettings load, const CheckupSettings& settings, const Observer& observer) {
+  if (settings.model)
+    load.device.choice = ApiRecord(settings.model->plan, load.precision, {}).follow(load.device.choice);
   const ChosenDevice device(load.device, observer.note);
   load.device = device.setup();
   std::vector<Agreement> agreements;
@@ -46,7 +59,8 @@ Checkup check_up(LoadSettings load, const CheckupSettings& settings, const Obser
   Checkup checkup{diagnose(*backend, "/", tuning_folder())};
   Findings& findings = checkup.diagnosis.findings;
   const auto add = [&](const Findings& more) { findings.insert(findings.end(), more.begin(), more.end()); };
-  add(examine_offer(list_gpus(), "/"));
+  checkup.diagnosis.gpus = gpus_if_hip_reaches_any();
+  if (checkup.diagnosis.gpus.empty()) add(examine_offer(list_gpus(DeviceChoice::Api::Vulkan), "/"));
   for (const Agreement& agreement : agreements) add(examine_agreement(agreement));
   checkup.diagnosis.agreements = std::move(agreements);
   if (settings.makes_report) {

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "lab/ceilings.h"
 #include "lab/findings.h"
+#include "runtime/devices.h"
 #include "tune/record.h"
 
 namespace ridge {
@@ -40,6 +41,7 @@ struct Diagnosis {
   size_t tuned_shapes = 0;
   std::vector<Agreement> agreements;
   Findings findings;
+  std::vector<ListedGpu> gpus;  // of the machine, if HIP reaches any
 };
 
 // Measures the device, and reads the system under `root`, the environment and the device's record in `tuning_folder`.

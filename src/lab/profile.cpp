@@ -61,7 +61,7 @@ class Profiler {
     ceilings_ = measure_ceilings(*instruments_);
     for (const Op& op : engine.plan().ops) {
       for (const VariantInfo& variant : backend.variants(op)) {
-        if (variant.precision == Precision::Fast) int8_variants_.insert(variant.name);
+        if (variant.precision != Precision::Exact) int8_variants_.insert(variant.name);
       }
     }
   }

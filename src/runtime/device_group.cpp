@@ -11,19 +11,19 @@
 namespace ridge {
 namespace {
 
-DeviceChoice choice_of(const GroupMember& member) { return member.device.setup().choice; }
-
 // Each would otherwise plan for all of the device's free memory.
 void share_repeated_devices(DeviceGroup& group) {
   for (GroupMember& member : group) {
-    const size_t uses = std::ranges::count(group, choice_of(member), choice_of);
-    if (uses == 1) continue;
+    const auto shares_card = [&](const GroupMember& other) {
+      return other.device.setup().choice.is_same_card(member.device.setup().choice);
+    };
+    if (std::ranges::count_if(group, shares_card) == 1) continue;
     const DeviceInfo info = member.backend->device();
     const uint64_t room =
         limit_for(memory_budget(info, member.users_limit ? std::optional(UINT64_MAX) : std::nullopt).usable, info.kind);
     const auto wish = [&](const GroupMember& each) { return std::min(each.users_limit.value_or(room), room); };
     double wished = 0;
-    for (const GroupMember& other : group) wished += choice_of(other) == choice_of(member) ? wish(other) : 0;
+    for (const GroupMember& other : group) wished += shares_card(other) ? wish(other) : 0;
     if (wished > room) member.memory_limit = wish(member) * (room / wished);
   }
 }
@@ -45,8 +45,10 @@ void order_by_speed(DeviceGroup& group) {
 DeviceGroup open_devices(const DeviceSetup& setup, std::span<const NamedDevice> named, const MessageSink& note) {
   DeviceSetup each = setup;
   if (named.size() > 1) {
-    const std::vector<DeviceInfo> gpus = list_gpus();
-    for (const NamedDevice& device : named) each.group.push_back(*choose_gpu(device.choice, gpus));
+    for (const NamedDevice& device : named) {
+      const DeviceChoice chosen = choose_device(device.choice);
+      if (chosen.api == DeviceChoice::Api::Vulkan) each.group.push_back(*chosen.index);
+    }
   }
   DeviceGroup group;
   for (const auto& [choice, limit] : named) {

@@ -77,7 +77,7 @@ ModelSettings HostedModel::settings_for(const ModelRecipe& recipe, const Allowan
 }
 
 MemoryFootprint HostedModel::measure(const ModelRecipe& recipe,
-                                     const std::function<uint64_t(DeviceChoice)>& reclaimable) {
+                                     const std::function<uint64_t(const DeviceChoice&)>& reclaimable) {
   const FileGroup::Scope scope(files_);
   auto [checkpoint, drafts] = open(recipe);
   if (alone_) return *alone_;

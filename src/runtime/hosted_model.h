@@ -40,7 +40,7 @@ class HostedModel {
  public:
   // What it would take if the models on its devices, which hold `reclaimable` bytes, were gone. Allocates nothing, and
   // throws as `load` does.
-  MemoryFootprint measure(const ModelRecipe& recipe, const std::function<uint64_t(DeviceChoice)>& reclaimable);
+  MemoryFootprint measure(const ModelRecipe& recipe, const std::function<uint64_t(const DeviceChoice&)>& reclaimable);
 
   // Throws InputError, OutOfMemory or Interrupted, and has then taken nothing.
   Residence load(const ModelRecipe& recipe, const Allowance& allowance, const Observer& observer);

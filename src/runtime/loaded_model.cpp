@@ -78,7 +78,7 @@ std::shared_ptr<Traffic> traffic_of(const Placement& placement) {
   std::set<std::string> names;
   for (const GroupMember& member : placement.devices()) {
     const DeviceInfo device = member.backend->device();
-    names.insert(device.name + device.pci_address);
+    names.insert(device.pci_address.empty() ? device.name : device.pci_address);
   }
   return Traffic::on(names);
 }

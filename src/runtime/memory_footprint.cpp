@@ -47,13 +47,14 @@ uint64_t MemoryFootprint::total() const {
 std::vector<DeviceChoice> MemoryFootprint::devices() const {
   std::vector<DeviceChoice> all;
   for (const DeviceFootprint& part : parts) {
-    if (std::ranges::count(all, part.device) == 0) all.push_back(part.device);
+    const auto is_its_card = [&](const DeviceChoice& known) { return known.is_same_card(part.device); };
+    if (std::ranges::none_of(all, is_its_card)) all.push_back(part.device);
   }
   return all;
 }
 
-bool MemoryFootprint::uses(DeviceChoice device) const {
-  return std::ranges::count(parts, device, &DeviceFootprint::device) > 0;
+bool MemoryFootprint::uses(const DeviceChoice& device) const {
+  return std::ranges::any_of(parts, [&](const DeviceFootprint& part) { return part.device.is_same_card(device); });
 }
 
 uint64_t MemoryFootprint::at_context(size_t part, uint32_t tokens) const {

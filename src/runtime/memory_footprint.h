@@ -26,8 +26,8 @@ struct MemoryFootprint {
   uint32_t image_tokens = 0;  // the most that its vision tower makes of a tile; 0 without one
 
   uint64_t total() const;
-  std::vector<DeviceChoice> devices() const;  // each once
-  bool uses(DeviceChoice device) const;
+  std::vector<DeviceChoice> devices() const;  // each card once
+  bool uses(const DeviceChoice& device) const;
 
   // Of a part: without spare cache, at a context of at most so many tokens.
   uint64_t at_context(size_t part, uint32_t tokens) const;

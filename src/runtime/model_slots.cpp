@@ -63,22 +63,22 @@ void ModelSlot::fail_waiting(const std::exception_ptr& failure) {
   for (ModelClaim* claim : std::exchange(waiting, {})) claim->failure = failure;
 }
 
-MemoryWants ModelSlot::wants_on(DeviceChoice device) const {
+MemoryWants ModelSlot::wants_on(const DeviceChoice& device) const {
   MemoryWants sum;
   for (size_t i = 0; i < footprint().parts.size(); ++i) {
-    if (footprint().parts[i].device != device) continue;
+    if (!footprint().parts[i].device.is_same_card(device)) continue;
     const MemoryWants part = wants_of_part(*this, i);
     sum = {sum.bare + part.bare, sum.least + part.least, sum.firm + part.firm, sum.total + part.total};
   }
   return sum;
 }
 
-std::map<size_t, uint64_t> ModelSlot::limits_within(DeviceChoice device, uint64_t bytes) const {
+std::map<size_t, uint64_t> ModelSlot::limits_within(const DeviceChoice& device, uint64_t bytes) const {
   const double firm = wants_on(device).firm;
   std::map<size_t, uint64_t> limits;
   for (size_t i = 0; i < footprint().parts.size(); ++i) {
     const DeviceFootprint& part = footprint().parts[i];
-    if (part.device != device) continue;
+    if (!part.device.is_same_card(device)) continue;
     const auto share = static_cast<uint64_t>(bytes * (wants_of_part(*this, i).firm / firm));
     limits[i] = std::min(share, part.users_limit.value_or(share));
   }

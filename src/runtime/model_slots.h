@@ -43,9 +43,9 @@ struct ModelSlot {
   // A model that is not loaded counts as it would be alone, which must be known.
   const MemoryFootprint& footprint() const { return residence ? residence->footprint : *alone; }
   // Each amount includes the driver's share, as a memory limit does.
-  MemoryWants wants_on(DeviceChoice device) const;
+  MemoryWants wants_on(const DeviceChoice& device) const;
   // The memory limit of each of the footprint's parts on the device, by index, if together they may take so much.
-  std::map<size_t, uint64_t> limits_within(DeviceChoice device, uint64_t bytes) const;
+  std::map<size_t, uint64_t> limits_within(const DeviceChoice& device, uint64_t bytes) const;
 
   SharedRecipe recipe;  // of the latest request
   HostedModel model;    // for the steward alone, which needs no lock for it

@@ -10,6 +10,7 @@
 #include "graph/instruments.h"
 #include "graph/kv_modes.h"
 #include "graph/staged_program.h"
+#include "runtime/api_record.h"
 #include "runtime/opened_tower.h"
 #include "runtime/tuning.h"
 #include "tune/shapes.h"
@@ -20,8 +21,15 @@ namespace {
 // A prompt fills a pipeline only with several chunks, and smaller ones than this slow the kernels.
 constexpr uint32_t kRowsOnSeveralGpus = 1024;
 
-std::string label_of(const GroupMember& member) {
-  return format_text("vulkan:{}", *member.device.setup().choice.index);
+std::string label_of(const GroupMember& member) { return device_label(member.device.setup().choice); }
+
+bool has_use_for_int4(const Backend& backend, const Plan& plan) {
+  for (size_t op = 0; op < plan.ops.size(); ++op) {
+    for (const VariantInfo& variant : backend.variants(plan.ops[op])) {
+      if (variant.precision == Precision::Int4 && is_eligible(variant, plan, op, Precision::Int4)) return true;
+    }
+  }
+  return false;
 }
 
 // "layers 0 to 31"
@@ -93,9 +101,11 @@ void run_scattered_tokens(Engine& engine, uint32_t count) {
 
 }  // namespace
 
-Placement::Placement(const LoadSettings& settings, Workload workload, Observer observer)
+Placement::Placement(const Plan& plan, const LoadSettings& settings, Workload workload, Observer observer)
     : settings_(settings), observer_(std::move(observer)), workload_(std::move(workload)) {
-  open(settings.named_devices());
+  std::vector<NamedDevice> named = settings.named_devices();
+  named[0].choice = ApiRecord(plan, settings.precision, {}).follow(named[0].choice);
+  open(named);
   if (settings.context) workload_.context = {*settings.context, true};
   if (settings.rows) workload_.rows = {*settings.rows, true};
   workload_.precision = settings.precision;
@@ -106,18 +116,18 @@ Placement::Placement(const LoadSettings& settings, Workload workload, Observer o
 }
 
 Placement::Placement(const Model& model, const LoadSettings& settings, Workload workload, Observer observer)
-    : Placement(settings, std::move(workload), std::move(observer)) {
-  place_on_enough_cards([&] { place(model, workload_.verified_rows); });
+    : Placement(model.plan, settings, std::move(workload), std::move(observer)) {
+  place_on_enough_cards(model.plan, [&] { place(model, workload_.verified_rows); });
 }
 
 Placement::Placement(const Checkpoint& checkpoint, const Model& model, const LoadSettings& settings,
                      const DraftSettings& drafts, Workload workload, Observer observer, std::optional<TowerWish> tower)
-    : Placement(settings, std::move(workload), std::move(observer)) {
+    : Placement(model.plan, settings, std::move(workload), std::move(observer)) {
   tower_wish_ = std::move(tower);
   std::vector<DraftingModel> ways;
   if (drafts.speculation.value_or(Speculation::automatic()).drafts > 0)
     ways = drafting_models(checkpoint, model, drafts, observer_.note);
-  place_on_enough_cards([&] { ways.empty() ? place(model, 0) : place_drafting(model, ways, drafts); });
+  place_on_enough_cards(model.plan, [&] { ways.empty() ? place(model, 0) : place_drafting(model, ways, drafts); });
 }
 
 // The drivers' settings depend on which GPUs are open together, so none stays open.
@@ -127,11 +137,12 @@ void Placement::open(std::span<const NamedDevice> named) {
 }
 
 // `auto` adds cards for as long as the model does not fit those that it has.
-void Placement::place_on_enough_cards(const std::function<void()>& place_all) {
+void Placement::place_on_enough_cards(const Plan& plan, const std::function<void()>& place_all) {
   const Workload wished = workload_;
   const auto attempt = [&] {
     workload_ = wished;
     notes_.clear();
+    settle_precision(plan);
     place_all();
   };
   for (;;) {
@@ -143,17 +154,26 @@ void Placement::place_on_enough_cards(const std::function<void()>& place_all) {
       if (!spare_card()) throw;
       lack = error.message().cause();
     }
-    const std::optional<uint32_t> card = lack ? spare_card() : std::nullopt;
+    const std::optional<DeviceChoice> card = lack ? spare_card() : std::nullopt;
     if (!card) break;
-    observer_.note(Message::format("using vulkan:{} as well, since without it {}; {} {} would use one card", *card,
-                                   *lack, Setting::Device, label_of(devices_.back())));
-    std::vector<NamedDevice> named{{{DeviceChoice::Api::Vulkan, card}}};
+    observer_.note(Message::format("using {} as well, since without it {}; {} {} would use one card",
+                                   device_label(*card), *lack, Setting::Device, label_of(devices_.back())));
+    std::vector<NamedDevice> named{{*card}};
     for (const GroupMember& member : devices_) named.push_back({member.device.setup().choice});
     open(named);
   }
   if (drop_unused_devices()) attempt();
   drop_unused_devices();
   std::ranges::for_each(notes_, observer_.note);
+}
+
+// Where int4 would change nothing, the model shares its tuning and its saved state with fast precision.
+void Placement::settle_precision(const Plan& plan) {
+  const auto has_use = [&](const GroupMember& member) { return has_use_for_int4(*member.backend, plan); };
+  if (workload_.precision != Precision::Int4 || std::ranges::any_of(devices_, has_use)) return;
+  workload_.precision = Precision::Fast;
+  notes_.push_back(Message::format("{} int4 acts as fast here; it needs MQ4 weights, and {} hip on RDNA3 or later",
+                                   Setting::Precision, Setting::Device));
 }
 
 std::optional<Message> Placement::shortfall() const {
@@ -165,14 +185,16 @@ std::optional<Message> Placement::shortfall() const {
 }
 
 // Whoever limits the memory, or puts layers on the CPU, has said what to do if the model does not fit.
-std::optional<uint32_t> Placement::spare_card() const {
+std::optional<DeviceChoice> Placement::spare_card() const {
   if (settings_.device.choice.api != DeviceChoice::Api::Auto || backend().device().kind != DeviceKind::DiscreteGpu ||
       settings_.memory_limit || settings_.gpu_layers || settings_.offload.cpu_layers) {
     return std::nullopt;
   }
   std::vector<uint32_t> taken;
   for (const GroupMember& member : devices_) taken.push_back(*member.device.setup().choice.index);
-  return next_card(taken, list_gpus());
+  const DeviceChoice::Api api = devices_.back().device.setup().choice.api;
+  const std::optional<uint32_t> index = next_card(taken, list_gpus(api));
+  return index ? std::optional(DeviceChoice{api, index}) : std::nullopt;
 }
 
 bool Placement::drop_unused_devices() {
@@ -305,6 +327,10 @@ std::string Placement::device_name() const {
 
 std::vector<std::string> Placement::state_layouts() const {
   std::vector<std::string> layouts{backend().device().state_layout};
+  for (const GroupMember& member : devices_) {
+    const std::string layout = member.backend->device().state_layout;
+    if (std::ranges::count(layouts, layout) == 0) layouts.push_back(layout);
+  }
   if (cpu_layers() > 0) layouts.push_back(host_->device().state_layout);
   return layouts;
 }
@@ -358,7 +384,5 @@ void Placement::warm_up() {
   const Capacity& most = fit_.options.capacity;
   for (const uint32_t rows : {std::min(most.rows, most.context), 1U}) run_scattered_tokens(*engine_, rows);
 }
-
-std::string_view precision_name(Precision precision) { return precision == Precision::Fast ? "fast" : "exact"; }
 
 }  // namespace ridge

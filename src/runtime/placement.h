@@ -56,7 +56,7 @@ class Placement {
   uint32_t cpu_layers() const { return fit_.cpu_layers; }
   bool offloads_experts() const { return fit_.offloaded_experts > 0; }
   std::string device_name() const;
-  // DeviceInfo::state_layout of the GPUs, which share it, and then of the CPU if it has layers beside them.
+  // DeviceInfo::state_layout of the GPUs, each once, and then of the CPU if it has layers beside them.
   std::vector<std::string> state_layouts() const;
 
   // A line for each device: "VRAM: weights 5.3 GiB, KV 4.0 GiB in f16, ..."
@@ -77,11 +77,12 @@ class Placement {
   void warm_up();
 
  private:
-  Placement(const LoadSettings& settings, Workload workload, Observer observer);
+  Placement(const Plan& plan, const LoadSettings& settings, Workload workload, Observer observer);
   void open(std::span<const NamedDevice> named);
-  void place_on_enough_cards(const std::function<void()>& place_all);
+  void place_on_enough_cards(const Plan& plan, const std::function<void()>& place_all);
+  void settle_precision(const Plan& plan);
   std::optional<Message> shortfall() const;
-  std::optional<uint32_t> spare_card() const;
+  std::optional<DeviceChoice> spare_card() const;
   bool drop_unused_devices();
   void place_drafting(const Model& model, std::span<const DraftingModel> ways, const DraftSettings& drafts);
   void place(Model model, uint32_t verified_rows);
@@ -103,7 +104,5 @@ class Placement {
   Message tower_obstacle_;
   std::optional<Engine> engine_;
 };
-
-std::string_view precision_name(Precision precision);
 
 }  // namespace ridge

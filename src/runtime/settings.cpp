@@ -1,12 +1,28 @@
 #include "runtime/settings.h"
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 #include "base/error.h"
 #include "base/setting.h"
 
 namespace ridge {
+
+bool DeviceChoice::is_same_card(const DeviceChoice& other) const {
+  return (api == other.api && index == other.index) || (!pci_address.empty() && pci_address == other.pci_address);
+}
+
+std::string device_label(const DeviceChoice& choice) {
+  constexpr std::array<std::string_view, 4> kNames{"auto", "cpu", "vulkan", "hip"};
+  const std::string_view name = kNames.at(static_cast<size_t>(choice.api));
+  return choice.index ? format_text("{}:{}", name, *choice.index) : std::string(name);
+}
+
+std::string_view precision_name(Precision precision) {
+  if (precision == Precision::Int4) return "int4";
+  return precision == Precision::Fast ? "fast" : "exact";
+}
 
 std::vector<NamedDevice> LoadSettings::named_devices() const {
   if (!more_memory_limits.empty() && more_memory_limits.size() != more_devices.size()) {

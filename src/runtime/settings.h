@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/sampler.h"
@@ -25,12 +26,19 @@ inline constexpr uint32_t kLongestContext = 1 << 22;
 inline constexpr uint32_t kMostDevices = 16;  // of one model
 
 struct DeviceChoice {
-  enum class Api { Auto, Cpu, Vulkan };
+  enum class Api { Auto, Cpu, Vulkan, Hip };
   Api api = Api::Auto;
-  std::optional<uint32_t> index;  // among the Vulkan devices
+  std::optional<uint32_t> index;  // among that API's devices
+  std::string pci_address;        // once the device has been chosen, if its driver tells
 
-  bool operator==(const DeviceChoice&) const = default;
+  // Several APIs and drivers may reach one card.
+  bool is_same_card(const DeviceChoice& other) const;
 };
+
+// As the user writes it: "auto", "cpu", "vulkan" or "hip:0".
+std::string device_label(const DeviceChoice& choice);
+
+std::string_view precision_name(Precision precision);
 
 struct DeviceSetup {
   DeviceChoice choice;
@@ -39,11 +47,11 @@ struct DeviceSetup {
   std::optional<uint32_t> submission_milliseconds;
   uint32_t keep_awake_seconds = 1800;
   // These lower the driver's limits.
-  uint64_t most_shared_bytes = UINT64_MAX;
+  uint64_t most_shared_bytes = UINT64_MAX;  // only of Vulkan, since the HIP kernels are compiled beforehand
   uint64_t largest_buffer = UINT64_MAX;
   // What counts as free on a device though other models hold it; only for planning.
-  std::function<uint64_t(DeviceChoice)> reclaimable_bytes;
-  std::vector<uint32_t> group;  // the indices of all the GPUs that are open together, if there are several
+  std::function<uint64_t(const DeviceChoice&)> reclaimable_bytes;
+  std::vector<uint32_t> group;  // the indices of all the Vulkan GPUs that are open together, if there are several
 };
 
 struct NamedDevice {

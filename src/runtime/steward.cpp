@@ -14,7 +14,6 @@ namespace {
 
 using Fate = Sharing::Fate;
 
-constexpr DeviceChoice kCpu{DeviceChoice::Api::Cpu};
 constexpr uint64_t kLargestEmbedderForCpu = uint64_t{2} << 30;
 constexpr size_t kMostKnownModels = 16;
 constexpr double kLongestSleep = 3600;
@@ -26,6 +25,8 @@ auto unlocked(Steward::Lock& lock, const Work& work) {
   const std::unique_ptr<Steward::Lock, void (*)(Steward::Lock*)> relock(&lock, [](Steward::Lock* it) { it->lock(); });
   return work();
 }
+
+DeviceChoice cpu() { return {DeviceChoice::Api::Cpu}; }
 
 std::string name_of(const ModelSlot& slot) { return printable(slot.recipe->entry.name); }
 
@@ -108,13 +109,13 @@ void Steward::survey(ModelSlot& slot, Lock& lock) {
   const SharedRecipe recipe = slot.recipe;
   try {
     slot.alone = unlocked(lock, [&] {
-      return slot.model.measure(*recipe, [this](DeviceChoice device) {
+      return slot.model.measure(*recipe, [this](const DeviceChoice& device) {
         const std::lock_guard relock(slots_.mutex);
         return reclaimable_bytes(device);
       });
     });
     Survey found{&slot};
-    for (const DeviceChoice device : slot.alone->devices())
+    for (const DeviceChoice& device : slot.alone->devices())
       found.devices.push_back({device, device_bytes(device, lock)});
     survey_ = std::move(found);
   } catch (const std::exception&) {
@@ -131,9 +132,9 @@ Steward::Arrangement Steward::arrange(ModelSlot& slot) {
 
   const bool is_small_embedder = slot.recipe->kind.value_or(ModelKind::Chat) != ModelKind::Chat &&
                                  slot.recipe->entry.bytes <= kLargestEmbedderForCpu;
-  if (is_small_embedder && !slot.alone->uses(kCpu) &&
+  if (is_small_embedder && !slot.alone->uses(cpu()) &&
       std::ranges::count(arrangement.moves, Fate::Leaves, &Move::fate) > 0)
-    return {{.devices = {{kCpu, slot.recipe->settings.load.memory_limit}}, .is_a_share = true}};
+    return {{.devices = {{cpu(), slot.recipe->settings.load.memory_limit}}, .is_a_share = true}};
   if (arrangement.moves.empty()) arrangement.allowance.devices.clear();
   return arrangement;
 }
@@ -229,7 +230,7 @@ void Steward::load(ModelSlot& slot, const Allowance& allowance, Observer observe
     const std::lock_guard relock(slots_.mutex);
     return slots_.cancels || cancelled();
   };
-  if (models_on(kCpu).empty()) ram_without_models_ = available_memory();
+  if (models_on(cpu()).empty()) ram_without_models_ = available_memory();
   const SharedRecipe recipe = slot.recipe;
   slot.residence = unlocked(lock, [&] {
     const Stopwatch stopwatch;
@@ -313,15 +314,15 @@ bool Steward::hand_out_spare_memory(Lock& lock) {
   if (!slots_.line.empty() || !std::exchange(has_spare_memory_, false)) return false;
   for (auto& [key, slot] : slots_.by_key) {
     if (!slot.residence || slot.residence->footprint.total() >= slot.alone->total()) continue;
-    for (const DeviceChoice device : slot.residence->footprint.devices()) {
-      const uint64_t spare = device == kCpu ? 0 : spare_bytes(device, lock);
+    for (const DeviceChoice& device : slot.residence->footprint.devices()) {
+      const uint64_t spare = device.api == DeviceChoice::Api::Cpu ? 0 : spare_bytes(device, lock);
       if (spare > 0) limit_memory(slot, {device, slot.wants_on(device).total + spare}, lock);
     }
   }
   return true;
 }
 
-uint64_t Steward::spare_bytes(DeviceChoice device, Lock& lock) {
+uint64_t Steward::spare_bytes(const DeviceChoice& device, Lock& lock) {
   try {
     uint64_t left = device_bytes(device, lock);
     for (const ModelSlot* slot : models_on(device)) left -= std::min(left, slot->wants_on(device).total);
@@ -346,7 +347,7 @@ bool Steward::forget_oldest() {
 }
 
 // Those that are loaded there or about to return, the most recently used first.
-std::vector<ModelSlot*> Steward::models_on(DeviceChoice device) {
+std::vector<ModelSlot*> Steward::models_on(const DeviceChoice& device) {
   std::vector<ModelSlot*> models;
   for (auto& [key, slot] : slots_.by_key) {
     if ((slot.residence || slot.returns) && slot.footprint().uses(device)) models.push_back(&slot);
@@ -358,31 +359,34 @@ std::vector<ModelSlot*> Steward::models_on(DeviceChoice device) {
   return models;
 }
 
-uint64_t Steward::reclaimable_bytes(DeviceChoice device) {
+uint64_t Steward::reclaimable_bytes(const DeviceChoice& device) {
   uint64_t bytes = 0;
   for (const ModelSlot* slot : models_on(device)) {
     if (!slot->residence) continue;
-    for (const DeviceFootprint& part : slot->footprint().parts) bytes += part.device == device ? part.total : 0;
+    for (const DeviceFootprint& part : slot->footprint().parts)
+      bytes += part.device.is_same_card(device) ? part.total : 0;
   }
-  if (device != kCpu) return bytes;
+  if (device.api != DeviceChoice::Api::Cpu) return bytes;
   // The system still counts as free the KV cache that no request has touched, and weights that are only mapped.
   return std::min(bytes, ram_without_models_ - std::min(ram_without_models_, available_memory()));
 }
 
-std::optional<uint64_t> Steward::users_limit(DeviceChoice device) const {
+std::optional<uint64_t> Steward::users_limit(const DeviceChoice& device) const {
   std::optional<uint64_t> sum;
   for (const auto& [choice, limit] : options_.devices) {
-    if (limit && (choice == device || options_.devices.size() == 1)) sum = sum.value_or(0) + *limit;
+    if (limit && (options_.devices.size() == 1 || choose_device(choice).is_same_card(device)))
+      sum = sum.value_or(0) + *limit;
   }
   return sum;
 }
 
 // What all the models on the device may take, as a memory limit.
-uint64_t Steward::device_bytes(DeviceChoice device, Lock& lock) {
+uint64_t Steward::device_bytes(const DeviceChoice& device, Lock& lock) {
   const uint64_t reclaimable = reclaimable_bytes(device);
   DeviceInfo info = unlocked(lock, [&] { return describe_device(device); });
+  const std::optional<uint64_t> limit = unlocked(lock, [&] { return users_limit(device); });
   info.free_memory += reclaimable;
-  return limit_for(memory_budget(info, users_limit(device)).usable, info.kind);
+  return limit_for(memory_budget(info, limit).usable, info.kind);
 }
 
 }  // namespace ridge

@@ -67,11 +67,11 @@ class Steward {
   void limit_memory(ModelSlot& slot, const DeviceBytes& limit, Lock& lock);
   void note_failure(ModelSlot& slot);
 
-  std::vector<ModelSlot*> models_on(DeviceChoice device);
-  uint64_t reclaimable_bytes(DeviceChoice device);
-  std::optional<uint64_t> users_limit(DeviceChoice device) const;
-  uint64_t device_bytes(DeviceChoice device, Lock& lock);
-  uint64_t spare_bytes(DeviceChoice device, Lock& lock);
+  std::vector<ModelSlot*> models_on(const DeviceChoice& device);
+  uint64_t reclaimable_bytes(const DeviceChoice& device);
+  std::optional<uint64_t> users_limit(const DeviceChoice& device) const;
+  uint64_t device_bytes(const DeviceChoice& device, Lock& lock);
+  uint64_t spare_bytes(const DeviceChoice& device, Lock& lock);
 
   ModelSlots& slots_;
   StewardOptions options_;

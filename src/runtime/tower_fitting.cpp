@@ -14,8 +14,9 @@ constexpr uint32_t kEfficientBatch = 512;
 constexpr uint32_t kAgentsContext = 65536;  // an agent's conversation soon grows this long
 
 PlacedTower place_tower(const Backend& device, Tower tower, const Workload& workload) {
+  const Precision precision = workload.precision.value_or(default_precision(tower.plan));
   LoadOptions options{.capacity = tower.capacity(),
-                      .precision = workload.precision.value_or(default_precision(tower.plan)),
+                      .precision = precision == Precision::Int4 ? Precision::Fast : precision,
                       .forced_variants = workload.forced_variants,
                       .keeps_expanded_weights = false};
   const MemoryNeed need = device.memory_need(tower.plan, options);

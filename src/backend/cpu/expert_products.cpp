@@ -39,7 +39,7 @@ struct ExpertProducts::Block {
 ExpertProducts::ExpertProducts(const Mixture& op, const InstructionSet& kernels, Precision precision)
     : op_(op),
       kernels_(kernels),
-      integers_(precision == Precision::Fast ? Operand::Int8 : Operand::Int16),
+      integers_(precision == Precision::Exact ? Operand::Int16 : Operand::Int8),
       first_{.input = op.input, .norm = op.norm},
       second_{.input = {.width = op.hidden()}} {}
 
