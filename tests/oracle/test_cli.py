@@ -284,6 +284,16 @@ def test_bench_and_profile_report_every_test(ridge, model):
         assert sum(row["seconds"] for row in profile["kernels"]) == pytest.approx(profile["kernel_seconds"])
 
 
+def test_int4_is_fast_precision_where_it_has_no_kernels(ridge, model, device):
+    def run(precision):
+        flags = ("--raw", "-n", 8, "--temp", 0, "-c", 64, "--device", device, "--precision", precision)
+        return ridge("run", model, "abc", *flags)
+
+    int4, fast = run("int4"), run("fast")
+    assert int4.stdout == fast.stdout and "fast precision" in int4.stderr
+    assert int4.stderr.count("--precision int4 acts as fast here") == 1 and "int4" not in fast.stderr
+
+
 def test_inspect_agrees_with_the_gguf_package(ridge, model):
     tensors = gguf.GGUFReader(model).tensors
     found = json.loads(ridge("inspect", model, "--json", "-c", 640, "--device", "cpu").stdout)
@@ -355,6 +365,10 @@ def bad_files(tmp_path_factory, model):
         ("run ok.gguf x --vram 12", "12G"),
         ("run ok.gguf x --kv q4", "give one of f16, q8, asym4, asym3, asym2"),
         ("run ok.gguf x --device cuda", "auto, cpu, vulkan"),
+        ("run ok.gguf x --device hip:0,cpu", "hip:N"),
+        ("run ok.gguf x --device hip:99", "HIP"),
+        ("run ok.gguf x --precision int2", "fast, exact or int4"),
+        ("run ok.gguf x --streams 3", "1 or 2"),
         ("run ok.gguf x --colour", "--colour"),
         ("run", "MODEL"),
         ("walk", "'walk' is not a command"),
