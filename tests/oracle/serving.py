@@ -48,7 +48,8 @@ class Server:
     def __init__(self, model, *arguments, device="cpu", program=Ridge.path, checks_prompts=True, **popen):
         self.sent, self.checks_prompts = SentRequests(model, arguments), checks_prompts and program == Ridge.path
         self.errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        command = [program, "serve", *filter(None, [model]), "--port", 0, "--json", "--device", device, "-t", 1]
+        command = [program, "serve", *filter(None, [model]), "--port", 0, "--json", "-t", 1]
+        command += ["--device", device] if device else []
         popen = {"stdout": subprocess.PIPE, "stderr": self.errors} | popen
         self.process = subprocess.Popen([*map(str, [*command, *arguments])], **popen)
         line = self.process.stdout.readline()
