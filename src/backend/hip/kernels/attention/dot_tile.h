@@ -42,7 +42,7 @@ class DotTile {
 
   template <class OwnStage>
   DEVICE Scores score(OwnStage& stage) const {
-    constexpr uint kRowWords = padded_head(kHead) / 8, kTogether = kLines == 1 ? 8 : 2;
+    constexpr uint kRowWords = padded_head(kHead) / 8, kTogether = kLines == 1 ? 4 : 2;
     Scores products = 0;
 #pragma nounroll
     for (uint first = 0; first < kWords; first += kTogether) {
