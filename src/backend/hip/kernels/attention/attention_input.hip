@@ -123,7 +123,7 @@ DEVICE void take_head(const InputCall& call) {
     x = read_head(buffers.key_sources, row_start(arguments.key, row) + head * size, size);
     value = read_head(buffers.value_sources, row_start(arguments.value, row) + head * size, size);
   }
-  const NumberedSpan span = span_of_row(buffers.spans, buffers.rows, row);
+  const NumberedSpan span = numbered_span(buffers.spans, buffers.rows, row);
   const uint position = span.position_of(row);
   x = normed_and_turned(call, x, is_query, row, position);
   if (kCoded) {

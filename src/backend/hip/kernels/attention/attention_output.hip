@@ -24,7 +24,7 @@ KERNEL(kMostShares* kSlabThreads) void attention_output(Call<params::AttentionOu
   Joined joined;
   if (has_sinks && share == 0)
     joined = {.peak = kLog2E * constants_of<float>(buffers.sinks)[arguments.first_sink + head], .weight = 1};
-  const NumberedSpan span = span_of_row(buffers.spans, buffers.rows, row);
+  const NumberedSpan span = numbered_span(buffers.spans, buffers.rows, row);
   const uint query = (row - span.first_row) * heads.group + head % heads.group;
   const uint first = first_partial(heads, span, query / tile_rows, tile_rows, head / heads.group, arguments.splits);
   const Splits splits{array_of<Float4>(buffers.partials), constants_of<Float2>(buffers.statistics),

@@ -49,7 +49,7 @@ struct NumberedSpan : params::Span {
   uint index;
 };
 
-DEVICE NumberedSpan span_of_row(params::In spans, params::In rows, uint row) {
+DEVICE NumberedSpan numbered_span(params::In spans, params::In rows, uint row) {
   return {spans, constants_of<params::Row>(rows)[row].span};
 }
 

@@ -45,8 +45,8 @@ DEVICE CellLayout cell_layout(const params::SparseConstants& layer) {
 }
 
 template <class Params>
-DEVICE NumberedSpan span_of_row(const Params& call, uint row) {
-  return span_of_row(call.buffers.batch.spans, call.buffers.batch.rows, row);
+DEVICE NumberedSpan numbered_span(const Params& call, uint row) {
+  return numbered_span(call.buffers.batch.spans, call.buffers.batch.rows, row);
 }
 
 template <class Params>

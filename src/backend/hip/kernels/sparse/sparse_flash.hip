@@ -17,7 +17,7 @@ DEVICE void attend_to_split(const FlashCall& call) {
   const uint splits = call.arguments.splits;
   const uint head = group_x() % layer.kv_heads, split = group_x() / layer.kv_heads;
   const uint row = call.arguments.first_row + group_y();
-  const KeyRange keys{0, selected_keys(layer, span_of_row(call, row).position_of(row))};
+  const KeyRange keys{0, selected_keys(layer, numbered_span(call, row).position_of(row))};
 
   const uint first_query = head * call.arguments.query_rows + row * layer.group;
   Flash<kPadded, kSparseRows, kThreads> flash(array_of<Uint4>(call.buffers.queries).from(first_query * (kPadded / 8)),

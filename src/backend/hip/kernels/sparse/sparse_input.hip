@@ -21,7 +21,7 @@ class HeadWriter {
       : call_(call),
         layer_(call.constants.layer),
         row_(row),
-        span_(span_of_row(call, row)),
+        span_(numbered_span(call, row)),
         position_(span_.position_of(row)) {}
 
   DEVICE void store_query(uint head) const {
@@ -167,7 +167,7 @@ KERNEL(256) void sparse_copy(Call<params::SparseCopy> call) {
 KERNEL(128) void sparse_fetch(Call<params::SparseFetch> call) {
   const params::SparseConstants& layer = call.constants;
   const uint row = call.arguments.first_row + group_y();
-  if (group_x() * kBlockTokens >= selected_keys(layer, span_of_row(call, row).position_of(row))) return;
+  if (group_x() * kBlockTokens >= selected_keys(layer, numbered_span(call, row).position_of(row))) return;
   SHARED uint missing;
   if (thread_index() == 0) {
     uint& entry = array_of<uint>(call.buffers.selection)[group_y() * (layer.budget + 1) + group_x()];

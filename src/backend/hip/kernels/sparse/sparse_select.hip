@@ -141,7 +141,7 @@ KERNEL(128) void sparse_score(Call<params::SparseScore> call) {
 KERNEL(kSelectThreads) void sparse_select(Call<params::SparseSelect> call) {
   const params::SparseConstants& layer = call.constants;
   const uint row = call.arguments.first_row + group_x();
-  const NumberedSpan span = span_of_row(call, row);
+  const NumberedSpan span = numbered_span(call, row);
   const uint seen = span.position_of(row) + 1, blocks = seen / kBlockTokens;
   const auto selection = array_of<uint>(call.buffers.selection).from(group_x() * (layer.budget + 1));
   const auto list = [&](uint place, uint block) INLINED {
