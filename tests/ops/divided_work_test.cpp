@@ -16,20 +16,17 @@ using enum WeightType;
 
 class DividedWork : public testing::TestWithParam<std::string> {
  protected:
-  Random random_;
-  PlanBuilder builder_;
-};
-
-class DividedProducts : public DividedWork {
- protected:
   static std::unique_ptr<Backend> open_gpu(uint64_t largest_buffer, const gpu::BackendOptions& options = {}) {
     if (GetParam() == "hip") return make_hip_backend(0, {.largest_buffer = largest_buffer}, options);
     return make_vulkan_backend(0, {.largest_buffer = largest_buffer}, options);
   }
+
+  Random random_;
+  PlanBuilder builder_;
 };
 
 // With no memory to keep them, the int8 weights pass through both slices, and the first one twice.
-TEST_P(DividedProducts, SplitsAndSlicesAddUp) {
+TEST_P(DividedWork, SplitsAndSlicesAddUp) {
   constexpr uint32_t kColumns = 1536, kTokens = 19;
   const Slice input = builder_.input(kColumns);
   const auto results = builder_.project(
@@ -50,7 +47,7 @@ TEST_P(DividedProducts, SplitsAndSlicesAddUp) {
 }
 
 // The residual cancels the outliers' share, as it does in a model's last layers, and leaves their errors in plain view.
-TEST_P(DividedProducts, OutliersDoNotSwampTheRest) {
+TEST_P(DividedWork, OutliersDoNotSwampTheRest) {
   constexpr uint32_t kColumns = 1024, kRows = 70, kTokens = 4;
   const Slice sum = builder_.input(kRows);
   const Slice input = builder_.input(kColumns);
@@ -101,12 +98,13 @@ TEST_P(DividedWork, AttentionInPassesGivesTheSameBits) {
     program->read(result, 0, found);
     return found;
   };
-  const auto patient = make_vulkan_backend(0, {}, {.submission_seconds = 1e6});
+  const auto patient = open_gpu(UINT64_MAX, {.submission_seconds = 1e6});
   std::vector<VariantInfo> variants = patient->variants(plan.ops[0]);
-  std::erase_if(variants, [](const VariantInfo& variant) { return !variant.name.starts_with("direct"); });
+  if (GetParam() == "vulkan")
+    std::erase_if(variants, [](const VariantInfo& variant) { return !variant.name.starts_with("direct"); });
   if (variants.empty()) GTEST_SKIP() << "the kernels do not handle this device's matrices";
   for (const VariantInfo& variant : variants) {
-    const auto hasty = make_vulkan_backend(0, {}, {.submission_seconds = 6e-5});
+    const auto hasty = open_gpu(UINT64_MAX, {.submission_seconds = 6e-5});
     EXPECT_TRUE(run(*hasty, variant) == run(*patient, variant)) << variant.name;
   }
 }
@@ -123,7 +121,7 @@ TEST_P(DividedWork, SinksFollowTheirHeadsIntoShards) {
                                         .head_size = kHead,
                                         .sinks = {-3, 9}});
   const Plan plan = std::move(builder_).finish();
-  const auto gpu = make_vulkan_backend(0, {.largest_buffer = 4 << 20});
+  const auto gpu = open_gpu(4 << 20);
   Comparison comparison(
       *gpu, plan, {{.rows = kTokens, .context = 64, .pages = 400}, Precision::Exact, {{"attention", "plain_16"}}});
   comparison.write(heads, random_.normal(size_t{kTokens} * heads.width));
@@ -133,7 +131,7 @@ TEST_P(DividedWork, SinksFollowTheirHeadsIntoShards) {
 }
 
 // A tile that ran in two passes would be added to the residual twice.
-TEST_P(DividedProducts, AProductInPassesAddsEachTileOnce) {
+TEST_P(DividedWork, AProductInPassesAddsEachTileOnce) {
   constexpr uint32_t kColumns = 256, kRows = 330, kTokens = 5;
   const Slice sum = builder_.input(kRows);
   const Slice input = builder_.input(kColumns);
@@ -148,8 +146,7 @@ TEST_P(DividedProducts, AProductInPassesAddsEachTileOnce) {
   comparison.expect_close(sum, kTokens, kExactTolerance);
 }
 
-INSTANTIATE_TEST_SUITE_P(, DividedWork, testing::Values("vulkan"), [](const auto& test) { return test.param; });
-INSTANTIATE_TEST_SUITE_P(, DividedProducts, testing::ValuesIn(and_hip({"vulkan"})),
+INSTANTIATE_TEST_SUITE_P(, DividedWork, testing::ValuesIn(and_hip({"vulkan"})),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

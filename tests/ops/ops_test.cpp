@@ -304,6 +304,11 @@ TEST_P(Ops, AttentionHasSinksBesideCodes) {
       {.heads = 2, .kv_heads = 2, .head_size = 64, .rope = {frequencies(32)}, .kv_mode = KvMode::Q8, .sinks = {4, -1}});
 }
 
+// Padded to 192, which is no power of two.
+TEST_P(Ops, AttentionTakesHeadsOf136) {
+  check_attention({.heads = 2, .kv_heads = 1, .head_size = 136, .rope = {frequencies(5)}});
+}
+
 TEST_P(Ops, AttentionTakesHeadsOf512) {
   check_attention({.heads = 2,
                    .kv_heads = 1,
