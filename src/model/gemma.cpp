@@ -1,5 +1,7 @@
 #include "model/gemma.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/printable.h"
 #include "model/rope.h"
@@ -84,6 +86,18 @@ uint32_t feed_forward_width(const Weights::Scope& layer) {
 float logit_cap(const Settings& settings) {
   constexpr Names kCap{"final_logit_softcapping", "final_logit_softcapping"};
   return settings.metadata().real(settings.key(kCap)).value_or(0) == 0 ? 0 : settings.positive(kCap);
+}
+
+void add_normed_branch(PlanBuilder& plan, Slice x, const Weights::Scope& layer, std::string_view matrix, Slice input,
+                       Norm norm) {
+  const Slice branch = plan.project(input, std::nullopt, {{layer.matrix(matrix, x.width, input.width)}})[0];
+  plan.add_normed({.input = branch, .norm = std::move(norm), .base = x, .output = x});
+}
+
+Plan finish_capped(PlanBuilder plan, Slice x, Norm norm, Matrix output, float cap) {
+  plan.declare_hidden(x);
+  plan.pick(plan.project(plan.gather(x), std::move(norm), {{std::move(output)}})[0], cap);
+  return std::move(plan).finish();
 }
 
 }  // namespace ridge

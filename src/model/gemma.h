@@ -1,11 +1,12 @@
 #pragma once
 
-// The settings that Gemma 3 and Gemma 4 have in common.
+// What Gemma 3 and Gemma 4 have in common. Muse Glimmer shares some of it.
 
 #include <array>
+#include <string_view>
 #include <vector>
 
-#include "graph/ops.h"
+#include "graph/plan.h"
 #include "model/weights.h"
 
 namespace ridge {
@@ -38,6 +39,13 @@ uint32_t feed_forward_width(const Weights::Scope& layer);
 
 // As Pick::cap.
 float logit_cap(const Settings& settings);
+
+// x += N(matrix input; norm)
+void add_normed_branch(PlanBuilder& plan, Slice x, const Weights::Scope& layer, std::string_view matrix, Slice input,
+                       Norm norm);
+
+// Comes after the last layer: logits = cap tanh(output N(x; norm) / cap), or uncapped if `cap` is 0
+Plan finish_capped(PlanBuilder plan, Slice x, Norm norm, Matrix output, float cap);
 
 inline Norm times(float factor, Norm norm) {
   for (float& weight : norm.weight) weight *= factor;

@@ -57,11 +57,6 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
     plan.begin_layer();
     plan.declare_hidden(x);
     const Weights::Scope layer = weights.layer(l);
-    const auto add_branch = [&](Slice input, std::string_view matrix, std::string_view norm) {
-      const Slice branch = plan.project(input, std::nullopt, {{layer.matrix(matrix, d, input.width)}})[0];
-      plan.add_normed({.input = branch, .norm = layer.norm(norm, d, offset), .base = x, .output = x});
-    };
-
     Attention op = attention_shape(settings, shape, weights, l, windows[l]);
     for (float& frequency : op.rope.frequencies) frequency /= op.window == 0 ? stretch : 1;
     const std::vector<Slice> heads = plan.project(x, layer.norm("attn_norm", d, offset),
@@ -75,17 +70,15 @@ Plan plan_gemma3(const Settings& settings, const Shape& shape, Weights& weights)
     op.query_norm = times(std::sqrt(op.head_size / score_divisor(settings, shape, op.head_size)),
                           layer.norm("attn_q_norm", op.head_size, offset));
     op.key_norm = layer.norm("attn_k_norm", op.head_size, offset);
-    add_branch(plan.attend(op), "attn_output", "post_attention_norm");
+    add_normed_branch(plan, x, layer, "attn_output", plan.attend(op), layer.norm("post_attention_norm", d, offset));
 
     const uint32_t hidden = feed_forward_width(layer);
-    add_branch(plan.gate(x, layer.norm("ffn_norm", d, offset), layer.matrix("ffn_gate", hidden, d),
-                         layer.matrix("ffn_up", hidden, d), Epilogue::GeluGated),
-               "ffn_down", "post_ffw_norm");
+    const Slice gated = plan.gate(x, layer.norm("ffn_norm", d, offset), layer.matrix("ffn_gate", hidden, d),
+                                  layer.matrix("ffn_up", hidden, d), Epilogue::GeluGated);
+    add_normed_branch(plan, x, layer, "ffn_down", gated, layer.norm("post_ffw_norm", d, offset));
   }
-  plan.declare_hidden(x);
   const Norm output_norm = weights.global().norm("output_norm", d, offset);
-  plan.pick(plan.project(plan.gather(x), output_norm, {{weights.output()}})[0], logit_cap(settings));
-  return std::move(plan).finish();
+  return finish_capped(std::move(plan), x, output_norm, weights.output(), logit_cap(settings));
 }
 
 }  // namespace ridge

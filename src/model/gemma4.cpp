@@ -73,10 +73,8 @@ class Gemma4 {
   }
 
   Plan finish() && {
-    plan_.declare_hidden(x_);
     const Norm norm = weights_.global().norm("output_norm", d_);
-    plan_.pick(plan_.project(plan_.gather(x_), norm, {{weights_.output()}})[0], logit_cap(settings_));
-    return std::move(plan_).finish();
+    return finish_capped(std::move(plan_), x_, norm, weights_.output(), logit_cap(settings_));
   }
 
  private:

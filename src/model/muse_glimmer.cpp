@@ -69,38 +69,35 @@ Plan plan_muse_glimmer(const Settings& settings, const Shape& shape, Weights& we
     plan.begin_layer();
     plan.declare_hidden(x);
     const Weights::Scope layer = weights.layer(l);
-    const auto add_branch = [&](Slice input, std::string_view matrix, std::string_view norm) {
-      const Slice branch = plan.project(input, std::nullopt, {{layer.matrix(matrix, d, input.width)}})[0];
-      plan.add_normed(
-          {.input = branch, .norm = {layer.norm(norm, d, offset).weight, branch_epsilon}, .base = x, .output = x});
+    const auto post_norm = [&](std::string_view stem) {
+      return Norm{layer.norm(stem, d, offset).weight, branch_epsilon};
     };
 
     const std::vector<Slice> heads =
         plan.project(x, layer.norm("attn_norm", d, offset),
                      {layer.part("attn_q", shape.query_width(), d), layer.part("attn_k", shape.kv_width(), d),
                       layer.part("attn_v", shape.kv_width(), d), layer.part("attn_gate", shape.query_width(), d)});
-    add_branch(plan.attend({.query = heads[0],
-                            .key = heads[1],
-                            .value = heads[2],
-                            .heads = shape.heads,
-                            .kv_heads = shape.kv_heads,
-                            .head_size = shape.head_size,
-                            .query_norm = head_norm(settings, shape, layer, "attn_q_norm", query_scale),
-                            .key_norm = head_norm(settings, shape, layer, "attn_k_norm", 1),
-                            .rope = windows[l] > 0 ? rope : Rope(),
-                            .window = windows[l],
-                            .gate = heads[3]}),
-               "attn_output", "post_attention_norm");
-    add_branch(plan.gate(x, layer.norm("ffn_norm", d, offset), layer.matrix("ffn_gate", shape.feed_forward, d),
-                         layer.matrix("ffn_up", shape.feed_forward, d)),
-               "ffn_down", "post_ffw_norm");
+    const Slice attended = plan.attend({.query = heads[0],
+                                        .key = heads[1],
+                                        .value = heads[2],
+                                        .heads = shape.heads,
+                                        .kv_heads = shape.kv_heads,
+                                        .head_size = shape.head_size,
+                                        .query_norm = head_norm(settings, shape, layer, "attn_q_norm", query_scale),
+                                        .key_norm = head_norm(settings, shape, layer, "attn_k_norm", 1),
+                                        .rope = windows[l] > 0 ? rope : Rope(),
+                                        .window = windows[l],
+                                        .gate = heads[3]});
+    add_normed_branch(plan, x, layer, "attn_output", attended, post_norm("post_attention_norm"));
+
+    const Slice gated = plan.gate(x, layer.norm("ffn_norm", d, offset), layer.matrix("ffn_gate", shape.feed_forward, d),
+                                  layer.matrix("ffn_up", shape.feed_forward, d));
+    add_normed_branch(plan, x, layer, "ffn_down", gated, post_norm("post_ffw_norm"));
   }
-  plan.declare_hidden(x);
   const float logit_scale = settings.positive({"logit_scale", "output_multiplier"}, 0.19611613513818404);
   const Norm output_norm = times(logit_scale, weights.global().norm("output_norm", d));
   const float cap = settings.from_gguf() ? logit_cap(settings) : settings.positive({"", "final_logit_softcapping"}, 20);
-  plan.pick(plan.project(plan.gather(x), output_norm, {{weights.output()}})[0], cap);
-  return std::move(plan).finish();
+  return finish_capped(std::move(plan), x, output_norm, weights.output(), cap);
 }
 
 }  // namespace ridge

@@ -1,8 +1,5 @@
-// Qwen3-Next and Qwen3-Coder-Next. Most layers mix tokens by the gated delta rule, and the rest by gated attention:
-//
-//   each layer:  x += ssm_out DeltaNet(q, k, v, z, alpha, beta),  or  x += attn_output Attention(...),
-//                     all projected from N(x; attn_norm)
-//                x += Experts(N(x; post_attention_norm))
+// Qwen3-Next and Qwen3-Coder-Next. The formulas are Qwen3.5's (qwen35.cpp), with plain RoPE and with the delta rule's
+// inputs in another layout.
 //
 // A key head's value heads are neighbours. ssm_in holds [q; k; v; z] for each key head in turn, and ssm_ba holds
 // [beta; alpha] likewise. Newer GGUF files have ssm_in sorted into attn_qkv and attn_gate.
@@ -14,8 +11,7 @@
 
 #include "format/scattered.h"
 #include "model/architectures.h"
-#include "model/decoder.h"
-#include "model/delta_layers.h"
+#include "model/qwen35.h"
 #include "model/rope.h"
 
 namespace ridge {
@@ -57,36 +53,11 @@ DeltaInputs read_inputs(const Weights::Scope& layer, const DeltaNet& op, uint32_
 
 Plan plan_qwen3next_with_head(const Settings& settings, const Shape& shape, Weights& weights, const DraftHead* head) {
   weights.add_names(kNames);
-  const Rope rope = read_rope(settings, shape, weights, RopePairing::Halves, 0.25);
-  const std::vector<bool> recurrent = recurrent_layers(settings, shape);
-  const bool renormalised = settings.flag({"expert_weights_norm", "norm_topk_prob"}).value_or(true);
-
-  Decoder decoder(shape, weights);
-  const auto add_layer = [&](const Weights::Scope& layer, float offset, bool is_recurrent) {
-    const Norm norm = layer.norm("attn_norm", shape.width, offset);
-    if (is_recurrent) {
-      DeltaNet op = read_delta_net(settings, layer);
-      op.order = HeadOrder::Grouped;
-      decoder.add_delta_net(layer, norm, read_inputs(layer, op, shape.width), op);
-    } else {
-      decoder.add_attention(layer, norm,
-                            {
-                                .rope = rope,
-                                .query_norm = layer.norm("attn_q_norm", shape.head_size, offset),
-                                .key_norm = layer.norm("attn_k_norm", shape.head_size, offset),
-                            });
-    }
-    decoder.add_feed_forward(layer, layer.norm("post_attention_norm", shape.width, offset), renormalised);
-  };
-  // Every norm but ssm_norm multiplies by 1 + w. Conversion to GGUF has added the 1.
-  const float offset = settings.from_gguf() ? 0 : 1;
-  for (uint32_t l = 0; l < shape.layers; ++l) add_layer(decoder.begin_layer(l), offset, recurrent[l]);
-  const Norm output_norm = weights.global().norm("output_norm", shape.width, offset);
-  if (head != nullptr) {
-    decoder.add_draft_head(*head, output_norm,
-                           [&](const Weights::Scope& layer, float own) { add_layer(layer, own, false); });
-  }
-  return decoder.finish(output_norm);
+  return plan_hybrid(settings, shape, weights, head,
+                     {.rope = read_rope(settings, shape, weights, RopePairing::Halves, 0.25),
+                      .renormalised = settings.flag({"expert_weights_norm", "norm_topk_prob"}).value_or(true),
+                      .order = HeadOrder::Grouped,
+                      .read_inputs = read_inputs});
 }
 
 Plan plan_qwen3next(const Settings& settings, const Shape& shape, Weights& weights) {
