@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "runtime/prompt/history.h"
 #include "text/reply/call_syntax.h"
+#include "text/reply/control_tags.h"
 #include "text/reply/reply_parser.h"
 
 namespace ridge {
@@ -15,10 +16,19 @@ namespace {
 
 using Tokens = std::span<const uint32_t>;
 
-std::string bytes_of(Tokens tokens, const Tokenizer& tokenizer) {
-  std::string bytes;
-  for (const uint32_t token : tokens) bytes += tokenizer.bytes(token);
-  return bytes;
+// Every tag of a message starts with "<|". Where ordinary tokens only quote one, its bar is doubled, so that it passes
+// for the real tag neither in the parser nor in a comparison.
+std::string text_of(Tokens tokens, const ReplyRules& rules, const Tokenizer& tokenizer) {
+  const bool tells_quotations = has_control_tags(rules, tokenizer);
+  std::string text;
+  for (const uint32_t token : tokens) {
+    const bool may_quote = tells_quotations && !tokenizer.is_control(token);
+    for (const char byte : tokenizer.bytes(token)) {
+      if (may_quote && byte == '|' && text.ends_with('<')) text += '|';
+      text += byte;
+    }
+  }
+  return text;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -111,9 +121,9 @@ std::optional<Parsed> parse_reply(std::string_view text, Tokens tokens, const Re
 }  // namespace
 
 bool is_same_reply(const Spelling& written, Tokens shown, const ReplyRules& rules, const Tokenizer& tokenizer) {
-  const std::string lead = bytes_of(Tokens(written.tokens).first(written.lead), tokenizer);
-  const std::string ours = bytes_of(Tokens(written.tokens).subspan(written.lead), tokenizer);
-  std::string theirs = bytes_of(shown, tokenizer);
+  const std::string lead = text_of(Tokens(written.tokens).first(written.lead), rules, tokenizer);
+  const std::string ours = text_of(written.tokens, rules, tokenizer).substr(lead.size());
+  std::string theirs = text_of(shown, rules, tokenizer);
   if (!theirs.starts_with(lead)) return false;
   theirs.erase(0, lead.size());
   // Even an empty thought stays out if the template drops it.

@@ -104,6 +104,18 @@ class ReplyParser::Reader {
 
   bool is_plain_at(size_t position) const { return is_plain_[is_plain_.size() - unread_.size() + position]; }
 
+  // Where an answer can hold no prose, it can quote nothing.
+  bool allows_prose() const {
+    return rules_.tool_choice != ToolChoice::Required && !rules_.schema && rules_.call_format != CallFormat::Llama;
+  }
+
+  // Where the grammar allows only a tag, it may be spelled in any tokens. After a call, it allows only another.
+  bool may_quote_tag() const { return !is_addressed(rules_.call_format) || (allows_prose() && !follows_call_); }
+
+  bool starts_with_quotation() const {
+    return is_plain_at(0) && (is_in_thought_ || is_in_preamble_ || may_quote_tag());
+  }
+
   bool read_start() {
     if (rules_.messages != nullptr) return read_first_header();
     Cursor cursor{unread_};
@@ -130,7 +142,7 @@ class ReplyParser::Reader {
     const bool has_recipients = is_addressed(rules_.call_format) && has_room_for_call();
     auto header = take_header(cursor, *rules_.messages, has_recipients ? tools_ : DeclaredTools());
     if (!header) return false;
-    if (header->tool != nullptr && is_plain_at(cursor.position - 1))
+    if (header->tool != nullptr && may_quote_tag() && is_plain_at(cursor.position - 1))
       header = MessageHeader{MessageHeader::Kind::Answer};
     unread_.erase(0, cursor.position);
     is_in_thought_ = header->kind == MessageHeader::Kind::Thought;
@@ -144,12 +156,12 @@ class ReplyParser::Reader {
   }
 
   bool is_closing_message() const {
-    return rules_.messages != nullptr && unread_.starts_with(rules_.messages->closing) && !is_plain_at(0);
+    return rules_.messages != nullptr && unread_.starts_with(rules_.messages->closing) && !starts_with_quotation();
   }
 
   // An answer may show the separator in code, or hold it in a string of its JSON.
   bool may_close_message() const {
-    if (rules_.messages == nullptr || is_plain_at(0)) return false;
+    if (rules_.messages == nullptr || starts_with_quotation()) return false;
     return is_in_thought_ || is_in_preamble_ || (rules_.schema ? !has_answer_ : quoting_.of_call() == Quoted::No);
   }
 
@@ -177,12 +189,7 @@ class ReplyParser::Reader {
     return may_call() && !is_in_thought_ && !has_answer_ && started_calls_ == 0 && !rules_.schema;
   }
 
-  // Where an answer can hold no prose, it can quote nothing.
-  Quoted how_quoted() const {
-    const bool has_prose =
-        rules_.tool_choice != ToolChoice::Required && !rules_.schema && rules_.call_format != CallFormat::Llama;
-    return is_in_thought_ || has_prose ? quoting_.of_call() : Quoted::No;
-  }
+  Quoted how_quoted() const { return is_in_thought_ || allows_prose() ? quoting_.of_call() : Quoted::No; }
 
   bool read_prose() {
     take_prose(std::min(unread_.find_first_of("<{[`~"), unread_.size()));

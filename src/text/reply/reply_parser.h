@@ -43,7 +43,8 @@ class ReplyParser {
 
   // Takes whole UTF-8 characters, as a StreamDecoder gives them, and cuts none.
   ReplyEvents push(std::string_view text);
-  // The same for text that is known to hold no control token. It can neither close a message nor head a call.
+  // The same for text that is known to hold no control token. Where prose may stand, it can neither
+  // close a message nor head a call.
   ReplyEvents push_plain(std::string_view text);
   // Returns what was held back. Call it once, however the reply ended. If the reply was cut short, a call that might
   // still have been a quotation stays text.
