@@ -107,13 +107,14 @@ MINISTRAL = replace(
 MISTRAL_WITH_IDS = replace(
     DEVSTRAL, setting="{% set shows_ids = true %}", result="[TOOL_RESULTS]123456789{1}[/TOOL_RESULTS]"
 )
-CODER = Family(
+CODER_NEXT = Family(
     "direct_xml",
     ["<|im_end|>", "<|im_start|>"],
     {"[calls]": f"On it.\n\n{CALLS}<|im_end|>", "[result]": f"{DONE}<|im_end|>", "[think]": f"{TEXT}<|im_end|>"},
-    result="<tool_response>\n{1}\n</tool_response>\n",
-    results="<|im_start|>user\n{}<|im_end|>\n",
+    result="\n<tool_response>\n{1}\n</tool_response>",
+    results="<|im_start|>user{}<|im_end|>\n",
     question="<|im_start|>user\n{}<|im_end|>\n",
     opening="<|im_start|>assistant\n",
     thinks=False,
 )
+CODER = replace(CODER_NEXT, setting="{% set pads_results = true %}", results="<|im_start|>user{}\n<|im_end|>\n")

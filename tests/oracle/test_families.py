@@ -3,17 +3,21 @@
 import json
 import os
 import re
+import subprocess
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
+import upstream
 from api_cases import EDIT, PLACE, PLACE_SCHEMA, TEXT, THOUGHT, TOOLS, looking, said
 from conversations import Chat, Messages, Ollama, Responses
 from families import (
     CODER,
+    CODER_NEXT,
     DEVSTRAL,
     DONE,
     HARMONY,
@@ -22,34 +26,55 @@ from families import (
     RECIPIENTS,
     SEEN,
     atem_call,
+    compact,
     on_channels,
-    to_recipients,
 )
 from rendering import render
-from serving import Server, published, user, wait_for
+from serving import PUBLISHED, SILENT, Server, user, wait_for
 from speller import BREAK
 
 CHAT = "/v1/chat/completions"
+# Each with the name of its published template in llama.cpp's collection, if that has one.
 FAMILIES = {
-    "gpt-oss": (HARMONY, "openai-gpt-oss*"),
-    "muse-glimmer": (RECIPIENTS, "muse-glimmer*"),
-    "devstral": (DEVSTRAL, "*Devstral*"),
-    "ministral": (MINISTRAL, "*Ministral*Reasoning*"),
+    "gpt-oss": (HARMONY, "openai-gpt-oss-120b"),
+    "muse-glimmer": (RECIPIENTS, "muse-glimmer"),
+    "devstral": (DEVSTRAL, "unsloth-mistral-Devstral-Small-2507"),
+    "ministral": (MINISTRAL, "mistralai-Ministral-3-14B-Reasoning-2512"),
     "mistral-ids": (MISTRAL_WITH_IDS, None),
-    "coder-next": (CODER, "Qwen3-Coder*"),
+    "coder": (CODER, "Qwen3-Coder"),
+    "coder-next": (CODER_NEXT, None),
 }
+# Those that it lacks are used if they are at hand.
+LOCAL_TEMPLATES = {"devstral": "*Devstral*2512*.jinja", "coder-next": "*Qwen3-Coder-Next*.jinja"}
+
+
+def collected(name):
+    try:
+        return upstream.template(name).read_text()
+    except subprocess.CalledProcessError:
+        pytest.skip("needs llama.cpp's source")
+
+
+@pytest.fixture
+def source(request):
+    """Read only now, so that listing the tests downloads nothing."""
+    return request.param()
 
 
 def with_templates(*names):
-    """Each family with our template, and with those of its publisher's that are at hand."""
+    """Each family with our template, and with its published ones."""
     cases = []
     for name in names:
-        family, pattern = FAMILIES[name]
-        cases.append(pytest.param(family, family.source(), id=name))
-        for path in published(pattern) if pattern else []:
-            if isinstance(path, Path):
-                cases.append(pytest.param(family, path.read_text(), id=path.stem, marks=pytest.mark.extra))
-    return pytest.mark.parametrize(("family", "source"), cases)
+        family, stem = FAMILIES[name]
+        readers = {stem: partial(collected, stem)} if stem else {}
+        if name in LOCAL_TEMPLATES:
+            readers |= {path.stem: path.read_text for path in sorted(PUBLISHED.glob(LOCAL_TEMPLATES[name]))}
+        cases.append(pytest.param(family, family.source, id=name))
+        cases += [
+            pytest.param(family, read, id=f"published-{stem}", marks=pytest.mark.extra)
+            for stem, read in readers.items()
+        ]
+    return pytest.mark.parametrize(("family", "source"), cases, indirect=["source"])
 
 
 def serve(model, *flags, **options):
@@ -101,7 +126,7 @@ def test_each_turn_of_a_round_trip_computes_only_its_new_tokens(tmp_path, family
 def prompt_is_cached(server, messages, date, source, folder):
     """Whether the server has read the first turn of this conversation with that date."""
     dated = folder / "dated.jinja"
-    dated.write_text(re.sub(r"strftime_now\(.*?\)", repr(date), source))
+    dated.write_text(re.sub(r"strftime_now\(.(.*?).\)", lambda call: repr(date.strftime(call[1])), source))
     tokens = render(server.sent.model, CHAT, {"messages": messages, "tools": TOOLS}, "--template", dated)["tokens"]
     usage = server.json("/v1/completions", {"prompt": tokens, "max_tokens": 0})["usage"]
     return usage["prompt_tokens_details"]["cached_tokens"] > len(tokens) / 2
@@ -113,7 +138,7 @@ def test_a_conversation_keeps_its_date_across_a_restart_and_a_new_one_gets_today
     now = datetime.now(UTC)
     hours = (12 - now.hour) % 24 - 24
     zones = [os.environ | {"TZ": f"ZZZ{-shift:+}"} for shift in (hours, hours + 24)]
-    today = f"{now + timedelta(hours=hours + 24):%Y-%m-%d}"
+    today = now + timedelta(hours=hours + 24)
     model, talk = family.write(tmp_path, source), Chat()
     with serve(model, "--state-dir", tmp_path / "state", env=zones[0]) as server:
         call_tools(server, family, talk)
@@ -175,29 +200,75 @@ def spelled(text):
     return text.replace("<|", f"<{BREAK}|")
 
 
-@pytest.mark.parametrize("family", [HARMONY, RECIPIENTS], ids=["gpt-oss", "muse-glimmer"])
-def test_a_call_that_is_spelled_in_ordinary_tokens_stays_text(tmp_path, family):
-    if family is HARMONY:
-        thought, answer, closing = "analysis", "final", "<|end|>"
-        call = "commentary to=functions.edit", json.dumps(EDIT)
-    else:
-        thought, answer, closing, call = "self", "user", "<|eom|>", atem_call("edit", EDIT)
-    end = family.tags[0]
+class Form:
+    """The headers and tags of a family whose replies are made of messages."""
 
-    def reply(*messages):
-        return on_channels(end, *messages) if family is HARMONY else to_recipients(*messages)
+    def __init__(self, family):
+        self.family = family
+        if family is HARMONY:
+            self.thought, self.answer = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
+            self.separator = "<|end|><|start|>assistant"
+            self.call = "<|channel|>commentary to=functions.edit<|message|>" + compact(EDIT)
+        else:
+            self.thought, self.answer = " to=self<|message|>", " to=user<|message|>"
+            self.separator = "<|eom|><|start|>assistant"
+            self.call = " to={}<|message|>{}".format(*atem_call("edit", EDIT))
+        self.quotation = f"It says {self.separator}{self.call} there."
 
-    headed = reply(call).removesuffix(end)
-    quotation = f"It says {closing}{family.opening}{headed} there."
+    def serve(self, folder, *messages):
+        scripts = {"[go]": self.separator.join(messages) + self.family.tags[0]}
+        return serve(replace(self.family, scripts=scripts).write(folder))
+
+
+@pytest.fixture(params=["gpt-oss", "muse-glimmer"])
+def form(request):
+    return Form(FAMILIES[request.param][0])
+
+
+def test_a_call_that_is_spelled_in_ordinary_tokens_stays_text(tmp_path, form):
+    quoted = spelled(form.quotation)
     cases = [
-        (reply((thought, spelled(quotation)), (answer, DONE)), (quotation, DONE, [])),
-        (reply((thought, spelled(quotation)), call), (quotation, "", [EDIT])),
-        (reply((thought, SEEN), (answer, spelled(quotation))), (SEEN, quotation, [])),
-        (spelled(headed) + end, ("", call[1], [])),
+        ((form.thought + quoted, form.answer + DONE), (form.quotation, DONE, [])),
+        ((form.thought + quoted, form.call), (form.quotation, "", [EDIT])),
+        ((form.thought + SEEN, form.answer + quoted), (SEEN, form.quotation, [])),
+        ((spelled(form.call),), ("", form.call.partition("<|message|>")[2], [])),
     ]
-    for script, expected in cases:
-        with serve(replace(family, scripts={"[quote]": script}).write(tmp_path)) as server:
-            assert parts(server, "[quote]", tools=TOOLS, max_tokens=1000) == expected
+    for messages, expected in cases:
+        with form.serve(tmp_path, *messages) as server:
+            assert parts(server, "[go]", tools=TOOLS, max_tokens=1000) == expected
+
+
+def test_a_spelled_call_counts_where_no_prose_may_stand(tmp_path, form):
+    with form.serve(tmp_path, form.thought + spelled(form.quotation), spelled(form.call)) as server:
+        for demand in {"tool_choice": "required"}, {"response_format": {"type": "json_object"}}:
+            assert parts(server, "[go]", tools=TOOLS, max_tokens=1000, **demand) == (form.quotation, "", [EDIT])
+    with form.serve(tmp_path, form.call + spelled(form.separator + form.call)) as server:
+        for choice in "auto", "required":
+            assert parts(server, "[go]", tools=TOOLS, max_tokens=1000, tool_choice=choice) == ("", "", [EDIT, EDIT])
+
+
+def next_prompt(server, *messages):
+    """How many tokens the server finds in it, and how many the template does."""
+    request = {"messages": [user("[go]"), *messages], "tools": TOOLS}
+    usage = server.json(CHAT, request | SILENT)["usage"]
+    return usage["prompt_tokens"], len(render(server.sent.model, CHAT, request)["tokens"])
+
+
+def test_a_reply_that_quotes_tags_gets_its_own_tokens_back(tmp_path, form):
+    """The template drops the line after the thought, so the reply's own tokens are not the template's."""
+    with form.serve(tmp_path, form.thought + spelled(f"It says {form.answer}.\n"), form.call) as server:
+        reply = server.chat([user("[go]")], tools=TOOLS, max_tokens=1000)
+        message = reply["choices"][0]["message"]
+        result = said("tool", "B", tool_call_id=message["tool_calls"][0]["id"])
+        new_tokens = form.family.length(form.family.result.format("edit", "B") + form.family.opening)
+        assert next_prompt(server, message, result)[0] == reply["usage"]["total_tokens"] + new_tokens
+
+
+def test_a_clients_quotation_of_a_call_does_not_become_that_call(tmp_path, form):
+    with form.serve(tmp_path, form.call) as server:
+        assert parts(server, "[go]", tools=TOOLS, max_tokens=1000) == ("", "", [EDIT])
+        served, rendered = next_prompt(server, said("assistant", form.separator + form.call), user("B"))
+        assert served == rendered
 
 
 def prompt(model, messages, *flags, **fields):

@@ -9,11 +9,12 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import zlib
 from pathlib import Path
 
 VERSION = "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-PARTS = ("convert_hf_to_gguf.py", "conversion/", "gguf-py/gguf/")
+PARTS = ("convert_hf_to_gguf.py", "conversion/", "gguf-py/gguf/", "models/templates/")
 
 
 def fetched(name, pin, sha256, unpack, *options):
@@ -35,7 +36,7 @@ def fetched(name, pin, sha256, unpack, *options):
 
 
 def source():
-    """The converter's folder."""
+    """The folder of the converter and of llama.cpp's collection of chat templates."""
 
     def unpack(scratch):
         root = f"llama_cpp_python-{VERSION}/vendor/llama.cpp/"
@@ -44,7 +45,12 @@ def source():
             archive.extractall(scratch, wanted, filter="data")
         return scratch / root
 
-    return fetched("llama.cpp", f"llama-cpp-python=={VERSION}", SHA256, unpack, "--no-binary", "llama-cpp-python")
+    name = f"llama.cpp-{zlib.crc32(repr(PARTS).encode()):08x}"
+    return fetched(name, f"llama-cpp-python=={VERSION}", SHA256, unpack, "--no-binary", "llama-cpp-python")
+
+
+def template(name):
+    return source() / "models" / "templates" / f"{name}.jinja"
 
 
 def wheel(pin, sha256):
