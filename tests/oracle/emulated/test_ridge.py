@@ -39,11 +39,9 @@ USUAL_SHARE = [
     "SparseOps.MixesNgrams*",
 ]
 HIP_SHARE = [
-    "EncoderOps.AttendsWithRope",
-    "Experts.EveryKernel*",
-    "Ops.ProjectTakesRows*",
-    "Ops.AttentionReadsBytes",
-    "MatrixOps.DeltaRule",
+    *(name for name in USUAL_SHARE if not name.startswith("Experts.")),
+    "DraftOps.*",
+    "Experts.MayBeScaled*",
     "Int4.IsExact*",
 ]
 
