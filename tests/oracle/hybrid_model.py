@@ -14,8 +14,11 @@ TURNS = (
 THINKING = TURNS + "{% if enable_thinking is not false %}<think>{% endif %}"
 
 
-def write_hybrid(path, keys=None, tensors=None):
-    """A random qwen35 of two layers that writes the letters a to h, singly and in pairs, and never stops."""
+def write_hybrid(path, keys=None, tensors=None, layers=2):
+    """A random qwen35 of two layers that writes the letters a to h, singly and in pairs, and never stops.
+
+    With one layer, it has no attention.
+    """
     random = np.random.default_rng(1)
 
     def matrix(rows, columns=64):
@@ -37,8 +40,9 @@ def write_hybrid(path, keys=None, tensors=None):
     weights |= {f"blk.{name}.weight": matrix(count) for name, count in rows.items()}
     weights |= {f"blk.{name}_norm.weight": ones[:32] for name in ("0.ssm", "1.attn_q", "1.attn_k")}
     weights |= {f"blk.{layer}.{name}_norm.weight": ones for layer in (0, 1) for name in ("attn", "post_attention")}
+    weights = {name: values for name, values in weights.items() if not name.startswith(f"blk.{layers}.")}
     shape = {
-        "block_count": 2,
+        "block_count": layers,
         "context_length": 262144,
         "embedding_length": 64,
         "feed_forward_length": 64,

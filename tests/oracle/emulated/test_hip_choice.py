@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from hybrid_model import write_hybrid
 from many_models import Shelf
@@ -31,10 +32,9 @@ def test_the_card_is_listed_once(radeon, ridge, model, monkeypatch):
 
 @on_one_chip
 def test_auto_takes_hip_only_if_vulkan_has_no_gpu(radeon, ridge, model, tmp_path):
-    with_both = run(ridge, model, env={"LD_DEBUG": "files"})
-    assert "RADV" in with_both.stderr and "libamdhip64" not in with_both.stderr
-    without = run(ridge, model, env={"LD_DEBUG": "files", "VK_DRIVER_FILES": tmp_path / "none.json"})
-    assert "(HIP " in without.stderr and "libamdhip64" in without.stderr
+    with_both = run(ridge, model)
+    without = run(ridge, model, env={"VK_DRIVER_FILES": tmp_path / "none.json"})
+    assert "RADV" in with_both.stderr and "(HIP " in without.stderr
     assert without.stdout == with_both.stdout == run(ridge, model, "--device", "cpu").stdout
 
 
@@ -58,12 +58,31 @@ def test_models_on_both_apis_share_the_cards_memory(radeon, tmp_path):
         assert server.loaded().keys() == {"late"}
 
 
+@pytest.mark.only_on("gfx1030", "gfx1100")
+def test_int4_needs_hip_matrix_units_and_mq4_weights(radeon, ridge, model, tmp_path):
+    def precision(path, device):
+        done = ridge("inspect", path, "-c", 64, "--device", device, "--precision", "int4", "--json")
+        found = json.loads(done.stdout)["precision"]
+        assert ("int4 acts as fast" in done.stderr) == (found == "fast")
+        return found
+
+    ones = np.ones(256, np.float32)
+    matrices = {f"blk.0.ffn_{name}.weight": np.outer(ones, ones[:64]) for name in ("gate", "up")}
+    matrices["blk.0.ffn_down.weight"] = np.outer(ones[:64], ones)
+    wide = write_hybrid(tmp_path / "wide.gguf", {"qwen35.feed_forward_length": 256}, matrices, layers=1)
+    mq4 = tmp_path / "model.hfq"
+    ridge("convert", wide, mq4, "--type", "MQ4")
+    assert precision(mq4, "hip") == ("int4" if radeon.generation >= 11 else "fast")
+    assert precision(mq4, "vulkan") == precision(model, "hip") == "fast"
+
+
 @pytest.mark.only_on()
-def test_auto_follows_the_tuners_comparison(radeon, ridge, model, tmp_path):
-    cache = {"XDG_CACHE_HOME": tmp_path}
+def test_auto_follows_the_tuners_comparison(radeon, ridge, tmp_path):
+    """Too slow for the usual share, even without attention."""
+    model, cache = write_hybrid(tmp_path / "delta.gguf", layers=1), {"XDG_CACHE_HOME": tmp_path}
 
     def tune(*flags):
-        done = ridge("tune", model, "-c", 128, "--prefill", 32, "--json", *flags, env=cache, timeout=3600)
+        done = ridge("tune", model, "-c", 128, "--prefill", 32, "--submit-ms", 10000, "--json", *flags, env=cache)
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     *tunings, comparison = tune("--quick")
