@@ -47,7 +47,7 @@ std::string numbered(const std::vector<ListedGpu>& gpus) {
 
 std::optional<DeviceChoice> find_card(const DeviceChoice& card, Api api, const std::vector<DeviceInfo>& gpus) {
   for (uint32_t index = 0; index < gpus.size(); ++index) {
-    const DeviceChoice each = choice_at(api, index, gpus);
+    DeviceChoice each = choice_at(api, index, gpus);
     if (each.is_same_card(card) && !has_better_driver(gpus[index], gpus)) return each;
   }
   return {};
