@@ -214,7 +214,7 @@ struct DeviceInfo {
   DeviceKind kind = DeviceKind::Cpu;
   uint64_t free_memory = 0;
   std::string memory = "RAM";  // where weights and state go, for the user
-  std::string pci_address;     // if the driver tells
+  std::string pci_address;     // if the driver tells; on Windows, the LUID in its place
   bool lesser_driver = false;  // another driver for the same GPU is known to be faster
   bool has_matrix_units = false;
   SharedRam shared_ram;

@@ -1,7 +1,7 @@
 #pragma once
 
 // The noise that the sampler and the drafters share, and the rule by which a draft is drawn.
-// backend/vulkan/kernels/pick/drafting.glsl has the same for the GPU.
+// The kernels' pick/drafting.glsl and pick/drafting.h have the same for the GPU.
 
 #include <cstdint>
 #include <limits>

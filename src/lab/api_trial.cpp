@@ -30,7 +30,8 @@ double mean_divergence(const ApiTrial& first, const ApiTrial& second) {
 
 ApiTrial try_api(const Subject& subject, uint32_t repetitions) {
   LoadSettings load = subject.load;
-  if (load.context) load.context = std::max(*load.context, kAgreementTokens);
+  load.kv_mode.reset();  // a quantised cache would magnify the differences that are checked
+  if (load.context) load.context = std::clamp(*load.context, kAgreementTokens, 4 * kTurnPromptTokens);
   const Workload workload{.context = {std::max(default_context(subject.model.trained_context), kAgreementTokens)},
                           .snapshots = 1,
                           .outputs = kAgreementOutputs};

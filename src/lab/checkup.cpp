@@ -48,6 +48,9 @@ DeviceReport report_on(const ChosenDevice& device, Backend& backend, std::option
 }  // namespace
 
 Checkup check_up(LoadSettings load, const CheckupSettings& settings, const Observer& observer) {
+  // Naming another API keeps a faulty HIP runtime from being opened.
+  const DeviceChoice::Api named = load.device.choice.api;
+  const bool asks_hip = named == DeviceChoice::Api::Auto || named == DeviceChoice::Api::Hip;
   if (settings.model)
     load.device.choice = ApiRecord(settings.model->plan, load.precision, {}).follow(load.device.choice);
   const ChosenDevice device(load.device, observer.note);
@@ -59,7 +62,7 @@ Checkup check_up(LoadSettings load, const CheckupSettings& settings, const Obser
   Checkup checkup{diagnose(*backend, "/", tuning_folder())};
   Findings& findings = checkup.diagnosis.findings;
   const auto add = [&](const Findings& more) { findings.insert(findings.end(), more.begin(), more.end()); };
-  checkup.diagnosis.gpus = gpus_if_hip_reaches_any();
+  if (asks_hip) checkup.diagnosis.gpus = gpus_if_hip_reaches_any();
   if (checkup.diagnosis.gpus.empty()) add(examine_offer(list_gpus(DeviceChoice::Api::Vulkan), "/"));
   for (const Agreement& agreement : agreements) add(examine_agreement(agreement));
   checkup.diagnosis.agreements = std::move(agreements);

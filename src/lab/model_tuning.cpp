@@ -33,10 +33,11 @@ std::vector<Tuning> tune_devices(const Subject& subject, const TuningTask& task)
   return tunings;
 }
 
-// A forced variant belongs to one API.
+// A forced variant, option or limit would hold only one API back.
 bool leaves_api_open(const Subject& subject) {
-  return subject.load.device.choice.api == Api::Auto && subject.load.kernels.empty() &&
-         model_kind(subject.checkpoint) == ModelKind::Chat;
+  const DeviceSetup& device = subject.load.device;
+  return device.choice.api == Api::Auto && subject.load.kernels.empty() && device.settings.empty() &&
+         device.most_shared_bytes == UINT64_MAX && model_kind(subject.checkpoint) == ModelKind::Chat;
 }
 
 // The cards that `auto` takes for the model, through each API. Nothing unless both reach all of them.
@@ -65,6 +66,8 @@ ApiTrial tune_and_try(const Subject& subject, const NamedDevices& cards, const T
     subject.observer.note(format_text("checking and timing the whole model on {}", device_label(cards.back().choice)));
     return try_api(through_one, kTimedTurns);
   } catch (const Error& error) {
+    // Otherwise a passing lack of memory would give the model to HIP for good, without a comparison.
+    if (cards.back().choice.api == Api::Vulkan && dynamic_cast<const OutOfMemory*>(&error) != nullptr) throw;
     return {{error.message().cause().text(plain_name)}};
   }
 }
@@ -75,6 +78,7 @@ ModelTuning tune_model(const Subject& subject, const TuningTask& task) {
   if (!leaves_api_open(subject)) return {tune_devices(subject, task)};
   const ApiRecord record(subject.model.plan, subject.load.precision, {});
   if (task.scope == TuneSettings::Scope::Nothing) return {tune_devices(subject, task), record.read()};
+  record.forget();
   const std::map<Api, NamedDevices> cards = cards_by_api(subject);
   if (cards.empty()) return {tune_devices(subject, task)};
 

@@ -76,6 +76,11 @@ bool ApiRecord::write(const ApiComparison& comparison) const {
   return is_kept;
 }
 
+void ApiRecord::forget() const {
+  std::error_code ignored;
+  if (const std::optional<Entry> entry = stored()) std::filesystem::remove(file_for(entry->card), ignored);
+}
+
 DeviceChoice ApiRecord::follow(const DeviceChoice& given) const {
   const std::optional<Entry> entry = given.api == Api::Auto ? stored() : std::nullopt;
   if (!entry || entry->comparison.winner() != Api::Hip || entry->builds != builds_of(entry->card)) return given;

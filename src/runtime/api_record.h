@@ -54,6 +54,8 @@ class ApiRecord {
   // Returns false if it cannot be kept.
   bool write(const ApiComparison& comparison) const;
 
+  void forget() const;
+
   // The card through HIP if that has won, and otherwise `given`. HIP is asked only if it has won, and `given` is auto.
   DeviceChoice follow(const DeviceChoice& given) const;
 

@@ -59,6 +59,13 @@ TEST(SharedRam, TheDefaultPlanLeavesAnEighthOfTheRamAndFourGibibytes) {
   }
 }
 
+TEST(SharedRam, ACarveOutThatTheApiDoesNotUseIsNotCounted) {
+  const auto halo = strix_halo({.ram = 24 * kGiB, .available = 5 * kGiB, .gtt = 12 * kGiB, .carve_out = 8 * kGiB});
+  EXPECT_GT(halo->device().free_memory, 12 * kGiB);
+  halo->heaps.reaches_carve_out = false;
+  EXPECT_EQ(halo->device().free_memory, 5 * kGiB);
+}
+
 TEST(SharedRam, NoWeightIsKeptTwiceAndTheOptionalPartsStaySmall) {
   const Plan plan = shapes_of_9b();
   const auto small = strix_halo({32 * kGiB, 29 * kGiB, 16 * kGiB});

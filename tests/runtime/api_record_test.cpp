@@ -72,6 +72,13 @@ TEST_F(ApiRecords, AutoFollowsAWinOfHipAndOtherChoicesStand) {
   EXPECT_EQ(record().read().value().vulkan.fault, "is off by 5%");
 }
 
+TEST_F(ApiRecords, OnlyTheModelsOwnIsForgotten) {
+  ASSERT_TRUE(record().write(hip_ahead()) && record(WeightType::Q5_K).write(hip_ahead()));
+  record().forget();
+  EXPECT_EQ(followed(), "auto");
+  EXPECT_TRUE(record(WeightType::Q5_K).read());
+}
+
 TEST_F(ApiRecords, HipIsNotAskedUnlessItHasWon) {
   EXPECT_EQ(followed(), "auto");
   EXPECT_EQ(hip_questions_, 0);

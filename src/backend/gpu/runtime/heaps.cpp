@@ -70,7 +70,7 @@ struct SharedRoom {
       return;
     }
     const Amdgpu driver(memory.pci_address, root);
-    carve_out = std::min(sum, driver.unused_vram());
+    carve_out = memory.reaches_carve_out ? std::min(sum, driver.unused_vram()) : 0;
     permitted = sum - carve_out - std::min(sum - carve_out, driver.gtt_bytes() - driver.usable_gtt());
     raising_limit = driver.raising_gtt();
   }

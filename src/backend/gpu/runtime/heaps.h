@@ -31,7 +31,8 @@ struct Heaps {
   std::string pci_address;
   std::vector<Heap> heaps;
   std::vector<Type> types;
-  std::optional<WddmGpu> wddm;  // Windows's own budgets, which the driver's may ignore
+  std::optional<WddmGpu> wddm;    // Windows's own budgets, which the driver's may ignore
+  bool reaches_carve_out = true;  // of an integrated GPU under amdgpu; otherwise all that it takes is RAM
 
   // For weights and state: what is left, what is taken, a bit for each type that may hold them, and its name.
   uint64_t unused(const std::filesystem::path& root = "/") const;

@@ -32,6 +32,14 @@ class Nudge {
   bool has_failed_ = false;
 };
 
+// Any call into amdgpu restarts its idle timer, and asking for the budget makes one.
+void call_amdgpu(const Device& device) {
+  try {
+    device.heaps();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next step meets the same failure, and reports it
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Heartbeat> keep_awake(Device& device, Heartbeat::Seconds duration, Heartbeat::Seconds interval) {
@@ -41,8 +49,7 @@ std::unique_ptr<Heartbeat> keep_awake(Device& device, Heartbeat::Seconds duratio
   if (device.heaps().wddm)
     return std::make_unique<Heartbeat>([nudge = std::make_shared<Nudge>(device)] { nudge->run(); }, interval, duration);
   if (!Amdgpu(info.pci_address).may_suspend()) return nullptr;
-  // Any call into amdgpu restarts its idle timer, and asking for the budget makes one.
-  return std::make_unique<Heartbeat>([&device] { device.heaps(); }, interval, duration);
+  return std::make_unique<Heartbeat>([&device] { call_amdgpu(device); }, interval, duration);
 }
 
 }  // namespace ridge::gpu

@@ -4,10 +4,12 @@
 #include <cctype>
 #include <deque>
 
+#include "backend/gpu/runtime/card_address.h"
 #include "backend/hip/runtime/api.h"
 #include "backend/hip/runtime/modules.h"
 #include "backend/hip/runtime/options.h"
 #include "backend/hip/variants/library.h"
+#include "base/amdgpu.h"
 #include "base/error.h"
 #include "base/resources.h"
 #include "base/setting.h"
@@ -31,6 +33,14 @@ gpu::Features features_of(std::string_view chip) {
           .kernels = &kModuleLibrary};
 }
 
+// Early runtimes of version 6 never set the property.
+DeviceKind kind_of(std::string_view chip, const DeviceProperties& properties) {
+  constexpr std::array<std::string_view, 5> kIntegrated{"gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx115"};
+  const bool is_listed =
+      std::ranges::any_of(kIntegrated, [&](std::string_view start) { return chip.starts_with(start); });
+  return is_listed || properties.integrated != 0 ? DeviceKind::IntegratedGpu : DeviceKind::DiscreteGpu;
+}
+
 std::string pci_address_of(int ordinal) {
   std::array<char, 32> text{};
   if (api().hipDeviceGetPCIBusId(text.data(), text.size() - 1, ordinal) != Status::Success) return {};
@@ -45,24 +55,33 @@ Adapter read_adapter(int ordinal, Allocated& allocated) {
   const std::string chip(architecture.substr(0, architecture.find(':')));
   const std::string name = properties.name[0] != '\0' ? properties.name.data() : chip;
   const std::string driver = format_text("HIP {}", api().version);
-  const std::string address = pci_address_of(ordinal);
   const gpu::Features features = features_of(chip);
+  const DeviceDetails details{.backend = "hip",
+                              .hardware = format_text("{} [{}]", name, chip),
+                              .driver = driver,
+                              .pci_address = pci_address_of(ordinal),
+                              .luid = properties.luid,
+                              .options = list_options()};
   return {.ordinal = ordinal,
           .chip = chip,
           .info = {.name = name,
                    .driver = driver,
-                   .kind = properties.integrated != 0 ? DeviceKind::IntegratedGpu : DeviceKind::DiscreteGpu,
-                   .pci_address = address,
+                   .kind = kind_of(chip, properties),
+                   .pci_address = gpu::card_address(details),
                    .has_matrix_units = static_cast<bool>(features.f16_matrix),
                    .state_layout = format_text("hip {}", gpu::kStateLayout)},
-          .details = {.backend = "hip",
-                      .hardware = format_text("{} [{}]", name, chip),
-                      .driver = driver,
-                      .pci_address = address,
-                      .luid = properties.luid,
-                      .options = list_options()},
+          .details = details,
           .features = features,
           .allocated = &allocated};
+}
+
+// Throws unless Ridge can use it.
+Adapter usable_adapter(int ordinal, Allocated& allocated) {
+  Adapter adapter = read_adapter(ordinal, allocated);
+  if (std::ranges::count(chips_with_code(), adapter.chip) == 0)
+    throw InputError("this build of Ridge has no HIP code for {}; use {} vulkan", adapter.chip, Setting::Device);
+  adapter.heaps().describe(adapter.info);
+  return adapter;
 }
 
 int count_devices() {
@@ -85,7 +104,7 @@ gpu::Heaps Adapter::heaps() const {
   check(api().hipMemGetInfo(&unused, &size), "ask about the GPU's memory");
   const uint64_t used = allocated->on_device;
   gpu::Heaps found{.kind = info.kind,
-                   .pci_address = info.pci_address,
+                   .pci_address = details.pci_address,
                    .heaps = {{.size = size, .local = true, .budget = used + unused, .used = used}},
                    // The host never maps VRAM here, so a small BAR is nothing to report.
                    .types = {{.heap = 0, .mappable = true}}};
@@ -93,6 +112,9 @@ gpu::Heaps Adapter::heaps() const {
     // amdgpu lets a GPU pin half of the RAM by default.
     const uint64_t pinnable = total_memory() / 2;
     found.heaps.push_back({.size = pinnable, .budget = pinnable, .used = allocated->on_host});
+  } else {
+    // The runtime allocates from the carve-out or from GTT, whichever is larger.
+    found.reaches_carve_out = size <= Amdgpu(details.pci_address).vram_bytes();
   }
   if (details.luid != 0) found.wddm = find_wddm_gpu(details.luid);
   return found;
@@ -101,20 +123,16 @@ gpu::Heaps Adapter::heaps() const {
 std::vector<Adapter> find_adapters() {
   const int count = count_devices();
   static std::deque<Allocated> allocated(count);
-  const std::vector<std::string_view> chips = chips_with_code();
   std::vector<Adapter> adapters;
-  std::string unknown_chip;
+  std::optional<Message> refusal;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
-    Adapter adapter = read_adapter(ordinal, allocated.at(ordinal));
-    if (std::ranges::find(chips, adapter.chip) == chips.end()) {
-      unknown_chip = adapter.chip;
-      continue;
+    try {
+      adapters.push_back(usable_adapter(ordinal, allocated.at(ordinal)));
+    } catch (const Error& error) {
+      refusal = error.message();
     }
-    adapter.heaps().describe(adapter.info);
-    adapters.push_back(std::move(adapter));
   }
-  if (adapters.empty())
-    throw InputError("this build of Ridge has no HIP code for {}; use {} vulkan", unknown_chip, Setting::Device);
+  if (adapters.empty()) throw InputError("{}", *refusal);
   return adapters;
 }
 

@@ -5,7 +5,7 @@ namespace {
 
 // Whether kernels gain more by overlapping than it costs to join the streams differs between runtimes.
 DeviceOption streams_option() {
-  return {.name = "streams", .values = {"1", "2"}, .untuned = "1", .least_speedup = 1.02};
+  return {.name = "streams", .values = {"1", "2"}, .untuned = "1", .least_speedup = 1.02, .on_first_use = false};
 }
 
 }  // namespace

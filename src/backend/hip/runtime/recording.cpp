@@ -25,7 +25,8 @@ void Recording::dispatch(const gpu::Dispatch& dispatch, std::span<const uint32_t
 
   if (std::ranges::count(dispatch.groups, 0) > 0) return;
   if (!may_overlap_ || !std::holds_alternative<Kernels>(commands_.back())) commands_.emplace_back(Kernels());
-  may_overlap_ = true;
+  // In older runtimes, a graph that starts with a fork depends on the nodes of the graph before it.
+  may_overlap_ = commands_.size() > 1;
   std::get<Kernels>(commands_.back())
       .push_back({pipeline.function, dispatch.pipeline.threads, dispatch.groups, std::move(call)});
 }

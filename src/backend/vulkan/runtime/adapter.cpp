@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backend/gpu/resources.h"
+#include "backend/gpu/runtime/card_address.h"
 #include "backend/vulkan/runtime/mixed_dot.h"
 #include "backend/vulkan/runtime/options.h"
 #include "backend/vulkan/variants/library.h"
@@ -160,7 +161,7 @@ std::optional<Adapter> describe(const Api& api, VkPhysicalDevice device) {
   adapter.features.f16_dot2 = offers(kMixedDotExtension) && has_f16_dot2(api, device);
   adapter.details = identify(api, adapter, offers(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME));
   adapter.driver = v12.driverID;
-  adapter.info.pci_address = adapter.details.pci_address;
+  adapter.info.pci_address = gpu::card_address(adapter.details);
   adapter.info.state_layout = format_text("vulkan {}", gpu::kStateLayout);
   // Windows has no other.
   adapter.info.lesser_driver = adapter.details.luid == 0 && (adapter.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE ||

@@ -100,8 +100,10 @@ DEVICE Float4 normed_and_turned(const InputCall& call, Float4 x, bool is_query, 
   params::Lags lags{};
   if (rope.on_axes) lags = constants_of<params::Place>(call.buffers.places)[row].lags;
   x = rope.turned(x, position, lags);
-  if (constants.growth_rate != 0 && is_query)
-    x *= 1 + constants.growth_rate * log(float(1 + position / constants.growth_period));
+  if (constants.growth_rate != 0 && is_query) {
+    const uint periods = position / constants.growth_period;
+    x *= 1 + constants.growth_rate * log(float(1 + periods));
+  }
   return x;
 }
 

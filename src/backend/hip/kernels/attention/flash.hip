@@ -44,7 +44,10 @@ DEVICE void attend_to_split(const FlashCall& call) {
   const TileResults results{array_of<float>(call.buffers.partials).from(first * kPadded),
                             array_of<Float2>(call.buffers.statistics).from(first)};
   const auto shares = array_of<float>(call.buffers.lane_sums).from(first * kRowShares);
-  if (passes.index > 0) flash.resume(results, shares);
+  if (passes.index > 0) {
+    flash.resume(results, shares);
+    memory_barrier();  // one wave will overwrite what all have just read
+  }
   Reader<kPadded, kThreads> reader(call);
   flash.attend(reader, keys, [&](uint position) INLINED { return run_of(call, span, head, position); });
   if (passes.index + 1 < passes.count) flash.store_shares(shares);

@@ -63,6 +63,7 @@ DEVICE bool arrives_last(const RouterCall& call) {
   device_fence();
   barrier();
   if (thread_index() == 0) {
+    device_fence();  // for NVIDIA, clang makes the atomic a relaxed one
     uint& arrivals = array_of<uint>(call.buffers.arrivals)[group_y()];
     const bool last =
         __scoped_atomic_fetch_add(&arrivals, 1, __ATOMIC_ACQ_REL, __MEMORY_SCOPE_DEVICE) == call.groups_x - 1;

@@ -109,7 +109,8 @@ DEVICE float round_to_nibbles(Float4* run) {
   UNROLL(i, 4) run[i] *= 1 / peak;
   float best_steps = 8, best_scale = 0, best_gain = 0;
 #pragma unroll 1
-  for (float steps = 7; steps < 11; steps += 0.5F) {
+  for (uint half_steps = 14; half_steps < 22; ++half_steps) {
+    const float steps = 0.5F * half_steps;
     Float2 sums = 0;  // of value times code, and of the codes' squares
     UNROLL(i, 4) {
       const Float4 codes = nibble_codes(run[i] * steps);
