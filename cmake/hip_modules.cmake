@@ -16,6 +16,10 @@ function(compile_hip_module result chip source)
   else()
     # ROCm 6.0 cannot load version 6.
     set(target -x hip -mcode-object-version=5 --no-gpu-bundle-output)
+    # Otherwise the weight types' branches are laid end to end, and the joins wait for loads that should stay in flight.
+    if(name MATCHES "_tiles$")
+      list(APPEND target -mllvm -structurizecfg-skip-uniform-regions)
+    endif()
   endif()
   # The kernels include a few of the host compiler's standard headers.
   list(TRANSFORM CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES PREPEND -idirafter OUTPUT_VARIABLE standard_headers)

@@ -19,7 +19,7 @@ struct NibbleTiles {
   BlockwiseTokens<Shape::kTokens, Shape::kThreads, 1> tokens;
   TileReader reader;
   Uint4 codes[kTurns];
-  Block factors;
+  Block factors{};
 
   DEVICE static uint row_words(uint columns) { return padded_words(columns / 2); }
   DEVICE static uint word_of(uint turn) { return wave_index() / kTiles * kTurns + turn; }
@@ -37,7 +37,7 @@ struct NibbleTiles {
   DEVICE void fetch(uint step) {
     UNROLL(turn, kTurns)
       codes[turn] = reader.as(WeightType::MQ4).fetch_block(lane_index(), step * kRunWords + word_of(turn)).words[0];
-    with_reader([&](const TileReader& known) INLINED { factors = known.fetch_block(lane_index(), step * kRunWords); });
+    with_reader([&](const TileReader& known) INLINED { known.refetch_block(lane_index(), step * kRunWords, factors); });
     tokens.fetch(step);
   }
 
