@@ -1,6 +1,7 @@
 #include "base/line_editor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <vector>
 
 #include "base/windows/win32.h"
@@ -14,6 +15,32 @@ constexpr wchar_t kControlZ = 0x1A;
 constexpr DWORD kPasteGapMilliseconds = 15;
 
 bool ends_input(std::wstring_view line) { return line.starts_with(kControlD) || line.starts_with(kControlZ); }
+
+// Ctrl-C ends a read of Windows's console, but not of Wine's. While this lives, it also presses a key that ends both.
+class ReadEnder {
+ public:
+  ReadEnder() {
+    has_pressed = false;
+    SetConsoleCtrlHandler(press_key, TRUE);
+  }
+  ~ReadEnder() { SetConsoleCtrlHandler(press_key, FALSE); }
+  ReadEnder(const ReadEnder&) = delete;
+  ReadEnder& operator=(const ReadEnder&) = delete;
+
+  static inline std::atomic<bool> has_pressed;
+
+ private:
+  // The InterruptWatch is older, so it gets the event afterwards.
+  static BOOL WINAPI press_key(DWORD event) {
+    if (event != CTRL_C_EVENT) return FALSE;
+    has_pressed = true;
+    INPUT_RECORD key{.EventType = KEY_EVENT};
+    key.Event.KeyEvent = {.bKeyDown = TRUE, .wRepeatCount = 1, .uChar = {kControlD}};
+    DWORD count = 0;
+    WriteConsoleInputW(GetStdHandle(STD_INPUT_HANDLE), &key, 1, &count);
+    return FALSE;
+  }
+};
 
 }  // namespace
 
@@ -37,6 +64,7 @@ class LineEditor::State {
       CONSOLE_READCONSOLE_CONTROL control{.nLength = sizeof control, .dwCtrlWakeupMask = 1 << kControlD};
       DWORD count = 0;
       if (ReadConsoleW(input_, piece.data(), piece.size(), &count, &control) == FALSE || count == 0) return {};
+      if (ReadEnder::has_pressed) return {};
       line.append(piece.data(), count);
       if (ends_input(line)) return line;
     }
@@ -68,6 +96,7 @@ LineEditor::LineEditor() : state_(std::make_unique<State>()) {}
 LineEditor::~LineEditor() = default;
 
 std::string LineEditor::read(const char* prompt, const InterruptWatch& watch) {
+  const ReadEnder ender;
   write_to(Stream::Errors, prompt);
   std::wstring text;
   do {
@@ -76,6 +105,7 @@ std::string LineEditor::read(const char* prompt, const InterruptWatch& watch) {
     if (line.empty()) {
       // After Ctrl-C, the read may return before the handler's thread has started.
       for (int waits = 0; waits < 200 && !watch.interrupted(); ++waits) Sleep(10);
+      FlushConsoleInputBuffer(GetStdHandle(STD_INPUT_HANDLE));  // the key that ends the read may be left
       return {};
     }
     text += line;

@@ -20,8 +20,6 @@ HANDLE handle_of(Stream stream) { return GetStdHandle(STD_INPUT_HANDLE - static_
 
 BOOL WINAPI note_interrupt(DWORD event) {
   if (event != CTRL_C_EVENT || !takes_interrupt.exchange(false)) return FALSE;
-  // Windows ends a read of the console by itself, but Wine does not.
-  if (is_terminal(Stream::Input)) CancelIoEx(handle_of(Stream::Input), nullptr);
   interrupt_noted = true;
   return TRUE;
 }

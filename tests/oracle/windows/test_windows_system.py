@@ -2,10 +2,13 @@
 
 import json
 import re
+import termios
+import tty
 
 import pytest
 from hybrid_model import write_hybrid
 from image_files import saved, speckled, write_seeing_reciter
+from serving import wait_for
 from terminal import Terminal
 
 GREEDY = ("--temp", 0, "--device", "cpu")
@@ -24,7 +27,9 @@ class Console(Terminal):
         super().__init__(ridge.path, *map(ridge.spelt, arguments))
 
     def await_prompt(self):
+        """Wine takes the terminal over only at the first read. Until then, Linux would edit the line."""
         self.expect(">")
+        wait_for(lambda: not termios.tcgetattr(self.keyboard)[tty.LFLAG] & termios.ICANON)
 
     def prompt_tokens(self):
         return int(self.expect(r"prompt:\D+?(\d+)\W+tokens")[1])
