@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "base/user_folders.h"
+#include "base/write_time.h"
 
 namespace ridge {
 
@@ -54,7 +55,7 @@ void prune_cache_files(const fs::path& folder, std::string_view extension, size_
   std::error_code ignored;
   std::multimap<fs::file_time_type, fs::path, std::greater<>> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().extension() == extension) files.emplace(entry.last_write_time(ignored), entry.path());
+    if (entry.path().extension() == extension) files.emplace(write_time(entry), entry.path());
   }
   size_t place = 0;
   for (const auto& [time, path] : files) {

@@ -9,6 +9,7 @@
 #include "base/links.h"
 #include "base/mapped_file.h"
 #include "base/printable.h"
+#include "base/write_time.h"
 #include "hub/ascii.h"
 #include "hub/checksum.h"
 #include "hub/model_name.h"
@@ -200,10 +201,9 @@ std::vector<std::string> Cache::history(std::string_view revision) const {
   for (const std::string& ref : files_under(folder_ / "refs")) claimed.insert(read_commit(folder_ / "refs" / ref));
 
   std::set<std::pair<fs::file_time_type, std::string>, std::greater<>> others;
-  std::error_code ignored;
   for (const fs::path& folder : entries_of(folder_ / "snapshots")) {
     const std::string commit = folder.filename().string();
-    if (!claimed.contains(commit)) others.emplace(fs::last_write_time(folder, ignored), commit);
+    if (!claimed.contains(commit)) others.emplace(write_time(folder), commit);
   }
   for (const auto& [time, commit] : others) commits.push_back(commit);
   return commits;

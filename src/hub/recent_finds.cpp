@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/write_time.h"
+
 namespace ridge::hub {
 namespace {
 
@@ -14,12 +16,8 @@ constexpr size_t kMostFinds = 256;  // clients can spell one name in countless w
 
 // A new quantisation changes the model's folder, and a new revision the folder above it.
 RecentFinds::FileTimes RecentFinds::times_of(const CatalogueEntry& entry) {
-  const auto time_of = [](const fs::path& path) {
-    std::error_code ignored;
-    return fs::last_write_time(path, ignored);
-  };
   const fs::path folder = entry.path.parent_path();
-  return {time_of(entry.manifest), time_of(entry.path), time_of(folder), time_of(folder.parent_path())};
+  return {write_time(entry.manifest), write_time(entry.path), write_time(folder), write_time(folder.parent_path())};
 }
 
 std::optional<CatalogueEntry> RecentFinds::recall(std::string_view name) const {

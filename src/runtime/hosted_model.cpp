@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/resources.h"
+#include "base/write_time.h"
 
 namespace ridge {
 namespace {
@@ -11,8 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 Digest with_file(const Digest& stamp, const fs::path& file) {
-  std::error_code ignored;
-  return stamp.then(format_text("{} {}", file.string(), fs::last_write_time(file, ignored).time_since_epoch().count()));
+  return stamp.then(format_text("{} {}", file.string(), write_time(file).time_since_epoch().count()));
 }
 
 // A Hugging Face folder also has its tokenizer and template in files that are not kept mapped.

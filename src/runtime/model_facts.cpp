@@ -6,6 +6,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/write_time.h"
 #include "format/checkpoint.h"
 #include "model/settings.h"
 #include "runtime/opened_tower.h"
@@ -62,7 +63,7 @@ ModelFacts read_facts(const fs::path& path) {
 
 Digest with_version(const Digest& versions, const fs::path& path) {
   std::error_code ignored;
-  const auto changed = fs::last_write_time(path, ignored).time_since_epoch().count();
+  const auto changed = write_time(path).time_since_epoch().count();
   return versions.then(format_text("{} {} {}", path.string(), changed, fs::file_size(path, ignored)));
 }
 

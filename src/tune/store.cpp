@@ -5,6 +5,7 @@
 #include "base/cache_file.h"
 #include "base/error.h"
 #include "base/text_file.h"
+#include "base/write_time.h"
 
 namespace ridge {
 namespace {
@@ -37,12 +38,12 @@ std::optional<Record> Store::read_previous() const {
   std::optional<Record> newest;
   fs::file_time_type newest_time = fs::file_time_type::min();
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
-    if (entry.path().extension() != kRecord || entry.last_write_time(ignored) < newest_time) continue;
+    if (entry.path().extension() != kRecord || write_time(entry) < newest_time) continue;
     std::optional<Record> record = read_record(entry.path());
     if (record && record->backend == blank_.backend && record->hardware == blank_.hardware &&
         record->kernels == blank_.kernels && record->driver != blank_.driver) {
       newest = std::move(record);
-      newest_time = entry.last_write_time(ignored);
+      newest_time = write_time(entry);
     }
   }
   return newest;

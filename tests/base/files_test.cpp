@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/append_file.h"
 #include "base/lock_file.h"
@@ -10,6 +11,7 @@
 #include "base/new_file.h"
 #include "base/private_folder.h"
 #include "base/text_file.h"
+#include "base/write_time.h"
 #include "base/zero_pages.h"
 #include "support/privacy.h"
 #include "support/scratch_folder.h"
@@ -72,6 +74,18 @@ TEST_F(Files, ANameThatWasTakenMeanwhileIsKept) {
   }
   EXPECT_EQ(content(path_), "another's");
   EXPECT_EQ(entries(), 1);
+}
+
+TEST_F(Files, WritesWithinASecondHaveDifferentTimes) {
+  fs::file_time_type last = write_time(path_);
+  EXPECT_EQ(last, fs::file_time_type::min());
+  for (int i = 0; i < 3; ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));  // files' clocks tick coarsely
+    scratch_.write("file", "text");
+    EXPECT_GT(write_time(path_), last);
+    last = write_time(path_);
+  }
+  EXPECT_LT(std::chrono::abs(last - fs::last_write_time(path_)), std::chrono::seconds(1));
 }
 
 TEST_F(Files, ALockExcludesOthersUntilItIsGone) {

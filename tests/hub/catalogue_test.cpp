@@ -2,9 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
+#include <thread>
 
 #include "base/environment.h"
+#include "base/operating_system.h"
 #include "hub/ollama_store.h"
 #include "support/scratch_folder.h"
 
@@ -16,9 +19,9 @@ namespace fs = std::filesystem;
 class CatalogueInEmptyHome : public ::testing::Test {
  protected:
   CatalogueInEmptyHome() {
-    for (const char* name : {"HOME", "OLLAMA_MODELS", "HF_HUB_CACHE"}) {
+    for (const char* name : {"HOME", "USERPROFILE", "OLLAMA_MODELS", "HF_HUB_CACHE"}) {
       saved_[name] = environment_variable(name).value_or("");
-      set_environment_variable(name, home_.path);
+      set_environment_variable(name, home_.path.string());
     }
   }
 
@@ -39,7 +42,7 @@ TEST_F(CatalogueInEmptyHome, OllamasVariableReplacesItsUsualStores) {
   EXPECT_EQ(ollama_stores(), std::vector<fs::path>{home_.path});
   set_environment_variable("OLLAMA_MODELS", "");
   EXPECT_EQ(ollama_stores().at(0), home_.path / ".ollama/models");
-  EXPECT_EQ(ollama_stores().at(1), "/usr/share/ollama/.ollama/models");
+  EXPECT_EQ(std::ranges::count(ollama_stores(), fs::path("/usr/share/ollama/.ollama/models")), is_windows() ? 0 : 1);
 }
 
 TEST_F(CatalogueInEmptyHome, ANameIsNotSearchedForAgainUntilTheModelsAreListed) {
@@ -56,8 +59,7 @@ TEST_F(CatalogueInEmptyHome, AModelThatComesOrGoesIsNoticedAtOnce) {
   const Catalogue catalogue;
   EXPECT_FALSE(catalogue.find("owner/repo"));
   const fs::path first = write(".lmstudio/models/owner/repo/m-Q8_0.gguf");
-  fs::last_write_time(first.parent_path(),
-                      fs::last_write_time(first) - std::chrono::hours(1));  // file times are coarse
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // files' clocks tick coarsely
   EXPECT_EQ(catalogue.find("owner/repo").value().path, first);
   const fs::path preferred = write(".lmstudio/models/owner/repo/m-Q4_K_M.gguf");
   EXPECT_EQ(catalogue.find("owner/repo").value().path, preferred);

@@ -6,6 +6,7 @@
 #include "base/printable.h"
 #include "base/private_folder.h"
 #include "base/setting.h"
+#include "base/write_time.h"
 
 namespace ridge {
 namespace {
@@ -26,11 +27,11 @@ StateDirectory::StateDirectory(fs::path path) : path_(std::move(path)) {
   try {
     require_private_folder(path_);
     const fs::path lock = path_ / "lock";
+    const AppendFile made_private(lock, AppendFile::Readers::Owner);
     lock_ = std::make_unique<LockFile>(lock, [this] {
       throw InputError("another server keeps its state in {}; give each its own {}", printable_path(path_),
                        Setting::StateFolder);
     });
-    fs::permissions(lock, fs::perms::owner_read | fs::perms::owner_write);
     scan();
   } catch (const fs::filesystem_error& error) {
     refuse_write(path_, error.code());
@@ -45,7 +46,7 @@ void StateDirectory::scan() {
     const fs::path suffix = entry.path().extension();
     std::error_code ignored;
     if (suffix == kPartialStateSuffix) fs::remove(entry.path(), ignored);
-    if (suffix == kWholeStateSuffix && entry.is_regular_file()) by_age.emplace(entry.last_write_time(), entry);
+    if (suffix == kWholeStateSuffix && entry.is_regular_file()) by_age.emplace(write_time(entry), entry);
   }
   for (const auto& [time, entry] : by_age) add(entry.path().filename().string(), {entry.file_size(), files_.size()});
 }

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/setting.h"
+#include "base/write_time.h"
 
 namespace ridge {
 namespace {
@@ -137,8 +138,7 @@ void StateFolder::scan() {
     const bool is_ours = read_bytes(file, &header, sizeof(header)) && header.magic == kMagic &&
                          header.version == kStateVersion && header.identity == identity_;
     const std::optional<StateKey> key = is_ours ? key_in(header) : std::nullopt;
-    std::error_code ignored;  // another model may delete it meanwhile
-    if (key && entry.path() == path_of(*key)) ours.push_back({*key, entry.last_write_time(ignored)});
+    if (key && entry.path() == path_of(*key)) ours.push_back({*key, write_time(entry)});
   }
   inventory_ = oldest_first(std::move(ours));
 }
