@@ -159,7 +159,8 @@ TEST_P(CpuBatcherTest, DamagedOrForeignFilesAreNeverUsed) {
     for (const std::streamoff place : {std::streamoff{8}, std::streamoff{60}, size - 1}) {
       std::fstream stream(file.path(), std::ios::in | std::ios::out | std::ios::binary);
       const int byte = stream.seekg(place).get();
-      stream.seekp(place).put(static_cast<char>(byte ^ 1)).flush();
+      stream.seekp(place).put(static_cast<char>(byte ^ 1));
+      stream.close();
       restart(kPlenty);
       ask(prompt);
       restart(kPlenty);

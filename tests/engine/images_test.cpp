@@ -161,6 +161,7 @@ TEST_P(CpuImageTest, ImagesReachLayersOnEitherSideOfASplit) {
 TEST_P(CpuImageTest, AConversationEncodesEachImageOnceAcrossTurnsAndRestarts) {
   for (const Kind kind : kKinds) {
     load(kind, 1, 0);
+    folder_.reset();
     fs::remove_all(path_);
     restart(kPlenty);
     Prompt prompt{fresh(5)};

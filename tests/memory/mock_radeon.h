@@ -17,7 +17,7 @@ namespace ridge::test {
 
 inline constexpr uint64_t kMiB = uint64_t{1} << 20;
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
-inline constexpr const char* kPciAddress = "0000:c5:00.0";
+inline constexpr const char* kPciAddress = "0000-c5-00.0";  // it names a folder, and Windows forbids colons
 
 constexpr gpu::Features radeon_features(gpu::MatrixShape matrices) {
   return {.subgroup = 32,

@@ -110,10 +110,7 @@ class Displaced : public testing::Test {
         .on_warning = [this](const Message& line) { told_.push_back(line.text(plain_name)); },
         .vram_watch_seconds = 0,
         .read_vram = [this] { return state_; }};
-    VulkanOptions options;
-    if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu)
-      options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
-    gpu_ = make_vulkan_backend(0, options, common);
+    gpu_ = make_vulkan_backend(0, validated({}), common);
   }
 
   static constexpr VramState kCrowded{kGiB, 0};

@@ -193,10 +193,7 @@ class Limits : public testing::Test {
   static constexpr uint32_t kPages = 2048;
 
   static std::unique_ptr<Backend> gpu_with(VulkanOptions options, const gpu::BackendOptions& common = {}) {
-    if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu) {
-      options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
-    }
-    return make_vulkan_backend(0, options, common);
+    return make_vulkan_backend(0, validated(std::move(options)), common);
   }
 };
 

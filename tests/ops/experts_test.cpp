@@ -328,7 +328,7 @@ TEST_P(Offload, AMatvecForcedAtEveryWidthGetsTheCpusHelp) {
 TEST_P(Offload, TheCacheLearnsWhichExpertsAreBusyAndRemembersThem) {
   const ScratchFolder folder;
   LoadOptions options = options_with(kShape.chosen);
-  options.offload.usage_folder = folder.path;
+  options.offload.usage_folder = folder.path.string();
   const std::vector<float> token = inputs(1);
   const auto hits_of_a_step = [&](Program& program) {
     const uint64_t before = program.offload().value_or(OffloadReport()).hits;

@@ -44,7 +44,7 @@ TEST(Service, AFailedModelFailsEveryOpenRequestAndThenHealth) {
   std::vector<HttpResponse> open;
   for (const auto& [path, sign] : signs) open.push_back(service.answer(post(path, body)));
   EXPECT_EQ(service.answer({"GET", "/health"}).status, 200);
-  std::filesystem::resize_file(file, 0);
+  AppendFile(file).append("more");
   failed.get_future().wait();
 
   for (size_t i = 0; i < open.size(); ++i) {

@@ -12,6 +12,7 @@
 #include "backend/cpu/cpu_experts.h"
 #include "backend/reference/reference_backend.h"
 #include "backend/vulkan/vulkan_backend.h"
+#include "base/operating_system.h"
 
 namespace ridge::test {
 
@@ -22,13 +23,20 @@ struct BackendCase {
 
 inline std::ostream& operator<<(std::ostream& stream, const BackendCase& backend) { return stream << backend.name; }
 
-// On the toolchain's software driver, anything that the validation layer reports fails the test.
+// It comes with the toolchain's software driver, but Wine offers no layers.
+inline bool has_validation_layer() {
+  return !is_windows() && list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu;
+}
+
+// Anything that the validation layer reports fails the test.
+inline VulkanOptions validated(VulkanOptions options) {
+  if (has_validation_layer()) options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
+  return options;
+}
+
 inline std::unique_ptr<Backend> make_validated_vulkan(bool emulate_gpu_matrices = false) {
-  VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices, .settings = {{"copy_queue", "separate"}}};
-  if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu) {
-    options.on_validation = [](std::string_view message) { ADD_FAILURE() << message; };
-  }
-  return make_vulkan_backend(0, options, {.make_host_experts = [] { return make_cpu_experts(2); }});
+  const VulkanOptions options{.emulate_gpu_matrices = emulate_gpu_matrices, .settings = {{"copy_queue", "separate"}}};
+  return make_vulkan_backend(0, validated(options), {.make_host_experts = [] { return make_cpu_experts(2); }});
 }
 
 inline std::vector<BackendCase> all_backends() {

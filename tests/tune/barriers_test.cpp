@@ -17,7 +17,7 @@ struct Decoded {
 Decoded decode(const std::string& barriers, std::initializer_list<uint32_t> batch_sizes) {
   Decoded decoded;
   VulkanOptions options{.settings = {{"barriers", barriers}}};
-  if (list_vulkan_devices().at(0).kind == DeviceKind::SoftwareGpu)
+  if (has_validation_layer())
     options.on_validation = [&](std::string_view message) { decoded.findings.emplace_back(message); };
   const std::unique_ptr<Backend> gpu = make_vulkan_backend(0, options);
   const Plan plan = SmallModel::plan(SmallModel::Kind::Hybrid);

@@ -256,7 +256,7 @@ TEST_F(Tuner, ANewDriverRetunesAndIsComparedWithTheOld) {
 TEST_F(Tuner, ADamagedRecordIsReplaced) {
   use_one_projection();
   start();
-  const std::string whole = read_text_file(record_file());
+  const std::string whole = read_text_file(record_file().string());
   std::string changed = whole;
   changed.replace(changed.rfind("tiles"), 5, "plain");
   for (const std::string& damaged :
@@ -264,7 +264,7 @@ TEST_F(Tuner, ADamagedRecordIsReplaced) {
     folder_.write(record_file(), damaged);
     EXPECT_EQ(choices(start()), usual_);
     EXPECT_FALSE(gpu_.tried.empty());
-    EXPECT_EQ(read_text_file(record_file()), whole);
+    EXPECT_EQ(read_text_file(record_file().string()), whole);
   }
 }
 

@@ -24,12 +24,12 @@ TEST_F(MappedFileTest, AnUnreadablePageIsSurvivedAndNeverForgotten) {
 
 TEST(Windows, AFolderThatEveryoneMayWriteToIsNoticed) {
   const ScratchFolder scratch;
-  SECURITY_ATTRIBUTES open{.nLength = sizeof open};
-  ASSERT_TRUE(ConvertStringSecurityDescriptorToSecurityDescriptorW(L"D:(A;;FA;;;WD)", SDDL_REVISION_1,
-                                                                   &open.lpSecurityDescriptor, nullptr));
-  ASSERT_TRUE(CreateDirectoryW((scratch.path / "open").c_str(), &open));
-  EXPECT_TRUE(anyone_may_write_to(scratch.path / "open"));
-  LocalFree(open.lpSecurityDescriptor);
+  EXPECT_FALSE(anyone_may_write_to(scratch.path));
+  PSECURITY_DESCRIPTOR open = nullptr;
+  ASSERT_TRUE(ConvertStringSecurityDescriptorToSecurityDescriptorW(L"D:(A;;FA;;;WD)", SDDL_REVISION_1, &open, nullptr));
+  ASSERT_TRUE(SetFileSecurityW(scratch.path.c_str(), DACL_SECURITY_INFORMATION, open));
+  EXPECT_TRUE(anyone_may_write_to(scratch.path));
+  LocalFree(open);
 }
 
 TEST(Windows, VariablesAreUtf8) {
