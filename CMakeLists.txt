@@ -23,6 +23,10 @@ find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE} sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
 endif()
+# Without optimisation, ccache's own run of the preprocessor would be much of a file's time.
+if(CCACHE AND WIN32)
+  list(APPEND CMAKE_CXX_COMPILER_LAUNCHER depend_mode=true)
+endif()
 
 # Packages ask for this later, which would change every flag at the second configuration.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
