@@ -7,3 +7,8 @@ target_compile_definitions(ridge_backend_cpu PRIVATE HWY_HEADER_ONLY HWY_COMPILE
 
 # Repacking is made of short loops, which -O2 does not unroll.
 set_source_files_properties(tiled_matrix.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+# Clang's scheduler would reorder the products' loops until their registers spill, which makes prefill 1.4 times slower.
+if(WIN32)
+  set_source_files_properties(kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS "-mllvm;-enable-misched=false")
+endif()
