@@ -47,25 +47,26 @@ TEST_P(DividedWork, SplitsAndSlicesAddUp) {
 }
 
 // The residual cancels the outliers' share, as it does in a model's last layers, and leaves their errors in plain view.
-TEST_P(DividedWork, OutliersDoNotSwampTheRest) {
+void check_outliers(Backend& gpu, WeightType type) {
   constexpr uint32_t kColumns = 1024, kRows = 70, kTokens = 4;
-  const Slice sum = builder_.input(kRows);
-  const Slice input = builder_.input(kColumns);
-  builder_.add_projection(sum, input, random_.matrix(Q4_K, kRows, kColumns));
-  const Plan plan = std::move(builder_).finish();
+  Random random;
+  PlanBuilder builder;
+  const Slice sum = builder.input(kRows);
+  const Slice input = builder.input(kColumns);
+  builder.add_projection(sum, input, random.matrix(type, kRows, kColumns));
+  const Plan plan = std::move(builder).finish();
 
   std::vector<float> outliers(size_t{kTokens} * kColumns);
   outliers[777] = 3000;
   for (uint32_t i = 0; i < 7; ++i) outliers[2 * kColumns + i * 147] = i % 2 == 0 ? 2000 : -2000;
   outliers.back() = -5000;
-  std::vector<float> values = random_.normal(outliers.size());
+  std::vector<float> values = random.normal(outliers.size());
   std::ranges::transform(values, outliers, values.begin(), std::plus());
 
-  const auto gpu = open_backend(GetParam());
-  for (const VariantInfo& variant : variants_to_test(*gpu, plan.ops[0], 2)) {
-    if (!variant.rounds_weights) continue;
+  for (const VariantInfo& variant : variants_to_test(gpu, plan.ops[0], 2)) {
+    if (!variant.rounds_weights || variant.precision != Precision::Fast) continue;
     SCOPED_TRACE(variant.name);
-    Comparison comparison(*gpu, plan,
+    Comparison comparison(gpu, plan,
                           {{.rows = kTokens, .context = kTokens}, Precision::Fast, {{"project", variant.name}}});
     std::vector<float> residual(size_t{kTokens} * kRows);
     comparison.write(sum, residual);
@@ -80,6 +81,9 @@ TEST_P(DividedWork, OutliersDoNotSwampTheRest) {
     comparison.expect_close(sum, kTokens, kFastTolerance);
   }
 }
+
+TEST_P(DividedWork, OutliersDoNotSwampTheRest) { check_outliers(*open_backend(GetParam()), Q4_K); }
+TEST_P(DividedWork, OutliersDoNotSwampTheRestOfARotatedType) { check_outliers(*open_backend(GetParam()), MQ4); }
 
 TEST_P(DividedWork, AttentionInPassesGivesTheSameBits) {
   constexpr uint32_t kTokens = 200, kHeads = 32, kHead = 64;

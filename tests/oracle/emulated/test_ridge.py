@@ -13,6 +13,7 @@ from serving import STRICT_XML, Server, user, write_reciter
 USUAL_SHARE = [
     "BlockOps.AWindowReaches*",
     "BlockOps.Convolutions*",
+    "DividedWork.Outliers*RotatedType",
     "EncoderOps.Activates",
     "EncoderOps.AddsPositions*",
     "EncoderOps.AttendsWithRope",

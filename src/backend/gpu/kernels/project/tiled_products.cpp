@@ -138,7 +138,7 @@ TiledProducts::Splits TiledProducts::splits_of(const ProjectVariant& variant, ui
 bool TiledProducts::takes_outliers(const ProjectVariant& variant, const Product& product) const {
   const Project& op = projection_.op;
   const params::InputConstants inputs = projection_.inputs(product);
-  const bool coarse = variant.in_nibbles() || (variant.rotates() && !inputs.prerotated);
+  const bool coarse = variant.in_nibbles() || variant.rotates();
   return coarse && !inputs.weighted && !is_gated(op.epilogue) && op.input.width >= 2 * op.output.width;
 }
 
@@ -272,7 +272,7 @@ Dispatch TiledProducts::complete(const ProjectVariant& variant, const Tiled& pro
                     .result = context_.view(projection_.op.output),
                     .splits = splits.count,
                     .split_tokens = splits.tokens}};
-  const std::string_view shader = variant.in_nibbles() ? "complete_rotated" : "complete";
+  const std::string_view shader = outliers && projection_.inputs(product).prerotated ? "complete_rotated" : "complete";
   return dispatch_of({.shader = shader, .threads = kThreads, .groups = {across, tokens, 1}}, kernel);
 }
 

@@ -12,6 +12,27 @@ BUFFER(vec4, partials);
 BUFFER(Outlier, outliers);
 #include "common/code_tables.glsl"
 
+#if PREROTATED
+#include "project/rotation.glsl"
+
+// The column's unit of stored weights, times that column of the rotation.
+float weight_at(WeightRow weights, uint column) {
+  uint place = column % 256;
+  uint hadamard_signs = 0;
+  [[dont_unroll]] for (uint i = 0; i < 32; ++i)
+    hadamard_signs |= (bitCount(i & place) & 1u) << i;
+  uint first_sign = signs_of_block(FIRST_SIGNS, place / 32) >> place % 32;
+  float sum = 0;
+  [[dont_unroll]] for (uint block = 0; block < 8; ++block) {
+    vec4 values[8];
+    read_block(weights, column / 256 * 8 + block, values);
+    uint block_sign = (first_sign + bitCount(block & place / 32)) % 2;
+    uint signs = signs_of_block(SECOND_SIGNS, block) ^ hadamard_signs ^ (0 - block_sign);
+    UNROLL(i, 8) sum += total(with_signs(values[i], signs >> i * 4));
+  }
+  return sum / 16;
+}
+#else
 float weight_at(WeightRow weights, uint column) {
   uint quad = column % 32 / 4;
   if (is_float(weights.type)) return read_float_quad(weights, column / 32, quad)[column % 4];
@@ -26,6 +47,7 @@ float weight_at(WeightRow weights, uint column) {
   Affine map = unpacked.map;
   return quad < 4 ? code * map.scale.x - map.offset.x : code * map.scale.y - map.offset.y;
 }
+#endif
 
 vec4 outlier_products(uint token, uint first_row) {
   vec4 sum = vec4(0);
