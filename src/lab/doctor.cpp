@@ -56,8 +56,9 @@ Agreement compare_prefill_with_decode(Engine& engine, Precision precision, const
     agreement.prompt_kl += kl_at(batched, row) / kAgreementOutputs;
     if (f16 != nullptr) agreement.f16_kl += kl_at(f16->logits, row) / kAgreementOutputs;
   }
-  // With 8-bit activations the two ways round differently, so only a gross fault can show.
-  agreement.limit = std::max(agreement.f16_kl, precision == Precision::Exact ? 0.002 : 0.15);
+  // With rounded activations the two ways differ, so only a gross fault can show. 4 bits alone cost about 0.5.
+  const double rounded_limit = precision == Precision::Int4 ? 2 : 0.15;
+  agreement.limit = std::max(agreement.f16_kl, precision == Precision::Exact ? 0.002 : rounded_limit);
   return agreement;
 }
 
