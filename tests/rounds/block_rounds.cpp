@@ -87,9 +87,9 @@ void run(const std::vector<std::string>& arguments) {
   LoadOptions options{{.rows = 128, .outputs = 16, .context = 256, .pages = 10, .slots = 4, .verified_rows = 16},
                       Precision::Exact};
   // A software driver runs these many times faster than the kernels for matrix units.
-  if (place != "defaults" && arguments.at(2) != "hip") {
-    options.forced_variants = {
-        {"project", "vec_f32_4"}, {"attention", "plain_16"}, {"delta", "recurrent"}, {"experts", "vec_f32"}};
+  if (place != "defaults") {
+    options.forced_variants = {{"project", "vec_f32_4"}, {"delta", "recurrent"}, {"experts", "vec_f32"}};
+    if (arguments.at(2) != "hip") options.forced_variants.emplace("attention", "plain_16");
   }
   if (place == "offload") options.offload.cpu_layers = plan.layers.size();
   const std::unique_ptr<Backend> device = open(arguments.at(2));
