@@ -46,6 +46,7 @@ else()
   set(OTHER_SYSTEM windows)
 endif()
 include(cmake/layers.cmake)
+include(cmake/host_digest.cmake)
 
 # Sources that the build writes; clang-tidy needs them too.
 add_custom_target(generated)

@@ -28,15 +28,4 @@ configure_file(runtime/embedded_modules.cpp.in ${embedded} @ONLY)
 set_source_files_properties(${embedded} PROPERTIES OBJECT_DEPENDS "${packed_modules}" SKIP_UNITY_BUILD_INCLUSION ON)
 target_sources(ridge_backend_hip PRIVATE ${embedded})
 
-# What decides a kernel's speed besides its code: the tables of variants, and the host code that dispatches it.
-file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS variants/* ../gpu/kernels/*)
-add_custom_command(
-  OUTPUT host_digest.h
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${host_sources}" -DOUTPUT=host_digest.h -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
-  DEPENDS ${host_sources}
-  COMMENT "Hashing the HIP kernels' host code"
-  VERBATIM)
-target_include_directories(ridge_backend_hip PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-add_custom_target(hip_host_digest DEPENDS host_digest.h)
-add_dependencies(generated hip_host_digest)
-add_dependencies(ridge_backend_hip hip_host_digest)
+add_host_digest(ridge_backend_hip)

@@ -150,18 +150,7 @@ add_custom_target(named_shaders DEPENDS ${named_shaders})
 get_directory_property(shader_files SHADER_FILES)
 add_custom_target(shaders DEPENDS ${shader_files})
 
-# What decides a kernel's speed besides its SPIR-V: the tables of variants, and the host code that dispatches it.
-file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS variants/* ../gpu/kernels/*)
-add_custom_command(
-  OUTPUT host_digest.h
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${host_sources}" -DOUTPUT=host_digest.h -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
-  DEPENDS ${host_sources}
-  COMMENT "Hashing the kernels' host code"
-  VERBATIM)
-target_include_directories(ridge_backend_vulkan PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-add_custom_target(host_digest DEPENDS host_digest.h)
-add_dependencies(generated host_digest)
-add_dependencies(ridge_backend_vulkan host_digest)
+add_host_digest(ridge_backend_vulkan)
 
 configure_file(runtime/embedded_shaders.cpp.in embedded_shaders.cpp @ONLY)
 file(CONFIGURE OUTPUT allocator.cpp CONTENT "#define VMA_IMPLEMENTATION\n#include <vk_mem_alloc.h>\n")
