@@ -10,7 +10,7 @@ namespace ridge::hip {
 template <uint kPadded, uint kThreads>
 class HalfReader {
  public:
-  using OwnStage = Stage<kPadded, 2>;
+  using OwnStage = RunStage<kPadded, 2>;
 
   DEVICE explicit HalfReader(const params::Flash& call)
       : keys_(array_of<Uint4>(call.buffers.keys)), values_(array_of<Uint4>(call.buffers.values)) {}
@@ -57,7 +57,7 @@ class HalfReader {
 template <uint kPadded, uint kThreads>
 class CodeReader {
  public:
-  using OwnStage = Stage<kPadded, 1>;
+  using OwnStage = RunStage<kPadded, 1>;
 
   DEVICE explicit CodeReader(const params::Flash& call)
       : keys_(array_of<uint>(call.buffers.keys)),

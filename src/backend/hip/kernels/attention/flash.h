@@ -26,7 +26,7 @@ struct KeyRange {
 };
 
 // Each starts at a tile's first row.
-struct TileResults {
+struct PartialResults {
   Array<float> partials;
   Array<Float2> statistics;
 };
@@ -86,7 +86,7 @@ class Flash {
     }
   }
 
-  DEVICE void store(const TileResults& results) {
+  DEVICE void store(const PartialResults& results) {
     UNROLL(line, kLines) {
       const float weight = Tile::across_row(lines_[line].weight, [](float a, float b) INLINED { return a + b; });
       if (!is_used(line)) continue;
@@ -102,7 +102,7 @@ class Flash {
       UNROLL(line, kLines) shares[Tile::softmax_lane() * kLines + line] = lines_[line].weight;
   }
 
-  DEVICE void resume(const TileResults& results, Array<float> shares) {
+  DEVICE void resume(const PartialResults& results, Array<float> shares) {
     UNROLL(line, kLines) {
       const float* sums = own_sums(results, line);
       tile_.change_sums(line, [&](float /*sum*/, uint offset) INLINED { return sums[offset]; });
@@ -122,7 +122,7 @@ class Flash {
 
   DEVICE bool is_used(uint line) const { return Tile::row(line) < used_rows_; }
 
-  static DEVICE float* own_sums(const TileResults& results, uint line) {
+  static DEVICE float* own_sums(const PartialResults& results, uint line) {
     return &results.partials[Tile::row(line) * padded_head(kHead) + Tile::first_number()];
   }
 

@@ -41,8 +41,8 @@ DEVICE void attend_to_split(const FlashCall& call) {
   Flash<kHead, kRows, kThreads> flash(array_of<Uint4>(call.buffers.queries).from(first_query * (kPadded / 8)),
                                       heads.head_size, used_rows, visible);
   const uint first = first_partial(heads, span, tile, kRows, head, splits) + split * kRows;
-  const TileResults results{array_of<float>(call.buffers.partials).from(first * kPadded),
-                            array_of<Float2>(call.buffers.statistics).from(first)};
+  const PartialResults results{array_of<float>(call.buffers.partials).from(first * kPadded),
+                               array_of<Float2>(call.buffers.statistics).from(first)};
   const auto shares = array_of<float>(call.buffers.lane_sums).from(first * kRowShares);
   if (passes.index > 0) {
     flash.resume(results, shares);

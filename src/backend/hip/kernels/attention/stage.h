@@ -11,7 +11,7 @@ inline constexpr uint kRunWords = kRunTokens / 8;
 // Neighbouring tokens' keys lie in different banks, and so do neighbouring numbers' values. The gap does the same for
 // the values that neighbouring threads write.
 template <uint kPadded, uint kValueGap>
-class Stage {
+class RunStage {
  public:
   // There is no room for both.
   static constexpr bool kTakesTurns = kPadded > kLargestSlab;

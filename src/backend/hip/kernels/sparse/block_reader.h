@@ -13,7 +13,7 @@ namespace ridge::hip {
 template <uint kPadded, bool kCoded, uint kThreads>
 class BlockReader {
  public:
-  using OwnStage = Stage<kPadded, 1>;
+  using OwnStage = RunStage<kPadded, 1>;
 
   // Of the selection, for a thread's blocks.
   struct Entries {
