@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 #include <thread>
 #include <utility>
 
@@ -124,7 +125,8 @@ void Batcher::encode_image(Task& task) {
   task.encode_image(lane_.is_someone_typing() ? kChunkSecondsWhileTyping : kImageSliceSeconds);
   const double seconds = stopwatch.seconds();
   counts_.prefill_seconds += seconds;
-  owed_to_decoding_ = seconds * kDecodingShare;
+  // The replies are owed a step even if the clock is too coarse to have moved.
+  owed_to_decoding_ = std::max(seconds * kDecodingShare, std::numeric_limits<double>::min());
   task.has_stepped = true;
   overtaken_.reset();
   review_is_due_ = true;

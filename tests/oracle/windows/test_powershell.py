@@ -48,7 +48,7 @@ def test_tab_completes_commands_flags_models_and_files(ridge, tmp_path):
         "ridge ": commands(ridge),
         "ridge se": ["serve"],
         "ridge serve --": [flag for flag in flags(ridge, "serve") if flag.startswith("--")],
-        "ridge run x --device ": ["auto", "cpu", "vulkan"],
+        "ridge run x --device ": ["auto", "cpu", "vulkan", "hip"],
         "ridge run OW": ["'owner/repo:it''s $(my) file.gguf'", "owner/repo:Q8_0"],
         "ridge run owner/repo:Q": ["owner/repo:Q8_0"],
         "ridge run loc": ["./local.gguf"],
