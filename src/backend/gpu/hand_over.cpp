@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <thread>
 #include <utility>
 
 namespace ridge::gpu {
@@ -9,6 +10,9 @@ namespace {
 
 // More rows go in pieces, because the staging buffer pins the host's memory for as long as the program lives.
 constexpr uint64_t kMostStagedRowBytes = uint64_t{16} << 20;
+
+// Waking up delays the next device by enough to matter only after work that is shorter than this.
+constexpr std::chrono::milliseconds kLongestPoll{5};
 
 constexpr uint32_t kNanInF16AndF32 = 0xFFFFFFFF;
 
@@ -55,10 +59,17 @@ void HandOver::queue_writing(std::span<const SliceRows> all) {
 void HandOver::queue_reading(std::span<const SliceRows> all) {
   reserve_staging(std::bit_ceil(bytes_of(all)));
   queue_copies(all, true);
+  reading_since_ = Submission::Clock::now();
+}
+
+void HandOver::poll_reading() const {
+  while (reads_soon_ && !transfer_.has_ended() && Submission::Clock::now() - reading_since_ < kLongestPoll)
+    std::this_thread::yield();
 }
 
 void HandOver::finish_reading(std::span<const SliceRows> all) {
   transfer_.wait();
+  reads_soon_ = Submission::Clock::now() - reading_since_ < kLongestPoll;
   std::span<const float> staged = staging_->mapped<float>();
   for (const SliceRows& rows : all) {
     std::ranges::copy(staged.first(rows.values.size()), rows.values.begin());

@@ -25,6 +25,7 @@ class HandOver {
   static bool can_queue(std::span<const SliceRows> all);
   void queue_writing(std::span<const SliceRows> all);
   void queue_reading(std::span<const SliceRows> all);
+  void poll_reading() const;  // returns once they have ended, or when sleeping would cost as little
   void finish_reading(std::span<const SliceRows> all);
 
   size_t state_bytes(StatePart part) const;
@@ -53,6 +54,8 @@ class HandOver {
   const Buffers& buffers_;
   std::unique_ptr<Buffer> staging_;  // made on first use, and never smaller after that
   Transfer transfer_;
+  Submission::Clock::time_point reading_since_;
+  bool reads_soon_ = false;  // the last time
 };
 
 }  // namespace ridge::gpu

@@ -77,6 +77,7 @@ void GpuProgram::write_ahead(std::span<const SliceRows> all) {
 void GpuProgram::wait_and_read(std::span<const SliceRows> all) {
   if (!can_queue(all)) return Program::wait_and_read(all);
   hand_over_.queue_reading(all);
+  hand_over_.poll_reading();
   wait();
   hand_over_.finish_reading(all);
 }

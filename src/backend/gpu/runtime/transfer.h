@@ -22,6 +22,8 @@ class Transfer {
 
   void submit();
 
+  bool has_ended() const { return !running_ || running_->ticket.is_reached(); }
+
   // The host then sees the results.
   void wait();
 
