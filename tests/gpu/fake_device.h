@@ -138,6 +138,8 @@ class FakeQueue final : public gpu::Queue {
 
   std::unique_ptr<gpu::Recording> record() override { return std::make_unique<FakeRecording>(log_); }
 
+  void send(const gpu::Buffer& /*buffer*/, uint64_t /*bytes*/) override {}
+
   gpu::Ticket submit(const gpu::Recording& recording, gpu::Ticket /*after*/, bool timed) override {
     ++log_.driver_calls;
     pending_.emplace_back(&static_cast<const FakeRecording&>(recording))->start();

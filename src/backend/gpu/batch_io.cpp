@@ -31,17 +31,23 @@ void BatchIo::write(const Batch& batch) {
   require_room(batch, context_.options.capacity);
   const BatchBuffers& lists = context_.batch;
   uint32_t first_row = 0;
+  size_t listed_pages = 0;
   for (uint32_t index = 0; index < batch.spans.size(); ++index) {
     const Span& span = batch.spans[index];
-    const uint32_t end = end_of_span(batch, index);
+    const size_t pages = std::min<size_t>(span.pages.size(), ceil_div(end_of_span(batch, index), kPageTokens));
     mapped<params::Span>(lists.spans_of(batch.pass))[index] = {
         first_row, batch.pass == Pass::Keep ? span.kept : span.rows, span.position, span.slot};
-    std::copy_n(span.pages.begin(), std::min<size_t>(span.pages.size(), ceil_div(end, kPageTokens)),
-                &mapped<uint32_t>(lists.pages)[index * lists.table_pages]);
+    std::copy_n(span.pages.begin(), pages, &mapped<uint32_t>(lists.pages)[index * lists.table_pages]);
+    listed_pages = index * lists.table_pages + pages;
     for (uint32_t row = first_row; row < first_row + span.rows; ++row) {
       mapped<params::Row>(lists.rows)[row] = {batch.tokens[row], index};
     }
     first_row += span.rows;
+  }
+  if (batch.pass != Pass::Keep) {
+    queue_.send(*buffers_[lists.rows], first_row * sizeof(params::Row));
+    queue_.send(*buffers_[lists.spans], batch.spans.size() * sizeof(params::Span));
+    queue_.send(*buffers_[lists.pages], listed_pages * sizeof(uint32_t));
   }
   for (const auto& [op, rows] : context_.lookups) {
     if (batch.pass == Pass::Read || batch.pass == Pass::Verify)

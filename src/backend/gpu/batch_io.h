@@ -12,7 +12,8 @@ namespace ridge::gpu {
 
 class BatchIo {
  public:
-  BatchIo(const Context& context, const Buffers& buffers) : context_(context), buffers_(buffers) {}
+  BatchIo(Queue& queue, const Context& context, const Buffers& buffers)
+      : queue_(queue), context_(context), buffers_(buffers) {}
 
   // Both throw, and write nothing, unless the program has room.
   void write(const Batch& batch);
@@ -34,6 +35,7 @@ class BatchIo {
     return buffers_[buffer]->mapped<Item>();
   }
 
+  Queue& queue_;
   const Context& context_;
   const Buffers& buffers_;
   std::vector<Wanted> wanted_;  // by each output

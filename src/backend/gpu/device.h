@@ -24,7 +24,7 @@ class Buffer {
   // Equal for buffers that lie in one allocation of the driver's.
   virtual const void* block() const = 0;
 
-  // Coherent with the device. Not for Placement::Device.
+  // Coherent with the device, but for Placement::Mirrored. Not for Placement::Device.
   template <class T>
   std::span<T> mapped() const {
     return {static_cast<T*>(host_address()), bytes() / sizeof(T)};
@@ -114,6 +114,9 @@ class Queue {
   virtual ~Queue() = default;
 
   virtual std::unique_ptr<Recording> record() = 0;
+
+  // Later submissions see what the host has written to the first so many bytes of a Placement::Mirrored buffer.
+  virtual void send(const Buffer& buffer, uint64_t bytes) = 0;
 
   // Does not wait. The recording starts once `after` is reached, if that is another queue's.
   virtual Ticket submit(const Recording& recording, Ticket after, bool timed) = 0;

@@ -11,7 +11,7 @@ GpuProgram::GpuProgram(Executor& executor, std::unique_ptr<LoweredPlan> lowered,
     : executor_(executor),
       lowered_(std::move(lowered)),
       buffers_(std::move(buffers)),
-      batch_io_(lowered_->context(), buffers_),
+      batch_io_(executor.device().queue(), lowered_->context(), buffers_),
       hand_over_(executor, lowered_->context(), buffers_),
       steps_(executor, *lowered_, buffers_) {
   executor.run(Commands(executor, lowered_->preparation(), buffers_).recording(), Work::Kernels);

@@ -15,7 +15,8 @@ namespace ridge::gpu {
 
 enum class Placement {
   Device,
-  Mapped,  // the host writes it, in the device's memory if it can reach that
+  Mapped,    // the host writes it, in the device's memory if it can reach that
+  Mirrored,  // the same, but read too often to stay on the host; Queue::send must follow each write
   Host,
 };
 

@@ -5,10 +5,8 @@
 
 namespace ridge::hip {
 
-Buffer::Buffer(const Adapter& adapter, uint64_t bytes, gpu::Placement placement)
-    : bytes_(bytes),
-      on_host_(placement != gpu::Placement::Device),
-      total_(on_host_ ? adapter.allocated->on_host : adapter.allocated->on_device) {
+Allocation::Allocation(const Adapter& adapter, uint64_t bytes, bool on_host)
+    : bytes_(bytes), on_host_(on_host), total_(on_host_ ? adapter.allocated->on_host : adapter.allocated->on_device) {
   adapter.make_current();
   check(on_host_ ? api().hipHostMalloc(&address_, bytes, kHostMallocMapped | kHostMallocCoherent)
                  : api().hipMalloc(&address_, bytes),
@@ -16,9 +14,20 @@ Buffer::Buffer(const Adapter& adapter, uint64_t bytes, gpu::Placement placement)
   total_ += bytes;
 }
 
-Buffer::~Buffer() {
+Allocation::~Allocation() {
   (on_host_ ? api().hipHostFree : api().hipFree)(address_);
   total_ -= bytes_;
+}
+
+Buffer::Buffer(const Adapter& adapter, uint64_t bytes, gpu::Placement placement) : bytes_(bytes) {
+  using enum gpu::Placement;
+  if (placement == Device || placement == Mirrored) on_device_.emplace(adapter, bytes, false);
+  if (placement != Device) on_host_.emplace(adapter, bytes, true);
+}
+
+std::byte* Buffer::address_of(const gpu::Buffer& buffer) {
+  const auto& own = static_cast<const Buffer&>(buffer);
+  return static_cast<std::byte*>(own.on_device_ ? own.on_device_->address() : own.host_address());
 }
 
 }  // namespace ridge::hip

@@ -2,11 +2,19 @@
 
 #include <utility>
 
+#include "backend/hip/runtime/buffer.h"
 #include "backend/hip/runtime/recording.h"
 
 namespace ridge::hip {
 
 std::unique_ptr<gpu::Recording> Queue::record() { return std::make_unique<Recording>(adapter_, pipelines_); }
+
+void Queue::send(const gpu::Buffer& buffer, uint64_t bytes) {
+  adapter_.make_current();
+  check(api().hipMemcpyAsync(Buffer::address_of(buffer), buffer.mapped<std::byte>().data(), bytes, CopyKind::Default,
+                             streams_.main()),
+        "start a copy");
+}
 
 gpu::Ticket Queue::submit(const gpu::Recording& recording, gpu::Ticket after, bool timed) {
   adapter_.make_current();

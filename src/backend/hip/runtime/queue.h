@@ -16,6 +16,7 @@ class Queue final : public gpu::Queue {
       : adapter_(adapter), pipelines_(pipelines), streams_(adapter, two_streams) {}
 
   std::unique_ptr<gpu::Recording> record() override;
+  void send(const gpu::Buffer& buffer, uint64_t bytes) override;
   gpu::Ticket submit(const gpu::Recording& recording, gpu::Ticket after, bool timed) override;
   bool has_reached(uint64_t number) const override;
   void wait(uint64_t number) const override;

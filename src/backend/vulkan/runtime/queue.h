@@ -18,6 +18,7 @@ class Queue final : public gpu::Queue {
   Queue& operator=(const Queue&) = delete;
 
   std::unique_ptr<gpu::Recording> record() override;
+  void send(const gpu::Buffer& /*buffer*/, uint64_t /*bytes*/) override {}  // the host writes VRAM itself
   gpu::Ticket submit(const gpu::Recording& recording, gpu::Ticket after, bool timed) override;
   std::vector<gpu::Ticket> submit_together(std::span<const Part> parts, gpu::Ticket after) override;
   bool has_reached(uint64_t number) const override;
