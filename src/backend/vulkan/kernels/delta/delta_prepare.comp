@@ -1,6 +1,6 @@
 #version 460
-// Convolves one chunk for one value head and makes the operands of chunks.glsl. Eight lanes take a token. Tokens past
-// the span's end are zeros that neither decay nor update the state.
+// Convolves one chunk for one value head and makes the operands of chunks.glsl. A thread convolves one quad for a run
+// of tokens, which share most of their inputs. Tokens past the span's end neither decay nor update the state.
 
 #include "params/DeltaPrepare.glsl"
 #include "common/prelude.glsl"
@@ -8,41 +8,58 @@
 
 writeonly BUFFER_AS(operands, uvec2, operand_quads);
 
-const uint OWN_QUADS = KEY_PADDED / 32;
+const uint RUN = 8;
+const uint RUN_THREADS = 32;  // one for each quad of the largest head
 const uint VECTOR_PITCH = KEY_PADDED / 4 + 2;
 const uint PRODUCT_PITCH = CHUNK / 4 + 1;
 
-shared uvec2 vectors[2 * CHUNK * VECTOR_PITCH];   // K, then Q
+// A line is a token's K or, CHUNK further on, its Q.
+shared uvec2 vectors[2 * CHUNK * VECTOR_PITCH];
 shared vec4 products[2 * CHUNK * PRODUCT_PITCH];  // K K', which becomes A, then Q K'
+shared float squares[2 * CHUNK * 4];              // of each quarter of a line
+shared vec2 line_factors[2 * CHUNK];              // that give it length 1, and that make it a reader
 shared float log_decays[CHUNK];
 shared float running[CHUNK];
 shared float strengths[CHUNK];
 
-uint token, lane, first_quad;
+uint first_quad;
+vec4 run[RUN];
 
-// This lane's quads of the `quads` channels from `first` on. The rest are zeros.
-#define CONVOLVE(own, span, head, span_token, first, quads)                                               \
-  {                                                                                                       \
-    uint at = min(span_token, span.rows - 1);                                                             \
-    UNROLL(i, own.length()) own[i] = present_terms(span, head, at, first + min(i * 8 + lane, quads - 1)); \
-    if (at < TAPS - 1) {                                                                                  \
-      UNROLL(i, own.length()) own[i] += past_terms(span, head, at, first + min(i * 8 + lane, quads - 1)); \
-    }                                                                                                     \
-    UNROLL(i, own.length()) own[i] = at == span_token && i * 8 + lane < quads ? silu(own[i]) : vec4(0);   \
+// Fills `run` with this thread's quad of the `quads` channels from `first` on, or with zeros if it has none.
+void convolve(Span span, uint head, uint first_token, uint first, uint quads) {
+  uint quad = first + min(thread_index() % RUN_THREADS, quads - 1);
+  vec4 inputs[TAPS - 1 + RUN];
+  UNROLL(i, TAPS - 1 + RUN) {
+    uint token = min(max(first_token + i, TAPS - 1) - (TAPS - 1), span.rows - 1);
+    inputs[i] = mixed_sources[row_start(mixed, span.first_row + token) / 4 + layer_quad(head, quad)];
   }
+  if (first_token < TAPS - 1) {
+    UNROLL(i, TAPS - 1)
+      if (first_token + i < TAPS - 1) inputs[i] = window(span, head, first_token + i, quad);
+  }
+  UNROLL(i, RUN) run[i] = vec4(0);
+  UNROLL(tap, TAPS) {
+    vec4 weights = thread_index() % RUN_THREADS < quads ? tap_weights(head, tap, quad) : vec4(0);
+    UNROLL(i, RUN) run[i] += weights * inputs[i + tap];
+  }
+  UNROLL(i, RUN) run[i] = silu(run[i]);
+}
 
-// Writes this token's key (which = 0) or query (1), of length 1: as it is to shared memory, and scaled as a reader.
-void prepare_vector(Span span, uint head, uint span_token, uint which, float reader_factor) {
-  vec4 own[OWN_QUADS];
-  CONVOLVE(own, span, head, span_token, (1 - which) * KEY_QUADS, KEY_QUADS);
-  float squares = 0;
-  UNROLL(i, OWN_QUADS) squares += dot(own[i], own[i]);
-  float factor = inverse_length(cluster_sum(squares, 8));
-  uint row = which * CHUNK + token;
-  UNROLL(i, OWN_QUADS) {
-    vectors[row * VECTOR_PITCH + i * 8 + lane] = pack_halves(own[i] * factor);
-    operand_quads[first_quad + (READERS + row * KEY_PADDED) / 4 + i * 8 + lane] =
-        pack_halves(own[i] * (factor * reader_factor));
+void find_line_factors(uint line, uint record) {
+  uint token = line % CHUNK;
+  float sum = 0, length_squared = 0;
+  UNROLL(i, CHUNK) sum += i <= token ? log_decays[i] : 0;
+  UNROLL(i, 4) length_squared += squares[4 * line + i];
+  line_factors[line] = inverse_length(length_squared) * vec2(1, line < CHUNK ? -exp(sum) : exp(sum));
+  if (line < CHUNK) running[token] = sum;
+  if (line == CHUNK - 1) chunk_decays[record] = exp(sum);
+}
+
+void write_lines(uint first_line, uint quad) {
+  UNROLL(i, RUN) {
+    uint line = first_line + i;
+    vectors[line * VECTOR_PITCH + quad] = pack_halves(run[i] * line_factors[line].x);
+    operand_quads[first_quad + (READERS + line * KEY_PADDED) / 4 + quad] = pack_halves(run[i] * line_factors[line].y);
   }
 }
 
@@ -64,18 +81,18 @@ void multiply_vectors() {
 }
 
 // A thread turns four tokens by four key values.
-void write_writers() {
-  if (token * 4 >= KEY_PADDED) return;
+void write_writers(uint quad, uint lane) {
+  if (quad * 4 >= KEY_PADDED) return;
   mat4 block;
   UNROLL(i, 4) {
     uint source = lane * 4 + i;
-    block[i] = unpack_halves(vectors[source * VECTOR_PITCH + token]) * exp(running[CHUNK - 1] - running[source]);
+    block[i] = unpack_halves(vectors[source * VECTOR_PITCH + quad]) * exp(running[CHUNK - 1] - running[source]);
   }
   block = transpose(block);
-  UNROLL(i, 4) operand_quads[first_quad + (WRITERS + (token * 4 + i) * CHUNK) / 4 + lane] = pack_halves(block[i]);
+  UNROLL(i, 4) operand_quads[first_quad + (WRITERS + (quad * 4 + i) * CHUNK) / 4 + lane] = pack_halves(block[i]);
 }
 
-void decay_products() {
+void decay_products(uint token, uint lane) {
   uvec4 earlier = lane * 4 + uvec4(0, 1, 2, 3);
   vec4 decays;
   UNROLL(i, 4) decays[i] = earlier[i] <= token ? exp(running[token] - running[earlier[i]]) : 0;
@@ -108,36 +125,41 @@ void main() {
   uint chunk = gl_WorkGroupID.y;
   Span span = spans[gl_WorkGroupID.z];
   if (chunk * CHUNK >= span.rows) return;
-  token = thread_index() / 8;
-  lane = thread_index() % 8;
   uint record = chunk_record(gl_WorkGroupID.z, span, chunk, head);
   first_quad = record * (OPERAND_HALVES / 4);
-  uint span_token = chunk * CHUNK + token;
-  bool present = span_token < span.rows;
+  uint thread = thread_index();
+  uint quad = thread % RUN_THREADS;
+  uint first_line = thread / RUN_THREADS * RUN;
+  uint first_token = chunk * CHUNK + first_line % CHUNK;
 
-  if (lane == 0) {
-    log_decays[token] = present ? log_decay(span.first_row + span_token, head) : 0;
-    strengths[token] = present ? update_strength(span.first_row + span_token, head) : 0;
+  // Every thread asks, so that these reads wait together with the convolution's.
+  uint row = span.first_row + min(chunk * CHUNK + thread % CHUNK, span.rows - 1);
+  vec2 rates = vec2(log_decay(row, head), update_strength(row, head));
+  convolve(span, head, first_token, first_line < CHUNK ? KEY_QUADS : 0, KEY_QUADS);
+  UNROLL(i, RUN) {
+    float sum = cluster_sum(dot(run[i], run[i]), 8);
+    if (quad % 8 == 0) squares[4 * (first_line + i) + quad / 8] = sum;
   }
-  vec4 values[VALUE_PADDED / 32];
-  CONVOLVE(values, span, head, span_token, 2 * KEY_QUADS, VALUE_SIZE / 4);
-  UNROLL(i, VALUE_PADDED / 32) chunk_values[(record * CHUNK + token) * (VALUE_PADDED / 4) + i * 8 + lane] = values[i];
+  if (thread < CHUNK) {
+    bool present = chunk * CHUNK + thread < span.rows;
+    log_decays[thread] = present ? rates.x : 0;
+    strengths[thread] = present ? rates.y : 0;
+  }
   barrier();
-
-  float sum = 0;
-  UNROLL(i, 4) sum += i * 8 + lane <= token ? log_decays[i * 8 + lane] : 0;
-  sum = cluster_sum(sum, 8);
-  if (lane == 0) running[token] = sum;
-  if (thread_index() == THREADS - 1) chunk_decays[record] = exp(sum);
-  [[dont_unroll]] for (uint which = 0; which < 2; ++which) {
-    prepare_vector(span, head, span_token, which, which == 0 ? -exp(sum) : exp(sum));
-  }
+  if (thread < 2 * CHUNK) find_line_factors(thread, record);
+  barrier();
+  if (quad < KEY_PADDED / 4) write_lines(first_line, quad);
   barrier();
 
   multiply_vectors();
-  write_writers();
+  write_writers(thread / 8, thread % 8);
   barrier();
-  decay_products();
+  decay_products(thread / 8, thread % 8);
   barrier();
-  if (thread_index() < CHUNK) invert(thread_index());
+  if (thread < CHUNK) {
+    invert(thread);
+  } else if (first_line >= CHUNK && quad < VALUE_PADDED / 4) {
+    convolve(span, head, first_token, 2 * KEY_QUADS, VALUE_SIZE / 4);
+    UNROLL(i, RUN) chunk_values[(record * CHUNK + first_line - CHUNK + i) * (VALUE_PADDED / 4) + quad] = run[i];
+  }
 }

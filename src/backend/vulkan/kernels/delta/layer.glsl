@@ -46,25 +46,6 @@ vec4 window(Span span, uint head, uint at, uint quad) {
 
 vec4 tap_weights(uint head, uint tap, uint quad) { return constants[tap * LAYER_QUADS + layer_quad(head, quad)]; }
 
-// The convolution's terms from the span itself, and those from before it. Neither branches, so all reads overlap.
-vec4 present_terms(Span span, uint head, uint token, uint quad) {
-  vec4 sum = vec4(0);
-  UNROLL(age, TAPS) {
-    vec4 x = mixed_sources[row_start(mixed, span.first_row + token - min(age, token)) / 4 + layer_quad(head, quad)];
-    sum += mix(vec4(0), tap_weights(head, TAPS - 1 - age, quad) * x, bvec4(age <= token));
-  }
-  return sum;
-}
-
-vec4 past_terms(Span span, uint head, uint token, uint quad) {
-  vec4 sum = vec4(0);
-  UNROLL(tap, TAPS - 1) {
-    vec4 x = states[history_index(span, head, min(token + tap, TAPS - 2), quad)];
-    sum += mix(vec4(0), tap_weights(head, tap, quad) * x, bvec4(token + tap < TAPS - 1 && span.position != 0));
-  }
-  return sum;
-}
-
 // Only when nothing will convolve these channels again.
 void advance_history(Span span, uint head, uint quad) {
   vec4 kept[TAPS - 1];
