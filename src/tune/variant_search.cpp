@@ -25,6 +25,21 @@ std::string kernel_names(std::span<const KernelTime> times, uint32_t op) {
   return text;
 }
 
+// Whether its time grows nearly as fast as the batch size. A slow variant is timed only once at each size, and one
+// disturbed run looks like growth, so that must hold over two doublings.
+bool is_saturated(const VariantResult& result, const Op& op, uint32_t rows) {
+  for (int doubling = 0; doubling < 2; ++doubling) {
+    const auto above_half = result.seconds.upper_bound(rows / 2);
+    if (above_half == result.seconds.begin()) return false;
+    const auto [earlier_rows, earlier_seconds] = *std::prev(above_half);
+    // Until a batch uses nearly every expert, each variant's time grows with the weights that it reads.
+    if (weight_work(op, rows).bytes > 1.2 * weight_work(op, earlier_rows).bytes) return false;
+    if (result.seconds.at(rows) / earlier_seconds <= 0.8 * rows / earlier_rows) return false;
+    rows = earlier_rows;
+  }
+  return true;
+}
+
 }  // namespace
 
 VariantSearch::VariantSearch(Backend& backend, const Plan& model, const LoadOptions& options, const SearchSpace& space,
@@ -265,15 +280,8 @@ bool VariantSearch::cannot_catch_up(size_t candidate, uint32_t rows) {
   for (size_t group = 0; group < results_.size(); ++group) {
     const VariantResult* result = result_of(candidate, group);
     if (result == nullptr || !result->seconds.contains(rows)) continue;
-    const auto above_half = result->seconds.upper_bound(rows / 2);
-    if (above_half == result->seconds.begin()) return false;
-    const auto [earlier_rows, earlier_seconds] = *std::prev(above_half);
-    // Until a batch uses nearly every expert, each variant's time grows with the weights that it reads.
-    const Op& op = trial_.plan().ops[trial_.members(group)[0]];
-    if (weight_work(op, rows).bytes > 1.2 * weight_work(op, earlier_rows).bytes) return false;
-    const double seconds = result->seconds.at(rows);
-    const bool saturated = seconds / earlier_seconds > 0.8 * rows / earlier_rows;
-    if (!saturated || seconds < 2.5 * results_[group].chosen_seconds(results_[group].choices.back())) return false;
+    if (!is_saturated(*result, trial_.plan().ops[trial_.members(group)[0]], rows)) return false;
+    if (result->seconds.at(rows) < 2.5 * results_[group].chosen_seconds(results_[group].choices.back())) return false;
   }
   return true;
 }

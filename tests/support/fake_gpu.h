@@ -36,6 +36,7 @@ struct FakeVariant {
   uint32_t faulty_columns = 0;  // likewise, of a wrong result
   uint32_t slow_columns = 0;    // a projection to so many takes `slowdown` times as long
   uint32_t faulty_depth = 0;    // the fault shows only in batches that start at least so deep
+  uint32_t slow_rows = 0;       // a batch of this size takes `slowdown` times as long
   double slowdown = 25;
   int signal = 9;  // of RaisesSignal and KillsCompiler: SIGKILL, which Windows does not name
 };
@@ -187,8 +188,10 @@ class FakeGpu final : public Backend, public Instruments {
       std::vector<KernelTime> times;
       for (uint32_t op = 0; op < (batch.outputs.empty() ? plan.trunk() : plan.ops).size(); ++op) {
         const auto* project = std::get_if<Project>(&plan.ops[op]);
-        const double cliff = project != nullptr && project->output.width == variant.slow_columns ? variant.slowdown : 1;
         const size_t rows = batch.tokens.size();
+        const bool is_slow =
+            rows == variant.slow_rows || (project != nullptr && project->output.width == variant.slow_columns);
+        const double cliff = is_slow ? variant.slowdown : 1;
         const Op& each = plan.ops[op];
         const double weights =
             std::holds_alternative<Mixture>(each) ? weight_work(each, rows).bytes / weight_work(each, 1).bytes : 1;

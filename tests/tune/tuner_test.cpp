@@ -92,6 +92,17 @@ TEST_F(Tuner, TilesThatAreFarBehindUntilEveryExpertIsUsedStillWin) {
   EXPECT_EQ(choices(start()), Names{"vector<=64 tiles<=256"});
 }
 
+TEST_F(Tuner, OneDisturbedTimingEndsNoVariantsTurnButSteadyGrowthDoes) {
+  use_one_projection();
+  settings_.effort.batch_sizes = {1, 2, 4, 8, 16, 32, 64, 128};
+  for (const uint32_t rows : {2, 4, 8, 16, 32, 64}) {
+    gpu_.variant("tiles").slow_rows = rows;
+    const ShapeResult result = start(Scope::Everything).record.shapes.begin()->second;
+    EXPECT_EQ(result.choices.back().variant, "tiles") << rows;
+    EXPECT_FALSE(std::ranges::find(result.variants, "vector", &VariantResult::name)->seconds.contains(128)) << rows;
+  }
+}
+
 TEST_F(Tuner, ExpertsAreAlsoTimedInALargeBatchIfTheDeviceAllowsIt) {
   plan_ = SmallModel::mixture(16);
   settings_.effort.largest_expert_batch = 256;
