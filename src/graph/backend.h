@@ -231,6 +231,8 @@ struct VariantInfo {
   std::string name;
   Precision precision = Precision::Exact;
   bool rounds_weights = false;  // to int8, with one scale a row
+  // Below this batch size it can look faster in a trial than it is in a model, so the tuner does not choose it there.
+  uint32_t least_rows = 1;
 };
 
 // Whether a default or a choice may give the variant to one of the plan's ops. A forced variant need not be eligible.

@@ -236,9 +236,12 @@ bool VariantSearch::choose_all(const std::function<void(double)>& progress) {
     progress(static_cast<double>(i) / effort_.batch_sizes.size());
     std::vector<size_t> timed = candidates;
     std::erase_if(timed, [&](size_t candidate) { return !runs_at(candidate, rows); });
+    const auto must_wait = [&](size_t candidate) { return rows < candidates_[candidate].least_rows; };
+    if (!std::ranges::all_of(timed, must_wait)) std::erase_if(timed, must_wait);
     if (!choose_at(timed, rows)) return false;
     if (shortlist_.empty())
-      std::erase_if(candidates, [&](size_t candidate) { return cannot_catch_up(candidate, rows); });
+      std::erase_if(candidates,
+                    [&](size_t candidate) { return !must_wait(candidate) && cannot_catch_up(candidate, rows); });
     double seconds = 0;
     for (const ShapeResult& result : results_) seconds += result.chosen_seconds(result.choices.back());
     if (rows >= kLargeEnough && seconds > kLongestRun) break;

@@ -103,6 +103,14 @@ TEST_F(Tuner, OneDisturbedTimingEndsNoVariantsTurnButSteadyGrowthDoes) {
   }
 }
 
+TEST_F(Tuner, AVariantWaitsForItsLeastBatchSizeUnlessNoOtherWorks) {
+  use_one_projection();
+  gpu_.variant("tiles").info.least_rows = 9;
+  EXPECT_EQ(choices(start()), Names{"vector<=4 tiles_b<=8 tiles<=32"});
+  for (FakeVariant& variant : gpu_.table) variant.fault = variant.info.name == "tiles" ? Fault::None : Fault::Wrong;
+  EXPECT_EQ(choices(start(Scope::Everything)), Names{"tiles<=32"});
+}
+
 TEST_F(Tuner, ExpertsAreAlsoTimedInALargeBatchIfTheDeviceAllowsIt) {
   plan_ = SmallModel::mixture(16);
   settings_.effort.largest_expert_batch = 256;

@@ -227,7 +227,10 @@ std::unique_ptr<Kernel> make_kernel(const DeltaNet& op, Context& context) {
 }
 
 std::vector<VariantInfo> list_variants(const DeltaNet& /*op*/, const Features& features) {
-  return infos_of(features.kernels->delta_variants(features));
+  std::vector<DeltaVariant> variants = features.kernels->delta_variants(features);
+  // For one chunk the forms are close, and the chunked one leaves the next product to round its own input.
+  for (DeltaVariant& variant : variants) variant.info.least_rows = variant.chunked ? kChunk + 1 : 1;
+  return infos_of(variants);
 }
 
 }  // namespace ridge::gpu
