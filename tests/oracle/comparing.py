@@ -5,6 +5,8 @@ from tokenizers import Tokenizer
 
 SYNTHETIC_LIMIT = 1e-5
 REAL_LIMIT = 1e-4
+# On a GPU, even an emulated one, llama.cpp would compute in f16.
+LLAMA_RESULTS = ("llama-results", "--device", "none", "-t", "1")
 # llama-results aborts unless the number of tokens is a multiple of 4.
 TEXT = "The ridge of a roofline plot lies where 2 limits meet: memory's, and that of arithmetic (1 or 512 tokens)."
 

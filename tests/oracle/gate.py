@@ -7,7 +7,7 @@ from pathlib import Path
 import gate_model
 import gguf
 import numpy as np
-from comparing import SYNTHETIC_LIMIT, mean_kl
+from comparing import LLAMA_RESULTS, SYNTHETIC_LIMIT, mean_kl
 
 WHOLE = 512
 # On a model with an odd vocabulary, llama-results aborts unless the number of tokens is a multiple of 4.
@@ -22,7 +22,7 @@ def llama_cpp(model, text, folder, *options):
     prompt, results = folder / "prompt.txt", folder / "results.gguf"
     prompt.write_text(text)
     room = str(len(text) + 256)
-    command = ["llama-results", "-m", model, "-f", prompt, "-c", room, "-b", room, "-t", "1", *options, "-o", results]
+    command = [*LLAMA_RESULTS, "-m", model, "-f", prompt, "-c", room, "-b", room, *options, "-o", results]
     subprocess.run(command, check=True, capture_output=True)
     found = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(results).tensors}
     return found["tokens"], found["logits"].reshape(len(found["tokens"]), -1)

@@ -12,7 +12,7 @@ import pytest
 import tiny_models
 import upstream
 from agent_models import GROWING, MINISTRAL, MISTRAL, QWEN3NEXT, rewritten
-from comparing import SYNTHETIC_LIMIT, TEXT, mean_kl, transformers_logits
+from comparing import LLAMA_RESULTS, SYNTHETIC_LIMIT, TEXT, mean_kl, transformers_logits
 from numpy_head import NumpyHead
 from safetensors.torch import load_file, save_file
 from serving import Server, cached, user
@@ -111,7 +111,7 @@ def test_parts_may_stay_in_ram(ridge, models, case):
 
 def llama_cpp_divergence(ridge, model, folder):
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
-    command = ["llama-results", "-m", model, "-p", TEXT, "-c", "256", "-t", "1", *exact, "-o", folder / "out.gguf"]
+    command = [*LLAMA_RESULTS, "-m", model, "-p", TEXT, "-c", "256", *exact, "-o", folder / "out.gguf"]
     subprocess.run(command, check=True)
     found = {tensor.name: tensor.data for tensor in gguf.GGUFReader(folder / "out.gguf").tensors}
     logits = ridge.logits(model, found["tokens"], "--precision", "exact", "--device", "cpu")

@@ -8,7 +8,16 @@ import gguf
 import pytest
 import tiny_models
 from architecture_cases import CASES, make_case
-from comparing import REAL_LIMIT, SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl, transformers_logits
+from comparing import (
+    LLAMA_RESULTS,
+    REAL_LIMIT,
+    SYNTHETIC_LIMIT,
+    TEXT,
+    encode,
+    exact_logits,
+    mean_kl,
+    transformers_logits,
+)
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +37,7 @@ def test_tiny_model_matches_transformers(ridge, cases, name, container, device):
 def test_tiny_gguf_matches_llama_cpp_on_cpu(ridge, cases, name, tmp_path):
     case, results = cases[name], tmp_path / "results.gguf"
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
-    subprocess.run(
-        ["llama-results", "-m", case.gguf, "-p", TEXT, "-c", "256", "-t", "1", *exact, "-o", results], check=True
-    )
+    subprocess.run([*LLAMA_RESULTS, "-m", case.gguf, "-p", TEXT, "-c", "256", *exact, "-o", results], check=True)
     found = {tensor.name: tensor.data for tensor in gguf.GGUFReader(results).tensors}
     assert found["tokens"].tolist() == case.tokens
     expected = found["logits"].reshape(len(case.tokens), -1)

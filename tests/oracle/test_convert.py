@@ -17,7 +17,7 @@ import pytest
 import safetensors.numpy
 import tiny_models
 from architecture_cases import make_case
-from comparing import SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl
+from comparing import LLAMA_RESULTS, SYNTHETIC_LIMIT, TEXT, encode, exact_logits, mean_kl
 from gguf import GGMLQuantizationType as Type
 from program import ROOT
 from tokenizers import Tokenizer
@@ -72,7 +72,7 @@ def llama_quantize(source, path, recipe):
 def llama_cpp_logits(path, tokens):
     results = path.with_suffix(".results")
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
-    command = ["llama-results", "-m", path, "-p", TEXT, "-c", "256", "-t", "1", *exact, "-o", results]
+    command = [*LLAMA_RESULTS, "-m", path, "-p", TEXT, "-c", "256", *exact, "-o", results]
     subprocess.run(command, check=True)
     found = tensors_of(results)
     assert found["tokens"].data.tolist() == tokens

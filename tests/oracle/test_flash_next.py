@@ -10,7 +10,7 @@ import gguf_writer
 import numpy as np
 import pytest
 import tiny_models
-from comparing import SYNTHETIC_LIMIT, TEXT, encode, mean_kl, transformers_logits
+from comparing import LLAMA_RESULTS, SYNTHETIC_LIMIT, TEXT, encode, mean_kl, transformers_logits
 from drafting import EXACT, reply
 from serving import Server, cached, user
 
@@ -111,9 +111,7 @@ def test_tiny_gguf_matches_llama_cpp_on_cpu(ridge, case, tmp_path):
         pytest.skip("the llama.cpp on the PATH is older than this architecture")
     results = tmp_path / "results.gguf"
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "--device", "none"]
-    subprocess.run(
-        ["llama-results", "-m", case.bare, "-p", TEXT, "-c", "256", "-t", "1", *exact, "-o", results], check=True
-    )
+    subprocess.run([*LLAMA_RESULTS, "-m", case.bare, "-p", TEXT, "-c", "256", *exact, "-o", results], check=True)
     found = {tensor.name: tensor.data for tensor in gguf.GGUFReader(results).tensors}
     expected = found["logits"].reshape(len(found["tokens"]), -1)
     assert_same(expected, ridge.logits(case.bare, found["tokens"], *EXACT, *CPU))

@@ -13,7 +13,7 @@ import tiny_models
 import tokenizing
 from api_cases import CODE, EDIT, THOUGHT, TOOLS
 from architecture_cases import Case
-from comparing import SYNTHETIC_LIMIT, TEXT, mean_kl, transformers_logits
+from comparing import LLAMA_RESULTS, SYNTHETIC_LIMIT, TEXT, mean_kl, transformers_logits
 from gemma_models import GEMMA3, GEMMA4, ROPE3
 from serving import Server, cached, user, with_published, write_reciter
 from tokenizers import Tokenizer, models, normalizers, trainers
@@ -94,7 +94,7 @@ def test_layers_may_be_split_between_devices(ridge, cases, layers):
 
 def llama_cpp_logits(model, folder):
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
-    command = ["llama-results", "-m", model, "-p", LONG_TEXT, "-c", "512", "-t", "1", *exact, "-o", folder / "out.gguf"]
+    command = [*LLAMA_RESULTS, "-m", model, "-p", LONG_TEXT, "-c", "512", *exact, "-o", folder / "out.gguf"]
     subprocess.run(command, check=True)
     found = {tensor.name: tensor.data for tensor in gguf.GGUFReader(folder / "out.gguf").tensors}
     return Case(folder, model, found["tokens"].tolist(), found["logits"].reshape(len(found["tokens"]), -1))
